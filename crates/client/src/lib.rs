@@ -1,0 +1,1 @@
+//! The Rust client of Postroad, store-and-forward messaging with the model of MSMQ.

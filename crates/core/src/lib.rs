@@ -1,0 +1,1 @@
+//! Internal to Postroad: its rules, as synchronous state machines.

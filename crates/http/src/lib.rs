@@ -1,0 +1,1 @@
+//! Internal to Postroad: what a computer serves over HTTP.

@@ -1,0 +1,1 @@
+//! Names, ids, messages and errors of Postroad.

@@ -1,0 +1,1 @@
+//! Internal to Postroad: the actors of a running computer.

@@ -1,0 +1,1 @@
+//! Internal to Postroad: the host of WebAssembly plugins.

@@ -1,0 +1,1 @@
+//! Internal to Postroad: a computer's state in RocksDB.

@@ -1,0 +1,1 @@
+//! Internal to Postroad: packets, framing, QUIC and TLS.
