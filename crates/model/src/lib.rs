@@ -1,1 +1,73 @@
 //! Names, ids, messages and errors of Postroad.
+//!
+//! Applications get these types through `postroad-client`, which exports the public ones.
+
+#![warn(missing_docs)]
+
+mod class;
+mod computer;
+mod draft;
+mod error;
+mod id;
+mod json;
+pub mod limits;
+mod message;
+mod name;
+mod queue;
+mod rights;
+mod select;
+pub mod text;
+mod time;
+mod trace;
+
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod internal;
+
+pub use class::Class;
+pub use computer::{
+    ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, OutgoingInfo,
+    OutgoingState, Ping, Redirected, UserInfo,
+};
+pub use draft::{Acks, Draft, Journal};
+pub use error::{Error, ErrorKind, Result, Warning};
+pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
+pub use message::{Message, Sent, TransactionPart};
+pub use name::{Destinations, QueueName};
+pub use queue::{
+    Privacy, PublicQueue, QueueInfo, QueueKind, QueueOptions, QueueProperties, SubqueueInfo,
+};
+pub use rights::{Permission, Principal, Right, RightsChange, User};
+pub use select::Select;
+pub use time::Timestamp;
+pub use trace::TraceContext;
+
+/// Serializes a type as its `Display` text, and reads it back with `FromStr`.
+macro_rules! serde_as_text {
+    ($($name:ty),*) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> std::result::Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )*};
+}
+
+serde_as_text!(
+    ComputerId,
+    CorrelationId,
+    Destinations,
+    LookupId,
+    MessageId,
+    Principal,
+    QueueName,
+    Timestamp,
+    TraceContext,
+    User
+);

@@ -1,0 +1,330 @@
+use std::{ops::BitOr, str::FromStr, time::Duration};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CorrelationId, Destinations, Error, QueueName, Result, TraceContext, limits, refuse, text,
+};
+
+/// A message as its sender writes it: the body, and every property that an application sets.
+///
+/// ```
+/// # use postroad_model::{Draft, Journal};
+/// let order = Draft::new("2 crates of apples").label("order 17").journal(Journal::Both);
+/// assert_eq!(order.priority, 3);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Draft {
+    /// Never interpreted.
+    pub body: Bytes,
+    /// Tells the reader what the body is. Never interpreted.
+    pub body_type: u32,
+    /// At most [`limits::LABEL_CHARACTERS`] characters.
+    pub label: String,
+    /// From 0 to 7, the highest first; 3 unless set. Transactional messages all have 0.
+    pub priority: u8,
+    /// Skips the wait for the disk, so a power failure may lose the message.
+    pub express: bool,
+    /// Which copies are kept of the message.
+    pub journal: Journal,
+    /// Has each hop write to the source's report queue.
+    pub trace: bool,
+    /// How long the message may take to reach its queue.
+    pub time_to_reach_queue: Option<Duration>,
+    /// How long the message may take to be received, travel included.
+    pub time_to_be_received: Option<Duration>,
+    /// Ties the message to another.
+    pub correlation_id: Option<CorrelationId>,
+    /// A number for the application.
+    pub app_specific: u32,
+    /// Bytes for the application. Unlike the body, never encrypted.
+    pub extension: Bytes,
+    /// Where the reader should answer.
+    pub response_queue: Option<Destinations>,
+    /// Where acknowledgments go.
+    pub admin_queue: Option<QueueName>,
+    /// Which acknowledgments go there.
+    pub acks: Acks,
+    /// A local transactional queue that takes the place of the transactional dead-letter queue.
+    pub dead_letter_queue: Option<QueueName>,
+    /// Seals the body, so that only the source and the target can read it.
+    pub encrypt: bool,
+    /// Has the source sign the body and the properties.
+    pub authenticate: bool,
+    /// The sender's trace, which the message's spans continue.
+    pub traceparent: Option<TraceContext>,
+    /// The W3C `tracestate` that goes with `traceparent`.
+    pub tracestate: Option<String>,
+}
+
+macro_rules! setters {
+    ($($field:ident: $kind:ty => $convert:expr,)*) => {$(
+        #[doc = concat!("Sets [`", stringify!($field), "`](#structfield.", stringify!($field), ").")]
+        #[must_use]
+        pub fn $field(mut self, $field: $kind) -> Self {
+            self.$field = $convert;
+            self
+        }
+    )*};
+}
+
+impl Draft {
+    /// A recoverable message with this body, which never expires.
+    pub fn new(body: impl Into<Bytes>) -> Self {
+        Self {
+            body: body.into(),
+            body_type: 0,
+            label: String::new(),
+            priority: 3,
+            express: false,
+            journal: Journal::Auto,
+            trace: false,
+            time_to_reach_queue: None,
+            time_to_be_received: None,
+            correlation_id: None,
+            app_specific: 0,
+            extension: Bytes::new(),
+            response_queue: None,
+            admin_queue: None,
+            acks: Acks::NONE,
+            dead_letter_queue: None,
+            encrypt: false,
+            authenticate: false,
+            traceparent: None,
+            tracestate: None,
+        }
+    }
+
+    setters! {
+        body: impl Into<Bytes> => body.into(),
+        body_type: u32 => body_type,
+        label: impl Into<String> => label.into(),
+        priority: u8 => priority,
+        express: bool => express,
+        journal: Journal => journal,
+        trace: bool => trace,
+        time_to_reach_queue: Duration => Some(time_to_reach_queue),
+        time_to_be_received: Duration => Some(time_to_be_received),
+        correlation_id: impl Into<CorrelationId> => Some(correlation_id.into()),
+        app_specific: u32 => app_specific,
+        extension: impl Into<Bytes> => extension.into(),
+        response_queue: Destinations => Some(response_queue),
+        admin_queue: QueueName => Some(admin_queue),
+        acks: Acks => acks,
+        dead_letter_queue: QueueName => Some(dead_letter_queue),
+        encrypt: bool => encrypt,
+        authenticate: bool => authenticate,
+        traceparent: TraceContext => Some(traceparent),
+        tracestate: impl Into<String> => Some(tracestate.into()),
+    }
+
+    /// The size that limits and quotas count: the body, extension and label, plus
+    /// [`limits::FIXED_PROPERTY_BYTES`] for all other properties.
+    pub fn size(&self) -> usize {
+        self.body.len() + self.extension.len() + self.label.len() + limits::FIXED_PROPERTY_BYTES
+    }
+
+    /// Checks everything that does not depend on the destination. Sending does this too.
+    pub fn check(&self) -> Result<()> {
+        let (size, characters) = (self.size(), text::characters(&self.label));
+        if characters > limits::LABEL_CHARACTERS {
+            refuse!(
+                LabelTooLong,
+                "the label has {characters} characters and the limit is {}; put the rest in the body or the extension",
+                limits::LABEL_CHARACTERS
+            );
+        }
+        if size > limits::MESSAGE_BYTES {
+            refuse!(
+                MessageTooLarge,
+                "the message is {size} bytes, {} of them properties, and the limit is {} bytes (4 MiB); split it, or send a reference to the data",
+                size - self.body.len(),
+                limits::MESSAGE_BYTES
+            );
+        }
+        if self.priority > 7 {
+            refuse!(InvalidArgument, "there is no priority {}; use 0 to 7", self.priority);
+        }
+        if self.acks != Acks::NONE && self.admin_queue.is_none() {
+            refuse!(InvalidArgument, "acknowledgments need somewhere to go; name an admin queue");
+        }
+        if self.tracestate.as_ref().is_some_and(|state| state.len() > limits::TRACESTATE_BYTES) {
+            refuse!(
+                LimitExceeded,
+                "tracestate is over {} bytes; shorten it",
+                limits::TRACESTATE_BYTES
+            );
+        }
+        for queue in self.admin_queue.iter().chain(&self.dead_letter_queue) {
+            Destinations::new([queue.clone()])?;
+        }
+        Ok(())
+    }
+}
+
+impl Default for Draft {
+    fn default() -> Self {
+        Self::new(Bytes::new())
+    }
+}
+
+impl From<&str> for Draft {
+    fn from(text: &str) -> Self {
+        Self::new(text.to_owned())
+    }
+}
+
+impl From<String> for Draft {
+    fn from(text: String) -> Self {
+        Self::new(text)
+    }
+}
+
+impl From<Vec<u8>> for Draft {
+    fn from(body: Vec<u8>) -> Self {
+        Self::new(body)
+    }
+}
+
+/// Which copies of a message are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Journal {
+    /// A dead letter if the message is refused, but not if it expires or is purged.
+    #[default]
+    Auto,
+    /// No copy.
+    None,
+    /// A copy in the computer journal of the source, and of each router, once it is passed on.
+    Positive,
+    /// A dead letter after any failure.
+    Negative,
+    /// Positive and negative.
+    Both,
+}
+
+impl Journal {
+    /// Whether success leaves a copy.
+    pub fn is_positive(self) -> bool {
+        matches!(self, Self::Positive | Self::Both)
+    }
+
+    /// Whether every failure leaves a copy.
+    pub fn is_negative(self) -> bool {
+        matches!(self, Self::Negative | Self::Both)
+    }
+}
+
+impl FromStr for Journal {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match text.trim().to_ascii_lowercase().as_str() {
+            "auto" => Self::Auto,
+            "none" => Self::None,
+            "positive" => Self::Positive,
+            "negative" => Self::Negative,
+            "both" => Self::Both,
+            _ => refuse!(
+                InvalidArgument,
+                "{text:?} is no kind of journaling; use auto, none, positive, negative or both"
+            ),
+        })
+    }
+}
+
+/// A set of acknowledgments, combined with `|`. Its text is like `arrival,no-receipt`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Acks(u8);
+
+impl Acks {
+    /// No acknowledgment.
+    pub const NONE: Self = Self(0);
+    /// The message reached its queue.
+    pub const ARRIVAL: Self = Self(1);
+    /// The message was received.
+    pub const RECEIPT: Self = Self(2);
+    /// The message will not reach its queue.
+    pub const NO_ARRIVAL: Self = Self(4);
+    /// The message reached its queue but will not be received.
+    pub const NO_RECEIPT: Self = Self(8);
+
+    const NAMES: [(Self, &str); 4] = [
+        (Self::ARRIVAL, "arrival"),
+        (Self::RECEIPT, "receipt"),
+        (Self::NO_ARRIVAL, "no-arrival"),
+        (Self::NO_RECEIPT, "no-receipt"),
+    ];
+
+    /// The set with MSMQ's flag bits; unknown bits are ignored.
+    pub fn from_bits(bits: u8) -> Self {
+        Self(bits & 0xF)
+    }
+
+    /// MSMQ's flag bits.
+    pub fn bits(self) -> u8 {
+        self.0
+    }
+
+    /// Whether all of `other` is in the set.
+    pub fn contains(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    /// The names of the members.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        Self::NAMES.into_iter().filter(move |(ack, _)| self.contains(*ack)).map(|(_, name)| name)
+    }
+}
+
+impl BitOr for Acks {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl FromStr for Acks {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let mut acks = Self::NONE;
+        for word in text.split(',').map(str::trim).filter(|word| !word.is_empty()) {
+            let name = word.to_ascii_lowercase().replace('_', "-");
+            let Some((ack, _)) = Self::NAMES.iter().find(|(_, known)| *known == name) else {
+                refuse!(
+                    InvalidArgument,
+                    "{word:?} is no acknowledgment; use arrival, receipt, no-arrival or no-receipt"
+                );
+            };
+            acks = acks | *ack;
+        }
+        Ok(acks)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_are_limited_in_utf16_units() {
+        assert!(Draft::default().label("é".repeat(249)).check().is_ok());
+        for label in ["x".repeat(250), "\u{1F4E8}".repeat(125)] {
+            let error = Draft::default().label(label).check().unwrap_err();
+            assert!(error.message().contains("250 characters and the limit is 249"), "{error}");
+        }
+    }
+
+    #[test]
+    fn the_size_limit_counts_properties() {
+        let largest = Draft::new(vec![0; limits::MESSAGE_BYTES - limits::FIXED_PROPERTY_BYTES]);
+        assert!(largest.check().is_ok());
+        let error = largest.label("x").check().unwrap_err();
+        assert!(error.message().contains("4194305") && error.message().contains("4194304"));
+    }
+}

@@ -1,0 +1,94 @@
+//! Requests that are too rare to need a packet of their own. They travel as JSON, so that a new
+//! one, or a new optional field, needs no new protocol version.
+
+use serde::{Deserialize, Serialize};
+
+use super::Handle;
+use crate::{ComputerOptions, QueueName, QueueOptions, Right, RightsChange};
+
+/// Each variant says what it is answered with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "call", rename_all = "snake_case")]
+pub enum Call {
+    /// `()`.
+    Ping,
+    /// `Located`.
+    Locate { queue: QueueName },
+    /// `()`.
+    Open { handle: Handle, queue: QueueName, receive: bool, exclusive: bool },
+    /// `()`.
+    Close { handle: Handle },
+    /// `()`.
+    CloseCursor { handle: Handle, cursor: u32 },
+
+    /// `QueueInfo`.
+    CreateQueue { queue: QueueName, options: QueueOptions },
+    /// `QueueInfo`.
+    SetQueue { queue: QueueName, options: QueueOptions },
+    /// `QueueInfo`.
+    ShowQueue { queue: QueueName },
+    /// `Vec<QueueInfo>`: a page of those that follow `after`, empty at the end.
+    ListQueues { system: bool, after: Option<QueueName> },
+    /// `Vec<PublicQueue>`.
+    ListPublicQueues,
+    /// `u64`: how many messages.
+    PurgeQueue { queue: QueueName },
+    /// `()`.
+    DeleteQueue { queue: QueueName },
+    /// `Vec<Permission>`; the computer's without a queue.
+    Permissions { queue: Option<QueueName> },
+    /// `Vec<Warning>`.
+    ChangeRights {
+        queue: Option<QueueName>,
+        change: RightsChange,
+        principal: String,
+        rights: Vec<Right>,
+    },
+
+    /// `Vec<OutgoingInfo>`.
+    ListOutgoing,
+    /// `()`.
+    PauseOutgoing { destination: QueueName, paused: bool },
+    /// `u64`: how many messages.
+    PurgeOutgoing { destination: QueueName },
+    /// `Redirected`.
+    Redirect { destination: QueueName, to: QueueName, include_in_doubt: bool },
+
+    /// `Vec<ComputerInfo>`.
+    ListComputers,
+    /// `ComputerStatus`.
+    Status,
+    /// `()`.
+    SetComputer { options: ComputerOptions },
+    /// `()`.
+    RemoveComputer { name: String },
+    /// `Credentials`.
+    Invite { name: String, router: bool, replace: bool },
+
+    /// `Credentials`.
+    AddUser { name: String },
+    /// `Vec<UserInfo>`.
+    ListUsers,
+    /// `()`.
+    RemoveUser { name: String },
+    /// `String`.
+    NewToken { name: String },
+    /// `()`.
+    RevokeTokens { name: String },
+}
+
+/// Where a queue is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Located {
+    /// Its computer, unless that is the one that was asked.
+    pub computer: Option<String>,
+    /// A name that means the same there.
+    pub queue: QueueName,
+}
+
+/// The text of an invite or a profile.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credentials {
+    pub text: super::Secret,
+    pub warnings: Vec<crate::Warning>,
+}

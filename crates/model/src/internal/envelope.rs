@@ -1,0 +1,65 @@
+//! A message inside a computer.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Class, ComputerId, Destinations, Draft, LookupId, MessageId, QueueName, Timestamp,
+    TraceContext, TransactionPart, User,
+};
+
+/// What a message is from its send onward, wherever it goes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Envelope {
+    pub id: MessageId,
+    pub class: Class,
+    /// Queue names in it no longer depend on where they are read.
+    pub draft: Draft,
+    pub destination: QueueName,
+    pub destination_list: Option<Destinations>,
+    pub source: ComputerId,
+    pub source_name: String,
+    pub sender: User,
+    /// For an acknowledgment, the original's sender, whose right it needs on the admin queue.
+    pub on_behalf_of: Option<User>,
+    /// For a negative acknowledgment, what went wrong.
+    pub reason: Option<String>,
+    pub sent_at: Timestamp,
+    pub transaction: Option<TransactionPart>,
+    /// Where route reports go; set only if the message is traced.
+    pub report_queue: Option<QueueName>,
+    /// Whether the body is ciphertext.
+    pub sealed: bool,
+    pub signature: Option<Bytes>,
+}
+
+/// Why a message will not be received.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub class: Class,
+    pub reason: String,
+    /// Whether it may be, or have been, received after all.
+    pub in_doubt: bool,
+}
+
+impl Failure {
+    pub fn new(class: Class, reason: impl Into<String>) -> Self {
+        Self { class, reason: reason.into(), in_doubt: false }
+    }
+}
+
+/// What a reader is told of one copy, beyond its envelope.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placement {
+    pub lookup_id: LookupId,
+    pub arrived_at: Timestamp,
+    pub time_remaining: Option<Duration>,
+    pub failure: Option<Failure>,
+    pub authenticated: bool,
+    pub abort_count: u32,
+    pub move_count: u32,
+    pub hops: u8,
+    pub trace: Option<TraceContext>,
+}

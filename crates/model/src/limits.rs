@@ -1,0 +1,36 @@
+//! The limits that an application can meet. Passing one is refused at once, by name.
+
+/// The largest message, as measured by [`Draft::size`](crate::Draft::size).
+pub const MESSAGE_BYTES: usize = 4 * 1024 * 1024;
+/// What the properties of fixed size count toward a message's size.
+pub const FIXED_PROPERTY_BYTES: usize = 256;
+/// The longest message label, in UTF-16 code units as MSMQ counts them.
+pub const LABEL_CHARACTERS: usize = 249;
+/// The longest queue name or queue label.
+pub const QUEUE_NAME_CHARACTERS: usize = 124;
+/// The longest computer name.
+pub const COMPUTER_NAME_CHARACTERS: usize = 256;
+/// The longest subqueue name.
+pub const SUBQUEUE_NAME_CHARACTERS: usize = 32;
+/// The longest user name.
+pub const USER_NAME_CHARACTERS: usize = 64;
+/// The most queues in one comma list.
+pub const DESTINATIONS: usize = 64;
+/// The longest idempotency key.
+pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
+/// The longest W3C `tracestate`.
+pub const TRACESTATE_BYTES: usize = 512;
+/// The most sends, receives and moves in one transaction.
+pub const TRANSACTION_OPERATIONS: usize = 100_000;
+/// The most bytes that one transaction sends, counting each queue of a comma list.
+pub const TRANSACTION_BYTES: usize = 64 * 1024 * 1024;
+/// The most cursors on one reader.
+pub const CURSORS_PER_READER: usize = 256;
+/// The most readers on one connection.
+pub const READERS_PER_CONNECTION: usize = 1024;
+/// The most reads that may wait at once on one reader.
+pub const WAITS_PER_READER: usize = 1024;
+/// The most messages that one reader holds without confirming them.
+pub const LOCKS_PER_READER: usize = 2 * TRANSACTION_OPERATIONS;
+/// The most routers that a message may pass on its way.
+pub const HOPS: usize = 15;

@@ -1,0 +1,65 @@
+use std::{fmt, str::FromStr};
+
+use crate::{Error, error};
+
+/// A place in a distributed trace. Its text is a W3C `traceparent`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TraceContext {
+    /// The trace.
+    pub trace_id: u128,
+    /// The span that later ones descend from.
+    pub span_id: u64,
+    /// Whether the trace is being recorded.
+    pub sampled: bool,
+}
+
+impl fmt::Display for TraceContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "00-{:032x}-{:016x}-{:02x}", self.trace_id, self.span_id, u8::from(self.sampled))
+    }
+}
+
+impl FromStr for TraceContext {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        parse(text.trim()).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "{text:?} is not a W3C traceparent; write 00-, 32 hex digits, -, 16 hex digits, -01"
+            )
+        })
+    }
+}
+
+fn parse(text: &str) -> Option<TraceContext> {
+    let mut fields = text.split('-');
+    let mut hex = |digits: usize| {
+        let field =
+            fields.next().filter(|field| field.len() == digits && !field.starts_with('+'))?;
+        u128::from_str_radix(field, 16).ok()
+    };
+    let (version, trace_id, span_id, flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
+    // Only later versions may add fields.
+    let well_formed = version != 0xFF && (version > 0 || fields.next().is_none());
+    (well_formed && trace_id != 0 && span_id != 0).then_some(TraceContext {
+        trace_id,
+        span_id: span_id as u64,
+        sampled: flags & 1 == 1,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_well_formed_traceparents_parse() {
+        let good = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+        assert_eq!(good.parse::<TraceContext>().unwrap().to_string(), good);
+        let zero_span = good.replace("b7ad6b7169203331", "0000000000000000");
+        for bad in ["", &good[1..], &format!("{good}-00"), &zero_span] {
+            assert!(bad.parse::<TraceContext>().is_err(), "{bad}");
+        }
+    }
+}
