@@ -1,4 +1,4 @@
-.PHONY: demo test lint setup
+.PHONY: demo test lint plugins setup
 
 demo: setup
 	cargo build --locked --workspace
@@ -10,6 +10,12 @@ test: setup
 lint: setup
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cd plugins && ../scripts/with-wasm cargo fmt --all --check
+	cd plugins && ../scripts/with-wasm cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings
+
+plugins: setup
+	cargo build --locked --workspace
+	scripts/with-wasm target/debug/postroad plugin build plugins
 
 setup:
 	@scripts/setup

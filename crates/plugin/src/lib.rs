@@ -1,1 +1,35 @@
 //! Internal to Postroad: the host of WebAssembly plugins.
+//!
+//! A file is compiled and checked once, as a [`Component`]. With a name and settings it becomes a
+//! [`Plugin`], and a computer keeps its plugins in a [`Chain`]. The tools for authors are here too,
+//! so that a plugin is tested in the host that will run it: [`scaffold`], [`build`] and [`cases`].
+
+mod answer;
+mod build;
+pub mod cases;
+mod chain;
+mod component;
+mod error;
+mod host;
+mod instance;
+mod limits;
+mod log;
+mod plugin;
+mod question;
+mod scaffold;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+pub use answer::{Admission, Choice, Report};
+pub use build::{BuildError, TOOLCHAIN_VARIABLE, build};
+pub use chain::{Chain, Decision};
+pub use component::{Component, Kind};
+pub use error::{Fault, LoadError};
+pub use limits::Limits;
+pub use log::{Level, Line, Log};
+use plugin::Call;
+pub use plugin::{Counts, Options, Plugin};
+pub use question::{Event, Hop, Message};
+pub use scaffold::{ScaffoldError, scaffold};
+pub use settings::Settings;

@@ -1,0 +1,80 @@
+//! What plugins add to a message: `cargo bench --workspace --bench plugins`.
+//!
+//! Each figure is the median of many short rounds on one thread. It covers all that a computer
+//! does to ask: describing the message, the chain, the call, checking the answer and counting.
+
+use std::error::Error;
+use std::hint::black_box;
+use std::path::Path;
+use std::time::{Instant, SystemTime};
+
+use postroad_model::{Class, Draft, Timestamp};
+use postroad_plugin::{Chain, Component, Hop, Kind, Message, Options, Plugin};
+
+const ROUNDS: usize = 201;
+const CALLS_PER_ROUND: u32 = 1000;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let built =
+        postroad_plugin::build(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plugins"))?;
+    let load = |name: &str, settings: &[(&str, &str)]| -> Result<Chain, Box<dyn Error>> {
+        let path = built.iter().find(|path| path.ends_with(format!("{name}.wasm"))).ok_or(name)?;
+        let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+        let options = Options { name: name.into(), settings, ..Options::default() };
+        let chain = Chain::default();
+        chain.install(Plugin::new(Component::compile(&Component::read(path)?)?, "shop1", options)?);
+        Ok(chain)
+    };
+    let urgent = [("a.label", "urgent*"), ("a.redirect", "urgent@hq")];
+    let region = [("a.field", "region"), ("a.equals", "eu"), ("a.redirect", "orders@dublin")];
+    let bulk = [("links", "satellite"), ("min-size", "64KiB")];
+    let chains = [
+        ("no plugin", Chain::default()),
+        ("by-content, on the label", load("by-content", &urgent)?),
+        ("by-content, on a JSON field", load("by-content", &region)?),
+        ("off-peak", load("off-peak", &bulk)?),
+        ("what `plugin new` writes", load("starter-router", &[("urgent-queue", "urgent@hq")])?),
+    ];
+
+    let now = Timestamp::from(SystemTime::now());
+    let body = format!(r#"{{"region": "us", "note": "{}"}}"#, "x".repeat(996));
+    let message = Message {
+        id: None,
+        class: Class::NORMAL,
+        destination: "orders@hq".parse()?,
+        source_computer: "shop1".into(),
+        sender: "till@shop1".parse()?,
+        transactional: false,
+        hop_count: 0,
+        sent_at: now,
+        draft: Draft::new(body).label("order 17"),
+    };
+    let hops = [("hub", true), ("spare", false)].map(|(name, is_default)| Hop {
+        name: name.into(),
+        cost: 1,
+        up: true,
+        backlog: 0,
+        is_default,
+    });
+
+    println!("{:30}{:>10}{:>10}{:>10}", "µs a message", "admit", "route", "both");
+    for (name, chain) in &chains {
+        let loaded = || black_box(chain).has(Kind::Router);
+        let admit = microseconds(|| loaded().then(|| chain.admit(message.clone(), now)));
+        let route =
+            microseconds(|| loaded().then(|| chain.route(message.clone(), hops.to_vec(), now)));
+        assert!(chain.plugins().iter().all(|plugin| plugin.counts().faults == 0), "{name} faulted");
+        println!("{name:30}{admit:10.3}{route:10.3}{:10.3}", admit + route);
+    }
+    Ok(())
+}
+
+fn microseconds<T>(call: impl Fn() -> T) -> f64 {
+    let mut rounds = [(); ROUNDS].map(|()| {
+        let began = Instant::now();
+        (0..CALLS_PER_ROUND).for_each(|_| drop(black_box(call())));
+        began.elapsed()
+    });
+    rounds.sort();
+    rounds[ROUNDS / 2].as_secs_f64() * 1e6 / f64::from(CALLS_PER_ROUND)
+}

@@ -1,0 +1,220 @@
+//! Reads a cases file.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use postroad_model::limits::MESSAGE_BYTES;
+use postroad_model::{
+    Class, CorrelationId, Draft, Error, MessageId, QueueName, Result, Timestamp, User, error,
+    refuse, text,
+};
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::expect::Expected;
+use crate::host::Subject;
+use crate::limits::CASES_BYTES_MAX;
+use crate::settings::plain;
+use crate::{Admission, Choice, Event, Hop, Message, Report, Settings};
+
+/// One sample message, and what the plugin should do with it.
+#[derive(Debug)]
+pub struct Case {
+    pub name: String,
+    pub settings: BTreeMap<String, String>,
+    pub(super) computer: String,
+    pub(super) subject: Subject,
+    pub(super) expected: Expectations,
+}
+
+#[derive(Debug)]
+pub(super) struct Expectations {
+    pub(super) admit: Option<Expected<Admission>>,
+    pub(super) route: Option<Expected<Choice>>,
+    pub(super) reports: Option<Expected<Vec<Report>>>,
+    pub(super) refused: Option<String>,
+    pub(super) log: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cases {
+    #[serde(default)]
+    settings: Settings,
+    #[serde(default)]
+    case: Vec<Spanned<WrittenCase>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenCase {
+    name: Option<String>,
+    settings: Option<Settings>,
+    computer: Option<String>,
+    now: Option<Value>,
+    #[serde(default)]
+    message: WrittenMessage,
+    hops: Option<Vec<WrittenHop>>,
+    #[serde(default)]
+    event: Event,
+    admit: Option<Expected<Admission>>,
+    route: Option<Expected<Choice>>,
+    reports: Option<Expected<Vec<Report>>>,
+    refused: Option<String>,
+    log: Option<String>,
+}
+
+/// The names are those of a message in JSON.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenMessage {
+    id: Option<MessageId>,
+    label: String,
+    priority: Option<u8>,
+    destination: Option<QueueName>,
+    source_computer: Option<String>,
+    sender: Option<User>,
+    app_specific: u32,
+    correlation_id: Option<CorrelationId>,
+    body_type: u32,
+    transactional: bool,
+    encrypted: bool,
+    traced: bool,
+    class: Option<String>,
+    hop_count: u8,
+    sent_at: Option<Value>,
+    extension: String,
+    body: Option<String>,
+    body_base64: Option<String>,
+    size: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenHop {
+    name: String,
+    cost: Option<u32>,
+    up: Option<bool>,
+    #[serde(default)]
+    backlog: u64,
+}
+
+/// Reads the cases in a file.
+pub fn read(path: &Path) -> Result<Vec<Case>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(CASES_BYTES_MAX + 1).read_to_end(&mut bytes))
+        .map_err(|cause| error!(Io, "cannot read {path:?}: {cause}"))?;
+    if bytes.len() as u64 > CASES_BYTES_MAX {
+        refuse!(LimitExceeded, "{path:?} is larger than {}; split it", text::size(CASES_BYTES_MAX));
+    }
+    parse(&bytes).map_err(|cause| Error::new(cause.kind(), format!("{path:?}: {cause}")))
+}
+
+/// Reads cases from a file's bytes.
+pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
+    let source = text::decode(bytes)?;
+    let line = |offset: usize| source.bytes().take(offset).filter(|b| *b == b'\n').count() + 1;
+    let file: Cases = toml::from_str(&source).map_err(|cause| {
+        let line = line(cause.span().unwrap_or_default().start);
+        error!(InvalidArgument, "line {line}: {}", cause.message().trim())
+    })?;
+    if file.case.is_empty() {
+        refuse!(InvalidArgument, "there are no cases; begin each with a line `[[case]]`");
+    }
+    let resolve = |case: Spanned<WrittenCase>| {
+        let line = line(case.span().start);
+        let case = case.into_inner().resolve(line, &file.settings);
+        case.map_err(|cause| error!(InvalidArgument, "the case at line {line}: {cause}"))
+    };
+    file.case.into_iter().map(resolve).collect()
+}
+
+impl WrittenCase {
+    fn resolve(self, line: usize, settings: &Settings) -> Result<Case> {
+        let Self { admit, route, reports, refused, log, .. } = self;
+        if refused.is_some() && (admit.is_some() || route.is_some() || reports.is_some()) {
+            refuse!(InvalidArgument, "a plugin that has `refused` decides nothing; make two cases");
+        }
+        let computer = self.computer.unwrap_or_else(|| "shop1".into());
+        let now = time(self.now.unwrap_or_else(|| "2026-01-05T12:00:00Z".into()))?;
+        let hub = || vec![WrittenHop { name: "hub".into(), cost: None, up: None, backlog: 0 }];
+        let hops = self.hops.unwrap_or_else(hub).into_iter().enumerate().map(|(index, hop)| Hop {
+            name: hop.name,
+            cost: hop.cost.unwrap_or(1),
+            up: hop.up.unwrap_or(true),
+            backlog: hop.backlog,
+            is_default: index == 0,
+        });
+        let message = self.message.resolve(&computer, now)?;
+        Ok(Case {
+            name: self.name.unwrap_or_else(|| format!("the case at line {line}")),
+            settings: self.settings.unwrap_or_else(|| settings.clone()).0,
+            computer,
+            subject: Subject { message, hops: hops.collect(), event: self.event, now },
+            expected: Expectations { admit, route, reports, refused, log },
+        })
+    }
+}
+
+impl WrittenMessage {
+    fn resolve(self, computer: &str, now: Timestamp) -> Result<Message> {
+        let mut draft = Draft::new(body(self.body, self.body_base64, self.size)?)
+            .label(self.label)
+            .priority(self.priority.unwrap_or(if self.transactional { 0 } else { 3 }))
+            .app_specific(self.app_specific)
+            .body_type(self.body_type)
+            .encrypt(self.encrypted)
+            .trace(self.traced)
+            .extension(self.extension);
+        draft.correlation_id = self.correlation_id;
+        draft.check()?;
+        let source_computer = self.source_computer.unwrap_or_else(|| computer.into());
+        Ok(Message {
+            id: Some(self.id.map_or_else(|| "6f1c2a9e-3b7d-4c58-9a10-5e2f8d4b7c31/1".parse(), Ok)?),
+            class: self.class.map_or(Ok(Class::NORMAL), |name| class(&name))?,
+            destination: self.destination.map_or_else(|| "orders@hq".parse(), Ok)?,
+            sender: self.sender.map_or_else(|| User::new(User::ADMIN, &source_computer), Ok)?,
+            source_computer,
+            transactional: self.transactional,
+            hop_count: self.hop_count,
+            sent_at: self.sent_at.map_or(Ok(now), time)?,
+            draft,
+        })
+    }
+}
+
+fn body(text: Option<String>, base64: Option<String>, size: Option<Value>) -> Result<Vec<u8>> {
+    let mut body = match (text, base64) {
+        (Some(_), Some(_)) => refuse!(InvalidArgument, "give `body` or `body_base64`, not both"),
+        (text, None) => text.unwrap_or_default().into_bytes(),
+        (None, Some(base64)) => BASE64_STANDARD
+            .decode(base64.replace(char::is_whitespace, ""))
+            .map_err(|cause| error!(InvalidArgument, "`body_base64` is not base64: {cause}"))?,
+    };
+    if let Some(size) = size {
+        let written = plain(size);
+        let size = written.parse::<bytesize::ByteSize>().ok();
+        match size.and_then(|size| usize::try_from(size.0).ok()) {
+            Some(size) if (body.len()..=MESSAGE_BYTES).contains(&size) => body.resize(size, b' '),
+            _ => refuse!(
+                InvalidArgument,
+                "`size` must be like 64KiB, from the body's length up to 4MiB, not `{written}`"
+            ),
+        }
+    }
+    Ok(body)
+}
+
+fn class(name: &str) -> Result<Class> {
+    Class::ALL.iter().copied().find(|class| class.name() == name).ok_or_else(|| {
+        error!(InvalidArgument, "`{name}` is no class; write one like normal or ack_receive")
+    })
+}
+
+fn time(value: Value) -> Result<Timestamp> {
+    plain(value).parse()
+}

@@ -1,0 +1,134 @@
+//! Runs a component on sample messages, and compares its decisions with those expected.
+
+mod expect;
+mod file;
+
+use std::sync::Arc;
+
+pub use self::file::{Case, parse, read};
+use crate::{Call, Component, Kind, Limits, LoadError, Log, Options, Plugin, Report};
+
+/// Where `plugin test` looks for cases, beside the component, when it is given none.
+pub const FILE_NAME: &str = "cases.toml";
+
+/// Cases that suit any plugin, and expect only that it does not fault.
+pub fn samples() -> Vec<Case> {
+    parse(include_bytes!("samples.toml")).expect("the samples are well formed")
+}
+
+/// What came of one case.
+#[derive(Debug)]
+pub struct Outcome {
+    pub steps: Vec<Step>,
+    /// Each expectation that was not met, as a sentence.
+    pub failures: Vec<String>,
+}
+
+/// One call to the plugin.
+#[derive(Debug)]
+pub struct Step {
+    /// `configure`, `admit`, `route` or `reports`.
+    pub call: &'static str,
+    /// In the words that a case would use to expect it.
+    pub decision: String,
+    pub fuel: u64,
+    pub log: Log,
+}
+
+impl Case {
+    /// Runs the case on a new instance, so that no case depends on another.
+    pub fn run(&self, component: &Component, limits: Limits) -> Outcome {
+        let mut outcome = Outcome { steps: Vec::new(), failures: Vec::new() };
+        if let Some(plugin) = self.configure(component, limits, &mut outcome) {
+            match component.kind() {
+                Kind::Router => self.ask_router(&plugin, &mut outcome),
+                Kind::ReportPolicy => self.ask_report_policy(&plugin, &mut outcome),
+            }
+        }
+        if let Some(wanted) = &self.expected.log {
+            let mut lines = outcome.steps.iter().flat_map(|step| &step.log.lines);
+            if !lines.any(|line| line.text.contains(wanted)) {
+                outcome.failures.push(format!("expected a log line with `{wanted}`"));
+            }
+        }
+        outcome
+    }
+
+    fn configure(&self, component: &Component, limits: Limits, to: &mut Outcome) -> Option<Plugin> {
+        let options =
+            Options { name: "test".into(), order: 0, settings: self.settings.clone(), limits };
+        let Call { outcome: plugin, fuel, log } =
+            Plugin::start(component.clone(), &self.computer, options);
+        let decision = match &plugin {
+            Ok(_) => "accepted".into(),
+            Err(LoadError::Settings(reason)) => format!("refused {reason}"),
+            Err(error) => format!("fault {error}"),
+        };
+        match (&plugin, &self.expected.refused) {
+            (Ok(_), None) => {}
+            (Err(LoadError::Settings(reason)), Some(wanted)) if reason.contains(wanted) => {}
+            (_, Some(wanted)) => to.failures.push(format!("expected a refusal with `{wanted}`")),
+            (Err(_), None) => to.failures.push("expected it to accept the settings".into()),
+        }
+        if plugin.is_err() || !log.lines.is_empty() {
+            to.steps.push(Step { call: "configure", decision, fuel, log });
+        }
+        plugin.ok()
+    }
+
+    fn ask_router(&self, plugin: &Plugin, outcome: &mut Outcome) {
+        let expected = &self.expected;
+        if expected.reports.is_some() {
+            outcome.failures.push("expected `reports`, which a router does not decide".into());
+        }
+        if expected.admit.is_some() || expected.route.is_none() {
+            let mut subject = self.subject.clone();
+            (subject.message.id, subject.message.hop_count) = (None, 0);
+            let call = plugin.admit(&Arc::new(subject));
+            outcome.record("admit", call, expected.admit.as_ref(), ToString::to_string);
+        }
+        if expected.route.is_some() || expected.admit.is_none() {
+            let call = plugin.route(&Arc::new(self.subject.clone()));
+            outcome.record("route", call, expected.route.as_ref(), ToString::to_string);
+        }
+    }
+
+    fn ask_report_policy(&self, plugin: &Plugin, outcome: &mut Outcome) {
+        if self.expected.admit.is_some() || self.expected.route.is_some() {
+            let failure = "expected `admit` or `route`, which a report policy does not decide";
+            outcome.failures.push(failure.into());
+        }
+        let mut subject = self.subject.clone();
+        subject.message.draft.trace = true;
+        let call = plugin.reports(&Arc::new(subject));
+        outcome.record("reports", call, self.expected.reports.as_ref(), |reports| {
+            Report::describe_all(reports)
+        });
+    }
+}
+
+impl Outcome {
+    fn record<T: expect::Answer>(
+        &mut self,
+        name: &'static str,
+        call: Call<Option<T>>,
+        expected: Option<&expect::Expected<T>>,
+        describe: impl FnOnce(&T) -> String,
+    ) {
+        match expected {
+            Some(expected) if !expected.is_met_by(&call.outcome) => {
+                self.failures.push(format!("expected `{expected}` from {name}"));
+            }
+            None if call.outcome.is_err() => {
+                self.failures.push(format!("expected no fault from {name}"));
+            }
+            _ => {}
+        }
+        let decision = match &call.outcome {
+            Ok(None) => "default".into(),
+            Ok(Some(answer)) => describe(answer),
+            Err(fault) => format!("fault {fault}"),
+        };
+        self.steps.push(Step { call: name, decision, fuel: call.fuel, log: call.log });
+    }
+}

@@ -1,0 +1,78 @@
+//! Everything that bounds a plugin.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::LoadError;
+
+const MIB: u64 = 1 << 20;
+
+/// Leaves room for a component that carries an interpreter; Python's is about 18 MiB.
+pub(crate) const COMPONENT_BYTES_MAX: usize = 32 << 20;
+pub(crate) const NAME_BYTES_MAX: usize = 64;
+pub(crate) const SETTINGS_BYTES_MAX: usize = 64 << 10;
+pub(crate) const CASES_BYTES_MAX: u64 = 16 * MIB;
+
+/// Added to a call's fuel, so that the largest body can be parsed while a loop on a small one
+/// still ends quickly.
+pub(crate) const FUEL_PER_BODY_BYTE: u64 = 250;
+/// Starting an instance and configuring it gets the fuel of this many calls.
+pub(crate) const FUEL_CALLS_TO_START: u64 = 10;
+
+/// Fuel does not count the host's work, so each call may have it copy only this much.
+pub(crate) const HOST_BYTES_MAX: usize = 64 << 20;
+/// What a call to the host counts for, beside the bytes it copies.
+pub(crate) const HOST_BYTES_PER_CALL: usize = 1 << 10;
+/// The most that a plugin may hand over at once. It can log a whole body without trapping.
+pub(crate) const TRANSFER_BYTES_MAX: usize = 8 << 20;
+
+/// Callers run on threads with 2 MiB of stack, and the plugin uses theirs.
+pub(crate) const STACK_BYTES_MAX: usize = 512 << 10;
+pub(crate) const TABLE_ELEMENTS_MAX: usize = 100_000;
+pub(crate) const TABLES_MAX: usize = 16;
+pub(crate) const MEMORIES_MAX: usize = 4;
+pub(crate) const CORE_INSTANCES_MAX: usize = 256;
+pub(crate) const HANDLES_MAX: usize = 1000;
+pub(crate) const IDLE_INSTANCES_MAX: usize = 16;
+
+pub(crate) const TEXT_BYTES_MAX: usize = 1000;
+pub(crate) const LOG_LINES_PER_CALL_MAX: usize = 16;
+pub(crate) const LOG_LINES_PER_SECOND_MAX: u32 = 100;
+
+pub(crate) const REPORTS_MAX: usize = 8;
+/// A delay is brought into this range. That is harmless, since the plugin is then asked again.
+pub(crate) const DELAY: RangeInclusive<Duration> =
+    Duration::from_millis(10)..=Duration::from_secs(24 * 60 * 60);
+
+const FUEL: RangeInclusive<u64> = 1000..=2_000_000_000;
+const MEMORY_BYTES: RangeInclusive<u64> = MIB..=1024 * MIB;
+
+/// The limits that an administrator may set for a plugin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// About how many WebAssembly instructions one call may run, before the body's allowance.
+    pub fuel: u64,
+    /// The memory of one instance.
+    pub memory_bytes: u64,
+}
+
+impl Limits {
+    /// Takes the default for each limit that is not given.
+    pub fn new(fuel: Option<u64>, memory_bytes: Option<u64>) -> Self {
+        Self { fuel: fuel.unwrap_or(20_000_000), memory_bytes: memory_bytes.unwrap_or(64 * MIB) }
+    }
+
+    pub(crate) fn check(self) -> Result<(), LoadError> {
+        let limits = [("fuel", self.fuel, FUEL), ("memory", self.memory_bytes, MEMORY_BYTES)];
+        match limits.into_iter().find(|(_, value, range)| !range.contains(value)) {
+            Some((limit, value, range)) => Err(LoadError::Limit { limit, value, range }),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::new(None, None)
+    }
+}

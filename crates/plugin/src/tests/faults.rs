@@ -1,0 +1,152 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::*;
+use crate::host::Subject;
+use crate::{Admission, Choice, Event, Fault};
+
+fn route(chain: &Chain, label: &str) -> Result<Choice, Fault> {
+    chain.route(message(label), hops(), NOW).unwrap().outcome
+}
+
+/// Checks that the messages before and after the faulty one get their answers.
+fn fault_of(plugin: Plugin, faulty: Message) -> Fault {
+    let chain = chain_of([plugin]);
+    assert_eq!(route(&chain, "route via south"), Ok(Choice::Via("south".into())));
+    let fault = chain.route(faulty, hops(), NOW).unwrap().outcome.unwrap_err();
+    assert_eq!(route(&chain, "route via north"), Ok(Choice::Via("north".into())));
+    let counts = chain.plugins()[0].counts();
+    assert_eq!((counts.calls, counts.faults), (3, 1));
+    assert!(counts.time > Duration::ZERO);
+    fault
+}
+
+fn fault(label: &str) -> Fault {
+    fault_of(router("a", 0, &[]), message(label))
+}
+
+#[test]
+fn a_panic_is_a_trap_in_the_plugins_words() {
+    let words = fault("route trap").to_string();
+    assert!(
+        words.starts_with("trapped: panicked at ") && words.ends_with(" told to trap"),
+        "{words}"
+    );
+    assert!(fault("route abort").to_string().contains("unreachable"));
+}
+
+#[test]
+fn an_endless_loop_runs_out_of_fuel() {
+    assert_eq!(fault("route loop"), Fault::Fuel(20_000_000 + 5 * 250));
+}
+
+#[test]
+fn filling_memory_costs_fuel_by_the_byte() {
+    assert!(matches!(fault("route fill"), Fault::Fuel(_)));
+}
+
+#[test]
+fn endless_recursion_does_not_overflow_the_hosts_stack() {
+    assert!(fault("route recurse").to_string().contains("call stack exhausted"));
+}
+
+#[test]
+fn a_memory_hog_meets_its_limit() {
+    assert_eq!(fault("route hog"), Fault::Memory(64 << 20));
+}
+
+#[test]
+fn limits_can_be_set() {
+    let limits = Limits::new(Some(100_000), Some(8 << 20));
+    let plugin = || {
+        let options = Options { limits, ..options("a", 0, &[]) };
+        Plugin::new(FAULTY_ROUTER.clone(), "hub", options).unwrap()
+    };
+    assert_eq!(fault_of(plugin(), message("route loop")), Fault::Fuel(100_000 + 5 * 250));
+    assert_eq!(fault_of(plugin(), message("route hog")), Fault::Memory(8 << 20));
+}
+
+#[test]
+fn a_slow_leak_costs_no_message() {
+    let chain = chain_of([router("a", 0, &[])]);
+    for _ in 0..200 {
+        assert_eq!(chain.admit(message("admit leak"), NOW), None);
+    }
+}
+
+#[test]
+fn the_host_does_not_copy_for_ever() {
+    let mut large = message("route reread");
+    large.draft.body = vec![0; 4_000_000].into();
+    assert_eq!(fault_of(router("a", 0, &[]), large), Fault::HostBudget);
+}
+
+#[test]
+fn an_endless_log_flood_is_stopped() {
+    assert_eq!(fault("route flood"), Fault::HostBudget);
+}
+
+#[test]
+fn a_talkative_call_keeps_its_answer_and_a_few_harmless_lines() {
+    let call = router("a", 0, &[]).admit(&Arc::new(Subject::new(message("admit chatter"), NOW)));
+    assert_eq!(call.outcome, Ok(None));
+    assert_eq!((call.log.lines.len(), call.log.dropped), (16, 984));
+    let line = &call.log.lines[0].text;
+    assert!(line.starts_with(r"\u{1b}[2J \u{1b}") && line.len() == 1000, "{line}");
+}
+
+#[test]
+fn a_reason_is_never_empty_long_or_harmful() {
+    let chain = chain_of([router("a", 0, &[])]);
+    let reason = |label| match chain.admit(message(label), NOW).unwrap().outcome {
+        Ok(Admission::Reject(reason)) => reason,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(reason("admit reject"), "no reason given");
+    let rant = reason("admit rant");
+    assert!(rant.len() <= 1000 && !rant.contains(char::is_control), "{rant}");
+}
+
+#[test]
+fn a_hop_that_was_not_offered_is_an_invalid_answer() {
+    let expected = "`mars` is not among the next hops (north, south)";
+    assert_eq!(fault("route via mars"), Fault::Answer(expected.into()));
+}
+
+#[test]
+fn a_malformed_queue_is_an_invalid_answer() {
+    let chain = chain_of([router("a", 0, &[])]);
+    for label in ["admit redirect", "admit redirect orders@", "admit redirect DL=x"] {
+        let outcome = chain.admit(message(label), NOW).unwrap().outcome;
+        assert!(matches!(outcome, Err(Fault::Answer(_))), "{label}: {outcome:?}");
+    }
+}
+
+#[test]
+fn a_delay_neither_spins_nor_lasts_for_ever() {
+    let chain = chain_of([router("a", 0, &[])]);
+    for (asked, given) in [(0, 10), (1500, 1500), (u64::MAX, 86_400_000)] {
+        let delay = Choice::Delay(Duration::from_millis(given));
+        assert_eq!(route(&chain, &format!("route delay {asked}")), Ok(delay));
+    }
+}
+
+#[test]
+fn a_report_policy_can_fault_too() {
+    let chain =
+        chain_of([Plugin::new(FAULTY_REPORTS.clone(), "hub", options("a", 0, &[])).unwrap()]);
+    let outcome = |label| chain.reports(message(label), Event::default(), NOW).map(|d| d.outcome);
+    assert!(matches!(outcome("report trap"), Some(Err(Fault::Trap(_)))));
+    assert!(matches!(outcome("report many"), Some(Err(Fault::Answer(_)))));
+    assert!(matches!(outcome("report nowhere"), Some(Err(Fault::Answer(_)))));
+    assert_eq!(outcome("anything else"), None);
+}
+
+#[test]
+fn an_instance_lasts_until_it_traps() {
+    let chain = chain_of([router("a", 0, &[])]);
+    let count = || chain.admit(message("admit count"), NOW).unwrap().outcome.unwrap().to_string();
+    assert_eq!([count(), count()], ["reject 1", "reject 2"]);
+    route(&chain, "route trap").unwrap_err();
+    assert_eq!(count(), "reject 1");
+}
