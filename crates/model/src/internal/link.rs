@@ -37,6 +37,16 @@ pub struct Sequence {
     pub confirmed: u64,
     /// Whether a next hop already took an earlier transmission.
     pub resend: bool,
+    /// Changes whenever the source resends the lane, so that one gap causes one resend.
+    pub pass: u32,
+}
+
+/// The first transfer of a message's journey. By it the target knows a copy that took another route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub computer: ComputerId,
+    pub stamp: Stamp,
+    pub floor: u64,
 }
 
 /// What changes about a message as it travels.
@@ -51,6 +61,8 @@ pub struct Trip {
     /// The latest span.
     pub trace: Option<TraceContext>,
     pub sequence: Option<Sequence>,
+    /// Set by the first router.
+    pub origin: Option<Origin>,
     /// Set once the message has failed and is, or is on its way to become, a dead letter.
     pub failure: Option<Failure>,
 }
@@ -92,8 +104,6 @@ pub struct Signed {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LinkHello {
     pub epoch: Epoch,
-    /// Every epoch whose transfers the sender may still repeat.
-    pub live_epochs: Vec<Epoch>,
     /// The version of each directory record that the sender has.
     pub known: Vec<(ComputerId, u64, Epoch)>,
 }

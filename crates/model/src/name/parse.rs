@@ -69,6 +69,8 @@ fn parts(name: &str) -> Parsed<(Locator, Part)> {
         _ => return Err("journals and subqueues have none of their own; keep one suffix".into()),
     };
     match (&locator, &part) {
+        // Where computers send each other notices.
+        (Locator::System(_), Part::Subqueue(name)) if name == "notices" => Ok((locator, part)),
         (Locator::System(_), Part::Main | Part::Subqueue(_)) => {
             Err("say which system queue: system:journal, system:deadletter or system:deadxact"
                 .into())
