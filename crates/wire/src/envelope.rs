@@ -1,0 +1,111 @@
+//! An envelope by itself: as the store keeps it, and as its source signs it.
+
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use postroad_model::{Destinations, QueueName, Result, error, internal::Envelope, refuse};
+
+use crate::v1::{clip, message};
+
+const FORMAT: u8 = 1;
+
+/// Appends the stored form: a format number, the properties and the body.
+pub fn encode(envelope: &Envelope, out: &mut Vec<u8>) {
+    out.push(FORMAT);
+    message::put_envelope(out, envelope);
+}
+
+/// Checks and reads the stored form. The body shares the memory of `stored`.
+pub fn decode(mut stored: Bytes) -> Result<Envelope> {
+    match stored.try_get_u8() {
+        Ok(FORMAT) => message::envelope(&stored)
+            .map_err(|cause| error!(Storage, "a stored message cannot be read ({cause})")),
+        Ok(format) => refuse!(
+            UnsupportedVersion,
+            "a stored message has format {format} and this program reads format {FORMAT}; run a newer Postroad"
+        ),
+        Err(_) => refuse!(Storage, "a stored message is empty"),
+    }
+}
+
+/// Everything but the signature, in a form that no release may change.
+///
+/// Each field is a tag, a 64-bit length and a value, with numbers in little-endian order. An
+/// absent field is left out, so a later optional one leaves older signatures valid. Names are in
+/// lower case, since case does not change what they name.
+pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
+    let Envelope {
+        id,
+        class,
+        draft,
+        destination,
+        destination_list,
+        source,
+        source_name,
+        sender,
+        on_behalf_of,
+        reason,
+        sent_at,
+        transaction,
+        report_queue,
+        sealed,
+        signature: _,
+    } = envelope;
+    let mut fields = Fields(Vec::with_capacity(draft.size() + 512));
+    fields.put(1, id.to_bytes());
+    fields.put(2, class.0.to_le_bytes());
+    fields.queues(3, [destination]);
+    fields.queues(4, destination_list.iter().flat_map(Destinations::queues));
+    fields.put(5, source.0.as_bytes());
+    fields.put(6, source_name);
+    fields.put(7, sender.as_str());
+    fields.optional(8, on_behalf_of.as_ref().map(|user| user.as_str()));
+    fields.optional(9, reason.as_deref().map(clip));
+    fields.put(10, sent_at.as_micros().to_le_bytes());
+    if let Some(part) = transaction {
+        fields.put(11, part.id.to_bytes());
+        fields.put(12, [part.first, part.last].map(u8::from));
+    }
+    fields.queues(13, report_queue);
+    let flags = [*sealed, draft.express, draft.trace, draft.encrypt, draft.authenticate];
+    fields.put(14, flags.map(u8::from));
+    fields.put(15, draft.body_type.to_le_bytes());
+    fields.put(16, &draft.label);
+    fields.put(17, [draft.priority, message::journal_number(draft.journal), draft.acks.bits()]);
+    let nanoseconds = |time: Duration| time.as_nanos().to_le_bytes();
+    fields.optional(18, draft.time_to_reach_queue.map(nanoseconds));
+    fields.optional(19, draft.time_to_be_received.map(nanoseconds));
+    fields.optional(20, draft.correlation_id.map(|id| id.0));
+    fields.put(21, draft.app_specific.to_le_bytes());
+    fields.queues(22, draft.response_queue.iter().flat_map(Destinations::queues));
+    fields.queues(23, &draft.admin_queue);
+    fields.queues(24, &draft.dead_letter_queue);
+    fields.optional(25, draft.traceparent.map(|trace| trace.to_string()));
+    fields.optional(26, draft.tracestate.as_ref());
+    fields.put(27, &draft.extension);
+    fields.put(28, &draft.body);
+    fields.0
+}
+
+struct Fields(Vec<u8>);
+
+impl Fields {
+    fn put(&mut self, tag: u8, value: impl AsRef<[u8]>) {
+        let value = value.as_ref();
+        self.0.push(tag);
+        self.0.extend_from_slice(&(value.len() as u64).to_le_bytes());
+        self.0.extend_from_slice(value);
+    }
+
+    fn optional(&mut self, tag: u8, value: Option<impl AsRef<[u8]>>) {
+        if let Some(value) = value {
+            self.put(tag, value);
+        }
+    }
+
+    fn queues<'a>(&mut self, tag: u8, queues: impl IntoIterator<Item = &'a QueueName>) {
+        for queue in queues {
+            self.put(tag, queue.as_str().to_ascii_lowercase());
+        }
+    }
+}

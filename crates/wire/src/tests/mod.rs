@@ -1,0 +1,5 @@
+mod connections;
+mod files;
+mod packets;
+mod samples;
+mod streams;

@@ -1,0 +1,128 @@
+//! Version 1 of the archived types. rkyv has no schema evolution, so none of them may ever
+//! change: add a tagged [`Extra`], or a version 2 beside this one.
+//!
+//! The types borrow from the model's, so encoding a plain message allocates nothing. Bulky
+//! optional fields are boxed in the archive, so they cost five bytes when absent.
+
+pub(crate) mod link;
+pub(crate) mod message;
+mod names;
+pub(crate) mod session;
+
+use postroad_model::{
+    Class, ComputerId, MessageId, Result, TraceContext, internal::Failure, refuse,
+};
+use rkyv::{Archive, Serialize, with::InlineAsBox};
+use uuid::Uuid;
+
+use crate::frame::malformed;
+
+/// How much larger than the message limit a message may be once a computer has sealed it.
+pub const MAX_SEAL_OVERHEAD_BYTES: usize = 1024;
+/// Longer reasons are cut when written, so that no reason can make a frame too large.
+const MAX_REASON_BYTES: usize = 16 * 1024;
+
+#[derive(Archive, Serialize)]
+struct Text<'a>(#[rkyv(with = InlineAsBox)] &'a str);
+
+impl ArchivedText<'_> {
+    fn as_str(&self) -> &str {
+        self.0.get()
+    }
+
+    fn string(&self) -> String {
+        self.as_str().to_owned()
+    }
+
+    fn reason(&self) -> Result<String> {
+        at_most("bytes in a reason", self.as_str().len(), MAX_REASON_BYTES)?;
+        Ok(self.string())
+    }
+}
+
+/// As much of a reason as is written.
+pub(crate) fn clip(reason: &str) -> &str {
+    &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]
+}
+
+#[derive(Archive, Serialize)]
+struct Blob<'a>(#[rkyv(with = InlineAsBox)] &'a [u8]);
+
+/// A property added after version 1. A reader skips a tag that it does not know, unless the
+/// tag's highest bit says that the packet would then be misunderstood.
+#[derive(Archive, Serialize)]
+struct Extra<'a> {
+    tag: u16,
+    value: Blob<'a>,
+}
+
+fn check_extras(extras: &[ArchivedExtra<'_>]) -> Result<()> {
+    const ESSENTIAL: u16 = 0x8000;
+    if let Some(extra) = extras.iter().find(|extra| extra.tag.to_native() & ESSENTIAL != 0) {
+        refuse!(
+            UnsupportedVersion,
+            "a packet depends on property {:#06x}, which Postroad {} does not know; upgrade it",
+            extra.tag.to_native(),
+            env!("CARGO_PKG_VERSION")
+        );
+    }
+    Ok(())
+}
+
+fn at_most(what: &str, count: usize, limit: usize) -> Result<()> {
+    if count > limit {
+        return Err(malformed(format_args!("there are {count} {what} and the limit is {limit}")));
+    }
+    Ok(())
+}
+
+fn computer(guid: [u8; 16]) -> ComputerId {
+    ComputerId(Uuid::from_bytes(guid))
+}
+
+fn message_id(bytes: &[u8; 20]) -> MessageId {
+    MessageId::from_bytes(*bytes)
+}
+
+#[derive(Archive, Serialize)]
+struct TraceV1 {
+    trace_id: u128,
+    span_id: u64,
+    sampled: bool,
+}
+
+impl TraceV1 {
+    fn new(TraceContext { trace_id, span_id, sampled }: TraceContext) -> Self {
+        Self { trace_id, span_id, sampled }
+    }
+}
+
+impl ArchivedTraceV1 {
+    fn get(&self) -> TraceContext {
+        TraceContext {
+            trace_id: self.trace_id.to_native(),
+            span_id: self.span_id.to_native(),
+            sampled: self.sampled,
+        }
+    }
+}
+
+#[derive(Archive, Serialize)]
+struct FailureV1<'a> {
+    class: u16,
+    reason: Text<'a>,
+    in_doubt: bool,
+}
+
+impl<'a> FailureV1<'a> {
+    fn new(Failure { class, reason, in_doubt }: &'a Failure) -> Self {
+        Self { class: class.0, reason: Text(clip(reason)), in_doubt: *in_doubt }
+    }
+}
+
+impl ArchivedFailureV1<'_> {
+    fn get(&self) -> Result<Failure> {
+        let class = Class(self.class.to_native());
+        Ok(Failure { class, reason: self.reason.reason()?, in_doubt: self.in_doubt })
+    }
+}

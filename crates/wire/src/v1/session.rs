@@ -1,0 +1,309 @@
+//! What a client and a computer say to each other.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use postroad_model::{
+    CorrelationId, LookupId, Message, Result, Select, Timestamp, Warning,
+    internal::{
+        Action, ActionKind, Committed, Handle, Placement, Position, Read, ReadMode, Request, Send,
+    },
+    limits, text,
+};
+use rkyv::{
+    Archive, Serialize,
+    with::{AsBox, Map},
+};
+
+use super::{
+    ArchivedText, Extra, FailureV1, Text, TraceV1, at_most, check_extras,
+    message::{DraftV1, EnvelopeV1, put_raw},
+    message_id, names,
+};
+use crate::frame::{archive, malformed, put_archive};
+
+#[derive(Archive, Serialize)]
+struct SendV1<'a> {
+    to: Vec<Text<'a>>,
+    key: Option<Text<'a>>,
+    draft: DraftV1<'a>,
+}
+
+pub(crate) fn put_send(out: &mut Vec<u8>, Send { to, draft }: &Send, key: Option<&str>) {
+    let to = names::list(Some(to));
+    put_archive(out, &SendV1 { to, key: key.map(Text), draft: DraftV1::new(draft) });
+    put_raw(out, draft);
+}
+
+pub(crate) fn send(payload: &Bytes) -> Result<(Send, Option<String>)> {
+    let (send, raw) = archive::<ArchivedSendV1<'_>>(payload)?;
+    let to = names::destinations(&send.to)?.ok_or_else(|| malformed("it names no queue"))?;
+    let draft = send.draft.get(raw, limits::MESSAGE_BYTES)?;
+    Ok((Send { to, draft }, send.key.as_ref().map(ArchivedText::string)))
+}
+
+#[derive(Archive, Serialize)]
+struct SettleV1<'a> {
+    runs: Vec<RunV1<'a>>,
+    transactional: bool,
+    key: Option<Text<'a>>,
+    extras: Vec<Extra<'a>>,
+}
+
+/// Neighbouring actions that differ only in their message.
+#[derive(Archive, Serialize)]
+struct RunV1<'a> {
+    handle: u64,
+    kind: ActionV1<'a>,
+    lookups: Vec<u64>,
+}
+
+#[derive(Archive, Serialize)]
+enum ActionV1<'a> {
+    Confirm,
+    Reject,
+    MoveBack,
+    MoveTo(Text<'a>),
+}
+
+pub(crate) fn put_settle(
+    out: &mut Vec<u8>,
+    actions: &[Action],
+    transactional: bool,
+    key: Option<&str>,
+) {
+    let runs = actions.chunk_by(|a, b| a.handle == b.handle && a.kind == b.kind).map(|run| RunV1 {
+        handle: run[0].handle,
+        kind: match &run[0].kind {
+            ActionKind::Confirm => ActionV1::Confirm,
+            ActionKind::Reject => ActionV1::Reject,
+            ActionKind::Move(None) => ActionV1::MoveBack,
+            ActionKind::Move(Some(subqueue)) => ActionV1::MoveTo(Text(subqueue)),
+        },
+        lookups: run.iter().map(|action| action.lookup.0).collect(),
+    });
+    let (runs, key) = (runs.collect(), key.map(Text));
+    put_archive(out, &SettleV1 { runs, transactional, key, extras: Vec::new() });
+}
+
+pub(crate) fn settle(payload: &Bytes) -> Result<Request> {
+    let (settle, _) = archive::<ArchivedSettleV1<'_>>(payload)?;
+    check_extras(&settle.extras)?;
+    let count = settle.runs.iter().map(|run| run.lookups.len()).sum();
+    at_most("messages to settle", count, limits::LOCKS_PER_READER)?;
+    let mut actions = Vec::with_capacity(count);
+    for run in settle.runs.iter() {
+        let kind = match &run.kind {
+            ArchivedActionV1::Confirm => ActionKind::Confirm,
+            ArchivedActionV1::Reject => ActionKind::Reject,
+            ArchivedActionV1::MoveBack => ActionKind::Move(None),
+            ArchivedActionV1::MoveTo(name) => {
+                let length = text::characters(name.as_str());
+                at_most("characters in a subqueue name", length, limits::SUBQUEUE_NAME_CHARACTERS)?;
+                ActionKind::Move(Some(name.string()))
+            }
+        };
+        actions.extend(run.lookups.iter().map(|lookup| Action {
+            handle: run.handle.to_native(),
+            lookup: LookupId(lookup.to_native()),
+            kind: kind.clone(),
+        }));
+    }
+    let key = settle.key.as_ref().map(ArchivedText::string);
+    Ok(Request::Settle { actions, transactional: settle.transactional, key })
+}
+
+#[derive(Archive, Serialize)]
+struct ReadV1<'a> {
+    handle: u64,
+    position: PositionV1,
+    mode: ModeV1,
+    count: u32,
+    wait: Duration,
+    extras: Vec<Extra<'a>>,
+}
+
+#[derive(Archive, Serialize)]
+enum PositionV1 {
+    First,
+    Last,
+    Lookup(u64),
+    After(u64),
+    Before(u64),
+    Id([u8; 20]),
+    Correlation([u8; 20]),
+    CursorCurrent(u32),
+    CursorNext(u32),
+}
+
+#[derive(Archive, Serialize)]
+enum ModeV1 {
+    Peek,
+    Receive,
+    Transactional,
+    Move,
+}
+
+pub(crate) fn put_read(out: &mut Vec<u8>, &Read { handle, position, mode, count, wait }: &Read) {
+    let position = match position {
+        Position::Select(Select::First) => PositionV1::First,
+        Position::Select(Select::Last) => PositionV1::Last,
+        Position::Select(Select::Lookup(lookup)) => PositionV1::Lookup(lookup.0),
+        Position::Select(Select::After(lookup)) => PositionV1::After(lookup.0),
+        Position::Select(Select::Before(lookup)) => PositionV1::Before(lookup.0),
+        Position::Select(Select::Id(id)) => PositionV1::Id(id.to_bytes()),
+        Position::Select(Select::Correlation(id)) => PositionV1::Correlation(id.0),
+        Position::Select(other) => unreachable!("{other:?} needs a form on the wire"),
+        Position::CursorCurrent(cursor) => PositionV1::CursorCurrent(cursor),
+        Position::CursorNext(cursor) => PositionV1::CursorNext(cursor),
+    };
+    let mode = match mode {
+        ReadMode::Peek => ModeV1::Peek,
+        ReadMode::Receive => ModeV1::Receive,
+        ReadMode::Transactional => ModeV1::Transactional,
+        ReadMode::Move => ModeV1::Move,
+    };
+    put_archive(out, &ReadV1 { handle, position, mode, count, wait, extras: Vec::new() });
+}
+
+pub(crate) fn read(payload: &Bytes) -> Result<Read> {
+    use ArchivedPositionV1 as At;
+    let (read, _) = archive::<ArchivedReadV1<'_>>(payload)?;
+    check_extras(&read.extras)?;
+    let position = match &read.position {
+        At::First => Position::Select(Select::First),
+        At::Last => Position::Select(Select::Last),
+        At::Lookup(lookup) => Position::Select(Select::Lookup(LookupId(lookup.to_native()))),
+        At::After(lookup) => Position::Select(Select::After(LookupId(lookup.to_native()))),
+        At::Before(lookup) => Position::Select(Select::Before(LookupId(lookup.to_native()))),
+        At::Id(id) => Position::Select(Select::Id(message_id(id))),
+        At::Correlation(id) => Position::Select(Select::Correlation(CorrelationId(*id))),
+        At::CursorCurrent(cursor) => Position::CursorCurrent(cursor.to_native()),
+        At::CursorNext(cursor) => Position::CursorNext(cursor.to_native()),
+    };
+    let mode = match read.mode {
+        ArchivedModeV1::Peek => ReadMode::Peek,
+        ArchivedModeV1::Receive => ReadMode::Receive,
+        ArchivedModeV1::Transactional => ReadMode::Transactional,
+        ArchivedModeV1::Move => ReadMode::Move,
+    };
+    let (handle, count) = (read.handle.to_native(), read.count.to_native());
+    Ok(Read { handle, position, mode, count, wait: read.wait.into() })
+}
+
+#[derive(Archive, Serialize)]
+struct ReleaseV1 {
+    handle: u64,
+    lookups: Vec<u64>,
+    aborted: bool,
+}
+
+pub(crate) fn put_release(out: &mut Vec<u8>, handle: Handle, lookups: &[LookupId], aborted: bool) {
+    let lookups = lookups.iter().map(|lookup| lookup.0).collect();
+    put_archive(out, &ReleaseV1 { handle, lookups, aborted });
+}
+
+pub(crate) fn release(payload: &Bytes) -> Result<Request> {
+    let (release, _) = archive::<ArchivedReleaseV1>(payload)?;
+    at_most("messages to release", release.lookups.len(), limits::LOCKS_PER_READER)?;
+    Ok(Request::Release {
+        handle: release.handle.to_native(),
+        lookups: release.lookups.iter().map(|lookup| LookupId(lookup.to_native())).collect(),
+        aborted: release.aborted,
+    })
+}
+
+#[derive(Archive, Serialize)]
+struct CommittedV1<'a> {
+    ids: Vec<[u8; 20]>,
+    repeated: bool,
+    warnings: Vec<WarningV1<'a>>,
+    extras: Vec<Extra<'a>>,
+}
+
+#[derive(Archive, Serialize)]
+struct WarningV1<'a> {
+    code: Text<'a>,
+    message: Text<'a>,
+}
+
+pub(crate) fn put_committed(out: &mut Vec<u8>, Committed { ids, repeated, warnings }: &Committed) {
+    /// The rest are left out, so that the answer to the largest transaction fits a frame.
+    const MAX_WARNINGS: usize = 256;
+    let warnings = warnings.iter().take(MAX_WARNINGS);
+    let mirror = CommittedV1 {
+        ids: ids.iter().map(|id| id.to_bytes()).collect(),
+        repeated: *repeated,
+        warnings: warnings
+            .map(|warning| WarningV1 { code: Text(&warning.code), message: Text(&warning.message) })
+            .collect(),
+        extras: Vec::new(),
+    };
+    put_archive(out, &mirror);
+}
+
+pub(crate) fn committed(payload: &Bytes) -> Result<Committed> {
+    let (committed, _) = archive::<ArchivedCommittedV1<'_>>(payload)?;
+    check_extras(&committed.extras)?;
+    let warnings = committed.warnings.iter();
+    Ok(Committed {
+        ids: committed.ids.iter().map(message_id).collect(),
+        repeated: committed.repeated,
+        warnings: warnings
+            .map(|warning| Warning::new(warning.code.as_str(), warning.message.as_str()))
+            .collect(),
+    })
+}
+
+#[derive(Archive, Serialize)]
+struct MessageV1<'a> {
+    lookup_id: u64,
+    arrived_at: u64,
+    #[rkyv(with = Map<AsBox>)]
+    time_remaining: Option<Duration>,
+    #[rkyv(with = Map<AsBox>)]
+    failure: Option<FailureV1<'a>>,
+    authenticated: bool,
+    abort_count: u32,
+    move_count: u32,
+    hops: u8,
+    #[rkyv(with = Map<AsBox>)]
+    trace: Option<TraceV1>,
+    extras: Vec<Extra<'a>>,
+    envelope: EnvelopeV1<'a>,
+}
+
+pub(crate) fn put_message(out: &mut Vec<u8>, Message { envelope, placement }: &Message) {
+    let mirror = MessageV1 {
+        lookup_id: placement.lookup_id.0,
+        arrived_at: placement.arrived_at.as_micros(),
+        time_remaining: placement.time_remaining,
+        failure: placement.failure.as_ref().map(FailureV1::new),
+        authenticated: placement.authenticated,
+        abort_count: placement.abort_count,
+        move_count: placement.move_count,
+        hops: placement.hops,
+        trace: placement.trace.map(TraceV1::new),
+        extras: Vec::new(),
+        envelope: EnvelopeV1::new(envelope),
+    };
+    put_archive(out, &mirror);
+    put_raw(out, &envelope.draft);
+}
+
+pub(crate) fn message(payload: &Bytes) -> Result<Message> {
+    let (message, raw) = archive::<ArchivedMessageV1<'_>>(payload)?;
+    check_extras(&message.extras)?;
+    let placement = Placement {
+        lookup_id: LookupId(message.lookup_id.to_native()),
+        arrived_at: Timestamp::from_micros(message.arrived_at.to_native()),
+        time_remaining: message.time_remaining.as_deref().map(|time| (*time).into()),
+        failure: message.failure.as_deref().map(|failure| failure.get()).transpose()?,
+        authenticated: message.authenticated,
+        abort_count: message.abort_count.to_native(),
+        move_count: message.move_count.to_native(),
+        hops: message.hops,
+        trace: message.trace.as_deref().map(|trace| trace.get()),
+    };
+    Ok(Message { envelope: Arc::new(message.envelope.get(raw)?), placement })
+}
