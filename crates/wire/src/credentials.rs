@@ -1,4 +1,4 @@
-//! What invites and profiles share: TOML that says which of the two it is, and in what format.
+//! What invites, identities and profiles share: TOML that says which it is, and in what format.
 //!
 //! They hold secrets, so no error here quotes a value.
 
@@ -12,6 +12,8 @@ const FORMAT: i64 = 1;
 pub enum Kind {
     /// The credentials of a new computer.
     Invite,
+    /// The credentials that a computer keeps in its data directory.
+    Identity,
     /// The credentials of a user.
     Profile,
 }
@@ -20,25 +22,22 @@ impl Kind {
     fn name(self) -> &'static str {
         match self {
             Self::Invite => "invite",
+            Self::Identity => "identity",
             Self::Profile => "profile",
         }
     }
 
-    fn command(self) -> &'static str {
+    fn remedy(self) -> &'static str {
         match self {
-            Self::Invite => "postroad invite",
-            Self::Profile => "postroad user add",
+            Self::Invite => "use an exact copy of the file that `postroad invite` wrote",
+            Self::Identity => "put it back from a backup",
+            Self::Profile => "use an exact copy of the file that `postroad user add` wrote",
         }
     }
 
     /// The error for a file of this kind that is not as it was written.
     pub fn damaged(self, problem: &str) -> Error {
-        error!(
-            InvalidCredentials,
-            "the {} is damaged: {problem}; copy it again, or make a new one with `{}`",
-            self.name(),
-            self.command()
-        )
+        error!(InvalidCredentials, "the {} is damaged: {problem}; {}", self.name(), self.remedy())
     }
 
     /// The text of a file, under a comment.
@@ -50,16 +49,9 @@ impl Kind {
 
     /// Reads a file, in whichever encoding and with whichever line endings it was saved.
     pub fn read<T: DeserializeOwned>(self, saved: &[u8]) -> Result<T> {
-        let (name, command) = (self.name(), self.command());
-        let foreign = || {
-            error!(
-                InvalidCredentials,
-                "the file is not a Postroad {name}; use the file that `{command}` wrote"
-            )
-        };
-        let text = text::decode(saved).map_err(|cause| {
-            error!(InvalidCredentials, "the file is not a Postroad {name}, or its {cause}")
-        })?;
+        let (name, remedy) = (self.name(), self.remedy());
+        let foreign = || error!(InvalidCredentials, "the file is not a Postroad {name}; {remedy}");
+        let text = text::decode(saved).map_err(|_| foreign())?;
         let table: toml::Table = text.parse().map_err(|cause: toml::de::Error| {
             let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
@@ -73,11 +65,11 @@ impl Kind {
             (Some(kind), _) if kind == name => {}
             (Some("invite"), Self::Profile) => refuse!(
                 InvalidCredentials,
-                "the file is an invite for a computer, not a profile; give it to `postroad serve --join`, and make a profile with `{command}`"
+                "the file is an invite for a computer, not a profile; give it to `postroad serve --join`, and make a profile with `postroad user add`"
             ),
             (Some("profile"), Self::Invite) => refuse!(
                 InvalidCredentials,
-                "the file is a user's profile, not an invite; give it to --profile, and make an invite with `{command}`"
+                "the file is a user's profile, not an invite; give it to --profile, and make an invite with `postroad invite`"
             ),
             _ => return Err(foreign()),
         }

@@ -4,7 +4,9 @@
 //! GUID is in the one DNS name, which lets TLS itself check that the right computer answered.
 
 use postroad_model::{ComputerId, Result, error, internal::check_computer_name};
-use x509_parser::{extensions::GeneralName, oid_registry::OID_SIG_ED25519};
+use x509_parser::{
+    certificate::X509Certificate, extensions::GeneralName, oid_registry::OID_SIG_ED25519,
+};
 
 const DNS_SUFFIX: &str = ".postroad.invalid";
 
@@ -54,12 +56,17 @@ fn parse(der: &[u8]) -> Option<Member> {
         GeneralName::DNSName(name) => name.strip_suffix(DNS_SUFFIX)?.parse().ok(),
         _ => None,
     })?;
-    let key = certificate.public_key();
-    (key.algorithm.algorithm == OID_SIG_ED25519).then_some(Member {
+    Some(Member {
         id,
         name: name.to_owned(),
         router: matches!(role, "founder" | "router"),
         founder: role == "founder",
-        public_key: key.subject_public_key.data.as_ref().try_into().ok()?,
+        public_key: public_key(&certificate)?,
     })
+}
+
+pub(crate) fn public_key(certificate: &X509Certificate<'_>) -> Option<[u8; 32]> {
+    let key =
+        Some(certificate.public_key()).filter(|key| key.algorithm.algorithm == OID_SIG_ED25519);
+    key?.subject_public_key.data.as_ref().try_into().ok()
 }

@@ -13,7 +13,7 @@ use rustls::{
     version::TLS13,
 };
 
-use crate::Member;
+use crate::{Member, member::public_key};
 
 pub(crate) const LINK_PROTOCOL: &[u8] = b"postroad-link";
 pub(crate) const CLIENT_PROTOCOL: &[u8] = b"postroad-client";
@@ -40,6 +40,7 @@ impl TimeProvider for FixedClock {
 #[derive(Clone)]
 pub struct Tls {
     member: Member,
+    authority_key: [u8; 32],
     members_only: Arc<dyn ClientCertVerifier>,
     pub(crate) listener: Arc<ServerConfig>,
     pub(crate) dialler: Arc<ClientConfig>,
@@ -74,7 +75,10 @@ impl Tls {
             let config = client_builder(roots.clone())?.with_client_auth_cert(chain(), key());
             Ok(finish_client(config.map_err(unusable)?, protocol))
         };
+        let (_, authority) =
+            x509_parser::parse_x509_certificate(authority_der).map_err(unusable)?;
         Ok(Self {
+            authority_key: public_key(&authority).ok_or_else(|| unusable("it is not Ed25519"))?,
             member: verify(&*members_only, certificate_der)?,
             listener: server(anyone.build().map_err(unusable)?, &[LINK_PROTOCOL, CLIENT_PROTOCOL])?,
             dialler: client(LINK_PROTOCOL)?,
@@ -87,6 +91,11 @@ impl Tls {
     /// This computer.
     pub fn member(&self) -> &Member {
         &self.member
+    }
+
+    /// The Ed25519 key of the cluster's authority.
+    pub fn authority_key(&self) -> &[u8; 32] {
+        &self.authority_key
     }
 
     /// Reads a certificate, if this cluster's authority signed it.
@@ -145,6 +154,8 @@ fn roots(authority_der: &[u8]) -> Result<Arc<RootCertStore>> {
     Ok(Arc::new(roots))
 }
 
+/// quinn and rcgen use ring too, and one library of cryptography is enough to build and audit.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange")]
 fn provider() -> Arc<CryptoProvider> {
     let mut provider = rustls::crypto::ring::default_provider();
     // The cheapest cipher for each packet, on processors with AES instructions.

@@ -110,6 +110,7 @@ pub struct LinkHello {
 
 /// A packet on a link.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every packet is a transfer")]
 pub enum LinkPacket {
     Hello(LinkHello),
     Transfer(Transfer),

@@ -57,7 +57,7 @@ fn opening_packets_survive() {
     survives(TunnelRequest { target: HQ, route: vec!["shop".into()] });
     survives::<Result<Vec<String>>>(Ok(vec!["hq".into()]));
     let known = vec![(HQ, 1, u64::MAX)];
-    survives(LinkPacket::Hello(LinkHello { epoch: u64::MAX, live_epochs: vec![1], known }));
+    survives(LinkPacket::Hello(LinkHello { epoch: u64::MAX, known }));
 }
 
 #[test]

@@ -128,7 +128,8 @@ pub(super) fn replies() -> Vec<(RequestId, Reply)> {
 pub(super) fn link_packets() -> Vec<LinkPacket> {
     let stamp = |number: u64| Stamp { series: Series { epoch: 1, outgoing: 2 }, number };
     let (stamp, previous, first) = (stamp(3), Some(stamp(4)), stamp(5));
-    let sequence = Sequence { stamp, previous, settled_below: 6, confirmed: 7, resend: true };
+    let sequence =
+        Sequence { stamp, previous, settled_below: 6, confirmed: 7, resend: true, pass: 14 };
     let transfer = Transfer {
         stamp: first,
         floor: 8,
@@ -141,6 +142,7 @@ pub(super) fn link_packets() -> Vec<LinkPacket> {
             diversions: 13,
             trace: Some(TRACE),
             sequence: Some(sequence),
+            origin: Some(Origin { computer: HQ, stamp, floor: 15 }),
             failure: Some(failure()),
         },
         envelope: Arc::new(envelope()),

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use postroad_model::{
     Result,
-    internal::{Sequence, Series, Signed, Stamp, Transfer, TransferAnswer, Trip},
+    internal::{Origin, Sequence, Series, Signed, Stamp, Transfer, TransferAnswer, Trip},
 };
 use rkyv::{
     Archive, Archived, Serialize,
@@ -48,12 +48,13 @@ struct SequenceV1 {
     settled_below: u64,
     confirmed: u64,
     resend: bool,
+    pass: u32,
 }
 
 impl SequenceV1 {
-    fn new(Sequence { stamp, previous, settled_below, confirmed, resend }: Sequence) -> Self {
+    fn new(Sequence { stamp, previous, settled_below, confirmed, resend, pass }: Sequence) -> Self {
         let (stamp, previous) = (StampV1::new(stamp), previous.map(StampV1::new));
-        Self { stamp, previous, settled_below, confirmed, resend }
+        Self { stamp, previous, settled_below, confirmed, resend, pass }
     }
 }
 
@@ -65,8 +66,16 @@ impl ArchivedSequenceV1 {
             settled_below: self.settled_below.to_native(),
             confirmed: self.confirmed.to_native(),
             resend: self.resend,
+            pass: self.pass.to_native(),
         }
     }
+}
+
+#[derive(Archive, Serialize)]
+struct OriginV1 {
+    computer: [u8; 16],
+    stamp: StampV1,
+    floor: u64,
 }
 
 #[derive(Archive, Serialize)]
@@ -86,13 +95,15 @@ struct TransferV1<'a> {
     #[rkyv(with = Map<AsBox>)]
     sequence: Option<SequenceV1>,
     #[rkyv(with = Map<AsBox>)]
+    origin: Option<OriginV1>,
+    #[rkyv(with = Map<AsBox>)]
     failure: Option<FailureV1<'a>>,
     extras: Vec<Extra<'a>>,
     envelope: EnvelopeV1<'a>,
 }
 
 pub(crate) fn put_transfer(out: &mut Vec<u8>, transfer: &Transfer) {
-    let Trip { hops, path, diversions, trace, sequence, failure } = &transfer.trip;
+    let Trip { hops, path, diversions, trace, sequence, origin, failure } = &transfer.trip;
     let mirror = TransferV1 {
         stamp: StampV1::new(transfer.stamp),
         floor: transfer.floor,
@@ -104,6 +115,11 @@ pub(crate) fn put_transfer(out: &mut Vec<u8>, transfer: &Transfer) {
         diversions: *diversions,
         trace: trace.map(TraceV1::new),
         sequence: sequence.map(SequenceV1::new),
+        origin: origin.map(|Origin { computer, stamp, floor }| OriginV1 {
+            computer: computer.0.into_bytes(),
+            stamp: StampV1::new(stamp),
+            floor,
+        }),
         failure: failure.as_ref().map(FailureV1::new),
         extras: Vec::new(),
         envelope: EnvelopeV1::new(&transfer.envelope),
@@ -128,6 +144,11 @@ pub(crate) fn transfer(payload: &Bytes) -> Result<Transfer> {
             diversions: transfer.diversions,
             trace: transfer.trace.as_deref().map(|trace| trace.get()),
             sequence: transfer.sequence.as_deref().map(ArchivedSequenceV1::get),
+            origin: transfer.origin.as_deref().map(|origin| Origin {
+                computer: computer(origin.computer),
+                stamp: origin.stamp.get(),
+                floor: origin.floor.to_native(),
+            }),
             failure: transfer.failure.as_deref().map(|failure| failure.get()).transpose()?,
         },
         envelope: Arc::new(transfer.envelope.get(raw)?),
