@@ -1,0 +1,78 @@
+//! The certificate authority of a cluster. Only the founder has its key.
+
+use postroad_model::{ComputerId, Error, Result, error, internal::check_computer_name};
+use postroad_wire::Member;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    Issuer, KeyPair, KeyUsagePurpose, PKCS_ED25519, date_time_ymd,
+};
+
+use super::credentials::{Credentials, Der};
+
+/// Makes a new cluster, and returns the credentials of its first computer.
+pub(super) fn found(name: &str) -> Result<Credentials> {
+    let id = ComputerId(uuid::Builder::from_random_bytes(rand::random()).into_uuid());
+    let key = KeyPair::generate_for(&PKCS_ED25519).map_err(failed)?;
+    let mut params = everlasting(&format!("Postroad cluster {id}"));
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+    let certificate = params.self_signed(&key).map_err(failed)?;
+    let authority = Authority { certificate: certificate.der(), key: key.serialized_der() };
+    let mut credentials = authority.issue(name, id, true, true)?;
+    credentials.authority_key = Some(Der(key.serialize_der()));
+    Ok(credentials)
+}
+
+pub(super) struct Authority<'a> {
+    pub(super) certificate: &'a [u8],
+    pub(super) key: &'a [u8],
+}
+
+impl Authority<'_> {
+    /// Makes a key for a computer, and certifies it.
+    pub(super) fn issue(
+        &self,
+        name: &str,
+        id: ComputerId,
+        router: bool,
+        founder: bool,
+    ) -> Result<Credentials> {
+        check_computer_name(name)?;
+        let name = name.to_ascii_lowercase();
+        let signer = KeyPair::try_from(self.key).map_err(failed)?;
+        let issuer = Issuer::from_ca_cert_der(&self.certificate.into(), signer).map_err(failed)?;
+        let key = KeyPair::generate_for(&PKCS_ED25519).map_err(failed)?;
+        let public_key = key.public_key_raw().try_into().expect("Ed25519 keys have 32 bytes");
+        let member = Member { id, name, router, founder, public_key };
+
+        let mut params = everlasting(&member.name);
+        params.distinguished_name.push(DnType::OrganizationalUnitName, member.role());
+        let dns_name = Member::dns_name(id).try_into().map_err(failed)?;
+        params.subject_alt_names = vec![rcgen::SanType::DnsName(dns_name)];
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages =
+            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        let certificate = params.signed_by(&key, &issuer).map_err(failed)?;
+        Ok(Credentials {
+            authority: Der(self.certificate.to_vec()),
+            certificate: Der(certificate.der().to_vec()),
+            key: Der(key.serialize_der()),
+            authority_key: None,
+            former_keys: Vec::new(),
+            directory: Vec::new(),
+        })
+    }
+}
+
+fn everlasting(common_name: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.not_before = date_time_ymd(1970, 1, 1);
+    params.not_after = date_time_ymd(9999, 12, 31);
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+}
+
+fn failed(cause: rcgen::Error) -> Error {
+    error!(InvalidCredentials, "cannot make a certificate: {cause}")
+}

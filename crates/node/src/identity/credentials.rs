@@ -1,0 +1,77 @@
+//! The file that makes a computer a member. An invite is one, and the computer keeps a copy.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use postroad_model::{Result, internal::Signed};
+use postroad_wire::credentials::{Kind, base64};
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+/// Far more than the directory of any cluster, and far less than a file given by mistake may be.
+const MAX_FILE_BYTES: u64 = 64 * 1024 * 1024;
+
+/// A certificate or a PKCS #8 key. It has no `Debug`, so it cannot end up in a log.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Der(#[serde(with = "base64")] pub(super) Vec<u8>);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Credentials {
+    pub(super) authority: Der,
+    pub(super) certificate: Der,
+    pub(super) key: Der,
+    /// Only on the founder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) authority_key: Option<Der>,
+    /// The keys of the identities that the computer had before, which open what they sealed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) former_keys: Vec<Der>,
+    /// The directory as of the invite.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) directory: Vec<Signed>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Checked<T> {
+    #[serde(with = "base64")]
+    checksum: Vec<u8>,
+    #[serde(flatten)]
+    credentials: T,
+}
+
+impl Credentials {
+    pub(super) fn to_text(&self, kind: Kind, comment: &str) -> String {
+        kind.write(comment, &Checked { checksum: self.checksum(), credentials: self })
+    }
+
+    pub(super) fn parse(kind: Kind, saved: &[u8]) -> Result<Self> {
+        let Checked::<Self> { checksum, credentials } = kind.read(saved)?;
+        if checksum != credentials.checksum() {
+            return Err(kind.damaged("it is cut short or altered, as its checksum shows"));
+        }
+        Ok(credentials)
+    }
+
+    /// Covers the values and not their spelling, so an editor's line endings do no harm.
+    fn checksum(&self) -> Vec<u8> {
+        let keys = [&self.authority, &self.certificate, &self.key].into_iter();
+        let keys = keys.chain(&self.authority_key).chain(&self.former_keys).map(|der| &der.0[..]);
+        let records =
+            self.directory.iter().flat_map(|record| [&record.document, &record.signature]);
+        let mut digest = Context::new(&SHA256);
+        for value in keys.chain(records.map(String::as_bytes)) {
+            digest.update(&(value.len() as u64).to_le_bytes());
+            digest.update(value);
+        }
+        digest.finish().as_ref()[..12].to_vec()
+    }
+}
+
+pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut saved = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut saved)?;
+    Ok(saved)
+}

@@ -1,0 +1,118 @@
+//! The data directory, which one process holds at a time.
+
+use std::{
+    fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+use postroad_model::{Result, error, refuse, text};
+
+pub(super) const IDENTITY: &str = "identity.toml";
+pub(super) const UNFINISHED_IDENTITY: &str = "identity.toml.new";
+pub(super) const STORE: &str = "store";
+
+/// A data directory, locked until this is dropped.
+///
+/// If it is dropped before the store was made, the start has failed, and all that the start
+/// created is removed: the next attempt may well give another name or invite.
+#[derive(Debug)]
+pub struct DataDirectory {
+    path: PathBuf,
+    lock: File,
+    /// The directories that did not exist, innermost first.
+    created: Vec<PathBuf>,
+    had_identity: bool,
+}
+
+impl DataDirectory {
+    /// Takes the directory, creating it if need be.
+    pub fn lock(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let unusable = |cause: io::Error| {
+            error!(
+                Io,
+                "cannot use {} as the data directory: {cause}; choose another with --data",
+                shown(path)
+            )
+        };
+        let absolute = std::path::absolute(path).map_err(unusable)?;
+        let missing = absolute.ancestors().take_while(|directory| !directory.exists());
+        let created: Vec<PathBuf> = missing.map(Path::to_owned).collect();
+        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(unusable)?;
+        let lock = File::open(path).map_err(unusable)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => refuse!(
+                DirectoryInUse,
+                "{} is in use by a running computer; stop that one, or choose another directory with --data",
+                shown(path)
+            ),
+            Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
+        }
+        let had_identity = !is_absent(&path.join(IDENTITY));
+        Ok(Self { path: absolute, lock, created, had_identity })
+    }
+
+    /// The directory itself.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Where the store keeps its files.
+    pub fn store_path(&self) -> PathBuf {
+        self.path.join(STORE)
+    }
+
+    /// Replaces the identity file, wholly or not at all.
+    pub(super) fn write_identity(&self, text: &str) -> Result<()> {
+        let (unfinished, path) = (self.path.join(UNFINISHED_IDENTITY), self.path.join(IDENTITY));
+        // A mounted volume may belong to another user, who then decides who may enter it.
+        let _ = self.lock.set_permissions(Permissions::from_mode(0o700));
+        let write = || -> io::Result<()> {
+            let _ = fs::remove_file(&unfinished);
+            let mut file =
+                OpenOptions::new().write(true).create_new(true).mode(0o600).open(&unfinished)?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()?;
+            fs::rename(&unfinished, &path)?;
+            self.lock.sync_all()?;
+            for parent in self.created.iter().filter_map(|directory| directory.parent()) {
+                File::open(parent)?.sync_all()?;
+            }
+            Ok(())
+        };
+        write().map_err(|cause| {
+            let _ = fs::remove_file(&unfinished);
+            error!(
+                Io,
+                "cannot write {}: {cause}; check the disk and the directory's owner",
+                shown(&path)
+            )
+        })
+    }
+}
+
+impl Drop for DataDirectory {
+    fn drop(&mut self) {
+        if !self.had_identity && is_absent(&self.store_path()) {
+            let _ = fs::remove_file(self.path.join(IDENTITY));
+            // Only empty directories can be removed this way.
+            for directory in &self.created {
+                let _ = fs::remove_dir(directory);
+            }
+        }
+        // A child process that is just being started shares the lock, and closing would leave it.
+        let _ = self.lock.unlock();
+    }
+}
+
+/// Whether a file is known not to exist, as opposed to being out of reach.
+fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|cause| cause.kind() == ErrorKind::NotFound)
+}
+
+pub(super) fn shown(path: &Path) -> String {
+    text::harmless(&path.to_string_lossy()).into_owned()
+}

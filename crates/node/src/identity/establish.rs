@@ -1,0 +1,217 @@
+//! Founding a cluster, joining one, and resuming.
+
+use std::{
+    fs,
+    io::ErrorKind,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use postroad_model::{
+    Error, Result, error,
+    internal::{Signed, check_computer_name},
+    refuse,
+};
+use postroad_wire::{credentials::Kind, local::SOCKET_NAME};
+
+use super::{
+    DataDirectory, Keyring, authority,
+    credentials::{Credentials, read_file},
+    directory::{IDENTITY, STORE, UNFINISHED_IDENTITY, shown},
+};
+
+/// What to do if the data directory is empty. One that holds a computer is always resumed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Start {
+    /// Found a cluster if it listens on loopback only; otherwise refuse.
+    #[default]
+    Resume,
+    /// Found a cluster.
+    Init,
+    /// Join with this invite.
+    Join(PathBuf),
+}
+
+enum Found {
+    Stored(Keyring),
+    New(Keyring),
+}
+
+impl Keyring {
+    /// The identity in the data directory, made first if the directory is empty, and the
+    /// directory records that came with its invite. It blocks on the disk.
+    pub fn establish(
+        directory: &DataDirectory,
+        name: Option<&str>,
+        start: &Start,
+        listen: SocketAddr,
+    ) -> Result<(Self, Vec<Signed>)> {
+        let keyring = match find(directory.path(), name, start, listen)? {
+            Found::Stored(keyring) => keyring,
+            Found::New(keyring) => {
+                keyring.save(directory)?;
+                keyring
+            }
+        };
+        let records = keyring.credentials.directory.clone();
+        Ok((keyring, records))
+    }
+
+    /// Fails as [`establish`](Self::establish) would, but changes nothing and needs no lock.
+    pub fn check(
+        path: impl AsRef<Path>,
+        name: Option<&str>,
+        start: &Start,
+        listen: SocketAddr,
+    ) -> Result<()> {
+        find(path.as_ref(), name, start, listen).map(drop)
+    }
+
+    fn save(&self, directory: &DataDirectory) -> Result<()> {
+        let comment = format!(
+            "The identity of the Postroad computer {}. Keep it secret, and do not edit it.",
+            self.member().name
+        );
+        directory.write_identity(&self.credentials.to_text(Kind::Identity, &comment))
+    }
+}
+
+fn find(path: &Path, name: Option<&str>, start: &Start, listen: SocketAddr) -> Result<Found> {
+    name.map(check_computer_name).transpose()?;
+    if let Some(stored) = stored(path)? {
+        check_resume(path, &stored, name, start)?;
+        return Ok(Found::Stored(stored));
+    }
+    check_empty(path, start)?;
+    let keyring = match start {
+        Start::Join(invite) => invited(invite)?,
+        Start::Resume if !listen.ip().is_loopback() => refuse!(
+            InvalidConfiguration,
+            "{} holds no computer; add --init to found a new cluster or --join FILE to join one, or check that the right volume is mounted",
+            shown(path)
+        ),
+        Start::Resume | Start::Init => {
+            let name = name.map_or_else(host_name, |name| Ok(name.to_owned()))?;
+            Keyring::new(authority::found(&name)?)?
+        }
+    };
+    let invited = &keyring.member().name;
+    if let Some(name) = name.filter(|name| !name.eq_ignore_ascii_case(invited)) {
+        refuse!(
+            InvalidConfiguration,
+            "the invite is for {invited}, not {name}; leave --name out, or use the invite for {name}"
+        );
+    }
+    Ok(Found::New(keyring))
+}
+
+fn stored(directory: &Path) -> Result<Option<Keyring>> {
+    let path = directory.join(IDENTITY);
+    match read_file(&path) {
+        Ok(saved) => parse(Kind::Identity, &path, &saved).map(Some),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        Err(cause) => refuse!(
+            Io,
+            "cannot read {}: {cause}; check --data, and run as the directory's owner",
+            shown(&path)
+        ),
+    }
+}
+
+fn invited(path: &Path) -> Result<Keyring> {
+    let saved = read_file(path).map_err(|cause| {
+        error!(
+            Io,
+            "cannot read the invite {}: {cause}; give the file that `postroad invite` wrote",
+            shown(path)
+        )
+    })?;
+    parse(Kind::Invite, path, &saved)
+}
+
+fn parse(kind: Kind, path: &Path, saved: &[u8]) -> Result<Keyring> {
+    let keyring = Credentials::parse(kind, saved).and_then(|credentials| {
+        Keyring::new(credentials).map_err(|cause| kind.damaged(cause.message()))
+    });
+    keyring.map_err(|cause| Error::new(cause.kind(), format!("{}: {cause}", shown(path))))
+}
+
+fn check_resume(path: &Path, stored: &Keyring, name: Option<&str>, start: &Start) -> Result<()> {
+    let (path, member) = (shown(path), stored.member());
+    if let Some(name) = name.filter(|name| !name.eq_ignore_ascii_case(&member.name)) {
+        refuse!(
+            InvalidConfiguration,
+            "{path} holds the computer {}, not {name}; leave --name out, or choose another directory with --data",
+            member.name
+        );
+    }
+    match start {
+        Start::Init if !member.founder => refuse!(
+            InvalidConfiguration,
+            "{path} holds {}, which has joined a cluster; leave --init out, or choose another directory with --data",
+            member.name
+        ),
+        Start::Join(invite) => {
+            // A used invite is often deleted, emptied or locked away, and is no longer needed.
+            let Ok(invited) = invited(invite) else { return Ok(()) };
+            let other = if invited.authority() != stored.authority() {
+                "another cluster".to_owned()
+            } else if invited.member().id != member.id {
+                format!("another computer, {} ({})", invited.member().name, invited.member().id)
+            } else {
+                return Ok(());
+            };
+            refuse!(
+                InvalidConfiguration,
+                "{path} holds the computer {} and the invite is for {other}; leave --join out, or choose another directory with --data",
+                member.name
+            )
+        }
+        Start::Resume | Start::Init => Ok(()),
+    }
+}
+
+fn check_empty(path: &Path, start: &Start) -> Result<()> {
+    let entries = match fs::read_dir(path) {
+        Ok(entries) => entries,
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
+        Err(cause) => refuse!(Io, "cannot list {}: {cause}; check --data", shown(path)),
+    };
+    if path.join(STORE).exists() {
+        refuse!(
+            InvalidConfiguration,
+            "{} has a store but no {IDENTITY}; put that file back from a backup, or choose another directory with --data",
+            shown(path)
+        );
+    }
+    let invite = match start {
+        Start::Join(invite) => invite.canonicalize().ok(),
+        Start::Resume | Start::Init => None,
+    };
+    for entry in entries.flatten() {
+        let name = entry.file_name();
+        let harmless = ["lost+found", UNFINISHED_IDENTITY, SOCKET_NAME].iter().any(|n| name == *n);
+        if !harmless && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
+            refuse!(
+                InvalidConfiguration,
+                "{} is not empty (it has {}) and holds no computer; choose an empty or new directory with --data",
+                shown(path),
+                shown(name.as_ref())
+            );
+        }
+    }
+    Ok(())
+}
+
+fn host_name() -> Result<String> {
+    let system = rustix::system::uname();
+    let host = system.nodename().to_string_lossy();
+    let name = host.split('.').next().unwrap_or_default();
+    match check_computer_name(name) {
+        Ok(()) => Ok(name.to_owned()),
+        Err(_) => refuse!(
+            InvalidConfiguration,
+            "the host name {host:?} cannot be a computer's name; choose one with --name"
+        ),
+    }
+}

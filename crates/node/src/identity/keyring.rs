@@ -1,0 +1,158 @@
+//! A computer's keys, and all that is done with them.
+
+use std::{fmt, iter};
+
+use bytes::Bytes;
+use postroad_model::{
+    ComputerId, Error, Result, error,
+    internal::{Secret, Signed},
+};
+use postroad_wire::{Member, Tls, credentials::Kind};
+use ring::{
+    digest::{SHA256, digest},
+    hmac,
+    signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey},
+};
+
+use super::{
+    authority::Authority,
+    credentials::{Credentials, Der},
+    seal::Recipient,
+};
+
+/// The keys of one computer.
+pub struct Keyring {
+    pub(super) credentials: Credentials,
+    tls: Tls,
+    signer: Ed25519KeyPair,
+    authority_signer: Option<Ed25519KeyPair>,
+    endpoint_secret: hmac::Tag,
+    /// The present one first, then those of former identities.
+    recipients: Vec<Recipient>,
+}
+
+impl Keyring {
+    pub(super) fn new(credentials: Credentials) -> Result<Self> {
+        let Credentials { authority, certificate, key, authority_key, former_keys, .. } =
+            &credentials;
+        let recipient = |key: &Der| Recipient::from_seed(derive(key, "encryption").as_ref());
+        Ok(Self {
+            tls: Tls::new(&authority.0, &certificate.0, &key.0)?,
+            signer: signer(key)?,
+            authority_signer: authority_key.as_ref().map(signer).transpose()?,
+            endpoint_secret: derive(key, "endpoint"),
+            recipients: iter::once(key).chain(former_keys).map(recipient).collect(),
+            credentials,
+        })
+    }
+
+    /// This computer.
+    pub fn member(&self) -> &Member {
+        self.tls.member()
+    }
+
+    /// The settings for its connections.
+    pub fn tls(&self) -> &Tls {
+        &self.tls
+    }
+
+    /// Its certificate, in DER.
+    pub fn certificate(&self) -> &[u8] {
+        &self.credentials.certificate.0
+    }
+
+    /// The certificate of the cluster's authority, in DER.
+    pub fn authority(&self) -> &[u8] {
+        &self.credentials.authority.0
+    }
+
+    /// For [`Tls::endpoint`]; the same at every start.
+    pub fn endpoint_secret(&self) -> &[u8] {
+        self.endpoint_secret.as_ref()
+    }
+
+    /// Signs bytes for one purpose, which `context` names. The signature serves no other.
+    pub fn sign(&self, context: &str, bytes: &[u8]) -> Vec<u8> {
+        self.signer.sign(&statement(context, bytes)).as_ref().to_vec()
+    }
+
+    /// Whether the computer with this key signed these bytes for this purpose.
+    pub fn verify(public_key: &[u8; 32], context: &str, bytes: &[u8], signature: &[u8]) -> bool {
+        let key = UnparsedPublicKey::new(&ED25519, public_key);
+        key.verify(&statement(context, bytes), signature).is_ok()
+    }
+
+    /// Signs for the whole cluster, which only the founder can.
+    pub fn sign_as_authority(&self, context: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+        let signer = self.authority_signer.as_ref().ok_or_else(|| self.not_the_founder())?;
+        Ok(signer.sign(&statement(context, bytes)).as_ref().to_vec())
+    }
+
+    /// Whether the cluster's authority signed these bytes for this purpose.
+    pub fn verify_authority(&self, context: &str, bytes: &[u8], signature: &[u8]) -> bool {
+        Self::verify(self.tls.authority_key(), context, bytes, signature)
+    }
+
+    /// The X25519 key that others seal bodies to.
+    pub fn encryption_key(&self) -> [u8; 32] {
+        self.recipients[0].public_key()
+    }
+
+    /// Encrypts a body so that the target and this computer can open it, given the same `aad`.
+    pub fn seal(&self, body: &[u8], aad: &[u8], target_key: &[u8; 32]) -> Result<Bytes> {
+        super::seal::seal(body, aad, [target_key, &self.encryption_key()])
+    }
+
+    /// The body, if it was sealed for or by this computer with this `aad`, and is unaltered.
+    pub fn open(&self, sealed: &[u8], aad: &[u8]) -> Option<Bytes> {
+        self.recipients.iter().find_map(|recipient| recipient.open(sealed, aad))
+    }
+
+    /// The text of an invite for a new computer, which only the founder can make.
+    pub fn invite(
+        &self,
+        name: &str,
+        id: ComputerId,
+        router: bool,
+        directory: Vec<Signed>,
+    ) -> Result<Secret> {
+        let key = self.credentials.authority_key.as_ref().ok_or_else(|| self.not_the_founder())?;
+        let authority = Authority { certificate: self.authority(), key: &key.0 };
+        let invite = Credentials { directory, ..authority.issue(name, id, router, false)? };
+        let comment = format!(
+            "A Postroad invite for the computer {name}. Use it with `postroad serve --join FILE`.\n\
+             Whoever has this file can be that computer: keep it secret."
+        );
+        Ok(Secret(invite.to_text(Kind::Invite, &comment)))
+    }
+
+    fn not_the_founder(&self) -> Error {
+        error!(
+            UnsupportedOperation,
+            "only the cluster's founder can invite and remove computers, and {} is not it; run the command on the founder",
+            self.member().name
+        )
+    }
+}
+
+impl fmt::Debug for Keyring {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keyring").field("member", self.member()).finish_non_exhaustive()
+    }
+}
+
+fn signer(key: &Der) -> Result<Ed25519KeyPair> {
+    Ed25519KeyPair::from_pkcs8_maybe_unchecked(&key.0)
+        .map_err(|_| error!(InvalidCredentials, "a key is not an Ed25519 key"))
+}
+
+/// Other secrets follow from the key, so a wiped computer gets them back from its invite.
+fn derive(key: &Der, purpose: &str) -> hmac::Tag {
+    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key.0), purpose.as_bytes())
+}
+
+/// What is really signed. The same keys sign TLS handshakes and certificates, and neither of
+/// those can begin like this.
+fn statement(context: &str, bytes: &[u8]) -> Vec<u8> {
+    [b"Postroad signature 1\0", digest(&SHA256, bytes).as_ref(), context.as_bytes()].concat()
+}

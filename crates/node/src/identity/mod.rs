@@ -1,0 +1,12 @@
+//! Who a computer is: its data directory, its keys, and how it came by them.
+
+mod authority;
+mod credentials;
+mod directory;
+mod establish;
+mod keyring;
+mod seal;
+#[cfg(test)]
+mod tests;
+
+pub use self::{directory::DataDirectory, establish::Start, keyring::Keyring};
