@@ -1,1 +1,97 @@
-//! The Rust client of Postroad, store-and-forward messaging with the model of MSMQ.
+//! The Rust client of Postroad: store-and-forward messaging with the model of MSMQ.
+//!
+//! An application talks to its own computer, which takes messages even when the network is down
+//! and carries them to their queues.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use postroad_client::{Client, Draft, Select};
+//!
+//! # async fn example() -> postroad_client::Result<()> {
+//! let client = Client::local("/var/lib/postroad").await?;
+//! client.send("orders@hq", Draft::new("2 crates of apples").label("order 17")).await?;
+//!
+//! let replies = client.open("replies").await?;
+//! if let Some(reply) = replies.receive(Select::First, Duration::from_secs(30)).await? {
+//!     println!("{:?}", reply.text());
+//!     // Until this line the message is only held: a crash puts it back in its place.
+//!     reply.confirm().await?;
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | send, and know that the message is safe | [`Client::send`] |
+//! | send many without waiting for each | [`Client::submit`] |
+//! | retry a send without sending twice | [`Client::send_once`] |
+//! | send and receive all or nothing, exactly once and in order | [`Transaction`] |
+//! | peek, receive or move chosen messages | [`Reader`], [`Cursor`] |
+//! | receive at full speed | [`Subscription`] |
+//! | send dead letters again | [`Client::requeue`] |
+//! | manage another computer | [`Client::on`] |
+//!
+//! # Waiting
+//!
+//! A read takes how long to wait for a message: [`NO_WAIT`], any duration, or [`FOREVER`].
+//! Finding no message is not an error.
+//!
+//! # Lost connections
+//!
+//! A send or commit that may have left fails with [`ErrorKind::OutcomeUnknown`], and anything else
+//! with [`ErrorKind::ServiceUnavailable`]. The client repeats nothing by itself, but connects again
+//! at its next use. Readers end with their connection, and what they held returns to its place;
+//! open them again.
+//!
+//! # Cancellation
+//!
+//! Dropping a future never loses a message. Each method says what else it may leave behind.
+
+#![warn(missing_docs)]
+
+mod client;
+mod connect;
+mod cursor;
+mod delivery;
+mod manage;
+mod names;
+mod reader;
+mod requeue;
+mod send;
+mod session;
+mod subscription;
+#[cfg(test)]
+mod tests;
+mod transaction;
+
+use std::time::Duration;
+
+pub use bytes::Bytes;
+pub use postroad_model::{
+    Acks, Class, ComputerId, ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus,
+    CorrelationId, Destinations, Draft, Error, ErrorKind, Identity, Journal, LookupId, Message,
+    MessageId, OutgoingInfo, OutgoingState, Permission, Ping, Principal, Privacy, PublicQueue,
+    QueueInfo, QueueKind, QueueName, QueueOptions, QueueProperties, Redirected, Result, Right,
+    Select, Sent, SubqueueInfo, Timestamp, TraceContext, TransactionPart, User, UserInfo, Warning,
+    limits,
+};
+pub use uuid::Uuid;
+
+pub use self::{
+    client::Client,
+    cursor::Cursor,
+    delivery::Delivery,
+    manage::{Credentials, InviteOptions},
+    names::{ToDestinations, ToQueueName},
+    reader::{OpenOptions, Reader},
+    requeue::{Requeue, Requeued},
+    send::PendingSend,
+    subscription::Subscription,
+    transaction::{Committed, PendingCommit, Transaction},
+};
+
+/// A wait that ends at once.
+pub const NO_WAIT: Duration = Duration::ZERO;
+/// A wait that ends only when a message comes.
+pub const FOREVER: Duration = Duration::MAX;

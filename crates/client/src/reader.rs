@@ -1,0 +1,276 @@
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, AtomicUsize},
+    },
+    time::Duration,
+};
+
+use postroad_model::{
+    internal::{ActionKind, Call, Handle, Part, Position, Read, ReadMode, Request},
+    refuse,
+};
+
+use crate::{
+    Client, Delivery, LookupId, Message, NO_WAIT, QueueInfo, QueueName, Result, Select,
+    ToQueueName,
+    names::qualify,
+    session::{ReadReply, Session},
+};
+
+/// How to open a queue. The default is to receive, beside any other readers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OpenOptions {
+    peek_only: bool,
+    exclusive: bool,
+}
+
+impl OpenOptions {
+    /// Options to receive, beside any other readers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Only looks at messages, and so needs only the `peek` right.
+    #[must_use]
+    pub fn peek_only(self, peek_only: bool) -> Self {
+        Self { peek_only, ..self }
+    }
+
+    /// Keeps other receivers out while the reader is open, and fails if there is one already.
+    #[must_use]
+    pub fn exclusive(self, exclusive: bool) -> Self {
+        Self { exclusive, ..self }
+    }
+}
+
+impl Client {
+    /// Opens a queue, journal, subqueue or dead-letter queue to receive and peek.
+    ///
+    /// Cancelling it has no effect.
+    pub async fn open(&self, queue: impl ToQueueName) -> Result<Reader> {
+        self.open_with(queue, OpenOptions::new()).await
+    }
+
+    /// Opens a queue only to peek.
+    ///
+    /// Cancelling it has no effect.
+    pub async fn open_peek(&self, queue: impl ToQueueName) -> Result<Reader> {
+        self.open_with(queue, OpenOptions::new().peek_only(true)).await
+    }
+
+    /// Opens a queue as the options say.
+    ///
+    /// Cancelling it has no effect.
+    pub async fn open_with(&self, queue: impl ToQueueName, options: OpenOptions) -> Result<Reader> {
+        let (session, queue) = self.locate(queue.to_queue_name()?).await?;
+        let handle = session.next_number();
+        // Made before the call, so that cancelling the call closes what it may have opened.
+        let open = Arc::new(Open {
+            queue: qualify(&queue, &session.identity.computer),
+            session,
+            handle,
+            cursors: AtomicUsize::new(0),
+            next_cursor: AtomicU32::new(1),
+            closed: false,
+        });
+        let (receive, exclusive) = (!options.peek_only, options.exclusive);
+        open.session.call::<()>(Call::Open { handle, queue, receive, exclusive }).await?;
+        Ok(Reader { client: self.clone(), open })
+    }
+}
+
+/// An open queue. Clones share it, and it closes when they are all dropped, along with the
+/// deliveries, cursors and transactions that use it.
+///
+/// Only [`Select::First`], [`Select::Id`] and [`Select::Correlation`] are meant for waiting; give
+/// the others [`NO_WAIT`].
+///
+/// ```no_run
+/// # use postroad_client::{Client, NO_WAIT, Select};
+/// # async fn example(client: Client) -> postroad_client::Result<()> {
+/// let journal = client.open_peek("orders:journal@hq").await?;
+/// let mut select = Select::Last;
+/// while let Some(copy) = journal.peek(select, NO_WAIT).await? {
+///     println!("{} {}", copy.arrived_at(), copy.label());
+///     select = Select::Before(copy.lookup_id());
+/// }
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Reader {
+    client: Client,
+    pub(crate) open: Arc<Open>,
+}
+
+impl Reader {
+    /// The queue, named with its computer.
+    pub fn queue(&self) -> &QueueName {
+        &self.open.queue
+    }
+
+    /// Looks at a message and leaves it in the queue.
+    ///
+    /// Cancelling it has no effect.
+    pub async fn peek(&self, select: Select, wait: Duration) -> Result<Option<Message>> {
+        Ok(self.peek_many(select, 1, wait).await?.pop())
+    }
+
+    /// Looks at up to `count` messages, beginning with the selected one. It waits only for the
+    /// first, and returns fewer if they are large, so only an empty answer means the end.
+    ///
+    /// Cancelling it has no effect.
+    pub async fn peek_many(
+        &self,
+        select: Select,
+        count: usize,
+        wait: Duration,
+    ) -> Result<Vec<Message>> {
+        self.open.read(Position::Select(select), ReadMode::Peek, count, wait).await
+    }
+
+    /// Holds a message, which leaves the queue when it is [confirmed](Delivery::confirm).
+    ///
+    /// If this is cancelled, any message that it found returns to its place.
+    pub async fn receive(&self, select: Select, wait: Duration) -> Result<Option<Delivery>> {
+        Ok(self.receive_many(select, 1, wait).await?.pop())
+    }
+
+    /// Holds up to `count` messages, chosen as by [`peek_many`](Self::peek_many).
+    ///
+    /// If this is cancelled, any messages that it found return to their places.
+    pub async fn receive_many(
+        &self,
+        select: Select,
+        count: usize,
+        wait: Duration,
+    ) -> Result<Vec<Delivery>> {
+        self.open.hold(Position::Select(select), ReadMode::Receive, count, wait).await
+    }
+
+    /// Moves a message between a queue and its subqueues, or from one of them to another.
+    ///
+    /// If this is cancelled, the message is in one of the two places.
+    pub async fn move_message(&self, lookup: LookupId, to: impl ToQueueName) -> Result<()> {
+        let action = self.move_action(to.to_queue_name()?).await?;
+        self.hold_to_move(lookup).await?.settle(action).await
+    }
+
+    /// Closes the reader, and waits until the computer knows, unless something else still uses it.
+    ///
+    /// Cancelling it closes the reader all the same.
+    pub async fn close(self) -> Result<()> {
+        let Some(mut open) = Arc::into_inner(self.open) else { return Ok(()) };
+        open.closed = true;
+        open.session.ask(Request::Call(Call::Close { handle: open.handle }))?.await.map(drop)
+    }
+
+    pub(crate) async fn hold_to_move(&self, lookup: LookupId) -> Result<Delivery> {
+        let position = Position::Select(Select::Lookup(lookup));
+        let held = self.open.hold(position, ReadMode::Move, 1, NO_WAIT).await?.pop();
+        held.ok_or_else(|| self.not_found(lookup))
+    }
+
+    pub(crate) fn not_found(&self, lookup: LookupId) -> crate::Error {
+        postroad_model::error!(
+            MessageNotFound,
+            "{} has no message with lookup id {lookup}; peek to see what it holds now",
+            self.queue()
+        )
+    }
+
+    pub(crate) async fn move_action(&self, to: QueueName) -> Result<ActionKind> {
+        let from = self.queue();
+        let movable = |queue: &QueueName| matches!(queue.part(), Part::Main | Part::Subqueue(_));
+        if !(movable(from) && movable(&to) && self.shares_queue_with(&to).await?) {
+            refuse!(
+                InvalidArgument,
+                "a message moves only between a queue and its own subqueues, not from {from} to {to}; requeue it, or receive and send it in a transaction"
+            );
+        }
+        if from.with_part(to.part().clone()) == *from {
+            refuse!(InvalidArgument, "the message is in {from} already; name another subqueue");
+        }
+        Ok(ActionKind::Move(match to.part() {
+            Part::Subqueue(name) => Some(name.clone()),
+            _ => None,
+        }))
+    }
+
+    async fn shares_queue_with(&self, other: &QueueName) -> Result<bool> {
+        let (session, other) = self.client.locate(other.with_part(Part::Main)).await?;
+        let other = qualify(&other, &session.identity.computer);
+        let own = self.queue().with_part(Part::Main);
+        if session.identity.computer_id != self.open.session.identity.computer_id {
+            return Ok(false);
+        }
+        if own == other {
+            return Ok(true);
+        }
+        // Only the computer can tell that a path and a format name are one queue.
+        let show = |queue| session.call::<QueueInfo>(Call::ShowQueue { queue });
+        Ok(show(own).await?.format_name == show(other).await?.format_name)
+    }
+}
+
+/// A reader as its computer knows it. Dropping it closes it.
+pub(crate) struct Open {
+    pub(crate) session: Arc<Session>,
+    pub(crate) handle: Handle,
+    pub(crate) queue: QueueName,
+    pub(crate) cursors: AtomicUsize,
+    pub(crate) next_cursor: AtomicU32,
+    closed: bool,
+}
+
+impl Open {
+    pub(crate) async fn begin_read(
+        &self,
+        position: Position,
+        mode: ReadMode,
+        count: usize,
+        wait: Duration,
+    ) -> Result<ReadReply> {
+        if count == 0 {
+            refuse!(InvalidArgument, "a read of no messages does nothing; ask for at least one");
+        }
+        let count = count.try_into().unwrap_or(u32::MAX);
+        self.session.read(Read { handle: self.handle, position, mode, count, wait }).await
+    }
+
+    pub(crate) async fn read(
+        &self,
+        position: Position,
+        mode: ReadMode,
+        count: usize,
+        wait: Duration,
+    ) -> Result<Vec<Message>> {
+        self.begin_read(position, mode, count, wait).await?.await
+    }
+
+    pub(crate) async fn hold(
+        self: &Arc<Self>,
+        position: Position,
+        mode: ReadMode,
+        count: usize,
+        wait: Duration,
+    ) -> Result<Vec<Delivery>> {
+        let messages = self.read(position, mode, count, wait).await?;
+        Ok(messages.into_iter().map(|message| Delivery::new(message, self.clone())).collect())
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        if !self.closed {
+            self.session.tell(Request::Call(Call::Close { handle: self.handle }));
+        }
+    }
+}
+
+impl fmt::Debug for Open {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.queue.fmt(f)
+    }
+}

@@ -1,0 +1,155 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use postroad_model::{
+    error,
+    internal::{Request, Send},
+    refuse,
+};
+
+use crate::{
+    Client, Committed, Draft, Result, Sent, ToDestinations, limits, names::qualify_send,
+    session::CommitReply,
+};
+
+impl Client {
+    /// Sends a message outside any transaction, and returns once the user's own computer has it
+    /// on disk (or in memory, if it is [express](Draft::express)).
+    ///
+    /// If this is cancelled, the message may be sent all the same.
+    pub async fn send(&self, to: impl ToDestinations, draft: impl Into<Draft>) -> Result<Sent> {
+        self.submit(to, draft).await?.await
+    }
+
+    /// Like [`send`](Self::send), but safe to repeat: if this user has used `key` within a week,
+    /// nothing is sent and the first id is returned.
+    ///
+    /// If this is cancelled, or its outcome is unknown, call it again with the same key.
+    ///
+    /// ```no_run
+    /// # use postroad_client::{Client, ErrorKind::*};
+    /// # async fn example(client: Client) -> postroad_client::Result<()> {
+    /// let sent = loop {
+    ///     match client.send_once("payment 4711", "payments@hq", "12.50 EUR").await {
+    ///         Err(error) if matches!(error.kind(), OutcomeUnknown | ServiceUnavailable) => {
+    ///             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    ///         }
+    ///         outcome => break outcome?,
+    ///     }
+    /// };
+    /// # Ok(()) }
+    /// ```
+    pub async fn send_once(
+        &self,
+        key: impl Into<String>,
+        to: impl ToDestinations,
+        draft: impl Into<Draft>,
+    ) -> Result<Sent> {
+        self.submit_once(key, to, draft).await?.await
+    }
+
+    /// Begins a send, waiting only while too many are unanswered. Messages are taken in the order
+    /// submitted and share their waits for the disk. Each succeeds or fails by itself.
+    ///
+    /// If this is cancelled, nothing is sent.
+    ///
+    /// ```no_run
+    /// # async fn example(client: postroad_client::Client) -> postroad_client::Result<()> {
+    /// let mut pending = Vec::new();
+    /// for number in 0..10_000 {
+    ///     pending.push(client.submit("readings@hq", format!("reading {number}")).await?);
+    /// }
+    /// for send in pending {
+    ///     println!("{} is safe", send.await?.id);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn submit(
+        &self,
+        to: impl ToDestinations,
+        draft: impl Into<Draft>,
+    ) -> Result<PendingSend> {
+        self.begin_send(checked_send(to, draft)?, None).await
+    }
+
+    /// [`submit`](Self::submit), with the key of [`send_once`](Self::send_once).
+    ///
+    /// If this is cancelled, nothing is sent.
+    pub async fn submit_once(
+        &self,
+        key: impl Into<String>,
+        to: impl ToDestinations,
+        draft: impl Into<Draft>,
+    ) -> Result<PendingSend> {
+        self.begin_send(checked_send(to, draft)?, Some(checked_key(key)?)).await
+    }
+
+    /// Sends messages outside any transaction, all or none, with one wait for the disk. Unlike a
+    /// transaction's, they keep their priorities and need queues that are not transactional.
+    /// With a `key` it is safe to repeat, as [`send_once`](Self::send_once) is.
+    ///
+    /// If this is cancelled, they are either all sent or none is.
+    pub async fn send_all(
+        &self,
+        to: impl ToDestinations,
+        drafts: impl IntoIterator<Item = impl Into<Draft>>,
+        key: Option<&str>,
+    ) -> Result<Committed> {
+        let (mut batch, key) = (self.transaction(), key.map(checked_key).transpose()?);
+        batch.send_all(to, drafts)?;
+        batch.begin_commit(false, key).await?.await
+    }
+
+    async fn begin_send(&self, mut send: Send, key: Option<String>) -> Result<PendingSend> {
+        let session = self.home().await?;
+        if let Some(computer) = self.qualifier(&session) {
+            qualify_send(&mut send, computer)?;
+        }
+        let room = session.room_to_send(send.draft.size()).await?;
+        session.commit([Request::Send { send, key }], Some(room), Vec::new()).map(PendingSend)
+    }
+}
+
+/// A send that is under way. Await it to learn that the message is safe; dropping it does not
+/// stop the send.
+#[derive(Debug)]
+#[must_use = "only awaiting it tells whether the message was sent"]
+pub struct PendingSend(CommitReply);
+
+impl Future for PendingSend {
+    type Output = Result<Sent>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(context).map(|committed| {
+            let committed = committed?;
+            let id = committed.ids.first().ok_or_else(|| {
+                error!(
+                    OutcomeUnknown,
+                    "the computer answered a send without an id; look in the queue before sending again"
+                )
+            })?;
+            Ok(Sent::new(*id, committed.repeated, committed.warnings))
+        })
+    }
+}
+
+pub(crate) fn checked_send(to: impl ToDestinations, draft: impl Into<Draft>) -> Result<Send> {
+    let send = Send { to: to.to_destinations()?, draft: draft.into() };
+    send.draft.check()?;
+    Ok(send)
+}
+
+pub(crate) fn checked_key(key: impl Into<String>) -> Result<String> {
+    let key = key.into();
+    if !(1..=limits::IDEMPOTENCY_KEY_BYTES).contains(&key.len()) {
+        refuse!(
+            InvalidArgument,
+            "the idempotency key has {} bytes; use from 1 to {}",
+            key.len(),
+            limits::IDEMPOTENCY_KEY_BYTES
+        );
+    }
+    Ok(key)
+}

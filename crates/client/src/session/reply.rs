@@ -1,0 +1,175 @@
+//! The two ends of an unanswered request.
+
+use std::{
+    fmt, mem,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use postroad_model::{
+    error,
+    internal::{Committed, Handle, Read, ReadMode, Reply, Request, RequestId},
+};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::Session;
+use crate::{Error, Message, Result, reader::Open};
+
+/// The session's end. Dropping it may write to the session, so never drop it under the lock.
+pub(super) enum Pending {
+    Commit {
+        reply: oneshot::Sender<Result<Committed>>,
+        _keep: (Arc<Session>, Option<OwnedSemaphorePermit>, Vec<Arc<Open>>),
+    },
+    Read {
+        reply: oneshot::Sender<Result<Found>>,
+        found: Found,
+        _room: OwnedSemaphorePermit,
+    },
+    Answer {
+        reply: oneshot::Sender<Result<Bytes>>,
+        _room: Option<OwnedSemaphorePermit>,
+    },
+}
+
+impl Pending {
+    /// Nobody may be listening any more, which is no error.
+    pub(super) fn answer(self, answer: Reply) {
+        match self {
+            Self::Commit { reply, _keep: keep } => {
+                // First, so that a caller who goes on to close a reader is its last user.
+                drop(keep);
+                let _ = reply.send(match answer {
+                    Reply::Committed(committed) => Ok(committed),
+                    other => Err(failure(other)),
+                });
+            }
+            Self::Read { reply, found, .. } => {
+                let _ = reply.send(match answer {
+                    Reply::Done => Ok(found),
+                    other => Err(failure(other)),
+                });
+            }
+            Self::Answer { reply, .. } => {
+                let _ = reply.send(match answer {
+                    Reply::Answer(json) => Ok(json),
+                    Reply::Done => Ok(Bytes::new()),
+                    other => Err(failure(other)),
+                });
+            }
+        }
+    }
+}
+
+fn failure(reply: Reply) -> Error {
+    match reply {
+        Reply::Failed(error) => error,
+        _ => error!(
+            Protocol,
+            "the computer's answer does not fit the request; use a client of its version"
+        ),
+    }
+}
+
+/// The messages of a read. Wherever it is dropped on its way to the caller, it releases them.
+pub(super) struct Found {
+    session: Arc<Session>,
+    holder: Option<Handle>,
+    messages: Vec<Message>,
+}
+
+impl Found {
+    pub(super) fn new(session: &Arc<Session>, read: &Read) -> Self {
+        let holder = (read.mode != ReadMode::Peek).then_some(read.handle);
+        Self { session: session.clone(), holder, messages: Vec::new() }
+    }
+
+    pub(super) fn push(&mut self, message: Message) {
+        self.messages.push(message);
+    }
+}
+
+impl Drop for Found {
+    fn drop(&mut self) {
+        if let Some(handle) = self.holder.filter(|_| !self.messages.is_empty()) {
+            let lookups = self.messages.iter().map(Message::lookup_id).collect();
+            self.session.tell(Request::Release { handle, lookups, aborted: false });
+        }
+    }
+}
+
+/// The caller's end.
+#[derive(Debug)]
+pub(crate) struct Awaited<T>(oneshot::Receiver<Result<T>>);
+
+pub(crate) type CommitReply = Awaited<Committed>;
+
+impl<T> Awaited<T> {
+    pub(super) fn new(reply: oneshot::Receiver<Result<T>>) -> Self {
+        Self(reply)
+    }
+
+    /// The answer, if it has come.
+    pub(crate) fn try_take(&mut self) -> Option<Result<T>> {
+        self.0.try_recv().ok()
+    }
+}
+
+impl<T> Future for Awaited<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        let unanswered = |_| Err(error!(OutcomeUnknown, "the connection ended without an answer"));
+        Pin::new(&mut self.0).poll(context).map(|reply| reply.unwrap_or_else(unanswered))
+    }
+}
+
+/// The caller's end of a read. Dropping it withdraws the read.
+pub(crate) struct ReadReply {
+    session: Arc<Session>,
+    /// The read, while the computer may still be waiting on it.
+    waiting: Option<RequestId>,
+    awaited: Awaited<Found>,
+}
+
+impl ReadReply {
+    pub(super) fn new(
+        session: Arc<Session>,
+        id: RequestId,
+        reply: oneshot::Receiver<Result<Found>>,
+    ) -> Self {
+        Self { session, waiting: Some(id), awaited: Awaited(reply) }
+    }
+
+    /// Has the computer answer now, with what it has found.
+    pub(crate) fn withdraw(&mut self) -> &mut Self {
+        if let Some(id) = self.waiting.take() {
+            let _ = self.session.write(id, [Request::Cancel], None);
+        }
+        self
+    }
+}
+
+impl Future for ReadReply {
+    type Output = Result<Vec<Message>>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let found = std::task::ready!(Pin::new(&mut self.awaited).poll(context));
+        self.waiting = None;
+        Poll::Ready(found.map(|mut found| mem::take(&mut found.messages)))
+    }
+}
+
+impl Drop for ReadReply {
+    fn drop(&mut self) {
+        self.withdraw();
+    }
+}
+
+impl fmt::Debug for ReadReply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReadReply").field("waiting", &self.waiting).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,161 @@
+use std::{
+    collections::VecDeque,
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use postroad_model::internal::{ActionKind, Position, ReadMode};
+
+use crate::{
+    Delivery, FOREVER, Reader, Result, Select,
+    delivery::Held,
+    limits,
+    reader::Open,
+    session::{CommitReply, ReadReply},
+};
+
+/// The most batches of confirmations that may be unanswered before reading pauses.
+const UNANSWERED_BATCHES: usize = 4;
+/// The largest batch, so that all that a subscription holds stays within a reader's limit.
+const BATCH_MESSAGES: usize = limits::LOCKS_PER_READER / (2 * UNANSWERED_BATCHES);
+
+impl Reader {
+    /// Receives from the front of the queue, up to `batch` messages at a time, fetching the next
+    /// batch while the application works on this one. A few hundred is enough for full speed.
+    pub fn subscribe(&self, batch: usize) -> Subscription {
+        Subscription {
+            reader: self.open.clone(),
+            batch: batch.clamp(1, BATCH_MESSAGES),
+            fetched: VecDeque::new(),
+            fetching: None,
+            confirmed: Held::default(),
+            confirming: VecDeque::new(),
+        }
+    }
+}
+
+/// A stream of deliveries that needs no round trip, and no wait for the disk, for each.
+///
+/// It holds up to two batches that other readers cannot see. Dropping it releases them and sends
+/// the remaining confirmations, without waiting; [`flush`](Self::flush) first to be sure of them.
+///
+/// ```no_run
+/// # use postroad_client::{Client, FOREVER};
+/// # async fn example(client: Client) -> postroad_client::Result<()> {
+/// let mut readings = client.open("readings").await?.subscribe(256);
+/// while let Some(reading) = readings.next(FOREVER).await? {
+///     println!("{:?}", reading.text());
+///     readings.confirm(reading)?;
+/// }
+/// readings.flush().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct Subscription {
+    reader: Arc<Open>,
+    batch: usize,
+    fetched: VecDeque<Delivery>,
+    fetching: Option<ReadReply>,
+    confirmed: Held,
+    confirming: VecDeque<CommitReply>,
+}
+
+impl Subscription {
+    /// The next message, or none if `wait` passes without one. It also reports the failure of an
+    /// earlier confirmation, whose messages will come again.
+    ///
+    /// Cancelling it has no effect: the next call carries on.
+    pub async fn next(&mut self, wait: Duration) -> Result<Option<Delivery>> {
+        if self.fetched.is_empty() {
+            self.send_confirmations()?;
+            self.await_confirmations(UNANSWERED_BATCHES).await?;
+            self.fetch(wait).await?;
+        }
+        if self.fetching.is_none() && !self.fetched.is_empty() {
+            self.fetching = Some(self.begin_fetch(wait).await?);
+        }
+        Ok(self.fetched.pop_front())
+    }
+
+    /// How many messages [`next`](Self::next) can give without waiting for the computer.
+    pub fn buffered(&self) -> usize {
+        self.fetched.len()
+    }
+
+    /// Confirms a message without waiting. It goes to the computer at once if no confirmation is
+    /// unanswered, and otherwise with the next batch. An error may be of an earlier batch.
+    pub fn confirm(&mut self, delivery: Delivery) -> Result<()> {
+        self.confirmed.add(delivery, ActionKind::Confirm)?;
+        while let Some(outcome) = self.confirming.front_mut().and_then(CommitReply::try_take) {
+            self.confirming.pop_front();
+            outcome?;
+        }
+        if self.confirming.is_empty() || self.confirmed.len() >= self.batch {
+            self.send_confirmations()?;
+        }
+        Ok(())
+    }
+
+    /// Waits until every confirmation so far is on disk.
+    ///
+    /// Cancelling it does not stop them.
+    pub async fn flush(&mut self) -> Result<()> {
+        self.send_confirmations()?;
+        self.await_confirmations(0).await
+    }
+
+    fn send_confirmations(&mut self) -> Result<()> {
+        self.confirming.extend(mem::take(&mut self.confirmed).begin_settle_alone()?);
+        Ok(())
+    }
+
+    async fn await_confirmations(&mut self, leave: usize) -> Result<()> {
+        while self.confirming.len() > leave {
+            let outcome = (&mut self.confirming[0]).await;
+            self.confirming.pop_front();
+            outcome?;
+        }
+        Ok(())
+    }
+
+    async fn fetch(&mut self, mut wait: Duration) -> Result<()> {
+        // A read from an earlier call has a wait of its own, so its finding nothing proves nothing.
+        if let Some(earlier) = &mut self.fetching {
+            let began = Instant::now();
+            let outcome = match tokio::time::timeout(wait, &mut *earlier).await {
+                Ok(outcome) => outcome,
+                Err(_) => earlier.withdraw().await,
+            };
+            self.keep(outcome)?;
+            if wait != FOREVER {
+                wait = wait.saturating_sub(began.elapsed());
+            }
+        }
+        if self.fetched.is_empty() {
+            let read = self.begin_fetch(wait).await?;
+            let outcome = self.fetching.insert(read).await;
+            self.keep(outcome)?;
+        }
+        Ok(())
+    }
+
+    async fn begin_fetch(&self, wait: Duration) -> Result<ReadReply> {
+        let front = Position::Select(Select::First);
+        self.reader.begin_read(front, ReadMode::Receive, self.batch, wait).await
+    }
+
+    fn keep(&mut self, outcome: Result<Vec<crate::Message>>) -> Result<()> {
+        self.fetching = None;
+        let deliver = |message| Delivery::new(message, self.reader.clone());
+        self.fetched.extend(outcome?.into_iter().map(deliver));
+        Ok(())
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        // On a lost connection the messages come again, which is all that can be done.
+        let _ = self.send_confirmations();
+    }
+}

@@ -1,0 +1,288 @@
+use std::{
+    mem,
+    ops::Deref,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use postroad_model::{
+    internal::{ActionKind, Position, ReadMode, Send},
+    refuse,
+};
+
+use crate::{
+    Client, Cursor, Delivery, Draft, LookupId, Message, Reader, Result, Select, Sent,
+    ToDestinations, ToQueueName,
+    delivery::Held,
+    limits,
+    names::qualify_send,
+    reader::Open,
+    send::{checked_key, checked_send},
+    session::CommitReply,
+};
+
+impl Client {
+    /// Begins a transaction. Nothing reaches the computer until it receives or commits.
+    pub fn transaction(&self) -> Transaction {
+        let mut held = Held::default();
+        held.aborts = true;
+        Transaction { client: self.clone(), sends: Vec::new(), bytes: 0, held }
+    }
+}
+
+/// Sends, receives and moves on transactional queues that take effect all together or not at all.
+/// Its messages arrive exactly once, in the order of commits. Dropping it aborts it.
+///
+/// A transaction that receives from another computer commits there, and may then touch only that
+/// computer's queues. An operation that is refused leaves the transaction as it was.
+///
+/// ```no_run
+/// # use postroad_client::{Client, Draft, FOREVER, Select};
+/// # async fn example(client: Client) -> postroad_client::Result<()> {
+/// let orders = client.open("orders").await?;
+/// let mut transaction = client.transaction();
+/// if let Some(order) = transaction.receive(&orders, Select::First, FOREVER).await? {
+///     transaction.send("invoices@hq", Draft::new("12.50 EUR").correlation_id(order.id()))?;
+///     transaction.send("picking@warehouse", Draft::new(order.body().clone()))?;
+/// }
+/// transaction.commit().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+#[must_use = "a transaction does nothing unless it is committed"]
+pub struct Transaction {
+    client: Client,
+    sends: Vec<Send>,
+    bytes: usize,
+    held: Held,
+}
+
+impl Transaction {
+    /// Adds a message, to be sent at the commit.
+    pub fn send(&mut self, to: impl ToDestinations, draft: impl Into<Draft>) -> Result<()> {
+        self.room()?;
+        let send = checked_send(to, draft)?;
+        let bytes = self.bytes + send.draft.size() * send.to.queues().len();
+        if bytes > limits::TRANSACTION_BYTES {
+            refuse!(
+                TransactionTooLarge,
+                "the transaction would send {bytes} bytes and the limit is {} (64 MiB); commit it and begin another",
+                limits::TRANSACTION_BYTES
+            );
+        }
+        self.bytes = bytes;
+        self.sends.push(send);
+        Ok(())
+    }
+
+    /// Adds messages for one destination: all of them, or none if one is refused.
+    pub fn send_all(
+        &mut self,
+        to: impl ToDestinations,
+        drafts: impl IntoIterator<Item = impl Into<Draft>>,
+    ) -> Result<()> {
+        let (to, sends, bytes) = (to.to_destinations()?, self.sends.len(), self.bytes);
+        drafts.into_iter().try_for_each(|draft| self.send(&to, draft)).inspect_err(|_| {
+            self.sends.truncate(sends);
+            self.bytes = bytes;
+        })
+    }
+
+    /// Holds a message, which the commit removes from its queue.
+    ///
+    /// If this is cancelled, the transaction is as it was.
+    pub async fn receive(
+        &mut self,
+        reader: &Reader,
+        select: Select,
+        wait: Duration,
+    ) -> Result<Option<Message>> {
+        Ok(self.receive_many(reader, select, 1, wait).await?.pop())
+    }
+
+    /// Holds up to `count` messages, chosen as by [`Reader::peek_many`].
+    ///
+    /// If this is cancelled, the transaction is as it was.
+    pub async fn receive_many(
+        &mut self,
+        reader: &Reader,
+        select: Select,
+        count: usize,
+        wait: Duration,
+    ) -> Result<Vec<Message>> {
+        self.hold(&reader.open, Position::Select(select), count, wait).await
+    }
+
+    /// Holds the message under a cursor, as [`Cursor::receive`] does.
+    ///
+    /// If this is cancelled, the transaction is as it was, but the cursor may have stepped.
+    pub async fn receive_at(&mut self, cursor: &Cursor, wait: Duration) -> Result<Option<Message>> {
+        Ok(self.hold(&cursor.open, cursor.current(), 1, wait).await?.pop())
+    }
+
+    /// Takes over a message that was received outside the transaction, for example from a
+    /// [`Subscription`](crate::Subscription). If that is refused, the message is released.
+    pub fn confirm(&mut self, delivery: Delivery) -> Result<()> {
+        self.room()?;
+        self.held.add(delivery, ActionKind::Confirm)
+    }
+
+    /// Has the commit [reject](Delivery::reject) a message that this transaction received.
+    pub fn reject(&mut self, reader: &Reader, lookup: LookupId) -> Result<()> {
+        let Some(action) = self.held.action(&reader.open, lookup) else {
+            refuse!(
+                MessageNotFound,
+                "the transaction holds no message {lookup} of {}; receive it in the transaction first",
+                reader.queue()
+            );
+        };
+        *action = ActionKind::Reject;
+        Ok(())
+    }
+
+    /// Has the commit [move](Reader::move_message) a message, which may be one that this
+    /// transaction received.
+    ///
+    /// If this is cancelled, the transaction is as it was.
+    pub async fn move_message(
+        &mut self,
+        reader: &Reader,
+        lookup: LookupId,
+        to: impl ToQueueName,
+    ) -> Result<()> {
+        self.held.check_reader(&reader.open)?;
+        let kind = reader.move_action(to.to_queue_name()?).await?;
+        if let Some(action) = self.held.action(&reader.open, lookup) {
+            *action = kind;
+            return Ok(());
+        }
+        self.room()?;
+        self.held.add(reader.hold_to_move(lookup).await?, kind)
+    }
+
+    /// Commits, and returns once that is on disk, with an answer for each send. Warnings come
+    /// with the first. If the commit is refused, the transaction is aborted.
+    ///
+    /// If this is cancelled, the transaction is either committed or aborted.
+    pub async fn commit(self) -> Result<Vec<Sent>> {
+        Ok(self.submit().await?.await?.sent)
+    }
+
+    /// Like [`commit`](Self::commit), but safe to repeat: if this user has used `key` within a
+    /// week, nothing is sent, the held messages are released, and the first ids are returned.
+    ///
+    /// If this is cancelled, or its outcome is unknown, repeat the transaction with the same key.
+    pub async fn commit_once(self, key: impl Into<String>) -> Result<Committed> {
+        self.submit_once(key).await?.await
+    }
+
+    /// Begins the commit, waiting only while too many are unanswered. Transactions commit in the
+    /// order submitted, and each succeeds or fails by itself.
+    ///
+    /// If this is cancelled, the transaction is aborted.
+    pub async fn submit(self) -> Result<PendingCommit> {
+        self.begin_commit(true, None).await
+    }
+
+    /// [`submit`](Self::submit), with the key of [`commit_once`](Self::commit_once).
+    ///
+    /// If this is cancelled, the transaction is aborted.
+    pub async fn submit_once(self, key: impl Into<String>) -> Result<PendingCommit> {
+        self.begin_commit(true, Some(checked_key(key)?)).await
+    }
+
+    /// Forgets the sends, and waits until the held messages are back in their places. That counts
+    /// toward their queues' retry limits.
+    ///
+    /// Cancelling it aborts the transaction all the same.
+    pub async fn abort(self) -> Result<()> {
+        self.held.release().await
+    }
+
+    /// The size of what the transaction sends, as [`limits::TRANSACTION_BYTES`] counts it.
+    pub fn size(&self) -> usize {
+        self.bytes
+    }
+
+    async fn hold(
+        &mut self,
+        reader: &Arc<Open>,
+        position: Position,
+        count: usize,
+        wait: Duration,
+    ) -> Result<Vec<Message>> {
+        self.held.check_reader(reader)?;
+        let count = count.min(self.room()?);
+        let deliveries = reader.hold(position, ReadMode::Transactional, count, wait).await?;
+        let keep = |delivery: Delivery| {
+            let message = delivery.message().clone();
+            self.held.add(delivery, ActionKind::Confirm).map(|()| message)
+        };
+        deliveries.into_iter().map(keep).collect()
+    }
+
+    /// How many more operations fit, if any do.
+    fn room(&self) -> Result<usize> {
+        match limits::TRANSACTION_OPERATIONS.saturating_sub(self.sends.len() + self.held.len()) {
+            0 => refuse!(
+                TransactionTooLarge,
+                "the transaction has {} operations, which is the limit; commit it and begin another",
+                limits::TRANSACTION_OPERATIONS
+            ),
+            room => Ok(room),
+        }
+    }
+
+    pub(crate) async fn begin_commit(
+        mut self,
+        transactional: bool,
+        key: Option<String>,
+    ) -> Result<PendingCommit> {
+        let session = match self.held.session() {
+            Some(session) => session.clone(),
+            None => self.client.home().await?,
+        };
+        if let Some(computer) = self.client.qualifier(&session) {
+            self.sends.iter_mut().try_for_each(|send| qualify_send(send, computer))?;
+        }
+        let room = session.room_to_send(self.bytes).await?;
+        self.held.settle(&session, self.sends, Some(room), transactional, key).map(PendingCommit)
+    }
+}
+
+/// The answer to a commit. It dereferences to [`sent`](Self::sent).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Committed {
+    /// An answer for each send, in order. Warnings come with the first.
+    pub sent: Vec<Sent>,
+    /// Whether the idempotency key had been used, so that nothing was done this time.
+    pub repeated: bool,
+}
+
+impl Deref for Committed {
+    type Target = [Sent];
+
+    fn deref(&self) -> &[Sent] {
+        &self.sent
+    }
+}
+
+/// A commit that is under way. Await it to learn its outcome; dropping it does not stop it.
+#[derive(Debug)]
+#[must_use = "only awaiting it tells whether the transaction was committed"]
+pub struct PendingCommit(CommitReply);
+
+impl Future for PendingCommit {
+    type Output = Result<Committed>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(context).map_ok(|mut committed| {
+            let repeated = committed.repeated;
+            let answer = |id| Sent::new(id, repeated, mem::take(&mut committed.warnings));
+            Committed { sent: committed.ids.into_iter().map(answer).collect(), repeated }
+        })
+    }
+}
