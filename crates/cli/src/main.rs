@@ -1,1 +1,58 @@
-fn main() {}
+//! The `postroad` program. Each subcommand is a variant of [`command::Command`] and a module.
+
+mod command;
+mod context;
+mod demo;
+mod failure;
+mod input;
+mod manage;
+mod messages;
+mod output;
+mod signals;
+#[allow(dead_code)]
+mod values;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::{command::Cli, failure::Failure, output::Output};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(error) => reject(&error),
+    }
+}
+
+fn run(cli: Cli) -> ExitCode {
+    let output = cli.context.output;
+    // The command stays on this thread, so it may block on a pipe or a person while the
+    // runtime's workers keep its connections alive.
+    let outcome = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(cli.command.run(&cli.context));
+            runtime.block_on(cli.context.close());
+            runtime.shutdown_background();
+            outcome
+        }
+        Err(cause) => Err(Failure::io("cannot start threads", &cause)),
+    };
+    outcome.map_or_else(|failure| failure.report(output), |()| ExitCode::SUCCESS)
+}
+
+/// Deals with a command line that did not parse, or that asked for help.
+fn reject(error: &clap::Error) -> ExitCode {
+    let mut flags = std::env::args_os().take_while(|argument| argument != "--");
+    let output = Output { json: flags.any(|flag| flag == "--json") };
+    let incomplete =
+        error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
+    if !error.use_stderr() || (incomplete && !output.json) {
+        let _ = error.print();
+        return ExitCode::from(if incomplete { 2 } else { 0 });
+    }
+    Failure::from(error).report(output)
+}

@@ -1,0 +1,82 @@
+//! The subcommands, in the order that `--help` lists them.
+
+use clap::{Parser, Subcommand};
+
+use crate::{context::Context, demo, failure::Outcome, manage, messages};
+
+const AFTER_HELP: &str = "\
+Start with `postroad demo`, or run `postroad serve` and then, in another terminal:
+  postroad queue create orders
+  postroad send orders 'two crates of apples'
+  postroad receive orders
+
+Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 no message to read, 4 outcome unknown.";
+
+/// Store-and-forward messaging with the model of MSMQ
+#[derive(Parser)]
+#[command(name = "postroad", version, after_help = AFTER_HELP, max_term_width = 110)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) context: Context,
+}
+
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $name:ident($arguments:ty),)*) => {
+        #[derive(Subcommand)]
+        pub(crate) enum Command {
+            $($(#[$attribute])* $name(Box<$arguments>),)*
+        }
+
+        impl Command {
+            pub(crate) async fn run(self, context: &Context) -> Outcome {
+                match self {
+                    $(Self::$name(arguments) => Box::pin(arguments.run(context)).await,)*
+                }
+            }
+        }
+    };
+}
+
+// A subcommand is a type that derives `clap::Args` and has `async fn run(self, &Context) -> Outcome`.
+commands! {
+    /// Show three computers carry a message, through an outage
+    Demo(demo::Demo),
+    /// Write the file with which a new computer joins the cluster
+    Invite(manage::Invite),
+    /// List, inspect, set and remove computers
+    Computer(manage::Computer),
+    /// Add and remove users, and issue their tokens
+    User(manage::User),
+    /// Show the route to a computer and the time of a round trip
+    Ping(manage::Ping),
+    /// Create, inspect, change and delete queues
+    Queue(manage::Queue),
+    /// See and steer the messages that wait for other computers
+    Outgoing(manage::Outgoing),
+    /// Send messages
+    Send(messages::Send),
+    /// Take messages from a queue
+    Receive(messages::Receive),
+    /// Show messages and leave them in their queue
+    Peek(messages::Peek),
+    /// Move a message between a queue and its subqueues
+    Move(messages::Move),
+    /// Send dead letters, journal copies or poison messages again
+    Requeue(messages::Requeue),
+    /// Write a queue's messages as JSON lines, and remove none
+    Export(messages::Export),
+    /// Send the JSON lines of an export as new messages
+    Import(messages::Import),
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_subcommand_is_well_formed() {
+        super::Cli::command().debug_assert();
+    }
+}

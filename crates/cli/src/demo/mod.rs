@@ -1,0 +1,263 @@
+//! `postroad demo`. All that it shows is read back from three running computers.
+
+mod cluster;
+
+use std::{path::Path, time::Duration};
+
+use clap::Args;
+use postroad_client::{
+    Client, ComputerOptions, Draft, InviteOptions, Journal, Message, MessageId, NO_WAIT,
+    OutgoingState, QueueOptions, Result, Select,
+};
+use serde_json::{Value, json};
+
+use self::cluster::{Computer, until};
+use crate::{
+    context::Context,
+    failure::{Failure, Outcome, Status},
+    manage::OUTGOING,
+    output::{self, Columns, Output, to_value},
+    signals,
+};
+
+const ORDERS: &str = "orders@hq";
+const REPORTS: &str = "./reports";
+const STOP_GRACE: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+pub(crate) struct Demo {
+    /// Leave the computers running, and print commands to try on them
+    #[arg(long)]
+    keep: bool,
+}
+
+impl Demo {
+    pub(crate) async fn run(self, context: &Context) -> Outcome {
+        let stop = signals::stop_request(STOP_GRACE)?;
+        let directory = tempfile::Builder::new().prefix("postroad-demo-").tempdir();
+        let directory =
+            directory.map_err(|cause| Failure::io("cannot make a temporary directory", &cause))?;
+        let computer = |name: &'static str| {
+            let data = directory.path().join(name);
+            let invite = data.with_extension("invite").display().to_string();
+            let flags: &[&str] = match name {
+                "router" => &["--init", "--name", name],
+                _ => &["--join", &invite, "--via", "router"],
+            };
+            Computer::new(name, data, flags, self.keep)
+        };
+        let mut computers = ["shop", "router", "hq"].map(computer);
+        let stage = Stage(context.output);
+
+        let outcome = stop.run_until_cancelled(play(&mut computers, stage)).await;
+        let outcome = outcome.unwrap_or_else(|| Err(Failure::quiet(Status::Failed)));
+        if outcome.is_ok() && self.keep {
+            return stage.hand_over(&mut computers, &directory.keep());
+        }
+        futures_util::future::join_all(computers.iter_mut().map(Computer::stop)).await;
+        outcome?;
+        stage.0.say(
+            "The computers are stopped and their files removed. Use --keep to try them yourself.",
+        )
+    }
+}
+
+async fn play(computers: &mut [Computer; 3], stage: Stage) -> Outcome {
+    let clients = found_cluster(computers).await?;
+    let [shop, _, hq] = &clients;
+    let members = computers
+        .iter()
+        .map(|member| json!({ "name": member.name, "quic": member.quic, "http": member.http }));
+    let members: Vec<_> = members.collect();
+    let columns = [("COMPUTER", "name"), ("QUIC", "quic"), ("HTTP", "http")];
+    stage.table(
+        "computer",
+        "Three computers run here. shop and hq talk only through router.",
+        &members,
+        &columns,
+    )?;
+
+    let first = send(shop, "order 1", "two crates of apples").await?;
+    let heading = format!("shop sends a traced, journaled message to {ORDERS}.");
+    stage.arrival(&heading, shop, &receive(hq, first).await?).await?;
+    show_records(&clients, stage).await?;
+
+    computers[1].stop().await;
+    let second = send(shop, "order 2", "a sack of flour").await?;
+    let waiting = until("shop to say why the message waits", async || {
+        let outgoing = shop.outgoing().await?.into_iter();
+        Ok(outgoing
+            .filter(|queue| queue.unsent > 0 && queue.last_error.is_some())
+            .find(|queue| queue.state == OutgoingState::Waiting))
+    });
+    let brief: Vec<_> = OUTGOING
+        .iter()
+        .copied()
+        .filter(|(_, field)| ["destination", "state", "unsent", "last_error"].contains(field))
+        .collect();
+    let heading =
+        "Now router is stopped. shop takes a second message all the same, and keeps it on disk.";
+    stage.table("waiting", heading, &[to_value(waiting.await?)], &brief)?;
+
+    computers[1].start().await?;
+    stage
+        .arrival(
+            "router starts again, and the message arrives by itself.",
+            shop,
+            &receive(hq, second).await?,
+        )
+        .await
+}
+
+/// Starts the computers, gives each a report queue, and returns a client for each.
+async fn found_cluster([shop, router, hq]: &mut [Computer; 3]) -> Outcome<[Client; 3]> {
+    let founder = router.start().await?;
+    let join = async |member: &mut Computer| -> Outcome<Client> {
+        let invite = founder.invite(member.name, InviteOptions::new()).await?;
+        let path = member.data.with_extension("invite");
+        std::fs::write(&path, invite.text())
+            .map_err(|cause| Failure::io("cannot write an invite", &cause))?;
+        let client = member.start().await;
+        let _ = std::fs::remove_file(path);
+        Ok(client?)
+    };
+    let (shop, hq) = tokio::try_join!(join(shop), join(hq))?;
+    hq.create_queue("orders", QueueOptions::new().journal(true)).await?;
+    let clients = [shop, founder, hq];
+    for client in &clients {
+        let reports = client.create_queue(REPORTS, QueueOptions::new().report()).await?;
+        client.set_computer(ComputerOptions::new().report_queue(reports.path)).await?;
+    }
+    for client in &clients {
+        until("the computers to learn of each other", async || {
+            let members = client.computers().await?;
+            let known =
+                members.iter().filter(|member| member.reachable && member.report_queue.is_some());
+            Ok((known.count() == clients.len()).then_some(()))
+        })
+        .await?;
+    }
+    Ok(clients)
+}
+
+async fn send(from: &Client, label: &str, body: &'static str) -> Result<MessageId> {
+    let draft = Draft::new(body).label(label).trace(true).journal(Journal::Positive);
+    Ok(from.send(ORDERS, draft).await?.id)
+}
+
+async fn receive(on: &Client, id: MessageId) -> Result<Message> {
+    let orders = on.open(ORDERS).await?;
+    let delivery =
+        until("the message to arrive", async || orders.receive(Select::Id(id), NO_WAIT).await)
+            .await?;
+    let message = delivery.message().clone();
+    delivery.confirm().await.map(|()| message)
+}
+
+/// The messages of a queue, once there are as many as the route must leave there.
+async fn read(client: &Client, queue: &str, expected: usize) -> Result<Vec<Message>> {
+    let reader = client.open_peek(queue).await?;
+    until(&format!("{} to fill", reader.queue()), async || {
+        let messages = reader.peek_many(Select::First, 100, NO_WAIT).await?;
+        Ok((messages.len() >= expected).then_some(messages))
+    })
+    .await
+}
+
+async fn show_records([shop, router, hq]: &[Client; 3], stage: Stage) -> Outcome {
+    let reports = [(shop, REPORTS, 4), (router, REPORTS, 2), (hq, REPORTS, 1)];
+    let heading = "Every hop reported to shop's report queue. router and hq have their own, so they noted a conflict.";
+    stage.table(
+        "report",
+        heading,
+        &rows(&reports).await?,
+        &[("REPORT QUEUE", "queue"), ("LABEL", "label")],
+    )?;
+    let journals =
+        [(shop, "system:journal", 1), (router, "system:journal", 1), (hq, "orders:journal", 1)];
+    let heading = "shop and router kept a copy as they passed it on, and hq as it was received.";
+    let columns = [("JOURNAL", "queue"), ("LABEL", "label"), ("BODY", "text")];
+    stage.table("journal", heading, &rows(&journals).await?, &columns)
+}
+
+async fn rows(queues: &[(&Client, &str, usize)]) -> Result<Vec<Value>> {
+    let mut rows = Vec::new();
+    for &(client, queue, expected) in queues {
+        let path = client.queue(queue).await?.path;
+        let mut messages = read(client, queue, expected).await?;
+        // Reports come by different routes, but all were written by this machine's clock.
+        messages.sort_by_key(Message::sent_at);
+        rows.extend(messages.iter().map(
+            |message| json!({ "queue": path, "label": message.label(), "text": message.text() }),
+        ));
+    }
+    Ok(rows)
+}
+
+/// Prints the steps. In JSON, each row is an object whose `step` says what it is.
+#[derive(Clone, Copy)]
+struct Stage(Output);
+
+impl Stage {
+    fn table(self, step: &str, heading: &str, rows: &[Value], columns: &Columns) -> Outcome {
+        if self.0.json {
+            let mut rows = rows.to_vec();
+            rows.iter_mut().for_each(|row| row["step"] = step.into());
+            return self.0.list(&rows, columns, "");
+        }
+        let table: String =
+            output::table(rows, columns).lines().map(|line| format!("  {line}\n")).collect();
+        output::print(&format!("{heading}\n{table}\n"))
+    }
+
+    /// Shows a received message, with the route that its reports tell of.
+    async fn arrival(self, heading: &str, source: &Client, message: &Message) -> Outcome {
+        let reader = source.open_peek(REPORTS).await?;
+        let mut reports = until("the route reports", async || {
+            let mut reports = reader.peek_many(Select::First, 100, NO_WAIT).await?;
+            reports.retain(|report| report.correlation_id() == Some(message.id().into()));
+            Ok((reports.len() >= 2 * usize::from(message.hops())).then_some(reports))
+        })
+        .await?;
+        reports.sort_by_key(Message::sent_at);
+        let mut route: Vec<_> = reports.iter().map(Message::source_computer).collect();
+        route.dedup();
+        let row = json!({ "id": message.id(), "label": message.label(), "text": message.text(), "route": route.join(" -> ") });
+        self.table(
+            "received",
+            heading,
+            &[row],
+            &[("RECEIVED", "label"), ("BODY", "text"), ("ROUTE", "route")],
+        )
+    }
+
+    fn hand_over(self, computers: &mut [Computer; 3], directory: &Path) -> Outcome {
+        let pids: Vec<_> = computers.iter_mut().filter_map(Computer::leave_running).collect();
+        let program = std::env::args_os().next().unwrap_or_default();
+        let (program, root) =
+            (shell_word(&program.to_string_lossy()), shell_word(&directory.to_string_lossy()));
+        let commands = [
+            format!("{program} --data {root}/shop send {ORDERS} 'a box of pears' --trace"),
+            format!("{program} --data {root}/hq receive orders --wait 5s"),
+            format!("{program} --data {root}/shop peek {REPORTS} --last"),
+            format!("{program} --data {root}/router queue list --system --all-computers"),
+            format!("{program} --data {root}/shop ping hq"),
+        ];
+        let stop =
+            format!("kill {}", pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" "));
+        let kept = json!({ "step": "kept", "directory": directory.to_string_lossy(), "pids": pids, "commands": commands });
+        self.0.done(&kept, "The computers are still running. Try:")?;
+        commands.iter().try_for_each(|command| self.0.say(format!("  {command}")))?;
+        self.0.say("When you are done:")?;
+        self.0.say(format!("  {stop} && rm -r {root}"))
+    }
+}
+
+fn shell_word(text: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+    if text.chars().all(plain) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}

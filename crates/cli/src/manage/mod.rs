@@ -1,0 +1,37 @@
+//! The commands that manage computers, users and queues.
+
+mod computer;
+mod credentials;
+mod outgoing;
+mod properties;
+mod queue;
+mod rights;
+mod targets;
+mod user;
+
+use clap::Args;
+
+pub(crate) use self::{
+    computer::{Computer, Ping},
+    credentials::Invite,
+    outgoing::{OUTGOING, Outgoing},
+    queue::Queue,
+    targets::{Answer, Targets},
+    user::User,
+};
+use crate::{failure::Outcome, output::Output};
+
+/// For a command that destroys something.
+#[derive(Args)]
+pub(crate) struct Consent {
+    /// Go ahead without asking; required where there is no terminal
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Consent {
+    /// `action` completes "This will ...".
+    pub(crate) fn obtain(&self, output: Output, action: String) -> Outcome {
+        if self.yes { Ok(()) } else { output.confirm(action, "--yes") }
+    }
+}

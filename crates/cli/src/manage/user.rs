@@ -1,0 +1,92 @@
+//! `postroad user`.
+
+use clap::{Args, Subcommand};
+use postroad_client::Client;
+use serde_json::json;
+
+use super::{Answer, Targets, credentials::SecretFile};
+use crate::{
+    context::Context,
+    failure::{Failure, Outcome},
+    output::Output,
+};
+
+#[derive(Args)]
+pub(crate) struct User {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    targets: Targets,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Add a user, and write the profile that `--profile` takes
+    Add {
+        name: String,
+        #[command(flatten)]
+        file: SecretFile,
+    },
+    /// List the users made on the computer
+    List,
+    /// Remove a user, whose profile, tokens and open connections stop working
+    Remove { name: String },
+    /// Print a new bearer token for the HTTP API; it cannot be shown again
+    Token { name: String },
+    /// End all of a user's bearer tokens
+    RevokeTokens { name: String },
+}
+
+impl User {
+    pub(crate) async fn run(self, context: &Context) -> Outcome {
+        if matches!(self.action, Action::Add { .. }) && self.targets.are_several() {
+            return Err(Failure::usage(
+                "a profile is for one computer; add the user on each in turn",
+            ));
+        }
+        self.targets
+            .each(context, async |client| self.action.on(client, context.output).await)
+            .await
+    }
+}
+
+impl Action {
+    async fn on(&self, client: &Client, output: Output) -> Outcome<Answer> {
+        let full = |name: &str| match name.trim().to_lowercase() {
+            name if name.contains('@') => name,
+            name => format!("{name}@{}", client.identity().computer),
+        };
+        Ok(match self {
+            Self::Add { name, file } => {
+                let reserved = file.reserve(output)?;
+                let profile = client.add_user(name).await?;
+                reserved.write(profile.text())?;
+                let (name, path) = (full(name), file.path());
+                let sentence =
+                    format!("Added {name}. Keep {path} secret, and use it with --profile {path}.");
+                Answer::done(json!({ "name": name, "file": path }), sentence)
+                    .with_warnings(profile.warnings().to_vec())
+            }
+            Self::List => {
+                let columns = &[("USER", "name"), ("ADDED", "created_at"), ("TOKENS", "tokens")];
+                Answer::table(client.users().await?, columns, "There are no users.")
+            }
+            Self::Remove { name } => {
+                client.remove_user(name).await?;
+                Answer::done(
+                    json!({ "name": full(name), "removed": true }),
+                    format!("Removed {}.", full(name)),
+                )
+            }
+            Self::Token { name } => {
+                let token = client.new_token(name).await?;
+                Answer::done(json!({ "name": full(name), "token": token }), token)
+            }
+            Self::RevokeTokens { name } => {
+                client.revoke_tokens(name).await?;
+                let sentence = format!("Revoked the tokens of {}.", full(name));
+                Answer::done(json!({ "name": full(name), "tokens": 0 }), sentence)
+            }
+        })
+    }
+}

@@ -1,0 +1,23 @@
+//! The commands that send, read and repair messages.
+
+mod draft;
+mod ledger;
+mod pipeline;
+mod read;
+mod repair;
+mod send;
+mod transfer;
+
+use std::time::Duration;
+
+pub(crate) use self::{
+    read::{Peek, Receive},
+    repair::{Move, Requeue},
+    send::Send,
+    transfer::{Export, Import},
+};
+
+/// The most messages fetched, written and confirmed together.
+const BATCH_MESSAGES: usize = 1024;
+/// How long a command has, after a signal, to settle what is under way.
+const STOP_GRACE: Duration = Duration::from_secs(5);

@@ -1,0 +1,317 @@
+//! `postroad receive` and `postroad peek`.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, Write},
+    num::NonZeroUsize,
+    os::fd::AsFd,
+    time::Duration,
+};
+
+use clap::Args;
+use postroad_client::{
+    CorrelationId, Delivery, Error, FOREVER, LookupId, Message, MessageId, NO_WAIT, QueueName,
+    Reader, Result, Select,
+};
+use postroad_model::error;
+use tokio::task::JoinHandle;
+
+use super::{BATCH_MESSAGES, STOP_GRACE};
+use crate::{
+    context::Context,
+    failure::{Failure, Outcome, Status},
+    output::{self, Output, span},
+    signals, values,
+};
+
+#[derive(Args)]
+struct Reading {
+    /// A queue, such as orders, orders@hq, orders:journal or system:deadletter
+    queue: QueueName,
+    /// How long to wait for each message [default: not at all]
+    #[arg(long, value_name = "D", value_parser = values::duration)]
+    wait: Option<Duration>,
+    /// Read up to N messages
+    #[arg(short = 'n', long, value_name = "N", group = "amount")]
+    count: Option<NonZeroUsize>,
+    /// Read until there are no more
+    #[arg(long, group = "amount")]
+    all: bool,
+    /// Keep reading as messages come, until interrupted
+    #[arg(long, short, group = "amount")]
+    follow: bool,
+    /// Write only the bodies, byte for byte
+    #[arg(long, conflicts_with = "lines")]
+    raw: bool,
+    /// Write only the bodies, each followed by a newline
+    #[arg(long)]
+    lines: bool,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Which message")]
+struct Which {
+    /// The front of the queue (the default)
+    #[arg(long)]
+    first: bool,
+    /// The end of the queue; further messages are read backward
+    #[arg(long)]
+    last: bool,
+    /// The message with this lookup id
+    #[arg(long, value_name = "ID")]
+    lookup: Option<LookupId>,
+    /// The message after this lookup id
+    #[arg(long, value_name = "ID")]
+    after: Option<LookupId>,
+    /// The message before this lookup id; further messages are read backward
+    #[arg(long, value_name = "ID")]
+    before: Option<LookupId>,
+    /// The message with this id
+    #[arg(long, value_name = "ID")]
+    id: Option<MessageId>,
+    /// Messages with this correlation id
+    #[arg(long, value_name = "ID")]
+    correlation_id: Option<CorrelationId>,
+}
+
+impl Reading {
+    fn select(&self) -> Select {
+        let Which { last, lookup, after, before, id, correlation_id, .. } = self.which;
+        let choices = [
+            last.then_some(Select::Last),
+            lookup.map(Select::Lookup),
+            after.map(Select::After),
+            before.map(Select::Before),
+            id.map(Select::Id),
+            correlation_id.map(Select::Correlation),
+        ];
+        choices.into_iter().flatten().next().unwrap_or_default()
+    }
+
+    fn wanted(&self) -> usize {
+        match self.count {
+            _ if self.which.lookup.is_some() => 1,
+            Some(count) => count.get(),
+            None if self.all || self.follow => usize::MAX,
+            None => 1,
+        }
+    }
+
+    fn wait(&self) -> Duration {
+        self.wait.unwrap_or(if self.follow { FOREVER } else { NO_WAIT })
+    }
+
+    /// How many to ask for at once. Only a forward walk can take several.
+    fn batch(&self, select: Select, read: usize) -> usize {
+        let most =
+            if matches!(select, Select::First | Select::After(_)) { BATCH_MESSAGES } else { 1 };
+        most.min(self.wanted() - read)
+    }
+
+    fn conclude(&self, reader: &Reader, read: usize) -> Outcome {
+        if read > 0 || (self.follow && self.wait.is_none()) {
+            return Ok(());
+        }
+        let which = match self.select() {
+            Select::Lookup(id) => format!("with lookup id {id}"),
+            Select::After(id) => format!("after lookup id {id}"),
+            Select::Before(id) => format!("before lookup id {id}"),
+            Select::Id(id) => format!("with id {id}"),
+            Select::Correlation(id) => format!("with correlation id {id}"),
+            _ => "to read".into(),
+        };
+        let waited = self.wait.map(|wait| format!(" after waiting {}", span(wait)));
+        Err(Failure::no_message(format!(
+            "{} has no message {which}{}",
+            reader.queue(),
+            waited.unwrap_or_default()
+        )))
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Receive {
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Receive {
+    pub(crate) async fn run(self, context: &Context) -> Outcome {
+        let reading = &self.reading;
+        let mut sink = Sink::new(reading, context.output)?;
+        let reader = context.connect().await?.open(&reading.queue).await?;
+        let mut confirming = None;
+        let outcome = receive(reading, &reader, &mut sink, &mut confirming).await;
+        settle(&mut confirming).await?;
+        match outcome {
+            Err(closed) if closed.status == Status::Done && sink.written == 0 => {
+                Err(error!(Io, "standard output is closed, so every message stays in the queue")
+                    .into())
+            }
+            outcome => outcome.and_then(|()| reading.conclude(&reader, sink.written)),
+        }
+    }
+}
+
+type Confirming = Option<JoinHandle<Result<()>>>;
+
+/// Fetches and writes each batch while the one before is being confirmed.
+async fn receive(
+    reading: &Reading,
+    reader: &Reader,
+    sink: &mut Sink,
+    confirming: &mut Confirming,
+) -> Outcome {
+    let (stop, select) = (signals::stop_request(STOP_GRACE)?, reading.select());
+    while sink.written < reading.wanted() {
+        let fetch =
+            reader.receive_many(select, reading.batch(select, sink.written), reading.wait());
+        let Some(batch) = stop.run_until_cancelled(fetch).await else { break };
+        let mut batch = batch?;
+        if batch.is_empty() {
+            break;
+        }
+        let before = sink.written;
+        let outcome =
+            batch.iter().take_while(|_| !stop.is_cancelled()).try_for_each(|held| sink.write(held));
+        batch.truncate(sink.written - before);
+        sink.sync()?;
+        settle(confirming).await?;
+        *confirming = Some(tokio::spawn(Delivery::confirm_all(batch)));
+        outcome?;
+    }
+    Ok(())
+}
+
+async fn settle(confirming: &mut Confirming) -> Result<()> {
+    let Some(task) = confirming.take() else { return Ok(()) };
+    task.await.expect("confirming does not panic").map_err(|error| {
+        Error::new(
+            error.kind(),
+            format!("the last messages written may be received again: {error}"),
+        )
+    })
+}
+
+#[derive(Args)]
+pub(crate) struct Peek {
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Peek {
+    pub(crate) async fn run(self, context: &Context) -> Outcome {
+        let reading = &self.reading;
+        let mut sink = Sink::new(reading, context.output)?;
+        let reader = context.connect().await?.open_peek(&reading.queue).await?;
+        let stop = signals::stop_request(STOP_GRACE)?;
+        let peek = async {
+            if reading.select() == Select::First && reading.wanted() > 1 && reading.wait() > NO_WAIT
+            {
+                watch(reading, &reader, &mut sink).await
+            } else {
+                walk(reading, &reader, &mut sink).await
+            }
+        };
+        stop.run_until_cancelled(peek).await.transpose()?;
+        reading.conclude(&reader, sink.written)
+    }
+}
+
+/// Steps from one lookup id to the next.
+async fn walk(reading: &Reading, reader: &Reader, sink: &mut Sink) -> Outcome {
+    let start = reading.select();
+    let matches = |message: &&Message| match start {
+        Select::Id(id) => message.id() == id,
+        Select::Correlation(id) => message.correlation_id() == Some(id),
+        _ => true,
+    };
+    let mut select = start;
+    while sink.written < reading.wanted() {
+        let batch =
+            reader.peek_many(select, reading.batch(select, sink.written), reading.wait()).await?;
+        let Some(last) = batch.last() else { break };
+        select = match start {
+            Select::Last | Select::Before(_) => Select::Before(last.lookup_id()),
+            _ => Select::After(last.lookup_id()),
+        };
+        batch.iter().filter(matches).try_for_each(|message| sink.write(message))?;
+    }
+    Ok(())
+}
+
+/// Follows a cursor, which also meets urgent messages that arrive ahead of those already shown.
+async fn watch(reading: &Reading, reader: &Reader, sink: &mut Sink) -> Outcome {
+    let cursor = reader.cursor()?;
+    // After such a message the cursor passes the others again. Within a priority, ids only rise.
+    let mut shown = BTreeMap::<u8, LookupId>::new();
+    let mut current = cursor.peek_current(reading.wait()).await?;
+    while let Some(message) = current {
+        let newest = shown.entry(message.properties().priority).or_default();
+        if message.lookup_id() > *newest {
+            *newest = message.lookup_id();
+            sink.write(&message)?;
+        }
+        if sink.written == reading.wanted() {
+            break;
+        }
+        current = cursor.peek_next(reading.wait()).await?;
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    People,
+    Json,
+    Raw,
+    Lines,
+}
+
+/// Standard output without a buffer, so that `written` counts only messages that have left.
+struct Sink {
+    file: File,
+    form: Form,
+    written: usize,
+}
+
+impl Sink {
+    fn new(reading: &Reading, output: Output) -> Outcome<Self> {
+        let form = match (reading.raw, reading.lines, output.json) {
+            (true, ..) => Form::Raw,
+            (_, true, _) => Form::Lines,
+            (.., true) => Form::Json,
+            _ => Form::People,
+        };
+        let file =
+            io::stdout().as_fd().try_clone_to_owned().map_err(|e| output::write_failure(&e))?;
+        Ok(Self { file: file.into(), form, written: 0 })
+    }
+
+    fn write(&mut self, message: &Message) -> Outcome {
+        let written = match self.form {
+            Form::Json => self.file.write_all(output::json_line(message).as_bytes()),
+            Form::Raw => self.file.write_all(message.body()),
+            Form::Lines => self.file.write_all(&[message.body().as_ref(), b"\n"].concat()),
+            Form::People => {
+                let gap = if self.written > 0 { "\n" } else { "" };
+                self.file.write_all([gap, &output::describe(message)].concat().as_bytes())
+            }
+        };
+        written.map_err(|cause| output::write_failure(&cause))?;
+        self.written += 1;
+        Ok(())
+    }
+
+    /// A message that goes to a file is on that disk before it leaves its queue.
+    fn sync(&self) -> Outcome {
+        if self.file.metadata().is_ok_and(|found| found.is_file()) {
+            self.file.sync_data().map_err(|cause| output::write_failure(&cause))?;
+        }
+        Ok(())
+    }
+}

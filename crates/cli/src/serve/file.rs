@@ -1,0 +1,103 @@
+//! Reads the configuration file, keeping the line of every setting.
+
+use std::{ffi::OsString, path::Path};
+
+use clap::{Command, ValueHint};
+use postroad_model::{Result, error, text};
+use toml::de::{DeTable, DeValue};
+
+use super::layers::{Entry, setting};
+use crate::input;
+
+const FILE_BYTES: usize = 1024 * 1024;
+
+pub(super) fn read(path: &Path, command: &Command) -> Result<Vec<Entry>> {
+    let bytes = input::read_file(path, FILE_BYTES)?;
+    let text = text::decode(&bytes)
+        .map_err(|cause| error!(InvalidConfiguration, "{}: {cause}", path.display()))?;
+    parse(&text, path, command)
+}
+
+pub(super) fn parse(text: &str, path: &Path, command: &Command) -> Result<Vec<Entry>> {
+    let line = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    let place = |offset: usize| format!("{} line {}", path.display(), line(offset) + 1);
+    let table = DeTable::parse(text).map_err(|cause| {
+        let offset = cause.span().map_or(0, |span| span.start);
+        let hint = hint(text.lines().nth(line(offset)).unwrap_or_default(), cause.message());
+        error!(InvalidConfiguration, "{}: {}; {hint}", place(offset), cause.message())
+    })?;
+    let mut pairs: Vec<_> = table.get_ref().iter().collect();
+    pairs.sort_by_key(|(key, _)| key.span().start);
+    let mut entries = Vec::new();
+    for (key, value) in pairs {
+        let mut entry = Entry {
+            key: key.get_ref().to_string(),
+            values: Vec::new(),
+            place: place(key.span().start),
+        };
+        let known = setting(command, &entry.key);
+        if known.is_none()
+            && value.get_ref().is_table()
+            && crate::values::closest(&entry.key, ["link"]).is_none()
+        {
+            let problem =
+                format!("the file has no [{}] section; put its settings at the top", entry.key);
+            return Err(entry.mistake(problem));
+        }
+        let is_path = known.is_some_and(|setting| setting.get_value_hint() == ValueHint::AnyPath);
+        let Some(words) = words(value.get_ref()) else {
+            return Err(entry.mistake(format!(
+                "{} holds a nested value; write text or a list of text",
+                entry.key
+            )));
+        };
+        // A relative path means the same wherever the program is started.
+        let value = |word: String| match path.parent() {
+            Some(directory) if is_path && !word.is_empty() => directory.join(word).into(),
+            _ => OsString::from(word),
+        };
+        entry.values = words.into_iter().map(value).collect();
+        entries.push(entry);
+    }
+    Ok(entries)
+}
+
+/// The values as they would be typed after a flag. A table gives `KEY=VALUE`s.
+fn words(value: &DeValue) -> Option<Vec<String>> {
+    match value {
+        DeValue::Array(items) => items.iter().map(|item| word(item.get_ref())).collect(),
+        DeValue::Table(table) => table
+            .iter()
+            .map(|(key, value)| Some(format!("{}={}", key.get_ref(), word(value.get_ref())?)))
+            .collect(),
+        single => Some(vec![word(single)?]),
+    }
+}
+
+fn word(value: &DeValue) -> Option<String> {
+    Some(match value {
+        DeValue::String(text) => text.trim().to_owned(),
+        DeValue::Integer(number) => {
+            i64::from_str_radix(number.as_str(), number.radix()).ok()?.to_string()
+        }
+        DeValue::Float(number) => number.as_str().to_owned(),
+        DeValue::Boolean(yes) => yes.to_string(),
+        DeValue::Datetime(time) => time.to_string(),
+        DeValue::Array(_) | DeValue::Table(_) => return None,
+    })
+}
+
+/// The usual reasons why a line that looks right is not TOML.
+fn hint(line: &str, problem: &str) -> &'static str {
+    if problem.contains("duplicate") {
+        "keep one of the two"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "replace the typographic quotes with straight ones"
+    } else if line.contains(['\u{A0}', '\u{202F}', '\u{200B}']) {
+        "retype the line, which has an invisible character or a non-breaking space"
+    } else if line.contains('\\') {
+        "put text with backslashes in single quotes"
+    } else {
+        "write each setting like listen = \"0.0.0.0:7801\", with text in quotes"
+    }
+}

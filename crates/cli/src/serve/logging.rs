@@ -1,0 +1,47 @@
+//! The log on standard error.
+
+use std::io::{self, Write};
+
+use postroad_model::text::harmless;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use super::settings::{LogFormat, LogLevel};
+use crate::output::harmless_json;
+
+pub(super) fn start(level: LogLevel, format: LogFormat) {
+    let (own, libraries) = match level {
+        LogLevel::Error => (LevelFilter::ERROR, LevelFilter::ERROR),
+        LogLevel::Warn => (LevelFilter::WARN, LevelFilter::ERROR),
+        LogLevel::Info => (LevelFilter::INFO, LevelFilter::ERROR),
+        LogLevel::Debug => (LevelFilter::DEBUG, LevelFilter::INFO),
+        LogLevel::Trace => (LevelFilter::TRACE, LevelFilter::DEBUG),
+    };
+    let filter = Targets::new().with_target("postroad", own).with_default(libraries);
+    let lines =
+        fmt::layer().with_ansi(false).log_internal_errors(false).with_writer(move || Line(format));
+    let lines = match format {
+        LogFormat::Text => lines.with_target(false).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+/// Gets each event in one write, and keeps it to one line whatever users' text is in it.
+struct Line(LogFormat);
+
+impl Write for Line {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(event);
+        let text = text.strip_suffix('\n').unwrap_or(&text);
+        let line = match self.0 {
+            LogFormat::Text => harmless(text).into_owned(),
+            LogFormat::Json => harmless_json(text.to_owned()),
+        };
+        io::stderr().write_all((line + "\n").as_bytes()).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

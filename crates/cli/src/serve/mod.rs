@@ -1,0 +1,151 @@
+//! `postroad serve`: runs one computer until it is told to stop or fails.
+
+mod file;
+mod layers;
+mod logging;
+mod settings;
+
+use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{ArgMatches, Args, FromArgMatches};
+use postroad_model::{Result, error};
+use postroad_node::{Node, Start};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use self::settings::{LogFormat, Settings};
+use crate::{
+    context::{Context, path_variable},
+    failure::{Failure, Outcome, io_error},
+    signals,
+};
+
+/// How long an orderly stop may take. What was acknowledged is on disk either way.
+const STOP_GRACE: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+#[command(
+    after_help = "Flags override POSTROAD_* variables (POSTROAD_LISTEN for --listen), which override the configuration file. Its keys are the flags' names in snake case."
+)]
+pub(crate) struct Serve {
+    /// Read settings from this TOML file [env: POSTROAD_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+    /// Check the settings and exit, changing nothing
+    #[arg(long)]
+    check: bool,
+}
+
+impl Serve {
+    pub(crate) async fn run(self, context: &Context) -> Outcome {
+        if context.profile.is_some() || context.server.is_some() {
+            return Err(Failure::usage(
+                "serve runs a computer here and connects to none; leave out --profile and --server",
+            ));
+        }
+        let config = self.config.or_else(|| path_variable("POSTROAD_CONFIG"));
+        let settings = layers::resolve(&self.flags.0, config.as_deref())?;
+        for warning in layers::misspelt_variables() {
+            context.output.warn(&warning, None);
+        }
+        let node = node_settings(&settings, context)?;
+        node.check()?;
+        if self.check {
+            let valid = json!({
+                "valid": true, "data": node.data.to_string_lossy(), "name": node.name,
+                "listen": node.listen, "advertise": node.advertise, "http": settings.http,
+                "site": node.site, "via": node.via, "links": node.links, "disk_floor": node.disk_floor,
+            });
+            let (data, listen, http) = (node.data.display(), node.listen, settings.http);
+            let sentence = format!("The settings are valid: data={data} quic={listen} http={http}");
+            return context.output.done(&valid, sentence);
+        }
+        let usual = if context.output.json { LogFormat::Json } else { LogFormat::Text };
+        logging::start(settings.log_level, settings.log_format.unwrap_or(usual));
+        serve(node, &settings, context).await
+    }
+}
+
+async fn serve(node: postroad_node::Settings, settings: &Settings, context: &Context) -> Outcome {
+    let stop = signals::stop_request(STOP_GRACE)?;
+    // The same command run twice would otherwise be told of the port, which is not the cause.
+    if postroad_client::Client::local(&node.data).await.is_ok() {
+        let data = node.data.display();
+        Err(error!(
+            DirectoryInUse,
+            "a computer is already running in {data}; stop it, or give another --data"
+        ))?;
+    }
+    // Before the node starts, so that a taken port leaves the directory as it was.
+    let (listener, http) = bind(settings.http, "--http").await?;
+    let node = Node::start(node).await?;
+    let web = tokio::spawn(postroad_http::serve(listener, node.clone()));
+
+    let (name, quic) = (node.name(), node.quic_address());
+    let ready = json!({ "ready": true, "name": name, "quic": quic, "http": http });
+    // Nobody may be reading, and the computer has work to do regardless.
+    let _ = context.output.done(&ready, format!("ready {name} quic={quic} http={http}"));
+
+    let outcome = tokio::select! {
+        () = stop.cancelled() => Ok(()),
+        error = node.failed() => Err(error.into()),
+    };
+    web.abort();
+    node.stop().await;
+    outcome
+}
+
+async fn bind(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+    let bound = TcpListener::bind(address).await;
+    bound.and_then(|listener| listener.local_addr().map(|at| (listener, at))).map_err(|cause| {
+        if cause.kind() == io::ErrorKind::AddrInUse {
+            return error!(Io, "TCP port {address} is already in use; stop what uses it, or choose another with {flag}");
+        }
+        let error = io_error(format!("cannot listen on {address}"), &cause);
+        error!(Io, "{error}; choose another address with {flag}")
+    })
+}
+
+fn node_settings(settings: &Settings, context: &Context) -> Outcome<postroad_node::Settings> {
+    let data = settings.data.clone().map_or_else(|| context.data_directory(), Ok)?;
+    let mut node = postroad_node::Settings::new(data);
+    node.name = settings.name.clone();
+    node.start = match &settings.join {
+        Some(invite) => Start::Join(invite.clone()),
+        None if settings.init => Start::Init,
+        None => Start::Resume,
+    };
+    node.listen = settings.listen;
+    node.advertise = settings.advertise.clone();
+    node.site = settings.site.clone().unwrap_or(node.site);
+    node.via = settings.via.clone();
+    node.links = settings.link.iter().cloned().collect();
+    node.disk_floor = settings.disk_floor.unwrap_or(node.disk_floor);
+    Ok(node)
+}
+
+/// The flags of [`Settings`], unparsed, so that what was typed can be told from a default.
+struct Flags(ArgMatches);
+
+impl FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(matches.clone()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0 = matches.clone();
+        Ok(())
+    }
+}
+
+impl Args for Flags {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command.args(<Settings as clap::CommandFactory>::command().get_arguments())
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}

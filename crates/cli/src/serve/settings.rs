@@ -1,0 +1,87 @@
+//! Everything that can be set on `serve`.
+//!
+//! A field here is a flag, a `POSTROAD_*` variable and a key of the configuration file at once.
+//! Describe a new one in `config/postroad.toml` and `docs/configuration.md` too.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Parser, ValueEnum};
+use postroad_model::{Result, refuse};
+
+use crate::values;
+
+const LINK_COSTS: std::ops::RangeInclusive<u32> = 1..=999_999;
+
+#[derive(Debug, Parser)]
+#[command(no_binary_name = true, about = None, long_about = None)]
+pub(super) struct Settings {
+    /// Where the computer keeps its identity and its messages [default: ~/.local/share/postroad]
+    #[arg(long, value_name = "DIR")]
+    pub(super) data: Option<PathBuf>,
+    /// The name of the computer that founds the cluster [default: the host name]
+    #[arg(long, value_parser = values::computer_name)]
+    pub(super) name: Option<String>,
+    /// Found a new cluster if the directory is empty
+    #[arg(long, conflicts_with = "join")]
+    pub(super) init: bool,
+    /// Join a cluster with this invite if the directory is empty
+    #[arg(long, value_name = "FILE")]
+    pub(super) join: Option<PathBuf>,
+    /// The UDP address for other computers and for users with a profile
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7801", value_parser = values::socket_address)]
+    pub(super) listen: SocketAddr,
+    /// Where others dial this computer, if not at the listening address; may be repeated
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', value_parser = values::host_and_port)]
+    pub(super) advertise: Vec<String>,
+    /// The TCP address of the HTTP API, the console, metrics and /healthz
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7802", value_parser = values::socket_address)]
+    pub(super) http: SocketAddr,
+    /// Computers of one site connect to each other directly [default: default]
+    #[arg(long)]
+    pub(super) site: Option<String>,
+    /// Send and receive only through this router; repeat it in order of preference
+    #[arg(long, value_name = "ROUTER", value_delimiter = ',', value_parser = values::computer_name)]
+    pub(super) via: Vec<String>,
+    /// Link this router to a router of another site; may be repeated
+    #[arg(long, value_name = "ROUTER=COST", value_delimiter = ',', value_parser = link)]
+    pub(super) link: Vec<(String, u32)>,
+    /// Take no new messages while the disk has less free space than this
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    pub(super) disk_floor: Option<u64>,
+    /// The least serious events that are logged
+    #[arg(long, value_name = "LEVEL", default_value = "info", ignore_case = true)]
+    pub(super) log_level: LogLevel,
+    /// How the log on standard error is written [default: text, or json with --json]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    pub(super) log_format: Option<LogFormat>,
+}
+
+/// Settings that answer one question, so that a flag for one overrides a variable for another.
+pub(super) const ALTERNATIVES: [&str; 2] = ["init", "join"];
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(super) enum LogLevel {
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+fn link(text: &str) -> Result<(String, u32)> {
+    let (router, cost) = text.split_once('=').unwrap_or((text, ""));
+    match cost.trim().parse() {
+        Ok(cost) if LINK_COSTS.contains(&cost) => Ok((values::computer_name(router)?, cost)),
+        _ => refuse!(
+            InvalidArgument,
+            "{text:?} is not a link; write a router and a cost from 1 to 999999, like north=10"
+        ),
+    }
+}

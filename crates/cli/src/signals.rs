@@ -1,0 +1,35 @@
+//! SIGTERM and SIGINT.
+
+use std::time::Duration;
+
+use rustix::process::{Signal, getpid, kill_process};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::failure::{Failure, Outcome};
+
+/// Returns a token that the first signal cancels, so that the command can end in good order.
+/// A second signal, or the end of `grace`, ends the process wherever it is blocked.
+pub(crate) fn stop_request(grace: Duration) -> Outcome<CancellationToken> {
+    let listen = |kind| signal(kind).map_err(|cause| Failure::io("cannot handle signals", &cause));
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let token = CancellationToken::new();
+    let requested = token.clone();
+    tokio::spawn(async move {
+        let mut next = async || {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+        };
+        next().await;
+        requested.cancel();
+        let _ = tokio::time::timeout(grace, next()).await;
+        // Not `exit`, whose handlers would tear RocksDB down under its running threads.
+        let _ = kill_process(getpid(), Signal::KILL);
+        // The first process of a container cannot kill itself.
+        std::process::exit(1);
+    });
+    Ok(token)
+}

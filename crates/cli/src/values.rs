@@ -1,0 +1,93 @@
+//! Parsers of the values that flags and settings take.
+
+use std::{
+    net::{SocketAddr, ToSocketAddrs},
+    time::Duration,
+};
+
+use postroad_model::{Result, error, internal::check_computer_name, refuse};
+
+/// How alike two words must be, from 0 to 1, for one to be a slip for the other.
+const LIKENESS: f64 = 0.8;
+
+pub(crate) fn duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text.trim()).map_err(|_| {
+        error!(InvalidArgument, "{text:?} is not a duration; write it like 500ms, 30s, 5m or 4d")
+    })
+}
+
+pub(crate) fn size(text: &str) -> Result<u64> {
+    let size = text.trim().parse::<bytesize::ByteSize>();
+    size.map(|size| size.0).map_err(|_| {
+        error!(InvalidArgument, "{text:?} is not a size; write it like 4096, 64KiB or 1GiB")
+    })
+}
+
+pub(crate) fn computer_name(text: &str) -> Result<String> {
+    check_computer_name(text.trim()).map(|()| text.trim().to_ascii_lowercase())
+}
+
+/// An address to listen on.
+pub(crate) fn socket_address(text: &str) -> Result<SocketAddr> {
+    let found = text.trim().to_socket_addrs().ok();
+    found.and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
+        error!(
+            InvalidArgument,
+            "{text:?} is not an address with a port; write it like 127.0.0.1:7801, or 0.0.0.0:7801 for every interface"
+        )
+    })
+}
+
+/// An address for others to dial. A host name is not resolved here.
+pub(crate) fn host_and_port(text: &str) -> Result<String> {
+    let text = text.trim();
+    let in_name = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    let named = text.rsplit_once(':').is_some_and(|(host, port)| {
+        !host.is_empty() && host.chars().all(in_name) && port.parse::<u16>().is_ok()
+    });
+    if !named && text.parse::<SocketAddr>().is_err() {
+        refuse!(
+            InvalidArgument,
+            "{text:?} is not a host with a port; write it like hq.example:7801"
+        );
+    }
+    Ok(text.to_owned())
+}
+
+/// The known word that `word` is most likely a slip for.
+pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&word, known), known));
+    let best = scored.max_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|(likeness, _)| *likeness > LIKENESS).map(|(_, known)| known)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_and_sizes_take_units() {
+        assert_eq!(duration(" 500ms"), Ok(Duration::from_millis(500)));
+        assert_eq!(duration("4d"), Ok(Duration::from_secs(4 * 86_400)));
+        assert_eq!(duration("0"), Ok(Duration::ZERO));
+        assert_eq!(size("64KiB"), Ok(65_536));
+        assert_eq!(size("1.5 gib"), Ok(3 << 29));
+        for bad in ["", "30", "-1s", "soon", "99999999999999999999d"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
+        for bad in ["", "-1", "1,5GiB", "lots"] {
+            assert!(size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn advertised_addresses_need_a_host_and_a_port() {
+        for good in ["hq.example:7801", "10.0.0.1:1", "[::1]:7801"] {
+            assert_eq!(host_and_port(good).as_deref(), Ok(good));
+        }
+        for bad in ["hq", ":7801", "hq:70000", "::1", "udp://hq:7801"] {
+            assert!(host_and_port(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests on real `postroad` processes. They share one binary because each would link RocksDB and
+//! wasmtime again. `support` starts the computers.
+
+mod support;
