@@ -26,6 +26,7 @@ properties! {
 
 /// A member of the cluster, as the directory describes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ComputerInfo {
     /// The name.
@@ -76,6 +77,7 @@ impl ComputerInfo {
 
 /// What a computer says of its own state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ComputerStatus {
@@ -100,6 +102,7 @@ pub struct ComputerStatus {
 
 /// Who and where a client is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Identity {
     /// The user that the client acts as.
@@ -121,6 +124,7 @@ impl Identity {
 
 /// The answer to a ping.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Ping {
     /// The computer that answered.
@@ -129,6 +133,7 @@ pub struct Ping {
     pub route: Vec<String>,
     /// How long the answer took.
     #[serde(rename = "round_trip_seconds", with = "crate::time::seconds")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
     pub round_trip: Option<Duration>,
 }
 
@@ -146,6 +151,7 @@ pub struct UserInfo {
 
 /// The messages that wait on a computer for one queue elsewhere.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct OutgoingInfo {
     /// The queue that they are for.
@@ -168,6 +174,7 @@ pub struct OutgoingInfo {
     pub next_retry_at: Option<Timestamp>,
     /// How long the oldest has been there.
     #[serde(rename = "oldest_age_seconds", with = "crate::time::seconds")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
     pub oldest_age: Option<Duration>,
 }
 
@@ -191,6 +198,7 @@ impl OutgoingInfo {
 
 /// Whether an outgoing queue is moving.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum OutgoingState {
@@ -206,6 +214,7 @@ pub enum OutgoingState {
 
 /// What a redirect did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Redirected {
     /// Messages that now go to the new destination.

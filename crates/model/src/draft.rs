@@ -190,6 +190,7 @@ impl From<Vec<u8>> for Draft {
 
 /// Which copies of a message are kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Journal {

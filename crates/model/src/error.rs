@@ -166,6 +166,7 @@ error_kinds! {
 
 /// Something the caller should know about an operation that succeeded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Warning {
     /// A permanent code, such as `unknown_computer`.

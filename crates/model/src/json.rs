@@ -100,7 +100,7 @@ struct DraftFields {
 
 /// Fields of a printed message that only a computer sets. Any other stray field is a typing
 /// mistake, and ignoring it would send something other than what was meant.
-const SET_BY_THE_COMPUTER: &[&str] = &[
+pub(crate) const SET_BY_THE_COMPUTER: &[&str] = &[
     "id",
     "lookup_id",
     "class",

@@ -15,6 +15,8 @@ mod message;
 mod name;
 mod queue;
 mod rights;
+#[cfg(feature = "schema")]
+mod schema;
 mod select;
 pub mod text;
 mod time;

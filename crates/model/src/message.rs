@@ -171,6 +171,7 @@ impl Message {
 
 /// The answer to a send, given once the message is safe.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Sent {
     /// The id of the message.

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-use crate::{QueueName, Timestamp};
+use crate::{QueueName, Result, Timestamp, error, refuse};
 
 /// Defines a struct of properties, and a builder of changes to some of them.
 macro_rules! properties {
@@ -15,6 +15,7 @@ macro_rules! properties {
     ) => {
         $(#[$properties_doc])*
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[serde(default)]
         #[non_exhaustive]
         pub struct $properties {
@@ -55,6 +56,13 @@ macro_rules! properties {
                 }
             )*
 
+            /// Options that set the properties in `fields`, named as they are shown.
+            #[doc(hidden)]
+            pub fn from_json(fields: $crate::queue::Fields) -> $crate::Result<Self> {
+                let (values, changed) = $crate::queue::read_changes(fields, &[$(stringify!($field)),*])?;
+                Ok(Self { values, changed })
+            }
+
             #[doc(hidden)]
             pub fn apply_to(&self, properties: &mut $properties) -> $crate::Result<()> {
                 for name in &self.changed {
@@ -72,6 +80,30 @@ macro_rules! properties {
     };
 }
 pub(crate) use properties;
+
+pub(crate) type Fields = serde_json::Map<String, serde_json::Value>;
+
+/// Reads some of the properties `P`, whose fields are `names`, and says which were given.
+pub(crate) fn read_changes<P>(fields: Fields, names: &[&str]) -> Result<(P, Vec<String>)>
+where
+    P: Default + Serialize + DeserializeOwned,
+{
+    // Properties are shown in the order in which they are declared, some under other names.
+    let defaults = serde_json::json!(P::default());
+    let shown: Vec<_> = defaults.as_object().into_iter().flat_map(Fields::keys).cloned().collect();
+    let mut changed = Vec::new();
+    for (key, value) in &fields {
+        let Some(index) = shown.iter().position(|name| name == key) else {
+            refuse!(InvalidArgument, "there is no property {key:?}; use {}", shown.join(", "));
+        };
+        if let Err(cause) = P::deserialize(serde_json::json!({ key: value })) {
+            refuse!(InvalidArgument, "{key} is not valid: {cause}");
+        }
+        changed.push(names[index].to_owned());
+    }
+    let values = P::deserialize(fields).map_err(|cause| error!(InvalidArgument, "{cause}"))?;
+    Ok((values, changed))
+}
 
 properties! {
     /// What can be set on a queue.
@@ -106,9 +138,11 @@ properties! {
         retry_limit: Option<u32> = None,
         /// How long an aborted message stays out of readers' reach.
         #[serde(rename = "retry_delay_seconds", with = "crate::time::seconds")]
+        #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
         retry_delay: Option<Duration> = None,
         /// The age at which journal copies or dead letters are dropped.
         #[serde(rename = "retain_age_seconds", with = "crate::time::seconds")]
+        #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
         retain_age: Option<Duration> = None,
         /// The size past which the oldest journal copies or dead letters are dropped.
         retain_size: Option<u64> = None,
@@ -126,6 +160,7 @@ impl QueueOptions {
 
 /// Which bodies a queue takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Privacy {
@@ -139,6 +174,7 @@ pub enum Privacy {
 
 /// What a queue is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum QueueKind {
@@ -156,6 +192,7 @@ pub enum QueueKind {
 
 /// A queue, as its computer describes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct QueueInfo {
     /// The path name.
@@ -172,6 +209,7 @@ pub struct QueueInfo {
     pub locked_messages: u64,
     /// How long the oldest has been there.
     #[serde(rename = "oldest_age_seconds", with = "crate::time::seconds")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
     pub oldest_age: Option<Duration>,
     /// Messages in the queue's journal.
     pub journal_messages: u64,
@@ -214,6 +252,7 @@ impl QueueInfo {
 
 /// A subqueue that holds messages.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct SubqueueInfo {
     /// The name after the `;`.
@@ -226,6 +265,7 @@ pub struct SubqueueInfo {
 
 /// A public queue, as the directory lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PublicQueue {
     /// The path name.
@@ -245,5 +285,23 @@ impl PublicQueue {
     #[doc(hidden)]
     pub fn new(path: QueueName, format_name: QueueName) -> Self {
         Self { path, format_name, label: String::new(), service_type: None, transactional: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_changes_only_the_properties_that_it_names() {
+        let options = |json| QueueOptions::from_json(serde_json::from_str(json).unwrap());
+        let mut queue = QueueProperties { journal: true, quota: Some(9), ..Default::default() };
+        let changes = options(r#"{"quota": null, "retry_delay_seconds": 1.5}"#).unwrap();
+        changes.apply_to(&mut queue).unwrap();
+        let retry_delay = Some(Duration::from_millis(1500));
+        assert_eq!(queue, QueueProperties { journal: true, retry_delay, ..Default::default() });
+        for (json, named) in [(r#"{"qouta": 1}"#, "qouta"), (r#"{"quota": "1"}"#, "quota is not")] {
+            assert!(options(json).unwrap_err().message().contains(named), "{json}");
+        }
     }
 }

@@ -126,6 +126,7 @@ impl FromStr for Principal {
 
 /// Something a user may do with a queue or with a computer's own queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Right {
@@ -186,6 +187,7 @@ impl FromStr for Right {
 
 /// What one principal is allowed and denied.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Permission {
     /// Whom the entry is about.
@@ -205,6 +207,7 @@ impl Permission {
 
 /// What to do with some rights of a principal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum RightsChange {
     /// Allow them.
