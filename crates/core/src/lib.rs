@@ -1,1 +1,36 @@
 //! Internal to Postroad: its rules, as synchronous state machines.
+//!
+//! Each machine takes events and the time, and returns what should happen. None reads a clock,
+//! touches a disk or iterates a hash map, so a simulation replays them exactly.
+//!
+//! - [`Ledger`] decides every change to stored state, one [`Commit`] at a time.
+//! - [`Queue`] orders the messages of a queue or journal, and hands them to readers.
+//! - [`Outgoing`] moves the messages for one remote queue to the next hop.
+//! - [`Computer`] keeps the links up and the computer's directory record current.
+
+mod access;
+mod catalog;
+pub mod cluster;
+mod commit;
+mod disposals;
+mod event;
+pub mod ledger;
+pub mod outgoing;
+pub mod policy;
+pub mod queue;
+pub mod records;
+mod recovery;
+mod span;
+mod view;
+
+pub use access::Access;
+pub use catalog::Catalog;
+pub use cluster::Computer;
+pub use commit::{Change, Commit, Disk, Entry, Key, QueueId, Stage, Stored, Table};
+pub use event::{Event, Notice, ReaderId, Refusal};
+pub use ledger::Ledger;
+pub use outgoing::Outgoing;
+pub use queue::Queue;
+pub use recovery::{Machines, Recovery};
+pub use span::{Journaled, Span, SpanKind};
+pub use view::{LocalQueue, Place, View};

@@ -1,0 +1,181 @@
+//! Who may do what.
+
+use postroad_model::{Permission, Principal, Result, Right, RightsChange, User, Warning, refuse};
+
+use crate::{LocalQueue, QueueId, View};
+
+/// What a reader does with a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Peek,
+    Receive,
+}
+
+impl View {
+    /// Whether the user administers this computer: its own `admin`, or the founder's.
+    pub fn is_administrator(&self, user: &User) -> bool {
+        let founder =
+            |name| self.directory.members().any(|member| member.founder && member.name == name);
+        user.name() == User::ADMIN
+            && (*user.computer() == *self.me.name || founder(user.computer()))
+    }
+
+    pub fn require_administrator(&self, user: &User) -> Result<()> {
+        if !self.is_administrator(user) {
+            let name = &self.me.name;
+            refuse!(
+                AccessDenied,
+                "{user} does not administer {name}; act as admin@{name} or as the founder's admin"
+            );
+        }
+        Ok(())
+    }
+
+    /// Checks a right on a queue.
+    pub fn require(&self, user: &User, right: Right, queue: &LocalQueue) -> Result<()> {
+        self.require_in(self.permissions(Some(queue.id)), user, right, Some(&queue.path))
+    }
+
+    /// Checks a right on the computer.
+    pub fn require_on_computer(&self, user: &User, right: Right) -> Result<()> {
+        self.require_in(self.permissions(None), user, right, None)
+    }
+
+    /// Checks the right that a reader of this queue needs.
+    pub fn require_access(&self, user: &User, access: Access, queue: &LocalQueue) -> Result<()> {
+        let journal = matches!(queue.id, QueueId::Journal(_) | QueueId::ComputerJournal);
+        let receive = if journal { Right::ReceiveJournal } else { Right::Receive };
+        let permissions = self.permissions(Some(queue.id));
+        if access == Access::Receive || self.allows(permissions, user, receive) {
+            return self.require(user, receive, queue);
+        }
+        self.require(user, Right::Peek, queue)
+    }
+
+    /// The list that governs a queue, which for system queues is the computer's.
+    pub fn permissions(&self, queue: Option<QueueId>) -> &[Permission] {
+        match queue {
+            Some(QueueId::Application(number) | QueueId::Journal(number)) => {
+                self.catalog.queue(number).map_or(&[], |queue| &queue.permissions)
+            }
+            _ => &self.catalog.computer.permissions,
+        }
+    }
+
+    pub(crate) fn require_in(
+        &self,
+        permissions: &[Permission],
+        user: &User,
+        right: Right,
+        queue: Option<&postroad_model::QueueName>,
+    ) -> Result<()> {
+        if self.allows(permissions, user, right) {
+            return Ok(());
+        }
+        let (object, command) = match queue {
+            Some(queue)
+                if matches!(queue.locator(), postroad_model::internal::Locator::System(_)) =>
+            {
+                (queue.as_str(), "computer")
+            }
+            Some(queue) => (queue.as_str(), "queue"),
+            None => (&*self.me.name, "computer"),
+        };
+        if denies(permissions, user, right) {
+            refuse!(
+                AccessDenied,
+                "{user} is denied the {right} right on {object}; a manager can lift that with `postroad {command} revoke`"
+            );
+        }
+        refuse!(
+            AccessDenied,
+            "{user} lacks the {right} right on {object}; a manager can give it with `postroad {command} grant`"
+        )
+    }
+
+    fn allows(&self, permissions: &[Permission], user: &User, right: Right) -> bool {
+        let administers = || self.is_administrator(user);
+        // No list can lock the administrators out.
+        if matches!(right, Right::Read | Right::Manage) && administers() {
+            return true;
+        }
+        let granted =
+            |held: &Right| *held == right || (*held, right) == (Right::Manage, Right::Read);
+        let listed = permissions.iter().any(|entry| {
+            // Nothing proves who an SRMP sender is, so no pattern covers that user.
+            let by_name = matches!(entry.principal, Principal::User(_));
+            (by_name || user.name() != User::SRMP)
+                && entry.principal.covers(user)
+                && entry.allow.iter().any(granted)
+        });
+        // The founder's admin is also the sender of the founder's everyday messages.
+        let implied =
+            || administers() && (right != Right::Send || *user.computer() == *self.me.name);
+        (listed || implied()) && !denies(permissions, user, right)
+    }
+}
+
+pub(crate) fn denies(permissions: &[Permission], user: &User, right: Right) -> bool {
+    // Receiving shows the message, so it is denied with peeking.
+    let shows = matches!(right, Right::Receive | Right::ReceiveJournal);
+    let denied = |held: &Right| *held == right || (shows && *held == Right::Peek);
+    permissions.iter().any(|entry| entry.principal.covers(user) && entry.deny.iter().any(denied))
+}
+
+pub(crate) fn of_new_queue(creator: &User) -> Vec<Permission> {
+    vec![
+        Permission::allowing(Principal::User(creator.clone()), Right::OF_QUEUE),
+        Permission::allowing(Principal::Everyone, &[Right::Read, Right::Send]),
+    ]
+}
+
+pub(crate) fn of_new_computer(name: &str) -> Vec<Permission> {
+    vec![
+        Permission::allowing(Principal::UsersOf(name.to_owned()), &[Right::Create]),
+        Permission::allowing(Principal::Everyone, &[Right::Read]),
+    ]
+}
+
+/// Changes a list, and warns where another entry keeps the change from having its plain effect.
+pub(crate) fn change(
+    permissions: &mut Vec<Permission>,
+    change: RightsChange,
+    principal: &Principal,
+    rights: &[Right],
+) -> Vec<Warning> {
+    let at =
+        permissions.iter().position(|entry| entry.principal == *principal).unwrap_or_else(|| {
+            permissions.push(Permission::allowing(principal.clone(), &[]));
+            permissions.len() - 1
+        });
+    let entry = &mut permissions[at];
+    for (list, adds) in
+        [(&mut entry.allow, RightsChange::Grant), (&mut entry.deny, RightsChange::Deny)]
+    {
+        list.retain(|right| !rights.contains(right));
+        list.extend(rights.iter().filter(|_| change == adds));
+        list.sort();
+        list.dedup();
+    }
+    permissions.retain(|entry| !entry.allow.is_empty() || !entry.deny.is_empty());
+
+    let wider = permissions.iter().filter(|entry| match principal {
+        Principal::User(user) => entry.principal.covers(user),
+        _ => entry.principal == Principal::Everyone,
+    });
+    let mut warnings = Vec::new();
+    for (entry, right) in wider.flat_map(|entry| rights.iter().map(move |right| (entry, right))) {
+        let pattern = &entry.principal;
+        if change == RightsChange::Revoke && entry.allow.contains(right) {
+            let message = format!(
+                "{pattern} still allows {right} to {principal}; use deny, or revoke it from {pattern} too"
+            );
+            warnings.push(Warning::new("still_allowed", message));
+        } else if change == RightsChange::Grant && entry.deny.contains(right) {
+            let message =
+                format!("{right} is still denied to {pattern}, and a denial wins; revoke that too");
+            warnings.push(Warning::new("still_denied", message));
+        }
+    }
+    warnings
+}

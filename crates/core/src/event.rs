@@ -1,0 +1,66 @@
+//! What the ledger tells queues, once it is on disk.
+
+use postroad_model::{
+    LookupId,
+    internal::{Failure, Series, Stamp},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Entry, records::OutgoingRecord};
+
+/// Names a reader within a computer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ReaderId(pub u64);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Added(LookupId, Entry),
+    Removed(LookupId, Entry),
+    /// The entry before and after. Whoever held the message no longer does.
+    Updated(LookupId, Box<[Entry; 2]>),
+    /// The work that would have settled this message was refused.
+    Released(ReaderId, LookupId),
+    /// The reader is gone, and all that it asked of the ledger has been decided.
+    ReaderClosed(ReaderId),
+    /// The queue's or journal's rules, at its creation and at each change.
+    Configured(crate::queue::Rules),
+    /// The same for an outgoing queue.
+    OutgoingConfigured(OutgoingRecord),
+    /// Word about an outgoing queue's transactional messages, from someone entitled to give it.
+    Notice(Notice),
+    /// The queue is empty and no longer exists.
+    Gone,
+}
+
+/// Word to the source about its transactional messages. These, as lines of JSON, are the body of
+/// a signed message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Notice {
+    /// From the target: all up to `through` have arrived, except these. Each notice repeats the
+    /// refusals that the source may not know of, so none can hide behind a later one.
+    Decided { series: Series, through: u64, refusals: Vec<Refusal> },
+    /// From the target: a message came before the one that it follows.
+    Gap { series: Series, pass: u32 },
+    /// From the target: the message has left its queue, by being received unless there is a failure.
+    Final { stamp: Stamp, failure: Option<Failure> },
+    /// From a router: it will not pass the message on.
+    Stopped { stamp: Stamp, failure: Failure },
+}
+
+impl Notice {
+    pub fn series(&self) -> Series {
+        match self {
+            Self::Decided { series, .. } | Self::Gap { series, .. } => *series,
+            Self::Final { stamp, .. } | Self::Stopped { stamp, .. } => stamp.series,
+        }
+    }
+}
+
+/// A run of transactional messages that a target refused for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub first: u64,
+    pub last: u64,
+    pub failure: Failure,
+}

@@ -1,0 +1,270 @@
+//! What a computer does with a transfer from a peer.
+
+use postroad_model::{
+    Class, Error, ErrorKind, QueueName, Result, error,
+    internal::{Envelope, Failure, Origin, Part, Transfer, TransferAnswer},
+    limits, refuse, text,
+};
+
+use super::{Decider, lanes::Turn, messages::Parcel};
+use crate::{Place, QueueId, SpanKind, cluster::Peer, span, view::system_queue};
+
+/// Peers' outgoing queues whose deferral is remembered. Forgetting one risks only the order of
+/// messages that are not transactional.
+const DEFERRALS: usize = 65_536;
+
+impl Decider<'_> {
+    pub(super) fn transfer(&mut self, peer: &Peer, transfer: Transfer) -> TransferAnswer {
+        let (outgoing, round, number) =
+            (transfer.stamp.series.outgoing, transfer.round, transfer.stamp.number);
+        let reason = match self.deferred.remove(&(peer.id, outgoing)) {
+            // What follows a deferred transfer waits too, to keep the order.
+            Some((deferred, reason)) if deferred == round => reason,
+            _ => match self.take(peer, transfer) {
+                Ok(()) => return TransferAnswer::Taken { outgoing, numbers: number..=number },
+                Err(error) => error.to_string(),
+            },
+        };
+        if self.deferred.len() >= DEFERRALS {
+            self.deferred.pop_first();
+        }
+        self.deferred.insert((peer.id, outgoing), (round, reason.clone()));
+        TransferAnswer::Deferred { outgoing, round, reason }
+    }
+
+    /// Takes charge of a transfer. An error changes nothing, and means "not now".
+    fn take(&mut self, peer: &Peer, transfer: Transfer) -> Result<()> {
+        let hop = Origin { computer: peer.id, stamp: transfer.stamp, floor: transfer.floor };
+        let mut parcel = Parcel {
+            envelope: transfer.envelope,
+            trip: transfer.trip,
+            reach_by: self.now.deadline(transfer.time_to_reach_queue),
+            receive_by: self.now.deadline(transfer.time_to_be_received),
+            authenticated: false,
+        };
+        if !self.may_bring(peer, &parcel) {
+            self.count_discard("forged_source");
+            return Ok(());
+        }
+        parcel.trip.hops = parcel.trip.hops.saturating_add(1);
+        let origin = parcel.trip.origin.filter(|_| peer.router).unwrap_or(hop);
+        parcel.trip.origin = Some(origin);
+
+        let returning = parcel.trip.failure.is_some();
+        let destination = match returning {
+            true => system_queue(&parcel.envelope.source_name, Part::DeadLetter),
+            false => parcel.envelope.destination.clone(),
+        };
+        let is_here = matches!(self.view.resolve(&destination), Ok((Place::Here, _)));
+        if is_here && !returning && parcel.trip.sequence.is_some() {
+            // The lane is the filter, and a duplicate must be answered again.
+            return self.arrive_in_lane(peer, parcel);
+        }
+        let resent_by_peer =
+            parcel.trip.sequence.is_some_and(|sequence| sequence.resend) && origin == hop;
+        if (self.taken.contains(&hop) && !resent_by_peer)
+            || (is_here && self.taken.contains(&origin))
+        {
+            return Ok(());
+        }
+        if !is_here {
+            self.relay(peer, &destination, parcel)?;
+        } else if returning {
+            self.dead_letter(parcel);
+        } else if parcel.envelope.class == Class::ORDER_ACK {
+            self.arrive_as_notice(peer, &parcel.envelope)?;
+        } else if let Some((parcel, failure)) = self.arrive(peer, parcel)? {
+            self.fail(parcel, failure);
+        }
+        self.taken.insert(&hop);
+        if is_here {
+            self.taken.insert(&origin);
+        }
+        Ok(())
+    }
+
+    /// Only a router may bring what another computer sent, and a source speaks only for its own users.
+    fn may_bring(&self, peer: &Peer, Parcel { envelope, trip, .. }: &Parcel) -> bool {
+        if trip.failure.is_some() {
+            let elsewhere = matches!(self.view.resolve(&envelope.destination), Ok((place, _)) if place != Place::Member(peer.id) && place != Place::Unknown);
+            return peer.router || !elsewhere;
+        }
+        let from_peer = envelope.source == peer.id && *envelope.source_name == *peer.name;
+        let is_acknowledgment = !matches!(envelope.class, Class::NORMAL | Class::REPORT);
+        (from_peer || peer.router)
+            && envelope.sender.computer() == envelope.source_name
+            && (envelope.on_behalf_of.is_none() || is_acknowledgment)
+            && envelope.transaction.is_some() == trip.sequence.is_some()
+    }
+
+    fn relay(&mut self, peer: &Peer, destination: &QueueName, mut parcel: Parcel) -> Result<()> {
+        let me = self.view.me.clone();
+        if !me.router {
+            refuse!(
+                UnsupportedOperation,
+                "{} is not a router, and does not take {destination} for its own",
+                me.name
+            );
+        }
+        // Notices and returned messages free room elsewhere, so they are never kept waiting for it.
+        let exempt = parcel.envelope.class == Class::ORDER_ACK || parcel.trip.failure.is_some();
+        if !exempt {
+            self.require_room(parcel.size())?;
+            self.require_outgoing(destination)?;
+            self.require_transit_room(destination, parcel.size())?;
+        }
+        let path = &mut parcel.trip.path;
+        path.truncate(path.iter().position(|router| *router == me.id).unwrap_or(path.len()));
+        path.push(me.id);
+        self.note_arrival(peer, &mut parcel);
+        if parcel.trip.path.len() > limits::HOPS
+            || usize::from(parcel.trip.diversions) > limits::HOPS
+        {
+            let reason = format!(
+                "it passed more than {} routers; shorten the route, or look for a plugin that sends it in circles",
+                limits::HOPS
+            );
+            self.fail(parcel, Failure::new(Class::NACK_HOP_COUNT_EXCEEDED, reason));
+        } else {
+            self.dispatch(destination, parcel);
+        }
+        Ok(())
+    }
+
+    /// Keeps one computer that is offline from filling a router.
+    fn require_transit_room(&self, destination: &QueueName, size: u64) -> Result<()> {
+        let held = self.outboxes.bytes_for_host_of(&self.view.outgoing_name(destination));
+        match self.view.catalog.computer.properties.transit_quota {
+            Some(quota) if held > 0 && held + size > quota => Err(error!(
+                ComputerQuotaExceeded,
+                "{} is full for that computer, at its transit quota of {}; it takes more as the backlog drains",
+                self.view.me.name,
+                text::size(quota)
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn arrive_in_lane(&mut self, peer: &Peer, parcel: Parcel) -> Result<()> {
+        let (envelope, Some(sequence)) = (parcel.envelope.clone(), parcel.trip.sequence) else {
+            return Ok(());
+        };
+        if self.turn(&envelope, &sequence) == Turn::NotNow {
+            return Ok(());
+        }
+        let refusal = self.arrive(peer, parcel)?.map(|(parcel, failure)| {
+            // The source still has its copy, and makes the dead letter.
+            self.announce_failure(&parcel, &failure);
+            failure
+        });
+        self.decide_turn(&envelope, &sequence, refusal);
+        Ok(())
+    }
+
+    /// Delivers a message that has reached its target, or hands it back with the refusal.
+    fn arrive(&mut self, peer: &Peer, mut parcel: Parcel) -> Result<Option<(Parcel, Failure)>> {
+        let signature = parcel
+            .envelope
+            .signature
+            .is_some()
+            .then(|| self.verify(&parcel.envelope))
+            .transpose()?;
+        parcel.authenticated = signature == Some(true);
+        let screened = self
+            .screen(&parcel, 0)
+            .and_then(|queue| self.unsealable(&parcel.envelope).map(|()| queue));
+        if screened.is_ok() {
+            self.require_room(parcel.size())?;
+        }
+        self.note_arrival(peer, &mut parcel);
+        Ok(match screened {
+            Ok(queue) => {
+                self.deliver(queue, parcel);
+                None
+            }
+            Err(error) => {
+                let failure = refusal(&parcel.envelope, &error);
+                Some((parcel, failure))
+            }
+        })
+    }
+
+    fn arrive_as_notice(&mut self, peer: &Peer, envelope: &Envelope) -> Result<()> {
+        let directory = self.view.directory.clone();
+        match (self.verify(envelope)?, directory.get(envelope.source)) {
+            (true, Some(signer)) => self.take_notices(envelope, signer, peer),
+            _ => self.count_discard("stray_notice"),
+        }
+        Ok(())
+    }
+
+    /// Fails while the source's record, and so its key, is still on its way here.
+    fn verify(&self, envelope: &Envelope) -> Result<bool> {
+        match self.view.directory.get(envelope.source) {
+            Some(signer) => {
+                Ok(signer.name == envelope.source_name && self.keys.verify(envelope, signer))
+            }
+            None if self.view.directory.is_removed(envelope.source) => Ok(false),
+            None => refuse!(
+                ComputerNotFound,
+                "{} has not yet learned of {}",
+                self.view.me.name,
+                envelope.source_name
+            ),
+        }
+    }
+
+    fn unsealable(&self, envelope: &Envelope) -> Result<()> {
+        if envelope.sealed != envelope.draft.encrypt
+            || (envelope.sealed && self.keys.open(envelope).is_none())
+        {
+            refuse!(
+                EncryptionMismatch,
+                "{} cannot decrypt the body, as its key has changed; send the message again",
+                self.view.me.name
+            );
+        }
+        Ok(())
+    }
+
+    fn note_arrival(&mut self, peer: &Peer, parcel: &mut Parcel) {
+        if parcel.trip.failure.is_some() {
+            return;
+        }
+        let is_target = parcel.trip.path.last() != Some(&self.view.me.id);
+        let resend = parcel.trip.sequence.is_some_and(|sequence| sequence.resend);
+        if is_target || !resend {
+            self.span(
+                &parcel.envelope,
+                &parcel.trip,
+                0,
+                SpanKind::Arrival { previous_hop: peer.name.clone() },
+            );
+            self.report(&parcel.envelope, &parcel.trip, None);
+        }
+        parcel.trip.trace = parcel.trip.trace.map(span::child);
+    }
+
+    /// Puts a message that has passed every check in its queue.
+    pub(super) fn deliver(&mut self, queue: u32, parcel: Parcel) {
+        let envelope = parcel.envelope.clone();
+        self.put(QueueId::Application(queue), parcel);
+        self.acknowledge(&envelope, Class::ACK_REACH_QUEUE, None);
+    }
+}
+
+/// What a target's refusal is called on the source.
+pub(super) fn refusal(envelope: &Envelope, error: &Error) -> Failure {
+    let class = match error.kind() {
+        ErrorKind::TransactionUsage if envelope.transaction.is_some() => {
+            Class::NACK_NOT_TRANSACTIONAL_Q
+        }
+        ErrorKind::TransactionUsage => Class::NACK_NOT_TRANSACTIONAL_MSG,
+        ErrorKind::AuthenticationRequired => Class::NACK_BAD_SIGNATURE,
+        ErrorKind::EncryptionMismatch => Class::NACK_BAD_ENCRYPTION,
+        ErrorKind::AccessDenied => Class::NACK_ACCESS_DENIED,
+        ErrorKind::QueueQuotaExceeded => Class::NACK_Q_EXCEED_QUOTA,
+        _ => Class::NACK_BAD_DST_Q,
+    };
+    Failure::new(class, error.message())
+}

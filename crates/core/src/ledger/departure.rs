@@ -1,0 +1,164 @@
+//! What becomes of the messages in outgoing queues.
+
+use std::sync::Arc;
+
+use postroad_model::{
+    QueueName, Timestamp,
+    internal::{Epoch, Failure},
+};
+
+use super::{Decider, Departure, Settlement, arrival::refusal, messages::Parcel};
+use crate::{Entry, Journaled, Key, QueueId, SpanKind, Stage, Stored, cluster::Peer, span};
+
+impl Decider<'_> {
+    pub(super) fn settle(&mut self, key: Key, settlement: Settlement) {
+        let Some(entry) = self.entry(key) else { return };
+        let in_lane = entry.own && entry.transactional;
+        let succeeded = match &settlement {
+            Settlement::Departed(_) => !in_lane,
+            Settlement::Decided(_, refusal) => refusal.is_none(),
+            _ => false,
+        };
+        if succeeded && !entry.observed && !entry.tracked {
+            return self.remove(key, entry);
+        }
+        let Some(stored) = self.load(key) else { return };
+        match settlement {
+            Settlement::Departed(departure) if in_lane => {
+                if entry.stage == Stage::Waiting {
+                    self.note_departure(&stored, departure, None);
+                    self.update(key, &stored, |entry| entry.stage = Stage::Departed);
+                }
+            }
+            Settlement::Departed(departure) => self.depart(key, entry, &stored, departure),
+            Settlement::Decided(departure, refusal) => {
+                self.decided(key, &stored, departure, refusal)
+            }
+            Settlement::Failed(failure) => {
+                self.remove(key, entry);
+                self.fail(Parcel::of(&stored), failure);
+            }
+            Settlement::Redirected(to) => {
+                self.remove(key, entry);
+                self.redirect(&stored, &to);
+            }
+        }
+    }
+
+    /// Acts on the target's last word about a transactional message.
+    pub(super) fn conclude(
+        &mut self,
+        key: Key,
+        epoch: Epoch,
+        failure: Option<Failure>,
+        peer: &Peer,
+    ) {
+        let is_meant = |stored: &Arc<Stored>| {
+            stored.entry.epoch == epoch && stored.entry.own && stored.entry.transactional
+        };
+        let Some(stored) = self.load(key).filter(is_meant) else { return };
+        // The word can overtake both the next hop's answer and the notice of arrival.
+        self.note_departure(
+            &stored,
+            Departure { next_hop: peer.name.clone(), attempts: 1, decision: None },
+            None,
+        );
+        self.remove(key, stored.entry.clone());
+        match failure {
+            Some(failure) => self.dead_letter_if_wanted(departed(&stored), failure),
+            None if stored.envelope.draft.journal.is_positive() => {
+                self.journal(QueueId::ComputerJournal, &stored);
+            }
+            None => {}
+        }
+    }
+
+    /// Lets go of a message that the next hop has.
+    fn depart(&mut self, key: Key, entry: Entry, stored: &Stored, departure: Departure) {
+        let resend = stored.trip.sequence.is_some_and(|sequence| sequence.resend);
+        let keeps_copies = entry.own || self.view.catalog.computer.properties.journal_forwarded;
+        let wants_copy = entry.tracked && stored.envelope.draft.journal.is_positive();
+        self.remove(key, entry);
+        if !resend {
+            let journaled = (wants_copy && keeps_copies)
+                .then(|| self.journal(QueueId::ComputerJournal, stored));
+            self.note_departure(stored, departure, journaled);
+        }
+    }
+
+    fn decided(
+        &mut self,
+        key: Key,
+        stored: &Stored,
+        departure: Departure,
+        refusal: Option<Failure>,
+    ) {
+        self.note_departure(stored, departure, None);
+        let draft = &stored.envelope.draft;
+        if refusal.is_none() && draft.journal.is_negative() {
+            // The target's word on the expiry needs time to come back.
+            let grace = draft
+                .time_to_be_received
+                .map(|timer| timer.min(draft.time_to_reach_queue.unwrap_or(timer)));
+            let give_up_at: Timestamp = stored.entry.receive_by.deadline(grace);
+            return self.update(key, stored, |entry| {
+                (entry.stage, entry.expires_at) = (Stage::AwaitingReceipt, give_up_at)
+            });
+        }
+        self.remove(key, stored.entry.clone());
+        match refusal {
+            Some(failure) => self.dead_letter_if_wanted(departed(stored), failure),
+            None if draft.journal.is_positive() => {
+                self.journal(QueueId::ComputerJournal, stored);
+            }
+            None => {}
+        }
+    }
+
+    /// Writes the reports and the span of a departure, unless that was done before.
+    fn note_departure(
+        &mut self,
+        stored: &Stored,
+        departure: Departure,
+        journaled: Option<Journaled>,
+    ) {
+        if !stored.entry.observed || stored.entry.stage != Stage::Waiting {
+            return;
+        }
+        let Departure { next_hop, attempts, decision } = departure;
+        self.report(&stored.envelope, &stored.trip, Some(&next_hop));
+        if let Some(span) = self.span(
+            &stored.envelope,
+            &stored.trip,
+            0,
+            SpanKind::Departure { next_hop, attempts, decision },
+        ) {
+            (span.started_at, span.journaled) = (stored.entry.arrived_at, journaled);
+        }
+    }
+
+    /// Sends the same message, with the same id and timers, somewhere else.
+    fn redirect(&mut self, stored: &Stored, to: &QueueName) {
+        let mut envelope = (*stored.envelope).clone();
+        if let Some(body) = envelope.sealed.then(|| self.keys.open(&envelope)).flatten() {
+            (envelope.draft.body, envelope.sealed) = (body, false);
+        }
+        let readdressed = self.view.resolve(to).and_then(|(place, destination)| {
+            envelope.destination = destination;
+            self.secure(&mut envelope, place).map(|()| place)
+        });
+        match readdressed {
+            Ok(place) => {
+                self.route_own(place, Parcel { envelope: Arc::new(envelope), ..Parcel::of(stored) })
+            }
+            Err(error) => self.fail(Parcel::of(stored), refusal(&stored.envelope, &error)),
+        }
+    }
+}
+
+/// The source's copy, with its departure as its latest span.
+fn departed(stored: &Stored) -> Parcel {
+    let mut parcel = Parcel::of(stored);
+    parcel.trip.trace = parcel.trip.trace.map(span::child);
+    parcel
+}

@@ -1,0 +1,169 @@
+//! Failures, dead letters and acknowledgments.
+
+use postroad_model::{
+    Acks, Class, Destinations, Draft, Journal,
+    internal::{Envelope, Failure, Part, Trip},
+};
+
+use super::{Decider, Discard, messages::Parcel};
+use crate::{Key, Notice, QueueId, SpanKind, view::system_queue};
+
+/// Reasons may quote a plugin or a peer, and travel with the message.
+const REASON_BYTES: usize = 1024;
+
+// Span branches, so that a failure and its dead letter get ids of their own.
+const FAILURE_SPAN: u64 = 1;
+const DEAD_LETTER_SPAN: u64 = 2;
+
+impl Decider<'_> {
+    /// Removes a message that will not be received.
+    pub(super) fn discard(&mut self, key: Key, why: Discard) {
+        let Some(entry) = self.entry(key) else { return };
+        let failure = match (key.queue, why) {
+            (QueueId::Application(_), Discard::Expired) => Failure::new(
+                Class::NACK_RECEIVE_TIMEOUT,
+                "its time to be received ran out in its queue",
+            ),
+            (QueueId::Application(_), Discard::Purged) => {
+                Failure::new(Class::NACK_Q_PURGED, "its queue was purged")
+            }
+            (QueueId::Application(_), _) => {
+                Failure::new(Class::NACK_Q_DELETED, "its queue was deleted")
+            }
+            (_, why) => {
+                self.count_discard(if why == Discard::Retention {
+                    "retention"
+                } else {
+                    "journal_deleted"
+                });
+                return self.remove(key, entry);
+            }
+        };
+        let Some(stored) = self.load(key) else { return };
+        self.remove(key, entry);
+        self.fail(Parcel::of(&stored), failure);
+    }
+
+    /// Does all that follows from a failure found on this computer.
+    pub(super) fn fail(&mut self, parcel: Parcel, mut failure: Failure) {
+        if parcel.trip.failure.is_some() {
+            // A dead letter that cannot be returned, or was purged from an application queue.
+            return self.count_discard("dead_letter_dropped");
+        }
+        failure.reason.truncate(failure.reason.floor_char_boundary(REASON_BYTES));
+        let Some(sequence) = parcel.trip.sequence else {
+            self.announce_failure(&parcel, &failure);
+            return self.dead_letter_if_wanted(parcel, failure);
+        };
+        if !failure.class.concerns_receipt() {
+            // A router's copy is one of perhaps several, so only the source can call it a failure.
+            return self
+                .notify(&parcel.envelope, Notice::Stopped { stamp: sequence.stamp, failure });
+        }
+        self.announce_failure(&parcel, &failure);
+        if parcel.envelope.draft.journal.is_negative() {
+            self.notify(
+                &parcel.envelope,
+                Notice::Final { stamp: sequence.stamp, failure: Some(failure) },
+            );
+        } else {
+            self.dead_letter_if_wanted(parcel, failure);
+        }
+    }
+
+    /// Counts a failure, traces it, and acknowledges it if the sender asked.
+    pub(super) fn announce_failure(&mut self, parcel: &Parcel, failure: &Failure) {
+        self.count_discard(failure.class.name());
+        if let Some(span) =
+            self.span(&parcel.envelope, &parcel.trip, FAILURE_SPAN, SpanKind::Failure)
+        {
+            span.failure = Some(failure.clone());
+        }
+        self.acknowledge(&parcel.envelope, failure.class, Some(&failure.reason));
+    }
+
+    /// Has a failed message end as a dead letter on its source, if its journal setting calls for one.
+    pub(super) fn dead_letter_if_wanted(&mut self, parcel: Parcel, failure: Failure) {
+        let refused = !matches!(
+            failure.class,
+            Class::NACK_PURGED
+                | Class::NACK_REACH_QUEUE_TIMEOUT
+                | Class::NACK_Q_DELETED
+                | Class::NACK_Q_PURGED
+                | Class::NACK_RECEIVE_TIMEOUT
+                | Class::NACK_RECEIVE_TIMEOUT_AT_SENDER
+        );
+        let journal = parcel.envelope.draft.journal;
+        if !(journal.is_negative() || (journal == Journal::Auto && refused)) {
+            return;
+        }
+        let trip = Trip {
+            hops: parcel.trip.hops,
+            trace: parcel.trip.trace,
+            failure: Some(failure),
+            ..Trip::default()
+        };
+        let parcel = Parcel { trip, ..parcel }.without_timers();
+        if *parcel.envelope.source_name == *self.view.me.name {
+            self.dead_letter(parcel);
+        } else {
+            self.dispatch(&system_queue(&parcel.envelope.source_name, Part::DeadLetter), parcel);
+        }
+    }
+
+    /// Stores a dead letter. No quota can refuse it.
+    pub(super) fn dead_letter(&mut self, mut parcel: Parcel) {
+        let envelope = &parcel.envelope;
+        let custom = (envelope.draft.dead_letter_queue.as_ref())
+            .and_then(|name| self.view.application_queue(name).ok())
+            .filter(|queue| queue.properties.transactional);
+        let queue = match (envelope.transaction, custom) {
+            (None, _) => QueueId::DeadLetter,
+            (Some(_), None) => QueueId::DeadXact,
+            (Some(_), Some(custom)) => QueueId::Application(custom.number),
+        };
+        if let Some(span) =
+            self.span(&parcel.envelope, &parcel.trip, DEAD_LETTER_SPAN, SpanKind::DeadLetter)
+        {
+            span.failure.clone_from(&parcel.trip.failure);
+        }
+        if let Some(me) =
+            self.view.directory.get(self.view.me.id).filter(|_| parcel.envelope.signature.is_some())
+        {
+            parcel.authenticated = self.keys.verify(&parcel.envelope, me);
+        }
+        parcel.trip.sequence = None;
+        self.put(queue, parcel.without_timers());
+    }
+
+    /// Tells the admin queue of an outcome, if the sender asked for that kind.
+    pub(super) fn acknowledge(&mut self, original: &Envelope, class: Class, reason: Option<&str>) {
+        let kind = match (class.is_negative(), class.concerns_receipt()) {
+            (false, false) => Acks::ARRIVAL,
+            (false, true) => Acks::RECEIPT,
+            (true, false) => Acks::NO_ARRIVAL,
+            (true, true) => Acks::NO_RECEIPT,
+        };
+        let asked = &original.draft;
+        let Some(admin_queue) = asked.admin_queue.clone().filter(|_| asked.acks.contains(kind))
+        else {
+            return;
+        };
+        let mut draft = Draft::default()
+            .label(asked.label.clone())
+            .priority(asked.priority)
+            .express(asked.express)
+            .app_specific(asked.app_specific)
+            .extension(asked.extension.clone())
+            .correlation_id(original.id)
+            .journal(Journal::None);
+        draft.response_queue = Destinations::new([original.destination.clone()]).ok();
+        if class.is_negative() && !asked.encrypt {
+            draft = draft.body(asked.body.clone()).body_type(asked.body_type);
+        }
+        let mut envelope = self.system_message(class, draft, admin_queue);
+        envelope.on_behalf_of = Some(original.sender.clone());
+        envelope.reason = reason.map(str::to_owned);
+        self.post(envelope);
+    }
+}

@@ -1,0 +1,140 @@
+//! What can be asked of the ledger, and what comes of it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use bytes::Bytes;
+use postroad_model::{
+    ComputerOptions, LookupId, QueueName, QueueOptions, Result, Right, RightsChange, User, Warning,
+    internal::{ActionKind, Committed, Failure, Send, Transfer, TransferAnswer},
+};
+
+use crate::{
+    Commit, Event, Key, QueueId, ReaderId, Span, View,
+    cluster::{Peer, Verified},
+    records::Departures,
+};
+
+#[derive(Clone, Debug)]
+pub enum Proposal {
+    Work(Work),
+    Manage(User, Box<Management>),
+    Transfer(Arc<Peer>, Box<Transfer>),
+    Learn(Box<Verified>),
+    /// From a queue: these must go, unreceived.
+    Discard {
+        queue: QueueId,
+        messages: Vec<(LookupId, Discard)>,
+    },
+    /// The receives of these held messages were aborted.
+    Abort {
+        queue: QueueId,
+        messages: Vec<LookupId>,
+    },
+    /// Goes through the ledger so that it cannot overtake the reader's last work.
+    CloseReader {
+        queue: QueueId,
+        reader: ReaderId,
+    },
+    /// From an outgoing queue: what became of these.
+    Settle {
+        outgoing: u32,
+        messages: Vec<(LookupId, Settlement)>,
+    },
+    Departures {
+        outgoing: u32,
+        departures: Departures,
+    },
+}
+
+/// A user's sends and receives, to take effect all together or not at all.
+#[derive(Clone, Debug)]
+pub struct Work {
+    pub user: User,
+    pub sends: Vec<Send>,
+    pub receipts: Vec<Receipt>,
+    pub transactional: bool,
+    pub idempotency_key: Option<String>,
+}
+
+/// What to do with a message. The caller vouches that the reader holds it, and names it only once.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    pub key: Key,
+    pub reader: ReaderId,
+    pub action: ActionKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum Management {
+    CreateQueue(QueueName, QueueOptions),
+    SetQueue(QueueName, QueueOptions),
+    DeleteQueue(QueueName),
+    ChangeRights {
+        queue: Option<QueueName>,
+        change: RightsChange,
+        principal: String,
+        rights: Vec<Right>,
+    },
+    SetComputer(ComputerOptions),
+    PauseOutgoing(QueueName, bool),
+    AddUser {
+        name: String,
+        secret_hash: String,
+    },
+    RemoveUser(String),
+    AddToken {
+        name: String,
+        token_hash: String,
+    },
+    RevokeTokens(String),
+    /// Stores an attachment, or removes it.
+    Attach(String, Option<Bytes>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Discard {
+    Expired,
+    Purged,
+    Deleted,
+    Retention,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Settlement {
+    /// The next hop has it.
+    Departed(Departure),
+    /// The target has admitted a transactional message, or refused it.
+    Decided(Departure, Option<Failure>),
+    Failed(Failure),
+    Redirected(QueueName),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Departure {
+    pub next_hop: Arc<str>,
+    pub attempts: u32,
+    /// A plugin's, if it was not the default.
+    pub decision: Option<String>,
+}
+
+/// The answer to a proposal, to be given only once its batch is on disk.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Done(Result<Committed>),
+    /// For the peer of a `Transfer`.
+    Answer(TransferAnswer),
+}
+
+/// All that a run of proposals came to. Write the commit; then, in this order, publish the view,
+/// deliver the events, and give the outcomes.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub commit: Commit,
+    /// Present if it changed.
+    pub view: Option<View>,
+    pub events: BTreeMap<QueueId, Vec<Event>>,
+    pub spans: Vec<Span>,
+    /// Messages that failed and copies that were dropped, by reason.
+    pub discards: BTreeMap<&'static str, u64>,
+    pub problems: Vec<Warning>,
+}

@@ -1,0 +1,233 @@
+//! A user's sends, receives and moves: checked in full first, then applied in full.
+
+use std::{sync::Arc, time::Duration};
+
+use postroad_model::{
+    Class, MessageId, Result, User,
+    internal::{ActionKind, Committed, Failure},
+    limits, refuse, text,
+};
+
+use super::{Decider, Receipt, Work, messages::Parcel};
+use crate::{
+    Change, Entry, Event, Key, Notice, QueueId, SpanKind, Stored, Table, queue,
+    records::{self, KeyRecord},
+};
+
+const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// The most bytes that one commit copies to journals and dead-letter queues, or moves.
+const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
+const POISON: &str = "poison";
+
+impl Decider<'_> {
+    pub(super) fn work(&mut self, mut work: Work) -> Result<Committed> {
+        let receipts = std::mem::take(&mut work.receipts);
+        let outcome = self.try_work(work, &receipts);
+        if !matches!(outcome, Ok(Committed { repeated: false, .. })) {
+            for Receipt { key, reader, .. } in receipts {
+                self.tell(key.queue, Event::Released(reader, key.lookup));
+            }
+        }
+        outcome
+    }
+
+    /// Counts an aborted receive, and applies the queue's retry limit and delay.
+    pub(super) fn abort(&mut self, key: Key) {
+        let Some(stored) = self.load(key) else { return };
+        let now = self.now;
+        let retries = (self.view.catalog.properties(key.queue))
+            .filter(|_| {
+                matches!(key.queue, QueueId::Application(_)) && stored.entry.subqueue.is_none()
+            })
+            .map(|properties| (properties.retry_limit, properties.retry_delay));
+        self.update(key, &stored, |entry| {
+            entry.abort_count = entry.abort_count.saturating_add(1);
+            match retries {
+                Some((Some(limit), _)) if entry.abort_count > limit => {
+                    move_to(entry, Some(POISON.into()))
+                }
+                Some((_, Some(delay))) => entry.not_before = now + delay,
+                _ => {}
+            }
+        });
+    }
+
+    fn try_work(&mut self, work: Work, receipts: &[Receipt]) -> Result<Committed> {
+        let Work { user, sends, transactional, idempotency_key, .. } = work;
+        if let Some(key) = &idempotency_key
+            && let Some(earlier) = self.earlier_outcome(&user, key)?
+        {
+            return Ok(earlier);
+        }
+        if sends.len() + receipts.len() > limits::TRANSACTION_OPERATIONS {
+            refuse!(
+                TransactionTooLarge,
+                "one commit holds at most {} operations; split it",
+                limits::TRANSACTION_OPERATIONS
+            );
+        }
+        let entries = self.check_receipts(receipts, transactional)?;
+
+        let transaction = (transactional && !sends.is_empty()).then(|| self.new_id());
+        let mut committed = Committed::default();
+        let mut copies = Vec::with_capacity(sends.len());
+        for send in sends {
+            let id = self.new_id();
+            committed.ids.push(id);
+            copies.extend(self.address(&user, send, id, transaction, &mut committed.warnings)?);
+        }
+        let removed = receipts
+            .iter()
+            .zip(&entries)
+            .filter(|(receipt, _)| receipt.action == ActionKind::Confirm);
+        let planned = self.plan(copies, removed.map(|(_, entry)| u64::from(entry.size)).sum())?;
+
+        // Nothing can fail from here on.
+        for (receipt, entry) in receipts.iter().zip(entries) {
+            self.apply_receipt(receipt, entry);
+        }
+        planned.into_iter().for_each(|planned| self.send(planned));
+        if let Some(key) = idempotency_key {
+            self.remember_outcome(&user, &key, &committed.ids);
+        }
+        Ok(committed)
+    }
+
+    fn check_receipts(&self, receipts: &[Receipt], transactional: bool) -> Result<Vec<Entry>> {
+        let (mut entries, mut copied) = (Vec::with_capacity(receipts.len()), 0);
+        for Receipt { key, action, .. } in receipts {
+            let deleted = self.view.catalog.rules(key.queue).deleted;
+            let Some(entry) = self.entry(*key).filter(|_| !deleted) else {
+                return Err(queue::deleted());
+            };
+            if transactional {
+                self.view.require_transactional(key.queue)?;
+            }
+            if *action != ActionKind::Confirm && !matches!(key.queue, QueueId::Application(_)) {
+                refuse!(
+                    UnsupportedOperation,
+                    "journal copies and dead letters cannot be moved or rejected; receive or requeue them"
+                );
+            }
+            if *action != ActionKind::Confirm
+                || entry.tracked
+                || self.journal_of(key.queue).is_some()
+            {
+                copied += u64::from(entry.size);
+            }
+            entries.push(entry);
+        }
+        if copied > COPIED_BYTES {
+            refuse!(
+                TransactionTooLarge,
+                "one commit can journal or move {}; split it",
+                text::size(COPIED_BYTES)
+            );
+        }
+        Ok(entries)
+    }
+
+    fn apply_receipt(&mut self, &Receipt { key, ref action, .. }: &Receipt, entry: Entry) {
+        let journal = self.journal_of(key.queue);
+        if *action == ActionKind::Confirm && journal.is_none() && !entry.tracked && !entry.observed
+        {
+            return self.remove(key, entry);
+        }
+        let Some(stored) = self.load(key) else { return };
+        match action {
+            ActionKind::Move(to) => {
+                self.update(key, &stored, |entry| move_to(entry, to.as_deref().map(Arc::from)))
+            }
+            ActionKind::Reject => {
+                self.remove(key, entry);
+                self.fail(
+                    Parcel::of(&stored),
+                    Failure::new(Class::NACK_RECEIVE_REJECTED, "its receiver rejected it"),
+                );
+            }
+            ActionKind::Confirm => {
+                self.remove(key, entry);
+                self.received(&stored, journal);
+            }
+        }
+    }
+
+    fn received(&mut self, stored: &Stored, queue_journal: Option<QueueId>) {
+        let Stored { entry, trip, envelope } = stored;
+        // A message that never left has no departure to be journaled at.
+        let kept_by_source = entry.own && envelope.draft.journal.is_positive();
+        let journal = queue_journal.or(kept_by_source.then_some(QueueId::ComputerJournal));
+        let journaled = journal.map(|journal| self.journal(journal, stored));
+        if entry.tracked {
+            self.acknowledge(envelope, Class::ACK_RECEIVE, None);
+            if let Some(sequence) = trip.sequence.filter(|_| envelope.draft.journal.is_negative()) {
+                self.notify(envelope, Notice::Final { stamp: sequence.stamp, failure: None });
+            }
+        }
+        if entry.observed
+            && let Some(span) = self.span(envelope, trip, 0, SpanKind::Receive)
+        {
+            (span.started_at, span.journaled) = (entry.arrived_at, journaled);
+        }
+    }
+
+    /// The journal that receives from a queue go to, if it keeps one.
+    fn journal_of(&self, queue: QueueId) -> Option<QueueId> {
+        let QueueId::Application(number) = queue else { return None };
+        self.view.catalog.queue(number)?.properties.journal.then_some(QueueId::Journal(number))
+    }
+
+    fn week(&self) -> u64 {
+        self.now.as_micros() / WEEK.as_micros() as u64
+    }
+
+    fn earlier_outcome(&self, user: &User, key: &str) -> Result<Option<Committed>> {
+        if key.is_empty() || key.len() > limits::IDEMPOTENCY_KEY_BYTES {
+            refuse!(
+                InvalidArgument,
+                "an idempotency key has 1 to {} bytes, not {}",
+                limits::IDEMPOTENCY_KEY_BYTES,
+                key.len()
+            );
+        }
+        // Next week too, in case the clock was set back.
+        for week in self.week().saturating_sub(1)..=self.week() + 1 {
+            let key = KeyRecord::key(week, user, key);
+            if let Some(stored) =
+                self.unwritten_keys.get(&key).cloned().or_else(|| self.disk.history(&key))
+            {
+                let KeyRecord { first, sends } = records::decode(&key, &stored)?;
+                let nth = |n| {
+                    first.map(|first| MessageId { counter: first.counter.wrapping_add(n), ..first })
+                };
+                return Ok(Some(Committed {
+                    ids: (0..sends).filter_map(nth).collect(),
+                    repeated: true,
+                    warnings: Vec::new(),
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn remember_outcome(&mut self, user: &User, key: &str, ids: &[MessageId]) {
+        let week = self.week();
+        if std::mem::replace(&mut self.key_week, week) != week && week > 1 {
+            self.change(Change::DeleteRecords(
+                Table::History,
+                KeyRecord::week_prefix(0)..KeyRecord::week_prefix(week - 1),
+            ));
+        }
+        let key = KeyRecord::key(week, user, key);
+        let record =
+            records::encode(&KeyRecord { first: ids.first().copied(), sends: ids.len() as u32 });
+        self.unwritten_keys.insert(key.clone(), record.clone());
+        self.change(Change::PutRecord(Table::History, key, record));
+    }
+}
+
+fn move_to(entry: &mut Entry, subqueue: Option<Arc<str>>) {
+    entry.subqueue = subqueue;
+    entry.abort_count = 0;
+    entry.move_count = entry.move_count.saturating_add(1);
+}

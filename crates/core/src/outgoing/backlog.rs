@@ -1,0 +1,199 @@
+//! The index of an outgoing queue: each message, and how far it has got.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use postroad_model::{Timestamp, internal::Epoch};
+
+use crate::{
+    Entry, Stage,
+    commit::{BANDS, band_of, band_range},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Unsent,
+    /// Put off by a plugin.
+    Delayed,
+    Loading,
+    InFlight,
+    /// The next hop has a transactional message; the target has yet to confirm it.
+    Forwarded,
+    AwaitingReceipt,
+    /// The ledger is removing it, or recording its arrival.
+    Leaving,
+}
+
+const STATES: usize = State::Leaving as usize + 1;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slot {
+    pub(super) state: State,
+    pub(super) size: u32,
+    pub(super) arrived_at: Timestamp,
+    expires_at: Timestamp,
+    pub(super) epoch: Epoch,
+    /// Transmissions since the computer started.
+    pub(super) attempts: u16,
+    pub(super) own: bool,
+    pub(super) transactional: bool,
+    pub(super) observed: bool,
+    /// Whether a next hop has taken it before.
+    pub(super) taken: bool,
+    pub(super) was_delayed: bool,
+}
+
+impl Slot {
+    pub(super) fn new(entry: &Entry) -> Self {
+        Self {
+            state: if entry.stage == Stage::AwaitingReceipt {
+                State::AwaitingReceipt
+            } else {
+                State::Unsent
+            },
+            size: entry.size,
+            arrived_at: entry.arrived_at,
+            expires_at: entry.expires_at,
+            epoch: entry.epoch,
+            attempts: 0,
+            own: entry.own,
+            transactional: entry.transactional,
+            observed: entry.observed,
+            taken: entry.stage != Stage::Waiting,
+            was_delayed: false,
+        }
+    }
+
+    pub(super) fn lasting_until(mut self, earliest_expiry: Timestamp) -> Self {
+        self.expires_at = self.expires_at.max(earliest_expiry);
+        self
+    }
+
+    /// Whether this computer answers for it end to end.
+    pub(super) fn in_lane(&self) -> bool {
+        self.own && self.transactional
+    }
+
+    /// A message on the link waits for the answer, which usually settles it.
+    fn timer(&self) -> Option<Timestamp> {
+        let waits = !matches!(self.state, State::Loading | State::InFlight | State::Leaving);
+        (waits && self.expires_at != Timestamp::NEVER).then_some(self.expires_at)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    slots: BTreeMap<u64, Slot>,
+    unsent: BTreeSet<u64>,
+    expiries: BTreeSet<(Timestamp, u64)>,
+    /// The lane: transactional messages from here whose outcome at the target is not on disk.
+    pub(super) unconfirmed: BTreeSet<u64>,
+    counts: [u64; STATES],
+    bytes: [u64; STATES],
+    /// The bytes being loaded or on the link, for each band.
+    moving_bytes: [u64; BANDS],
+}
+
+impl Backlog {
+    pub(super) fn get(&self, number: u64) -> Option<&Slot> {
+        self.slots.get(&number)
+    }
+
+    pub(super) fn slots(&self) -> impl Iterator<Item = (u64, &Slot)> {
+        self.slots.iter().map(|(number, slot)| (*number, slot))
+    }
+
+    pub(super) fn insert(&mut self, number: u64, slot: Slot) {
+        if slot.in_lane() && slot.state != State::AwaitingReceipt {
+            self.unconfirmed.insert(number);
+        }
+        self.index(number, &slot);
+        self.slots.insert(number, slot);
+    }
+
+    pub(super) fn remove(&mut self, number: u64) {
+        if let Some(slot) = self.slots.remove(&number) {
+            self.unconfirmed.remove(&number);
+            self.unindex(number, &slot);
+        }
+    }
+
+    /// Changes a message's slot, and returns it as changed.
+    pub(super) fn update(&mut self, number: u64, change: impl FnOnce(&mut Slot)) -> Slot {
+        let slot = self.slots.get_mut(&number).expect("only messages in the queue change state");
+        let before = *slot;
+        change(slot);
+        let after = *slot;
+        self.unindex(number, &before);
+        self.index(number, &after);
+        after
+    }
+
+    pub(super) fn set(&mut self, number: u64, state: State) -> Slot {
+        self.update(number, |slot| slot.state = state)
+    }
+
+    pub(super) fn count(&self, states: &[State]) -> u64 {
+        states.iter().map(|state| self.counts[*state as usize]).sum()
+    }
+
+    pub(super) fn bytes(&self, states: &[State]) -> u64 {
+        states.iter().map(|state| self.bytes[*state as usize]).sum()
+    }
+
+    pub(super) fn total_bytes(&self) -> u64 {
+        self.bytes.iter().sum()
+    }
+
+    /// The bytes on the move at this priority or a higher one.
+    pub(super) fn moving_bytes(&self, band: usize) -> u64 {
+        self.moving_bytes[..=band].iter().sum()
+    }
+
+    pub(super) fn first_unsent(&self) -> Option<(u64, Slot)> {
+        self.unsent.first().map(|number| (*number, self.slots[number]))
+    }
+
+    pub(super) fn next_expiry(&self) -> Option<(Timestamp, u64)> {
+        self.expiries.first().copied()
+    }
+
+    /// The lowest number still held in a band.
+    pub(super) fn floor(&self, band: usize) -> Option<u64> {
+        self.slots.range(band_range(band)).next().map(|(number, _)| *number)
+    }
+
+    pub(super) fn oldest_arrival(&self) -> Option<Timestamp> {
+        (0..BANDS)
+            .filter_map(|band| self.floor(band))
+            .map(|number| self.slots[&number].arrived_at)
+            .min()
+    }
+
+    fn index(&mut self, number: u64, slot: &Slot) {
+        self.counts[slot.state as usize] += 1;
+        self.bytes[slot.state as usize] += u64::from(slot.size);
+        self.expiries.extend(slot.timer().map(|at| (at, number)));
+        match slot.state {
+            State::Unsent => drop(self.unsent.insert(number)),
+            State::Loading | State::InFlight => {
+                self.moving_bytes[band_of(number)] += u64::from(slot.size)
+            }
+            _ => {}
+        }
+    }
+
+    fn unindex(&mut self, number: u64, slot: &Slot) {
+        self.counts[slot.state as usize] -= 1;
+        self.bytes[slot.state as usize] -= u64::from(slot.size);
+        if let Some(at) = slot.timer() {
+            self.expiries.remove(&(at, number));
+        }
+        match slot.state {
+            State::Unsent => drop(self.unsent.remove(&number)),
+            State::Loading | State::InFlight => {
+                self.moving_bytes[band_of(number)] -= u64::from(slot.size)
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,388 @@
+//! The state machine of an outgoing queue: the messages on this computer for one queue elsewhere.
+//!
+//! A message stays until the next hop has it on disk or, if it is transactional and from here,
+//! until its target has.
+
+mod backlog;
+mod lane;
+mod transmit;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use postroad_model::{
+    Class, ComputerId, ErrorKind, LookupId, OutgoingInfo, OutgoingState, QueueName, Redirected,
+    Timestamp,
+    internal::{Epoch, Failure, Transfer},
+};
+
+use self::{
+    backlog::{Backlog, Slot, State},
+    lane::Lane,
+    transmit::{Flight, SMALLEST_WINDOW_BYTES},
+};
+use crate::{
+    Entry, Event, Place, Stage,
+    cluster::{LinkId, Route, Topology},
+    commit::{BANDS, band_of},
+    disposals::Disposals,
+    ledger::{Proposal, Settlement},
+    records::{Departures, OutgoingRecord},
+    view,
+};
+
+/// Lets even a message with no time to reach its queue have one attempt on a link that is up.
+const FIRST_ATTEMPT: Duration = Duration::from_millis(250);
+
+/// `T` is whatever the caller needs to answer a purge or a redirect.
+#[derive(Debug)]
+pub enum Output<T> {
+    /// Read these, and answer with `handle_loaded`.
+    Load(Vec<LookupId>),
+    /// Transfers of one urgency must reach the peer in order. From 0 to 7, the most urgent.
+    Transmit {
+        link: LinkId,
+        urgency: u8,
+        transfer: Box<Transfer>,
+    },
+    /// Ask the computer to dial this peer.
+    Want(ComputerId),
+    Propose(Proposal),
+    /// A purge or redirect is on disk. For a purge, `redirected` is the number purged.
+    Done(T, Redirected),
+}
+
+#[derive(Debug)]
+pub struct Outgoing<T> {
+    /// As committed.
+    record: OutgoingRecord,
+    proposed_departures: Option<Departures>,
+    /// For each band, the highest number that may have left.
+    left: [u64; BANDS],
+    epoch: Epoch,
+    backlog: Backlog,
+    lane: Lane,
+
+    route: Route,
+    base_priority: i16,
+    /// Set once the destination's computer is removed from the cluster.
+    dead_end: Option<String>,
+    asked_for_link: bool,
+
+    loading: bool,
+    flights: BTreeMap<u64, Flight>,
+    window_bytes: u64,
+    round: u32,
+    /// Why the next hop or a plugin has held things up.
+    held_up: Option<String>,
+    resume_at: Timestamp,
+    delays: BTreeSet<(Timestamp, u64)>,
+
+    confirmations: Disposals<Settlement>,
+    disposals: Disposals<Settlement>,
+    tickets: Vec<(T, Redirected)>,
+    outputs: Vec<Output<T>>,
+}
+
+impl<T> Outgoing<T> {
+    pub fn new(record: OutgoingRecord, epoch: Epoch) -> Self {
+        Self {
+            left: match record.departures {
+                Departures::Through(left) => left,
+                Departures::Open => [0; BANDS],
+            },
+            record,
+            proposed_departures: None,
+            epoch,
+            backlog: Backlog::default(),
+            lane: Lane::new(epoch),
+            route: Route::default(),
+            base_priority: 0,
+            dead_end: None,
+            asked_for_link: false,
+            loading: false,
+            flights: BTreeMap::new(),
+            window_bytes: 4 * SMALLEST_WINDOW_BYTES,
+            round: 0,
+            held_up: None,
+            resume_at: Timestamp::default(),
+            delays: BTreeSet::new(),
+            confirmations: Disposals::default(),
+            disposals: Disposals::default(),
+            tickets: Vec::new(),
+            outputs: Vec::new(),
+        }
+    }
+
+    pub(crate) fn recover(&mut self, LookupId(number): LookupId, entry: &Entry) {
+        if self.record.departures == Departures::Open {
+            self.note_leaving(number);
+        }
+        self.backlog.insert(number, Slot::new(entry));
+    }
+
+    pub fn handle_event(&mut self, event: Event, now: Timestamp) {
+        match event {
+            Event::Added(LookupId(number), entry) => {
+                let earliest_expiry = if self.link().is_some() { now + FIRST_ATTEMPT } else { now };
+                self.backlog.insert(number, Slot::new(&entry).lasting_until(earliest_expiry));
+                if self.dead_end.is_some() {
+                    self.refuse_at_dead_end(number);
+                }
+            }
+            Event::Removed(LookupId(number), _) => self.forget(number),
+            Event::Updated(LookupId(number), entries)
+                if entries[1].stage == Stage::AwaitingReceipt =>
+            {
+                self.forget(number);
+                self.backlog.insert(number, Slot::new(&entries[1]));
+            }
+            Event::OutgoingConfigured(record) => {
+                self.proposed_departures.take_if(|proposed| *proposed == record.departures);
+                self.record = record;
+            }
+            Event::Notice(notice) => self.handle_notice(notice, now),
+            _ => {}
+        }
+    }
+
+    pub fn handle_topology(&mut self, topology: &Topology, now: Timestamp) {
+        let destination = &self.record.destination;
+        self.dead_end = None;
+        let route = match topology.view.resolve(destination) {
+            Ok((Place::Member(target), name)) => {
+                let listed = topology
+                    .view
+                    .directory
+                    .get(target)
+                    .and_then(|member| member.queue(name.locator()));
+                self.base_priority = listed.map_or(0, |queue| queue.base_priority);
+                topology.route(target)
+            }
+            Ok((Place::Here, name)) => {
+                Route::blocked(format!("this is now {name}; redirect the messages to it"))
+            }
+            Ok((Place::Unknown, name)) => {
+                Route::blocked(name.locator().host().map_or_else(String::new, |host| {
+                    format!(
+                        "{}, and `postroad outgoing redirect` mends a wrong name",
+                        view::unknown(&host)
+                    )
+                }))
+            }
+            Err(error) => {
+                self.dead_end =
+                    (error.kind() == ErrorKind::ComputerNotFound).then(|| error.to_string());
+                Route::blocked(error.to_string())
+            }
+        };
+        let earlier = std::mem::replace(&mut self.route, route);
+        self.asked_for_link = false;
+        if earlier.next_hop().map(|hop| hop.link) != self.route.next_hop().map(|hop| hop.link) {
+            (self.held_up, self.resume_at) = (None, now);
+        }
+        let up: Vec<LinkId> =
+            topology.links.keys().filter_map(|peer| topology.link(*peer)).collect();
+        self.recall(|flight| !up.contains(&flight.link));
+        self.follow_route(&earlier, now);
+        if self.dead_end.is_some() {
+            for number in self.settleable() {
+                self.refuse_at_dead_end(number);
+            }
+        }
+    }
+
+    pub fn handle_purge(&mut self, ticket: T) {
+        let mut outcome = Redirected::default();
+        for number in self.settleable() {
+            outcome.redirected += 1;
+            self.fail(
+                number,
+                Failure::new(Class::NACK_PURGED, "it was purged from an outgoing queue"),
+            );
+        }
+        self.tickets.push((ticket, outcome));
+    }
+
+    pub fn handle_redirect(&mut self, to: &QueueName, include_in_doubt: bool, ticket: T) {
+        let mut outcome = Redirected::default();
+        for number in self.settleable() {
+            match self.backlog.get(number) {
+                Some(slot) if slot.state == State::AwaitingReceipt => {}
+                Some(slot) if !slot.own => outcome.from_elsewhere += 1,
+                _ if self.may_have_left(number) && !include_in_doubt => outcome.in_doubt += 1,
+                _ => {
+                    outcome.redirected += 1;
+                    self.dispose(number, Settlement::Redirected(to.clone()));
+                }
+            }
+        }
+        self.tickets.push((ticket, outcome));
+    }
+
+    /// What to do now. Call it after each batch of events, and at `next_deadline`.
+    pub fn poll(&mut self, now: Timestamp) -> Vec<Output<T>> {
+        self.expire(now);
+        self.probe_lane(now);
+        self.record_departures();
+        self.load(now);
+        let chunks = [self.confirmations.next_chunk(), self.disposals.next_chunk()];
+        for messages in chunks.into_iter().flatten() {
+            self.propose(messages);
+        }
+        if self.disposals.is_idle() {
+            self.outputs.extend(
+                self.tickets.drain(..).map(|(ticket, outcome)| Output::Done(ticket, outcome)),
+            );
+        }
+        if let Some(peer) = self.route.wanted.filter(|_| self.has_work() && !self.asked_for_link) {
+            self.asked_for_link = true;
+            self.outputs.push(Output::Want(peer));
+        }
+        std::mem::take(&mut self.outputs)
+    }
+
+    pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        let pauses = [self.resume_at, self.lane.held_until].into_iter().filter(|at| *at > now);
+        let timers = [self.backlog.next_expiry(), self.delays.first().copied()];
+        timers.into_iter().flatten().map(|(at, _)| at).chain(pauses).chain(self.next_probe()).min()
+    }
+
+    pub fn describe(&self, now: Timestamp) -> OutgoingInfo {
+        let state = match self.link() {
+            _ if self.record.paused => OutgoingState::Paused,
+            Some(_) if self.held_up.is_none() || !self.has_work() => OutgoingState::Connected,
+            _ if self.has_work() => OutgoingState::Waiting,
+            _ => OutgoingState::Inactive,
+        };
+        let mut info = OutgoingInfo::new(self.record.destination.clone(), state);
+        info.next_hop = self.route.next_hop().map(|hop| hop.name.to_string());
+        info.unsent = self.backlog.count(&[State::Unsent, State::Delayed, State::Loading]);
+        info.unacknowledged =
+            self.backlog.count(&[State::InFlight, State::Forwarded, State::Leaving]);
+        info.awaiting_receipt = self.backlog.count(&[State::AwaitingReceipt]);
+        info.bytes = self.backlog.total_bytes();
+        info.oldest_age = self.backlog.oldest_arrival().map(|arrival| now.since(arrival));
+        if self.has_work() {
+            info.last_error = self.held_up.clone().or_else(|| self.route.problem.clone());
+            let pauses = [self.resume_at, self.lane.held_until].into_iter().filter(|at| *at > now);
+            let delay = self.delays.first().map(|(at, _)| *at);
+            info.next_retry_at =
+                pauses.chain(delay).chain(self.route.retry_at).min().map(|at| at.max(now));
+        }
+        info
+    }
+
+    /// The lookup ids of everything in the queue, in order.
+    pub fn lookups(&self) -> impl Iterator<Item = LookupId> {
+        self.backlog.slots().map(|(number, _)| LookupId(number))
+    }
+
+    /// The link to the next hop, if it is up.
+    fn link(&self) -> Option<LinkId> {
+        self.route.next_hop()?.link
+    }
+
+    fn next_hop_name(&self) -> Arc<str> {
+        self.route.next_hop().map_or_else(Arc::default, |hop| hop.name.clone())
+    }
+
+    fn has_work(&self) -> bool {
+        let states =
+            [State::Unsent, State::Delayed, State::Loading, State::InFlight, State::Forwarded];
+        !self.record.paused && self.backlog.count(&states) > 0
+    }
+
+    fn settleable(&self) -> Vec<u64> {
+        let slots = self.backlog.slots().filter(|(_, slot)| slot.state != State::Leaving);
+        slots.map(|(number, _)| number).collect()
+    }
+
+    fn note_leaving(&mut self, number: u64) {
+        let left = &mut self.left[band_of(number)];
+        *left = number.max(*left);
+    }
+
+    fn may_have_left(&self, number: u64) -> bool {
+        self.backlog.get(number).is_some_and(|slot| match slot.epoch == self.epoch {
+            true => slot.attempts > 0 || slot.state == State::AwaitingReceipt,
+            false => number <= self.left[band_of(number)],
+        })
+    }
+
+    /// Keeps the stored record of what may have left one step ahead of the link.
+    fn record_departures(&mut self) {
+        let can_send = self.link().is_some() && !self.record.paused;
+        let departures = match self.record.departures {
+            _ if self.proposed_departures.is_some() => return,
+            Departures::Open if !can_send => Departures::Through(self.left),
+            Departures::Through(_) if can_send && self.has_work() => Departures::Open,
+            _ => return,
+        };
+        self.proposed_departures = Some(departures);
+        self.outputs.push(Output::Propose(Proposal::Departures {
+            outgoing: self.record.number,
+            departures,
+        }));
+    }
+
+    fn expire(&mut self, now: Timestamp) {
+        while let Some((_, number)) = self.backlog.next_expiry().filter(|(at, _)| *at <= now) {
+            let failure = match self.backlog.get(number).map(|slot| slot.state) {
+                Some(State::AwaitingReceipt) => Failure::new(
+                    Class::NACK_RECEIVE_TIMEOUT_AT_SENDER,
+                    "its time to be received ran out with no word from its target",
+                ),
+                _ => {
+                    let why = self.held_up.as_ref().or(self.route.problem.as_ref());
+                    let why = why.map_or_else(String::new, |why| format!(" ({why})"));
+                    Failure::new(
+                        Class::NACK_REACH_QUEUE_TIMEOUT,
+                        format!("its time ran out before it reached its queue{why}"),
+                    )
+                }
+            };
+            self.fail(number, failure);
+        }
+    }
+
+    fn refuse_at_dead_end(&mut self, number: u64) {
+        self.fail(
+            number,
+            Failure::new(Class::NACK_BAD_DST_Q, self.dead_end.clone().unwrap_or_default()),
+        );
+    }
+
+    /// Gives up on a message for a reason found here.
+    fn fail(&mut self, number: u64, mut failure: Failure) {
+        failure.in_doubt |= self.may_have_left(number);
+        self.dispose(number, Settlement::Failed(failure));
+    }
+
+    fn dispose(&mut self, number: u64, settlement: Settlement) {
+        self.flights.remove(&number);
+        let slot = self.backlog.set(number, State::Leaving);
+        self.disposals.add(number, slot.size, settlement);
+    }
+
+    fn confirm(&mut self, number: u64, settlement: Settlement) {
+        self.flights.remove(&number);
+        let slot = self.backlog.set(number, State::Leaving);
+        self.confirmations.add(number, slot.size, settlement);
+    }
+
+    fn propose(&mut self, messages: Vec<(LookupId, Settlement)>) {
+        self.outputs
+            .push(Output::Propose(Proposal::Settle { outgoing: self.record.number, messages }));
+    }
+
+    fn forget(&mut self, number: u64) {
+        self.backlog.remove(number);
+        self.flights.remove(&number);
+        self.confirmations.done(number);
+        self.disposals.done(number);
+    }
+}

@@ -1,0 +1,262 @@
+//! Putting messages on a link, under a window, and taking the next hop's answers.
+
+use std::{sync::Arc, time::Duration};
+
+use postroad_model::{
+    Class, LookupId, Timestamp,
+    internal::{Failure, Series, Stamp, Transfer, TransferAnswer},
+};
+
+use super::{Outgoing, Output, backlog::State};
+use crate::{
+    Stored,
+    cluster::{Candidate, LinkId},
+    commit::band_of,
+    ledger::{Departure, Settlement},
+    policy::{Policy, Routing},
+    records::Departures,
+    span,
+};
+
+pub(super) const SMALLEST_WINDOW_BYTES: u64 = 64 << 10;
+const LARGEST_WINDOW_BYTES: u64 = 16 << 20;
+/// The window grows while answers come faster than this. On a slow link it so holds about this
+/// much time's worth of bytes, which bounds both memory and the wait of other queues.
+const PROMPT_ANSWER: Duration = Duration::from_millis(1500);
+const LOAD_MESSAGES: usize = 512;
+/// The pause after the next hop had no room, or a plugin chose a link that is down.
+const RETRY: Duration = Duration::from_secs(1);
+/// Or a plugin that always answers zero would be asked without pause.
+const SHORTEST_DELAY: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+pub(super) struct Flight {
+    pub(super) link: LinkId,
+    pub(super) departure: Departure,
+    sent_at: Timestamp,
+}
+
+impl<T> Outgoing<T> {
+    /// Takes the answer to `Output::Load`. A message that has left the queue since is absent.
+    pub fn handle_loaded(
+        &mut self,
+        loaded: Vec<(LookupId, Option<Arc<Stored>>)>,
+        policy: &dyn Policy,
+        now: Timestamp,
+    ) {
+        self.loading = false;
+        for (LookupId(number), stored) in loaded {
+            if self.backlog.get(number).is_none_or(|slot| slot.state != State::Loading) {
+                continue;
+            }
+            match stored {
+                // Its `Removed` event is on the way.
+                None => drop(self.backlog.set(number, State::Leaving)),
+                Some(stored) if self.may_send(number, now) => {
+                    self.route_one(number, &stored, policy, now)
+                }
+                Some(_) => drop(self.backlog.set(number, State::Unsent)),
+            }
+        }
+    }
+
+    pub fn handle_answer(&mut self, link: LinkId, answer: TransferAnswer, now: Timestamp) {
+        match answer {
+            TransferAnswer::Taken { numbers, .. } if !numbers.is_empty() => {
+                let flights = self.flights.range(numbers).filter(|(_, flight)| flight.link == link);
+                let numbers: Vec<u64> = flights.map(|(number, _)| *number).collect();
+                let mut departed = Vec::new();
+                for number in numbers {
+                    departed.extend(
+                        self.taken(number, now).map(|departure| (LookupId(number), departure)),
+                    );
+                }
+                if !departed.is_empty() {
+                    self.propose(departed);
+                }
+            }
+            TransferAnswer::Deferred { round, reason, .. } if round == self.round => {
+                self.recall(|flight| flight.link == link);
+                self.round = round.wrapping_add(1);
+                self.window_bytes = SMALLEST_WINDOW_BYTES;
+                (self.held_up, self.resume_at) = (Some(reason), now + RETRY);
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes back flights that will get no answer, to send them again in order.
+    pub(super) fn recall(&mut self, lost: impl Fn(&Flight) -> bool) {
+        let recalled: Vec<u64> =
+            self.flights.extract_if(.., |_, flight| lost(flight)).map(|(n, _)| n).collect();
+        for number in recalled {
+            self.backlog.set(number, State::Unsent);
+        }
+    }
+
+    /// Asks for as many of the first unsent messages as the window has room for.
+    pub(super) fn load(&mut self, now: Timestamp) {
+        // A clock set back must not stretch the pause.
+        self.resume_at = self.resume_at.min(now + RETRY);
+        while let Some((_, number)) = self.delays.first().copied().filter(|(at, _)| *at <= now) {
+            self.delays.pop_first();
+            if self.backlog.get(number).is_some_and(|slot| slot.state == State::Delayed) {
+                self.backlog.set(number, State::Unsent);
+            }
+        }
+        let mut lookups = Vec::new();
+        while !self.loading
+            && lookups.len() < LOAD_MESSAGES
+            && let Some((number, slot)) = self.backlog.first_unsent()
+            && self.backlog.moving_bytes(band_of(number)) < self.window_bytes
+            && (!slot.in_lane() || slot.attempts > 0 || self.lane_has_room())
+            && self.may_send(number, now)
+        {
+            self.backlog.set(number, State::Loading);
+            lookups.push(LookupId(number));
+        }
+        if !lookups.is_empty() {
+            self.loading = true;
+            self.outputs.push(Output::Load(lookups));
+        }
+    }
+
+    fn may_send(&self, number: u64, now: Timestamp) -> bool {
+        let open = self.record.departures == Departures::Open && self.proposed_departures.is_none();
+        // What was recalled while this one loaded goes first.
+        let in_turn = (self.backlog.first_unsent())
+            .is_none_or(|(first, _)| first >= number || band_of(first) != band_of(number));
+        // A transmission would name a message that is being discarded as the one before it.
+        let lane_is_clear = self.lane.held_until <= now && self.disposals.is_idle();
+        let transactional = self.backlog.get(number).is_some_and(|slot| slot.transactional);
+        open && in_turn
+            && !self.record.paused
+            && self.link().is_some()
+            && self.resume_at <= now
+            && (!transactional || lane_is_clear)
+    }
+
+    fn route_one(&mut self, number: u64, stored: &Stored, policy: &dyn Policy, now: Timestamp) {
+        let candidates = &self.route.candidates;
+        let exempt = stored.envelope.class == Class::ORDER_ACK || stored.trip.failure.is_some();
+        let routing = if exempt {
+            Routing::Default
+        } else {
+            policy.route(&stored.envelope, &stored.trip, candidates)
+        };
+        let chosen = match routing {
+            Routing::Default => self.route.next_hop().ok_or_else(String::new),
+            Routing::Via(name) => (candidates
+                .iter()
+                .find(|hop| hop.name.eq_ignore_ascii_case(&name)))
+            .ok_or_else(|| format!("a plugin chose {name:?}, which is not a candidate next hop")),
+            Routing::Delay(delay) => {
+                return self.delay(
+                    number,
+                    now + delay.max(SHORTEST_DELAY),
+                    "a plugin has delayed it".into(),
+                );
+            }
+            Routing::Reject(reason) => Err(reason),
+        };
+        match chosen.cloned() {
+            Ok(hop) => match hop.link {
+                Some(link) => self.transmit(number, stored, &hop, link, now),
+                None => {
+                    self.outputs
+                        .extend(self.route.wanted.filter(|peer| *peer == hop.id).map(Output::Want));
+                    self.delay(
+                        number,
+                        now + RETRY,
+                        format!("a plugin chose {}, which is not connected", hop.name),
+                    );
+                }
+            },
+            Err(reason) => self.fail(number, Failure::new(Class::NACK_PLUGIN_REFUSED, reason)),
+        }
+    }
+
+    fn delay(&mut self, number: u64, until: Timestamp, why: String) {
+        let slot = self.backlog.update(number, |slot| {
+            slot.was_delayed = true;
+            slot.state = if slot.transactional { State::Unsent } else { State::Delayed };
+        });
+        if slot.transactional {
+            self.lane.held_until = until;
+        } else {
+            self.delays.insert((until, number));
+        }
+        self.held_up = Some(why);
+    }
+
+    fn transmit(
+        &mut self,
+        number: u64,
+        stored: &Stored,
+        hop: &Candidate,
+        link: LinkId,
+        now: Timestamp,
+    ) {
+        self.note_leaving(number);
+        let slot = self.backlog.update(number, |slot| {
+            slot.state = State::InFlight;
+            slot.attempts = slot.attempts.saturating_add(1);
+        });
+        let stamp =
+            Stamp { series: Series { epoch: slot.epoch, outgoing: self.record.number }, number };
+        let mut trip = stored.trip.clone();
+        if trip.failure.is_none() {
+            trip.trace = trip.trace.map(span::child);
+        }
+        trip.diversions = trip.diversions.saturating_add(u8::from(!hop.default));
+        if slot.in_lane() {
+            trip.sequence = Some(self.sequence(stamp, slot.taken));
+        }
+        let transfer = Transfer {
+            stamp,
+            floor: self.backlog.floor(band_of(number)).unwrap_or(number),
+            round: self.round,
+            time_to_reach_queue: stored.entry.expires_at.remaining(now),
+            time_to_be_received: stored.entry.receive_by.remaining(now),
+            trip,
+            envelope: stored.envelope.clone(),
+        };
+        let decision = match (hop.default, slot.was_delayed) {
+            (true, false) => None,
+            (true, true) => Some("delay".to_owned()),
+            (false, _) => Some(format!("via {}", hop.name)),
+        };
+        let departure =
+            Departure { next_hop: hop.name.clone(), attempts: slot.attempts.into(), decision };
+        self.flights.insert(number, Flight { link, departure, sent_at: now });
+        let urgency = i16::from(stored.envelope.draft.priority)
+            .saturating_add(self.base_priority)
+            .clamp(0, 7) as u8;
+        self.outputs.push(Output::Transmit { link, urgency, transfer: Box::new(transfer) });
+    }
+
+    /// Returns a settlement to propose at once, for a message that stays in the queue.
+    fn taken(&mut self, number: u64, now: Timestamp) -> Option<Settlement> {
+        let flight = self.flights.remove(&number)?;
+        let before = *self.backlog.get(number)?;
+        let size = u64::from(before.size);
+        let window = match now.since(flight.sent_at) < PROMPT_ANSWER {
+            true => self.window_bytes + size,
+            false => self.window_bytes.saturating_sub(size / 2),
+        };
+        self.window_bytes = window.clamp(SMALLEST_WINDOW_BYTES, LARGEST_WINDOW_BYTES);
+        if self.backlog.count(&[State::Delayed]) == 0
+            && self.lane.held_until <= now
+            && self.resume_at <= now
+        {
+            self.held_up = None;
+        }
+        let departed = Settlement::Departed(flight.departure);
+        if !before.in_lane() {
+            self.confirm(number, departed);
+            return None;
+        }
+        self.forwarded(number, now);
+        (before.observed && !before.taken).then_some(departed)
+    }
+}

@@ -1,0 +1,84 @@
+//! What the rules ask of the world outside: keys, and decisions that an operator may replace.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use postroad_model::{
+    QueueName, TraceContext,
+    internal::{Envelope, Trip},
+};
+
+use crate::cluster::{Candidate, MemberRecord};
+
+/// This computer's cryptography.
+pub trait Keys {
+    fn sign(&self, envelope: &Envelope) -> Bytes;
+    fn verify(&self, envelope: &Envelope, signer: &MemberRecord) -> bool;
+    /// Encrypts the body for `target`, or this computer if there is none, and for this computer.
+    fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes>;
+    fn open(&self, envelope: &Envelope) -> Option<Bytes>;
+}
+
+/// Decisions left to plugins and to the tracing set-up. The rules check every answer.
+pub trait Policy {
+    /// Asked on the source during a send, before anything else is checked.
+    fn admit(&self, _envelope: &Envelope) -> Admission {
+        Admission::Accept
+    }
+
+    /// Asked each time a message is about to leave. Notices and returned messages are exempt.
+    fn route(&self, _envelope: &Envelope, _trip: &Trip, _candidates: &[Candidate]) -> Routing {
+        Routing::Default
+    }
+
+    /// Asked at each departure and arrival of a traced message. `None` means MSMQ's policy.
+    fn reports(&self, _passage: &Passage<'_>) -> Option<Vec<ReportOrder>> {
+        None
+    }
+
+    /// Whether to record the spans of a new message. Asked on its source only.
+    fn sample(&self, _trace_id: u128, parent: Option<TraceContext>) -> bool {
+        parent.is_some_and(|parent| parent.sampled)
+    }
+}
+
+/// The policy of a computer without plugins or a collector.
+pub struct BuiltIn;
+
+impl Policy for BuiltIn {}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Accept,
+    Redirect(QueueName),
+    Reject(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Routing {
+    Default,
+    /// The name of one of the candidates. If its link is down, the message waits for it.
+    Via(String),
+    Delay(Duration),
+    Reject(String),
+}
+
+/// A traced message leaving or reaching this computer.
+#[derive(Clone, Copy, Debug)]
+pub struct Passage<'a> {
+    pub envelope: &'a Envelope,
+    pub trip: &'a Trip,
+    /// Absent for an arrival.
+    pub next_hop: Option<&'a str>,
+    pub computer: &'a str,
+    /// The report queue named in the message.
+    pub message_queue: &'a QueueName,
+    /// The report queue of this computer.
+    pub computer_queue: Option<&'a QueueName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReportOrder {
+    Route(QueueName),
+    Conflict(QueueName),
+}

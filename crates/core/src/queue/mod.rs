@@ -1,0 +1,267 @@
+//! The state machine of a queue, a journal or a dead-letter queue.
+//!
+//! It indexes what the ledger has committed, lends messages to readers and notices when some must
+//! go. It changes nothing on disk itself: it proposes, and learns the outcome as events.
+
+mod reading;
+mod shelf;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use postroad_model::{LookupId, MessageId, Result, SubqueueInfo, Timestamp, error};
+
+pub use self::reading::ReadRequest;
+use self::{
+    reading::{Reader, Wait},
+    shelf::{Hold, Shelf},
+};
+use crate::{
+    Entry, Event, QueueId, ReaderId,
+    disposals::Disposals,
+    ledger::{Discard, Proposal},
+};
+
+/// A subqueue's name, or none for the queue itself.
+pub type Subqueue = Option<Arc<str>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    pub deleted: bool,
+    pub retain_age: Option<Duration>,
+    pub retain_size: Option<u64>,
+}
+
+/// `R` and `P` are whatever the caller needs to answer a read and a purge.
+#[derive(Debug)]
+pub enum Output<R, P> {
+    /// The messages for a read, with their sizes; none if its wait is over.
+    Read(R, Result<Vec<(LookupId, u32)>>),
+    Purged(P, u64),
+    Propose(Proposal),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Depth {
+    pub messages: u64,
+    pub bytes: u64,
+    pub locked: u64,
+    pub oldest_arrival: Option<Timestamp>,
+    pub readers: u64,
+    pub subqueues: Vec<SubqueueInfo>,
+}
+
+#[derive(Debug)]
+pub struct Queue<R, P> {
+    id: QueueId,
+    rules: Rules,
+    shelves: BTreeMap<Subqueue, Shelf>,
+    readers: BTreeMap<ReaderId, Reader>,
+    waits: VecDeque<Wait<R>>,
+    disposals: Disposals<Discard>,
+    purges: Vec<(P, u64)>,
+    outputs: Vec<Output<R, P>>,
+}
+
+impl<R, P> Queue<R, P> {
+    pub fn new(id: QueueId) -> Self {
+        Self {
+            id,
+            rules: Rules::default(),
+            shelves: BTreeMap::new(),
+            readers: BTreeMap::new(),
+            waits: VecDeque::new(),
+            disposals: Disposals::default(),
+            purges: Vec::new(),
+            outputs: Vec::new(),
+        }
+    }
+
+    pub fn handle_event(&mut self, event: Event, now: Timestamp) {
+        match event {
+            Event::Added(lookup, entry) => self.add(lookup.0, &entry, now),
+            Event::Removed(lookup, entry) => drop(self.remove(lookup.0, &entry)),
+            Event::Updated(lookup, entries) => {
+                let [before, after] = *entries;
+                let hold = self.remove(lookup.0, &before);
+                self.add(lookup.0, &after, now);
+                let purged = matches!(
+                    hold,
+                    Some(Hold::Reader { purged: true, .. } | Hold::Aborting { purged: true })
+                );
+                if purged && after.subqueue == before.subqueue && !self.rules.deleted {
+                    self.discard(&after.subqueue, lookup.0, Discard::Purged);
+                }
+            }
+            Event::Released(reader, lookup) => self.handle_release(reader, &[lookup]),
+            Event::ReaderClosed(reader) => self.close(reader),
+            Event::Configured(rules) => self.configure(rules),
+            Event::OutgoingConfigured(_) | Event::Notice(_) | Event::Gone => {}
+        }
+    }
+
+    /// Discards all that is available now, and what readers hold if they give it back.
+    pub fn handle_purge(&mut self, subqueue: &Subqueue, ticket: P) {
+        let mut count = 0;
+        for (lookup, hold) in self.shelves.get(subqueue).map(Shelf::all).unwrap_or_default() {
+            let marked = match hold {
+                None | Some(Hold::RetryDelay(_)) => {
+                    count += 1;
+                    self.discard(subqueue, lookup, Discard::Purged);
+                    continue;
+                }
+                Some(Hold::Reader { reader, transactional, .. }) => {
+                    Hold::Reader { reader, transactional, purged: true }
+                }
+                Some(Hold::Aborting { .. }) => Hold::Aborting { purged: true },
+                Some(Hold::Discarding) => continue,
+            };
+            self.shelf(subqueue).set_hold(lookup, Some(marked));
+        }
+        self.purges.push((ticket, count));
+    }
+
+    /// What to do now. Call it after each batch of events, and at `next_deadline`.
+    pub fn poll(&mut self, now: Timestamp) -> Vec<Output<R, P>> {
+        self.run_timers(now);
+        self.apply_retention(now);
+        self.serve_waits(now);
+        if let Some(messages) = self.disposals.next_chunk() {
+            self.outputs.push(Output::Propose(Proposal::Discard { queue: self.id, messages }));
+        }
+        if self.disposals.is_idle() {
+            self.outputs
+                .extend(self.purges.drain(..).map(|(ticket, count)| Output::Purged(ticket, count)));
+        }
+        // A subqueue exists only while it holds something.
+        self.shelves.retain(|name, shelf| name.is_none() || shelf.len() > 0);
+        std::mem::take(&mut self.outputs)
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        let timers = self.shelves.values().filter_map(Shelf::next_timer).map(|(at, _)| at);
+        let retention = self
+            .rules
+            .retain_age
+            .and_then(|age| Some(self.shelves.get(&None)?.oldest_available()?.0 + age));
+        let waits = self.waits.iter().map(|wait| wait.until);
+        timers.chain(retention).chain(waits).min().filter(|at| *at != Timestamp::NEVER)
+    }
+
+    pub fn depth(&self, subqueue: &Subqueue) -> Depth {
+        let mut depth = Depth::default();
+        if let Some(shelf) = self.shelves.get(subqueue) {
+            (depth.messages, depth.bytes) = (shelf.len() as u64, shelf.bytes);
+            depth.oldest_arrival = shelf.oldest_arrival();
+        }
+        for reader in self.readers.values().filter(|reader| reader.subqueue == *subqueue) {
+            depth.readers += 1;
+            depth.locked += reader.locks as u64;
+        }
+        for (name, shelf) in self.shelves.iter().filter(|_| subqueue.is_none()) {
+            let Some(name) = name else { continue };
+            let mut info = SubqueueInfo::default();
+            (info.name, info.messages, info.bytes) =
+                (name.to_string(), shelf.len() as u64, shelf.bytes);
+            depth.subqueues.push(info);
+        }
+        depth
+    }
+
+    /// Where the copies of a message are, whether or not a reader holds them.
+    pub fn find(&self, id: MessageId) -> Vec<(Subqueue, LookupId)> {
+        let shelves = self.shelves.iter();
+        shelves
+            .flat_map(|(name, shelf)| {
+                shelf.with_id(id).map(|lookup| (name.clone(), LookupId(lookup)))
+            })
+            .collect()
+    }
+
+    fn shelf(&mut self, subqueue: &Subqueue) -> &mut Shelf {
+        self.shelves.entry(subqueue.clone()).or_default()
+    }
+
+    fn add(&mut self, lookup: u64, entry: &Entry, now: Timestamp) {
+        let hold = (entry.not_before > now).then_some(Hold::RetryDelay(entry.not_before));
+        self.shelf(&entry.subqueue).insert(lookup, entry, hold);
+        if self.rules.deleted {
+            self.discard(&entry.subqueue, lookup, Discard::Deleted);
+        } else if hold.is_none() {
+            self.pull_waiting_cursors(&entry.subqueue, lookup);
+        }
+    }
+
+    fn remove(&mut self, lookup: u64, entry: &Entry) -> Option<Hold> {
+        let hold = self.shelf(&entry.subqueue).remove(lookup, entry);
+        match hold {
+            Some(Hold::Reader { reader, .. }) => self.count_unlock(reader),
+            Some(Hold::Discarding) => self.disposals.done(lookup),
+            _ => {}
+        }
+        hold
+    }
+
+    fn discard(&mut self, subqueue: &Subqueue, lookup: u64, why: Discard) {
+        let size = self.shelf(subqueue).set_hold(lookup, Some(Hold::Discarding));
+        self.disposals.add(lookup, size, why);
+    }
+
+    fn configure(&mut self, rules: Rules) {
+        let newly_deleted = rules.deleted && !self.rules.deleted;
+        self.rules = rules;
+        if !newly_deleted {
+            return;
+        }
+        self.readers.clear();
+        self.outputs
+            .extend(self.waits.drain(..).map(|wait| Output::Read(wait.ticket, Err(deleted()))));
+        for subqueue in self.shelves.keys().cloned().collect::<Vec<_>>() {
+            for (lookup, hold) in self.shelf(&subqueue).all() {
+                if hold != Some(Hold::Discarding) {
+                    self.discard(&subqueue, lookup, Discard::Deleted);
+                }
+            }
+        }
+    }
+
+    fn run_timers(&mut self, now: Timestamp) {
+        while let Some((subqueue, lookup)) = self.shelves.iter().find_map(|(name, shelf)| {
+            shelf
+                .next_timer()
+                .filter(|(at, _)| *at <= now)
+                .map(|(_, lookup)| (name.clone(), lookup))
+        }) {
+            if self.shelf(&subqueue).has_expired(lookup, now) {
+                self.discard(&subqueue, lookup, Discard::Expired);
+            } else {
+                self.shelf(&subqueue).set_hold(lookup, None);
+                self.pull_waiting_cursors(&subqueue, lookup);
+            }
+        }
+    }
+
+    fn apply_retention(&mut self, now: Timestamp) {
+        let Rules { retain_age, retain_size, .. } = self.rules;
+        if retain_age.is_none() && retain_size.is_none() {
+            return;
+        }
+        while let Some((arrived_at, lookup)) = self.shelf(&None).oldest_available() {
+            let too_old = arrived_at.deadline(retain_age) <= now;
+            let too_much =
+                retain_size.is_some_and(|size| self.shelf(&None).retained_bytes() > size);
+            if !too_old && !too_much {
+                break;
+            }
+            self.discard(&None, lookup, Discard::Retention);
+        }
+    }
+}
+
+/// The error for any use of a queue after its deletion.
+pub fn deleted() -> postroad_model::Error {
+    error!(QueueDeleted, "the queue has been deleted; create it and open it again")
+}

@@ -1,0 +1,312 @@
+//! Readers, their cursors and their waits.
+
+use std::collections::BTreeMap;
+
+use postroad_model::{
+    LookupId, Result, Select, Timestamp, error,
+    internal::{Position, Read, ReadMode},
+    limits, refuse,
+};
+
+use super::{Output, Queue, Subqueue, deleted, shelf::Hold};
+use crate::{
+    Access, ReaderId,
+    ledger::{Discard, Proposal},
+};
+
+/// One answer holds no more than this, unless it is a single message.
+const READ_BYTES: u64 = 1 << 20;
+const READ_MESSAGES: u32 = 1024;
+
+#[derive(Clone, Debug)]
+pub struct ReadRequest<R> {
+    pub reader: ReaderId,
+    pub read: Read,
+    pub ticket: R,
+}
+
+#[derive(Debug)]
+pub(super) struct Reader {
+    pub(super) subqueue: Subqueue,
+    pub(super) locks: usize,
+    access: Access,
+    exclusive: bool,
+    cursors: BTreeMap<u32, Cursor>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Cursor {
+    /// Before the first available message after this lookup id.
+    After(u64),
+    On(u64),
+}
+
+#[derive(Debug)]
+pub(super) struct Wait<R> {
+    pub(super) ticket: R,
+    pub(super) until: Timestamp,
+    reader: ReaderId,
+    read: Read,
+}
+
+impl<R, P> Queue<R, P> {
+    pub fn handle_open(
+        &mut self,
+        reader: ReaderId,
+        subqueue: Subqueue,
+        access: Access,
+        exclusive: bool,
+    ) -> Result<()> {
+        if self.rules.deleted {
+            return Err(deleted());
+        }
+        for other in self.readers.values().filter(|other| other.subqueue == subqueue) {
+            if other.exclusive && access == Access::Receive {
+                refuse!(
+                    SharingViolation,
+                    "another reader has the queue exclusively; wait until it closes"
+                );
+            }
+            if exclusive && other.access == Access::Receive {
+                refuse!(
+                    SharingViolation,
+                    "another reader is receiving from the queue; wait until it closes, or share the queue"
+                );
+            }
+        }
+        self.readers.insert(
+            reader,
+            Reader { subqueue, locks: 0, access, exclusive, cursors: BTreeMap::new() },
+        );
+        Ok(())
+    }
+
+    /// Queues a read behind those that wait. `poll` answers it.
+    pub fn handle_read(&mut self, request: ReadRequest<R>, now: Timestamp) {
+        let ReadRequest { reader, mut read, ticket } = request;
+        match self.begin_read(reader, &mut read) {
+            Ok(()) => self.waits.push_back(Wait { ticket, until: now + read.wait, reader, read }),
+            Err(error) => self.outputs.push(Output::Read(ticket, Err(error))),
+        }
+    }
+
+    /// Ends the waits of a reader that `which` picks, as if their time were up.
+    pub fn handle_cancel(&mut self, reader: ReaderId, which: impl Fn(&R) -> bool) {
+        self.end_waits(|wait| wait.reader == reader && which(&wait.ticket), || Ok(Vec::new()));
+    }
+
+    pub fn handle_close_cursor(&mut self, reader: ReaderId, cursor: u32) {
+        if let Some(reader) = self.readers.get_mut(&reader) {
+            reader.cursors.remove(&cursor);
+        }
+    }
+
+    /// Puts messages back in their places, without counting an abort.
+    pub fn handle_release(&mut self, reader: ReaderId, lookups: &[LookupId]) {
+        let Some(subqueue) = self.readers.get(&reader).map(|reader| reader.subqueue.clone()) else {
+            return;
+        };
+        for LookupId(lookup) in lookups {
+            match self.shelf(&subqueue).hold(*lookup) {
+                Some(Hold::Reader { reader: holder, purged, .. }) if holder == reader => {
+                    self.count_unlock(reader);
+                    self.give_back(&subqueue, *lookup, purged);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn close(&mut self, id: ReaderId) {
+        let Some(Reader { subqueue, locks, .. }) = self.readers.remove(&id) else { return };
+        let cancelled = || {
+            Err(error!(Cancelled, "the reader was closed while it waited; open the queue again"))
+        };
+        self.end_waits(|wait| wait.reader == id, cancelled);
+        if locks == 0 {
+            return;
+        }
+        let mut aborted = Vec::new();
+        for (lookup, hold) in self.shelf(&subqueue).holds().collect::<Vec<_>>() {
+            match hold {
+                Hold::Reader { reader, transactional: true, purged } if reader == id => {
+                    self.shelf(&subqueue).set_hold(lookup, Some(Hold::Aborting { purged }));
+                    aborted.push(LookupId(lookup));
+                }
+                Hold::Reader { reader, purged, .. } if reader == id => {
+                    self.give_back(&subqueue, lookup, purged)
+                }
+                _ => {}
+            }
+        }
+        if !aborted.is_empty() {
+            self.outputs
+                .push(Output::Propose(Proposal::Abort { queue: self.id, messages: aborted }));
+        }
+    }
+
+    pub(super) fn count_unlock(&mut self, reader: ReaderId) {
+        if let Some(reader) = self.readers.get_mut(&reader) {
+            reader.locks -= 1;
+        }
+    }
+
+    /// A cursor that waits at the end jumps to a new message, wherever that goes in the queue.
+    pub(super) fn pull_waiting_cursors(&mut self, subqueue: &Subqueue, lookup: u64) {
+        for wait in &self.waits {
+            if let Position::CursorCurrent(cursor) = wait.read.position
+                && let Some(reader) = self.readers.get_mut(&wait.reader)
+                && reader.subqueue == *subqueue
+                && let Some(Cursor::After(after)) = reader.cursors.get_mut(&cursor)
+            {
+                *after = lookup.saturating_sub(1).min(*after);
+            }
+        }
+    }
+
+    /// Offers what is available to the waiting reads, in the order they came.
+    pub(super) fn serve_waits(&mut self, now: Timestamp) {
+        for _ in 0..self.waits.len() {
+            let Some(wait) = self.waits.pop_front() else { break };
+            match self.try_read(wait.reader, &wait.read) {
+                Ok(found) if found.is_empty() && wait.until > now && !wait.read.wait.is_zero() => {
+                    self.waits.push_back(wait)
+                }
+                found => self.outputs.push(Output::Read(wait.ticket, found)),
+            }
+        }
+    }
+
+    fn give_back(&mut self, subqueue: &Subqueue, lookup: u64, purged: bool) {
+        if purged {
+            self.discard(subqueue, lookup, Discard::Purged);
+        } else {
+            self.shelf(subqueue).set_hold(lookup, None);
+            self.pull_waiting_cursors(subqueue, lookup);
+        }
+    }
+
+    fn end_waits(
+        &mut self,
+        which: impl Fn(&Wait<R>) -> bool,
+        answer: impl Fn() -> Result<Vec<(LookupId, u32)>>,
+    ) {
+        for wait in std::mem::take(&mut self.waits) {
+            if which(&wait) {
+                self.outputs.push(Output::Read(wait.ticket, answer()));
+            } else {
+                self.waits.push_back(wait);
+            }
+        }
+    }
+
+    /// Checks a read, and takes the step that a cursor takes only once however long it waits.
+    fn begin_read(&mut self, id: ReaderId, read: &mut Read) -> Result<()> {
+        if self.rules.deleted {
+            return Err(deleted());
+        }
+        let reader = self.readers.get_mut(&id).ok_or_else(closed)?;
+        if read.mode != ReadMode::Peek && reader.access == Access::Peek {
+            refuse!(AccessDenied, "the queue was opened only for peeking; open it for receiving");
+        }
+        if self.waits.iter().filter(|wait| wait.reader == id).count() >= limits::WAITS_PER_READER {
+            refuse!(
+                LimitExceeded,
+                "a reader can have {} reads waiting; let some finish",
+                limits::WAITS_PER_READER
+            );
+        }
+        let (Position::CursorCurrent(number) | Position::CursorNext(number)) = read.position else {
+            return Ok(());
+        };
+        if reader.cursors.len() >= limits::CURSORS_PER_READER
+            && !reader.cursors.contains_key(&number)
+        {
+            refuse!(
+                LimitExceeded,
+                "a reader can have {} cursors; close some",
+                limits::CURSORS_PER_READER
+            );
+        }
+        let cursor = reader.cursors.entry(number).or_insert(Cursor::After(0));
+        if read.position == Position::CursorNext(number) {
+            let Cursor::On(lookup) = *cursor else {
+                refuse!(
+                    IllegalCursorAction,
+                    "the cursor is not on a message; peek the current one before the next"
+                );
+            };
+            *cursor = Cursor::After(lookup);
+        }
+        (read.position, read.count) = (Position::CursorCurrent(number), 1);
+        Ok(())
+    }
+
+    fn try_read(&mut self, id: ReaderId, read: &Read) -> Result<Vec<(LookupId, u32)>> {
+        let reader = self.readers.get_mut(&id).ok_or_else(closed)?;
+        let Some(shelf) = self.shelves.get_mut(&reader.subqueue) else { return Ok(Vec::new()) };
+        let (select, mut cursor) = match read.position {
+            Position::Select(select) => (select, None),
+            Position::CursorCurrent(number) | Position::CursorNext(number) => {
+                let cursor = reader.cursors.get_mut(&number).ok_or_else(closed)?;
+                match *cursor {
+                    Cursor::After(lookup) => (Select::After(LookupId(lookup)), Some(cursor)),
+                    Cursor::On(lookup) => (Select::Lookup(LookupId(lookup)), Some(cursor)),
+                }
+            }
+        };
+        let (mut found, mut bytes) = (Vec::new(), 0);
+        for (lookup, size) in shelf.select(select).take(read.count.clamp(1, READ_MESSAGES) as usize)
+        {
+            bytes += u64::from(size);
+            if bytes > READ_BYTES && !found.is_empty() {
+                break;
+            }
+            found.push((LookupId(lookup), size));
+        }
+        if let (Select::Lookup(LookupId(lookup)), true) = (select, found.is_empty()) {
+            if cursor.is_some() {
+                refuse!(
+                    MessageAlreadyReceived,
+                    "another reader took the message under the cursor; step to the next"
+                );
+            }
+            let locked = matches!(shelf.hold(lookup), Some(Hold::Reader { .. }));
+            if locked && matches!(read.mode, ReadMode::Peek | ReadMode::Move) {
+                refuse!(
+                    MessageLocked,
+                    "a reader holds message {lookup}; try again once it confirms or releases it"
+                );
+            }
+        }
+        if read.mode != ReadMode::Peek {
+            if reader.locks + found.len() > limits::LOCKS_PER_READER {
+                refuse!(
+                    LimitExceeded,
+                    "a reader can hold {} messages; confirm or release some",
+                    limits::LOCKS_PER_READER
+                );
+            }
+            reader.locks += found.len();
+            let transactional = read.mode == ReadMode::Transactional;
+            for (lookup, _) in &found {
+                shelf.set_hold(
+                    lookup.0,
+                    Some(Hold::Reader { reader: id, transactional, purged: false }),
+                );
+            }
+        }
+        if let (Some(cursor), Some((LookupId(lookup), _))) = (&mut cursor, found.first()) {
+            **cursor = if read.mode == ReadMode::Peek {
+                Cursor::On(*lookup)
+            } else {
+                Cursor::After(lookup - 1)
+            };
+        }
+        Ok(found)
+    }
+}
+
+fn closed() -> postroad_model::Error {
+    error!(InvalidHandle, "the reader or cursor is closed; open another")
+}
