@@ -21,7 +21,7 @@ pub struct Message {
 #[derive(Clone, Debug)]
 pub struct Hop {
     pub name: String,
-    pub cost: u32,
+    pub cost: u64,
     pub up: bool,
     pub backlog: u64,
     pub is_default: bool,

@@ -96,7 +96,7 @@ struct WrittenMessage {
 #[serde(deny_unknown_fields)]
 struct WrittenHop {
     name: String,
-    cost: Option<u32>,
+    cost: Option<u64>,
     up: Option<bool>,
     #[serde(default)]
     backlog: u64,
