@@ -8,21 +8,23 @@ use std::hint::black_box;
 use std::path::Path;
 use std::time::{Instant, SystemTime};
 
-use postroad_model::{Class, Draft, Timestamp};
-use postroad_plugin::{Chain, Component, Hop, Kind, Message, Options, Plugin};
+use postroad_model::{Class, Draft, PluginKind, PluginOptions, Timestamp};
+use postroad_plugin::{Chain, Component, Hop, Message, Plugin, Prepared};
 
 const ROUNDS: usize = 201;
 const CALLS_PER_ROUND: u32 = 1000;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let built =
-        postroad_plugin::build(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plugins"))?;
+    let built = postroad_plugin::build(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plugins"),
+        false,
+    )?;
     let load = |name: &str, settings: &[(&str, &str)]| -> Result<Chain, Box<dyn Error>> {
         let path = built.iter().find(|path| path.ends_with(format!("{name}.wasm"))).ok_or(name)?;
-        let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        let options = Options { name: name.into(), settings, ..Options::default() };
+        let component = Component::compile(&Component::read(path)?)?;
+        let options = settings.iter().fold(PluginOptions::new(), |all, &(k, v)| all.set(k, v));
         let chain = Chain::default();
-        chain.install(Plugin::new(Component::compile(&Component::read(path)?)?, "shop1", options)?);
+        chain.install(Plugin::new(Prepared { name: name.into(), component, options }, "shop1")?);
         Ok(chain)
     };
     let urgent = [("a.label", "urgent*"), ("a.redirect", "urgent@hq")];
@@ -59,11 +61,11 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     println!("{:30}{:>10}{:>10}{:>10}", "µs a message", "admit", "route", "both");
     for (name, chain) in &chains {
-        let loaded = || black_box(chain).has(Kind::Router);
+        let loaded = || black_box(chain).has(PluginKind::Router);
         let admit = microseconds(|| loaded().then(|| chain.admit(message.clone(), now)));
         let route =
             microseconds(|| loaded().then(|| chain.route(message.clone(), hops.to_vec(), now)));
-        assert!(chain.plugins().iter().all(|plugin| plugin.counts().faults == 0), "{name} faulted");
+        assert!(chain.list().iter().all(|plugin| plugin.faults == 0), "{name} faulted");
         println!("{name:30}{admit:10.3}{route:10.3}{:10.3}", admit + route);
     }
     Ok(())

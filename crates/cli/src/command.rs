@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{context::Context, demo, failure::Outcome, manage, messages};
+use crate::{context::Context, demo, failure::Outcome, manage, messages, plugin};
 
 const AFTER_HELP: &str = "\
 Start with `postroad demo`, or run `postroad serve` and then, in another terminal:
@@ -69,6 +69,8 @@ commands! {
     Export(messages::Export),
     /// Send the JSON lines of an export as new messages
     Import(messages::Import),
+    /// Write, test and load routing and report plugins
+    Plugin(plugin::Plugin),
 }
 
 #[cfg(test)]

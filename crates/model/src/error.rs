@@ -113,6 +113,8 @@ error_kinds! {
     InvalidHandle "invalid_handle" 0x07,
     /// A queue, computer or user name is malformed.
     InvalidName "invalid_name" 0x1E,
+    /// A file is no usable plugin, or the plugin does not take its settings.
+    InvalidPlugin "invalid_plugin" 0x06,
     /// A file or socket could not be used.
     Io "io" 0x01,
     /// The label is too long.
@@ -129,6 +131,8 @@ error_kinds! {
     MessageTooLarge "message_too_large" 0x27,
     /// The connection was lost after the request left: it may or may not have taken effect.
     OutcomeUnknown "outcome_unknown" 0x0B,
+    /// No plugin has this name.
+    PluginNotFound "plugin_not_found" 0x06,
     /// A plugin refused the message, or failed on it.
     PluginRefused "plugin_refused" 0x01,
     /// The other side sent something that is not Postroad's protocol.

@@ -13,6 +13,7 @@ mod json;
 pub mod limits;
 mod message;
 mod name;
+mod plugin;
 mod queue;
 mod rights;
 #[cfg(feature = "schema")]
@@ -36,6 +37,7 @@ pub use error::{Error, ErrorKind, Result, Warning};
 pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
 pub use message::{Message, Sent, TransactionPart};
 pub use name::{Destinations, QueueName};
+pub use plugin::{PluginInfo, PluginKind, PluginOptions};
 pub use queue::{
     Privacy, PublicQueue, QueueInfo, QueueKind, QueueOptions, QueueProperties, SubqueueInfo,
 };

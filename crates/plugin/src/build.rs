@@ -29,8 +29,8 @@ pub enum BuildError {
          and set {TOOLCHAIN_VARIABLE}=DIR"
     )]
     NoTarget,
-    #[error("cargo could not build the plugin; mend what it reports above")]
-    Failed,
+    #[error("cargo could not build the plugin; mend what it reports{0}")]
+    Failed(String),
     #[error("the crate made no module; put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml")]
     NoModule,
     #[error("{0:?} cannot be made a component: {1}")]
@@ -46,21 +46,28 @@ struct Artifact {
     filenames: Vec<PathBuf>,
 }
 
-/// Builds the crate or workspace in `directory`, with cargo's progress on standard error.
+/// Builds the crate or workspace in `directory`, with cargo's progress on standard error unless
+/// `quiet`.
 ///
 /// Each crate's component is written beside its manifest, as `NAME.wasm`. Returns their paths.
-pub fn build(directory: &Path) -> Result<Vec<PathBuf>, BuildError> {
+pub fn build(directory: &Path, quiet: bool) -> Result<Vec<PathBuf>, BuildError> {
     if !directory.join("Cargo.toml").is_file() {
         return Err(BuildError::NoCrate(directory.into()));
     }
-    let probe = run("rustc", &["--print", "target-libdir", "--target", TARGET], directory)?;
+    let probe = run("rustc", &["--print", "target-libdir", "--target", TARGET], directory, true)?;
     if !Path::new(String::from_utf8_lossy(&probe.stdout).trim_end()).is_dir() {
         return Err(BuildError::NoTarget);
     }
     let format = "--message-format=json-render-diagnostics";
-    let output = run("cargo", &["build", "--release", "--target", TARGET, format], directory)?;
+    let output =
+        run("cargo", &["build", "--release", "--target", TARGET, format], directory, quiet)?;
     if !output.status.success() {
-        return Err(BuildError::Failed);
+        let report = String::from_utf8_lossy(&output.stderr);
+        return Err(BuildError::Failed(if quiet {
+            format!(": {report}")
+        } else {
+            " above".into()
+        }));
     }
 
     let root = directory.canonicalize().map_err(|error| BuildError::Io(directory.into(), error))?;
@@ -71,8 +78,8 @@ pub fn build(directory: &Path) -> Result<Vec<PathBuf>, BuildError> {
         let Ok(manifest) = artifact.manifest_path.strip_prefix(&root) else { continue };
         for module in artifact.filenames {
             let file = module.file_name().unwrap_or_default().to_string_lossy();
-            if file.ends_with(".wasm") {
-                let path = directory.join(manifest).with_file_name(file.replace('_', "-"));
+            if let Some(name) = file.strip_suffix(".wasm") {
+                let path = directory.join(manifest).with_file_name(component_file(name));
                 wrap(&module, &path)?;
                 components.push(path);
             }
@@ -82,7 +89,17 @@ pub fn build(directory: &Path) -> Result<Vec<PathBuf>, BuildError> {
     if components.is_empty() { Err(BuildError::NoModule) } else { Ok(components) }
 }
 
-fn run(tool: &str, arguments: &[&str], directory: &Path) -> Result<Output, BuildError> {
+/// Cargo turns a crate's `-` into `_`, and most crates are named with `-`.
+pub(crate) fn component_file(crate_name: &str) -> String {
+    format!("{}.wasm", crate_name.replace('_', "-"))
+}
+
+fn run(
+    tool: &str,
+    arguments: &[&str],
+    directory: &Path,
+    quiet: bool,
+) -> Result<Output, BuildError> {
     let toolchain = env::var_os(TOOLCHAIN_VARIABLE).filter(|value| !value.is_empty());
     let bin = toolchain.and_then(|root| std::path::absolute(Path::new(&root).join("bin")).ok());
     let program = bin.as_ref().map_or_else(|| tool.into(), |bin| bin.join(tool));
@@ -93,7 +110,8 @@ fn run(tool: &str, arguments: &[&str], directory: &Path) -> Result<Output, Build
         let path = env::join_paths([bin.clone()].into_iter().chain(env::split_paths(&path)));
         command.env("RUSTC", bin.join("rustc")).envs(path.ok().map(|path| ("PATH", path)));
     }
-    command.args(arguments).current_dir(directory).stderr(Stdio::inherit());
+    command.args(arguments).current_dir(directory);
+    command.stderr(if quiet { Stdio::piped() } else { Stdio::inherit() });
     command.output().map_err(|error| BuildError::NoRust(program, error))
 }
 

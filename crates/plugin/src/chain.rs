@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::RwLock;
-use postroad_model::Timestamp;
+use postroad_model::{PluginInfo, PluginKind as Kind, Timestamp};
 
 use crate::host::Subject;
-use crate::{Admission, Call, Choice, Event, Fault, Hop, Kind, Message, Plugin, Report};
+use crate::{Admission, Call, Choice, Event, Fault, Hop, Message, Plugin, Report};
+
+const KINDS: [Kind; 2] = [Kind::Router, Kind::ReportPolicy];
 
 /// Asks each plugin of a kind in turn, until one faults or answers other than the default.
 ///
@@ -17,7 +19,7 @@ use crate::{Admission, Call, Choice, Event, Fault, Hop, Kind, Message, Plugin, R
 pub struct Chain {
     plugins: RwLock<Arc<[Arc<Plugin>]>>,
     /// By kind, so that a computer without plugins pays for one load and no lock.
-    occupied: [AtomicBool; 2],
+    occupied: [AtomicBool; KINDS.len()],
 }
 
 /// An answer other than the default, or a fault, and whose it is.
@@ -30,17 +32,17 @@ pub struct Decision<T> {
 impl Chain {
     /// Whether it is worth describing a message at all.
     pub fn has(&self, kind: Kind) -> bool {
-        self.occupied[kind as usize].load(Ordering::Acquire)
+        self.occupied.get(kind as usize).is_some_and(|flag| flag.load(Ordering::Acquire))
     }
 
     /// In the order in which they are asked.
-    pub fn plugins(&self) -> Arc<[Arc<Plugin>]> {
-        self.plugins.read().clone()
+    pub fn list(&self) -> Vec<PluginInfo> {
+        self.plugins.read().iter().map(|plugin| plugin.info()).collect()
     }
 
     /// Adds a plugin, in place of any of the same name.
     pub fn install(&self, plugin: Plugin) {
-        let name = plugin.options().name.clone();
+        let name = plugin.name().to_owned();
         self.replace(&name, Some(Arc::new(plugin)));
     }
 
@@ -52,12 +54,12 @@ impl Chain {
     fn replace(&self, name: &str, new: Option<Arc<Plugin>>) -> bool {
         let mut current = self.plugins.write();
         let mut plugins = current.to_vec();
-        let position = plugins.iter().position(|plugin| plugin.options().name == name);
+        let position = plugins.iter().position(|plugin| plugin.name() == name);
         let old = position.map(|position| plugins.remove(position));
         plugins.extend(new);
-        plugins.sort_by_key(|plugin| (plugin.options().order, plugin.options().name.clone()));
-        for kind in [Kind::Router, Kind::ReportPolicy] {
-            let occupied = plugins.iter().any(|plugin| plugin.component().kind() == kind);
+        plugins.sort_by_key(|plugin| (plugin.order(), plugin.name().to_owned()));
+        for kind in KINDS {
+            let occupied = plugins.iter().any(|plugin| plugin.kind() == kind);
             self.occupied[kind as usize].store(occupied, Ordering::Release);
         }
         *current = plugins.into();
@@ -96,12 +98,12 @@ impl Chain {
         question: impl Fn(&Plugin, &Arc<Subject>) -> Call<Option<T>>,
     ) -> Option<Decision<T>> {
         let subject = Arc::new(subject);
-        let plugins = self.plugins();
-        plugins.iter().filter(|plugin| plugin.component().kind() == kind).find_map(|plugin| {
+        let plugins = self.plugins.read().clone();
+        plugins.iter().filter(|plugin| plugin.kind() == kind).find_map(|plugin| {
             let call = question(plugin, &subject);
             plugin.write_log(call.log, call.outcome.as_ref().err(), subject.message.id);
             let outcome = call.outcome.transpose()?;
-            Some(Decision { plugin: plugin.options().name.clone(), outcome })
+            Some(Decision { plugin: plugin.name().into(), outcome })
         })
     }
 }

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use postroad_model::PluginKind as Kind;
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
@@ -26,27 +27,17 @@ pub(crate) static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
     Engine::new(&config).expect("the configuration is fixed and valid")
 });
 
-/// Which world of the WIT package a plugin implements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Router,
-    ReportPolicy,
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Router => "router",
-            Self::ReportPolicy => "report-policy",
-        })
-    }
-}
-
 /// A compiled component whose imports and exports are those of a plugin. Cheap to clone.
 #[derive(Clone)]
 pub struct Component {
     pub(crate) linked: Linked,
     sha256: String,
+}
+
+impl fmt::Debug for Component {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind(), self.sha256)
+    }
 }
 
 #[derive(Clone)]
@@ -144,7 +135,7 @@ fn link(component: &wasmtime::component::Component, kind: Kind) -> wasmtime::Res
     let pre = linker.instantiate_pre(component)?;
     Ok(match kind {
         Kind::Router => Linked::Router(RouterPre::new(pre)?),
-        Kind::ReportPolicy => Linked::ReportPolicy(ReportPolicyPre::new(pre)?),
+        _ => Linked::ReportPolicy(ReportPolicyPre::new(pre)?),
     })
 }
 

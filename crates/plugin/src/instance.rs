@@ -8,9 +8,11 @@ use crate::component::{ENGINE, Linked};
 use crate::host::report_policy::ReportPolicy;
 use crate::host::router::Router;
 use crate::host::{Host, Subject};
-use crate::limits::{FUEL_CALLS_TO_START, FUEL_PER_BODY_BYTE, HANDLES_MAX, TRANSFER_BYTES_MAX};
+use crate::limits::{
+    FUEL_CALLS_TO_START, FUEL_PER_BODY_BYTE, HANDLES_MAX, Limits, TRANSFER_BYTES_MAX,
+};
 use crate::log::tidy;
-use crate::{Call, Component, Fault, LoadError, Options};
+use crate::{Call, Fault, LoadError, Prepared};
 
 pub(crate) struct Instance {
     store: Store<Host>,
@@ -28,12 +30,9 @@ pub(crate) enum Exports {
 
 impl Instance {
     /// Instantiates the component and gives it its settings.
-    pub(crate) fn start(
-        component: &Component,
-        computer: &Arc<str>,
-        options: &Options,
-    ) -> Call<Box<Self>, LoadError> {
-        let limits = options.limits;
+    pub(crate) fn start(prepared: &Prepared, computer: &Arc<str>) -> Call<Box<Self>, LoadError> {
+        let Prepared { component, options, .. } = prepared;
+        let limits = Limits::of(options);
         let mut store = Store::new(&ENGINE, Host::new(computer.clone(), limits.memory_bytes));
         store.limiter(|host| host);
         store.set_hostcall_fuel(TRANSFER_BYTES_MAX);

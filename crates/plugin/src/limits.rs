@@ -3,12 +3,14 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use postroad_model::PluginOptions;
+
 use crate::LoadError;
 
 const MIB: u64 = 1 << 20;
 
 /// Leaves room for a component that carries an interpreter; Python's is about 18 MiB.
-pub(crate) const COMPONENT_BYTES_MAX: usize = 32 << 20;
+pub const COMPONENT_BYTES_MAX: usize = 32 << 20;
 pub(crate) const NAME_BYTES_MAX: usize = 64;
 pub(crate) const SETTINGS_BYTES_MAX: usize = 64 << 10;
 pub(crate) const CASES_BYTES_MAX: u64 = 16 * MIB;
@@ -47,19 +49,19 @@ pub(crate) const DELAY: RangeInclusive<Duration> =
 const FUEL: RangeInclusive<u64> = 1000..=2_000_000_000;
 const MEMORY_BYTES: RangeInclusive<u64> = MIB..=1024 * MIB;
 
-/// The limits that an administrator may set for a plugin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// About how many WebAssembly instructions one call may run, before the body's allowance.
-    pub fuel: u64,
-    /// The memory of one instance.
-    pub memory_bytes: u64,
+/// The limits that an administrator may set for a plugin, with the defaults filled in.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) fuel: u64,
+    pub(crate) memory_bytes: u64,
 }
 
 impl Limits {
-    /// Takes the default for each limit that is not given.
-    pub fn new(fuel: Option<u64>, memory_bytes: Option<u64>) -> Self {
-        Self { fuel: fuel.unwrap_or(20_000_000), memory_bytes: memory_bytes.unwrap_or(64 * MIB) }
+    pub(crate) fn of(options: &PluginOptions) -> Self {
+        Self {
+            fuel: options.fuel.unwrap_or(20_000_000),
+            memory_bytes: options.memory_bytes.unwrap_or(64 * MIB),
+        }
     }
 
     pub(crate) fn check(self) -> Result<(), LoadError> {
@@ -68,11 +70,5 @@ impl Limits {
             Some((limit, value, range)) => Err(LoadError::Limit { limit, value, range }),
             None => Ok(()),
         }
-    }
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self::new(None, None)
     }
 }

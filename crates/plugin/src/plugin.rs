@@ -1,36 +1,32 @@
 //! A configured plugin: its pool of instances, its counters and its share of the log.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use postroad_model::MessageId;
+use postroad_model::{MessageId, PluginInfo, PluginKind, PluginOptions};
 use wasmtime::Store;
 use wasmtime::component::Resource;
 
 use crate::answer::{check_admission, check_choice, check_reports};
 use crate::host::{Host, Subject, milliseconds};
 use crate::instance::{Exports, Instance};
-use crate::limits::{IDLE_INSTANCES_MAX, NAME_BYTES_MAX, SETTINGS_BYTES_MAX};
-use crate::log::Throttle;
-use crate::{Admission, Choice, Component, Fault, Level, Limits, LoadError, Log, Report};
+use crate::limits::{IDLE_INSTANCES_MAX, Limits, NAME_BYTES_MAX, SETTINGS_BYTES_MAX};
+use crate::log::{Throttle, tidy};
+use crate::{Admission, Choice, Component, Fault, Level, LoadError, Log, Report};
 
-/// What an administrator says about a plugin when loading it.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
+/// All that makes a plugin, before it is started on a computer.
+#[derive(Clone, Debug)]
+pub struct Prepared {
     pub name: String,
-    /// Lower runs first. Equals run in the order of their names.
-    pub order: i32,
-    pub settings: BTreeMap<String, String>,
-    pub limits: Limits,
+    pub component: Component,
+    pub options: PluginOptions,
 }
 
 /// A component that has accepted its settings. Each thread that calls it gets its own instance.
 pub struct Plugin {
-    component: Component,
+    prepared: Prepared,
     computer: Arc<str>,
-    options: Options,
     pool: Mutex<Pool>,
     throttle: Mutex<Throttle>,
 }
@@ -39,15 +35,9 @@ pub struct Plugin {
 struct Pool {
     #[expect(clippy::vec_box, reason = "an instance is large, and moves at every call")]
     idle: Vec<Box<Instance>>,
-    counts: Counts,
-}
-
-/// A plugin's work since it was loaded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counts {
-    pub calls: u64,
-    pub faults: u64,
-    pub time: Duration,
+    calls: u64,
+    faults: u64,
+    time: Duration,
 }
 
 /// All that came of one call.
@@ -65,41 +55,47 @@ impl<T, E> Call<T, E> {
 
 impl Plugin {
     /// Starts a first instance, so that bad settings are refused here and not at the first message.
-    pub fn new(component: Component, computer: &str, options: Options) -> Result<Self, LoadError> {
-        let call = Self::start(component, computer, options);
+    pub fn new(prepared: Prepared, computer: &str) -> Result<Self, LoadError> {
+        let call = Self::start(prepared, computer);
         call.outcome.inspect(|plugin| plugin.write_log(call.log, None, None))
     }
 
-    pub(crate) fn start(
-        component: Component,
-        computer: &str,
-        options: Options,
-    ) -> Call<Self, LoadError> {
-        if let Err(error) = options.check() {
+    pub(crate) fn start(prepared: Prepared, computer: &str) -> Call<Self, LoadError> {
+        if let Err(error) = check_options(&prepared.name, &prepared.options) {
             return Call::not_made(error);
         }
         let computer = computer.into();
-        let Call { outcome, fuel, log } = Instance::start(&component, &computer, &options);
+        let Call { outcome, fuel, log } = Instance::start(&prepared, &computer);
         let outcome = outcome.map(|instance| Self {
-            component,
+            prepared,
             computer,
-            options,
-            pool: Mutex::new(Pool { idle: vec![instance], counts: Counts::default() }),
+            pool: Mutex::new(Pool { idle: vec![instance], ..Pool::default() }),
             throttle: Mutex::new(Throttle::new(Instant::now())),
         });
         Call { outcome, fuel, log }
     }
 
-    pub fn component(&self) -> &Component {
-        &self.component
+    pub(crate) fn name(&self) -> &str {
+        &self.prepared.name
     }
 
-    pub fn options(&self) -> &Options {
-        &self.options
+    pub(crate) fn order(&self) -> i32 {
+        self.prepared.options.order
     }
 
-    pub fn counts(&self) -> Counts {
-        self.pool.lock().counts
+    pub(crate) fn kind(&self) -> PluginKind {
+        self.prepared.component.kind()
+    }
+
+    /// Describes it, with its work since it was started.
+    pub fn info(&self) -> PluginInfo {
+        let Prepared { name, component, options } = self.prepared.clone();
+        let Limits { fuel, memory_bytes } = Limits::of(&options);
+        let options = options.fuel(fuel).memory_bytes(memory_bytes);
+        let mut info = PluginInfo::new(name, component.kind(), component.sha256().into(), options);
+        let pool = self.pool.lock();
+        (info.calls, info.faults, info.time) = (pool.calls, pool.faults, Some(pool.time));
+        info
     }
 
     pub(crate) fn admit(&self, subject: &Arc<Subject>) -> Call<Option<Admission>> {
@@ -145,9 +141,9 @@ impl Plugin {
         let time = began.elapsed();
 
         let mut pool = self.pool.lock();
-        pool.counts.calls += 1;
-        pool.counts.faults += u64::from(outcome.is_err());
-        pool.counts.time += time;
+        pool.calls += 1;
+        pool.faults += u64::from(outcome.is_err());
+        pool.time += time;
         if pool.idle.len() < IDLE_INSTANCES_MAX {
             pool.idle.extend(instance.take());
         }
@@ -159,13 +155,13 @@ impl Plugin {
             return Ok(instance);
         }
         // What it logs while starting was written when the first instance started.
-        let call = Instance::start(&self.component, &self.computer, &self.options);
+        let call = Instance::start(&self.prepared, &self.computer);
         call.outcome.map_err(|error| Fault::Restart(error.to_string()))
     }
 
     /// Passes a call's lines and its fault on to the computer's log, as far as the rate allows.
     pub(crate) fn write_log(&self, log: Log, fault: Option<&Fault>, id: Option<MessageId>) {
-        let plugin = self.options.name.as_str();
+        let plugin = self.name();
         let message_id = id.map(tracing::field::display);
         let fault = fault.map(|fault| (Level::Warn, format!("plugin {plugin} {fault}")));
         let lines = log.lines.into_iter().map(|line| (line.level, line.text));
@@ -199,17 +195,15 @@ fn handle<T: 'static>() -> Resource<T> {
     Resource::new_borrow(0)
 }
 
-impl Options {
-    /// Checks all that can be checked without the component.
-    pub fn check(&self) -> Result<(), LoadError> {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        if !(1..=NAME_BYTES_MAX).contains(&self.name.len()) || !self.name.chars().all(allowed) {
-            return Err(LoadError::Name(crate::log::tidy(&self.name)));
-        }
-        let settings = self.settings.iter().map(|(key, value)| key.len() + value.len());
-        if settings.sum::<usize>() > SETTINGS_BYTES_MAX {
-            return Err(LoadError::SettingsTooLarge);
-        }
-        self.limits.check()
+/// Checks all that can be checked without the component.
+pub fn check_options(name: &str, options: &PluginOptions) -> Result<(), LoadError> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if !(1..=NAME_BYTES_MAX).contains(&name.len()) || !name.chars().all(allowed) {
+        return Err(LoadError::Name(tidy(name)));
     }
+    let settings = options.settings.iter().map(|(key, value)| key.len() + value.len());
+    if settings.sum::<usize>() > SETTINGS_BYTES_MAX {
+        return Err(LoadError::SettingsTooLarge);
+    }
+    Limits::of(options).check()
 }

@@ -1,11 +1,12 @@
 //! Keeps bulk traffic off expensive links outside a time window.
 //!
-//! Outside the window, a bulk message takes a cheap hop if one is up, and waits otherwise.
+//! Outside the window, a bulk message takes one of the hops named in `instead` if one is up, and
+//! waits otherwise. They must be named, since some neighbours would only send it back.
 
 use std::sync::OnceLock;
 
 use exports::postroad::plugin::routing::{Admission, Choice, Guest};
-use postroad::plugin::host::{self, Departure, Hop, Level, Message, Timestamp, log};
+use postroad::plugin::host::{self, Departure, Level, Message, Timestamp, log};
 use support::{Patterns, Settings};
 
 wit_bindgen::generate!({ path: "../wit", world: "router" });
@@ -20,6 +21,7 @@ static POLICY: OnceLock<OffPeak> = OnceLock::new();
 
 struct OffPeak {
     links: Patterns,
+    instead: Option<Patterns>,
     window: Option<Window>,
     min_size: Option<u32>,
     max_priority: Option<u8>,
@@ -44,11 +46,12 @@ impl Guest for OffPeak {
         if wait == 0 || !policy.is_bulk(message) {
             return Choice::Default;
         }
-        let (expensive, cheap): (Vec<Hop>, Vec<Hop>) =
-            departure.hops().into_iter().partition(|hop| policy.links.matches(&hop.name));
-        if !expensive.iter().any(|hop| hop.is_default) {
+        let mut cheap = departure.hops();
+        if !cheap.iter().any(|hop| hop.is_default && policy.links.matches(&hop.name)) {
             return Choice::Default;
         }
+        let named = |name: &str| policy.instead.as_ref().is_some_and(|names| names.matches(name));
+        cheap.retain(|hop| named(&hop.name) && !policy.links.matches(&hop.name));
         match cheap.iter().filter(|hop| hop.up).min_by_key(|hop| hop.cost) {
             Some(hop) => Choice::Via(hop.name.clone()),
             None if cheap.is_empty() => Choice::Delay(wait),
@@ -60,6 +63,7 @@ impl Guest for OffPeak {
 impl OffPeak {
     fn new(mut settings: Settings) -> Result<Self, String> {
         let links = settings.patterns("links");
+        let instead = settings.patterns("instead");
         let offset = settings.parsed("utc-offset", "like +05:30 or -08:00", parse_offset)?;
         let window =
             settings.parsed("window", "two different times, like 22:00-06:00", |text| {
@@ -76,7 +80,7 @@ impl OffPeak {
         if min_size.is_none() && max_priority.is_none() && label.is_none() {
             return Err("say what is bulk, with `min-size`, `max-priority` or `label`".into());
         }
-        Ok(Self { links, window, min_size, max_priority, label })
+        Ok(Self { links, instead, window, min_size, max_priority, label })
     }
 
     fn is_bulk(&self, message: &Message) -> bool {

@@ -16,7 +16,7 @@ use crate::{
     context::Context,
     failure::{Failure, Outcome, Status},
     manage::OUTGOING,
-    output::{self, Columns, Output, to_value},
+    output::{self, Columns, Output, shell_word, to_value},
     signals,
 };
 
@@ -250,14 +250,5 @@ impl Stage {
         commands.iter().try_for_each(|command| self.0.say(format!("  {command}")))?;
         self.0.say("When you are done:")?;
         self.0.say(format!("  {stop} && rm -r {root}"))
-    }
-}
-
-fn shell_word(text: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
-    if text.chars().all(plain) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
     }
 }

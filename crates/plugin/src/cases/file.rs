@@ -107,11 +107,16 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(CASES_BYTES_MAX + 1).read_to_end(&mut bytes))
-        .map_err(|cause| error!(Io, "cannot read {path:?}: {cause}"))?;
+        .map_err(|cause| error!(Io, "cannot read {}: {cause}", path.display()))?;
     if bytes.len() as u64 > CASES_BYTES_MAX {
-        refuse!(LimitExceeded, "{path:?} is larger than {}; split it", text::size(CASES_BYTES_MAX));
+        refuse!(
+            LimitExceeded,
+            "{} is larger than {}; split it",
+            path.display(),
+            text::size(CASES_BYTES_MAX)
+        );
     }
-    parse(&bytes).map_err(|cause| Error::new(cause.kind(), format!("{path:?}: {cause}")))
+    parse(&bytes).map_err(|cause| Error::new(cause.kind(), format!("{}: {cause}", path.display())))
 }
 
 /// Reads cases from a file's bytes.

@@ -5,8 +5,10 @@ mod file;
 
 use std::sync::Arc;
 
+use postroad_model::{PluginKind, PluginOptions};
+
 pub use self::file::{Case, parse, read};
-use crate::{Call, Component, Kind, Limits, LoadError, Log, Options, Plugin, Report};
+use crate::{Call, Component, LoadError, Log, Plugin, Prepared, Report};
 
 /// Where `plugin test` looks for cases, beside the component, when it is given none.
 pub const FILE_NAME: &str = "cases.toml";
@@ -36,13 +38,14 @@ pub struct Step {
 }
 
 impl Case {
-    /// Runs the case on a new instance, so that no case depends on another.
-    pub fn run(&self, component: &Component, limits: Limits) -> Outcome {
+    /// Runs the case on a new instance, so that no case depends on another. The settings in
+    /// `options` override the case's.
+    pub fn run(&self, component: &Component, options: &PluginOptions) -> Outcome {
         let mut outcome = Outcome { steps: Vec::new(), failures: Vec::new() };
-        if let Some(plugin) = self.configure(component, limits, &mut outcome) {
+        if let Some(plugin) = self.configure(component, options, &mut outcome) {
             match component.kind() {
-                Kind::Router => self.ask_router(&plugin, &mut outcome),
-                Kind::ReportPolicy => self.ask_report_policy(&plugin, &mut outcome),
+                PluginKind::Router => self.ask_router(&plugin, &mut outcome),
+                _ => self.ask_report_policy(&plugin, &mut outcome),
             }
         }
         if let Some(wanted) = &self.expected.log {
@@ -54,11 +57,16 @@ impl Case {
         outcome
     }
 
-    fn configure(&self, component: &Component, limits: Limits, to: &mut Outcome) -> Option<Plugin> {
-        let options =
-            Options { name: "test".into(), order: 0, settings: self.settings.clone(), limits };
-        let Call { outcome: plugin, fuel, log } =
-            Plugin::start(component.clone(), &self.computer, options);
+    fn configure(
+        &self,
+        component: &Component,
+        options: &PluginOptions,
+        to: &mut Outcome,
+    ) -> Option<Plugin> {
+        let mut options = options.clone();
+        options.settings = self.settings.clone().into_iter().chain(options.settings).collect();
+        let prepared = Prepared { name: "test".into(), component: component.clone(), options };
+        let Call { outcome: plugin, fuel, log } = Plugin::start(prepared, &self.computer);
         let decision = match &plugin {
             Ok(_) => "accepted".into(),
             Err(LoadError::Settings(reason)) => format!("refused {reason}"),

@@ -5,7 +5,7 @@ use crate::{Event, Report};
 fn passes_its_cases(name: &str) {
     let component = compile(name);
     for case in cases::read(&path(name).with_file_name(cases::FILE_NAME)).unwrap() {
-        let outcome = case.run(&component, Limits::default());
+        let outcome = case.run(&component, &PluginOptions::new());
         assert!(outcome.failures.is_empty(), "{}: {outcome:#?}", case.name);
     }
 }
@@ -38,8 +38,7 @@ fn the_starters() {
 
 #[test]
 fn sampling_keeps_its_share_even_of_every_other_message() {
-    let options = options("sample", 0, &[("one-in", "4")]);
-    let chain = chain_of([Plugin::new(compile("sample-reports"), "hub", options).unwrap()]);
+    let chain = chain_of([start(&compile("sample-reports"), "a", set("one-in", "4")).unwrap()]);
     let kept = (0..4000).step_by(2).filter(|counter| {
         let id = format!("6f1c2a9e-3b7d-4c58-9a10-5e2f8d4b7c31/{counter}").parse().ok();
         let decision = chain.reports(Message { id, ..message("") }, Event::default(), NOW);
@@ -51,7 +50,7 @@ fn sampling_keeps_its_share_even_of_every_other_message() {
 
 fn run(case: &str) -> Outcome {
     let cases = cases::parse(format!("[[case]]\n{case}").as_bytes()).unwrap();
-    cases[0].run(&FAULTY_ROUTER, Limits::default())
+    cases[0].run(&FAULTY_ROUTER, &PluginOptions::new())
 }
 
 #[test]
@@ -89,7 +88,7 @@ fn a_case_without_expectations_shows_both_decisions_and_their_fuel() {
     assert_eq!(decisions, [("admit", "default"), ("route", "via hub")]);
     assert!(steps.iter().all(|step| (100..100_000).contains(&step.fuel)), "{steps:?}");
     for case in cases::samples() {
-        assert!(case.run(&FAULTY_REPORTS, Limits::default()).failures.is_empty());
+        assert!(case.run(&FAULTY_REPORTS, &PluginOptions::new()).failures.is_empty());
     }
 }
 

@@ -2,10 +2,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 
 use super::*;
-use crate::{Admission, Choice, Decision, Event, Kind, Report};
+use crate::{Admission, Choice, Decision, Event, Report};
 
 fn rejecting(name: &str, order: i32, reason: &str) -> Plugin {
-    router(name, order, &[("otherwise", &format!("admit reject {reason}"))])
+    router(name, set("otherwise", &format!("admit reject {reason}")).order(order))
 }
 
 fn decider(chain: &Chain, label: &str) -> Option<String> {
@@ -14,7 +14,7 @@ fn decider(chain: &Chain, label: &str) -> Option<String> {
 
 #[test]
 fn the_plugin_sees_every_part_of_the_question() {
-    let chain = chain_of([router("a", 0, &[])]);
+    let chain = chain_of([plain(&FAULTY_ROUTER)]);
     let mut message = message("route describe");
     let id = r"6f1c2a9e-3b7d-4c58-9a10-5e2f8d4b7c31\42";
     (message.id, message.hop_count, message.transactional) = (id.parse().ok(), 2, true);
@@ -38,18 +38,18 @@ fn the_first_answer_that_is_not_the_default_wins() {
         rejecting("a", 20, "last"),
         rejecting("c", 10, "third"),
         rejecting("b", 10, "second"),
-        router("z", -1, &[]),
+        router("z", PluginOptions::new().order(-1)),
     ]);
     let second = Decision { plugin: "b".into(), outcome: Ok(Admission::Reject("second".into())) };
     assert_eq!(chain.admit(message(""), NOW), Some(second));
-    let plugins = chain.plugins();
-    let calls = plugins.iter().map(|plugin| (&*plugin.options().name, plugin.counts().calls));
+    let plugins = chain.list();
+    let calls = plugins.iter().map(|plugin| (&*plugin.name, plugin.calls));
     assert_eq!(calls.collect::<Vec<_>>(), [("z", 1), ("b", 1), ("c", 0), ("a", 0)]);
 }
 
 #[test]
 fn a_fault_ends_the_chain() {
-    let chain = chain_of([router("a", 1, &[("otherwise", "admit trap")]), rejecting("b", 2, "no")]);
+    let chain = chain_of([router("a", set("otherwise", "admit trap")), rejecting("b", 2, "no")]);
     assert_eq!(decider(&chain, "").as_deref(), Some("a"));
 }
 
@@ -59,7 +59,7 @@ fn each_kind_is_asked_its_own_questions() {
     assert_eq!((chain.has(Kind::Router), chain.has(Kind::ReportPolicy)), (true, false));
     assert_eq!(chain.reports(message(""), Event::default(), NOW), None);
 
-    chain.install(Plugin::new(FAULTY_REPORTS.clone(), "hub", options("a", 0, &[])).unwrap());
+    chain.install(plain(&FAULTY_REPORTS));
     assert_eq!((chain.has(Kind::Router), chain.has(Kind::ReportPolicy)), (false, true));
     assert_eq!(decider(&chain, ""), None);
     let (theirs, ours) = ("r@shop1".parse().ok(), "r@hub".parse().ok());

@@ -15,14 +15,14 @@ fn fault_of(plugin: Plugin, faulty: Message) -> Fault {
     assert_eq!(route(&chain, "route via south"), Ok(Choice::Via("south".into())));
     let fault = chain.route(faulty, hops(), NOW).unwrap().outcome.unwrap_err();
     assert_eq!(route(&chain, "route via north"), Ok(Choice::Via("north".into())));
-    let counts = chain.plugins()[0].counts();
+    let counts = chain.list().remove(0);
     assert_eq!((counts.calls, counts.faults), (3, 1));
-    assert!(counts.time > Duration::ZERO);
+    assert!(counts.time > Some(Duration::ZERO));
     fault
 }
 
 fn fault(label: &str) -> Fault {
-    fault_of(router("a", 0, &[]), message(label))
+    fault_of(plain(&FAULTY_ROUTER), message(label))
 }
 
 #[test]
@@ -57,18 +57,14 @@ fn a_memory_hog_meets_its_limit() {
 
 #[test]
 fn limits_can_be_set() {
-    let limits = Limits::new(Some(100_000), Some(8 << 20));
-    let plugin = || {
-        let options = Options { limits, ..options("a", 0, &[]) };
-        Plugin::new(FAULTY_ROUTER.clone(), "hub", options).unwrap()
-    };
+    let plugin = || router("a", PluginOptions::new().fuel(100_000).memory_bytes(8 << 20));
     assert_eq!(fault_of(plugin(), message("route loop")), Fault::Fuel(100_000 + 5 * 250));
     assert_eq!(fault_of(plugin(), message("route hog")), Fault::Memory(8 << 20));
 }
 
 #[test]
 fn a_slow_leak_costs_no_message() {
-    let chain = chain_of([router("a", 0, &[])]);
+    let chain = chain_of([plain(&FAULTY_ROUTER)]);
     for _ in 0..200 {
         assert_eq!(chain.admit(message("admit leak"), NOW), None);
     }
@@ -78,7 +74,7 @@ fn a_slow_leak_costs_no_message() {
 fn the_host_does_not_copy_for_ever() {
     let mut large = message("route reread");
     large.draft.body = vec![0; 4_000_000].into();
-    assert_eq!(fault_of(router("a", 0, &[]), large), Fault::HostBudget);
+    assert_eq!(fault_of(plain(&FAULTY_ROUTER), large), Fault::HostBudget);
 }
 
 #[test]
@@ -88,7 +84,7 @@ fn an_endless_log_flood_is_stopped() {
 
 #[test]
 fn a_talkative_call_keeps_its_answer_and_a_few_harmless_lines() {
-    let call = router("a", 0, &[]).admit(&Arc::new(Subject::new(message("admit chatter"), NOW)));
+    let call = plain(&FAULTY_ROUTER).admit(&Arc::new(Subject::new(message("admit chatter"), NOW)));
     assert_eq!(call.outcome, Ok(None));
     assert_eq!((call.log.lines.len(), call.log.dropped), (16, 984));
     let line = &call.log.lines[0].text;
@@ -97,7 +93,7 @@ fn a_talkative_call_keeps_its_answer_and_a_few_harmless_lines() {
 
 #[test]
 fn a_reason_is_never_empty_long_or_harmful() {
-    let chain = chain_of([router("a", 0, &[])]);
+    let chain = chain_of([plain(&FAULTY_ROUTER)]);
     let reason = |label| match chain.admit(message(label), NOW).unwrap().outcome {
         Ok(Admission::Reject(reason)) => reason,
         other => panic!("{other:?}"),
@@ -115,7 +111,7 @@ fn a_hop_that_was_not_offered_is_an_invalid_answer() {
 
 #[test]
 fn a_malformed_queue_is_an_invalid_answer() {
-    let chain = chain_of([router("a", 0, &[])]);
+    let chain = chain_of([plain(&FAULTY_ROUTER)]);
     for label in ["admit redirect", "admit redirect orders@", "admit redirect DL=x"] {
         let outcome = chain.admit(message(label), NOW).unwrap().outcome;
         assert!(matches!(outcome, Err(Fault::Answer(_))), "{label}: {outcome:?}");
@@ -124,7 +120,7 @@ fn a_malformed_queue_is_an_invalid_answer() {
 
 #[test]
 fn a_delay_neither_spins_nor_lasts_for_ever() {
-    let chain = chain_of([router("a", 0, &[])]);
+    let chain = chain_of([plain(&FAULTY_ROUTER)]);
     for (asked, given) in [(0, 10), (1500, 1500), (u64::MAX, 86_400_000)] {
         let delay = Choice::Delay(Duration::from_millis(given));
         assert_eq!(route(&chain, &format!("route delay {asked}")), Ok(delay));
@@ -133,8 +129,7 @@ fn a_delay_neither_spins_nor_lasts_for_ever() {
 
 #[test]
 fn a_report_policy_can_fault_too() {
-    let chain =
-        chain_of([Plugin::new(FAULTY_REPORTS.clone(), "hub", options("a", 0, &[])).unwrap()]);
+    let chain = chain_of([plain(&FAULTY_REPORTS)]);
     let outcome = |label| chain.reports(message(label), Event::default(), NOW).map(|d| d.outcome);
     assert!(matches!(outcome("report trap"), Some(Err(Fault::Trap(_)))));
     assert!(matches!(outcome("report many"), Some(Err(Fault::Answer(_)))));
@@ -144,7 +139,7 @@ fn a_report_policy_can_fault_too() {
 
 #[test]
 fn an_instance_lasts_until_it_traps() {
-    let chain = chain_of([router("a", 0, &[])]);
+    let chain = chain_of([plain(&FAULTY_ROUTER)]);
     let count = || chain.admit(message("admit count"), NOW).unwrap().outcome.unwrap().to_string();
     assert_eq!([count(), count()], ["reject 1", "reject 2"]);
     route(&chain, "route trap").unwrap_err();

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Fault, Kind, LoadError};
+use crate::Fault;
 
 /// A real component in which some names were changed for others of the same length.
 fn renamed(changes: &[(&str, &str)]) -> Vec<u8> {
@@ -18,8 +18,8 @@ fn refusal_with(changes: &[(&str, &str)]) -> LoadError {
     Component::compile(&renamed(changes)).err().unwrap()
 }
 
-fn refusal_of(options: Options) -> LoadError {
-    Plugin::new(FAULTY_ROUTER.clone(), "hub", options).err().unwrap()
+fn refusal_of(options: PluginOptions) -> LoadError {
+    start(&FAULTY_ROUTER, "a", options).err().unwrap()
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn another_major_version_is_refused() {
 #[test]
 fn a_later_minor_version_loads_unless_it_calls_something_new() {
     let bytes = renamed(&[("@1.0.0", "@1.7.0")]);
-    Plugin::new(Component::compile(&bytes).unwrap(), "hub", options("a", 0, &[])).unwrap();
+    assert_eq!(plain(&Component::compile(&bytes).unwrap()).kind(), Kind::ReportPolicy);
 
     let refusal = refusal_with(&[("@1.0.0", "@1.7.0"), ("message.label", "message.color")]);
     assert!(matches!(&refusal, LoadError::Mismatch(why) if why.contains("color")), "{refusal}");
@@ -85,15 +85,15 @@ fn a_missing_function_is_refused() {
 
 #[test]
 fn settings_are_refused_in_the_plugins_words() {
-    let refusal = refusal_of(options("a", 0, &[("colour", "red")]));
+    let refusal = refusal_of(set("colour", "red"));
     assert_eq!(refusal.to_string(), "it refused its settings: `colour` is not a setting");
-    let large = refusal_of(options("a", 0, &[("otherwise", &"x".repeat(65 << 10))]));
+    let large = refusal_of(set("otherwise", &"x".repeat(65 << 10)));
     assert!(matches!(large, LoadError::SettingsTooLarge));
 }
 
 #[test]
 fn a_fault_while_starting_refuses_the_load() {
-    let refusal = |action| refusal_of(options("a", 0, &[("configure", action)]));
+    let refusal = |action| refusal_of(set("configure", action));
     assert!(matches!(refusal("loop"), LoadError::Start(Fault::Fuel(_))));
     assert!(matches!(refusal("hog"), LoadError::Start(Fault::Memory(_))));
     assert!(refusal("trap").to_string().ends_with("told to trap"));
@@ -102,10 +102,10 @@ fn a_fault_while_starting_refuses_the_load() {
 #[test]
 fn names_and_limits_are_checked() {
     for name in ["", "a b", "../a/b", "é", &"a".repeat(65)] {
-        assert!(matches!(refusal_of(options(name, 0, &[])), LoadError::Name(_)), "{name}");
+        let refusal = start(&FAULTY_ROUTER, name, PluginOptions::new());
+        assert!(matches!(refusal, Err(LoadError::Name(_))), "{name}");
     }
-    for limits in [Limits::new(Some(u64::MAX), None), Limits::new(None, Some(0))] {
-        let refusal = refusal_of(Options { limits, ..options("a", 0, &[]) });
-        assert!(matches!(refusal, LoadError::Limit { .. }));
+    for options in [PluginOptions::new().fuel(u64::MAX), PluginOptions::new().memory_bytes(0)] {
+        assert!(matches!(refusal_of(options), LoadError::Limit { .. }));
     }
 }

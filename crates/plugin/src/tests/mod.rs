@@ -8,15 +8,15 @@ mod loading;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use postroad_model::{Class, Draft, Timestamp};
+use postroad_model::{Class, Draft, PluginKind as Kind, PluginOptions, Timestamp};
 
-use crate::{Chain, Component, Hop, Limits, Message, Options, Plugin};
+use crate::{Chain, Component, Hop, LoadError, Message, Plugin, Prepared};
 
 const NOW: Timestamp = Timestamp::from_micros(2_000_000);
 
 static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let plugins = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plugins");
-    crate::build(&plugins).unwrap_or_else(|error| panic!("{error} (or run scripts/setup)"))
+    crate::build(&plugins, false).unwrap_or_else(|error| panic!("{error} (or run scripts/setup)"))
 });
 
 static FAULTY_ROUTER: LazyLock<Component> = LazyLock::new(|| compile("faulty-router"));
@@ -30,13 +30,20 @@ fn compile(name: &str) -> Component {
     Component::compile(&Component::read(path(name)).unwrap()).unwrap()
 }
 
-fn options(name: &str, order: i32, settings: &[(&str, &str)]) -> Options {
-    let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-    Options { name: name.into(), order, settings, limits: Limits::default() }
+fn set(key: &str, value: &str) -> PluginOptions {
+    PluginOptions::new().set(key, value)
 }
 
-fn router(name: &str, order: i32, settings: &[(&str, &str)]) -> Plugin {
-    Plugin::new(FAULTY_ROUTER.clone(), "hub", options(name, order, settings)).unwrap()
+fn start(component: &Component, name: &str, options: PluginOptions) -> Result<Plugin, LoadError> {
+    Plugin::new(Prepared { name: name.into(), component: component.clone(), options }, "hub")
+}
+
+fn router(name: &str, options: PluginOptions) -> Plugin {
+    start(&FAULTY_ROUTER, name, options).unwrap()
+}
+
+fn plain(component: &Component) -> Plugin {
+    start(component, "a", PluginOptions::new()).unwrap()
 }
 
 fn chain_of(plugins: impl IntoIterator<Item = Plugin>) -> Chain {
