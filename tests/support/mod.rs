@@ -27,7 +27,7 @@ use std::{
 use serde_json::Value;
 
 pub(crate) use self::{
-    command::{Command, Ran, Running, postroad},
+    command::{Command, PROGRAM, Ran, Running, postroad},
     computer::{Chain, Computer},
     ports::Port,
     reaper::{scratch, supervised},
@@ -85,6 +85,11 @@ pub(crate) async fn wait_for_async<T>(what: &str, mut ask: impl AsyncFnMut() -> 
         }
     }
     panic!("waited {PATIENCE:?} for {what}")
+}
+
+/// These numbers, one a line.
+pub(crate) fn numbered(numbers: std::ops::Range<usize>) -> String {
+    numbers.map(|number| format!("{number}\n")).collect()
 }
 
 /// One text field of each item.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::Serialize
 
 use crate::{
     CorrelationId, Destinations, Draft, Journal, Message, QueueName, Result, TraceContext, error,
-    refuse, time::seconds,
+    message::body_of, refuse, time::seconds,
 };
 
 impl Serialize for Message {
@@ -123,7 +123,7 @@ pub(crate) const SET_BY_THE_COMPUTER: &[&str] = &[
 ];
 
 /// Reads the JSON of a [`Message`], keeping what an application can set.
-/// The body is `body_base64` or, without it, `text`.
+/// The body is `body_base64` or `text`; if both are there, they must agree.
 impl<'de> Deserialize<'de> for Draft {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         DraftFields::deserialize(from)?.into_draft().map_err(de::Error::custom)
@@ -146,14 +146,20 @@ impl DraftFields {
                 "the body is ciphertext; export the message on its source or target"
             );
         }
-        let body = match self.body_base64 {
-            Some(encoded) => base64("body_base64", &encoded)?,
-            None => self.text.unwrap_or_default().into(),
+        let body_type = self.body_type.unwrap_or_default();
+        let exact = self.body_base64.map(|encoded| base64("body_base64", &encoded)).transpose()?;
+        let body = match (exact, self.text.map(|text| body_of(text, body_type))) {
+            // Someone edited one of the two in an export, and meant it to count.
+            (Some(exact), Some(text)) if exact != text => refuse!(
+                InvalidArgument,
+                "text and body_base64 differ; remove the one that is out of date"
+            ),
+            (exact, text) => exact.or(text).unwrap_or_default(),
         };
         let defaults = Draft::default();
         Ok(Draft {
             body,
-            body_type: self.body_type.unwrap_or_default(),
+            body_type,
             label: self.label.unwrap_or_default(),
             priority: self.priority.unwrap_or(defaults.priority),
             express: self.express.unwrap_or_default(),

@@ -32,6 +32,25 @@ pub struct TransactionPart {
 /// The body types that mean UTF-16 text.
 const UTF16_BODY_TYPES: [u32; 2] = [8, 31];
 
+fn text_of(body: &[u8], body_type: u32) -> Option<Cow<'_, str>> {
+    let text = if UTF16_BODY_TYPES.contains(&body_type) {
+        encoding_rs::UTF_16LE.decode_without_bom_handling_and_without_replacement(body)
+    } else {
+        std::str::from_utf8(body).ok().map(Cow::Borrowed)
+    };
+    let binary = |c: char| c.is_control() && !"\t\n\r\x07\x08\x0c\x1b".contains(c);
+    text.filter(|text| !text.contains(binary))
+}
+
+/// The reverse of [`text_of`].
+pub(crate) fn body_of(text: String, body_type: u32) -> Bytes {
+    if UTF16_BODY_TYPES.contains(&body_type) {
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    } else {
+        text.into()
+    }
+}
+
 impl Message {
     /// The id, which every copy shares.
     pub fn id(&self) -> MessageId {
@@ -71,16 +90,7 @@ impl Message {
 
     /// The body, if it is text: UTF-8, or UTF-16 when the body type says so, as in reports.
     pub fn text(&self) -> Option<Cow<'_, str>> {
-        let body = self.body();
-        let text = if self.is_sealed() {
-            None
-        } else if UTF16_BODY_TYPES.contains(&self.properties().body_type) {
-            encoding_rs::UTF_16LE.decode_without_bom_handling_and_without_replacement(body)
-        } else {
-            std::str::from_utf8(body).ok().map(Cow::Borrowed)
-        };
-        let binary = |c: char| c.is_control() && !"\t\n\r\x07\x08\x0c\x1b".contains(c);
-        text.filter(|text| !text.contains(binary))
+        text_of(self.body(), self.properties().body_type).filter(|_| !self.is_sealed())
     }
 
     /// The label.
