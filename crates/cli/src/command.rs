@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{context::Context, demo, failure::Outcome, manage, messages, plugin};
+use crate::{context::Context, demo, failure::Outcome, manage, messages, packaging, plugin};
 
 const AFTER_HELP: &str = "\
 Start with `postroad demo`, or run `postroad serve` and then, in another terminal:
@@ -71,6 +71,12 @@ commands! {
     Import(messages::Import),
     /// Write, test and load routing and report plugins
     Plugin(plugin::Plugin),
+    /// Print a script that completes this command line in a shell
+    #[command(hide = true)]
+    Completions(packaging::Completions),
+    /// Write the manual pages
+    #[command(hide = true)]
+    Man(packaging::Man),
 }
 
 #[cfg(test)]

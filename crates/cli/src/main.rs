@@ -8,6 +8,7 @@ mod input;
 mod manage;
 mod messages;
 mod output;
+mod packaging;
 mod plugin;
 mod signals;
 #[allow(dead_code)]

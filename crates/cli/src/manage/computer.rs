@@ -42,6 +42,7 @@ enum Action {
     List,
     /// Describe this computer, or another
     Show {
+        /// The name of a member
         #[arg(value_parser = values::computer_name)]
         name: Option<String>,
     },
@@ -50,6 +51,7 @@ enum Action {
     Set(ComputerFlags),
     /// Shut a member out of the cluster for good; run it on the founder
     Remove {
+        /// The name of a member
         #[arg(value_parser = values::computer_name)]
         name: String,
         #[command(flatten)]
@@ -136,6 +138,7 @@ async fn show(client: &Client, name: &str) -> Outcome<Answer> {
 
 #[derive(Args)]
 pub(crate) struct Ping {
+    /// The name of a member
     #[arg(value_parser = values::computer_name)]
     computer: String,
 }

@@ -35,18 +35,27 @@ enum Action {
     /// List what waits for each destination, and why
     List,
     /// Keep a destination's messages here; sends still succeed
-    Pause { dest: QueueName },
+    Pause {
+        /// The destination, as `outgoing list` shows it
+        dest: QueueName,
+    },
     /// Let a paused destination's messages go
-    Resume { dest: QueueName },
+    Resume {
+        /// The destination, as `outgoing list` shows it
+        dest: QueueName,
+    },
     /// Discard what waits for a destination
     Purge {
+        /// The destination, as `outgoing list` shows it
         dest: QueueName,
         #[command(flatten)]
         consent: Consent,
     },
     /// Give what waits for one destination another
     Redirect {
+        /// The destination, as `outgoing list` shows it
         dest: QueueName,
+        /// Where the messages should go
         new_dest: QueueName,
         /// Also messages that may already have left, which may then arrive in both queues
         #[arg(long)]

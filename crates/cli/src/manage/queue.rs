@@ -45,6 +45,7 @@ pub(crate) struct Queue {
 enum Action {
     /// Create a queue: `orders` is private, `./orders` is public
     Create {
+        /// Such as orders, or orders@hq
         queue: QueueName,
         #[command(flatten)]
         flags: QueueFlags,
@@ -59,28 +60,37 @@ enum Action {
         public: bool,
     },
     /// Describe a queue, journal, subqueue or dead-letter queue
-    Show { queue: QueueName },
+    Show {
+        /// Such as orders, or orders@hq
+        queue: QueueName,
+    },
     /// Change some of a queue's properties
     #[command(after_help = NO_FORMS)]
     Set {
+        /// Such as orders, or orders@hq
         queue: QueueName,
         #[command(flatten)]
         flags: QueueFlags,
     },
     /// Discard a queue's messages
     Purge {
+        /// Such as orders, or orders@hq
         queue: QueueName,
         #[command(flatten)]
         consent: Consent,
     },
     /// Delete a queue with its messages, subqueues and journal
     Delete {
+        /// Such as orders, or orders@hq
         queue: QueueName,
         #[command(flatten)]
         consent: Consent,
     },
     /// Show who may do what with a queue
-    Permissions { queue: QueueName },
+    Permissions {
+        /// Such as orders, or orders@hq
+        queue: QueueName,
+    },
     /// Allow rights on a queue
     Grant(QueueRights),
     /// Deny rights on a queue, whatever else allows them
@@ -91,6 +101,7 @@ enum Action {
 
 #[derive(Args)]
 struct QueueRights {
+    /// Such as orders, or orders@hq
     queue: QueueName,
     #[command(flatten)]
     rights: Rights,

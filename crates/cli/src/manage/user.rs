@@ -23,6 +23,7 @@ pub(crate) struct User {
 enum Action {
     /// Add a user, and write the profile that `--profile` takes
     Add {
+        /// The user, such as alice
         name: String,
         #[command(flatten)]
         file: SecretFile,
@@ -30,11 +31,20 @@ enum Action {
     /// List the users made on the computer
     List,
     /// Remove a user, whose profile, tokens and open connections stop working
-    Remove { name: String },
+    Remove {
+        /// The user, such as alice
+        name: String,
+    },
     /// Print a new bearer token for the HTTP API; it cannot be shown again
-    Token { name: String },
+    Token {
+        /// The user, such as alice
+        name: String,
+    },
     /// End all of a user's bearer tokens
-    RevokeTokens { name: String },
+    RevokeTokens {
+        /// The user, such as alice
+        name: String,
+    },
 }
 
 impl User {
