@@ -3,14 +3,13 @@
 //! Each rule is a group of settings, `RULE.KEY`: some conditions and one action. Rules are tried
 //! in alphabetical order, and the first whose conditions all hold decides.
 
-use std::cell::LazyCell;
-use std::collections::BTreeMap;
+mod body;
+
 use std::sync::OnceLock;
 
+use body::Body;
 use exports::postroad::plugin::routing::{Admission, Choice, Guest};
-use memchr::memmem;
 use postroad::plugin::host::{self, Departure, Level, Message, Timestamp, log, queue_name};
-use serde_json::value::RawValue;
 use support::{Patterns, Settings};
 
 wit_bindgen::generate!({ path: "../wit", world: "router" });
@@ -34,9 +33,10 @@ impl Guest for ByContent {
     }
 
     fn admit(message: &Message, _now: Timestamp) -> Admission {
-        let body = LazyCell::new(|| message.body());
+        let fetch = || message.body();
+        let mut body = Body::new(&fetch);
         let mut rules = rules().filter(|rule| !matches!(rule.action, Action::Via(_)));
-        match rules.find(|rule| rule.holds(message, || Some(&body))).map(|rule| &rule.action) {
+        match rules.find(|rule| rule.holds(message, &mut body)).map(|rule| &rule.action) {
             Some(Action::Redirect(queue)) => Admission::Redirect(queue.clone()),
             Some(Action::Reject(reason)) => Admission::Reject(reason.clone()),
             Some(Action::Via(_)) | None => Admission::Default,
@@ -44,10 +44,10 @@ impl Guest for ByContent {
     }
 
     fn route(message: &Message, departure: &Departure, _now: Timestamp) -> Choice {
-        let body = LazyCell::new(|| message.body());
-        let readable = || (!message.encrypted()).then(|| body.as_slice());
+        let fetch = || if message.encrypted() { Vec::new() } else { message.body() };
+        let mut body = Body::new(&fetch);
         let via = rules().find_map(|rule| match &rule.action {
-            Action::Via(names) if rule.holds(message, readable) => {
+            Action::Via(names) if rule.holds(message, &mut body) => {
                 let hops = departure.hops().into_iter();
                 hops.filter(|hop| hop.up && names.matches(&hop.name)).min_by_key(|hop| hop.cost)
             }
@@ -108,18 +108,13 @@ impl Rule {
     }
 
     /// The body comes last, so that it is copied in only for messages that pass the rest.
-    fn holds<'a>(&self, message: &Message, body: impl Fn() -> Option<&'a [u8]>) -> bool {
+    fn holds(&'static self, message: &Message, body: &mut Body<'_>) -> bool {
         self.label.as_ref().is_none_or(|patterns| patterns.matches(&message.label()))
-            && self
-                .destination
-                .as_ref()
-                .is_none_or(|queues| names_queue(queues, &message.destination()))
+            && self.destination.as_ref().is_none_or(|to| names_queue(to, &message.destination()))
             && self.sender.as_ref().is_none_or(|patterns| patterns.matches(&message.sender()))
-            && self.contains.as_ref().is_none_or(|forms| {
-                body().is_some_and(|body| forms.iter().any(|f| memmem::find(body, f).is_some()))
-            })
+            && self.contains.as_ref().is_none_or(|forms| forms.iter().any(|f| body.contains(f)))
             && self.field.as_ref().is_none_or(|(path, values)| {
-                body().and_then(|body| json_field(body, path)).is_some_and(|v| values.matches(&v))
+                body.field(path).is_some_and(|value| values.matches(value))
             })
     }
 }
@@ -128,13 +123,4 @@ impl Rule {
 fn names_queue(patterns: &Patterns, path: &str) -> bool {
     let short = path.split_once(r"\private$\").map(|(computer, name)| format!("{name}@{computer}"));
     patterns.matches(path) || short.is_some_and(|short| patterns.matches(&short))
-}
-
-/// Finds a field like `customer.region` without building the whole document in memory.
-fn json_field(body: &[u8], path: &str) -> Option<String> {
-    let mut json = str::from_utf8(body).ok()?.trim_start_matches('\u{feff}');
-    for key in path.split('.') {
-        json = serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok()?.get(key)?.get();
-    }
-    Some(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()))
 }

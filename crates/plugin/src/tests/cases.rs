@@ -1,9 +1,11 @@
 use super::*;
 use crate::cases::{self, Outcome};
-use crate::{Event, Report};
+use crate::{Admission, Event, Report};
+
+static BY_CONTENT: LazyLock<Component> = LazyLock::new(|| compile("by-content"));
 
 fn passes_its_cases(name: &str) {
-    let component = compile(name);
+    let component = if name == "by-content" { BY_CONTENT.clone() } else { compile(name) };
     for case in cases::read(&path(name).with_file_name(cases::FILE_NAME)).unwrap() {
         let outcome = case.run(&component, &PluginOptions::new());
         assert!(outcome.failures.is_empty(), "{}: {outcome:#?}", case.name);
@@ -13,6 +15,26 @@ fn passes_its_cases(name: &str) {
 #[test]
 fn by_content() {
     passes_its_cases("by-content");
+}
+
+#[test]
+fn many_rules_on_the_largest_and_most_crowded_json_stay_within_the_limits() {
+    let mut options = PluginOptions::new();
+    for rule in 0..50 {
+        let redirect = format!("orders@region{rule}");
+        for (key, value) in
+            [("field", "region"), ("equals", &rule.to_string()), ("redirect", &redirect)]
+        {
+            options = options.set(format!("{rule:02}.{key}"), value);
+        }
+    }
+    let chain = chain_of([start(&BY_CONTENT, "a", options).unwrap()]);
+    let members: String = (0..460_000).map(|n| format!(r#""{:x}":1,"#, n % 0x10000)).collect();
+    let mut crowded = message("");
+    crowded.draft.body = format!(r#"{{{members}"region":49}}"#).into();
+    crowded.draft.check().unwrap();
+    let outcome = chain.admit(crowded, NOW).unwrap().outcome;
+    assert_eq!(outcome, Ok(Admission::Redirect("orders@region49".parse().unwrap())));
 }
 
 #[test]

@@ -1,0 +1,61 @@
+//! Searches a body, in a way that keeps the largest within the host's limits.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use memchr::memmem;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// Copied in when first needed. Each field is looked up once, however many rules ask for it.
+pub struct Body<'a> {
+    fetch: &'a dyn Fn() -> Vec<u8>,
+    bytes: Option<Vec<u8>>,
+    fields: BTreeMap<&'static str, Option<String>>,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(fetch: &'a dyn Fn() -> Vec<u8>) -> Self {
+        Self { fetch, bytes: None, fields: BTreeMap::new() }
+    }
+
+    pub fn contains(&mut self, part: &[u8]) -> bool {
+        memmem::find(self.bytes.get_or_insert_with(self.fetch), part).is_some()
+    }
+
+    /// The text of a JSON field like `customer.region`.
+    pub fn field(&mut self, path: &'static str) -> Option<&str> {
+        let bytes = self.bytes.get_or_insert_with(self.fetch);
+        self.fields.entry(path).or_insert_with(|| json_field(bytes, path)).as_deref()
+    }
+}
+
+fn json_field(body: &[u8], path: &str) -> Option<String> {
+    let mut json = str::from_utf8(body).ok()?.trim_start_matches('\u{feff}');
+    for key in path.split('.') {
+        json = serde_json::Deserializer::from_str(json).deserialize_map(Member(key)).ok()??.get();
+    }
+    Some(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()))
+}
+
+/// Picks one member out of an object, and keeps nothing of the others.
+struct Member<'a>(&'a str);
+
+impl<'de> Visitor<'de> for Member<'_> {
+    type Value = Option<&'de RawValue>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut members: M) -> Result<Self::Value, M::Error> {
+        let mut found = None;
+        while let Some((key, value)) = members.next_entry::<String, &RawValue>()? {
+            // The last of two equal keys counts, as it will for most receivers.
+            if key == self.0 {
+                found = Some(value);
+            }
+        }
+        Ok(found)
+    }
+}
