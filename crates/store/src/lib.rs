@@ -1,1 +1,230 @@
 //! Internal to Postroad: a computer's state in RocksDB.
+//!
+//! A message is two records under one key: a small entry, which is scanned at each start, and its
+//! content, which is read only when needed. The bytes of both are frozen in `format`.
+
+mod format;
+mod options;
+mod recent;
+
+use std::{
+    fmt::Display,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use postroad_core::{Change, Commit, Entry, Key, Stored, Table};
+use postroad_model::{Error, Result, error, refuse};
+use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
+
+use crate::{options::Family, recent::Recent};
+
+/// The format that this version writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+const FORMAT_KEY: &[u8] = b"format";
+
+/// Every call but `recent` blocks on the disk.
+pub struct Store {
+    database: DB,
+    path: PathBuf,
+    recent: Mutex<Recent>,
+}
+
+impl Store {
+    /// Opens the store, creating it if need be.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (options, families) = options::all();
+        let database = DB::open_cf_descriptors(&options, path, families).map_err(|cause| {
+            error!(
+                Storage,
+                "cannot open the store in {}: {cause}; run `postroad check`",
+                path.display()
+            )
+        })?;
+        let store = Self { database, path: path.to_owned(), recent: Mutex::default() };
+        store.check_format()?;
+        Ok(store)
+    }
+
+    /// The whole state table.
+    pub fn state(&self) -> Result<Vec<(String, Bytes)>> {
+        let mut records = Vec::new();
+        self.scan(Family::State, |key, value| {
+            let key = String::from_utf8(key.to_vec()).map_err(damaged)?;
+            records.push((key, Bytes::copy_from_slice(value)));
+            Ok(())
+        })?;
+        Ok(records)
+    }
+
+    /// Visits the entry of every message, queue by queue and in queue order.
+    pub fn entries(&self, mut visit: impl FnMut(Key, Entry) -> Result<()>) -> Result<()> {
+        self.scan(Family::Entries, |key, value| {
+            visit(format::decode_key(key)?, format::decode_entry(value)?)
+        })
+    }
+
+    pub fn entry(&self, key: Key) -> Result<Option<Entry>> {
+        if let Some(stored) = self.recent.lock().get(key) {
+            return Ok(Some(stored.entry.clone()));
+        }
+        let entry =
+            self.database.get_pinned_cf(self.family(Family::Entries), format::encode_key(key));
+        entry.map_err(unreadable)?.map(|entry| format::decode_entry(&entry)).transpose()
+    }
+
+    /// Those of these messages that were written lately and are still in memory.
+    pub fn recent(&self, keys: impl Iterator<Item = Key>) -> Vec<Option<Arc<Stored>>> {
+        let recent = self.recent.lock();
+        keys.map(|key| recent.get(key).cloned()).collect()
+    }
+
+    pub fn message(&self, key: Key) -> Result<Option<Arc<Stored>>> {
+        if let Some(stored) = self.recent.lock().get(key) {
+            return Ok(Some(stored.clone()));
+        }
+        // Both records from one moment, so that one without the other can only be damage.
+        let snapshot = self.database.snapshot();
+        let read = |family| {
+            snapshot.get_cf(self.family(family), format::encode_key(key)).map_err(unreadable)
+        };
+        let Some(entry) = read(Family::Entries)? else { return Ok(None) };
+        let content = read(Family::Contents)?.ok_or_else(|| damaged("a message has no content"))?;
+        let (trip, envelope) = format::decode_content(content.into())?;
+        Ok(Some(Arc::new(Stored {
+            entry: format::decode_entry(&entry)?,
+            trip,
+            envelope: Arc::new(envelope),
+        })))
+    }
+
+    pub fn history(&self, key: &str) -> Result<Option<Bytes>> {
+        Ok(self
+            .database
+            .get_cf(self.family(Family::History), key)
+            .map_err(unreadable)?
+            .map(Bytes::from))
+    }
+
+    /// Writes a commit atomically. Only one thread may write.
+    ///
+    /// After an error the commit may or may not be on disk, so the computer must stop.
+    pub fn write(&self, commit: &Commit) -> Result<()> {
+        if commit.changes.is_empty() {
+            return Ok(());
+        }
+        let (entries, contents) = (self.family(Family::Entries), self.family(Family::Contents));
+        let table = |table: &Table| {
+            self.family(if *table == Table::State { Family::State } else { Family::History })
+        };
+        let mut batch =
+            WriteBatch::with_capacity_bytes(commit.changes.iter().map(estimated_bytes).sum());
+        let mut value = Vec::new();
+        for change in &commit.changes {
+            match change {
+                Change::Put(key, stored) | Change::Update(key, stored) => {
+                    let key = format::encode_key(*key);
+                    value.clear();
+                    format::encode_entry(&stored.entry, &mut value);
+                    batch.put_cf(entries, key, &value);
+                    if matches!(change, Change::Put(..)) {
+                        value.clear();
+                        format::encode_content(&stored.trip, &stored.envelope, &mut value);
+                        batch.put_cf(contents, key, &value);
+                    }
+                }
+                Change::Delete(key) => {
+                    batch.delete_cf(entries, format::encode_key(*key));
+                    batch.delete_cf(contents, format::encode_key(*key));
+                }
+                Change::PutRecord(name, key, value) => batch.put_cf(table(name), key, value),
+                Change::DeleteRecord(name, key) => batch.delete_cf(table(name), key),
+                Change::DeleteRecords(name, keys) => {
+                    batch.delete_range_cf(table(name), &keys.start, &keys.end)
+                }
+            }
+        }
+        self.write_batch(batch, commit.sync)?;
+        self.recent.lock().apply(&commit.changes);
+        Ok(())
+    }
+
+    /// Makes the commits that were written without a sync safe too.
+    pub fn sync(&self) -> Result<()> {
+        self.database.flush_wal(true).map_err(unwritable)
+    }
+
+    /// The room left on the store's file system.
+    pub fn free_bytes(&self) -> Result<u64> {
+        let usage = rustix::fs::statvfs(&self.path).map_err(unreadable)?;
+        Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
+    }
+
+    fn check_format(&self) -> Result<()> {
+        let Some(stored) = self.database.get(FORMAT_KEY).map_err(unreadable)? else {
+            let mut batch = WriteBatch::default();
+            batch.put(FORMAT_KEY, FORMAT.to_string());
+            return self.write_batch(batch, true);
+        };
+        let format: u32 = String::from_utf8_lossy(&stored).parse().map_err(damaged)?;
+        if format > FORMAT {
+            refuse!(
+                UnsupportedVersion,
+                "the store in {} has format {format} and this Postroad reads up to format {FORMAT}; upgrade it",
+                self.path.display()
+            );
+        }
+        Ok(())
+    }
+
+    fn write_batch(&self, batch: WriteBatch, sync: bool) -> Result<()> {
+        let mut options = WriteOptions::default();
+        options.set_sync(sync);
+        self.database.write_opt(batch, &options).map_err(unwritable)
+    }
+
+    fn scan(
+        &self,
+        family: Family,
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        let mut records = self.database.raw_iterator_cf_opt(self.family(family), options);
+        records.seek_to_first();
+        while let Some((key, value)) = records.item() {
+            visit(key, value)?;
+            records.next();
+        }
+        records.status().map_err(unreadable)
+    }
+
+    fn family(&self, family: Family) -> &ColumnFamily {
+        self.database.cf_handle(family.name()).expect("every family is opened with the store")
+    }
+}
+
+fn estimated_bytes(change: &Change) -> usize {
+    match change {
+        Change::Put(_, stored) => stored.entry.size as usize + 256,
+        Change::PutRecord(_, key, value) => key.len() + value.len() + 16,
+        _ => 48,
+    }
+}
+
+fn damaged(cause: impl Display) -> Error {
+    error!(Storage, "the store is damaged ({cause}); run `postroad check`")
+}
+
+fn unreadable(cause: impl Display) -> Error {
+    error!(Storage, "cannot read the store: {cause}; check the disk, then run `postroad check`")
+}
+
+fn unwritable(cause: impl Display) -> Error {
+    error!(
+        Storage,
+        "cannot write to the store: {cause}; check the disk and start the computer again"
+    )
+}

@@ -1,0 +1,145 @@
+//! The computer actor. It supervises the others and keeps the links up; no message passes through it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use postroad_core::{
+    Computer,
+    cluster::{LinkId, Output},
+    ledger::Proposal,
+};
+use postroad_model::{ComputerId, Result, error, text};
+use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::oneshot;
+
+use super::{alarm::Alarm, outgoing::OutgoingMessage, tell};
+use crate::{
+    link,
+    shared::{Shared, now},
+};
+
+pub(crate) enum ComputerMessage {
+    ViewChanged,
+    /// Why a link with this peer must be refused, if it must.
+    Refusal(ComputerId, oneshot::Sender<Option<String>>),
+    LinkUp(ComputerId, LinkId),
+    LinkDown(ComputerId, LinkId, String),
+    DialFailed(ComputerId, String),
+    Want(ComputerId),
+    Alarm,
+}
+
+pub(super) struct ComputerActor(pub(super) Arc<Shared>);
+
+pub(super) struct State {
+    machine: Computer,
+    alarm: Alarm,
+    /// The last failure logged for each peer, so that an outage is not logged at every attempt.
+    logged: BTreeMap<ComputerId, String>,
+}
+
+impl Actor for ComputerActor {
+    type Msg = ComputerMessage;
+    type State = State;
+    type Arguments = Computer;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<ComputerMessage>,
+        machine: Computer,
+    ) -> Result<State, ActorProcessingErr> {
+        Ok(State { machine, alarm: Alarm::default(), logged: BTreeMap::new() })
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<ComputerMessage>,
+        message: ComputerMessage,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let now = now();
+        match message {
+            ComputerMessage::ViewChanged => state.machine.handle_view(self.0.view()),
+            ComputerMessage::Refusal(peer, reply) => drop(reply.send(state.machine.refusal(peer))),
+            ComputerMessage::LinkUp(peer, link) => {
+                if state.logged.remove(&peer).is_some() {
+                    tracing::info!("connected to {}", self.name_of(peer));
+                }
+                state.machine.handle_link_up(peer, link);
+            }
+            ComputerMessage::LinkDown(peer, link, error) => {
+                if state.machine.topology().link(peer) == Some(link) {
+                    self.log_failure(state, peer, "lost the link to", &error);
+                }
+                state.machine.handle_link_down(peer, link, error, now);
+            }
+            ComputerMessage::DialFailed(peer, error) => {
+                if state.machine.topology().link(peer).is_none() {
+                    self.log_failure(state, peer, "cannot reach", &error);
+                }
+                state.machine.handle_dial_failed(peer, error, now);
+            }
+            ComputerMessage::Want(peer) => state.machine.handle_want(peer),
+            ComputerMessage::Alarm => state.alarm.clear(),
+        }
+        state.machine.poll(now).into_iter().for_each(|output| self.carry_out(output));
+        state.alarm.set(state.machine.next_deadline(), now, &me, || ComputerMessage::Alarm);
+        Ok(())
+    }
+
+    /// A queue's actor cannot be restarted while commits about it are under way, so its failure is
+    /// the computer's. One that merely ends belonged to a deleted queue.
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<ComputerMessage>,
+        event: SupervisionEvent,
+        _: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        if let SupervisionEvent::ActorFailed(_, cause) = event {
+            self.0.fail(error!(
+                Other,
+                "a queue met a broken invariant ({cause}); start the computer again"
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl ComputerActor {
+    fn carry_out(&self, output: Output) {
+        let shared = &self.0;
+        match output {
+            Output::Dial { peer, addresses } => {
+                shared.spawn(link::dial(shared.clone(), peer, addresses))
+            }
+            Output::Close { link, reason } => {
+                shared.links.by_id(link).iter().for_each(|link| link.close(&reason))
+            }
+            Output::Publish(record) => {
+                shared.writer.propose(Proposal::Learn(Box::new(shared.keyring.sign_record(record))))
+            }
+            Output::Topology(topology) => {
+                shared.topology.send_replace(topology);
+                shared
+                    .actors
+                    .all_outgoing()
+                    .iter()
+                    .for_each(|actor| tell(actor, OutgoingMessage::TopologyChanged));
+            }
+            Output::Problem(problem) => shared.status.report(problem),
+        }
+    }
+
+    fn log_failure(&self, state: &mut State, peer: ComputerId, what: &str, error: &str) {
+        if state.logged.insert(peer, error.to_owned()).is_none_or(|earlier| earlier != error) {
+            tracing::warn!("{what} {}: {}", self.name_of(peer), text::harmless(error));
+        }
+    }
+
+    fn name_of(&self, peer: ComputerId) -> String {
+        self.0
+            .view()
+            .directory
+            .get(peer)
+            .map_or_else(|| peer.to_string(), |record| record.name.clone())
+    }
+}

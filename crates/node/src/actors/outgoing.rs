@@ -1,0 +1,134 @@
+//! The actor of an outgoing queue.
+
+use std::sync::Arc;
+
+use postroad_core::{
+    Event, Outgoing, QueueId,
+    cluster::{LinkId, Topology},
+    outgoing::Output,
+};
+use postroad_model::{
+    LookupId, OutgoingInfo, QueueName, Redirected, Result,
+    internal::{Transfer, TransferAnswer},
+};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::oneshot;
+
+use super::{alarm::Alarm, computer::ComputerMessage, tell};
+use crate::shared::{Loaded, Shared, now};
+
+pub(crate) type OutgoingMachine = Outgoing<oneshot::Sender<Redirected>>;
+
+pub(crate) enum OutgoingMessage {
+    Events(Vec<Event>),
+    TopologyChanged,
+    Loaded(Loaded),
+    Answer(LinkId, TransferAnswer),
+    Purge(oneshot::Sender<Redirected>),
+    Redirect { to: QueueName, include_in_doubt: bool, reply: oneshot::Sender<Redirected> },
+    Describe(oneshot::Sender<OutgoingInfo>),
+    Alarm,
+}
+
+pub(super) struct OutgoingActor {
+    pub(super) shared: Arc<Shared>,
+    pub(super) number: u32,
+}
+
+pub(super) struct State {
+    machine: Box<OutgoingMachine>,
+    topology: Arc<Topology>,
+    alarm: Alarm,
+}
+
+impl Actor for OutgoingActor {
+    type Msg = OutgoingMessage;
+    type State = State;
+    type Arguments = Box<OutgoingMachine>;
+
+    async fn pre_start(
+        &self,
+        me: ActorRef<OutgoingMessage>,
+        mut machine: Box<OutgoingMachine>,
+    ) -> Result<State, ActorProcessingErr> {
+        let topology = self.shared.topology();
+        machine.handle_topology(&topology, now());
+        // By message, in case the topology changes before this actor can be found.
+        tell(&me, OutgoingMessage::TopologyChanged);
+        Ok(State { machine, topology, alarm: Alarm::default() })
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<OutgoingMessage>,
+        message: OutgoingMessage,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let (machine, now) = (&mut state.machine, now());
+        match message {
+            OutgoingMessage::Events(events) => {
+                events.into_iter().for_each(|event| machine.handle_event(event, now))
+            }
+            OutgoingMessage::TopologyChanged => {
+                let latest = self.shared.topology();
+                if !Arc::ptr_eq(&latest, &state.topology) {
+                    machine.handle_topology(&latest, now);
+                    state.topology = latest;
+                }
+            }
+            OutgoingMessage::Loaded(loaded) => {
+                machine.handle_loaded(loaded, &self.shared.policies, now)
+            }
+            OutgoingMessage::Answer(link, answer) => machine.handle_answer(link, answer, now),
+            OutgoingMessage::Purge(reply) => machine.handle_purge(reply),
+            OutgoingMessage::Redirect { to, include_in_doubt, reply } => {
+                machine.handle_redirect(&to, include_in_doubt, reply)
+            }
+            OutgoingMessage::Describe(reply) => drop(reply.send(machine.describe(now))),
+            OutgoingMessage::Alarm => state.alarm.clear(),
+        }
+        self.carry_out(&me, state);
+        Ok(())
+    }
+}
+
+impl OutgoingActor {
+    fn carry_out(&self, me: &ActorRef<OutgoingMessage>, State { machine, alarm, .. }: &mut State) {
+        let (shared, now) = (&self.shared, now());
+        let mut runs: Vec<(LinkId, u8, Vec<Transfer>)> = Vec::new();
+        for output in machine.poll(now) {
+            match output {
+                Output::Load(lookups) => self.load(me, lookups),
+                Output::Transmit { link, urgency, transfer } => match runs.last_mut() {
+                    Some(run) if (run.0, run.1) == (link, urgency) => run.2.push(*transfer),
+                    _ => runs.push((link, urgency, vec![*transfer])),
+                },
+                Output::Want(peer) => shared.actors.tell_computer(ComputerMessage::Want(peer)),
+                Output::Propose(proposal) => shared.writer.propose(proposal),
+                Output::Done(reply, outcome) => {
+                    reply.send(outcome).ok();
+                }
+            }
+        }
+        for (link, urgency, transfers) in runs {
+            // If the link is gone, the topology that says so is on its way.
+            if let Some(link) = shared.links.by_id(link) {
+                link.transmit(shared, urgency, transfers);
+            }
+        }
+        alarm.set(machine.next_deadline(now), now, me, || OutgoingMessage::Alarm);
+    }
+
+    fn load(&self, me: &ActorRef<OutgoingMessage>, lookups: Vec<LookupId>) {
+        let queue = QueueId::Outgoing(self.number);
+        if let Some(loaded) = self.shared.load_recent(queue, &lookups) {
+            return tell(me, OutgoingMessage::Loaded(loaded));
+        }
+        let (shared, me) = (self.shared.clone(), me.clone());
+        self.shared.spawn(async move {
+            if let Ok(loaded) = shared.load(queue, lookups).await {
+                tell(&me, OutgoingMessage::Loaded(loaded));
+            }
+        });
+    }
+}

@@ -1,0 +1,112 @@
+//! The control stream of a link.
+
+use std::{convert::Infallible, sync::Arc};
+
+use parking_lot::Mutex;
+use postroad_core::{
+    cluster::{Document, Gossip},
+    ledger::Proposal,
+};
+use postroad_model::{
+    Error, Result, error,
+    internal::{LinkPacket, Signed, TransferAnswer},
+    refuse,
+};
+use postroad_wire::{FrameReader, MAX_FRAME_BYTES, Packet};
+use quinn::{RecvStream, SendStream};
+use tokio::sync::{Semaphore, mpsc};
+
+use super::{Control, Link};
+use crate::{
+    actors::{outgoing::OutgoingMessage, tell},
+    shared::Shared,
+};
+
+/// Runs until the link fails, and tells why.
+pub(super) async fn run(
+    shared: &Arc<Shared>,
+    link: &Link,
+    gossip: Gossip,
+    send: SendStream,
+    receive: RecvStream,
+    outbox: mpsc::UnboundedReceiver<Control>,
+) -> Error {
+    let gossip = Mutex::new(gossip);
+    let Err(error) = tokio::select! {
+        ended = write(shared, &gossip, send, outbox) => ended,
+        ended = read(shared, link, &gossip, receive) => ended,
+    };
+    error
+}
+
+async fn write(
+    shared: &Shared,
+    gossip: &Mutex<Gossip>,
+    mut send: SendStream,
+    mut outbox: mpsc::UnboundedReceiver<Control>,
+) -> Result<Infallible> {
+    send.set_priority(i32::MAX).ok();
+    let mut views = shared.view.subscribe();
+    views.mark_changed();
+    let mut spread = None;
+    loop {
+        let (mut frames, mut packets) = (Vec::new(), Vec::new());
+        tokio::select! {
+            _ = outbox.recv_many(&mut packets, 256) => packets.iter().for_each(|(packet, _)| packet.encode(&mut frames)),
+            _ = views.changed() => {
+                let directory = views.borrow_and_update().directory.clone();
+                if spread.replace(directory.clone()).is_none_or(|spread| !Arc::ptr_eq(&spread, &directory)) {
+                    let due = gossip.lock().due(&directory);
+                    due.into_iter().for_each(|signed| LinkPacket::Directory(signed).encode(&mut frames));
+                }
+            }
+        }
+        send.write_all(&frames).await.map_err(|cause| error!(ComputerUnreachable, "{cause}"))?;
+    }
+}
+
+async fn read(
+    shared: &Arc<Shared>,
+    link: &Link,
+    gossip: &Mutex<Gossip>,
+    receive: RecvStream,
+) -> Result<Infallible> {
+    let mut frames = FrameReader::new(receive, MAX_FRAME_BYTES);
+    // One answer to any number of pings is enough.
+    let pongs = Arc::new(Semaphore::new(1));
+    loop {
+        match frames.next().await? {
+            Some(LinkPacket::Answers(answers)) => {
+                for answer in answers {
+                    let (TransferAnswer::Taken { outgoing, .. }
+                    | TransferAnswer::Deferred { outgoing, .. }) = answer;
+                    if let Some(actor) = shared.actors.outgoing(outgoing) {
+                        tell(&actor, OutgoingMessage::Answer(link.id, answer));
+                    }
+                }
+            }
+            Some(LinkPacket::Directory(signed)) => learn(shared, gossip, signed).await?,
+            Some(LinkPacket::Ping) => {
+                if let Ok(turn) = pongs.clone().try_acquire_owned() {
+                    link.control.send((LinkPacket::Pong, Some(turn))).ok();
+                }
+            }
+            Some(LinkPacket::Pong) => link.pong.notify_waiters(),
+            Some(_) => {
+                refuse!(Protocol, "a packet came on the control stream that has no place there")
+            }
+            None => refuse!(ComputerUnreachable, "the other side ended the link"),
+        }
+    }
+}
+
+async fn learn(shared: &Shared, gossip: &Mutex<Gossip>, signed: Signed) -> Result<()> {
+    let document = Document::parse(&signed.document)?;
+    gossip.lock().learn(&document);
+    if shared.view().directory.is_news(&document) {
+        let room = shared.writer.room(1, signed.document.len()).await;
+        let verified = shared.keyring.verify_document(document, signed)?;
+        shared.writer.submit(vec![Proposal::Learn(Box::new(verified))], |_| drop(room));
+    }
+    Ok(())
+}

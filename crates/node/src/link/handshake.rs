@@ -1,0 +1,193 @@
+//! Making a link, and running it until it ends.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use postroad_core::cluster::{Gossip, LinkId, Peer};
+use postroad_model::{
+    ComputerId, Error, Result, Warning, error,
+    internal::{LinkHello, LinkPacket},
+    refuse,
+};
+use postroad_wire::{Caller, MAX_FRAME_BYTES, Member, explain, read_one, trust, write_one};
+use quinn::{Connection, ConnectionError, RecvStream, SendStream};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Link, close, control, transfers};
+use crate::{
+    actors::computer::ComputerMessage,
+    shared::{Shared, stopping},
+    signing, tunnel,
+};
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+/// The close code by which a computer learns that a copy of it is being served instead.
+const CLONE: u8 = 1;
+
+/// A connection whose two sides have accepted each other.
+struct Greeted {
+    connection: Connection,
+    peer: Peer,
+    hello: LinkHello,
+    send: SendStream,
+    receive: RecvStream,
+}
+
+/// Dials a peer and, if it answers, runs the link.
+pub(crate) async fn dial(shared: Arc<Shared>, peer: ComputerId, addresses: Vec<String>) {
+    let greeted = async {
+        let connection = connect(&shared, peer, &addresses).await?;
+        let Caller::Computer(member) = postroad_wire::caller(&connection)? else {
+            refuse!(Protocol, "what answered is not a computer");
+        };
+        greet(&shared, connection, &member, true).await
+    };
+    let outcome = match greeted.await {
+        Ok(greeted) => run(&shared, greeted, true).await,
+        Err(error) => Err(error),
+    };
+    if let Err(error) = outcome {
+        shared.actors.tell_computer(ComputerMessage::DialFailed(peer, error.to_string()));
+    }
+}
+
+/// Runs a link that a member has dialled.
+pub(crate) async fn accept(shared: Arc<Shared>, connection: Connection, member: Member) {
+    let outcome = match greet(&shared, connection, &member, false).await {
+        Ok(greeted) => run(&shared, greeted, false).await,
+        Err(error) => Err(error),
+    };
+    if let Err(error) = outcome {
+        tracing::debug!("refused a link from {}: {error}", member.name);
+    }
+}
+
+/// Tries all the addresses at once.
+async fn connect(shared: &Shared, peer: ComputerId, addresses: &[String]) -> Result<Connection> {
+    let attempts =
+        addresses.iter().map(|address| shared.keyring.tls().dial(&shared.endpoint, address, peer));
+    let mut attempts: FuturesUnordered<_> = attempts.collect();
+    let mut first_error = None;
+    while let Some(attempt) = attempts.next().await {
+        match attempt {
+            Ok(connection) => return Ok(connection),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| error!(ComputerUnreachable, "it has no address")))
+}
+
+async fn greet(
+    shared: &Shared,
+    connection: Connection,
+    member: &Member,
+    dialled: bool,
+) -> Result<Greeted> {
+    let exchange = async {
+        let ours = LinkPacket::Hello(Gossip::hello(&shared.view().directory, shared.epoch));
+        let streams =
+            if dialled { connection.open_bi().await } else { connection.accept_bi().await };
+        let (mut send, mut receive) =
+            streams.map_err(|cause| error!(ComputerUnreachable, "{}", explain(&cause)))?;
+        if dialled {
+            write_one(&mut send, &ours).await?;
+        }
+        let LinkPacket::Hello(hello) = read_one(&mut receive, MAX_FRAME_BYTES).await? else {
+            refuse!(Protocol, "a link must begin with a hello");
+        };
+        admit(shared, &connection, member, &hello).await?;
+        if !dialled {
+            write_one(&mut send, &ours).await?;
+        }
+        Ok((hello, send, receive))
+    };
+    let timed_out = |_| {
+        Err(error!(ComputerUnreachable, "it sent no hello within {} s", HELLO_TIMEOUT.as_secs()))
+    };
+    match tokio::time::timeout(HELLO_TIMEOUT, exchange).await.unwrap_or_else(timed_out) {
+        Ok((hello, send, receive)) => {
+            Ok(Greeted { connection, peer: signing::peer(member), hello, send, receive })
+        }
+        Err(error) => Err(error!(ComputerUnreachable, "{}", end(shared, &connection, &error))),
+    }
+}
+
+async fn admit(
+    shared: &Shared,
+    connection: &Connection,
+    member: &Member,
+    hello: &LinkHello,
+) -> Result<()> {
+    let (reply, refusal) = oneshot::channel();
+    shared.actors.tell_computer(ComputerMessage::Refusal(member.id, reply));
+    if let Some(reason) = refusal.await.map_err(|_| stopping())? {
+        refuse!(AccessDenied, "{reason}");
+    }
+    // Another epoch means a restart, unless the earlier one still answers.
+    if let Some(earlier) =
+        shared.links.of(member.id).filter(|earlier| earlier.peer_epoch != hello.epoch)
+        && earlier.is_alive().await
+    {
+        let clash = format!(
+            "two computers are running as {}, from copies of one data directory, and the one at {} is being served; stop the other, or run `postroad computer reidentify` on it",
+            member.name,
+            earlier.connection.remote_address()
+        );
+        connection.close(CLONE.into(), clash.as_bytes());
+        shared.status.report(Warning::new("clone", &clash));
+        refuse!(AccessDenied, "{clash}");
+    }
+    Ok(())
+}
+
+/// Closes a connection over an error, and tells why it ended: in the peer's words if it spoke first.
+fn end(shared: &Shared, connection: &Connection, error: &Error) -> String {
+    match connection.close_reason() {
+        None | Some(ConnectionError::LocallyClosed) => {
+            close(connection, error.message());
+            error.to_string()
+        }
+        Some(reason) => {
+            if matches!(&reason, ConnectionError::ApplicationClosed(close) if close.error_code == CLONE.into())
+            {
+                shared.status.report(Warning::new("clone", explain(&reason)));
+            }
+            explain(&reason)
+        }
+    }
+}
+
+/// Fails only if the link never came up.
+async fn run(shared: &Arc<Shared>, greeted: Greeted, dialled: bool) -> Result<()> {
+    let Greeted { connection, peer, hello, send, receive } = greeted;
+    trust(&connection);
+    let (control, outbox) = mpsc::unbounded_channel();
+    let link = Arc::new(Link {
+        id: LinkId(shared.next_serial()),
+        preferred: dialled == (shared.keyring.member().id < peer.id),
+        peer: Arc::new(peer),
+        peer_epoch: hello.epoch,
+        connection,
+        control,
+        pong: Default::default(),
+        streams: Default::default(),
+    });
+    let peer = link.peer.id;
+    if !shared
+        .links
+        .insert(&link, || shared.actors.tell_computer(ComputerMessage::LinkUp(peer, link.id)))
+    {
+        let error = error!(ComputerUnreachable, "another link is already up");
+        link.close(error.message());
+        return Err(error);
+    }
+    let error = tokio::select! {
+        error = control::run(shared, &link, Gossip::new(&hello), send, receive, outbox) => error,
+        error = transfers::accept(shared, &link) => error,
+        error = tunnel::accept(shared, &link) => error,
+    };
+    let why = end(shared, &link.connection, &error);
+    shared.links.remove(&link);
+    shared.actors.tell_computer(ComputerMessage::LinkDown(peer, link.id, why));
+    Ok(())
+}

@@ -1,0 +1,249 @@
+//! Starting and stopping a computer.
+
+use std::{net::SocketAddr, sync::Arc, thread, time::Duration};
+
+use postroad_client::Client;
+use postroad_core::{
+    Computer, Machines, Recovery,
+    cluster::{Document, MemberRecord},
+    ledger::{Context, Proposal},
+};
+use postroad_model::{Error, Result, User, Warning, error, internal::Signed, refuse};
+use postroad_store::Store;
+use postroad_wire::local;
+use tokio::sync::{Mutex, Semaphore, oneshot, watch};
+
+use crate::{
+    DataDirectory, Keyring, Settings,
+    actors::Actors,
+    listen,
+    session::{self, Entrance, ReadTicket},
+    shared::{DISK_READERS, Shared, now, stopping},
+    signing,
+    writer::{self, Writer},
+};
+
+const IN_PROCESS_BUFFER_BYTES: usize = 256 << 10;
+/// How long peers are given to hear that the computer is stopping.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+/// A running computer. Clones are handles to the same one.
+#[derive(Clone)]
+pub struct Node {
+    pub(crate) shared: Arc<Shared>,
+    address: SocketAddr,
+    running: Arc<Mutex<Option<Running>>>,
+}
+
+struct Running {
+    writer: thread::JoinHandle<()>,
+    actors: tokio::task::JoinHandle<()>,
+    directory: DataDirectory,
+}
+
+type Recovered =
+    Machines<ReadTicket, oneshot::Sender<u64>, oneshot::Sender<postroad_model::Redirected>>;
+
+/// What is read from disk before anything runs.
+struct Opened {
+    directory: DataDirectory,
+    keyring: Keyring,
+    endpoint: quinn::Endpoint,
+    store: Store,
+    machines: Recovered,
+}
+
+impl Node {
+    /// Recovers the computer from its data directory, and returns once it takes requests.
+    pub async fn start(settings: Settings) -> Result<Self> {
+        settings.check_values()?;
+        let (epoch, started_at) = (rand::random(), now());
+        let opening = tokio::task::spawn_blocking({
+            let settings = settings.clone();
+            move || open(&settings, epoch)
+        });
+        let Opened { directory, keyring, endpoint, store, machines } = opening
+            .await
+            .map_err(|cause| error!(Storage, "cannot recover the store: {cause}"))??;
+        let Machines { ledger, queues, outgoing } = machines;
+        let address =
+            endpoint.local_addr().map_err(|cause| error!(Io, "cannot listen: {cause}"))?;
+        let socket = local::listen(directory.path())?;
+
+        let view = ledger.view().clone();
+        let record = MemberRecord {
+            epoch,
+            started_at,
+            live_epochs: ledger.live_epochs(),
+            ..keyring.blank_record()
+        };
+        let computer = Computer::new(record, settings.position(address), view.clone());
+        let (writer, inbox) = Writer::new();
+        let shared = Arc::new(Shared {
+            keyring,
+            epoch,
+            started_at,
+            endpoint,
+            store,
+            writer,
+            view: watch::Sender::new(view),
+            topology: watch::Sender::new(Arc::new(computer.topology().clone())),
+            disk_readers: Semaphore::new(DISK_READERS),
+            staging: Arc::new(Semaphore::new(session::STAGING_BYTES)),
+            policies: Default::default(),
+            actors: Default::default(),
+            links: Default::default(),
+            status: Default::default(),
+            failure: Default::default(),
+            stopping: Default::default(),
+            tasks: Default::default(),
+            serial: Default::default(),
+        });
+        let actors = Actors::start(&shared, computer, queues, outgoing).await?;
+        let writer = writer::start(shared.clone(), ledger, inbox, settings.disk_floor)?;
+        let running = Arc::new(Mutex::new(Some(Running { writer, actors, directory })));
+        let node = Self { shared: shared.clone(), address, running };
+
+        shared.actors.view_changed();
+        if let Err(error) = node.first_record().await {
+            node.stop().await;
+            return Err(error);
+        }
+        warn_of_unknown_routers(&shared, &settings);
+        shared.spawn(listen::local(shared.clone(), socket));
+        shared.spawn(listen::network(shared.clone()));
+        Ok(node)
+    }
+
+    pub fn name(&self) -> &str {
+        self.shared.name()
+    }
+
+    pub fn quic_address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// A client inside this process, for a user whom the caller has authenticated.
+    pub async fn client(&self, user: &User) -> Result<Client> {
+        let (shared, user) = (self.shared.clone(), user.clone());
+        Client::over(Arc::new(move || {
+            let (ours, theirs) = tokio::io::duplex(IN_PROCESS_BUFFER_BYTES);
+            shared.spawn(session::serve(shared.clone(), ours, Entrance::InProcess(user.clone())));
+            theirs
+        }))
+        .await
+    }
+
+    /// The user that a bearer token belongs to.
+    pub fn authenticate(&self, token: &str) -> Option<User> {
+        User::new(
+            &self.shared.view().catalog.user_with_token(&signing::hash(token))?.name,
+            self.name(),
+        )
+        .ok()
+    }
+
+    /// Waits until the computer stops by itself, and tells why. Call `stop` afterwards.
+    pub async fn failed(&self) -> Error {
+        let mut failure = self.shared.failure.subscribe();
+        let failure = failure.wait_for(Option::is_some).await.map(|failure| failure.clone());
+        failure.ok().flatten().unwrap_or_else(stopping)
+    }
+
+    /// Stops in order: connections, then the writer with a last fsync, then the actors.
+    /// The store closes when the last handle is dropped.
+    pub async fn stop(&self) {
+        let mut running = self.running.lock().await;
+        let Some(Running { writer, actors, directory }) = running.take() else { return };
+        let shared = &self.shared;
+        let farewell = format!("{} was stopped", self.name());
+        shared.stopping.cancel();
+        shared.links.all().iter().for_each(|link| link.close(&farewell));
+        shared.endpoint.close(0u8.into(), farewell.as_bytes());
+        shared.tasks.close();
+        shared.tasks.wait().await;
+
+        shared.writer.stop();
+        tokio::task::spawn_blocking(|| writer.join()).await.ok();
+        shared.actors.stop();
+        actors.await.ok();
+        std::fs::remove_file(local::socket_path(directory.path())).ok();
+        tokio::time::timeout(FAREWELL, shared.endpoint.wait_idle()).await.ok();
+    }
+
+    /// Waits until this run's record is stored, since routes and invites depend on it.
+    async fn first_record(&self) -> Result<()> {
+        let shared = &self.shared;
+        let (id, mut topologies) = (shared.keyring.member().id, shared.topology.subscribe());
+        let stored = topologies.wait_for(|topology| {
+            topology.shut_out.is_some()
+                || topology
+                    .view
+                    .directory
+                    .get(id)
+                    .is_some_and(|record| record.epoch == shared.epoch)
+        });
+        tokio::select! {
+            _ = stored => Ok(()),
+            error = self.failed() => Err(error),
+        }
+    }
+}
+
+fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
+    let directory = DataDirectory::lock(&settings.data)?;
+    let (keyring, invited_with) =
+        Keyring::establish(&directory, settings.name.as_deref(), &settings.start, settings.listen)?;
+    let member = keyring.member();
+    if !member.router && !settings.links.is_empty() {
+        refuse!(
+            InvalidConfiguration,
+            "{} is not a router, so it cannot have links; use --via, or invite it with --router",
+            member.name
+        );
+    }
+    let endpoint = keyring.tls().endpoint(settings.listen, keyring.endpoint_secret())?;
+    let store = Store::open(&directory.store_path())?;
+    let mut recovery = Recovery::new(signing::peer(member), epoch, store.state()?, now())?;
+    store.entries(|key, entry| recovery.add(key, entry))?;
+    let mut machines = recovery.finish();
+    learn(&mut machines, &store, &keyring, invited_with)?;
+    Ok(Opened { directory, keyring, endpoint, store, machines })
+}
+
+/// Takes in the records that came with the invite. The writer commits them with its first batch.
+fn learn(
+    machines: &mut Recovered,
+    store: &Store,
+    keyring: &Keyring,
+    records: Vec<Signed>,
+) -> Result<()> {
+    let disk = writer::Reads::new(store);
+    let context =
+        Context { now: now(), disk: &disk, keys: keyring, policy: &postroad_core::policy::BuiltIn };
+    for signed in records {
+        let document = Document::parse(&signed.document)?;
+        if machines.ledger.view().directory.is_news(&document) {
+            machines.ledger.decide(
+                Proposal::Learn(Box::new(keyring.verify_document(document, signed)?)),
+                context,
+            );
+        }
+    }
+    Ok(())
+}
+
+/// A mistyped router is not an error, as it may be one that has yet to join.
+fn warn_of_unknown_routers(shared: &Shared, settings: &Settings) {
+    let view = shared.view();
+    for name in settings.via.iter().chain(settings.links.keys()) {
+        match view.member(name) {
+            Ok(member) if member.router => {}
+            Ok(_) => shared.status.report(Warning::new(
+                "not_a_router",
+                format!("{name} is not a router, so nothing can go through it; name a computer that was invited with --router"),
+            )),
+            Err(_) => tracing::warn!("no router named {name} is known yet; check the name if it should be"),
+        }
+    }
+}

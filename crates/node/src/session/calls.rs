@@ -1,0 +1,91 @@
+//! Sends each call to what answers it.
+
+use postroad_core::ledger::{Management, Proposal};
+use postroad_model::{
+    Result, Right, Warning,
+    internal::{Call, Reply},
+    refuse,
+};
+use serde::Serialize;
+
+use super::Session;
+
+pub(super) fn answer(value: &impl Serialize) -> Reply {
+    Reply::Answer(serde_json::to_vec(value).expect("answers have only text as map keys").into())
+}
+
+impl Session {
+    pub(super) async fn call(&self, call: Call) -> Result<Reply> {
+        Ok(match call {
+            Call::Ping => answer(&()),
+            Call::Locate { queue } => answer(&self.locate(&queue)?),
+            Call::Open { .. } | Call::Close { .. } | Call::CloseCursor { .. } => {
+                refuse!(Protocol, "readers are opened and closed in turn with reads")
+            }
+
+            Call::CreateQueue { queue, options } => {
+                self.manage(Management::CreateQueue(queue.clone(), options)).await?;
+                answer(&self.show_queue(&queue).await?)
+            }
+            Call::SetQueue { queue, options } => {
+                self.manage(Management::SetQueue(queue.clone(), options)).await?;
+                answer(&self.show_queue(&queue).await?)
+            }
+            Call::ShowQueue { queue } => answer(&self.show_queue(&queue).await?),
+            Call::ListQueues { system, after } => {
+                answer(&self.list_queues(system, after.as_ref()).await?)
+            }
+            Call::ListPublicQueues => answer(&self.reading_the_computer()?.public_queues()),
+            Call::PurgeQueue { queue } => answer(&self.purge_queue(&queue).await?),
+            Call::DeleteQueue { queue } => self.order(Management::DeleteQueue(queue)).await?,
+            Call::Permissions { queue } => answer(&self.permissions(queue.as_ref())?),
+            Call::ChangeRights { queue, change, principal, rights } => answer(
+                &self.manage(Management::ChangeRights { queue, change, principal, rights }).await?,
+            ),
+
+            Call::ListOutgoing => answer(&self.list_outgoing().await?),
+            Call::PauseOutgoing { destination, paused } => {
+                self.order(Management::PauseOutgoing(destination, paused)).await?
+            }
+            Call::PurgeOutgoing { destination } => {
+                answer(&self.purge_outgoing(&destination).await?)
+            }
+            Call::Redirect { destination, to, include_in_doubt } => {
+                answer(&self.redirect(&destination, &to, include_in_doubt).await?)
+            }
+
+            Call::ListComputers => answer(&self.list_computers()?),
+            Call::Status => answer(&self.status()?),
+            Call::SetComputer { options } => self.order(Management::SetComputer(options)).await?,
+            Call::RemoveComputer { name } => answer(&self.remove_computer(&name).await?),
+            Call::Invite { name, router, replace } => answer(&self.invite(&name, router, replace)?),
+
+            Call::AddUser { name } => answer(&self.add_user(name).await?),
+            Call::ListUsers => answer(&self.list_users()?),
+            Call::RemoveUser { name } => self.order(Management::RemoveUser(name)).await?,
+            Call::NewToken { name } => answer(&self.new_token(name).await?),
+            Call::RevokeTokens { name } => self.order(Management::RevokeTokens(name)).await?,
+        })
+    }
+
+    /// Has the ledger check and make a change.
+    pub(super) async fn manage(&self, order: Management) -> Result<Vec<Warning>> {
+        Ok(self
+            .shared
+            .writer
+            .decide(Proposal::Manage(self.user.clone(), Box::new(order)))
+            .await?
+            .warnings)
+    }
+
+    /// The view, for a user who may read the computer's properties.
+    pub(super) fn reading_the_computer(&self) -> Result<postroad_core::View> {
+        let view = self.shared.view();
+        view.require_on_computer(&self.user, Right::Read)?;
+        Ok(view)
+    }
+
+    async fn order(&self, order: Management) -> Result<Reply> {
+        self.manage(order).await.map(|_| answer(&()))
+    }
+}

@@ -1,0 +1,172 @@
+//! The queues that a session has open, and the messages that it holds in them.
+
+use std::collections::{HashMap, HashSet};
+
+use postroad_core::{
+    Access, Key, LocalQueue, ReaderId, View,
+    ledger::{Proposal, Receipt},
+};
+use postroad_model::{
+    LookupId, QueueName, Result, User, error,
+    internal::{Action, ActionKind, Handle, Part},
+    limits, refuse,
+};
+use ractor::ActorRef;
+
+use super::Session;
+use crate::actors::{ask, queue::QueueMessage, tell};
+
+pub(super) struct Reader {
+    pub(super) id: ReaderId,
+    pub(super) queue: LocalQueue,
+    pub(super) actor: ActorRef<QueueMessage>,
+    access: Access,
+    /// Handed to the client, and not yet settled or released.
+    pub(super) held: HashSet<LookupId>,
+}
+
+impl Reader {
+    /// Rights are checked at each use, so that taking one away affects open readers.
+    pub(super) fn check(&self, view: &View, user: &User) -> Result<()> {
+        if view.catalog.rules(self.queue.id).deleted {
+            refuse!(
+                QueueDeleted,
+                "{} has been deleted; create it and open it again",
+                self.queue.path
+            );
+        }
+        view.require_access(user, self.access, &self.queue)
+    }
+
+    /// Takes those of these messages that the reader holds out of the client's hands.
+    pub(super) fn let_go(&mut self, mut lookups: Vec<LookupId>) -> Vec<LookupId> {
+        lookups.retain(|lookup| self.held.remove(lookup));
+        lookups
+    }
+
+    fn closing(&self) -> Proposal {
+        Proposal::CloseReader { queue: self.queue.id, reader: self.id }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Readers(HashMap<Handle, Reader>);
+
+impl Readers {
+    pub(super) fn get(&mut self, handle: Handle) -> Result<&mut Reader> {
+        self.0
+            .get_mut(&handle)
+            .ok_or_else(|| error!(InvalidHandle, "the reader is closed; open the queue again"))
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Reader> {
+        self.0.values()
+    }
+
+    pub(super) fn close(&mut self, handle: Handle) -> Option<Proposal> {
+        self.0.remove(&handle).map(|reader| reader.closing())
+    }
+
+    pub(super) fn close_all(&mut self) -> Vec<Proposal> {
+        self.0.drain().map(|(_, reader)| reader.closing()).collect()
+    }
+
+    /// Checks a client's actions, and takes their messages out of its hands. If any is wrong, all
+    /// those messages go back to their queues.
+    pub(super) fn receipts(
+        &mut self,
+        actions: Vec<Action>,
+        view: &View,
+        user: &User,
+        mut verdict: Result<()>,
+    ) -> Result<Vec<Receipt>> {
+        let (mut receipts, mut taken, mut checked) =
+            (Vec::with_capacity(actions.len()), Vec::new(), None);
+        for Action { handle, lookup, kind } in actions {
+            let receipt = self.get(handle).and_then(|reader| {
+                if !reader.held.remove(&lookup) {
+                    refuse!(MessageNotFound, "message {lookup} is not held by this reader; receive it first, and settle it only once");
+                }
+                taken.push((handle, lookup));
+                if checked.replace(handle) != Some(handle) {
+                    reader.check(view, user)?;
+                }
+                Ok(Receipt { key: Key { queue: reader.queue.id, lookup }, reader: reader.id, action: checked_kind(kind, &reader.queue.path)? })
+            });
+            verdict = verdict.and(receipt.map(|receipt| receipts.push(receipt)));
+        }
+        for (handle, lookup) in taken.into_iter().filter(|_| verdict.is_err()) {
+            let reader = self.get(handle)?;
+            tell(&reader.actor, QueueMessage::Release(reader.id, vec![lookup]));
+        }
+        verdict.map(|()| receipts)
+    }
+}
+
+/// The name of a subqueue is stored, so it must be one that parses.
+fn checked_kind(kind: ActionKind, queue: &QueueName) -> Result<ActionKind> {
+    let ActionKind::Move(Some(name)) = kind else { return Ok(kind) };
+    match queue.subqueue(&name)?.part() {
+        Part::Subqueue(name) => Ok(ActionKind::Move(Some(name.clone()))),
+        _ => refuse!(
+            InvalidArgument,
+            "a message moves only between a queue and its subqueues; name one, such as {queue};retry"
+        ),
+    }
+}
+
+impl Session {
+    pub(super) async fn open(
+        &self,
+        handle: Handle,
+        name: &QueueName,
+        access: Access,
+        exclusive: bool,
+    ) -> Result<()> {
+        let (shared, view) = (&self.shared, self.shared.view());
+        let queue = view.local(name)?;
+        view.require_access(&self.user, access, &queue)?;
+        let (id, subqueue) = (ReaderId(shared.next_serial()), queue.subqueue.clone());
+        let actor = shared.actors.queue(shared, queue.id)?;
+        {
+            let readers = &mut self.readers.lock().0;
+            if readers.len() >= limits::READERS_PER_CONNECTION {
+                refuse!(
+                    LimitExceeded,
+                    "a connection can have {} queues open; close some",
+                    limits::READERS_PER_CONNECTION
+                );
+            }
+            if readers.contains_key(&handle) {
+                refuse!(InvalidHandle, "reader {handle} is already open");
+            }
+            // Before the queue hears of it, so that it is closed even if the session ends now.
+            readers.insert(
+                handle,
+                Reader { id, queue, actor: actor.clone(), access, held: HashSet::new() },
+            );
+        }
+        let opened = ask(&actor, |reply| QueueMessage::Open {
+            reader: id,
+            subqueue,
+            access,
+            exclusive,
+            reply,
+        })
+        .await;
+        opened.flatten().inspect_err(|_| drop(self.readers.lock().close(handle)))
+    }
+
+    /// Ends the waits of readers that lose their right. It never returns.
+    pub(super) async fn watch_rights(&self) {
+        let mut views = self.shared.view.subscribe();
+        while views.changed().await.is_ok() {
+            let view = views.borrow_and_update().clone();
+            for reader in
+                self.readers.lock().all().filter(|reader| reader.check(&view, &self.user).is_err())
+            {
+                tell(&reader.actor, QueueMessage::Cancel(reader.id, None));
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The half of a session that writes.
+
+use std::sync::Arc;
+
+use postroad_core::{
+    policy::Keys,
+    queue::{self, ReadRequest},
+};
+use postroad_model::{
+    LookupId, Message, Result, error,
+    internal::{Read, ReadMode, Reply, RequestId},
+};
+use postroad_wire::Packet;
+use tokio::{
+    io::{AsyncWrite, AsyncWriteExt},
+    sync::{OwnedSemaphorePermit, mpsc},
+};
+
+use super::Session;
+use crate::{
+    actors::{queue::QueueMessage, tell},
+    shared::now,
+};
+
+const WRITE_BYTES: usize = 128 << 10;
+
+/// Counts requests as unanswered until it is dropped.
+pub(super) type Turn = Option<OwnedSemaphorePermit>;
+
+pub(super) enum Outbound {
+    Replies(Vec<(RequestId, Reply)>, Turn),
+    /// Bodies are loaded only when it is this read's turn to be written, so a client that reads
+    /// slowly holds little memory.
+    Found(ReadTicket, Result<Vec<(LookupId, u32)>>),
+}
+
+/// A read that a queue has yet to answer.
+pub(crate) struct ReadTicket {
+    pub(crate) id: RequestId,
+    read: Read,
+    outbound: mpsc::UnboundedSender<Outbound>,
+    _turn: Turn,
+}
+
+impl ReadTicket {
+    pub(super) fn new(
+        id: RequestId,
+        read: Read,
+        outbound: mpsc::UnboundedSender<Outbound>,
+        turn: Turn,
+    ) -> Self {
+        Self { id, read, outbound, _turn: turn }
+    }
+
+    /// If the session is gone, closing its reader gives the messages back.
+    pub(crate) fn answer(self, found: Result<Vec<(LookupId, u32)>>) {
+        self.outbound.clone().send(Outbound::Found(self, found)).ok();
+    }
+}
+
+pub(super) async fn run(
+    session: &Session,
+    mut output: impl AsyncWrite + Unpin,
+    mut waiting: mpsc::UnboundedReceiver<Outbound>,
+) -> Result<()> {
+    while let Some(first) = waiting.recv().await {
+        let (mut frames, mut next) = (Vec::new(), Some(first));
+        while let Some(outbound) = next {
+            match outbound {
+                Outbound::Replies(replies, _turn) => {
+                    replies.iter().for_each(|reply| reply.encode(&mut frames))
+                }
+                Outbound::Found(ticket, found) => {
+                    let id = ticket.id;
+                    if let Err(error) = session.deliver(ticket, found, &mut frames).await {
+                        (id, Reply::Failed(error)).encode(&mut frames);
+                    }
+                }
+            }
+            next = (frames.len() < WRITE_BYTES).then(|| waiting.try_recv().ok()).flatten();
+        }
+        let written = async { output.write_all(&frames).await.and(output.flush().await) };
+        written.await.map_err(|cause| error!(Io, "{cause}"))?;
+    }
+    Ok(())
+}
+
+impl Session {
+    async fn deliver(
+        &self,
+        ticket: ReadTicket,
+        found: Result<Vec<(LookupId, u32)>>,
+        frames: &mut Vec<u8>,
+    ) -> Result<()> {
+        let (lookups, sizes): (Vec<LookupId>, Vec<u32>) = found?.into_iter().unzip();
+        let holds = ticket.read.mode != ReadMode::Peek;
+        let (queue, reader, actor) = {
+            let (view, mut readers) = (self.shared.view(), self.readers.lock());
+            let reader = readers.get(ticket.read.handle)?;
+            if let Err(error) = reader.check(&view, &self.user) {
+                if holds {
+                    tell(&reader.actor, QueueMessage::Release(reader.id, lookups));
+                }
+                return Err(error);
+            }
+            reader.held.extend(lookups.iter().filter(|_| holds));
+            (reader.queue.id, reader.id, reader.actor.clone())
+        };
+        let loaded = self.shared.load(queue, lookups).await?;
+        if !loaded.is_empty() && loaded.iter().all(|(_, stored)| stored.is_none()) {
+            if holds {
+                return Err(queue::deleted());
+            }
+            // Someone received them in the meantime, so the peek starts over.
+            tell(
+                &actor,
+                QueueMessage::Read(ReadRequest { reader, read: ticket.read.clone(), ticket }),
+            );
+            return Ok(());
+        }
+        frames.reserve(sizes.iter().map(|size| *size as usize + 128).sum());
+        let now = now();
+        for (lookup, stored) in loaded {
+            if let Some(stored) = stored {
+                (ticket.id, Reply::Message(self.unsealed(stored.to_message(lookup, now))))
+                    .encode(frames);
+            }
+        }
+        (ticket.id, Reply::Done).encode(frames);
+        Ok(())
+    }
+
+    /// Bodies stay sealed on disk. Only their source and their target can open them.
+    fn unsealed(&self, mut message: Message) -> Message {
+        if let Some(body) = message
+            .is_sealed()
+            .then(|| Keys::open(&self.shared.keyring, &message.envelope))
+            .flatten()
+        {
+            let envelope = Arc::make_mut(&mut message.envelope);
+            (envelope.draft.body, envelope.sealed) = (body, false);
+        }
+        message
+    }
+}

@@ -1,0 +1,79 @@
+//! RocksDB's settings.
+
+use rocksdb::{
+    BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType, DBRecoveryMode, LogLevel,
+    Options,
+};
+
+const MIB: usize = 1 << 20;
+const BLOCK_CACHE_BYTES: usize = 16 * MIB;
+/// Larger contents go to blob files, which compaction does not rewrite.
+const SMALLEST_BLOB_BYTES: u64 = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Family {
+    State,
+    History,
+    Entries,
+    Contents,
+}
+
+impl Family {
+    pub(crate) const ALL: [Self; 4] = [Self::State, Self::History, Self::Entries, Self::Contents];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::State => "state",
+            Self::History => "history",
+            Self::Entries => "entries",
+            Self::Contents => "contents",
+        }
+    }
+}
+
+pub(crate) fn all() -> (Options, Vec<ColumnFamilyDescriptor>) {
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.create_missing_column_families(true);
+    // The default mode stops at a damaged record and opens anyway, dropping what came after it.
+    options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
+    options.set_track_and_verify_wals_in_manifest(true);
+    // A quiet family would otherwise pin old logs, and so lengthen every start.
+    options.set_max_total_wal_size(128 * MIB as u64);
+    options.set_max_open_files(512);
+    options.set_log_level(LogLevel::Warn);
+    options.set_keep_log_file_num(4);
+    options.set_max_log_file_size(4 * MIB);
+    options.set_stats_dump_period_sec(0);
+    options.set_allow_concurrent_memtable_write(false);
+
+    let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
+    let families = Family::ALL
+        .map(|family| ColumnFamilyDescriptor::new(family.name(), of_family(family, &cache)));
+    (options, families.into())
+}
+
+fn of_family(family: Family, cache: &Cache) -> Options {
+    let mut tables = BlockBasedOptions::default();
+    tables.set_block_cache(cache);
+    let mut options = Options::default();
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_write_buffer_size(4 * MIB);
+    match family {
+        Family::State => {}
+        // Nearly every lookup of an idempotency key finds nothing.
+        Family::History => tables.set_bloom_filter(10.0, false),
+        Family::Entries => options.set_write_buffer_size(8 * MIB),
+        Family::Contents => {
+            tables.set_block_size(16 << 10);
+            options.set_write_buffer_size(32 * MIB);
+            options.set_enable_blob_files(true);
+            options.set_min_blob_size(SMALLEST_BLOB_BYTES);
+            options.set_enable_blob_gc(true);
+        }
+    }
+    // A queue deletes all that it writes, and space returns only when compaction meets the deletions.
+    options.add_compact_on_deletion_collector_factory(4096, 2048, 0.5);
+    options.set_block_based_table_factory(&tables);
+    options
+}

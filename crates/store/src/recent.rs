@@ -1,0 +1,52 @@
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
+
+use postroad_core::{Change, Key, Stored};
+
+const WRITES: usize = 8192;
+const BYTES: u64 = 24 << 20;
+
+/// The messages written last. Most leave again within moments, without ever being read back.
+///
+/// Only commits change it, so it cannot hold what the disk no longer does.
+#[derive(Default)]
+pub(crate) struct Recent {
+    messages: HashMap<Key, Arc<Stored>>,
+    /// Oldest first, including those deleted since.
+    order: VecDeque<Key>,
+    bytes: u64,
+}
+
+impl Recent {
+    pub(crate) fn get(&self, key: Key) -> Option<&Arc<Stored>> {
+        self.messages.get(&key)
+    }
+
+    pub(crate) fn apply(&mut self, changes: &[Change]) {
+        for change in changes {
+            match change {
+                Change::Put(key, stored) | Change::Update(key, stored) => {
+                    self.remove(*key);
+                    self.bytes += u64::from(stored.entry.size);
+                    self.messages.insert(*key, stored.clone());
+                    self.order.push_back(*key);
+                }
+                Change::Delete(key) => self.remove(*key),
+                _ => {}
+            }
+        }
+        while (self.order.len() > WRITES || self.bytes > BYTES)
+            && let Some(oldest) = self.order.pop_front()
+        {
+            self.remove(oldest);
+        }
+    }
+
+    fn remove(&mut self, key: Key) {
+        if let Some(stored) = self.messages.remove(&key) {
+            self.bytes -= u64::from(stored.entry.size);
+        }
+    }
+}
