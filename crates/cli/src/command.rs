@@ -2,7 +2,7 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{context::Context, demo, failure::Outcome, manage, messages, packaging, plugin};
+use crate::{context::Context, demo, failure::Outcome, manage, messages, packaging, plugin, serve};
 
 const AFTER_HELP: &str = "\
 Start with `postroad demo`, or run `postroad serve` and then, in another terminal:
@@ -43,6 +43,8 @@ macro_rules! commands {
 commands! {
     /// Show three computers carry a message, through an outage
     Demo(demo::Demo),
+    /// Run a computer in the foreground
+    Serve(serve::Serve),
     /// Write the file with which a new computer joins the cluster
     Invite(manage::Invite),
     /// List, inspect, set and remove computers

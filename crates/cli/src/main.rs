@@ -10,8 +10,8 @@ mod messages;
 mod output;
 mod packaging;
 mod plugin;
+mod serve;
 mod signals;
-#[allow(dead_code)]
 mod values;
 
 use std::process::ExitCode;

@@ -45,7 +45,7 @@ pub(super) struct Settings {
     /// Link this router to a router of another site; may be repeated
     #[arg(long, value_name = "ROUTER=COST", value_delimiter = ',', value_parser = link)]
     pub(super) link: Vec<(String, u32)>,
-    /// Take no new messages while the disk has less free space than this
+    /// Take no new messages while the disk has less free space than this [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub(super) disk_floor: Option<u64>,
     /// The least serious events that are logged
