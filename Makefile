@@ -4,10 +4,13 @@ demo: setup
 	cargo build --locked --workspace
 	target/debug/postroad demo
 
-test: setup
+test:
+	@scripts/setup test
 	cargo test --locked --workspace
 
-lint: setup
+lint:
+	@scripts/setup lint
+	scripts/lint-console
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd plugins && ../scripts/with-wasm cargo fmt --all --check

@@ -53,6 +53,8 @@ commands! {
     User(manage::User),
     /// Show the route to a computer and the time of a round trip
     Ping(manage::Ping),
+    /// Print a link that signs in to the web console
+    Console(crate::console::Console),
     /// Create, inspect, change and delete queues
     Queue(manage::Queue),
     /// See and steer the messages that wait for other computers

@@ -1,6 +1,7 @@
 //! The `postroad` program. Each subcommand is a variant of [`command::Command`] and a module.
 
 mod command;
+mod console;
 mod context;
 mod demo;
 mod failure;

@@ -84,9 +84,6 @@ impl Client {
 /// An open queue. Clones share it, and it closes when they are all dropped, along with the
 /// deliveries, cursors and transactions that use it.
 ///
-/// Only [`Select::First`], [`Select::Id`] and [`Select::Correlation`] are meant for waiting; give
-/// the others [`NO_WAIT`].
-///
 /// ```no_run
 /// # use postroad_client::{Client, NO_WAIT, Select};
 /// # async fn example(client: Client) -> postroad_client::Result<()> {
@@ -117,8 +114,9 @@ impl Reader {
         Ok(self.peek_many(select, 1, wait).await?.pop())
     }
 
-    /// Looks at up to `count` messages, beginning with the selected one. It waits only for the
-    /// first, and returns fewer if they are large, so only an empty answer means the end.
+    /// Looks at up to `count` messages, beginning with the selected one and going backward from
+    /// [`Select::Last`] and [`Select::Before`]. It waits only for the first, and returns fewer if
+    /// they are large, so only an empty answer means the end.
     ///
     /// Cancelling it has no effect.
     pub async fn peek_many(

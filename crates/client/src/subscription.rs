@@ -55,8 +55,9 @@ impl Reader {
 pub struct Subscription {
     reader: Arc<Open>,
     batch: usize,
-    fetched: VecDeque<Delivery>,
+    /// Dropped before `fetched`, so that it does not pick up what that releases.
     fetching: Option<ReadReply>,
+    fetched: VecDeque<Delivery>,
     confirmed: Held,
     confirming: VecDeque<CommitReply>,
 }

@@ -94,6 +94,7 @@ impl Node {
             actors: Default::default(),
             links: Default::default(),
             status: Default::default(),
+            console: Default::default(),
             failure: Default::default(),
             stopping: Default::default(),
             tasks: Default::default(),
@@ -136,11 +137,10 @@ impl Node {
 
     /// The user that a bearer token belongs to.
     pub fn authenticate(&self, token: &str) -> Option<User> {
-        User::new(
-            &self.shared.view().catalog.user_with_token(&signing::hash(token))?.name,
-            self.name(),
-        )
-        .ok()
+        match self.shared.view().catalog.user_with_token(&signing::hash(token)) {
+            Some(user) => User::new(&user.name, self.name()).ok(),
+            None => self.shared.console.user(token),
+        }
     }
 
     /// Waits until the computer stops by itself, and tells why. Call `stop` afterwards.

@@ -15,7 +15,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Keyring, actors::Actors, link::Links, policy::Policies, status::Status, writer::Writer,
+    Keyring, actors::Actors, console::Console, link::Links, policy::Policies, status::Status,
+    writer::Writer,
 };
 
 /// The most threads that read bodies at once.
@@ -32,6 +33,7 @@ pub(crate) struct Shared {
     pub(crate) actors: Actors,
     pub(crate) links: Links,
     pub(crate) status: Status,
+    pub(crate) console: Console,
     /// As of the last commit.
     pub(crate) view: watch::Sender<View>,
     pub(crate) topology: watch::Sender<Arc<Topology>>,

@@ -52,7 +52,9 @@ impl Demo {
         let outcome = stop.run_until_cancelled(play(&mut computers, stage)).await;
         let outcome = outcome.unwrap_or_else(|| Err(Failure::quiet(Status::Failed)));
         if outcome.is_ok() && self.keep {
-            return stage.hand_over(&mut computers, &directory.keep());
+            let founder = Client::local(directory.path().join("router")).await?;
+            let console = crate::console::link(&founder).await?;
+            return stage.hand_over(&mut computers, &directory.keep(), &console);
         }
         futures_util::future::join_all(computers.iter_mut().map(Computer::stop)).await;
         outcome?;
@@ -231,7 +233,7 @@ impl Stage {
         )
     }
 
-    fn hand_over(self, computers: &mut [Computer; 3], directory: &Path) -> Outcome {
+    fn hand_over(self, computers: &mut [Computer; 3], directory: &Path, console: &str) -> Outcome {
         let pids: Vec<_> = computers.iter_mut().filter_map(Computer::leave_running).collect();
         let program = std::env::args_os().next().unwrap_or_default();
         let (program, root) =
@@ -245,9 +247,11 @@ impl Stage {
         ];
         let stop =
             format!("kill {}", pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" "));
-        let kept = json!({ "step": "kept", "directory": directory.to_string_lossy(), "pids": pids, "commands": commands });
+        let kept = json!({ "step": "kept", "directory": directory.to_string_lossy(), "pids": pids, "commands": commands, "console": console });
         self.0.done(&kept, "The computers are still running. Try:")?;
         commands.iter().try_for_each(|command| self.0.say(format!("  {command}")))?;
+        self.0.say("Open the console with this link, which works once:")?;
+        self.0.say(format!("  {console}"))?;
         self.0.say("When you are done:")?;
         self.0.say(format!("  {stop} && rm -r {root}"))
     }

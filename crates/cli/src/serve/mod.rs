@@ -52,6 +52,7 @@ impl Serve {
         }
         let node = node_settings(&settings, context)?;
         node.check()?;
+        let web = postroad_http::Server::new(settings.http, web_settings(&settings))?;
         if self.check {
             let valid = json!({
                 "valid": true, "data": node.data.to_string_lossy(), "name": node.name,
@@ -64,11 +65,16 @@ impl Serve {
         }
         let usual = if context.output.json { LogFormat::Json } else { LogFormat::Text };
         logging::start(settings.log_level, settings.log_format.unwrap_or(usual));
-        serve(node, &settings, context).await
+        serve(node, web, &settings, context).await
     }
 }
 
-async fn serve(node: postroad_node::Settings, settings: &Settings, context: &Context) -> Outcome {
+async fn serve(
+    node: postroad_node::Settings,
+    web: postroad_http::Server,
+    settings: &Settings,
+    context: &Context,
+) -> Outcome {
     let stop = signals::stop_request(STOP_GRACE)?;
     // The same command run twice would otherwise be told of the port, which is not the cause.
     if postroad_client::Client::local(&node.data).await.is_ok() {
@@ -81,7 +87,7 @@ async fn serve(node: postroad_node::Settings, settings: &Settings, context: &Con
     // Before the node starts, so that a taken port leaves the directory as it was.
     let (listener, http) = bind(settings.http, "--http").await?;
     let node = Node::start(node).await?;
-    let web = tokio::spawn(postroad_http::serve(listener, node.clone()));
+    let web = tokio::spawn(web.serve(listener, node.clone()));
 
     let (name, quic) = (node.name(), node.quic_address());
     let ready = json!({ "ready": true, "name": name, "quic": quic, "http": http });
@@ -124,6 +130,16 @@ fn node_settings(settings: &Settings, context: &Context) -> Outcome<postroad_nod
     node.links = settings.link.iter().cloned().collect();
     node.disk_floor = settings.disk_floor.unwrap_or(node.disk_floor);
     Ok(node)
+}
+
+fn web_settings(settings: &Settings) -> postroad_http::Settings {
+    postroad_http::Settings {
+        certificate: settings.http_certificate.clone(),
+        key: settings.http_key.clone(),
+        allow_plain: settings.http_allow_plain,
+        hosts: settings.http_host.clone(),
+        advertised: settings.advertise.clone(),
+    }
 }
 
 /// The flags of [`Settings`], unparsed, so that what was typed can be told from a default.

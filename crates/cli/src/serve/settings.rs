@@ -36,6 +36,18 @@ pub(super) struct Settings {
     /// The TCP address of the HTTP API, the console, metrics and /healthz
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7802", value_parser = values::socket_address)]
     pub(super) http: SocketAddr,
+    /// Serve HTTPS with this certificate chain, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub(super) http_certificate: Option<PathBuf>,
+    /// The private key of that certificate, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub(super) http_key: Option<PathBuf>,
+    /// Serve HTTP without TLS even beyond loopback
+    #[arg(long)]
+    pub(super) http_allow_plain: bool,
+    /// A host name by which HTTP requests may come, or * for any; may be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = postroad_http::host_name)]
+    pub(super) http_host: Vec<String>,
     /// Computers of one site connect to each other directly [default: default]
     #[arg(long)]
     pub(super) site: Option<String>,

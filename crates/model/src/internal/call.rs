@@ -75,6 +75,8 @@ pub enum Call {
     NewToken { name: String },
     /// `()`.
     RevokeTokens { name: String },
+    /// `String`: a link that signs the caller in to the web console, once.
+    ConsoleLink,
 }
 
 /// Where a queue is.

@@ -62,9 +62,10 @@ impl Session {
 
             Call::AddUser { name } => answer(&self.add_user(name).await?),
             Call::ListUsers => answer(&self.list_users()?),
-            Call::RemoveUser { name } => self.order(Management::RemoveUser(name)).await?,
+            Call::RemoveUser { name } => self.shut_out(name, Management::RemoveUser).await?,
             Call::NewToken { name } => answer(&self.new_token(name).await?),
-            Call::RevokeTokens { name } => self.order(Management::RevokeTokens(name)).await?,
+            Call::RevokeTokens { name } => self.shut_out(name, Management::RevokeTokens).await?,
+            Call::ConsoleLink => answer(&self.shared.console.link(&self.user, self.shared.name())?),
         })
     }
 
@@ -83,6 +84,13 @@ impl Session {
         let view = self.shared.view();
         view.require_on_computer(&self.user, Right::Read)?;
         Ok(view)
+    }
+
+    /// Gives an order that also ends a user's sessions in the console.
+    async fn shut_out(&self, name: String, order: fn(String) -> Management) -> Result<Reply> {
+        let reply = self.order(order(name.clone())).await?;
+        self.shared.console.shut_out(&name);
+        Ok(reply)
     }
 
     async fn order(&self, order: Management) -> Result<Reply> {

@@ -1,0 +1,113 @@
+// One computer: its queues, its own queues, and what waits on it.
+
+/** @import { Outgoing, Queue, Status, View } from "./types.d.ts" */
+import { createQueue, purgeOutgoing, redirect, steer } from "./actions.js";
+import { get, url } from "./api.js";
+import { h } from "./dom.js";
+import { age, count, parsePath, sentence, size, time } from "./format.js";
+import {
+  amount,
+  badge,
+  banner,
+  button,
+  figures,
+  heading,
+  queueLink,
+  section,
+  table,
+} from "./parts.js";
+
+/** @type {Record<string, string>} */
+const STATE_TONES = { connected: "good", waiting: "warn", paused: "warn" };
+
+/** @type {(name: string) => View} */
+export const computerView = (name) => ({
+  title: name,
+  async draw() {
+    /** @type {[Status, { queues: Queue[] }, { outgoing: Outgoing[] }]} */
+    const [status, { queues }, { outgoing }] = await Promise.all([
+      get(url`v1/computers/${name}`),
+      get(url`v1/queues?system=true&computer=${name}`),
+      get(url`v1/outgoing?computer=${name}`),
+    ]);
+    const create = button("New queue", () => createQueue(status.name), "primary");
+    const application = queues.filter(({ kind }) => ["private", "public"].includes(kind));
+    const system = queues.filter(({ path }) => parsePath(path).system);
+    const discards = Object.entries(status.discards).filter(([, number]) => number > 0);
+    return [
+      heading([h("a", { href: "#/" }, "Cluster")], status.name),
+      h("div", {}, status.problems.map(({ message }) => banner(message))),
+      figures([
+        ["Messages", count(status.messages)],
+        ["Size", size(status.bytes) + (status.quota === null ? "" : ` of ${size(status.quota)}`)],
+        ["Links up", count(status.connected_to.length)],
+        ["Running since", time(status.started_at)],
+      ]),
+      section("Queues", queueTable(application), create),
+      section("Outgoing queues", outgoingTable(status.name, outgoing)),
+      section("Journal and dead letters", systemTable(system)),
+      discards.length > 0 && section(
+        "Discarded since it started",
+        figures(discards.map(([reason, number]) => [reason.replaceAll("_", " "), count(number)])),
+      ),
+    ];
+  },
+});
+
+/** @type {Record<string, (queue: Queue) => import("./types.d.ts").Child>} */
+const DEPTH_COLUMNS = {
+  "Messages.number": ({ messages }) => amount(messages),
+  "Size.number": ({ bytes }) => bytes > 0 && size(bytes),
+  "Oldest.number": (queue) => age(queue.oldest_age_seconds),
+};
+
+/** @param {Queue[]} queues */
+function queueTable(queues) {
+  return table(queues, ({ path }) => path, {
+    "Queue.name": (queue) => [
+      queueLink(queue.path, parsePath(queue.path).title),
+      queue.kind === "public" && badge("public"),
+      queue.transactional && badge("transactional"),
+      h("span.muted", {}, queue.label),
+    ],
+    ...DEPTH_COLUMNS,
+    "Readers.number": ({ readers }) => amount(readers),
+    "Journal.number": ({ path, journal, journal_messages }) =>
+      (journal || journal_messages > 0) && queueLink(`${path};JOURNAL`, count(journal_messages)),
+    "Subqueues.name": ({ path, subqueues }) =>
+      subqueues.map(({ name, messages }) =>
+        queueLink(`${path};${name}`, `${name} (${count(messages)})`)
+      ),
+  }, "No queues that you may see.");
+}
+
+/** @param {Queue[]} queues */
+function systemTable(queues) {
+  return table(queues, ({ path }) => path, {
+    "Queue": ({ path }) => queueLink(path, parsePath(path).title),
+    ...DEPTH_COLUMNS,
+  }, "None that you may see.");
+}
+
+/** @type {(computer: string, queues: Outgoing[]) => Element} */
+function outgoingTable(computer, queues) {
+  return table(queues, ({ destination }) => destination, {
+    "Destination.prose": ({ destination, last_error }) => [
+      destination,
+      last_error && h("div.muted", {}, sentence(last_error)),
+    ],
+    "State": ({ state }) => badge(state, STATE_TONES[state]),
+    "Next hop": ({ next_hop }) => next_hop,
+    "Unsent.number": ({ unsent }) => amount(unsent),
+    "Unacknowledged.number": ({ unacknowledged }) => amount(unacknowledged),
+    "Awaiting receipt.number": ({ awaiting_receipt }) => amount(awaiting_receipt),
+    "Oldest.number": (queue) => age(queue.oldest_age_seconds),
+    "Actions.buttons": (queue) => [
+      queue.state === "paused"
+        ? button("Resume", () => steer(computer, queue, "resume"))
+        : button("Pause", () => steer(computer, queue, "pause")),
+      button("Redirect", () => redirect(computer, queue)),
+      button("Purge", () => purgeOutgoing(computer, queue), "risky"),
+    ],
+  }, "Nothing waits here for another computer.");
+}

@@ -1,0 +1,103 @@
+// The parts of the computer's answers that the console uses.
+
+export interface Identity {
+  user: string;
+  computer: string;
+}
+
+export interface Warning {
+  warning: string;
+  message: string;
+}
+
+export interface Computer {
+  name: string;
+  id: string;
+  site: string;
+  router: boolean;
+  founder: boolean;
+  addresses: string[];
+  via: string[];
+  links: Record<string, number>;
+  version: string;
+  reachable: boolean;
+  connected_to: string[];
+}
+
+export interface Status {
+  name: string;
+  started_at: string;
+  messages: number;
+  bytes: number;
+  quota: number | null;
+  report_queue: string | null;
+  connected_to: string[];
+  discards: Record<string, number>;
+  problems: Warning[];
+}
+
+export interface Outgoing {
+  destination: string;
+  state: string;
+  next_hop: string | null;
+  unsent: number;
+  unacknowledged: number;
+  awaiting_receipt: number;
+  last_error: string | null;
+  oldest_age_seconds: number | null;
+}
+
+export interface Survey {
+  computer: Computer;
+  unanswered: string | null;
+  problems: Warning[];
+  dead_letters: number;
+  outgoing: Outgoing[];
+}
+
+export interface Queue {
+  path: string;
+  format_name: string;
+  kind: string;
+  label: string;
+  transactional: boolean;
+  journal: boolean;
+  quota: number | null;
+  retry_limit: number | null;
+  messages: number;
+  bytes: number;
+  locked_messages: number;
+  readers: number;
+  oldest_age_seconds: number | null;
+  journal_messages: number;
+  subqueues: { name: string; messages: number }[];
+}
+
+export interface Message {
+  id: string;
+  lookup_id: string;
+  class: string;
+  reason: string | null;
+  in_doubt: boolean;
+  label: string;
+  priority: number;
+  text: string | null;
+  body_base64: string;
+  extension_base64: string;
+  correlation_id: string | null;
+  destination: string;
+  source_computer: string;
+  sealed: boolean;
+  arrived_at: string;
+}
+
+export type Child = Node | string | false | null | undefined | Child[];
+
+/** A page of the console. */
+export interface View {
+  title: string;
+  /** Asks the computer, and draws the answer. It is called again and again. */
+  draw(): Promise<Child>;
+  /** Runs once what was drawn is on the page. */
+  drawn?(): void;
+}

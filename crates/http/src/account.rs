@@ -1,0 +1,144 @@
+//! Who is calling, and what the server keeps for them between requests.
+
+use std::{collections::HashMap, sync::Arc};
+
+use axum::{
+    body::Body,
+    extract::{Request, State},
+    http::StatusCode,
+    middleware::Next,
+    response::Response,
+};
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use postroad_client::{Client, User};
+use postroad_model::{error, refuse};
+use postroad_node::Node;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    api::{HeldMessages, OpenReader, Transactions},
+    guard::bearer,
+    leases::Leases,
+    limits,
+    problem::{Problem, Result},
+};
+
+pub(crate) struct Accounts {
+    node: Node,
+    by_user: Mutex<HashMap<User, Arc<Account>>>,
+}
+
+/// One user's connection and leases. No other user can name them.
+pub(crate) struct Account {
+    pub(crate) client: Client,
+    pub(crate) messages: Leases<HeldMessages>,
+    pub(crate) readers: Leases<OpenReader>,
+    pub(crate) transactions: Transactions,
+    memory: Arc<Semaphore>,
+}
+
+/// A share of a user's memory, given back when it is dropped.
+pub(crate) type Charge = OwnedSemaphorePermit;
+
+impl Accounts {
+    pub(crate) fn new(node: Node) -> Self {
+        Self { node, by_user: Mutex::default() }
+    }
+
+    async fn of(&self, user: User) -> Result<Arc<Account>> {
+        if let Some(account) = self.by_user.lock().get(&user) {
+            return Ok(account.clone());
+        }
+        let account = Arc::new(Account {
+            client: self.node.client(&user).await?,
+            messages: Leases::new("lease"),
+            readers: Leases::new("reader"),
+            transactions: Transactions::new(),
+            memory: Arc::new(Semaphore::new(limits::USER_BYTES)),
+        });
+        Ok(self.by_user.lock().entry(user).or_insert(account).clone())
+    }
+}
+
+impl Account {
+    pub(crate) fn charge(&self, bytes: usize) -> Result<Charge> {
+        let bytes = bytes.try_into().unwrap_or(u32::MAX);
+        self.memory.clone().try_acquire_many_owned(bytes).map_err(|_| {
+            let (user, limit) = (&self.client.identity().user, limits::USER_BYTES >> 20);
+            Problem::from(error!(
+                Busy,
+                "the requests, leases and transactions of {user} would take over {limit} MiB; finish some, and try again"
+            ))
+        })
+    }
+
+    /// The client for managing `computer`, which is the user's own if none is named.
+    pub(crate) async fn on(&self, computer: Option<&str>) -> Result<Client> {
+        Ok(self.client.on(computer.unwrap_or(".")).await?)
+    }
+}
+
+/// Lets in only requests with a valid token, and reads their bodies within the limits.
+pub(crate) async fn admit(
+    State(accounts): State<Arc<Accounts>>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    let (mut head, body) = request.into_parts();
+    let Some(token) = bearer(&head.headers) else {
+        refuse!(
+            InvalidCredentials,
+            "the request has no token; make one with `postroad user token NAME`, and send it as `Authorization: Bearer TOKEN`"
+        );
+    };
+    let Some(user) = accounts.node.authenticate(token) else {
+        refuse!(
+            InvalidCredentials,
+            "the token is not valid on this computer; make a new one with `postroad user token NAME`"
+        );
+    };
+    let account = accounts.of(user).await?;
+    let (body, _charge) = read_body(&account, body).await?;
+    head.extensions.insert(account);
+    Ok(next.run(Request::from_parts(head, body.into())).await)
+}
+
+async fn read_body(account: &Account, body: Body) -> Result<(Vec<u8>, Charge)> {
+    let (mut chunks, end) = (body.into_data_stream(), Instant::now() + limits::UPLOAD);
+    let (mut bytes, mut charge) = (Vec::new(), account.charge(0)?);
+    loop {
+        let next = timeout_at(end.min(Instant::now() + limits::STALL), chunks.next()).await;
+        let chunk = match next {
+            Ok(Some(Ok(chunk))) => chunk,
+            Ok(None) => return Ok((bytes, charge)),
+            Ok(Some(Err(cause))) => {
+                refuse!(
+                    InvalidArgument,
+                    "the request's body is incomplete ({cause}); send it again"
+                )
+            }
+            Err(_) => {
+                let error = error!(
+                    LimitExceeded,
+                    "the request's body paused for {} s or took over {} s; send less at a time",
+                    limits::STALL.as_secs(),
+                    limits::UPLOAD.as_secs()
+                );
+                return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, error));
+            }
+        };
+        if bytes.len() + chunk.len() > limits::BODY_BYTES {
+            refuse!(
+                MessageTooLarge,
+                "the request's body is over {} MiB; send fewer messages at a time, each of at most 4 MiB",
+                limits::BODY_BYTES >> 20
+            );
+        }
+        charge.merge(account.charge(chunk.len())?);
+        bytes.extend_from_slice(&chunk);
+    }
+}

@@ -1,0 +1,78 @@
+//! The routes under `/v1`. Their paths, handlers' names and fields are public and never change.
+
+mod changes;
+mod computers;
+mod held;
+mod outgoing;
+mod queues;
+mod read;
+mod readers;
+mod rights;
+mod send;
+mod transactions;
+
+use axum::Router;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::{held::HeldMessages, readers::OpenReader, transactions::Transactions};
+use crate::openapi::Api;
+
+const PATH_PARTS: &[(&str, &str)] = &[
+    (
+        "queue",
+        "A queue, in any spelling, such as `orders`, `orders@hq` or `orders:journal`. A send may name a comma list.",
+    ),
+    ("destination", "The queue that the outgoing queue's messages are for."),
+    ("computer", "The name of a member of the cluster."),
+    ("lookup_id", "The id of a message within its queue, a decimal number."),
+    ("lease", "What a receive returned."),
+    ("reader", "What opening the reader returned."),
+    ("cursor", "What creating the cursor returned."),
+    ("transaction", "What beginning the transaction returned."),
+];
+
+const INTRODUCTION: &str = "Store-and-forward messaging with the model of MSMQ. \
+    Percent-encode `\\` and `/` in names. Answers may gain fields and codes in later versions. \
+    Unknown fields and parameters in a request are refused.";
+
+pub(crate) fn routes() -> Router {
+    let mut api = Api::new(PATH_PARTS);
+    send::routes(&mut api);
+    read::routes(&mut api);
+    held::routes(&mut api);
+    transactions::routes(&mut api);
+    readers::routes(&mut api);
+    queues::routes(&mut api);
+    outgoing::routes(&mut api);
+    computers::routes(&mut api);
+    rights::routes(&mut api);
+    api.finish("/v1/openapi.json", INTRODUCTION)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct OnComputer {
+    /// The computer to ask, if not the one that serves this API.
+    computer: Option<String>,
+}
+
+/// What a purge did.
+#[derive(Serialize, JsonSchema)]
+struct Purged {
+    /// How many messages were discarded.
+    purged: u64,
+}
+
+/// How long something is kept.
+#[derive(Serialize, JsonSchema)]
+struct Renewed {
+    /// It runs out when this long has passed without a request that uses it.
+    lease_seconds: f64,
+}
+
+impl Renewed {
+    fn of<T>(lease: &crate::leases::Lease<T>) -> Self {
+        Self { lease_seconds: lease.length().as_secs_f64() }
+    }
+}

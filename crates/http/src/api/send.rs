@@ -1,0 +1,209 @@
+use postroad_client::{
+    Committed, CorrelationId, Destinations, Draft, Journal, QueueName, Sent, limits,
+};
+use postroad_model::{Error, error};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    extract::{Caller, Json, Key, Path, Query, Raw, Trace, duration},
+    openapi::Api,
+    problem::Result,
+};
+
+/// MSMQ's timers are 32-bit numbers of seconds.
+const LONGEST_TIMER_SECONDS: f64 = u32::MAX as f64;
+
+pub(super) fn routes(api: &mut Api) {
+    api.section("Sending", "A send is answered once this computer has the message on disk.");
+    api.route("POST /v1/queues/{queue}/messages", send, "Send a message given as JSON");
+    api.route("POST /v1/queues/{queue}/messages/raw", send_raw, "Send the request's body as it is");
+    api.route("POST /v1/queues/{queue}/messages/batch", send_batch, "Send messages, all or none");
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SendQuery {
+    /// Sends in a transaction of its own, as a transactional queue requires.
+    #[serde(default)]
+    transactional: bool,
+}
+
+async fn send(
+    caller: Caller,
+    Path(to): Path,
+    Query(query): Query<SendQuery>,
+    Key(key): Key,
+    trace: Trace,
+    Json(draft): Json<Draft>,
+) -> Result<Json<Sent>> {
+    send_one(&caller, &to, trace.apply(draft), query.transactional, key).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct RawQuery {
+    /// Sends in a transaction of its own, as a transactional queue requires.
+    #[serde(default)]
+    transactional: bool,
+    /// Describes the message.
+    #[schemars(length(max = limits::LABEL_CHARACTERS))]
+    label: Option<String>,
+    /// The highest goes first; 3 unless set.
+    #[schemars(range(max = 7))]
+    priority: Option<u8>,
+    /// Tells the reader what the body is.
+    body_type: Option<u32>,
+    /// Ties the message to another.
+    correlation_id: Option<CorrelationId>,
+    /// A number for the application.
+    app_specific: Option<u32>,
+    /// Where the reader should answer.
+    response_queue: Option<Destinations>,
+    /// Where acknowledgments go.
+    admin_queue: Option<QueueName>,
+    /// A comma list of `arrival`, `receipt`, `no-arrival` and `no-receipt`.
+    ack: Option<String>,
+    /// Which copies are kept.
+    journal: Option<Journal>,
+    /// A local queue that takes the place of the transactional dead-letter queue.
+    dead_letter_queue: Option<QueueName>,
+    /// Skips the wait for the disk.
+    #[serde(default)]
+    express: bool,
+    /// Has each hop write to the source's report queue.
+    #[serde(default)]
+    trace: bool,
+    /// Seals the body for the source and the target.
+    #[serde(default)]
+    encrypted: bool,
+    /// Has the source sign the message.
+    #[serde(default)]
+    authenticated: bool,
+    /// How long the message may take to reach its queue.
+    #[schemars(range(min = 0, max = LONGEST_TIMER_SECONDS))]
+    time_to_reach_queue_seconds: Option<f64>,
+    /// How long the message may take to be received.
+    #[schemars(range(min = 0, max = LONGEST_TIMER_SECONDS))]
+    time_to_be_received_seconds: Option<f64>,
+}
+
+async fn send_raw(
+    caller: Caller,
+    Path(to): Path,
+    Query(query): Query<RawQuery>,
+    Key(key): Key,
+    trace: Trace,
+    Raw(body): Raw,
+) -> Result<Json<Sent>> {
+    let timer = |name, seconds: Option<f64>| {
+        seconds.map(|seconds| duration(name, seconds, 0.0, LONGEST_TIMER_SECONDS)).transpose()
+    };
+    let mut draft = Draft::new(body)
+        .label(query.label.unwrap_or_default())
+        .body_type(query.body_type.unwrap_or_default())
+        .app_specific(query.app_specific.unwrap_or_default())
+        .acks(query.ack.unwrap_or_default().parse()?)
+        .journal(query.journal.unwrap_or_default())
+        .express(query.express)
+        .trace(query.trace)
+        .encrypt(query.encrypted)
+        .authenticate(query.authenticated);
+    draft.priority = query.priority.unwrap_or(draft.priority);
+    draft.correlation_id = query.correlation_id;
+    draft.response_queue = query.response_queue;
+    draft.admin_queue = query.admin_queue;
+    draft.dead_letter_queue = query.dead_letter_queue;
+    draft.time_to_reach_queue =
+        timer("time_to_reach_queue_seconds", query.time_to_reach_queue_seconds)?;
+    draft.time_to_be_received =
+        timer("time_to_be_received_seconds", query.time_to_be_received_seconds)?;
+    send_one(&caller, &to, trace.apply(draft), query.transactional, key).await
+}
+
+/// Messages for one destination.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Batch {
+    /// They are sent in this order.
+    messages: Vec<Draft>,
+}
+
+impl Batch {
+    /// Checks each message here, where a refusal can say which it is.
+    pub(super) fn into_drafts(self, trace: &Trace) -> Result<Vec<Draft>> {
+        let checked = |(index, draft): (usize, Draft)| match draft.check() {
+            Ok(()) => Ok(trace.apply(draft)),
+            Err(error) => {
+                Err(Error::new(error.kind(), format!("messages[{index}]: {error}")).into())
+            }
+        };
+        self.messages.into_iter().enumerate().map(checked).collect()
+    }
+}
+
+/// The answer to a batch or a commit.
+#[derive(Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Committed")]
+pub(super) struct AllSent {
+    /// An answer for each message, in order. Warnings come with the first.
+    pub(super) sent: Vec<Sent>,
+    /// Whether the idempotency key had been used, so that nothing was done this time.
+    repeated: bool,
+}
+
+impl From<Committed> for AllSent {
+    fn from(committed: Committed) -> Self {
+        Self { sent: committed.sent, repeated: committed.repeated }
+    }
+}
+
+async fn send_batch(
+    caller: Caller,
+    Path(to): Path,
+    Query(query): Query<SendQuery>,
+    Key(key): Key,
+    trace: Trace,
+    Json(batch): Json<Batch>,
+) -> Result<Json<AllSent>> {
+    let drafts = batch.into_drafts(&trace)?;
+    Ok(Json(send_all(&caller, &to, drafts, query.transactional, key).await?.into()))
+}
+
+async fn send_one(
+    caller: &Caller,
+    to: &str,
+    draft: Draft,
+    transactional: bool,
+    key: Option<String>,
+) -> Result<Json<Sent>> {
+    let sent = match key {
+        key if transactional => {
+            let committed = send_all(caller, to, vec![draft], true, key).await?;
+            committed.sent.into_iter().next().ok_or_else(|| {
+                error!(
+                    InvalidArgument,
+                    "the idempotency key was used for a commit that sent nothing; use a new key"
+                )
+            })?
+        }
+        Some(key) => caller.client.send_once(key, to, draft).await?,
+        None => caller.client.send(to, draft).await?,
+    };
+    Ok(Json(sent))
+}
+
+async fn send_all(
+    caller: &Caller,
+    to: &str,
+    drafts: Vec<Draft>,
+    transactional: bool,
+    key: Option<String>,
+) -> Result<Committed> {
+    if !transactional {
+        return Ok(caller.client.send_all(to, drafts, key.as_deref()).await?);
+    }
+    let mut transaction = caller.client.transaction();
+    transaction.send_all(to, drafts)?;
+    Ok(super::transactions::commit_with(transaction, key).await?)
+}

@@ -1,0 +1,278 @@
+//! What handlers take and return. Each refuses with a problem document and describes itself.
+
+use std::{borrow::Cow, ops::Deref, sync::Arc, time::Duration};
+
+use axum::{
+    body::{Bytes, to_bytes},
+    extract::{self, FromRequest, FromRequestParts, Request},
+    http::{StatusCode, header, request::Parts},
+    response::{IntoResponse, Response},
+};
+use postroad_client::{Draft, TraceContext};
+use postroad_model::{error, limits as model_limits, refuse, text};
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use crate::{
+    account::Account,
+    guard::header_text,
+    limits,
+    openapi::{Describe, Operation},
+    problem::{Problem, Result},
+};
+
+/// The user whose token came with the request.
+pub(crate) struct Caller(Arc<Account>);
+
+impl Deref for Caller {
+    type Target = Arc<Account>;
+
+    fn deref(&self) -> &Arc<Account> {
+        &self.0
+    }
+}
+
+impl FromRequestParts<()> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self> {
+        let account = head.extensions.get().cloned().map(Self);
+        account.ok_or_else(|| error!(InvalidCredentials, "the request has no token").into())
+    }
+}
+
+impl Describe for Caller {}
+
+/// The variable parts of the path, as text: one `String`, or a tuple of them.
+pub(crate) struct Path<T = String>(pub(crate) T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<()> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self> {
+        match extract::Path::from_request_parts(head, &()).await {
+            Ok(extract::Path(parts)) => Ok(Self(parts)),
+            Err(_) => refuse!(InvalidName, "the path is not UTF-8; percent-encode its UTF-8 bytes"),
+        }
+    }
+}
+
+impl<T> Describe for Path<T> {}
+
+/// The query string. A route without one takes no parameters.
+pub(crate) struct Query<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequestParts<()> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self> {
+        match extract::Query::try_from_uri(&head.uri) {
+            Ok(extract::Query(query)) => Ok(Self(query)),
+            Err(cause) => {
+                let cause = cause.body_text();
+                let cause = cause.split_once(": ").map_or(cause.as_str(), |(_, cause)| cause);
+                refuse!(InvalidArgument, "the query string is not valid: {cause}")
+            }
+        }
+    }
+}
+
+impl<T: JsonSchema> Describe for Query<T> {
+    fn describe(operation: &mut Operation) {
+        operation.query::<T>();
+    }
+}
+
+/// The `Idempotency-Key` header.
+pub(crate) struct Key(pub(crate) Option<String>);
+
+impl FromRequestParts<()> for Key {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self> {
+        let Some(key) = head.headers.get("idempotency-key") else { return Ok(Self(None)) };
+        let Ok(key) = std::str::from_utf8(key.as_bytes()) else {
+            refuse!(InvalidArgument, "the Idempotency-Key is not UTF-8; use ASCII, such as a UUID");
+        };
+        // The header's specification quotes the key, and most callers do not.
+        let key = key.strip_prefix('"').and_then(|key| key.strip_suffix('"')).unwrap_or(key);
+        // Checked here so that a bad key cannot cost the caller an open transaction.
+        if !(1..=model_limits::IDEMPOTENCY_KEY_BYTES).contains(&key.len()) {
+            refuse!(
+                InvalidArgument,
+                "the Idempotency-Key has {} bytes; use from 1 to {}",
+                key.len(),
+                model_limits::IDEMPOTENCY_KEY_BYTES
+            );
+        }
+        Ok(Self(Some(key.to_owned())))
+    }
+}
+
+impl Describe for Key {
+    fn describe(operation: &mut Operation) {
+        operation.header(
+            "Idempotency-Key",
+            "Makes the request safe to repeat: if this user has used the key within a week, nothing is done and the first ids are returned.",
+            json!({ "type": "string", "minLength": 1, "maxLength": model_limits::IDEMPOTENCY_KEY_BYTES }),
+        );
+    }
+}
+
+/// The W3C trace context of the request. As that standard asks, a malformed one is ignored.
+pub(crate) struct Trace(Option<TraceContext>, Option<String>);
+
+impl Trace {
+    /// Has the message continue the trace, unless it names one itself.
+    pub(crate) fn apply(&self, mut draft: Draft) -> Draft {
+        if draft.traceparent.is_none() && self.0.is_some() {
+            (draft.traceparent, draft.tracestate) = (self.0, self.1.clone());
+        }
+        draft
+    }
+}
+
+impl FromRequestParts<()> for Trace {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self> {
+        let parent = header_text(&head.headers, "traceparent").and_then(|text| text.parse().ok());
+        let state = header_text(&head.headers, "tracestate")
+            .filter(|state| (1..=model_limits::TRACESTATE_BYTES).contains(&state.len()));
+        Ok(Self(parent, state.map(str::to_owned)))
+    }
+}
+
+impl Describe for Trace {
+    fn describe(operation: &mut Operation) {
+        let text = json!({ "type": "string" });
+        operation.header("traceparent", "The W3C trace that the messages continue.", text.clone());
+        operation.header("tracestate", "The W3C state that goes with `traceparent`.", text);
+    }
+}
+
+/// A JSON body, of a request or of an answer. A request's `Content-Type` does not matter.
+pub(crate) struct Json<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequest<()> for Json<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, (): &()) -> Result<Self> {
+        let Raw(body) = Raw::from_request(request, &()).await?;
+        let json = match body.trim_ascii_start() {
+            [] => Cow::Borrowed(&b"{}"[..]),
+            [b'{', 1..=255, ..] => Cow::Borrowed(&body[..]),
+            // A file saved by PowerShell is UTF-16, or begins with a byte order mark.
+            _ => Cow::Owned(text::decode(&body)?.into_bytes()),
+        };
+        // serde would take a list for a struct.
+        if !json.trim_ascii_start().starts_with(b"{") {
+            refuse!(
+                InvalidArgument,
+                "the request's body is not a JSON object; write it like {{\"name\": \"value\"}}, or send a bare message body to messages/raw"
+            );
+        }
+        serde_json::from_slice(&json).map(Self).map_err(|cause| {
+            error!(InvalidArgument, "the request's body is not valid: {cause}").into()
+        })
+    }
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        axum::Json(self.0).into_response()
+    }
+}
+
+impl<T: JsonSchema> Describe for Json<T> {
+    fn describe(operation: &mut Operation) {
+        operation.json_body::<T>();
+    }
+
+    fn describe_answer(operation: &mut Operation) {
+        operation.json_answer::<T>(StatusCode::OK);
+    }
+}
+
+/// A body that is not interpreted, of a request or of an answer.
+pub(crate) struct Raw(pub(crate) Bytes);
+
+impl FromRequest<()> for Raw {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, (): &()) -> Result<Self> {
+        to_bytes(request.into_body(), limits::BODY_BYTES).await.map(Self).map_err(|cause| {
+            error!(InvalidArgument, "the request's body cannot be read: {cause}").into()
+        })
+    }
+}
+
+impl IntoResponse for Raw {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_DISPOSITION, "attachment")], self.0).into_response()
+    }
+}
+
+impl Describe for Raw {
+    fn describe(operation: &mut Operation) {
+        operation.raw_body();
+    }
+
+    fn describe_answer(operation: &mut Operation) {
+        operation.raw_answer();
+    }
+}
+
+/// The answer to a request that made something.
+pub(crate) struct Created<T>(pub(crate) T);
+
+impl<T: Serialize> IntoResponse for Created<T> {
+    fn into_response(self) -> Response {
+        (StatusCode::CREATED, Json(self.0)).into_response()
+    }
+}
+
+impl<T: JsonSchema> Describe for Created<T> {
+    fn describe_answer(operation: &mut Operation) {
+        operation.json_answer::<T>(StatusCode::CREATED);
+    }
+}
+
+/// The answer to a request that has nothing to tell.
+pub(crate) struct Done;
+
+impl IntoResponse for Done {
+    fn into_response(self) -> Response {
+        StatusCode::NO_CONTENT.into_response()
+    }
+}
+
+impl Describe for Done {
+    fn describe_answer(operation: &mut Operation) {
+        operation.empty_answer();
+    }
+}
+
+/// Reads `wait_seconds`.
+pub(crate) fn wait(seconds: Option<f64>) -> Result<Duration> {
+    duration("wait_seconds", seconds.unwrap_or(0.0), 0.0, limits::WAIT_SECONDS)
+}
+
+/// Reads `lease_seconds`.
+pub(crate) fn lease(seconds: Option<f64>) -> Result<Duration> {
+    let seconds = seconds.unwrap_or(limits::USUAL_LEASE_SECONDS);
+    duration(
+        "lease_seconds",
+        seconds,
+        limits::SHORTEST_LEASE_SECONDS,
+        limits::LONGEST_LEASE_SECONDS,
+    )
+}
+
+pub(crate) fn duration(name: &str, seconds: f64, least: f64, most: f64) -> Result<Duration> {
+    if !(least..=most).contains(&seconds) {
+        refuse!(InvalidArgument, "{name} cannot be {seconds:?}; use from {least} to {most}");
+    }
+    Ok(Duration::from_secs_f64(seconds))
+}

@@ -1,0 +1,143 @@
+//! Things that are kept for a caller only as long as it keeps using them.
+//!
+//! HTTP has no connection whose loss would tell that a caller is gone, so time does.
+
+use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use postroad_model::{Error, error, refuse};
+use tokio::time::{self, Instant};
+use tokio_util::sync::CancellationToken;
+
+use crate::{limits, problem::Result};
+
+pub(crate) struct Leases<T> {
+    /// What the caller knows a `T` as.
+    noun: &'static str,
+    entries: Arc<Mutex<HashMap<String, Entry<T>>>>,
+}
+
+struct Entry<T> {
+    lease: Arc<Lease<T>>,
+    users: usize,
+    deadline: Instant,
+}
+
+pub(crate) struct Lease<T> {
+    value: T,
+    length: Duration,
+    ended: CancellationToken,
+}
+
+impl<T: Send + Sync + 'static> Leases<T> {
+    pub(crate) fn new(noun: &'static str) -> Self {
+        Self { noun, entries: Arc::default() }
+    }
+
+    /// Keeps `value` until it has not been used for `length`, and returns its id.
+    pub(crate) fn grant(&self, value: T, length: Duration) -> Result<String> {
+        let mut entries = self.entries.lock();
+        if entries.len() >= limits::LEASES {
+            refuse!(
+                Busy,
+                "this user has {} open {}s, which is the limit; finish one, or let it run out",
+                limits::LEASES,
+                self.noun
+            );
+        }
+        let (id, ended) = (format!("{:032x}", rand::random::<u128>()), CancellationToken::new());
+        let lease = Arc::new(Lease { value, length, ended: ended.clone() });
+        entries.insert(id.clone(), Entry { lease, users: 0, deadline: Instant::now() + length });
+        tokio::spawn(ended.run_until_cancelled_owned(expire(self.entries.clone(), id.clone())));
+        Ok(id)
+    }
+
+    /// The lease does not run out while it is in use, and then starts afresh.
+    pub(crate) fn get<'a>(&'a self, id: &'a str) -> Result<InUse<'a, T>> {
+        let mut entries = self.entries.lock();
+        let entry = entries.get_mut(id).ok_or_else(|| self.unknown())?;
+        entry.users += 1;
+        Ok(InUse { leases: self, id, lease: entry.lease.clone() })
+    }
+
+    /// Ends the lease, and with it every wait that runs under [`Lease::unless_ended`].
+    pub(crate) fn end(&self, id: &str) -> Result<Arc<Lease<T>>> {
+        let entry = self.entries.lock().remove(id).ok_or_else(|| self.unknown())?;
+        entry.lease.ended.cancel();
+        Ok(entry.lease)
+    }
+
+    pub(crate) fn unknown(&self) -> Error {
+        error!(
+            InvalidHandle,
+            "this {} has ended, run out or never existed, and holds nothing; begin again, with a larger lease_seconds if the work takes long",
+            self.noun
+        )
+    }
+}
+
+async fn expire<T>(entries: Arc<Mutex<HashMap<String, Entry<T>>>>, id: String) {
+    loop {
+        let now = Instant::now();
+        let deadline = {
+            let mut entries = entries.lock();
+            match entries.get(&id) {
+                Some(entry) if entry.users > 0 => now + entry.lease.length,
+                Some(entry) if entry.deadline > now => entry.deadline,
+                _ => return drop(entries.remove(&id)),
+            }
+        };
+        time::sleep_until(deadline).await;
+    }
+}
+
+impl<T> Lease<T> {
+    pub(crate) fn length(&self) -> Duration {
+        self.length
+    }
+
+    pub(crate) async fn unless_ended<R>(&self, work: impl Future<Output = Result<R>>) -> Result<R> {
+        match self.ended.run_until_cancelled(work).await {
+            Some(outcome) => outcome,
+            None => refuse!(
+                Cancelled,
+                "the reader or transaction was ended while this request waited; nothing was received"
+            ),
+        }
+    }
+
+    pub(crate) fn into_value(self: Arc<Self>) -> Option<T> {
+        Arc::into_inner(self).map(|lease| lease.value)
+    }
+}
+
+impl<T> Deref for Lease<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+pub(crate) struct InUse<'a, T> {
+    leases: &'a Leases<T>,
+    id: &'a str,
+    lease: Arc<Lease<T>>,
+}
+
+impl<T> Deref for InUse<'_, T> {
+    type Target = Lease<T>;
+
+    fn deref(&self) -> &Lease<T> {
+        &self.lease
+    }
+}
+
+impl<T> Drop for InUse<'_, T> {
+    fn drop(&mut self) {
+        if let Some(entry) = self.leases.entries.lock().get_mut(self.id) {
+            entry.users -= 1;
+            entry.deadline = Instant::now() + self.lease.length;
+        }
+    }
+}

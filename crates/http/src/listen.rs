@@ -1,0 +1,71 @@
+//! Accepting connections, and dropping those that stall.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Extension, Router, extract::ConnectInfo};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
+    sync::Semaphore,
+    time,
+};
+use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use crate::limits;
+
+/// How long to wait when a connection cannot be accepted, usually for lack of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+/// Serves `routes`, which may extract `ConnectInfo<SocketAddr>`. Dropping the future ends every
+/// connection.
+pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router) {
+    let places = Arc::new(Semaphore::new(limits::CONNECTIONS));
+    let stop = CancellationToken::new();
+    let _stop_on_drop = stop.drop_guard_ref();
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let (stream, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(cause) => {
+                tracing::warn!("cannot accept an HTTP connection: {cause}");
+                time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        // Without it, answers are only slower.
+        let _ = stream.set_nodelay(true);
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(limits::STALL));
+        let (stream, tls) = (Box::pin(stream), tls.clone());
+        let routes = Router::new().fallback_service(routes.clone());
+        let routes = routes.layer(Extension(ConnectInfo(peer)));
+        tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
+            match tls {
+                None => converse(stream, routes).await,
+                Some(tls) => match time::timeout(limits::STALL, tls.accept(stream)).await {
+                    Ok(Ok(stream)) => converse(stream, routes).await,
+                    Ok(Err(cause)) => tracing::debug!("TLS with {peer} failed: {cause}"),
+                    Err(_) => tracing::debug!("TLS with {peer} stalled"),
+                },
+            }
+            drop(place);
+        }));
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+    let conversation = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(limits::STALL)
+        .max_buf_size(limits::HEADER_BYTES)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    if let Err(cause) = conversation.await {
+        tracing::debug!("an HTTP connection ended: {cause}");
+    }
+}
