@@ -1,0 +1,147 @@
+//! The web console, in a real browser.
+
+use serde_json::json;
+
+use crate::{
+    browser::Browser,
+    http::{WEB, fails, succeeds},
+    support::{Chain, Computer, assert_says, column, eventually},
+};
+
+fn link(computer: &Computer) -> String {
+    computer.one("console")["url"].as_str().unwrap().to_owned()
+}
+
+fn signed_in(computer: &Computer) -> Browser {
+    let mut browser = Browser::start();
+    browser.open(&link(computer));
+    browser.sees("main", &["Computers online"]);
+    browser
+}
+
+#[test]
+fn a_link_signs_in_once_and_its_session_can_be_ended() {
+    let hq = Computer::alone();
+    let sign_in = |link: &str| {
+        WEB.post(hq.url("/console/sign-in")).bearer_auth(link.split_once("#ticket=").unwrap().1)
+    };
+    let identity = |token: &str| WEB.get(hq.url("/v1/identity")).bearer_auth(token);
+    let token = |link: &str| succeeds(sign_in(link))["token"].as_str().unwrap().to_owned();
+
+    let first = link(&hq);
+    fails(identity(first.split_once('=').unwrap().1), 401, "invalid_credentials");
+    let session = token(&first);
+    assert_says(&fails(sign_in(&first), 401, "invalid_credentials"), &["postroad console"]);
+    assert_eq!(succeeds(identity(&session))["user"], "admin@hq");
+    succeeds(WEB.post(hq.url("/console/sign-out")).bearer_auth(&session));
+    fails(identity(&session), 401, "invalid_credentials");
+
+    let profile = hq.add_user("night");
+    let night = || {
+        let made = crate::support::postroad("console --profile").arg(&profile).json();
+        made[0]["url"].as_str().unwrap().to_owned()
+    };
+    let (session, unused) = (token(&night()), night());
+    assert_eq!(succeeds(identity(&session))["user"], "night@hq");
+    hq.run("user revoke-tokens night");
+    fails(identity(&session), 401, "invalid_credentials");
+    fails(sign_in(&unused), 401, "invalid_credentials");
+}
+
+#[test]
+fn a_queue_is_created_browsed_and_purged_by_keyboard() {
+    let hq = Computer::alone();
+    let mut browser = signed_in(&hq);
+    browser.press("hq");
+    browser.press("New queue");
+    browser.fill("Name", "orders");
+    browser.press("Create");
+    browser.sees("#notice", &["Created"]);
+    let lines: String = (1..=60).map(|number| format!("order {number:02}\n")).collect();
+    hq.command("send orders --lines").stdin(lines).run();
+    browser.sees("main table", &["60"]);
+    browser.screenshot("computer");
+
+    browser.press("orders");
+    assert!(!browser.sees("table", &["order 01", "order 25"]).contains("order 26"));
+    browser.press("Next");
+    browser.sees("table", &["order 26", "order 50"]);
+    browser.press("Last");
+    browser.sees("table", &["order 36", "order 60"]);
+    browser.press("Previous");
+    browser.sees("table", &["order 11", "order 35"]);
+    browser.press("order 12");
+    browser.sees("aside", &["order 12", "admin@hq"]);
+    browser.press("Hex");
+    browser.sees("aside pre", &["6f 72 64 65 72 20 31 32", "order 12"]);
+    browser.screenshot("queue");
+    browser.press("Move");
+    browser.sees("dialog", &["Subqueue"]);
+    browser.press("Move");
+    browser.sees("main", &["Subqueue poison"]);
+    assert_eq!(column(&hq.messages("orders:poison"), "text"), ["order 12"]);
+
+    browser.press("Purge");
+    browser.sees("dialog", &["59 messages"]);
+    browser.screenshot("purge");
+    browser.key("Enter", "\r", 13);
+    eventually(|| browser.evaluate("document.querySelectorAll('dialog').length"), 0);
+    assert_eq!(hq.depth("orders"), 59);
+    browser.press("Purge");
+    browser.sees("dialog", &["59 messages"]);
+    browser.press("Purge");
+    browser.sees("#notice", &["Purged"]);
+    assert_eq!(hq.depth("orders"), 0);
+
+    let (label, body) = ("<img src=x>\u{202E}exe", "<script>alert(1)</script>\u{1b}[2J");
+    browser.press("First");
+    browser.press("Send a test message");
+    browser.fill("Label", label);
+    browser.fill("Body", body);
+    browser.press("Send");
+    browser.sees("aside", &[r"<img src=x>\u{202e}exe", r"<script>alert(1)</script>\u{1b}[2J"]);
+    assert_eq!(browser.evaluate("document.querySelectorAll('main img, main script').length"), 0);
+    crate::support::assert_has(&hq.one("peek orders"), json!({ "label": label, "text": body }));
+
+    browser.press("Sign out");
+    browser.sees("main", &["Sign in", "postroad console"]);
+    browser.screenshot("sign-in");
+}
+
+#[test]
+fn a_stuck_shop_stands_out_and_its_messages_are_rescued() {
+    let Chain { a, r, b } = Chain::start();
+    b.stop();
+    a.send("orders@b 'for b'");
+    a.send("orders@nowhere mistyped");
+    let mut browser = signed_in(&r);
+    browser.sees(".tile.bad", &["b", "offline"]);
+    browser.sees("section", &[r"Waiting for nowhere\private$\orders", r"b\private$\orders"]);
+    browser.screenshot("cluster");
+
+    browser.open(&r.url("/#/computer/a"));
+    let state = |destination: &str| {
+        let mut outgoing = a.json("outgoing list").into_iter();
+        outgoing.find(|queue| queue["destination"] == destination).unwrap()["state"].clone()
+    };
+    browser.sees("main", &[r"nowhere\private$\orders"]);
+    browser.press("Pause");
+    eventually(|| state(r"nowhere\private$\orders"), "paused");
+    browser.press("Resume");
+    eventually(|| state(r"nowhere\private$\orders"), "waiting");
+    browser.press("Dark");
+    browser.screenshot("outgoing");
+    browser.press("Redirect");
+    browser.fill("New destination", "orders@r");
+    browser.press("Redirect");
+    a.await_messages("system:deadletter", 1);
+
+    browser.press("Dead letters");
+    browser.sees("aside", &["mistyped", "nack_bad_dst_q"]);
+    browser.screenshot("dead-letters");
+    r.run("queue create orders");
+    browser.press("Requeue all");
+    browser.sees("dialog", &["1 message"]);
+    browser.press("Requeue");
+    assert_eq!(r.receive("orders")["text"], "mistyped");
+}
