@@ -2,8 +2,19 @@
 //! wasmtime again. `support` starts the computers.
 
 mod browser;
+mod bulk;
 mod client;
 mod console;
+mod demo;
 mod http;
 mod http_guards;
+mod journals;
+mod properties;
+mod quotas;
+mod reading;
+mod reports;
+mod serve;
+mod store_and_forward;
 mod support;
+mod terminal;
+mod transactions;

@@ -161,8 +161,13 @@ impl<R: Read> Lines<R> {
         if result != DecoderResult::InputEmpty {
             refuse!(InvalidArgument, "the line is not valid {encoding}; save the file as UTF-8");
         }
-        if self.ended && !self.partial.is_empty() {
-            lines.push(self.finish_line());
+        if self.ended {
+            // A lone CR is data, as in HL7, unless the input has no other line ending.
+            let (rest, only_line) = (std::mem::take(&mut self.partial), self.number == 0);
+            for piece in rest.split_inclusive(|character| only_line && character == '\r') {
+                self.partial.push_str(piece);
+                lines.push(self.finish_line());
+            }
         }
         Ok(())
     }
@@ -233,6 +238,7 @@ mod tests {
                 assert_eq!(read(&saved, step), expected, "{saved:?} by {step}");
             }
         }
+        assert_eq!(read(b"a\rb\r", 1), [Ok("a".into()), Ok("b".into())]);
         assert_eq!(read(b"", 1), []);
         assert_eq!(read("\u{FEFF}".as_bytes(), 1), []);
     }

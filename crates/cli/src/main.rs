@@ -15,11 +15,13 @@ mod serve;
 mod signals;
 mod values;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
 
 use crate::{command::Cli, failure::Failure, output::Output};
+
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -35,16 +37,16 @@ fn run(cli: Cli) -> ExitCode {
     let output = cli.context.output;
     // The command stays on this thread, so it may block on a pipe or a person while the
     // runtime's workers keep its connections alive.
-    let outcome = match tokio::runtime::Runtime::new() {
-        Ok(runtime) => {
-            let outcome = runtime.block_on(cli.command.run(&cli.context));
-            runtime.block_on(cli.context.close());
-            runtime.shutdown_background();
-            outcome
-        }
-        Err(cause) => Err(Failure::io("cannot start threads", &cause)),
+    let runtime = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime,
+        Err(cause) => return Failure::io("cannot start threads", &cause).report(output),
     };
-    outcome.map_or_else(|failure| failure.report(output), |()| ExitCode::SUCCESS)
+    let outcome = runtime.block_on(cli.command.run(&cli.context));
+    let status = outcome.map_or_else(|failure| failure.report(output), |()| ExitCode::SUCCESS);
+    runtime.block_on(cli.context.close());
+    // A task may hold the last handle of a store, and RocksDB aborts if it closes during exit.
+    runtime.shutdown_timeout(SHUTDOWN_PATIENCE);
+    status
 }
 
 /// Deals with a command line that did not parse, or that asked for help.

@@ -2,6 +2,7 @@
 
 use std::{
     net::{SocketAddr, ToSocketAddrs},
+    num::NonZeroU16,
     time::Duration,
 };
 
@@ -43,9 +44,9 @@ pub(crate) fn host_and_port(text: &str) -> Result<String> {
     let text = text.trim();
     let in_name = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let named = text.rsplit_once(':').is_some_and(|(host, port)| {
-        !host.is_empty() && host.chars().all(in_name) && port.parse::<u16>().is_ok()
+        !host.is_empty() && host.chars().all(in_name) && port.parse::<NonZeroU16>().is_ok()
     });
-    if !named && text.parse::<SocketAddr>().is_err() {
+    if !named && !text.parse::<SocketAddr>().is_ok_and(|address| address.port() != 0) {
         refuse!(
             InvalidArgument,
             "{text:?} is not a host with a port; write it like hq.example:7801"
@@ -86,7 +87,7 @@ mod tests {
         for good in ["hq.example:7801", "10.0.0.1:1", "[::1]:7801"] {
             assert_eq!(host_and_port(good).as_deref(), Ok(good));
         }
-        for bad in ["hq", ":7801", "hq:70000", "::1", "udp://hq:7801"] {
+        for bad in ["hq", ":7801", "hq:70000", "10.0.0.1:0", "::1", "udp://hq:7801"] {
             assert!(host_and_port(bad).is_err(), "{bad}");
         }
     }

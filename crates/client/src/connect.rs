@@ -185,7 +185,7 @@ impl Sessions {
         let mut attempts = vec![self.home_attempt.lock().clone()];
         attempts.extend(self.relayed.lock().values().cloned());
         for session in attempts.iter().filter_map(|attempt| attempt.get()).flatten() {
-            session.close();
+            session.close().await;
         }
         self.transport.close().await;
     }

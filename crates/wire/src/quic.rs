@@ -88,6 +88,9 @@ pub fn explain(error: &ConnectionError) -> String {
         ConnectionError::ConnectionClosed(close) => match alert(close.error_code) {
             Some(AlertDescription::NoApplicationProtocol) => "what answers there is not Postroad",
             Some(_) => "the other side refused our certificate; it belongs to another cluster",
+            None if close.error_code == TransportErrorCode::CONNECTION_REFUSED => {
+                "it takes no connections, as it is stopping or overloaded"
+            }
             None => return text::harmless(&error.to_string()).into_owned(),
         },
         ConnectionError::TransportError(cause) if alert(cause.code).is_some() => {

@@ -187,13 +187,17 @@ async fn rows(queues: &[(&Client, &str, usize)]) -> Result<Vec<Value>> {
     for &(client, queue, expected) in queues {
         let path = client.queue(queue).await?.path;
         let mut messages = read(client, queue, expected).await?;
-        // Reports come by different routes, but all were written by this machine's clock.
-        messages.sort_by_key(Message::sent_at);
+        messages.sort_by_key(place_on_route);
         rows.extend(messages.iter().map(
             |message| json!({ "queue": path, "label": message.label(), "text": message.text() }),
         ));
     }
     Ok(rows)
+}
+
+/// Reports arrive in any order. A label is `source:counter:hops`, then `received` or `sent`.
+fn place_on_route(report: &Message) -> Vec<String> {
+    report.label().split(' ').take(2).map(str::to_owned).collect()
 }
 
 /// Prints the steps. In JSON, each row is an object whose `step` says what it is.
@@ -221,7 +225,7 @@ impl Stage {
             Ok((reports.len() >= 2 * usize::from(message.hops())).then_some(reports))
         })
         .await?;
-        reports.sort_by_key(Message::sent_at);
+        reports.sort_by_key(place_on_route);
         let mut route: Vec<_> = reports.iter().map(Message::source_computer).collect();
         route.dedup();
         let row = json!({ "id": message.id(), "label": message.label(), "text": message.text(), "route": route.join(" -> ") });

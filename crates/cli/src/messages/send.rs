@@ -2,7 +2,7 @@
 
 use std::{
     ffi::OsString, fmt::Write, io::IsTerminal, num::NonZeroUsize, os::unix::ffi::OsStringExt,
-    path::PathBuf,
+    path::PathBuf, sync::Once,
 };
 
 use clap::Args;
@@ -68,7 +68,16 @@ impl Send {
                     let mut ids = Ids::new(output, &input);
                     let lines =
                         Lines::new(input.file, &input.name, limits::MESSAGE_BYTES).in_background();
-                    let parse = |line: String| Ok(Some(draft.clone().body(line)));
+                    let blank = Once::new();
+                    let parse = |line: String| {
+                        if line.is_empty() {
+                            let message = "each blank line is sent as an empty message";
+                            blank.call_once(|| {
+                                output.warn(&Warning::new("blank_line", message), None)
+                            });
+                        }
+                        Ok(Some(draft.clone().body(line)))
+                    };
                     return Pipeline { client, to, grouping, key, output }
                         .run(None, lines, parse, &mut ids)
                         .await;

@@ -164,12 +164,12 @@ fn parse(line: &str) -> Result<Option<Draft>> {
     let draft: Draft = serde_json::from_str(text).map_err(|cause| {
         let (words, column) = (cause.to_string(), cause.column());
         let words = words.rsplit_once(" at line ").map_or(words.as_str(), |(words, _)| words);
-        let place = if column > 0 && column < text.len() {
-            format!(" at column {column}")
-        } else {
-            String::new()
-        };
-        error!(InvalidArgument, "{words}{place}")
+        // A message is flat, so the last key before the fault is the field that has it.
+        let before = text.get(..column).filter(|before| before.len() < text.len());
+        match before.and_then(|before| before.rsplit_once("\":")?.0.rsplit('"').next()) {
+            Some(field) => error!(InvalidArgument, "{words}, at {field} (column {column})"),
+            None => error!(InvalidArgument, "{words}"),
+        }
     })?;
     draft.check().map(|()| Some(draft))
 }

@@ -77,7 +77,7 @@ async fn serve(
 ) -> Outcome {
     let stop = signals::stop_request(STOP_GRACE)?;
     // The same command run twice would otherwise be told of the port, which is not the cause.
-    if postroad_client::Client::local(&node.data).await.is_ok() {
+    if postroad_wire::local::connect(&node.data).await.is_ok() {
         let data = node.data.display();
         Err(error!(
             DirectoryInUse,
@@ -90,6 +90,7 @@ async fn serve(
     let web = tokio::spawn(web.serve(listener, node.clone()));
 
     let (name, quic) = (node.name(), node.quic_address());
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), %quic, %http, "{name} has started");
     let ready = json!({ "ready": true, "name": name, "quic": quic, "http": http });
     // Nobody may be reading, and the computer has work to do regardless.
     let _ = context.output.done(&ready, format!("ready {name} quic={quic} http={http}"));
@@ -100,6 +101,7 @@ async fn serve(
     };
     web.abort();
     node.stop().await;
+    tracing::info!("{name} has stopped");
     outcome
 }
 

@@ -6,7 +6,7 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, ValueEnum};
-use postroad_model::{Result, refuse};
+use postroad_model::{Result, error, refuse};
 
 use crate::values;
 
@@ -49,7 +49,7 @@ pub(super) struct Settings {
     #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = postroad_http::host_name)]
     pub(super) http_host: Vec<String>,
     /// Computers of one site connect to each other directly [default: default]
-    #[arg(long)]
+    #[arg(long, value_parser = site)]
     pub(super) site: Option<String>,
     /// Send and receive only through this router; repeat it in order of preference
     #[arg(long, value_name = "ROUTER", value_delimiter = ',', value_parser = values::computer_name)]
@@ -85,6 +85,15 @@ pub(super) enum LogLevel {
 pub(super) enum LogFormat {
     Text,
     Json,
+}
+
+fn site(text: &str) -> Result<String> {
+    values::computer_name(text).map_err(|_| {
+        error!(
+            InvalidArgument,
+            "{text:?} is not a site's name; use letters, digits, '-', '_' and '.'"
+        )
+    })
 }
 
 fn link(text: &str) -> Result<(String, u32)> {

@@ -103,9 +103,13 @@ impl Session {
         self.shared.state.lock().lost.clone().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn close(&self) {
+    /// Returns once the stream is dropped, which the caller's next blocking call might delay.
+    pub(crate) async fn close(&self) {
         self.shared.lose(&self.identity.computer, "the client closed it");
         self.task.abort();
+        while !self.task.is_finished() {
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Waits until the window has room for sends of this size.

@@ -1,0 +1,167 @@
+//! `send --lines`, `export`, `import` and `requeue`.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::{Chain, Computer, assert_has, assert_says, column, numbered};
+
+fn with_queue(flags: &str) -> Computer {
+    let hq = Computer::alone();
+    hq.run(&format!("queue create q {flags}"));
+    hq
+}
+
+/// The text as editors and PowerShell save it.
+fn as_saved(text: &str) -> [Vec<u8>; 4] {
+    let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
+    let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    [text.into(), text.trim_end().into(), windows.into(), utf16]
+}
+
+#[test]
+fn each_id_is_printed_as_soon_as_its_line_is_safe_while_the_input_stays_open() {
+    let hq = with_queue("");
+    let mut sender = hq.command("send q --lines").spawn();
+    let ids = ["a", "second"].map(|line| {
+        sender.write(format!("{line}\n"));
+        sender.line()
+    });
+    hq.crash_and_restart();
+    assert_eq!(column(&hq.messages("q"), "id"), ids);
+
+    sender.signal(Signal::INT);
+    assert_says(&sender.wait().expect(1).stderr, &["Sent: lines 1 to 2."]);
+}
+
+#[test]
+fn a_crash_in_mid_stream_leaves_every_printed_id_in_the_queue_and_a_key_makes_the_retry_safe() {
+    let hq = with_queue("");
+    let send = || hq.command("send q --lines --idempotency-key day-1");
+    let mut sender = send().spawn();
+    sender.write("0\n");
+    let first = sender.line();
+    hq.freeze();
+    sender.write(numbered(1..500));
+    hq.kill();
+    let ended = sender.finish();
+    assert!(matches!(ended.status, Some(1 | 4)), "{}", ended.stderr);
+    assert_eq!(ended.status == Some(4), ended.stderr.contains("Perhaps sent"), "{}", ended.stderr);
+    assert_says(&ended.stderr, &["Sent: line"]);
+
+    hq.start();
+    let all = send().stdin(numbered(0..500)).run().text();
+    assert!(all.starts_with(&format!("{first}\n{}", ended.text())));
+    let queued = hq.messages("q");
+    assert_eq!(column(&queued, "id"), all.lines().collect::<Vec<_>>());
+    assert_eq!(column(&queued, "text"), numbered(0..500).lines().collect::<Vec<_>>());
+}
+
+#[test]
+fn lines_and_imports_read_the_same_however_they_were_saved() {
+    let hq = with_queue("");
+    let json = "{\"text\": \"café\"}\n\n  {\"text\": \"\"} \n{\"body_base64\": \"IPCfk6gg\"}\n";
+    for (command, text) in
+        [("send q --lines --file saved", "café\n\n 📨 \t.\n"), ("import q saved", json)]
+    {
+        let expected = if command.starts_with("send") {
+            ["café", "", " 📨 \t."]
+        } else {
+            ["café", "", " 📨 "]
+        };
+        for saved in as_saved(text) {
+            hq.write("saved", saved);
+            hq.run(command);
+            assert_eq!(column(&hq.json("receive q --all"), "text"), expected);
+        }
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_and_it_is_clear_what_was_sent() {
+    let hq = with_queue("");
+    hq.run("queue create ordered --transactional");
+    let latin1 = b"one\ntwo\nthree\ncaf\xE9\nfive\n";
+    for (flags, account, sent) in [
+        ("q", "Sent: lines 1 to 3. No other line was sent.", "one\ntwo\nthree\n"),
+        (
+            "ordered --transactional --batch 2",
+            "Sent: lines 1 to 2. No other line was sent.",
+            "one\ntwo\n",
+        ),
+        ("ordered --transactional", "Nothing was sent.", ""),
+    ] {
+        let message =
+            hq.command(&format!("send {flags} --lines")).stdin(latin1).fails(1, "invalid_argument");
+        assert_says(&message, &["line 4: ", "UTF-8", account]);
+        let queue = flags.split(' ').next().unwrap();
+        assert_eq!(hq.command(&format!("receive {queue} --all --lines")).output().text(), sent);
+    }
+
+    for (bad, cause) in [
+        (r#"{"txet": "a"}"#, "txet"),
+        (r#"{"text": "a", "priority": 9}"#, "priority 9"),
+        (r#"{"priority": "5", "text": "a"}"#, "at priority"),
+        (r#"{"body_base64": "!"}"#, "base64"),
+        (r#"{"text": "edited", "body_base64": "b2xk"}"#, "differ"),
+        (r#"{"text": "a",}"#, "comma"),
+        (r#"{"text": "cut sh"#, "whole JSON object"),
+        (r#"[{"text": "a"}]"#, "one message a line"),
+    ] {
+        let text = format!("{{\"text\": \"good\"}}\n\n{bad}\n{{\"text\": \"later\"}}\n");
+        hq.write("export", &text);
+        assert_says(
+            &hq.refuses("import q export", "invalid_argument"),
+            &["line 3: ", cause, "Nothing was sent."],
+        );
+        let piped = hq.command("import q").stdin(text).fails(1, "invalid_argument");
+        assert_says(&piped, &["line 3: ", cause, "Sent: line 1. No other line was sent."]);
+        assert_eq!(column(&hq.json("receive q --all"), "text"), ["good"]);
+    }
+}
+
+#[test]
+fn import_sends_in_transactions_where_the_queue_needs_them() {
+    let Chain { a, r: _r, b } = Chain::start();
+    a.run("queue create plain");
+    b.run("queue create ordered --transactional");
+    a.command("send plain --lines").stdin(numbered(0..1500)).run();
+    a.write("plain.jsonl", a.run("export plain").stdout);
+    let import = "import ordered@b plain.jsonl --idempotency-key move-1";
+    assert_eq!(a.one(import), json!({ "imported": 1500, "repeated": 0 }));
+    assert_eq!(a.one(import), json!({ "imported": 0, "repeated": 1500 }));
+    a.await_drained();
+    let exported = b.run("peek ordered -n 2 --json").stdout;
+    assert_eq!(b.run("receive ordered --all --lines").text(), numbered(0..1500));
+
+    // With nobody to ask, the export itself tells.
+    b.stop();
+    a.command("import ordered@b").stdin(exported).run();
+    b.start();
+    assert_eq!(column(&b.await_messages("ordered", 2), "text"), ["0", "1"]);
+}
+
+#[test]
+fn requeue_sends_dead_letters_to_where_they_were_going_and_takes_only_what_was_there() {
+    let Chain { a, r: _r, b } = Chain::start();
+    a.command("send orders@b --lines --label late").stdin(numbered(0..3)).run();
+    let dead = a.await_messages("system:deadletter", 3);
+
+    // They fail again at once, and must not be chased round.
+    assert_eq!(a.one("requeue system:deadletter --all")["requeued"], 3);
+    let again = a.await_messages("system:deadletter", 3);
+    assert_ne!(again[0]["id"], dead[0]["id"]);
+
+    a.run("queue create aside");
+    a.run(&format!(
+        "requeue system:deadletter --lookup {} --to aside",
+        again[1]["lookup_id"].as_str().unwrap()
+    ));
+    assert_has(&a.receive("aside"), json!({ "text": "1", "label": "late", "class": "normal" }));
+    a.refuses("requeue system:deadletter --all --to missing", "queue_not_found");
+
+    b.run("queue create orders");
+    assert_eq!(a.run("requeue system:deadletter --all").text(), "Requeued 2 messages.\n");
+    assert_eq!(column(&b.await_messages("orders", 2), "text"), ["0", "2"]);
+    assert_eq!(a.depth("system:deadletter"), 0);
+    a.command("requeue system:deadletter").fails(2, "usage");
+}
