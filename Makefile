@@ -1,8 +1,7 @@
 .PHONY: demo test lint plugins setup
 
-demo: setup
-	cargo build --locked --workspace
-	target/debug/postroad demo
+demo: plugins
+	target/debug/postroad demo --plugins plugins
 
 test:
 	@scripts/setup test

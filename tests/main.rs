@@ -9,6 +9,7 @@ mod demo;
 mod http;
 mod http_guards;
 mod journals;
+mod plugins;
 mod properties;
 mod quotas;
 mod reading;

@@ -56,6 +56,7 @@ mod cursor;
 mod delivery;
 mod manage;
 mod names;
+mod plugins;
 mod reader;
 mod requeue;
 mod send;
@@ -71,10 +72,10 @@ pub use bytes::Bytes;
 pub use postroad_model::{
     Acks, Class, ComputerId, ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus,
     CorrelationId, Destinations, Draft, Error, ErrorKind, Identity, Journal, LookupId, Message,
-    MessageId, OutgoingInfo, OutgoingState, Permission, Ping, Principal, Privacy, PublicQueue,
-    QueueInfo, QueueKind, QueueName, QueueOptions, QueueProperties, Redirected, Result, Right,
-    Select, Sent, SubqueueInfo, Timestamp, TraceContext, TransactionPart, User, UserInfo, Warning,
-    limits,
+    MessageId, OutgoingInfo, OutgoingState, Permission, Ping, PluginInfo, PluginKind,
+    PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind, QueueName, QueueOptions,
+    QueueProperties, Redirected, Result, Right, Select, Sent, SubqueueInfo, Timestamp,
+    TraceContext, TransactionPart, User, UserInfo, Warning, limits,
 };
 pub use uuid::Uuid;
 

@@ -12,6 +12,7 @@ mod identity;
 mod link;
 mod listen;
 mod node;
+mod plugins;
 mod policy;
 mod session;
 mod settings;

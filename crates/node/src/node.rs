@@ -17,6 +17,8 @@ use crate::{
     DataDirectory, Keyring, Settings,
     actors::Actors,
     listen,
+    plugins::Plugins,
+    policy::Policies,
     session::{self, Entrance, ReadTicket},
     shared::{DISK_READERS, Shared, now, stopping},
     signing,
@@ -51,6 +53,7 @@ struct Opened {
     endpoint: quinn::Endpoint,
     store: Store,
     machines: Recovered,
+    plugins: Plugins,
 }
 
 impl Node {
@@ -62,7 +65,7 @@ impl Node {
             let settings = settings.clone();
             move || open(&settings, epoch)
         });
-        let Opened { directory, keyring, endpoint, store, machines } = opening
+        let Opened { directory, keyring, endpoint, store, machines, plugins } = opening
             .await
             .map_err(|cause| error!(Storage, "cannot recover the store: {cause}"))??;
         let Machines { ledger, queues, outgoing } = machines;
@@ -90,7 +93,7 @@ impl Node {
             topology: watch::Sender::new(Arc::new(computer.topology().clone())),
             disk_readers: Semaphore::new(DISK_READERS),
             staging: Arc::new(Semaphore::new(session::STAGING_BYTES)),
-            policies: Default::default(),
+            policies: Policies { plugins },
             actors: Default::default(),
             links: Default::default(),
             status: Default::default(),
@@ -208,7 +211,9 @@ fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
     store.entries(|key, entry| recovery.add(key, entry))?;
     let mut machines = recovery.finish();
     learn(&mut machines, &store, &keyring, invited_with)?;
-    Ok(Opened { directory, keyring, endpoint, store, machines })
+    let attachments = &machines.ledger.view().catalog.attachments;
+    let plugins = Plugins::start(&member.name, &settings.plugins, attachments)?;
+    Ok(Opened { directory, keyring, endpoint, store, machines, plugins })
 }
 
 /// Takes in the records that came with the invite. The writer commits them with its first batch.

@@ -1,7 +1,26 @@
-use postroad_core::policy::Policy;
+use postroad_core::{
+    cluster::Candidate,
+    policy::{Admission, Passage, Policy, ReportOrder, Routing},
+};
+use postroad_model::internal::{Envelope, Trip};
+
+use crate::plugins::Plugins;
 
 /// The decisions that this computer's operator has replaced.
-#[derive(Default)]
-pub(crate) struct Policies {}
+pub(crate) struct Policies {
+    pub(crate) plugins: Plugins,
+}
 
-impl Policy for Policies {}
+impl Policy for Policies {
+    fn admit(&self, envelope: &Envelope) -> Admission {
+        self.plugins.admit(envelope)
+    }
+
+    fn route(&self, envelope: &Envelope, trip: &Trip, candidates: &[Candidate]) -> Routing {
+        self.plugins.route(envelope, trip.hops, candidates)
+    }
+
+    fn reports(&self, passage: &Passage<'_>) -> Option<Vec<ReportOrder>> {
+        self.plugins.reports(passage)
+    }
+}

@@ -7,7 +7,7 @@ use std::{
 use postroad_core::cluster::Position;
 use postroad_model::{Result, error, internal::check_computer_name, refuse};
 
-use crate::{Keyring, Start};
+use crate::{Keyring, Start, plugins};
 
 const LARGEST_LINK_COST: u32 = 999_999;
 
@@ -27,6 +27,8 @@ pub struct Settings {
     pub links: BTreeMap<String, u32>,
     /// With fewer bytes than this free on the disk, no new message is taken.
     pub disk_floor: u64,
+    /// Those that the configuration file names.
+    pub plugins: Vec<postroad_plugin::Prepared>,
 }
 
 impl Settings {
@@ -41,12 +43,16 @@ impl Settings {
             via: Vec::new(),
             links: BTreeMap::new(),
             disk_floor: 256 << 20,
+            plugins: Vec::new(),
         }
     }
 
     /// Finds what would keep the computer from starting, and changes nothing.
     pub fn check(&self) -> Result<()> {
         self.check_values()?;
+        for plugin in &self.plugins {
+            plugins::start_configured(plugin, self.name.as_deref().unwrap_or_default())?;
+        }
         Keyring::check(&self.data, self.name.as_deref(), &self.start, self.listen)
     }
 

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use postroad_model::QueueName;
+use postroad_model::{Destinations, QueueName};
 
 use crate::host::report_policy::exports::postroad::plugin::reporting;
 use crate::host::router::exports::postroad::plugin::routing;
@@ -82,7 +82,8 @@ pub(crate) fn parse_queue(name: &str) -> Result<QueueName, String> {
     if name.len() > TEXT_BYTES_MAX {
         return Err(format!("{} bytes are too many for a queue's name", name.len()));
     }
-    name.parse::<QueueName>().map_err(|error| tidy(error.message()))
+    let sendable = |queue: QueueName| Destinations::new([queue.clone()]).map(|_| queue);
+    name.parse().and_then(sendable).map_err(|error| tidy(error.message()))
 }
 
 fn check_hop(name: &str, hops: &[Hop]) -> Result<String, Fault> {

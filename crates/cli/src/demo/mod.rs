@@ -1,8 +1,12 @@
 //! `postroad demo`. All that it shows is read back from three running computers.
 
 mod cluster;
+mod plugin;
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::Args;
 use postroad_client::{
@@ -29,10 +33,14 @@ pub(crate) struct Demo {
     /// Leave the computers running, and print commands to try on them
     #[arg(long)]
     keep: bool,
+    /// Show a routing plugin too, from the source's plugins directory after `make plugins`
+    #[arg(long, value_name = "DIR")]
+    plugins: Option<PathBuf>,
 }
 
 impl Demo {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
+        let component = self.plugins.as_deref().map(plugin::find).transpose()?;
         let stop = signals::stop_request(STOP_GRACE)?;
         let directory = tempfile::Builder::new().prefix("postroad-demo-").tempdir();
         let directory =
@@ -49,7 +57,7 @@ impl Demo {
         let mut computers = ["shop", "router", "hq"].map(computer);
         let stage = Stage(context.output);
 
-        let outcome = stop.run_until_cancelled(play(&mut computers, stage)).await;
+        let outcome = stop.run_until_cancelled(play(&mut computers, component, stage)).await;
         let outcome = outcome.unwrap_or_else(|| Err(Failure::quiet(Status::Failed)));
         if outcome.is_ok() && self.keep {
             let founder = Client::local(directory.path().join("router")).await?;
@@ -64,7 +72,7 @@ impl Demo {
     }
 }
 
-async fn play(computers: &mut [Computer; 3], stage: Stage) -> Outcome {
+async fn play(computers: &mut [Computer; 3], component: Option<Vec<u8>>, stage: Stage) -> Outcome {
     let clients = found_cluster(computers).await?;
     let [shop, _, hq] = &clients;
     let members = computers
@@ -108,7 +116,11 @@ async fn play(computers: &mut [Computer; 3], stage: Stage) -> Outcome {
             shop,
             &receive(hq, second).await?,
         )
-        .await
+        .await?;
+    match component {
+        Some(component) => plugin::show(shop, hq, &component, stage).await,
+        None => Ok(()),
+    }
 }
 
 /// Starts the computers, gives each a report queue, and returns a client for each.

@@ -1,6 +1,7 @@
 //! `postroad plugin`: writing plugins, and running them on computers.
 
 mod author;
+mod manage;
 mod test;
 
 use std::{collections::BTreeMap, path::Path};
@@ -35,6 +36,12 @@ enum Action {
     Build(author::Build),
     /// Run a component on sample messages, without a computer
     Test(test::Test),
+    /// Install a component in a running computer, replacing any of the same name
+    Load(manage::Load),
+    /// List a computer's plugins, in the order in which they are asked
+    List(manage::List),
+    /// Remove a plugin from a running computer
+    Unload(manage::Unload),
 }
 
 impl Plugin {
@@ -43,6 +50,9 @@ impl Plugin {
             Action::New(new) => new.run(context.output),
             Action::Build(build) => build.run(context.output),
             Action::Test(test) => test.run(context.output),
+            Action::Load(load) => load.run(context).await,
+            Action::List(list) => list.run(context).await,
+            Action::Unload(unload) => unload.run(context).await,
         }
     }
 }
@@ -89,6 +99,11 @@ pub(crate) fn read_component(path: &Path) -> Result<Vec<u8>> {
 pub(crate) fn unusable(path: &Path, cause: LoadError) -> Error {
     match cause {
         LoadError::Unreadable(cause) => io_error(format!("cannot read {}", path.display()), &cause),
-        cause => error!(InvalidPlugin, "{} is refused: {cause}", path.display()),
+        cause => error!(InvalidPlugin, "cannot use {}: {cause}", path.display()),
     }
+}
+
+/// A plugin is named after its file unless it is given a name.
+pub(crate) fn usual_name(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -6,27 +6,42 @@ use clap::{Command, ValueHint};
 use postroad_model::{Result, error, text};
 use toml::de::{DeTable, DeValue};
 
-use super::layers::{Entry, setting};
+use super::{
+    layers::{Entry, setting},
+    plugins,
+};
 use crate::input;
 
 const FILE_BYTES: usize = 1024 * 1024;
 
 pub(super) fn read(path: &Path, command: &Command) -> Result<Vec<Entry>> {
+    parse(&text(path)?, path, command)
+}
+
+pub(super) fn text(path: &Path) -> Result<String> {
     let bytes = input::read_file(path, FILE_BYTES)?;
-    let text = text::decode(&bytes)
-        .map_err(|cause| error!(InvalidConfiguration, "{}: {cause}", path.display()))?;
-    parse(&text, path, command)
+    text::decode(&bytes)
+        .map_err(|cause| error!(InvalidConfiguration, "{}: {cause}", path.display()))
+}
+
+pub(super) fn place(text: &str, path: &Path, offset: usize) -> String {
+    format!("{} line {}", path.display(), lines_before(text, offset) + 1)
+}
+
+fn lines_before(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
 pub(super) fn parse(text: &str, path: &Path, command: &Command) -> Result<Vec<Entry>> {
-    let line = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
-    let place = |offset: usize| format!("{} line {}", path.display(), line(offset) + 1);
+    let place = |offset: usize| place(text, path, offset);
     let table = DeTable::parse(text).map_err(|cause| {
         let offset = cause.span().map_or(0, |span| span.start);
-        let hint = hint(text.lines().nth(line(offset)).unwrap_or_default(), cause.message());
+        let hint =
+            hint(text.lines().nth(lines_before(text, offset)).unwrap_or_default(), cause.message());
         error!(InvalidConfiguration, "{}: {}; {hint}", place(offset), cause.message())
     })?;
     let mut pairs: Vec<_> = table.get_ref().iter().collect();
+    pairs.retain(|(key, _)| key.get_ref() != plugins::KEY);
     pairs.sort_by_key(|(key, _)| key.span().start);
     let mut entries = Vec::new();
     for (key, value) in pairs {
@@ -35,6 +50,9 @@ pub(super) fn parse(text: &str, path: &Path, command: &Command) -> Result<Vec<En
             values: Vec::new(),
             place: place(key.span().start),
         };
+        if entry.key == "plugins" {
+            return Err(entry.mistake(plugins::HOW_TO_BEGIN));
+        }
         let known = setting(command, &entry.key);
         if known.is_none()
             && value.get_ref().is_table()

@@ -3,6 +3,7 @@
 mod file;
 mod layers;
 mod logging;
+mod plugins;
 mod settings;
 
 use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
@@ -50,7 +51,8 @@ impl Serve {
         for warning in layers::misspelt_variables() {
             context.output.warn(&warning, None);
         }
-        let node = node_settings(&settings, context)?;
+        let mut node = node_settings(&settings, context)?;
+        node.plugins = config.as_deref().map(plugins::read).transpose()?.unwrap_or_default();
         node.check()?;
         let web = postroad_http::Server::new(settings.http, web_settings(&settings))?;
         if self.check {

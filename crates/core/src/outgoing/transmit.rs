@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use postroad_model::{
-    Class, LookupId, Timestamp,
+    Class, ComputerId, LookupId, Timestamp,
     internal::{Failure, Series, Stamp, Transfer, TransferAnswer},
 };
 
@@ -38,9 +38,10 @@ pub(super) struct Flight {
 
 impl<T> Outgoing<T> {
     /// Takes the answer to `Output::Load`. A message that has left the queue since is absent.
+    /// The answer may come in several parts, with no `poll` between them.
     pub fn handle_loaded(
         &mut self,
-        loaded: Vec<(LookupId, Option<Arc<Stored>>)>,
+        loaded: impl IntoIterator<Item = (LookupId, Option<Arc<Stored>>)>,
         policy: &dyn Policy,
         now: Timestamp,
     ) {
@@ -58,6 +59,19 @@ impl<T> Outgoing<T> {
                 Some(_) => drop(self.backlog.set(number, State::Unsent)),
             }
         }
+    }
+
+    /// Ends all delays, since the policy that asked for them may be gone.
+    pub fn handle_policy_changed(&mut self) {
+        self.delays =
+            self.delays.iter().map(|(_, number)| (Timestamp::default(), *number)).collect();
+        self.lane.held_until = Timestamp::default();
+    }
+
+    /// The usual next hop, and how many messages no hop has taken yet.
+    pub fn waiting(&self) -> Option<(ComputerId, u64)> {
+        let states = [State::Unsent, State::Delayed, State::Loading, State::InFlight];
+        Some((self.route.next_hop()?.id, self.backlog.count(&states)))
     }
 
     pub fn handle_answer(&mut self, link: LinkId, answer: TransferAnswer, now: Timestamp) {

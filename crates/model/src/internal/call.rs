@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Handle;
-use crate::{ComputerOptions, QueueName, QueueOptions, Right, RightsChange};
+use crate::{ComputerOptions, PluginOptions, QueueName, QueueOptions, Right, RightsChange};
 
 /// Each variant says what it is answered with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,6 +77,15 @@ pub enum Call {
     RevokeTokens { name: String },
     /// `String`: a link that signs the caller in to the web console, once.
     ConsoleLink,
+
+    /// `u64`: the `upload` to give with the next part of the component.
+    UploadPlugin { upload: Option<u64>, part_base64: String },
+    /// `PluginInfo`.
+    LoadPlugin { name: String, upload: Option<u64>, last_base64: String, options: PluginOptions },
+    /// `Vec<PluginInfo>`.
+    ListPlugins,
+    /// `()`.
+    UnloadPlugin { name: String },
 }
 
 /// Where a queue is.

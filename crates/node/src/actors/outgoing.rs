@@ -1,6 +1,9 @@
 //! The actor of an outgoing queue.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use postroad_core::{
     Event, Outgoing, QueueId,
@@ -15,13 +18,20 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
 use super::{alarm::Alarm, computer::ComputerMessage, tell};
-use crate::shared::{Loaded, Shared, now};
+use crate::{
+    plugins::Share,
+    shared::{Loaded, Shared, now},
+};
+
+/// How long plugins may keep a thread before other tasks get a turn.
+const PLUGIN_TURN: Duration = Duration::from_millis(2);
 
 pub(crate) type OutgoingMachine = Outgoing<oneshot::Sender<Redirected>>;
 
 pub(crate) enum OutgoingMessage {
     Events(Vec<Event>),
     TopologyChanged,
+    PolicyChanged,
     Loaded(Loaded),
     Answer(LinkId, TransferAnswer),
     Purge(oneshot::Sender<Redirected>),
@@ -39,6 +49,7 @@ pub(super) struct State {
     machine: Box<OutgoingMachine>,
     topology: Arc<Topology>,
     alarm: Alarm,
+    share: Share,
 }
 
 impl Actor for OutgoingActor {
@@ -55,7 +66,7 @@ impl Actor for OutgoingActor {
         machine.handle_topology(&topology, now());
         // By message, in case the topology changes before this actor can be found.
         tell(&me, OutgoingMessage::TopologyChanged);
-        Ok(State { machine, topology, alarm: Alarm::default() })
+        Ok(State { machine, topology, alarm: Alarm::default(), share: Share::default() })
     }
 
     async fn handle(
@@ -76,6 +87,10 @@ impl Actor for OutgoingActor {
                     state.topology = latest;
                 }
             }
+            OutgoingMessage::PolicyChanged => machine.handle_policy_changed(),
+            OutgoingMessage::Loaded(loaded) if self.shared.policies.plugins.has_router() => {
+                self.route_in_turns(machine, loaded).await
+            }
             OutgoingMessage::Loaded(loaded) => {
                 machine.handle_loaded(loaded, &self.shared.policies, now)
             }
@@ -93,7 +108,20 @@ impl Actor for OutgoingActor {
 }
 
 impl OutgoingActor {
-    fn carry_out(&self, me: &ActorRef<OutgoingMessage>, State { machine, alarm, .. }: &mut State) {
+    /// A plugin that spends all its fuel on every message must not starve the links.
+    async fn route_in_turns(&self, machine: &mut OutgoingMachine, loaded: Loaded) {
+        let (mut turn, mut time) = (Instant::now(), now());
+        for message in loaded {
+            machine.handle_loaded([message], &self.shared.policies, time);
+            if turn.elapsed() > PLUGIN_TURN {
+                tokio::task::yield_now().await;
+                (turn, time) = (Instant::now(), now());
+            }
+        }
+    }
+
+    fn carry_out(&self, me: &ActorRef<OutgoingMessage>, state: &mut State) {
+        let State { machine, alarm, share, .. } = state;
         let (shared, now) = (&self.shared, now());
         let mut runs: Vec<(LinkId, u8, Vec<Transfer>)> = Vec::new();
         for output in machine.poll(now) {
@@ -116,6 +144,8 @@ impl OutgoingActor {
                 link.transmit(shared, urgency, transfers);
             }
         }
+        let plugins = &shared.policies.plugins;
+        plugins.backlogs.update(share, machine.waiting().filter(|_| plugins.has_router()));
         alarm.set(machine.next_deadline(now), now, me, || OutgoingMessage::Alarm);
     }
 

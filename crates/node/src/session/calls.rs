@@ -9,6 +9,7 @@ use postroad_model::{
 use serde::Serialize;
 
 use super::Session;
+use crate::plugins;
 
 pub(super) fn answer(value: &impl Serialize) -> Reply {
     Reply::Answer(serde_json::to_vec(value).expect("answers have only text as map keys").into())
@@ -66,6 +67,18 @@ impl Session {
             Call::NewToken { name } => answer(&self.new_token(name).await?),
             Call::RevokeTokens { name } => self.shut_out(name, Management::RevokeTokens).await?,
             Call::ConsoleLink => answer(&self.shared.console.link(&self.user, self.shared.name())?),
+
+            Call::UploadPlugin { upload, part_base64 } => {
+                answer(&plugins::upload(&self.shared, &self.user, upload, &part_base64)?)
+            }
+            Call::LoadPlugin { name, upload, last_base64, options } => {
+                let component = (upload, last_base64.as_str());
+                answer(&plugins::load(&self.shared, &self.user, name, component, options).await?)
+            }
+            Call::ListPlugins => answer(&plugins::list(&self.shared, &self.user)?),
+            Call::UnloadPlugin { name } => {
+                answer(&plugins::unload(&self.shared, &self.user, name).await?)
+            }
         })
     }
 

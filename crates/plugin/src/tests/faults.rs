@@ -112,7 +112,12 @@ fn a_hop_that_was_not_offered_is_an_invalid_answer() {
 #[test]
 fn a_malformed_queue_is_an_invalid_answer() {
     let chain = chain_of([plain(&FAULTY_ROUTER)]);
-    for label in ["admit redirect", "admit redirect orders@", "admit redirect DL=x"] {
+    for label in [
+        "admit redirect",
+        "admit redirect orders@",
+        "admit redirect a:journal",
+        "admit redirect DL=x",
+    ] {
         let outcome = chain.admit(message(label), NOW).unwrap().outcome;
         assert!(matches!(outcome, Err(Fault::Answer(_))), "{label}: {outcome:?}");
     }

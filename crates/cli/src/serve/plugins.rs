@@ -1,0 +1,80 @@
+//! The `[[plugin]]` tables of the configuration file. They have no flag and no variable.
+
+use std::path::{Path, PathBuf};
+
+use postroad_model::{PluginOptions, Result, error, refuse};
+use postroad_plugin::{Component, Prepared, Settings};
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::file;
+use crate::{
+    plugin::{read_component, unusable, usual_name},
+    values,
+};
+
+pub(super) const KEY: &str = "plugin";
+pub(super) const HOW_TO_BEGIN: &str = "begin each plugin with a line [[plugin]]";
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(default)]
+    plugin: Vec<Spanned<Table>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    file: PathBuf,
+    name: Option<String>,
+    #[serde(default)]
+    order: i32,
+    #[serde(default)]
+    settings: Settings,
+    fuel: Option<u64>,
+    memory: Option<Value>,
+}
+
+/// Compiles each plugin, so that a mistake is found before anything starts.
+pub(super) fn read(path: &Path) -> Result<Vec<Prepared>> {
+    let text = file::text(path)?;
+    let mistake = |offset: usize, problem: &str| {
+        error!(InvalidConfiguration, "{}: {problem}", file::place(&text, path, offset))
+    };
+    let file: File = toml::from_str(&text).map_err(|cause| {
+        let offset = cause.span().unwrap_or_default().start;
+        match cause.message().trim() {
+            wrong if wrong.ends_with("expected a sequence") => mistake(offset, HOW_TO_BEGIN),
+            problem => mistake(offset, problem),
+        }
+    })?;
+    let mut plugins = Vec::new();
+    for table in file.plugin {
+        let offset = table.span().start;
+        let plugin = table.into_inner().prepare(path.parent().unwrap_or(path), &plugins);
+        plugins.push(plugin.map_err(|cause| mistake(offset, cause.message()))?);
+    }
+    Ok(plugins)
+}
+
+impl Table {
+    fn prepare(self, directory: &Path, earlier: &[Prepared]) -> Result<Prepared> {
+        let path = directory.join(&self.file);
+        let name = self.name.unwrap_or_else(|| usual_name(&path));
+        if earlier.iter().any(|plugin| plugin.name == name) {
+            refuse!(InvalidConfiguration, "two plugins are called {name}; give each its own name");
+        }
+        let memory = self.memory.map(|size| match size {
+            Value::String(text) => values::size(&text),
+            other => values::size(&other.to_string()),
+        });
+        let mut options = PluginOptions::new()
+            .order(self.order)
+            .fuel(self.fuel)
+            .memory_bytes(memory.transpose()?);
+        options.settings = self.settings.0;
+        let component = Component::compile(&read_component(&path)?);
+        let component = component.map_err(|cause| unusable(&path, cause))?;
+        Ok(Prepared { name, component, options })
+    }
+}
