@@ -134,8 +134,8 @@ pub enum Table {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     Put(Key, Arc<Stored>),
-    /// Only the entry differs from what is stored.
-    Update(Key, Arc<Stored>),
+    /// Replaces a message's entry, so that its body need not be read.
+    Update(Key, Entry),
     Delete(Key),
     PutRecord(Table, String, Bytes),
     DeleteRecord(Table, String),

@@ -124,16 +124,19 @@ impl Store {
         let mut value = Vec::new();
         for change in &commit.changes {
             match change {
-                Change::Put(key, stored) | Change::Update(key, stored) => {
+                Change::Put(key, stored) => {
                     let key = format::encode_key(*key);
                     value.clear();
                     format::encode_entry(&stored.entry, &mut value);
                     batch.put_cf(entries, key, &value);
-                    if matches!(change, Change::Put(..)) {
-                        value.clear();
-                        format::encode_content(&stored.trip, &stored.envelope, &mut value);
-                        batch.put_cf(contents, key, &value);
-                    }
+                    value.clear();
+                    format::encode_content(&stored.trip, &stored.envelope, &mut value);
+                    batch.put_cf(contents, key, &value);
+                }
+                Change::Update(key, entry) => {
+                    value.clear();
+                    format::encode_entry(entry, &mut value);
+                    batch.put_cf(entries, format::encode_key(*key), &value);
                 }
                 Change::Delete(key) => {
                     batch.delete_cf(entries, format::encode_key(*key));

@@ -27,11 +27,16 @@ impl Recent {
     pub(crate) fn apply(&mut self, changes: &[Change]) {
         for change in changes {
             match change {
-                Change::Put(key, stored) | Change::Update(key, stored) => {
+                Change::Put(key, stored) => {
                     self.remove(*key);
                     self.bytes += u64::from(stored.entry.size);
                     self.messages.insert(*key, stored.clone());
                     self.order.push_back(*key);
+                }
+                Change::Update(key, entry) => {
+                    if let Some(stored) = self.messages.get_mut(key) {
+                        Arc::make_mut(stored).entry = entry.clone();
+                    }
                 }
                 Change::Delete(key) => self.remove(*key),
                 _ => {}

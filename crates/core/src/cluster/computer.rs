@@ -65,7 +65,7 @@ pub struct Computer {
     record: MemberRecord,
     record_stale: bool,
     publish_not_before: Timestamp,
-    /// The last foreign record of our own that we published above.
+    /// The last other life that we published above, and the version that would be its answer.
     rival: Option<(Epoch, u64)>,
     dialling: BTreeMap<ComputerId, Dialling>,
     /// The peers to keep a link to at all times.
@@ -150,6 +150,8 @@ impl Computer {
     }
 
     pub fn handle_link_up(&mut self, peer: ComputerId, link: LinkId) {
+        // The peer may have been removed since it was let in.
+        self.outputs.extend(self.refusal(peer).map(|reason| Output::Close { link, reason }));
         self.dialling.remove(&peer);
         self.topology.links.insert(peer, Link::Up(link));
         self.topology_changed = true;
@@ -304,7 +306,8 @@ impl Computer {
             self.outputs.push(Output::Problem(Warning::new("rolled_back", message)));
         }
         self.record.version = known.version.saturating_add(VERSION_LEAP);
-        self.rival = Some((known.epoch, self.record.version));
+        // A dead life may have made one leap of its own, but none from this version.
+        self.rival = Some((known.epoch, self.record.version.saturating_add(VERSION_LEAP)));
         self.record_stale = true;
     }
 

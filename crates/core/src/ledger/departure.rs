@@ -27,7 +27,7 @@ impl Decider<'_> {
             Settlement::Departed(departure) if in_lane => {
                 if entry.stage == Stage::Waiting {
                     self.note_departure(&stored, departure, None);
-                    self.update(key, &stored, |entry| entry.stage = Stage::Departed);
+                    self.update(key, entry, |entry| entry.stage = Stage::Departed);
                 }
             }
             Settlement::Departed(departure) => self.depart(key, entry, &stored, departure),
@@ -76,7 +76,10 @@ impl Decider<'_> {
     /// Lets go of a message that the next hop has.
     fn depart(&mut self, key: Key, entry: Entry, stored: &Stored, departure: Departure) {
         let resend = stored.trip.sequence.is_some_and(|sequence| sequence.resend);
-        let keeps_copies = entry.own || self.view.catalog.computer.properties.journal_forwarded;
+        // A router's own message may come round again, and is not forwarded in that sense.
+        let forwarded = stored.envelope.source != self.view.me.id;
+        let keeps_copies =
+            entry.own || (forwarded && self.view.catalog.computer.properties.journal_forwarded);
         let wants_copy = entry.tracked && stored.envelope.draft.journal.is_positive();
         self.remove(key, entry);
         if !resend {
@@ -101,7 +104,7 @@ impl Decider<'_> {
                 .time_to_be_received
                 .map(|timer| timer.min(draft.time_to_reach_queue.unwrap_or(timer)));
             let give_up_at: Timestamp = stored.entry.receive_by.deadline(grace);
-            return self.update(key, stored, |entry| {
+            return self.update(key, stored.entry.clone(), |entry| {
                 (entry.stage, entry.expires_at) = (Stage::AwaitingReceipt, give_up_at)
             });
         }

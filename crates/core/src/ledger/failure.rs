@@ -57,6 +57,8 @@ impl Decider<'_> {
         };
         if !failure.class.concerns_receipt() {
             // A router's copy is one of perhaps several, so only the source can call it a failure.
+            // The source knows how many it made, but not how many a router before this one did.
+            failure.in_doubt |= parcel.trip.hops > 1;
             return self
                 .notify(&parcel.envelope, Notice::Stopped { stamp: sequence.stamp, failure });
         }

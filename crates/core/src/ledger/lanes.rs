@@ -9,7 +9,7 @@ use postroad_model::{
 
 use super::{Decider, messages::Parcel};
 use crate::{
-    Change, Event, Key, Notice, Place, QueueId, Refusal, Table,
+    Change, Event, Key, Notice, Place, QueueId, Refusal, Table, View,
     cluster::{MemberRecord, Peer},
     records::{self, LaneRecord},
     view::system_queue,
@@ -44,7 +44,10 @@ pub(super) enum Turn {
 impl Decider<'_> {
     pub(super) fn turn(&mut self, envelope: &Envelope, sequence: &Sequence) -> Turn {
         let (source, series) = (envelope.source, sequence.stamp.series);
-        if sequence.stamp.number <= self.lane(source, series).decided {
+        let lane = self.lane(source, series);
+        // Duplicates count too: only they can make room in a notice for the refusals that follow.
+        lane.refusals.retain(|run| run.last >= sequence.settled_below);
+        if sequence.stamp.number <= lane.decided {
             self.lanes.to_answer.insert((source, series), envelope.source_name.clone());
             return Turn::NotNow;
         }
@@ -68,7 +71,6 @@ impl Decider<'_> {
         let (key, number) = ((envelope.source, sequence.stamp.series), sequence.stamp.number);
         let lane = self.lane(key.0, key.1);
         let before = std::mem::replace(&mut lane.decided, number);
-        lane.refusals.retain(|run| run.last >= sequence.settled_below);
         match (refusal, lane.refusals.last_mut()) {
             (Some(failure), Some(run)) if run.last == before && run.failure == failure => {
                 run.last = number
@@ -91,6 +93,10 @@ impl Decider<'_> {
 
     /// Sends a notice to the source of a message, at the end of the batch.
     pub(super) fn notify(&mut self, about: &Envelope, notice: Notice) {
+        if let Notice::Final { .. } = notice {
+            // The source copies all that one batch's notices name in one commit of its own.
+            self.batch_bytes += about.draft.size() as u64;
+        }
         let notices = self.lanes.notices.entry(about.source_name.clone()).or_default();
         if notices.last() != Some(&notice) {
             notices.push(notice);
@@ -166,6 +172,14 @@ impl Decider<'_> {
         let destination = system_queue(computer, Part::Subqueue("notices".into()));
         let draft = Draft::new(body).priority(7).journal(Journal::None);
         let mut envelope = self.system_message(Class::ORDER_ACK, draft, destination.clone());
+        if *computer == *self.view.me.name {
+            // A router has stopped a message of its own that came round again.
+            let View { me, directory, .. } = self.view.clone();
+            if let Some(signer) = directory.get(me.id) {
+                self.take_notices(&envelope, signer, &me);
+            }
+            return;
+        }
         envelope.signature = Some(self.keys.sign(&envelope));
         self.dispatch(&destination, Parcel::new(envelope));
     }

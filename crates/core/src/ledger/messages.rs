@@ -120,6 +120,9 @@ impl Ledger {
 
 impl Decider<'_> {
     pub(super) fn entry(&self, key: Key) -> Option<Entry> {
+        if let Some(entry) = self.unwritten_entries.get(&key) {
+            return Some(entry.clone());
+        }
         match self.unwritten.get(&key) {
             Some(stored) => stored.as_ref().map(|stored| stored.entry.clone()),
             None => self.disk.entry(key),
@@ -127,7 +130,12 @@ impl Decider<'_> {
     }
 
     pub(super) fn load(&self, key: Key) -> Option<Arc<Stored>> {
-        self.unwritten.get(&key).cloned().unwrap_or_else(|| self.disk.message(key))
+        let mut stored =
+            self.unwritten.get(&key).cloned().unwrap_or_else(|| self.disk.message(key))?;
+        if let Some(entry) = self.unwritten_entries.get(&key) {
+            Arc::make_mut(&mut stored).entry = entry.clone();
+        }
+        Some(stored)
     }
 
     pub(super) fn put(&mut self, queue: QueueId, parcel: Parcel) {
@@ -180,16 +188,11 @@ impl Decider<'_> {
         self.batch.commit.changes.push(Change::Put(key, stored));
     }
 
-    pub(super) fn update(&mut self, key: Key, before: &Stored, change: impl FnOnce(&mut Entry)) {
+    pub(super) fn update(&mut self, key: Key, before: Entry, change: impl FnOnce(&mut Entry)) {
         let mut after = before.clone();
-        change(&mut after.entry);
-        self.batch_bytes += u64::from(after.entry.size);
-        self.tell(
-            key.queue,
-            Event::Updated(key.lookup, Box::new([before.entry.clone(), after.entry.clone()])),
-        );
-        let after = Arc::new(after);
-        self.unwritten.insert(key, Some(after.clone()));
+        change(&mut after);
+        self.tell(key.queue, Event::Updated(key.lookup, Box::new([before, after.clone()])));
+        self.unwritten_entries.insert(key, after.clone());
         self.change(Change::Update(key, after));
     }
 
@@ -198,6 +201,7 @@ impl Decider<'_> {
         self.batch.commit.sync |= !entry.express;
         self.batch.commit.changes.push(Change::Delete(key));
         self.unwritten.insert(key, None);
+        self.unwritten_entries.remove(&key);
         self.tell(key.queue, Event::Removed(key.lookup, entry));
     }
 

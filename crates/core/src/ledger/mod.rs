@@ -78,6 +78,7 @@ pub struct Ledger {
     view_changed: bool,
     /// What the batch has changed, which the disk does not show yet.
     unwritten: BTreeMap<Key, Option<Arc<Stored>>>,
+    unwritten_entries: BTreeMap<Key, Entry>,
     unwritten_keys: BTreeMap<String, Bytes>,
 }
 
@@ -157,6 +158,7 @@ impl Ledger {
             batch_bytes: 0,
             view_changed: false,
             unwritten: BTreeMap::new(),
+            unwritten_entries: BTreeMap::new(),
             unwritten_keys: BTreeMap::new(),
         })
     }
@@ -188,7 +190,7 @@ impl Ledger {
         (self.usages.total.messages, self.usages.total.bytes)
     }
 
-    /// The size of the messages that the open batch will write.
+    /// The size of the messages that the open batch will write, or have their source write.
     pub fn batch_bytes(&self) -> u64 {
         self.batch_bytes
     }
@@ -247,6 +249,7 @@ impl Ledger {
         }
         self.reserve_counters();
         self.unwritten.clear();
+        self.unwritten_entries.clear();
         self.unwritten_keys.clear();
         self.batch_bytes = 0;
         self.batch.view = std::mem::take(&mut self.view_changed).then(|| self.view.clone());
@@ -266,7 +269,9 @@ impl Ledger {
         let known = self.view.directory.get(id);
         let mut dead_epochs = known.map(|known| known.live_epochs.clone()).unwrap_or_default();
         if let Document::Member(record) = &verified.document {
-            dead_epochs.retain(|epoch| !record.live_epochs.contains(epoch));
+            // After a restore, a record of the life that was undone can outrank the present one's.
+            let is_later = known.is_some_and(|known| known.started_at <= record.started_at);
+            dead_epochs.retain(|epoch| is_later && !record.live_epochs.contains(epoch));
             if id == self.view.me.id && record.epoch != self.epoch {
                 self.next.message += MESSAGE_LEAP;
                 self.next.queue = self.next.queue.max(record.next_queue);

@@ -37,7 +37,7 @@ impl Decider<'_> {
         transaction: Option<MessageId>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Addressed>> {
-        self.prepare(&mut draft, transaction.is_some(), warnings)?;
+        self.prepare(user, &mut draft, transaction.is_some(), warnings)?;
         let mut envelope = self.envelope(id, Class::NORMAL, draft, to.queues()[0].clone());
         envelope.sender = user.clone();
         envelope.transaction =
@@ -274,6 +274,7 @@ impl Decider<'_> {
     /// Checks a draft, and makes it mean the same on every computer.
     fn prepare(
         &self,
+        user: &User,
         draft: &mut Draft,
         transactional: bool,
         warnings: &mut Vec<Warning>,
@@ -317,6 +318,8 @@ impl Decider<'_> {
                     "a dead-letter queue of its own is for a transactional message, and must be transactional too"
                 );
             }
+            // Or a message made to fail would carry its body past a denial.
+            self.view.require(user, Right::Send, &queue)?;
             *name = queue.path;
         }
         Ok(())

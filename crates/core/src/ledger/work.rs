@@ -15,7 +15,7 @@ use crate::{
 };
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-/// The most bytes that one commit copies to journals and dead-letter queues, or moves.
+/// The most bytes that one commit copies to journals and dead-letter queues.
 const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
 const POISON: &str = "poison";
 
@@ -33,14 +33,12 @@ impl Decider<'_> {
 
     /// Counts an aborted receive, and applies the queue's retry limit and delay.
     pub(super) fn abort(&mut self, key: Key) {
-        let Some(stored) = self.load(key) else { return };
+        let Some(entry) = self.entry(key) else { return };
         let now = self.now;
         let retries = (self.view.catalog.properties(key.queue))
-            .filter(|_| {
-                matches!(key.queue, QueueId::Application(_)) && stored.entry.subqueue.is_none()
-            })
+            .filter(|_| matches!(key.queue, QueueId::Application(_)) && entry.subqueue.is_none())
             .map(|properties| (properties.retry_limit, properties.retry_delay));
-        self.update(key, &stored, |entry| {
+        self.update(key, entry, |entry| {
             entry.abort_count = entry.abort_count.saturating_add(1);
             match retries {
                 Some((Some(limit), _)) if entry.abort_count > limit => {
@@ -75,6 +73,14 @@ impl Decider<'_> {
             let id = self.new_id();
             committed.ids.push(id);
             copies.extend(self.address(&user, send, id, transaction, &mut committed.warnings)?);
+            // Comma lists multiply the copies, so the size limit must not wait for all of them.
+            if copies.len() > limits::TRANSACTION_BYTES / limits::FIXED_PROPERTY_BYTES {
+                refuse!(
+                    TransactionTooLarge,
+                    "one commit can send {}, counting each queue of a list; split it",
+                    text::size(limits::TRANSACTION_BYTES as u64)
+                );
+            }
         }
         let removed = receipts
             .iter()
@@ -109,10 +115,12 @@ impl Decider<'_> {
                     "journal copies and dead letters cannot be moved or rejected; receive or requeue them"
                 );
             }
-            if *action != ActionKind::Confirm
-                || entry.tracked
-                || self.journal_of(key.queue).is_some()
-            {
+            let is_copied = match action {
+                ActionKind::Confirm => entry.tracked || self.journal_of(key.queue).is_some(),
+                ActionKind::Reject => true,
+                ActionKind::Move(_) => false,
+            };
+            if is_copied {
                 copied += u64::from(entry.size);
             }
             entries.push(entry);
@@ -120,7 +128,7 @@ impl Decider<'_> {
         if copied > COPIED_BYTES {
             refuse!(
                 TransactionTooLarge,
-                "one commit can journal or move {}; split it",
+                "one commit can journal or reject {}; split it",
                 text::size(COPIED_BYTES)
             );
         }
@@ -128,27 +136,20 @@ impl Decider<'_> {
     }
 
     fn apply_receipt(&mut self, &Receipt { key, ref action, .. }: &Receipt, entry: Entry) {
-        let journal = self.journal_of(key.queue);
-        if *action == ActionKind::Confirm && journal.is_none() && !entry.tracked && !entry.observed
-        {
+        if let ActionKind::Move(to) = action {
+            return self.update(key, entry, |entry| move_to(entry, to.as_deref().map(Arc::from)));
+        }
+        let (rejected, journal) = (*action == ActionKind::Reject, self.journal_of(key.queue));
+        if !rejected && journal.is_none() && !entry.tracked && !entry.observed {
             return self.remove(key, entry);
         }
         let Some(stored) = self.load(key) else { return };
-        match action {
-            ActionKind::Move(to) => {
-                self.update(key, &stored, |entry| move_to(entry, to.as_deref().map(Arc::from)))
-            }
-            ActionKind::Reject => {
-                self.remove(key, entry);
-                self.fail(
-                    Parcel::of(&stored),
-                    Failure::new(Class::NACK_RECEIVE_REJECTED, "its receiver rejected it"),
-                );
-            }
-            ActionKind::Confirm => {
-                self.remove(key, entry);
-                self.received(&stored, journal);
-            }
+        self.remove(key, entry);
+        if rejected {
+            let failure = Failure::new(Class::NACK_RECEIVE_REJECTED, "its receiver rejected it");
+            self.fail(Parcel::of(&stored), failure);
+        } else {
+            self.received(&stored, journal);
         }
     }
 

@@ -73,6 +73,8 @@ pub struct Outgoing<T> {
     asked_for_link: bool,
 
     loading: bool,
+    /// When loading was last considered.
+    loaded_at: Timestamp,
     flights: BTreeMap<u64, Flight>,
     window_bytes: u64,
     round: u32,
@@ -104,6 +106,7 @@ impl<T> Outgoing<T> {
             dead_end: None,
             asked_for_link: false,
             loading: false,
+            loaded_at: Timestamp::default(),
             flights: BTreeMap::new(),
             window_bytes: 4 * SMALLEST_WINDOW_BYTES,
             round: 0,

@@ -33,6 +33,7 @@ const SHORTEST_DELAY: Duration = Duration::from_millis(10);
 pub(super) struct Flight {
     pub(super) link: LinkId,
     pub(super) departure: Departure,
+    round: u32,
     sent_at: Timestamp,
 }
 
@@ -89,13 +90,16 @@ impl<T> Outgoing<T> {
                     self.propose(departed);
                 }
             }
-            TransferAnswer::Deferred { round, reason, .. } if round == self.round => {
-                self.recall(|flight| flight.link == link);
-                self.round = round.wrapping_add(1);
-                self.window_bytes = SMALLEST_WINDOW_BYTES;
-                (self.held_up, self.resume_at) = (Some(reason), now + RETRY);
+            TransferAnswer::Deferred { round, reason, .. } => {
+                // The round may be over already, if another link has deferred it too.
+                self.recall(|flight| flight.link == link && flight.round == round);
+                if round == self.round {
+                    self.round = round.wrapping_add(1);
+                    self.window_bytes = SMALLEST_WINDOW_BYTES;
+                    (self.held_up, self.resume_at) = (Some(reason), now + RETRY);
+                }
             }
-            _ => {}
+            TransferAnswer::Taken { .. } => {}
         }
     }
 
@@ -110,9 +114,13 @@ impl<T> Outgoing<T> {
 
     /// Asks for as many of the first unsent messages as the window has room for.
     pub(super) fn load(&mut self, now: Timestamp) {
-        // A clock set back must not stretch the pause.
-        self.resume_at = self.resume_at.min(now + RETRY);
-        while let Some((_, number)) = self.delays.first().copied().filter(|(at, _)| *at <= now) {
+        // A clock set back must not stretch a pause. A plugin that delayed is simply asked again.
+        let set_back = now < std::mem::replace(&mut self.loaded_at, now);
+        if set_back {
+            (self.resume_at, self.lane.held_until) = (now, now);
+        }
+        while let Some(&(_, number)) = self.delays.first().filter(|(at, _)| set_back || *at <= now)
+        {
             self.delays.pop_first();
             if self.backlog.get(number).is_some_and(|slot| slot.state == State::Delayed) {
                 self.backlog.set(number, State::Unsent);
@@ -242,7 +250,7 @@ impl<T> Outgoing<T> {
         };
         let departure =
             Departure { next_hop: hop.name.clone(), attempts: slot.attempts.into(), decision };
-        self.flights.insert(number, Flight { link, departure, sent_at: now });
+        self.flights.insert(number, Flight { link, departure, round: self.round, sent_at: now });
         let urgency = i16::from(stored.envelope.draft.priority)
             .saturating_add(self.base_priority)
             .clamp(0, 7) as u8;

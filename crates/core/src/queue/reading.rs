@@ -244,7 +244,7 @@ impl<R, P> Queue<R, P> {
 
     fn try_read(&mut self, id: ReaderId, read: &Read) -> Result<Vec<(LookupId, u32)>> {
         let reader = self.readers.get_mut(&id).ok_or_else(closed)?;
-        let Some(shelf) = self.shelves.get_mut(&reader.subqueue) else { return Ok(Vec::new()) };
+        let shelf = self.shelves.entry(reader.subqueue.clone()).or_default();
         let (select, mut cursor) = match read.position {
             Position::Select(select) => (select, None),
             Position::CursorCurrent(number) | Position::CursorNext(number) => {
