@@ -1,0 +1,5 @@
+//! The rules, run on an in-memory cluster: as scenarios, and as a simulation with faults.
+
+mod rig;
+mod rules;
+mod simulation;

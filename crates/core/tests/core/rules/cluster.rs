@@ -1,0 +1,119 @@
+use postroad_core::cluster::Document;
+use postroad_model::Draft;
+
+use super::{
+    A, B, Class, ErrorKind, HostId, QueueOptions, R, SECOND, World, classes, only, problems,
+    refusal, relayed,
+};
+use crate::rig::{Contents, name};
+
+fn back_up(world: &World, host: HostId) -> Contents {
+    world.hosts[host].disk.written.clone()
+}
+
+fn restore(world: &mut World, host: HostId, backup: Contents) {
+    world.kill(host);
+    world.hosts[host].disk.restore(backup);
+    world.start(host);
+    world.wait(SECOND * 5);
+}
+
+fn send_both_kinds(world: &mut World, host: HostId, body: &str) {
+    world.send(host, "plain@b", body);
+    world.pay(host, "paid@b", body);
+}
+
+#[test]
+fn a_public_queue_is_found_by_its_label_from_anywhere_even_when_cut_off() {
+    let mut world = relayed();
+    world.create(B, r".\orders", QueueOptions::new().label("Orders"));
+    world.wait(SECOND);
+    world.cut(A, R);
+    world.restart(A);
+    world.send(A, "Label:orders", "x");
+    world.mend(A, R);
+    world.create(R, r".\others", QueueOptions::new().label("Orders"));
+    world.wait(SECOND * 5);
+    only(&mut world, B, r".\orders");
+    assert_eq!(refusal(world.try_send(A, "Label:Orders", "x")), ErrorKind::AmbiguousName);
+}
+
+#[test]
+fn nothing_new_from_a_wiped_or_restored_source_is_taken_for_something_old() {
+    for wiped in [true, false] {
+        let mut world = relayed();
+        let backup = if wiped { Contents::default() } else { back_up(&world, A) };
+        send_both_kinds(&mut world, A, "before");
+        restore(&mut world, A, backup);
+        send_both_kinds(&mut world, A, "after");
+        for queue in ["plain", "paid"] {
+            assert_eq!(world.texts(B, queue), ["before", "after"]);
+        }
+    }
+}
+
+#[test]
+fn a_restored_computer_says_so_and_reuses_no_queue_number() {
+    let mut world = relayed();
+    let backup = back_up(&world, B);
+    let mut numbers = Vec::new();
+    for queue in ["lost", "also-lost", "new"] {
+        if queue == "new" {
+            restore(&mut world, B, backup.clone());
+        }
+        world.create(B, queue, QueueOptions::new());
+        world.wait(SECOND);
+        numbers.push(world.view(B).local(&name(queue)).unwrap().id);
+    }
+    assert!(numbers.is_sorted_by(|a, b| a < b), "{numbers:?}");
+    assert_eq!(problems(&world, B), ["rolled_back"]);
+}
+
+#[test]
+fn a_restored_target_resumes_unaided_and_reports_the_gap() {
+    let mut world = relayed();
+    world.pay(A, "paid@b", "1");
+    let backup = back_up(&world, B);
+    world.pay(A, "paid@b", "2");
+    world.stall(B, R, SECOND * 1000);
+    world.pay(A, "paid@b", "3");
+    restore(&mut world, B, backup);
+    world.pay(A, "paid@b", "4");
+    world.wait(SECOND * 10);
+    assert_eq!(world.texts(B, "paid"), ["1", "3", "4"]);
+    assert!(problems(&world, B).contains(&"gap"));
+}
+
+#[test]
+fn of_two_running_copies_the_later_stands_aside_and_keeps_its_messages() {
+    let mut world = relayed();
+    let original = &world.hosts[A];
+    let copy = world.add_stopped(original.peer.clone(), original.position.clone());
+    let backup = back_up(&world, A);
+    restore(&mut world, copy, backup);
+    world.wait(SECOND * 30);
+    assert_eq!(problems(&world, copy).last(), Some(&"clone"));
+    world.send(A, "plain@b", "from the original");
+    world.send(copy, "plain@b", Draft::from("from the copy"));
+    world.wait(SECOND * 5);
+    assert_eq!(world.texts(B, "plain"), ["from the original"]);
+    let waiting = world.outgoing(copy, "plain@b");
+    assert!(waiting.last_error.unwrap().contains("another computer is running as a"));
+}
+
+#[test]
+fn removing_a_computer_refuses_what_waits_for_it_and_shuts_it_out() {
+    let mut world = relayed();
+    world.kill(B);
+    world.settle();
+    send_both_kinds(&mut world, A, "x");
+    world.publish(R, Document::Removal { id: world.hosts[B].peer.id, name: "b".into() });
+    world.start(B);
+    world.wait(SECOND * 5);
+    assert_eq!(world.link_between(R, B), None);
+    for queue in ["system:deadletter", "system:deadxact"] {
+        assert_eq!(classes(&mut world, A, queue), [Class::NACK_BAD_DST_Q]);
+    }
+    assert_eq!(refusal(world.try_send(A, "plain@b", "x")), ErrorKind::ComputerNotFound);
+    assert_eq!(world.total(R), (0, 0));
+}
