@@ -302,7 +302,7 @@ impl World {
         self.plan_on(host, at, move |world| {
             let (disk, queue) = (&world.hosts[host].disk, QueueId::Outgoing(number));
             let read = |lookup| (lookup, disk.message(Key { queue, lookup }));
-            let loaded = lookups.into_iter().map(read).collect();
+            let loaded: Vec<_> = lookups.into_iter().map(read).collect();
             world.tell_outgoing(host, number, |queue, policy, now| {
                 queue.handle_loaded(loaded, policy, now);
             });
