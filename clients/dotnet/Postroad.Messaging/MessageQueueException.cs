@@ -1,0 +1,37 @@
+using System;
+using System.Diagnostics.CodeAnalysis;
+using System.Runtime.InteropServices;
+
+namespace Postroad.Messaging
+{
+    /// <summary>A refusal or failure, with the code that MSMQ gives for the same cause.</summary>
+    public class MessageQueueException : ExternalException
+    {
+        internal MessageQueueException(MessageQueueErrorCode code, string error, string message, [AllowNull] Exception cause = null)
+            : base(message, cause)
+        {
+            HResult = (int)code;
+            Error = error;
+        }
+
+        public MessageQueueErrorCode MessageQueueErrorCode => (MessageQueueErrorCode)HResult;
+
+        /// <summary>
+        /// Postroad's own, finer code, such as <c>queue_quota_exceeded</c>. Only after
+        /// <c>outcome_unknown</c> may the operation have been done.
+        /// </summary>
+        public string Error { get; }
+
+        /// <summary>Whether this attempt, or an earlier one, may have taken effect unseen.</summary>
+        internal bool FollowsLostAnswer { get; set; }
+
+        internal bool MayPass => Error == Errors.OutcomeUnknown || Error == Errors.ServiceUnavailable || Error == "busy";
+    }
+
+    internal static class Errors
+    {
+        internal const string InvalidHandle = "invalid_handle";
+        internal const string OutcomeUnknown = "outcome_unknown";
+        internal const string ServiceUnavailable = "service_unavailable";
+    }
+}
