@@ -22,7 +22,7 @@ static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
 });
 
 /// The path of a component from `plugins/`, quoted for a command.
-pub(crate) fn wasm(name: &str) -> String {
+fn wasm(name: &str) -> String {
     format!("'{}'", file(name).display())
 }
 
@@ -352,6 +352,16 @@ fn the_configuration_file_names_plugins() {
     configure("");
     hq.restart();
     hq.send("orders x");
+
+    // The file wins over a stored plugin of the same name, which can still be unloaded.
+    hq.run(&format!("plugin load {} --name guard", wasm("faulty-reports")));
+    configure("[[plugin]]\nfile = 'guard.wasm'");
+    hq.restart();
+    let listed = hq.json("plugin list");
+    assert_eq!(column(&listed, "kind"), ["router", "report-policy"]);
+    assert_says(listed[1]["error"].as_str().unwrap(), &["configuration file"]);
+    hq.run("plugin unload guard");
+    assert_eq!(hq.one("plugin list"), listed[0]);
 }
 
 #[test]

@@ -20,7 +20,10 @@ struct Faulty;
 
 impl Guest for Faulty {
     fn configure(settings: Settings) -> Result<(), String> {
-        std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
+        // Only the payload, or the tests would take its log line for a panic of the computer.
+        std::panic::set_hook(Box::new(|panic| {
+            log(Level::Error, panic.payload_as_str().unwrap_or_default());
+        }));
         for (key, value) in settings {
             match key.as_str() {
                 "otherwise" => drop(OTHERWISE.set(value)),

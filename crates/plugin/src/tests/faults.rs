@@ -27,11 +27,7 @@ fn fault(label: &str) -> Fault {
 
 #[test]
 fn a_panic_is_a_trap_in_the_plugins_words() {
-    let words = fault("route trap").to_string();
-    assert!(
-        words.starts_with("trapped: panicked at ") && words.ends_with(" told to trap"),
-        "{words}"
-    );
+    assert_eq!(fault("route trap").to_string(), "trapped: told to trap");
     assert!(fault("route abort").to_string().contains("unreachable"));
 }
 
