@@ -2,7 +2,9 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::{context::Context, demo, failure::Outcome, manage, messages, packaging, plugin, serve};
+use crate::{
+    context::Context, demo, failure::Outcome, maintain, manage, messages, packaging, plugin, serve,
+};
 
 const AFTER_HELP: &str = "\
 Start with `postroad demo`, or run `postroad serve` and then, in another terminal:
@@ -73,6 +75,12 @@ commands! {
     Export(messages::Export),
     /// Send the JSON lines of an export as new messages
     Import(messages::Import),
+    /// Copy a computer's messages, settings and keys, even while it runs
+    Backup(maintain::Backup),
+    /// Make an empty data directory the computer of a backup
+    Restore(maintain::Restore),
+    /// Verify the store of a stopped computer, or salvage a damaged one
+    Check(maintain::Check),
     /// Write, test and load routing and report plugins
     Plugin(plugin::Plugin),
     /// Print a script that completes this command line in a shell

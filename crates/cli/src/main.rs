@@ -6,6 +6,7 @@ mod context;
 mod demo;
 mod failure;
 mod input;
+mod maintain;
 mod manage;
 mod messages;
 mod output;

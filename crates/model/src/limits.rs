@@ -26,6 +26,8 @@ pub const TRANSACTION_OPERATIONS: usize = 100_000;
 pub const TRANSACTION_BYTES: usize = 64 * 1024 * 1024;
 /// The most cursors on one reader.
 pub const CURSORS_PER_READER: usize = 256;
+/// The most connections that one user has to a computer. The users of another computer count as one.
+pub const CONNECTIONS_PER_USER: usize = 2048;
 /// The most readers on one connection.
 pub const READERS_PER_CONNECTION: usize = 1024;
 /// The most reads that may wait at once on one reader.

@@ -11,6 +11,7 @@ mod console;
 mod identity;
 mod link;
 mod listen;
+pub mod maintenance;
 mod node;
 mod plugins;
 mod policy;

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use postroad_wire::Caller;
 use quinn::{Connection, Incoming};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::UnixListener,
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -21,13 +22,25 @@ const STRANGERS: usize = 1024;
 /// With fewer places than this left, a caller must first show that its address is its own.
 const CROWDED: usize = STRANGERS / 2;
 const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
+/// The most connections of clients that have signed in over the network.
+const NETWORK_CLIENTS: usize = 8192;
+/// The most connections to the socket in the data directory. Further ones wait their turn.
+const LOCAL_CLIENTS: u64 = 4096;
+/// The open files that local clients must leave, as the store stops if it cannot open one.
+const RESERVED_FILES: u64 = 768;
 
 /// Serves whoever can open the socket in the data directory, as `admin`.
 pub(crate) async fn local(shared: Arc<Shared>, listener: UnixListener) {
-    loop {
+    let places = allow_open_files().saturating_sub(RESERVED_FILES).clamp(16, LOCAL_CLIENTS);
+    let places = Arc::new(Semaphore::new(places as usize));
+    while let Ok(place) = places.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
-                shared.spawn(session::serve(shared.clone(), stream, Entrance::DataDirectory))
+                let serving = session::serve(shared.clone(), stream, Entrance::DataDirectory);
+                shared.spawn(async move {
+                    serving.await;
+                    drop(place);
+                });
             }
             Err(cause) => {
                 tracing::warn!("cannot take a local connection: {cause}");
@@ -37,29 +50,49 @@ pub(crate) async fn local(shared: Arc<Shared>, listener: UnixListener) {
     }
 }
 
+/// Takes as many open files as the system allows, and tells how many that is.
+fn allow_open_files() -> u64 {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
+}
+
 /// Serves computers, and clients with a profile.
 pub(crate) async fn network(shared: Arc<Shared>) {
     let strangers = Arc::new(Semaphore::new(STRANGERS));
+    let clients = Arc::new(Semaphore::new(NETWORK_CLIENTS));
     while let Some(incoming) = shared.endpoint.accept().await {
         if strangers.available_permits() < CROWDED && incoming.may_retry() {
             incoming.retry().ok();
             continue;
         }
         match strangers.clone().try_acquire_owned() {
-            Ok(place) => shared.spawn(answer(shared.clone(), incoming, place)),
+            Ok(place) => shared.spawn(answer(shared.clone(), incoming, place, clients.clone())),
             Err(_) => incoming.refuse(),
         }
     }
 }
 
-async fn answer(shared: Arc<Shared>, incoming: Incoming, place: OwnedSemaphorePermit) {
+async fn answer(
+    shared: Arc<Shared>,
+    incoming: Incoming,
+    place: OwnedSemaphorePermit,
+    clients: Arc<Semaphore>,
+) {
     let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT, incoming).await else { return };
     match postroad_wire::caller(&connection) {
         Ok(Caller::Computer(member)) => {
             drop(place);
             link::accept(shared, connection, member).await;
         }
-        Ok(Caller::Client) => serve_client(shared, connection, place).await,
+        Ok(Caller::Client) => match clients.try_acquire() {
+            Ok(_client) => serve_client(shared, connection, place).await,
+            Err(_) => {
+                let name = shared.name();
+                let full = format!("{name} has its limit of {NETWORK_CLIENTS} clients; try later");
+                link::close(&connection, &full);
+            }
+        },
         Err(error) => link::close(&connection, error.message()),
     }
 }
@@ -79,10 +112,10 @@ async fn serve_client(shared: Arc<Shared>, connection: Connection, place: OwnedS
     postroad_wire::trust(&connection);
     shared.spawn(first.run(shared.clone()));
     while let Ok((send, receive)) = connection.accept_bi().await {
-        shared.spawn(session::serve(
-            shared.clone(),
-            tokio::io::join(receive, send),
-            Entrance::Network,
-        ));
+        // One at a time, since only those that have signed in are counted.
+        let stream = tokio::io::join(receive, send);
+        if let Some(client) = session::sign_in(&shared, stream, Entrance::Network).await {
+            shared.spawn(client.run(shared.clone()));
+        }
     }
 }

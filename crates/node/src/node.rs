@@ -101,8 +101,12 @@ impl Node {
             failure: Default::default(),
             stopping: Default::default(),
             tasks: Default::default(),
+            shares: Default::default(),
             serial: Default::default(),
         });
+        if let Some(note) = crate::maintenance::begin_run(&directory, &shared.store)? {
+            shared.status.report(note);
+        }
         let actors = Actors::start(&shared, computer, queues, outgoing).await?;
         let writer = writer::start(shared.clone(), ledger, inbox, settings.disk_floor)?;
         let running = Arc::new(Mutex::new(Some(Running { writer, actors, directory })));

@@ -15,8 +15,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Keyring, actors::Actors, console::Console, link::Links, policy::Policies, status::Status,
-    writer::Writer,
+    Keyring, actors::Actors, console::Console, link::Links, policy::Policies, session::Shares,
+    status::Status, writer::Writer,
 };
 
 /// The most threads that read bodies at once.
@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     pub(crate) disk_readers: Semaphore,
     /// Room for the sends of transactions that are still arriving.
     pub(crate) staging: Arc<Semaphore>,
+    pub(crate) shares: Shares,
     pub(crate) serial: AtomicU64,
 }
 

@@ -15,6 +15,7 @@ use postroad_wire::{MAX_GREETING_BYTES, Member, explain, read_one, write_one};
 use quinn::{RecvStream, SendStream};
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, Join},
+    sync::Semaphore,
     time::{Instant, timeout, timeout_at},
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector, client};
@@ -31,6 +32,8 @@ const ROUTE_PATIENCE: Duration = Duration::from_secs(2);
 /// The same while a first dial is under way.
 const DIAL_PATIENCE: Duration = Duration::from_secs(8);
 const OPEN_TIMEOUT: Duration = Duration::from_secs(20);
+/// A little below what QUIC lets a peer open, so that the next one can be told why it is refused.
+const TUNNELS_PER_LINK: usize = 1000;
 /// Behind the most urgent messages, and level with ordinary ones.
 const STREAM_PRIORITY: i32 = 3;
 
@@ -71,13 +74,27 @@ pub(crate) async fn open(
 
 /// Serves or relays the tunnels that a peer opens, until the link fails.
 pub(crate) async fn accept(shared: &Arc<Shared>, link: &Link) -> Error {
+    let places = Arc::new(Semaphore::new(TUNNELS_PER_LINK));
     loop {
         let (send, receive) = match link.connection.accept_bi().await {
             Ok(streams) => streams,
             Err(cause) => return error!(ComputerUnreachable, "{}", explain(&cause)),
         };
-        let (stream, task_shared) = (join(send, receive), shared.clone());
+        let (mut stream, task_shared) = (join(send, receive), shared.clone());
+        let place = places.clone().try_acquire_owned();
         shared.spawn(async move {
+            let Ok(_place) = place else {
+                let name = task_shared.name();
+                let full: Result<Vec<String>> = Err(error!(
+                    LimitExceeded,
+                    "a link to {name} already carries its limit of {TUNNELS_PER_LINK} remote connections"
+                ));
+                let refusing = async {
+                    read_one::<TunnelRequest>(&mut stream, MAX_GREETING_BYTES).await?;
+                    write_one(&mut stream, &full).await
+                };
+                return drop(timeout(OPEN_TIMEOUT, refusing).await);
+            };
             if let Err(error) = answer(task_shared, stream).await {
                 tracing::debug!("a tunnel failed: {error}");
             }

@@ -29,6 +29,7 @@ const REQUEST_OVERHEAD_BYTES: usize = 1024;
 const BATCH_BYTES: u64 = 8 << 20;
 const BATCH_PROPOSALS: usize = 8192;
 const DISK_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const IDLE_DISK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const DISK_CHECK_BYTES: u64 = 1 << 20;
 
 type Completion = Box<dyn FnOnce(Vec<Outcome>) + Send>;
@@ -132,8 +133,13 @@ struct Thread<'a> {
 impl Thread<'_> {
     fn run(mut self, Inbox(inbox): &Inbox) -> Result<()> {
         let mut stop = false;
-        while !stop && let Ok(first) = inbox.recv() {
+        while !stop {
+            let first = inbox.recv_timeout(IDLE_DISK_CHECK_INTERVAL);
             self.check_disk()?;
+            let first = match first {
+                Err(mpsc::RecvTimeoutError::Timeout) => continue,
+                job => job.unwrap_or(Job::Stop),
+            };
             let shared = self.shared;
             let disk = Reads::new(&shared.store);
             let context = Context {
@@ -167,7 +173,7 @@ impl Thread<'_> {
             self.announce(batch);
             completions.into_iter().for_each(|(done, outcomes)| done(outcomes));
         }
-        self.shared.store.sync()
+        self.shared.store.close()
     }
 
     fn announce(&self, batch: Batch) {
@@ -190,7 +196,7 @@ impl Thread<'_> {
             .then(|| format!("{} free, and the floor is {}", text::size(free), text::size(floor)));
         self.shared.status.set_disk_problem(problem.clone());
         self.ledger.set_disk_problem(problem);
-        Ok(())
+        self.shared.store.reclaim(self.ledger.total().1, free < floor)
     }
 }
 

@@ -4,8 +4,11 @@
 //! content, which is read only when needed. The bytes of both are frozen in `format`.
 
 mod format;
+mod open;
 mod options;
 mod recent;
+mod space;
+mod survey;
 
 use std::{
     fmt::Display,
@@ -16,36 +19,23 @@ use std::{
 use bytes::Bytes;
 use parking_lot::Mutex;
 use postroad_core::{Change, Commit, Entry, Key, Stored, Table};
-use postroad_model::{Error, Result, error, refuse};
+use postroad_model::{Error, Result, error};
 use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
 
-use crate::{options::Family, recent::Recent};
-
-/// The format that this version writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
-const FORMAT_KEY: &[u8] = b"format";
+pub use crate::{open::FORMAT, survey::Finding};
+use crate::{options::Family, recent::Recent, space::Reclaimer};
 
 /// Every call but `recent` blocks on the disk.
 pub struct Store {
-    database: DB,
+    database: Arc<DB>,
     path: PathBuf,
     recent: Mutex<Recent>,
+    reclaimer: Mutex<Reclaimer>,
 }
 
 impl Store {
-    /// Opens the store, creating it if need be.
-    pub fn open(path: &Path) -> Result<Self> {
-        let (options, families) = options::all();
-        let database = DB::open_cf_descriptors(&options, path, families).map_err(|cause| {
-            error!(
-                Storage,
-                "cannot open the store in {}: {cause}; run `postroad check`",
-                path.display()
-            )
-        })?;
-        let store = Self { database, path: path.to_owned(), recent: Mutex::default() };
-        store.check_format()?;
-        Ok(store)
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The whole state table.
@@ -149,36 +139,10 @@ impl Store {
                 }
             }
         }
+        let deletes = commit.changes.iter().any(|change| matches!(change, Change::Delete(_)));
+        self.reclaimer.lock().note_write(batch.size_in_bytes(), deletes);
         self.write_batch(batch, commit.sync)?;
         self.recent.lock().apply(&commit.changes);
-        Ok(())
-    }
-
-    /// Makes the commits that were written without a sync safe too.
-    pub fn sync(&self) -> Result<()> {
-        self.database.flush_wal(true).map_err(unwritable)
-    }
-
-    /// The room left on the store's file system.
-    pub fn free_bytes(&self) -> Result<u64> {
-        let usage = rustix::fs::statvfs(&self.path).map_err(unreadable)?;
-        Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
-    }
-
-    fn check_format(&self) -> Result<()> {
-        let Some(stored) = self.database.get(FORMAT_KEY).map_err(unreadable)? else {
-            let mut batch = WriteBatch::default();
-            batch.put(FORMAT_KEY, FORMAT.to_string());
-            return self.write_batch(batch, true);
-        };
-        let format: u32 = String::from_utf8_lossy(&stored).parse().map_err(damaged)?;
-        if format > FORMAT {
-            refuse!(
-                UnsupportedVersion,
-                "the store in {} has format {format} and this Postroad reads up to format {FORMAT}; upgrade it",
-                self.path.display()
-            );
-        }
         Ok(())
     }
 
@@ -205,7 +169,7 @@ impl Store {
     }
 
     fn family(&self, family: Family) -> &ColumnFamily {
-        self.database.cf_handle(family.name()).expect("every family is opened with the store")
+        family.of(&self.database)
     }
 }
 

@@ -1,8 +1,8 @@
 //! RocksDB's settings.
 
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType, DBRecoveryMode, LogLevel,
-    Options,
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType,
+    DBRecoveryMode, LogLevel, Options,
 };
 
 const MIB: usize = 1 << 20;
@@ -29,12 +29,14 @@ impl Family {
             Self::Contents => "contents",
         }
     }
+
+    pub(crate) fn of(self, database: &DB) -> &ColumnFamily {
+        database.cf_handle(self.name()).expect("every family is opened with the store")
+    }
 }
 
 pub(crate) fn all() -> (Options, Vec<ColumnFamilyDescriptor>) {
     let mut options = Options::default();
-    options.create_if_missing(true);
-    options.create_missing_column_families(true);
     // The default mode stops at a damaged record and opens anyway, dropping what came after it.
     options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
     options.set_track_and_verify_wals_in_manifest(true);
@@ -50,7 +52,9 @@ pub(crate) fn all() -> (Options, Vec<ColumnFamilyDescriptor>) {
     let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
     let families = Family::ALL
         .map(|family| ColumnFamilyDescriptor::new(family.name(), of_family(family, &cache)));
-    (options, families.into())
+    // It is unused, but the largest buffer sets how much of the disk a new log claims.
+    let unused = ColumnFamilyDescriptor::new("default", of_family(Family::State, &cache));
+    (options, families.into_iter().chain([unused]).collect())
 }
 
 fn of_family(family: Family, cache: &Cache) -> Options {
@@ -59,6 +63,10 @@ fn of_family(family: Family, cache: &Cache) -> Options {
     let mut options = Options::default();
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_write_buffer_size(4 * MIB);
+    // A compaction keeps its inputs until it ends, so it must fit well within the disk's floor.
+    options.set_target_file_size_base(16 * MIB as u64);
+    options.set_max_bytes_for_level_base(64 * MIB as u64);
+    options.set_max_compaction_bytes(64 * MIB as u64);
     match family {
         Family::State => {}
         // Nearly every lookup of an idempotency key finds nothing.
@@ -69,7 +77,8 @@ fn of_family(family: Family, cache: &Cache) -> Options {
             options.set_write_buffer_size(32 * MIB);
             options.set_enable_blob_files(true);
             options.set_min_blob_size(SMALLEST_BLOB_BYTES);
-            options.set_enable_blob_gc(true);
+            // Collection stays off, as it minds no limit on room; `space` runs it within one.
+            options.set_blob_file_size(32 * MIB as u64);
         }
     }
     // A queue deletes all that it writes, and space returns only when compaction meets the deletions.

@@ -55,6 +55,23 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         self.consumed_bytes
     }
 
+    /// How much has been read from the stream and not yet returned.
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// The size of the next packet, or 0 if the stream ends first. Cancelling it loses nothing.
+    pub async fn next_bytes(&mut self) -> Result<usize> {
+        loop {
+            if let Some(&header) = self.buffer.first_chunk() {
+                return Frame::length(header, self.limit_bytes);
+            }
+            if poll_fn(|context| self.poll_fill(context)).await.map_err(lost)? == 0 {
+                return Ok(0);
+            }
+        }
+    }
+
     /// The next packet, or `None` if the stream ends between two. Cancelling it loses nothing.
     pub async fn next<P: Packet>(&mut self) -> Result<Option<P>> {
         loop {
@@ -77,6 +94,10 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         self.consumed_bytes += length as u64;
         self.buffer.advance(HEADER_BYTES);
         let payload = self.buffer.split_to(length - HEADER_BYTES).freeze();
+        if length > MAX_READ_BYTES && self.buffer.len() < length / 4 {
+            // Else the start of the next frame would keep all of this one's memory.
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
         P::decode(Frame::new(header, payload)).map(Some)
     }
 

@@ -62,6 +62,8 @@ pub enum Call {
     SetComputer { options: ComputerOptions },
     /// `()`.
     RemoveComputer { name: String },
+    /// `String`: the name of a copy of the store in the data directory, kept while the session lasts.
+    Snapshot,
     /// `Credentials`.
     Invite { name: String, router: bool, replace: bool },
 

@@ -9,9 +9,9 @@ use std::{
 
 use postroad_model::{Result, error, refuse, text};
 
-pub(super) const IDENTITY: &str = "identity.toml";
+pub(crate) const IDENTITY: &str = "identity.toml";
 pub(super) const UNFINISHED_IDENTITY: &str = "identity.toml.new";
-pub(super) const STORE: &str = "store";
+pub(crate) const STORE: &str = "store";
 
 /// A data directory, locked until this is dropped.
 ///
@@ -113,6 +113,6 @@ fn is_absent(path: &Path) -> bool {
     path.symlink_metadata().is_err_and(|cause| cause.kind() == ErrorKind::NotFound)
 }
 
-pub(super) fn shown(path: &Path) -> String {
+pub(crate) fn shown(path: &Path) -> String {
     text::harmless(&path.to_string_lossy()).into_owned()
 }

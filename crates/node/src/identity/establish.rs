@@ -67,7 +67,12 @@ impl Keyring {
         find(path.as_ref(), name, start, listen).map(drop)
     }
 
-    fn save(&self, directory: &DataDirectory) -> Result<()> {
+    /// The identity in a directory, if it has one.
+    pub(crate) fn stored(directory: &Path) -> Result<Option<Self>> {
+        stored(directory)
+    }
+
+    pub(crate) fn save(&self, directory: &DataDirectory) -> Result<()> {
         let comment = format!(
             "The identity of the Postroad computer {}. Keep it secret, and do not edit it.",
             self.member().name

@@ -9,4 +9,5 @@ mod seal;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::directory::{IDENTITY, STORE, shown};
 pub use self::{directory::DataDirectory, establish::Start, keyring::Keyring};

@@ -59,6 +59,7 @@ impl Session {
             Call::Status => answer(&self.status()?),
             Call::SetComputer { options } => self.order(Management::SetComputer(options)).await?,
             Call::RemoveComputer { name } => answer(&self.remove_computer(&name).await?),
+            Call::Snapshot => answer(&self.take_snapshot().await?),
             Call::Invite { name, router, replace } => answer(&self.invite(&name, router, replace)?),
 
             Call::AddUser { name } => answer(&self.add_user(name).await?),

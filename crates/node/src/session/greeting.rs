@@ -12,6 +12,7 @@ use tokio::{
     time::timeout,
 };
 
+use super::shares::Share;
 use crate::{shared::Shared, signing, tunnel};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -57,6 +58,7 @@ pub(crate) struct SignedIn<S> {
     stream: S,
     user: User,
     credential: Credential,
+    share: Arc<Share>,
     computer: Option<String>,
 }
 
@@ -80,9 +82,12 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
         .await
         .ok()?;
     match greeting.and_then(|greeting| {
-        Ok((identify(&shared.view(), &greeting, entrance)?, greeting.computer))
+        let (user, credential) = identify(&shared.view(), &greeting, entrance)?;
+        Ok((shared.shares.join(&user, shared.name())?, user, credential, greeting.computer))
     }) {
-        Ok(((user, credential), computer)) => Some(SignedIn { stream, user, credential, computer }),
+        Ok((share, user, credential, computer)) => {
+            Some(SignedIn { stream, user, credential, share, computer })
+        }
         Err(error) => {
             refuse(&mut stream, error).await;
             None
@@ -92,13 +97,13 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
 
 impl<S: AsyncRead + AsyncWrite + Unpin> SignedIn<S> {
     pub(crate) async fn run(self, shared: Arc<Shared>) {
-        let Self { stream, user, credential, computer } = self;
+        let Self { stream, user, credential, share, computer } = self;
         let mut views = shared.view.subscribe();
         let revoked = async { drop(views.wait_for(|view| !credential.holds(view)).await) };
         tokio::select! {
             biased;
             () = revoked => {}
-            () = converse(shared, stream, user, computer) => {}
+            () = converse(shared, stream, user, share, computer) => {}
         }
     }
 }
@@ -107,6 +112,7 @@ async fn converse(
     shared: Arc<Shared>,
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     user: User,
+    share: Arc<Share>,
     computer: Option<String>,
 ) {
     let view = shared.view();
@@ -129,7 +135,7 @@ async fn converse(
             let identity = Identity::new(user.clone(), name.clone(), view.me.id, vec![name]);
             drop(view);
             if write_one(&mut stream, &Ok::<_, Error>(identity)).await.is_ok() {
-                super::run(shared, stream, user).await;
+                super::run(shared, stream, user, share).await;
             }
         }
     }

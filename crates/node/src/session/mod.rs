@@ -10,11 +10,12 @@ mod queue_calls;
 mod readers;
 mod replies;
 mod requests;
+mod shares;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use postroad_model::User;
+use postroad_model::{Result, User};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::mpsc,
@@ -24,22 +25,40 @@ pub(crate) use self::{
     greeting::{Credential, Entrance, serve, sign_in},
     replies::ReadTicket,
     requests::STAGING_BYTES,
+    shares::Shares,
 };
-use self::{readers::Readers, replies::Outbound};
-use crate::shared::Shared;
+use self::{readers::Readers, replies::Outbound, shares::Share};
+use crate::{maintenance::Snapshot, shared::Shared};
 
 /// What the two halves of a session, and its calls, have in common.
 struct Session {
     shared: Arc<Shared>,
     user: User,
+    share: Arc<Share>,
     readers: Mutex<Readers>,
+    /// For the backup that the client is making.
+    snapshot: Mutex<Option<Snapshot>>,
     /// Bounded by the limit on unanswered requests.
     outbound: mpsc::UnboundedSender<Outbound>,
 }
 
-async fn run(shared: Arc<Shared>, stream: impl AsyncRead + AsyncWrite, user: User) {
+impl Session {
+    async fn take_snapshot(&self) -> Result<String> {
+        self.shared.view().require_administrator(&self.user)?;
+        let snapshot = Snapshot::take(&self.shared).await?;
+        Ok(self.snapshot.lock().insert(snapshot).name.clone())
+    }
+}
+
+async fn run(
+    shared: Arc<Shared>,
+    stream: impl AsyncRead + AsyncWrite,
+    user: User,
+    share: Arc<Share>,
+) {
     let (outbound, waiting) = mpsc::unbounded_channel();
-    let session = Arc::new(Session { shared, user, readers: Mutex::default(), outbound });
+    let (readers, snapshot) = Default::default();
+    let session = Arc::new(Session { shared, user, share, readers, snapshot, outbound });
     let _closing = Closing(&session);
     let (input, output) = tokio::io::split(stream);
     let ended = tokio::select! {

@@ -7,16 +7,21 @@ use postroad_core::{
     queue::{self, ReadRequest},
 };
 use postroad_model::{
-    LookupId, Message, Result, error,
+    LookupId, Message, Result,
     internal::{Read, ReadMode, Reply, RequestId},
+    refuse,
 };
 use postroad_wire::Packet;
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     sync::{OwnedSemaphorePermit, mpsc},
+    time::timeout,
 };
 
-use super::Session;
+use super::{
+    Session,
+    shares::{STALL, stalled},
+};
 use crate::{
     actors::{queue::QueueMessage, tell},
     shared::now,
@@ -64,25 +69,53 @@ pub(super) async fn run(
     mut waiting: mpsc::UnboundedReceiver<Outbound>,
 ) -> Result<()> {
     while let Some(first) = waiting.recv().await {
-        let (mut frames, mut next) = (Vec::new(), Some(first));
+        let (mut frames, mut next, mut lease) = (Vec::new(), Some(first), None);
         while let Some(outbound) = next {
             match outbound {
                 Outbound::Replies(replies, _turn) => {
                     replies.iter().for_each(|reply| reply.encode(&mut frames))
                 }
                 Outbound::Found(ticket, found) => {
+                    let sizes = found.iter().flatten().map(|(_, size)| *size as usize);
+                    lease = session.share.answers.lease(sizes.sum()).await;
                     let id = ticket.id;
                     if let Err(error) = session.deliver(ticket, found, &mut frames).await {
                         (id, Reply::Failed(error)).encode(&mut frames);
                     }
                 }
             }
-            next = (frames.len() < WRITE_BYTES).then(|| waiting.try_recv().ok()).flatten();
+            let more = frames.len() < WRITE_BYTES && lease.is_none();
+            next = more.then(|| waiting.try_recv().ok()).flatten();
         }
-        let written = async { output.write_all(&frames).await.and(output.flush().await) };
-        written.await.map_err(|cause| error!(Io, "{cause}"))?;
+        write_unless_stalled(session, &mut output, &frames).await?;
     }
     Ok(())
+}
+
+async fn write_unless_stalled(
+    Session { share, user, .. }: &Session,
+    output: &mut (impl AsyncWrite + Unpin),
+    mut rest: &[u8],
+) -> Result<()> {
+    loop {
+        let step = async {
+            match rest {
+                [] => output.flush().await.map(|()| None),
+                _ => output.write(rest).await.map(Some),
+            }
+        };
+        match timeout(STALL, step).await {
+            Ok(Ok(None)) => return Ok(()),
+            Ok(Ok(Some(0))) => refuse!(Io, "the connection was closed"),
+            Ok(Ok(Some(written))) => rest = &rest[written..],
+            Ok(Err(cause)) => refuse!(Io, "{cause}"),
+            // Unread answers also stop its requests, one of which may hold a lease.
+            Err(_) if share.answers.is_wanted() || share.requests.is_wanted() => {
+                return Err(stalled(user));
+            }
+            Err(_) => {}
+        }
+    }
 }
 
 impl Session {

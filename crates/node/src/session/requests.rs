@@ -16,11 +16,13 @@ use postroad_wire::{FrameReader, MAX_FRAME_BYTES};
 use tokio::{
     io::AsyncRead,
     sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout},
 };
 
 use super::{
     ReadTicket, Session, calls,
     replies::{Outbound, Turn},
+    shares::{STALL, stalled},
 };
 use crate::actors::{queue::QueueMessage, tell};
 
@@ -54,14 +56,38 @@ pub(super) async fn run(session: &Arc<Session>, input: impl AsyncRead + Unpin) -
         staged: Ok(Vec::new()),
         staged_room: None,
     };
-    while let Some((id, request)) = frames.next().await? {
+    loop {
+        // Kept until the writer has the request, and counts it in turn.
+        let lease = session.share.requests.lease(frames.next_bytes().await?).await;
+        let next = match lease {
+            Some(_) => next_unless_stalled(session, &mut frames).await?,
+            None => frames.next().await?,
+        };
+        let Some((id, request)) = next else { return Ok(()) };
         requests.handle(id, request).await;
         while let Some((id, request)) = frames.buffered()? {
             requests.handle(id, request).await;
         }
         requests.flush().await;
     }
-    Ok(())
+}
+
+async fn next_unless_stalled(
+    session: &Session,
+    frames: &mut FrameReader<impl AsyncRead + Unpin>,
+) -> Result<Option<(RequestId, Request)>> {
+    let mut moved = Instant::now();
+    loop {
+        let before = frames.buffered_bytes();
+        if let Ok(next) = timeout(STALL / 4, frames.next()).await {
+            return next;
+        }
+        if frames.buffered_bytes() != before {
+            moved = Instant::now();
+        } else if moved.elapsed() >= STALL && session.share.requests.is_wanted() {
+            return Err(stalled(&session.user));
+        }
+    }
 }
 
 impl Requests<'_> {
@@ -201,7 +227,7 @@ impl Requests<'_> {
     }
 
     fn read(&self, id: RequestId, read: Read, turn: Turn) -> Result<()> {
-        let Session { shared, user, readers, outbound } = &**self.session;
+        let Session { shared, user, readers, outbound, .. } = &**self.session;
         let (view, mut readers) = (shared.view(), readers.lock());
         let reader = readers.get(read.handle)?;
         reader.check(&view, user)?;

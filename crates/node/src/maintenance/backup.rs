@@ -1,0 +1,209 @@
+//! A backup is a directory: the computer's identity and store under `files`, and a manifest.
+//!
+//! It is not laid out as a data directory, so that it cannot be served without being restored.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, DirBuilder, File, OpenOptions},
+    io::{ErrorKind, Read, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+};
+
+use postroad_model::{ComputerId, Result, Timestamp, Warning, error, refuse, text};
+use postroad_store::Store;
+use ring::digest::{Context, SHA256};
+use serde::{Deserialize, Serialize};
+
+use super::{Unfinished, cannot, check::verify, fresh_start, shown, stopped, sync_directory};
+use crate::{
+    DataDirectory, Keyring,
+    identity::{IDENTITY, STORE},
+    shared::now,
+};
+
+const FORMAT: u32 = 1;
+/// Written last, so a backup without it is unfinished.
+const MANIFEST: &str = "backup.json";
+const FILES: &str = "files";
+const COPY_BYTES: usize = 1 << 20;
+
+/// What a backup holds.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Backup {
+    pub computer: String,
+    pub id: ComputerId,
+    pub taken_at: Timestamp,
+    pub queues: u64,
+    pub messages: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    format: u32,
+    #[serde(flatten)]
+    backup: Backup,
+    /// The SHA-256 of each of the store's files.
+    store: BTreeMap<String, String>,
+}
+
+/// Copies a computer into a new or empty directory, and verifies the copy. `snapshot` is the name
+/// that a running computer gave to one; without it the computer must be stopped.
+pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup> {
+    let _stopped = snapshot.is_none().then(|| stopped(data)).transpose()?;
+    let taken_at = now();
+    if std::path::absolute(to)
+        .is_ok_and(|to| std::path::absolute(data).is_ok_and(|data| to.starts_with(data)))
+    {
+        refuse!(
+            InvalidArgument,
+            "{} is inside the data directory; choose a place on another disk",
+            shown(to)
+        );
+    }
+    require_empty(to)?;
+    let target = DataDirectory::lock(to)?;
+    let (files, store) = (Unfinished(to.join(FILES)), to.join(FILES).join(STORE));
+    create_directory(&store)?;
+    copy(&data.join(IDENTITY), &files.0.join(IDENTITY))?;
+    let source = data.join(snapshot.unwrap_or(STORE));
+    let mut hashes = BTreeMap::new();
+    for entry in fs::read_dir(&source).map_err(cannot("read", &source))? {
+        let name = entry.map_err(cannot("read", &source))?.file_name();
+        let hash = copy(&source.join(&name), &store.join(&name))?;
+        hashes.insert(name.to_string_lossy().into_owned(), hash);
+    }
+    let keyring = identity(&files.0)?;
+    let verdict = verify(&store, &keyring)?;
+    if let Some(problem) = verdict.problems.first() {
+        refuse!(
+            Storage,
+            "no backup was made, as {problem}; stop the computer and run `postroad check`"
+        );
+    }
+    let (computer, id) = (verdict.computer, keyring.member().id);
+    let backup =
+        Backup { computer, id, taken_at, queues: verdict.queues, messages: verdict.messages };
+    let manifest = Manifest { format: FORMAT, backup, store: hashes };
+    let (path, text) = (to.join(MANIFEST), serde_json::to_vec_pretty(&manifest));
+    [&store, &files.0].into_iter().try_for_each(|directory| sync_directory(directory))?;
+    let mut file = create_file(&path)?;
+    let written = file.write_all(&text.expect("its keys are text")).and_then(|()| file.sync_all());
+    written.map_err(cannot("write", &path)).inspect_err(|_| drop(fs::remove_file(&path)))?;
+    std::mem::forget(files);
+    target.path().ancestors().take(2).try_for_each(sync_directory)?;
+    Ok(manifest.backup)
+}
+
+/// Makes a new or empty directory the data directory of the computer in a backup.
+pub fn restore(from: &Path, data: &Path) -> Result<Backup> {
+    let Manifest { backup, store: hashes, .. } = read_manifest(from)?;
+    let files = from.join(FILES);
+    let keyring = identity(&files)?;
+    if keyring.member().id != backup.id {
+        refuse!(
+            Storage,
+            "the identity in {} is another computer's; use another backup",
+            shown(from)
+        );
+    }
+    require_empty(data)?;
+    let directory = DataDirectory::lock(data)?;
+    // Until the last step, what is here is nothing that `serve` would start or found a cluster in.
+    let staged = Unfinished(directory.path().join("restoring"));
+    create_directory(&staged.0)?;
+    for (name, hash) in &hashes {
+        let source = files.join(STORE).join(name);
+        let plain = Path::new(name).file_name() == Some(name.as_ref());
+        if !plain || !source.is_file() || copy(&source, &staged.0.join(name))? != *hash {
+            refuse!(
+                Storage,
+                "{} is missing or has changed since the backup; use another backup",
+                shown(&source)
+            );
+        }
+    }
+    let verdict = verify(&staged.0, &keyring)?;
+    if let Some(problem) = verdict.problems.first() {
+        refuse!(Storage, "the backup is damaged, as {problem}; use another backup");
+    }
+    let note = format!(
+        "{} was restored from its backup of {}; what it handled after that may be lost or repeated",
+        backup.computer, backup.taken_at
+    );
+    let store = Store::open(&staged.0)?;
+    store.write(&fresh_start(verdict.counters, Warning::new("restored", note)))?;
+    store.close()?;
+    drop(store);
+    fs::rename(&staged.0, directory.store_path()).map_err(cannot("rename", &staged.0))?;
+    let store = Unfinished(directory.store_path());
+    keyring.save(&directory)?;
+    std::mem::forget(store);
+    Ok(backup)
+}
+
+fn read_manifest(backup: &Path) -> Result<Manifest> {
+    let (path, backup) = (backup.join(MANIFEST), shown(backup));
+    let saved = match fs::read(&path) {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            refuse!(
+                InvalidArgument,
+                "{backup} holds no finished backup; name a directory that `postroad backup` wrote"
+            )
+        }
+        read => read.map_err(cannot("read", &path))?,
+    };
+    let damaged = || error!(Storage, "{} is damaged; use another backup", shown(&path));
+    let text = text::decode(&saved).map_err(|_| damaged())?;
+    let fields: serde_json::Value = serde_json::from_str(&text).map_err(|_| damaged())?;
+    if let Some(format) = fields["format"].as_u64().filter(|format| *format > FORMAT.into()) {
+        refuse!(
+            UnsupportedVersion,
+            "the backup in {backup} has format {format} and this Postroad reads up to format {FORMAT}; upgrade it"
+        );
+    }
+    serde_json::from_value(fields).map_err(|_| damaged())
+}
+
+fn identity(directory: &Path) -> Result<Keyring> {
+    let missing = || error!(Storage, "{} has no {IDENTITY}; use another backup", shown(directory));
+    Keyring::stored(directory)?.ok_or_else(missing)
+}
+
+fn require_empty(path: &Path) -> Result<()> {
+    let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
+    match entries.find(|entry| entry.file_name() != "lost+found") {
+        Some(entry) => refuse!(
+            InvalidArgument,
+            "{} is not empty (it has {}); choose an empty or new directory",
+            shown(path),
+            shown(entry.file_name().as_ref())
+        ),
+        None if path.is_file() => {
+            refuse!(InvalidArgument, "{} is a file; choose an empty or new directory", shown(path))
+        }
+        None => Ok(()),
+    }
+}
+
+fn create_directory(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(cannot("create", path))
+}
+
+fn create_file(path: &Path) -> Result<File> {
+    let created = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+    created.map_err(cannot("create", path))
+}
+
+/// Copies a file to the disk, and returns its SHA-256.
+fn copy(from: &Path, to: &Path) -> Result<String> {
+    let (mut source, mut target) =
+        (File::open(from).map_err(cannot("read", from))?, create_file(to)?);
+    let (mut digest, mut buffer) = (Context::new(&SHA256), vec![0; COPY_BYTES]);
+    while let length @ 1.. = source.read(&mut buffer).map_err(cannot("read", from))? {
+        digest.update(&buffer[..length]);
+        target.write_all(&buffer[..length]).map_err(cannot("write", to))?;
+    }
+    target.sync_all().map_err(cannot("write", to))?;
+    Ok(digest.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
+}

@@ -1,0 +1,90 @@
+//! Checking, salvaging, backing up and restoring a data directory. All of it blocks on the disk.
+
+mod backup;
+mod check;
+mod snapshot;
+
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
+
+use postroad_core::{
+    Change, Commit, Table,
+    records::{self, Counters, Record},
+};
+use postroad_model::{Error, ErrorKind, Result, Warning, error, refuse};
+use postroad_store::Store;
+
+pub(crate) use self::snapshot::Snapshot;
+pub use self::{
+    backup::{Backup, back_up, restore},
+    check::{Verdict, check, salvage},
+};
+use crate::{DataDirectory, Keyring, identity::shown};
+
+/// In the history table: what the next start must say about how the store came to be.
+const NOTE: &str = "note";
+
+/// Takes the directory of a computer that is not running.
+fn stopped(data: &Path) -> Result<(DataDirectory, Keyring)> {
+    let Some(keyring) = Keyring::stored(data)? else {
+        refuse!(
+            InvalidArgument,
+            "{} holds no computer; name its directory with --data",
+            shown(data)
+        )
+    };
+    let directory = DataDirectory::lock(data).map_err(|cause| match cause.kind() {
+        ErrorKind::DirectoryInUse => {
+            error!(DirectoryInUse, "the computer in {} is running; stop it first", shown(data))
+        }
+        _ => cause,
+    })?;
+    Ok((directory, keyring))
+}
+
+/// The commit that lets a store go on after losing some of its past.
+///
+/// That past gave out numbers which applications and peers remember, so the counters leap. Part of
+/// each leap is random, since the same backup may be restored again.
+fn fresh_start(counters: Counters, note: Warning) -> Commit {
+    let leap = |least: u64, more: u64| least + rand::random_range(0..more);
+    let counters = Record::Counters(Counters {
+        message: counters.message + leap(1 << 28, 1 << 28),
+        lookup: counters.lookup + leap(1 << 40, 1 << 40),
+        queue: counters.queue.saturating_add(leap(1 << 16, 1 << 22) as u32),
+    });
+    let changes = vec![
+        Change::PutRecord(Table::State, counters.key(), records::encode(&counters)),
+        Change::PutRecord(Table::History, NOTE.into(), records::encode(&note)),
+    ];
+    Commit { changes, sync: true }
+}
+
+/// Clears what the last run or a repair left behind, and returns what this start must report.
+pub(crate) fn begin_run(directory: &DataDirectory, store: &Store) -> Result<Option<Warning>> {
+    snapshot::remove_all(directory.path());
+    let Some(note) = store.history(NOTE)? else { return Ok(None) };
+    let changes = vec![Change::DeleteRecord(Table::History, NOTE.into())];
+    store.write(&Commit { changes, sync: false })?;
+    records::decode(NOTE, &note).map(Some)
+}
+
+/// Removes a directory when dropped, unless it has been renamed or kept by then.
+struct Unfinished(PathBuf);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        std::fs::remove_dir_all(&self.0).ok();
+    }
+}
+
+fn sync_directory(path: &Path) -> Result<()> {
+    File::open(path).and_then(|directory| directory.sync_all()).map_err(cannot("write", path))
+}
+
+fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| error!(Io, "cannot {verb} {}: {cause}; check the disk and its owner", shown(path))
+}
