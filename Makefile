@@ -1,4 +1,4 @@
-.PHONY: demo test lint plugins setup
+.PHONY: demo test chaos lint plugins setup
 
 demo: plugins
 	target/debug/postroad demo --plugins plugins
@@ -7,10 +7,16 @@ test:
 	@scripts/setup test
 	cargo test --locked --workspace
 
+# The long runs: power cuts and freezes on one route and on two, then a bad network.
+chaos: export CHAOS_KILLS ?= 500
+chaos: setup
+	cargo test --locked --workspace --test integration chaos:: -- --include-ignored --nocapture
+
 lint:
 	@scripts/setup lint
 	scripts/lint-console
 	cargo fmt --all --check
+	cd tests/fuzz && cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd plugins && ../scripts/with-wasm cargo fmt --all --check
 	cd plugins && ../scripts/with-wasm cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings

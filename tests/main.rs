@@ -1,14 +1,18 @@
 //! Tests on real `postroad` processes. They share one binary because each would link RocksDB and
 //! wasmtime again. `support` starts the computers.
 
+mod backup;
 mod browser;
 mod bulk;
+mod chaos;
 mod client;
 mod console;
 mod demo;
+mod disk;
 mod http;
 mod http_guards;
 mod journals;
+mod overload;
 mod plugins;
 mod properties;
 mod quotas;

@@ -16,9 +16,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
-    Command, PATIENCE, Port, Ran,
+    Command, PATIENCE, PROGRAM, Port, Ran,
     command::{lines_of, split},
-    eventually, postroad, scratch, wait_for, wait_until,
+    eventually, postroad, scratch, supervised, wait_for, wait_until,
 };
 
 /// The router `r`, which founded the cluster, and `a` and `b`, each via it.
@@ -59,6 +59,7 @@ struct Launch {
     /// `--init` or `--join`, with what they need.
     origin: Vec<String>,
     flags: Vec<String>,
+    wrapper: Vec<String>,
     variables: BTreeMap<String, String>,
 }
 
@@ -109,6 +110,12 @@ impl Computer {
         lock(&self.launch).flags = split(flags);
     }
 
+    /// Starts the computer through a command that then becomes it, such as `nsenter`.
+    pub(crate) fn under(self, wrapper: &str) -> Self {
+        lock(&self.launch).wrapper = split(wrapper);
+        self
+    }
+
     pub(crate) fn env(self, name: &str, value: &str) -> Self {
         self.set_env(name, value);
         self
@@ -154,7 +161,11 @@ impl Computer {
     /// The command that [`start`](Self::start) runs.
     pub(crate) fn serve(&self) -> Command {
         let launch = lock(&self.launch);
-        let mut command = self.command("serve").args(&launch.origin).args(&launch.flags);
+        let mut words = launch.wrapper.iter().map(String::as_str).chain([PROGRAM]);
+        let program = Command::from(supervised(words.next().expect("it ends with the program")));
+        let serve = program.args(words).arg("--data").arg(self.data()).arg("serve");
+        let mut command =
+            serve.current_dir(self.root.path()).args(&launch.origin).args(&launch.flags);
         for (flag, address) in [("--listen", self.quic()), ("--http", self.http())] {
             if !launch.flags.iter().any(|given| given == flag) {
                 command = command.args([flag, &address.to_string()]);

@@ -1,0 +1,71 @@
+//! A computer's disk, seen and steered from outside the process by `shim.c`.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    sync::LazyLock,
+};
+
+use tempfile::TempDir;
+
+use crate::support::{Command, Computer, scratch, supervised};
+
+static LIBRARY: LazyLock<TempDir> = LazyLock::new(|| {
+    let directory = scratch();
+    let compile = Command::from(supervised("cc")).current_dir(&directory);
+    let flags = "-Wall -Wextra -Werror -shared -fPIC -o shim.so -x c -";
+    compile.args(flags.split(' ')).stdin(include_str!("shim.c")).run();
+    directory
+});
+
+pub(crate) trait WatchedDisk {
+    /// Takes effect at the computer's next start.
+    fn watched(self) -> Self;
+    /// Makes syncs wait.
+    fn hold_syncs(&self);
+    fn is_waiting_for_sync(&self) -> bool;
+    fn release_syncs(&self);
+    fn fail_syncs(&self, fail: bool);
+    /// Takes from a killed computer what a power cut would: of each log's bytes that were not
+    /// synced, `keep` says how many stay. Returns how many went.
+    fn lose_unsynced(&self, keep: impl FnMut(u64) -> u64) -> u64;
+}
+
+impl WatchedDisk for Computer {
+    fn watched(self) -> Self {
+        let (library, control) = (LIBRARY.path().join("shim.so"), self.path("disk"));
+        fs::create_dir(&control).unwrap();
+        self.env("LD_PRELOAD", library.to_str().unwrap())
+            .env("DISK_CONTROL", control.to_str().unwrap())
+    }
+
+    fn hold_syncs(&self) {
+        fs::remove_file(self.path("disk/held")).ok();
+        self.write("disk/hold", "");
+    }
+
+    fn is_waiting_for_sync(&self) -> bool {
+        self.path("disk/held").exists()
+    }
+
+    fn release_syncs(&self) {
+        fs::remove_file(self.path("disk/hold")).unwrap();
+    }
+
+    fn fail_syncs(&self, fail: bool) {
+        let flag = self.path("disk/fail");
+        if fail { fs::write(flag, "") } else { fs::remove_file(flag) }.unwrap();
+    }
+
+    fn lose_unsynced(&self, mut keep: impl FnMut(u64) -> u64) -> u64 {
+        let length = |path: &PathBuf| path.metadata().map_or(0, |file| file.len());
+        let cut = |log: PathBuf| {
+            let synced = length(&self.path("disk").join(log.file_name().unwrap()));
+            let unsynced = length(&log) - synced;
+            let kept = keep(unsynced);
+            File::options().write(true).open(log).unwrap().set_len(synced + kept).unwrap();
+            unsynced - kept
+        };
+        super::store_files(self, "log").into_iter().map(cut).sum()
+    }
+}

@@ -1,0 +1,146 @@
+//! Every acknowledgment follows its sync. `kill -9` cannot show that, as it spares the page cache.
+//!
+//! Express messages are the control: they are not synced, and each check must notice.
+
+use std::time::{Duration, Instant};
+
+use postroad_client::{Client, Draft, ErrorKind, NO_WAIT, Result, Select};
+
+use super::WatchedDisk;
+use crate::support::{Chain, Computer, assert_says, column, numbered, wait_for, wait_for_async};
+
+/// Does the work while syncs are held, and tells whether its answer waited for one.
+async fn waits_for_sync<T: Send + 'static>(
+    computer: &Computer,
+    client: &Client,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> bool {
+    computer.hold_syncs();
+    let work = tokio::spawn(work);
+    let stuck = async || (computer.is_waiting_for_sync() || work.is_finished()).then_some(());
+    wait_for_async("a sync or an answer", stuck).await;
+    // Answers keep their order, so one that was given early has arrived after this.
+    client.ping(".").await.unwrap();
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    let waited = !work.is_finished();
+    computer.release_syncs();
+    work.await.unwrap().unwrap();
+    waited
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_is_answered_only_after_the_sync() {
+    let hq = Computer::founder("hq").watched().started();
+    hq.run("queue create orders");
+    hq.run("queue create payments --transactional");
+    let client = hq.client().await;
+    macro_rules! waits {
+        (|$client:ident| $work:expr) => {{
+            let $client = client.clone();
+            waits_for_sync(&hq, &client, async move { $work.await }).await
+        }};
+    }
+    assert!(waits!(|c| c.send("orders", "recoverable")));
+    assert!(!waits!(|c| c.send("orders", Draft::new("express").express(true))));
+    assert!(waits!(|c| c.send_once("key", "orders", "keyed")));
+    assert!(waits!(|c| c.send("orders@elsewhere", "outgoing")));
+    assert!(waits!(|c| async {
+        let mut transaction = c.transaction();
+        transaction.send("payments", "transactional")?;
+        transaction.commit().await
+    }));
+    assert!(waits!(|c| async {
+        let reader = c.open("orders").await?;
+        reader.receive(Select::First, NO_WAIT).await?.unwrap().confirm().await
+    }));
+    assert!(waits!(|c| async {
+        let (reader, mut transaction) = (c.open("payments").await?, c.transaction());
+        transaction.receive(&reader, Select::First, NO_WAIT).await?.unwrap();
+        transaction.commit().await
+    }));
+    assert!(waits!(|c| c.purge_queue("orders")));
+    assert!(waits!(|c| c.add_user("till")));
+    assert!(waits!(|c| c.delete_queue("payments")));
+
+    hq.hold_syncs();
+    let sending = client.submit("orders", "unseen").await.unwrap();
+    wait_for("the sync", || hq.is_waiting_for_sync().then_some(()));
+    assert_eq!(hq.depth("orders"), 0, "readers must not see what a power cut would undo");
+    hq.release_syncs();
+    sending.await.unwrap();
+}
+
+#[test]
+fn a_hop_keeps_its_copy_until_the_next_has_synced() {
+    let Chain { a, r, b } = Chain::start_with(WatchedDisk::watched);
+    b.run("queue create orders");
+    let keeps_copy = |hop: &Computer, next: &Computer, flags: &str| {
+        // The first message of a burst also has the outgoing queue's record written.
+        hop.send("orders@b first");
+        [&a, &r].into_iter().for_each(Computer::await_drained);
+        next.hold_syncs();
+        hop.send(&format!("orders@b second {flags}"));
+        let holds = || {
+            hop.json("outgoing list").iter().any(|q| q["unsent"] != 0 || q["unacknowledged"] != 0)
+        };
+        wait_for("a sync or an answer", || (next.is_waiting_for_sync() || !holds()).then_some(()));
+        hop.run(&format!("ping {}", next.name));
+        let kept = holds();
+        next.release_syncs();
+        hop.await_drained();
+        kept
+    };
+    assert!(keeps_copy(&r, &b, ""));
+    assert!(!keeps_copy(&r, &b, "--express"));
+    assert!(keeps_copy(&a, &r, ""));
+}
+
+#[test]
+fn a_power_cut_takes_only_express_messages() {
+    let hq = Computer::founder("hq").watched().started();
+    hq.run("queue create orders");
+    hq.command("send orders --lines").stdin(numbered(0..100)).run();
+    hq.send("orders express --express");
+    hq.kill();
+    // Half of that last commit stays, as a torn tail.
+    assert!(hq.lose_unsynced(|unsynced| unsynced / 2) > 0);
+    hq.run("check");
+    hq.start();
+    assert_eq!(column(&hq.messages("orders"), "text").join("\n") + "\n", numbered(0..100));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failed_sync_stops_the_computer_and_acknowledges_nothing() {
+    let hq = Computer::founder("hq").watched().started();
+    hq.run("queue create orders");
+    hq.send("orders safe");
+    hq.fail_syncs(true);
+    let failure = hq.client().await.send("orders", "doubtful").await.unwrap_err();
+    assert_eq!(failure.kind(), ErrorKind::OutcomeUnknown);
+    assert_eq!(hq.await_exit().code(), Some(1));
+    assert_says(&hq.log(), &["cannot write to the store", "Input/output error"]);
+    hq.fail_syncs(false);
+    hq.start();
+    assert_eq!(hq.receive("orders")["text"], "safe");
+}
+
+#[test]
+fn an_orderly_stop_is_quick_and_keeps_express_messages() {
+    let hq = Computer::founder("hq").watched().started();
+    let shop = hq.invite("shop", "").flags("--via hq").started();
+    hq.run("queue create orders");
+    hq.run("queue create idle");
+    hq.run("ping shop");
+    shop.freeze();
+    let waiting = hq.command("receive idle --wait 1h").spawn();
+    let _silent = std::os::unix::net::UnixStream::connect(hq.data().join("postroad.sock")).unwrap();
+    hq.command("send orders --lines --express").stdin(numbered(0..100)).run();
+    let began = Instant::now();
+    hq.stop();
+    // Within the time after which the frozen peer or the silent client would be given up.
+    assert!(began.elapsed() < Duration::from_secs(5), "{:?}", began.elapsed());
+    drop(waiting);
+    hq.lose_unsynced(|_| 0);
+    hq.start();
+    assert_eq!(hq.depth("orders"), 100);
+}

@@ -1,0 +1,220 @@
+//! Too many senders, clients and peers that stall, and crowds of idle connections. Memory must stay
+//! bounded, and others must still be served.
+
+use std::{
+    fs,
+    io::{ErrorKind::WouldBlock, Write},
+    os::unix::net::UnixStream,
+};
+
+use postroad_client::{Bytes, Client, Draft, ErrorKind, NO_WAIT, Select, limits};
+use postroad_model::internal::{Call, Greeting, Position, Read, ReadMode, Request, Send};
+use postroad_wire::{Packet, Profile};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::{
+    disk::WatchedDisk,
+    support::{Computer, assert_says, eventually, numbered, postroad, wait_until},
+};
+
+const MIB: usize = 1 << 20;
+const LARGE: usize = 4 * MIB - 1024;
+
+fn with_queue(computer: Computer) -> Computer {
+    computer.start();
+    computer.run("queue create orders");
+    computer
+}
+
+/// The most memory that the process has had, in MiB.
+fn peak_memory(computer: &Computer) -> usize {
+    let status = fs::read_to_string(format!("/proc/{}/status", computer.pid().as_raw_nonzero()));
+    let status = status.unwrap();
+    let kibibytes = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
+    kibibytes.unwrap().parse::<usize>().unwrap() / 1024
+}
+
+#[track_caller]
+fn assert_grew_less(computer: &Computer, before: usize, mebibytes: usize) {
+    let growth = peak_memory(computer) - before;
+    println!("memory grew by {growth} MiB");
+    assert!(growth < mebibytes, "{growth} MiB");
+}
+
+fn encoded(packet: &impl Packet) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    packet.encode(&mut bytes);
+    bytes
+}
+
+fn sending(bytes: usize) -> Vec<u8> {
+    let send = Send { to: "orders".parse().unwrap(), draft: Draft::new(vec![7; bytes]) };
+    encoded(&(1, Request::Send { send, key: None }))
+}
+
+fn connect(computer: &Computer) -> UnixStream {
+    UnixStream::connect(computer.data().join("postroad.sock")).unwrap()
+}
+
+/// Clients that all write the same bytes, and never read.
+struct Crowd {
+    clients: Vec<(UnixStream, usize)>,
+    bytes: Vec<u8>,
+}
+
+impl Crowd {
+    fn new(computer: &Computer, count: usize, requests: &[u8]) -> Self {
+        let client = |_| {
+            let stream = connect(computer);
+            stream.set_nonblocking(true).unwrap();
+            (stream, 0)
+        };
+        let bytes = [&encoded(&Greeting::default()), requests].concat();
+        Self { clients: (0..count).map(client).collect(), bytes }
+    }
+
+    /// Writes what the computer takes just now, and tells whether that was anything.
+    fn push(&mut self) -> bool {
+        let mut moved = false;
+        for (stream, written) in self.clients.iter_mut().filter(|c| c.1 < self.bytes.len()) {
+            match stream.write(&self.bytes[*written..]) {
+                Ok(count) => (*written, moved) = (*written + count, true),
+                Err(cause) => assert_eq!(cause.kind(), WouldBlock),
+            }
+        }
+        moved
+    }
+
+    /// Writes until the computer has had its fill, though it is awake to answer others.
+    fn push_until_stuck(&mut self, computer: &Computer) {
+        while self.push() || {
+            computer.run("queue show orders");
+            self.push()
+        } {}
+    }
+}
+
+#[test]
+fn senders_wait_for_a_disk_that_stands_still() {
+    let hq = with_queue(Computer::founder("hq").watched());
+    let before = peak_memory(&hq);
+    hq.hold_syncs();
+    // A gigabyte is on offer.
+    let mut crowd = Crowd::new(&hq, 128, &sending(MIB / 2).repeat(16));
+    crowd.push_until_stuck(&hq);
+    assert_grew_less(&hq, before, 250);
+    assert_eq!(hq.depth("orders"), 0);
+
+    hq.release_syncs();
+    hq.send("orders 'served in turn'");
+    crowd.clients.truncate(4);
+    wait_until("the senders to finish", || {
+        while crowd.push() {}
+        crowd.clients.iter().all(|(_, written)| *written == crowd.bytes.len())
+    });
+    wait_until("their messages", || hq.depth("orders") > 4 * 16);
+}
+
+#[test]
+fn clients_that_stop_halfway_through_a_message_are_held_back_then_dropped() {
+    let hq = with_queue(Computer::founder("hq"));
+    let (profile, before, message) = (hq.add_user("till"), peak_memory(&hq), sending(LARGE));
+    let mut crowd = Crowd::new(&hq, 200, &message[..message.len() - 1]);
+    crowd.push_until_stuck(&hq);
+    assert_grew_less(&hq, before, 200);
+    hq.send("orders 'a small one of the same user'");
+    postroad("send orders --profile").arg(profile).stdin(vec![1; MIB]).run();
+
+    // Those that hold all of their user's memory stay connected.
+    crowd.clients.retain(|(_, written)| *written == crowd.bytes.len());
+    hq.command("send orders").stdin(vec![1; LARGE]).run();
+    assert_says(&hq.log(), &["admin@hq", "stalled"]);
+    assert_eq!(hq.depth("orders"), 3);
+}
+
+#[test]
+fn clients_that_never_read_are_held_back_then_dropped() {
+    let hq = with_queue(Computer::founder("hq"));
+    hq.command("send orders").stdin(vec![b'x'; LARGE]).run();
+    hq.send("orders small");
+    let queue = "orders".parse().unwrap();
+    let open = Call::Open { handle: 1, queue, receive: false, exclusive: false };
+    let (position, mode) = (Position::Select(Select::First), ReadMode::Peek);
+    let peek = Request::Read(Read { handle: 1, position, mode, count: 1, wait: NO_WAIT });
+    let requests = [encoded(&(1, Request::Call(open))), encoded(&(2, peek)).repeat(50)].concat();
+    let (before, mut crowd) = (peak_memory(&hq), Crowd::new(&hq, 200, &requests));
+    crowd.push_until_stuck(&hq);
+    eventually(|| hq.one("queue show orders")["readers"].clone(), 200);
+    assert_eq!(hq.one("peek orders --last")["text"], "small");
+    wait_until("one to be dropped", || hq.log().contains("stalled"));
+    assert_grew_less(&hq, before, 200);
+    drop(crowd);
+    assert_eq!(hq.run("receive orders --raw").stdout.trim_ascii_end().len(), LARGE);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reader_that_never_confirms_holds_up_only_its_own_messages() {
+    let hq = with_queue(Computer::founder("hq"));
+    hq.command("send orders --lines").stdin(numbered(0..1001)).run();
+    let client = hq.client().await;
+    let reader = client.open("orders").await.unwrap();
+    let held = reader.receive_many(Select::First, 1000, NO_WAIT).await.unwrap();
+    assert_eq!(hq.receive("orders")["text"], "1000");
+    let mut readers = vec![reader];
+    while readers.len() < limits::READERS_PER_CONNECTION {
+        readers.push(client.open("orders").await.unwrap());
+    }
+    assert_eq!(client.open("orders").await.unwrap_err().kind(), ErrorKind::LimitExceeded);
+    client.close().await;
+    assert_eq!(hq.receive("orders")["text"], "0");
+    drop(held);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backlog_for_a_peer_that_never_answers_stays_on_the_disk() {
+    let hq = with_queue(Computer::founder("hq"));
+    let shop = with_queue(hq.invite("shop", "").flags("--via hq").watched());
+    hq.run("ping shop");
+    // Unlike a frozen peer, it keeps its link alive.
+    shop.hold_syncs();
+    let (client, before) = (hq.client().await, peak_memory(&hq));
+    let body = Bytes::from(vec![7; MIB]);
+    for _ in 0..400 {
+        client.send("orders@shop", Draft::new(body.clone())).await.unwrap();
+    }
+    assert_grew_less(&hq, before, 250);
+    hq.send("orders local");
+    assert_eq!(hq.receive("orders")["text"], "local");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn idle_and_half_open_connections_keep_nobody_else_out() {
+    let files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files }).unwrap();
+    // The usual allowance, which the computer must raise by itself.
+    let hq = with_queue(Computer::founder("hq").under("prlimit --nofile=1024:"));
+    let (profile, before) = (hq.add_user("till"), peak_memory(&hq));
+    let _silent: Vec<_> = (0..1000).map(|_| connect(&hq)).collect();
+    let (stranger, mut strangers) = (Profile::parse(&fs::read(&profile).unwrap()).unwrap(), vec![]);
+    for _ in 0..50 {
+        strangers.push(stranger.connect(None).await.unwrap());
+    }
+
+    let mut idle = Vec::new();
+    let refusal = loop {
+        match Client::local(hq.data()).await {
+            Ok(client) => idle.push(client),
+            Err(refusal) => break refusal,
+        }
+        assert!(idle.len() <= limits::CONNECTIONS_PER_USER);
+    };
+    assert_eq!(idle.len(), limits::CONNECTIONS_PER_USER);
+    assert_eq!(refusal.kind(), ErrorKind::LimitExceeded);
+    assert_says(refusal.message(), &["admin@hq", "2048 connections"]);
+    postroad("send orders served --profile").arg(profile).run();
+    idle[0].send("orders", "served too").await.unwrap();
+    assert_grew_less(&hq, before, 150);
+
+    idle.pop().unwrap().close().await;
+    wait_until("the place to be free", || hq.command("queue list").output().status == Some(0));
+}
