@@ -165,3 +165,31 @@ fn requeue_sends_dead_letters_to_where_they_were_going_and_takes_only_what_was_t
     assert_eq!(a.depth("system:deadletter"), 0);
     a.command("requeue system:deadletter").fails(2, "usage");
 }
+
+#[test]
+fn requeue_leaves_a_message_that_may_have_been_delivered_unless_told() {
+    let Chain { a, r: _r, b } = Chain::start();
+    b.stop();
+    a.run("queue create aside --transactional");
+    // The router must have taken it before its time runs out, which a busy machine may delay.
+    let lookup = (0..5).find_map(|attempt| {
+        let timer = 500 << attempt;
+        a.send(&format!(
+            "orders@b x --transactional --journal negative --time-to-reach-queue {timer}ms"
+        ));
+        let dead = a.await_messages("system:deadxact", 1).remove(0);
+        if dead["in_doubt"] == false {
+            a.receive("system:deadxact");
+        }
+        dead["lookup_id"].as_str().filter(|_| dead["in_doubt"] == true).map(str::to_owned)
+    });
+    let lookup = lookup.expect("a dead letter in doubt");
+
+    assert_says(&a.run("peek system:deadxact").text(), &["in doubt"]);
+    a.refuses(&format!("requeue system:deadxact --lookup {lookup} --to aside"), "in_doubt");
+    let all = a.run("requeue system:deadxact --all --to aside --json");
+    assert_eq!(all.items(), [json!({ "requeued": 0, "in_doubt": 1 })]);
+    assert_says(&all.stderr, &["--include-in-doubt"]);
+    a.run("requeue system:deadxact --all --to aside --include-in-doubt");
+    assert_eq!([a.depth("system:deadxact"), a.depth("aside")], [0, 1]);
+}

@@ -190,7 +190,16 @@ fn a_following_peek_shows_each_message_once_and_urgent_ones_too() {
         hq.send(&format!("q {body} --priority {priority}"));
         assert_eq!(watcher.line(), body);
     }
-    assert_eq!(hq.depth("q"), 5);
+    watcher.signal(Signal::STOP);
+    for (body, priority) in [("fourth", 0), ("third", 3), ("second", 5), ("first", 7)] {
+        hq.send(&format!("q {body} --priority {priority}"));
+    }
+    watcher.signal(Signal::CONT);
+    let meanwhile: BTreeSet<_> = (0..4).map(|_| watcher.line()).collect();
+    assert_eq!(meanwhile, ["first", "second", "third", "fourth"].map(String::from).into());
+    watcher.signal(Signal::INT);
+    assert_eq!(watcher.finish().expect(0).text(), "");
+    assert_eq!(hq.json("peek q --all --wait 10ms").len(), 9);
 }
 
 #[tokio::test]

@@ -231,6 +231,26 @@ fn credentials_are_private_and_never_overwrite_a_file_unasked() {
 }
 
 #[test]
+fn credentials_may_replace_their_own_earlier_issue_or_go_to_standard_output() {
+    let hq = Computer::alone();
+    hq.run("user add alice --out alice");
+    let first = fs::read(hq.path("alice")).unwrap();
+    hq.refuses("user add alice --out alice", "user_exists");
+    hq.refuses("user add bob --out alice", "not_confirmed");
+    assert_eq!(fs::read(hq.path("alice")).unwrap(), first);
+    hq.run("user remove alice");
+    hq.run("user add alice --out alice");
+    postroad("queue list --profile").arg(hq.path("alice")).run();
+
+    let shop = Computer::blank("shop").flags("--join invite --via hq");
+    let invite = shop.write("invite", hq.run("invite shop --out -").stdout);
+    shop.start();
+    Computer::await_cluster(&[&hq, &shop]);
+    hq.command("invite other --out").arg(&invite).fails(1, "not_confirmed");
+    hq.command("invite shop --replace --out").arg(&invite).run();
+}
+
+#[test]
 fn a_flag_chooses_the_computer_before_a_profile_variable_does_and_that_before_the_data_variable() {
     let hq = Computer::alone();
     let profile = hq.add_user("alice");

@@ -7,7 +7,8 @@ use std::{
 };
 
 use crate::support::{
-    Command, Computer, PROGRAM, Running, assert_says, eventually, numbered, postroad, supervised,
+    Command, Computer, PROGRAM, Running, assert_says, eventually, numbered, postroad, scratch,
+    supervised,
 };
 
 /// A shell line in which `$PROGRAM` is `postroad`, for this computer.
@@ -174,4 +175,13 @@ fn wrong_usage_has_its_own_status_and_is_json_when_asked() {
         postroad("--version").run().text(),
         format!("postroad {}\n", env!("CARGO_PKG_VERSION"))
     );
+}
+
+#[test]
+fn packages_get_completions_and_manual_pages() {
+    assert_says(&postroad("completions bash").run().text(), &["--idempotency-key"]);
+    let directory = scratch();
+    postroad("man").arg(directory.path()).run();
+    let page = std::fs::read_to_string(directory.path().join("postroad-queue-create.1")).unwrap();
+    assert_says(&page, &["transactional"]);
 }

@@ -79,7 +79,10 @@ impl From<&clap::Error> for Failure {
         if let Some(own) = error.source().and_then(|source| source.downcast_ref::<Error>()) {
             let flag = error.get(clap::error::ContextKind::InvalidArg).map(ToString::to_string);
             return match (own.kind(), flag.as_deref().and_then(|flag| flag.split(' ').next())) {
-                (ErrorKind::InvalidArgument, Some(flag)) => Self::usage(format!("{flag}: {own}")),
+                (ErrorKind::InvalidArgument, Some(flag)) if flag.starts_with('-') => {
+                    Self::usage(format!("{flag}: {own}"))
+                }
+                (ErrorKind::InvalidArgument, _) => Self::usage(own),
                 _ => own.clone().into(),
             };
         }

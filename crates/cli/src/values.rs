@@ -24,6 +24,12 @@ pub(crate) fn size(text: &str) -> Result<u64> {
     })
 }
 
+/// A number of messages.
+pub(crate) fn count(text: &str) -> Result<usize> {
+    let count = text.trim().parse().ok().filter(|count| *count > 0);
+    count.ok_or_else(|| error!(InvalidArgument, "{text:?} is not a whole number of at least 1"))
+}
+
 pub(crate) fn computer_name(text: &str) -> Result<String> {
     check_computer_name(text.trim()).map(|()| text.trim().to_ascii_lowercase())
 }

@@ -7,17 +7,22 @@ use std::{
 };
 
 use clap::Args;
-use postroad_client::InviteOptions;
-use postroad_model::error;
-use serde_json::json;
+use postroad_client::{Credentials, InviteOptions};
+use postroad_model::{error, refuse};
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::Answer;
 use crate::{
     context::Context,
     failure::{Failure, Outcome, io_error},
+    input,
     output::Output,
     values,
 };
+
+/// More than any invite, which lists every member.
+const FILE_BYTES: usize = 64 * 1024 * 1024;
 
 #[derive(Args)]
 pub(crate) struct Invite {
@@ -38,21 +43,22 @@ impl Invite {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let (name, path, output) = (&self.name, self.file.path(), context.output);
         let client = context.connect().await?;
-        let reserved = self.file.reserve(output)?;
+        let heading = format!("# A Postroad invite for the computer {name}. ");
+        let reserved =
+            self.file.reserve(output, |old| self.replace && old.starts_with(heading.as_bytes()))?;
         let options = InviteOptions::new().router(self.router).replace(self.replace);
         let invite = client.invite(name, options).await?;
-        reserved.write(invite.text())?;
-        invite.warnings().iter().for_each(|warning| output.warn(warning, None));
-        output.done(
-            &json!({ "name": name, "router": self.router, "file": path }),
-            format!("Wrote {path}, which holds the key of {name}. Copy it there privately, and run: postroad serve --join {path}"),
-        )
+        let item = json!({ "name": name, "router": self.router });
+        let sentence = format!(
+            "Wrote {path}, which holds the key of {name}. Copy it there privately, and run: postroad serve --join {path}"
+        );
+        reserved.write(&invite, item, sentence)?.print(output, None)
     }
 }
 
 #[derive(Args)]
 pub(super) struct SecretFile {
-    /// The file to write; only you can read it
+    /// The file to write, which only you can read; - for standard output
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// Overwrite the file if it exists
@@ -61,10 +67,9 @@ pub(super) struct SecretFile {
 }
 
 /// A place that is known to be writable. Dropping it leaves nothing behind.
-pub(super) struct Reserved<'a> {
-    draft: NamedTempFile,
-    path: &'a Path,
-    overwrite: bool,
+pub(super) enum Reserved<'a> {
+    File { draft: NamedTempFile, path: &'a Path, overwrite: bool },
+    StandardOutput,
 }
 
 impl SecretFile {
@@ -72,19 +77,26 @@ impl SecretFile {
         self.out.display().to_string()
     }
 
-    /// Call it before asking for the secret, which cannot be asked for twice.
-    pub(super) fn reserve(&self, output: Output) -> Outcome<Reserved<'_>> {
+    /// Call it before asking for the secret, which cannot be asked for twice. `is_superseded`
+    /// tells whether an existing file is just the earlier issue of the same secret.
+    pub(super) fn reserve(
+        &self,
+        output: Output,
+        is_superseded: impl Fn(&[u8]) -> bool,
+    ) -> Outcome<Reserved<'_>> {
         let path = self.out.as_path();
+        if path == "-" {
+            return Ok(Reserved::StandardOutput);
+        }
         let existing = path.symlink_metadata().ok();
+        let expendable = |old: Vec<u8>| old.is_empty() || is_superseded(&old);
         match &existing {
-            Some(found) if !found.is_file() => {
-                Err(error!(
-                    InvalidArgument,
-                    "{} is not a plain file; give --out the name of a file",
-                    self.path()
-                ))?;
-            }
-            Some(found) if found.len() > 0 && !self.force => {
+            Some(found) if !found.is_file() => refuse!(
+                InvalidArgument,
+                "{} is not a plain file; give --out the name of a file, or - for standard output",
+                self.path()
+            ),
+            Some(_) if !self.force && !input::read_file(path, FILE_BYTES).is_ok_and(expendable) => {
                 output.confirm(format!("overwrite {}, which exists", self.path()), "--force")?;
             }
             _ => {}
@@ -92,20 +104,36 @@ impl SecretFile {
         // A temporary file has mode 0600 from the start.
         let draft = tempfile::Builder::new().prefix(".postroad-").tempfile_in(directory(path));
         let draft = draft.map_err(|cause| unwritable(path, &cause.kind().into()))?;
-        Ok(Reserved { draft, path, overwrite: existing.is_some() })
+        Ok(Reserved::File { draft, path, overwrite: existing.is_some() })
     }
 }
 
 impl Reserved<'_> {
-    pub(super) fn write(self, secret: &str) -> Outcome {
-        let Self { mut draft, path, overwrite } = self;
-        let write = || {
-            draft.write_all(secret.as_bytes())?;
-            draft.as_file().sync_all()?;
-            if overwrite { draft.persist(path) } else { draft.persist_noclobber(path) }?;
-            File::open(directory(path))?.sync_all()
+    /// `item` gains the `file` that was written or, for standard output, the `text` itself.
+    pub(super) fn write(
+        self,
+        secret: &Credentials,
+        mut item: Value,
+        sentence: String,
+    ) -> Outcome<Answer> {
+        let answer = match self {
+            Self::StandardOutput => {
+                item["text"] = secret.text().into();
+                Answer::verbatim(item, secret.text())
+            }
+            Self::File { mut draft, path, overwrite } => {
+                let write = || {
+                    draft.write_all(secret.text().as_bytes())?;
+                    draft.as_file().sync_all()?;
+                    if overwrite { draft.persist(path) } else { draft.persist_noclobber(path) }?;
+                    File::open(directory(path))?.sync_all()
+                };
+                write().map_err(|cause| unwritable(path, &cause))?;
+                item["file"] = path.to_string_lossy().into();
+                Answer::done(item, sentence)
+            }
         };
-        write().map_err(|cause| unwritable(path, &cause))
+        Ok(answer.with_warnings(secret.warnings().to_vec()))
     }
 }
 

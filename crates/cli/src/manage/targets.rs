@@ -35,6 +35,7 @@ pub(crate) struct Answer {
 
 enum View {
     Sentence(String),
+    Verbatim(String),
     Details,
     Table(&'static Columns, &'static str),
 }
@@ -43,6 +44,11 @@ impl Answer {
     /// One item for programs, and a sentence for people.
     pub(crate) fn done(item: impl Serialize, sentence: impl Into<String>) -> Self {
         Self::new([item], View::Sentence(sentence.into()))
+    }
+
+    /// The same with the text of a file, which people get unchanged.
+    pub(super) fn verbatim(item: impl Serialize, text: &str) -> Self {
+        Self::new([item], View::Verbatim(text.to_owned()))
     }
 
     /// One item with all its fields.
@@ -72,13 +78,15 @@ impl Answer {
         }
     }
 
-    fn print(self, output: Output, computer: Option<&str>) -> Outcome {
+    pub(super) fn print(self, output: Output, computer: Option<&str>) -> Outcome {
         self.warnings.iter().for_each(|warning| output.warn(warning, computer));
         match (self.view, computer) {
             (View::Sentence(sentence), Some(name)) => {
                 output.done(&self.items[0], format!("{name}: {sentence}"))
             }
             (View::Sentence(sentence), None) => output.done(&self.items[0], sentence),
+            (View::Verbatim(_), _) if output.json => output.show(&self.items[0]),
+            (View::Verbatim(text), _) => output::print(&text),
             (View::Details, Some(_)) => output.show(&self.items[0]).and_then(|()| output.say("")),
             (View::Details, None) => output.show(&self.items[0]),
             (View::Table(columns, empty), _) => output.list(&self.items, columns, empty),

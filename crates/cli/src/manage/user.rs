@@ -2,6 +2,7 @@
 
 use clap::{Args, Subcommand};
 use postroad_client::Client;
+use postroad_wire::Profile;
 use serde_json::json;
 
 use super::{Answer, Targets, credentials::SecretFile};
@@ -68,14 +69,16 @@ impl Action {
         };
         Ok(match self {
             Self::Add { name, file } => {
-                let reserved = file.reserve(output)?;
-                let profile = client.add_user(name).await?;
-                reserved.write(profile.text())?;
-                let (name, path) = (full(name), file.path());
+                let (user, path) = (full(name), file.path());
+                // If that user still exists, the computer refuses and the file stays.
+                let is_theirs = |old: Profile| {
+                    old.computer_id == client.identity().computer_id && full(&old.user) == user
+                };
+                let reserved =
+                    file.reserve(output, |old| Profile::parse(old).is_ok_and(is_theirs))?;
                 let sentence =
-                    format!("Added {name}. Keep {path} secret, and use it with --profile {path}.");
-                Answer::done(json!({ "name": name, "file": path }), sentence)
-                    .with_warnings(profile.warnings().to_vec())
+                    format!("Added {user}. Keep {path} secret, and use it with --profile {path}.");
+                reserved.write(&client.add_user(name).await?, json!({ "name": user }), sentence)?
             }
             Self::List => {
                 let columns = &[("USER", "name"), ("ADDED", "created_at"), ("TOKENS", "tokens")];

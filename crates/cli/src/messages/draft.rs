@@ -84,7 +84,8 @@ impl DraftFlags {
         draft.priority = self.priority.unwrap_or(draft.priority);
         draft.time_to_reach_queue = self.time_to_reach_queue;
         draft.time_to_be_received = self.time_to_be_received;
-        draft.correlation_id = self.correlation_id;
+        // An empty one, as from an unset shell variable, is MSMQ's way of having none.
+        draft.correlation_id = self.correlation_id.filter(|id| id.0 != [0; 20]);
         draft.response_queue = self.response_queue;
         draft.admin_queue = self.admin_queue;
         draft.dead_letter_queue = self.dead_letter_queue;

@@ -4,9 +4,8 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Write},
-    num::NonZeroUsize,
     os::fd::AsFd,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use clap::Args;
@@ -25,6 +24,9 @@ use crate::{
     signals, values,
 };
 
+/// How often a waiting `peek` looks for messages ahead of those it has shown.
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+
 #[derive(Args)]
 struct Reading {
     /// A queue, such as orders, orders@hq, orders:journal or system:deadletter
@@ -33,8 +35,8 @@ struct Reading {
     #[arg(long, value_name = "D", value_parser = values::duration)]
     wait: Option<Duration>,
     /// Read up to N messages
-    #[arg(short = 'n', long, value_name = "N", group = "amount")]
-    count: Option<NonZeroUsize>,
+    #[arg(short = 'n', long, value_name = "N", group = "amount", value_parser = values::count)]
+    count: Option<usize>,
     /// Read until there are no more
     #[arg(long, group = "amount")]
     all: bool,
@@ -95,7 +97,7 @@ impl Reading {
     fn wanted(&self) -> usize {
         match self.count {
             _ if self.which.lookup.is_some() => 1,
-            Some(count) => count.get(),
+            Some(count) => count,
             None if self.all || self.follow => usize::MAX,
             None => 1,
         }
@@ -244,24 +246,43 @@ async fn walk(reading: &Reading, reader: &Reader, sink: &mut Sink) -> Outcome {
     Ok(())
 }
 
-/// Follows a cursor, which also meets urgent messages that arrive ahead of those already shown.
+/// Also shows urgent messages that arrive ahead of those already shown. A cursor would not do:
+/// it misses the ones that come while it is not waiting.
 async fn watch(reading: &Reading, reader: &Reader, sink: &mut Sink) -> Outcome {
-    let cursor = reader.cursor()?;
-    // After such a message the cursor passes the others again. Within a priority, ids only rise.
-    let mut shown = BTreeMap::<u8, LookupId>::new();
-    let mut current = cursor.peek_current(reading.wait()).await?;
-    while let Some(message) = current {
-        let newest = shown.entry(message.properties().priority).or_default();
-        if message.lookup_id() > *newest {
-            *newest = message.lookup_id();
-            sink.write(&message)?;
+    // The last message shown of each rank. Within a rank, lookup ids only rise.
+    let mut shown = BTreeMap::<LookupId, LookupId>::new();
+    let mut idle_since = Instant::now();
+    while sink.written < reading.wanted() {
+        let newest = shown.last_key_value().map_or(LookupId(0), |(_, last)| *last);
+        let (mut from, mut ahead_of) = (newest, rank(newest));
+        while let Some(last) = reader.peek(Select::Before(ahead_of), NO_WAIT).await? {
+            ahead_of = rank(last.lookup_id());
+            let seen = shown.get(&ahead_of).copied().unwrap_or(ahead_of);
+            if last.lookup_id() > seen {
+                from = seen;
+            }
         }
-        if sink.written == reading.wanted() {
+        let left = reading.wait().saturating_sub(idle_since.elapsed());
+        let select = Select::After(from);
+        let mut batch = reader
+            .peek_many(select, reading.batch(select, sink.written), left.min(WATCH_INTERVAL))
+            .await?;
+        batch.retain(|message| Some(&message.lookup_id()) > shown.get(&rank(message.lookup_id())));
+        if batch.is_empty() && left.is_zero() {
             break;
         }
-        current = cursor.peek_next(reading.wait()).await?;
+        for message in batch {
+            sink.write(&message)?;
+            shown.insert(rank(message.lookup_id()), message.lookup_id());
+            idle_since = Instant::now();
+        }
     }
     Ok(())
+}
+
+/// Where the messages of the same priority begin. The top byte of a lookup id ranks its priority.
+fn rank(id: LookupId) -> LookupId {
+    LookupId(id.0 & !(u64::MAX >> 8))
 }
 
 #[derive(Clone, Copy)]

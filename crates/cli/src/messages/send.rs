@@ -1,8 +1,8 @@
 //! `postroad send`.
 
 use std::{
-    ffi::OsString, fmt::Write, io::IsTerminal, num::NonZeroUsize, os::unix::ffi::OsStringExt,
-    path::PathBuf, sync::Once,
+    ffi::OsString, fmt::Write, io::IsTerminal, os::unix::ffi::OsStringExt, path::PathBuf,
+    sync::Once,
 };
 
 use clap::Args;
@@ -19,6 +19,7 @@ use crate::{
     failure::{Outcome, Status},
     input::{Input, Lines},
     output::{self, Output, Progress},
+    values,
 };
 
 #[derive(Args)]
@@ -38,8 +39,8 @@ pub(crate) struct Send {
     #[arg(long)]
     transactional: bool,
     /// Commit after every N messages instead
-    #[arg(long, value_name = "N", requires = "transactional")]
-    batch: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", requires = "transactional", value_parser = values::count)]
+    batch: Option<usize>,
     /// Make the command safe to repeat for a week: what was sent before is not sent again
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -62,7 +63,7 @@ impl Send {
                     output.hint(format!("Type {what}, and end with Ctrl-D."));
                 }
                 if self.lines {
-                    let batch = self.batch.map_or(usize::MAX, NonZeroUsize::get);
+                    let batch = self.batch.unwrap_or(usize::MAX);
                     let grouping =
                         if self.transactional { Grouping::Every(batch) } else { Grouping::None };
                     let mut ids = Ids::new(output, &input);
