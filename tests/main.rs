@@ -9,6 +9,7 @@ mod client;
 mod console;
 mod demo;
 mod disk;
+mod format;
 mod http;
 mod http_guards;
 mod journals;

@@ -9,6 +9,8 @@ mod options;
 mod recent;
 mod space;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use std::{
     fmt::Display,

@@ -1,0 +1,116 @@
+//! The golden files hold format 1 as it was released. Add lines to them, but change none.
+
+use postroad_core::{
+    Key, QueueId,
+    records::{self, KeyRecord, LaneRecord, Record},
+};
+use postroad_model::{Draft, LookupId, internal::Series};
+use serde_json::Value;
+
+use super::{HQ, entries, plain, trips};
+use crate::format::*;
+
+const JSON: &str = include_str!("format_1.jsonl");
+
+/// The bytes of each sample, which must read back as it was.
+fn samples() -> Vec<Vec<u8>> {
+    let numbered = [QueueId::Application, QueueId::Journal, QueueId::Outgoing].map(|id| id(0x0102));
+    let keys = numbered.into_iter().chain(QueueId::SYSTEM).map(|queue| {
+        let key = Key { queue, lookup: LookupId(0x0400_0000_0000_0506) };
+        assert_eq!(decode_key(&encode_key(key)).unwrap(), key);
+        encode_key(key).to_vec()
+    });
+    let entries = entries().into_iter().map(|entry| {
+        let mut bytes = Vec::new();
+        encode_entry(&entry, &mut bytes);
+        assert_eq!(decode_entry(&bytes).unwrap(), entry);
+        bytes
+    });
+    let contents = trips().map(|trip| {
+        let (mut bytes, envelope) = (Vec::new(), plain(Draft::new("body")).envelope);
+        encode_content(&trip, &envelope, &mut bytes);
+        assert_eq!(decode_content(bytes.clone().into()).unwrap(), (trip, (*envelope).clone()));
+        bytes
+    });
+    keys.chain(entries).chain(contents).collect()
+}
+
+#[test]
+fn messages_keep_their_bytes() {
+    let hex = |bytes: &Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let written: String = samples().iter().map(|bytes| hex(bytes) + "\n").collect();
+    assert!(written == include_str!("format_1.hex"), "they are now:\n{written}");
+}
+
+/// Whether all of `old` is in `new`, which may have more fields.
+fn keeps(new: &Value, old: &Value) -> bool {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            old.iter().all(|(name, old)| new.get(name).is_some_and(|new| keeps(new, old)))
+        }
+        (Value::Array(new), Value::Array(old)) => {
+            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| keeps(new, old))
+        }
+        _ => new == old,
+    }
+}
+
+#[test]
+fn records_keep_their_keys_and_fields() {
+    let series = Series { epoch: 1, outgoing: 2 };
+    let (mut keys, user) = (Vec::new(), "till@hq".parse().unwrap());
+    for line in JSON.lines() {
+        let old: Value = serde_json::from_str(line).unwrap();
+        let (key, new) = if old.get("decided").is_some() {
+            let lane: LaneRecord = records::decode("", line.as_bytes()).unwrap();
+            (LaneRecord::key(HQ, series), records::encode(&lane))
+        } else if old.get("sends").is_some() {
+            let used: KeyRecord = records::decode("", line.as_bytes()).unwrap();
+            (KeyRecord::key(3, &user, "k"), records::encode(&used))
+        } else {
+            let record: Record = records::decode("", line.as_bytes()).unwrap();
+            (record.key(), records::encode(&record))
+        };
+        assert!(keeps(&serde_json::from_slice(&new).unwrap(), &old), "{new:?} was {old}");
+        keys.push(key.replace(&HQ.to_string(), "HQ"));
+    }
+    let expected = [
+        "counters",
+        "computer",
+        "queue/0000001a",
+        "outgoing/0000001b",
+        "outgoing/0000001c",
+        "user/till",
+        "directory/HQ",
+        "taken/HQ/0000000000000001/00000002/0000000000000003",
+        "lane/HQ/0000000000000001/00000002",
+        "key/00000003/till@hq/k",
+    ];
+    assert_eq!(keys, expected);
+}
+
+#[test]
+fn no_bytes_panic_a_decoder() {
+    let (mut random, mut originals) = (fastrand::Rng::with_seed(1), samples());
+    originals.extend(JSON.lines().map(Vec::from));
+    let mut taken = 0;
+    for _ in 0..20_000 {
+        let mut bytes = random.choice(&originals).unwrap().clone();
+        let place = random.usize(..bytes.len());
+        match random.u8(..5) {
+            0 => bytes.truncate(place),
+            1 => random.fill(&mut bytes[place..]),
+            2 => bytes[place] = 0xFF,
+            _ => bytes[place] ^= 1 << random.u8(..8),
+        }
+        let outcomes = [
+            decode_key(&bytes).is_ok(),
+            decode_entry(&bytes).is_ok(),
+            records::decode::<Record>("", &bytes).is_ok(),
+            records::decode::<LaneRecord>("", &bytes).is_ok(),
+            decode_content(bytes.into()).is_ok(),
+        ];
+        taken += usize::from(outcomes.contains(&true));
+    }
+    assert!((1000..19_000).contains(&taken), "{taken}");
+}

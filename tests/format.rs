@@ -1,0 +1,204 @@
+//! Every release must open what the first one wrote.
+//!
+//! `format/1` is a backup of a crashed computer that holds every kind of state. Its `files` are that
+//! computer's data directory, unchanged, and `seen.json` is what it showed before the crash.
+//! [`write_fixture`] made it; once released it is never made again. Its keys are for no other use.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use postroad_core::{QueueId, Stage};
+use postroad_store::{FORMAT, Finding, Store};
+use postroad_wire::Profile;
+use serde_json::{Value, json};
+
+use crate::support::{
+    Command, Computer, assert_has, assert_says, eventually, postroad, supervised,
+};
+
+/// What is compared. Ages, times left and connections change by themselves, and are left out.
+const VIEWS: [&str; 14] = [
+    "queue list --system",
+    "queue permissions orders",
+    "user list",
+    "outgoing list",
+    "plugin list",
+    "export orders",
+    "export orders:journal",
+    "export orders;retry",
+    "export payments",
+    "export hq\\notices",
+    "export reports",
+    "export system:journal",
+    "export system:deadletter",
+    "export system:deadxact",
+];
+const CHANGING: [&str; 8] = [
+    "oldest_age_seconds",
+    "time_remaining_seconds",
+    "state",
+    "next_hop",
+    "last_error",
+    "next_retry_at",
+    "calls",
+    "faults",
+];
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn fixture(format: u32) -> PathBuf {
+    repository().join(format!("tests/format/{format}"))
+}
+
+fn copy(from: &Path, to: &Path) {
+    Command::from(supervised("cp")).arg("-R").args([from, to]).run();
+}
+
+fn assert_holds_all(hq: &Computer) {
+    let seen: Value =
+        serde_json::from_slice(&fs::read(fixture(1).join("seen.json")).unwrap()).unwrap();
+    for view in VIEWS {
+        let (now, then) = (hq.json(view), seen[view].as_array().unwrap());
+        assert!(!then.is_empty() && now.len() == then.len(), "{view}: {now:?}");
+        now.iter().zip(then).for_each(|(now, then)| assert_has(now, then.clone()));
+    }
+    assert_has(&hq.one("computer show"), json!({ "name": "hq", "quota": 1 << 30 }));
+    let members = hq.json("computer list");
+    assert!(members.iter().any(|member| member["name"] == "shop"));
+    let till = postroad(&format!("send orders new --server {} --profile", hq.quic()));
+    till.arg(fixture(1).join("till.profile")).run();
+}
+
+#[test]
+fn a_data_directory_of_format_1_opens_with_all_it_held() {
+    let hq = Computer::blank("hq");
+    copy(&fixture(1).join("files"), &hq.data());
+    assert_eq!(hq.one("check")["sound"], true);
+    let mut kinds = BTreeSet::new();
+    let survey = Store::inspect(&hq.data().join("store")).unwrap().survey(|finding| {
+        kinds.insert(match finding {
+            Finding::Record(_, key, _) => key.split('/').next().unwrap().to_owned(),
+            Finding::Message(key, Some(entry), Some(_)) => match (key.queue, entry.stage) {
+                (QueueId::Outgoing(_), Stage::AwaitingReceipt) => "hidden copy".into(),
+                (QueueId::Outgoing(_), _) if !entry.own => "in transit".into(),
+                _ => "message".into(),
+            },
+            damage => panic!("{damage:?}"),
+        });
+        Ok(())
+    });
+    survey.unwrap();
+    let expected = "attachment, computer, counters, directory, hidden copy, in transit, key, lane, \
+        message, outgoing, queue, taken, user";
+    assert_eq!(Vec::from_iter(kinds).join(", "), expected);
+    hq.start();
+    assert_holds_all(&hq);
+}
+
+#[test]
+fn a_backup_of_format_1_is_restored_with_all_it_held() {
+    let hq = Computer::blank("hq");
+    hq.command("restore").arg(fixture(1)).run();
+    assert_holds_all(&hq.started());
+}
+
+#[test]
+fn a_newer_store_is_refused_by_both_numbers_and_left_alone() {
+    let hq = Computer::blank("hq");
+    copy(&fixture(1).join("files"), &hq.data());
+    let newer = FORMAT + 1;
+    hq.write("data/store/FORMAT", format!("{newer}\n"));
+    copy(&hq.data(), &hq.path("before"));
+    for command in [hq.serve(), hq.command("check --salvage")] {
+        let words = [&*format!("has format {newer}"), &*format!("up to format {FORMAT}")];
+        assert_says(&command.fails(1, "unsupported_version"), &words);
+    }
+    Command::from(supervised("diff")).arg("-r").args([hq.data(), hq.path("before")]).run();
+}
+
+/// For a new format, after `make plugins`:
+/// `cargo test --workspace --test integration write_fixture -- --ignored`.
+#[test]
+#[ignore = "writes the fixture of a new format"]
+fn write_fixture() {
+    let out = fixture(FORMAT);
+    assert!(!out.exists(), "format {FORMAT} already has its fixture");
+    let hq = Computer::alone();
+    // Behind the router, so that whoever opens the fixture has nobody to dial.
+    let shop = hq.invite("shop", "").flags("--via hq").started();
+    let depot = hq.invite("depot", "").flags("--via hq").started();
+    Computer::await_cluster(&[&hq, &shop, &depot]);
+    depot.stop();
+    for command in [
+        "queue create orders --journal --label Orders --quota 1MiB --retry-limit 3 --retry-delay 2s",
+        "queue create payments --transactional",
+        "queue create hq\\notices --require-authentication",
+        "queue create reports --report",
+        "queue deny orders *@depot send",
+        "computer set --report-queue reports --quota 1GiB",
+        "user add till --out till.profile",
+        "user token till",
+        "send orders journaled",
+        "receive orders",
+        "send orders moved --idempotency-key key",
+        "send hq\\notices sealed --encrypt --authenticate",
+        "send orders rich --label étiquette --priority 5 --correlation-id order-17 --app-specific 9 \
+         --response-queue orders --time-to-be-received 36500d",
+    ] {
+        hq.run(command);
+    }
+    let lookup = hq.one("peek orders --last")["lookup_id"].as_str().unwrap().to_owned();
+    hq.run(&format!("move orders orders;retry --lookup {lookup}"));
+    hq.command("send orders").stdin("stored apart ".repeat(400)).run();
+    // So that some of it is in tables, and the rest only in the log.
+    hq.restart();
+
+    shop.run("queue create refunds --transactional");
+    shop.send("payments@hq arrived --transactional");
+    shop.send("missing@hq refused --transactional");
+    shop.send("orders@depot 'in transit'");
+    hq.send("refunds@shop 'awaits its receipt' --transactional --journal both");
+    hq.send("missing@shop 'dead letter' --trace --journal both");
+    hq.send("missing@shop 'dead transaction' --transactional");
+    hq.send("orders@nowhere paused");
+    hq.run("outgoing pause orders@nowhere");
+    for queue in ["payments", "system:journal", "system:deadletter", "system:deadxact"] {
+        hq.await_messages(queue, 1);
+    }
+    shop.await_messages("system:deadxact", 1);
+    eventually(|| hq.json("outgoing list").iter().any(|q| q["awaiting_receipt"] == 1), true);
+    shop.await_drained();
+    shop.stop();
+    hq.command("plugin load --set one-in=10")
+        .arg(repository().join("plugins/sample-reports/sample-reports.wasm"))
+        .run();
+    hq.crash_and_restart();
+    hq.send("orders 'only in the log'");
+    hq.send("orders express --express");
+
+    let steady = |mut item: Value| {
+        item.as_object_mut().unwrap().retain(|field, _| !CHANGING.contains(&field.as_str()));
+        item
+    };
+    let seen = VIEWS.map(|view| (view, Value::from_iter(hq.json(view).into_iter().map(steady))));
+    hq.kill();
+    // RocksDB's notes for people, which name the machine.
+    for file in hq.data().join("store").read_dir().unwrap().map(Result::unwrap) {
+        if ["LOG", "OPTIONS"]
+            .iter()
+            .any(|name| file.file_name().to_string_lossy().starts_with(name))
+        {
+            fs::remove_file(file.path()).unwrap();
+        }
+    }
+    hq.command("backup").arg(&out).run();
+    fs::write(out.join("seen.json"), format!("{:#}\n", Value::from_iter(seen))).unwrap();
+    let mut profile = Profile::parse(&fs::read(hq.path("till.profile")).unwrap()).unwrap();
+    profile.addresses.clear();
+    fs::write(out.join("till.profile"), profile.to_text()).unwrap();
+}

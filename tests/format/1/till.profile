@@ -1,0 +1,10 @@
+# A Postroad profile, for --profile or POSTROAD_PROFILE.
+# Whoever has this file can act as its user: keep it secret.
+postroad = "profile"
+format = 1
+user = "till"
+secret = "postroad_BctUUqOTjTr6s8zYGtO81KXiOss2O9hS5ofFUoSRs3s"
+computer = "hq"
+computer_id = "9a7db052-357d-4785-b5de-38ea8c2090da"
+addresses = []
+authority = "MIIBiTCCATugAwIBAgIUMqs8fYCn5rPScChlwPbjz/IdZxkwBQYDK2VwMEAxPjA8BgNVBAMMNVBvc3Ryb2FkIGNsdXN0ZXIgOWE3ZGIwNTItMzU3ZC00Nzg1LWI1ZGUtMzhlYThjMjA5MGRhMCAXDTcwMDEwMTAwMDAwMFoYDzk5OTkxMjMxMDAwMDAwWjBAMT4wPAYDVQQDDDVQb3N0cm9hZCBjbHVzdGVyIDlhN2RiMDUyLTM1N2QtNDc4NS1iNWRlLTM4ZWE4YzIwOTBkYTAqMAUGAytlcAMhAMBmogug+UGxmpYG5Kme4R3k6YAMp/sdwYLyjDNh8aQko0UwQzAOBgNVHQ8BAf8EBAMCAoQwHQYDVR0OBBYEFFLqkZqUzTVhgXkvUyf557O9r4BPMBIGA1UdEwEB/wQIMAYBAf8CAQAwBQYDK2VwA0EAM1uJTL7C5PBtoywuWrE6XH1fZZnOgUgnWGok5bowF4ERXt0G4S/AgsQZ5paSaGHh34QOoSLNkwKgc1TrV3zaAA=="
