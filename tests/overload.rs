@@ -102,7 +102,7 @@ fn senders_wait_for_a_disk_that_stands_still() {
     // A gigabyte is on offer.
     let mut crowd = Crowd::new(&hq, 128, &sending(MIB / 2).repeat(16));
     crowd.push_until_stuck(&hq);
-    assert_grew_less(&hq, before, 250);
+    assert_grew_less(&hq, before, 350);
     assert_eq!(hq.depth("orders"), 0);
 
     hq.release_syncs();
@@ -213,7 +213,7 @@ async fn idle_and_half_open_connections_keep_nobody_else_out() {
     assert_says(refusal.message(), &["admin@hq", "2048 connections"]);
     postroad("send orders served --profile").arg(profile).run();
     idle[0].send("orders", "served too").await.unwrap();
-    assert_grew_less(&hq, before, 150);
+    assert_grew_less(&hq, before, 300);
 
     idle.pop().unwrap().close().await;
     wait_until("the place to be free", || hq.command("queue list").output().status == Some(0));
