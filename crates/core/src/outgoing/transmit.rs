@@ -115,12 +115,11 @@ impl<T> Outgoing<T> {
     /// Asks for as many of the first unsent messages as the window has room for.
     pub(super) fn load(&mut self, now: Timestamp) {
         // A clock set back must not stretch a pause. A plugin that delayed is simply asked again.
-        let set_back = now < std::mem::replace(&mut self.loaded_at, now);
-        if set_back {
-            (self.resume_at, self.lane.held_until) = (now, now);
+        if now < std::mem::replace(&mut self.loaded_at, now) {
+            self.resume_at = now;
+            self.handle_policy_changed();
         }
-        while let Some(&(_, number)) = self.delays.first().filter(|(at, _)| set_back || *at <= now)
-        {
+        while let Some(&(_, number)) = self.delays.first().filter(|(at, _)| *at <= now) {
             self.delays.pop_first();
             if self.backlog.get(number).is_some_and(|slot| slot.state == State::Delayed) {
                 self.backlog.set(number, State::Unsent);

@@ -55,7 +55,15 @@ impl Actors {
             let actor = OutgoingActor { shared: shared.clone(), number };
             actors.outgoing.write().insert(number, actors.spawn(actor, Box::new(machine)));
         }
-        Ok(ended)
+        // Nobody supervises the supervisor, and without it no queue would answer again.
+        let shared = shared.clone();
+        Ok(tokio::spawn(async move {
+            ended.await.ok();
+            if !shared.stopping.is_cancelled() {
+                shared
+                    .fail(error!(Other, "the computer actor has ended; start the computer again"));
+            }
+        }))
     }
 
     /// Stops the computer actor, which takes the others with it.
@@ -195,4 +203,26 @@ pub(crate) async fn ask<M: Message, T>(
     let (reply, answer) = oneshot::channel();
     tell(actor, message(reply));
     answer.await.map_err(|_| postroad_core::queue::deleted())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{net::Ipv4Addr, time::Duration};
+
+    use crate::{Node, Settings};
+
+    #[tokio::test]
+    async fn the_end_of_the_computer_actor_stops_the_computer() {
+        let data = tempfile::tempdir().unwrap();
+        let settings = Settings {
+            name: Some("hq".into()),
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            ..Settings::new(data.path().join("hq"))
+        };
+        let node = Node::start(settings).await.unwrap();
+        node.shared.actors.computer().kill();
+        let error = tokio::time::timeout(Duration::from_secs(60), node.failed()).await.unwrap();
+        assert!(error.message().contains("computer actor"), "{error}");
+        node.stop().await;
+    }
 }

@@ -60,13 +60,22 @@ impl Actor for OutgoingActor {
     async fn pre_start(
         &self,
         me: ActorRef<OutgoingMessage>,
-        mut machine: Box<OutgoingMachine>,
+        machine: Box<OutgoingMachine>,
     ) -> Result<State, ActorProcessingErr> {
         let topology = self.shared.topology();
-        machine.handle_topology(&topology, now());
         // By message, in case the topology changes before this actor can be found.
         tell(&me, OutgoingMessage::TopologyChanged);
         Ok(State { machine, topology, alarm: Alarm::default(), share: Share::default() })
+    }
+
+    /// The machine first runs here, since a failure in `pre_start` reaches no supervisor.
+    async fn post_start(
+        &self,
+        _: ActorRef<OutgoingMessage>,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        state.machine.handle_topology(&state.topology, now());
+        Ok(())
     }
 
     async fn handle(

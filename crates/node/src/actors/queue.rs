@@ -51,12 +51,20 @@ impl Actor for QueueActor {
 
     async fn pre_start(
         &self,
-        me: ActorRef<QueueMessage>,
+        _: ActorRef<QueueMessage>,
         machine: Box<QueueMachine>,
     ) -> Result<State, ActorProcessingErr> {
-        let mut state = State { machine, alarm: Alarm::default() };
-        self.carry_out(&me, &mut state);
-        Ok(state)
+        Ok(State { machine, alarm: Alarm::default() })
+    }
+
+    /// The machine first runs here, since a failure in `pre_start` reaches no supervisor.
+    async fn post_start(
+        &self,
+        me: ActorRef<QueueMessage>,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        self.carry_out(&me, state);
+        Ok(())
     }
 
     async fn handle(

@@ -76,7 +76,12 @@ pub(super) async fn accept(shared: &Arc<Shared>, link: &Arc<Link>) -> Error {
                 Ok(stream) => drop(streams.spawn(read(shared.clone(), link.clone(), stream, unanswered.clone()))),
                 Err(cause) => return error!(ComputerUnreachable, "{}", explain(&cause)),
             },
-            Some(Ok(Err(error))) = streams.join_next() => return error,
+            // A pattern that did not match would stop watching the other streams.
+            Some(ended) = streams.join_next() => match ended {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => return error,
+                Err(cause) => return error!(Other, "a stream of the link failed: {cause}"),
+            },
         }
     }
 }

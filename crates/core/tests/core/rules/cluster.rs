@@ -1,5 +1,5 @@
-use postroad_core::cluster::Document;
-use postroad_model::Draft;
+use postroad_core::cluster::{Document, MemberRecord};
+use postroad_model::{Draft, Timestamp};
 
 use super::{
     A, B, Class, ErrorKind, HostId, QueueOptions, R, SECOND, World, classes, only, problems,
@@ -16,6 +16,19 @@ fn restore(world: &mut World, host: HostId, backup: Contents) {
     world.hosts[host].disk.restore(backup);
     world.start(host);
     world.wait(SECOND * 5);
+}
+
+/// Has the router learn a record of `a` from a life that a restore undid.
+fn recall_undone_life(world: &mut World, version: u64) {
+    let record = MemberRecord {
+        version,
+        epoch: 7,
+        live_epochs: vec![7],
+        started_at: Timestamp::default(),
+        ..world.view(R).directory.get(world.hosts[A].peer.id).unwrap().clone()
+    };
+    world.publish(R, Document::Member(Box::new(record)));
+    world.wait(SECOND);
 }
 
 fn send_both_kinds(world: &mut World, host: HostId, body: &str) {
@@ -82,6 +95,28 @@ fn a_restored_target_resumes_unaided_and_reports_the_gap() {
     world.wait(SECOND * 10);
     assert_eq!(world.texts(B, "paid"), ["1", "3", "4"]);
     assert!(problems(&world, B).contains(&"gap"));
+}
+
+#[test]
+fn a_computer_that_was_restored_twice_is_not_taken_for_a_copy() {
+    let mut world = relayed();
+    // The undone life had itself published above the one before it.
+    recall_undone_life(&mut world, 1000);
+    recall_undone_life(&mut world, 2000 + (1 << 20));
+    assert_eq!(problems(&world, A), ["rolled_back"; 2]);
+}
+
+#[test]
+fn the_record_of_an_undone_life_does_not_erase_the_duplicate_filter() {
+    let mut world = relayed();
+    world.stall(R, A, SECOND * 1000);
+    world.send(A, "plain@b", "x");
+    recall_undone_life(&mut world, 1000);
+    world.cut(A, R);
+    world.mend(A, R);
+    world.wait(SECOND * 5);
+    only(&mut world, B, "plain");
+    assert_eq!(world.total(A), (0, 0));
 }
 
 #[test]
