@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use postroad_core::{
+    ReaderId,
     policy::Keys,
     queue::{self, ReadRequest},
 };
@@ -42,6 +43,7 @@ pub(super) enum Outbound {
 /// A read that a queue has yet to answer.
 pub(crate) struct ReadTicket {
     pub(crate) id: RequestId,
+    reader: ReaderId,
     read: Read,
     outbound: mpsc::UnboundedSender<Outbound>,
     _turn: Turn,
@@ -50,11 +52,12 @@ pub(crate) struct ReadTicket {
 impl ReadTicket {
     pub(super) fn new(
         id: RequestId,
+        reader: ReaderId,
         read: Read,
         outbound: mpsc::UnboundedSender<Outbound>,
         turn: Turn,
     ) -> Self {
-        Self { id, read, outbound, _turn: turn }
+        Self { id, reader, read, outbound, _turn: turn }
     }
 
     /// If the session is gone, closing its reader gives the messages back.
@@ -130,6 +133,10 @@ impl Session {
         let (queue, reader, actor) = {
             let (view, mut readers) = (self.shared.view(), self.readers.lock());
             let reader = readers.get(ticket.read.handle)?;
+            // The handle has been used again, and the earlier reader's messages were given back.
+            if reader.id != ticket.reader {
+                refuse!(Cancelled, "the reader was closed while it read; open the queue again");
+            }
             if let Err(error) = reader.check(&view, &self.user) {
                 if holds {
                     tell(&reader.actor, QueueMessage::Release(reader.id, lookups));

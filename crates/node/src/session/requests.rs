@@ -43,6 +43,8 @@ struct Requests<'a> {
     staged: Result<Vec<Send>>,
     /// One permit for each staged byte.
     staged_room: Option<OwnedSemaphorePermit>,
+    /// The same for those among the proposals, which count until the writer has room for them.
+    settled_room: Vec<OwnedSemaphorePermit>,
 }
 
 pub(super) async fn run(session: &Arc<Session>, input: impl AsyncRead + Unpin) -> Result<()> {
@@ -55,6 +57,7 @@ pub(super) async fn run(session: &Arc<Session>, input: impl AsyncRead + Unpin) -
         bytes: 0,
         staged: Ok(Vec::new()),
         staged_room: None,
+        settled_room: Vec::new(),
     };
     loop {
         // Kept until the writer has the request, and counts it in turn.
@@ -167,6 +170,7 @@ impl Requests<'_> {
         let writer = &self.session.shared.writer;
         let turn = self.turn(self.ids.len() as u32).await;
         let room = writer.room(self.ids.len(), std::mem::take(&mut self.bytes)).await;
+        self.settled_room.clear();
         let (ids, outbound) = (std::mem::take(&mut self.ids), self.session.outbound.clone());
         writer.submit(std::mem::take(&mut self.proposals), move |outcomes| {
             drop(room);
@@ -220,9 +224,10 @@ impl Requests<'_> {
     ) -> Result<Work> {
         let Session { shared, user, readers, .. } = &**self.session;
         let sends = std::mem::replace(&mut self.staged, Ok(Vec::new()));
-        self.staged_room = None;
+        let room = self.staged_room.take();
         let verdict = sends.as_ref().map(drop).map_err(Clone::clone);
         let receipts = readers.lock().receipts(actions, &shared.view.borrow(), user, verdict)?;
+        self.settled_room.extend(room);
         Ok(Work { user: user.clone(), sends: sends?, receipts, transactional, idempotency_key })
     }
 
@@ -234,7 +239,7 @@ impl Requests<'_> {
         if read.mode == ReadMode::Transactional {
             view.require_transactional(reader.queue.id)?;
         }
-        let ticket = ReadTicket::new(id, read.clone(), outbound.clone(), turn);
+        let ticket = ReadTicket::new(id, reader.id, read.clone(), outbound.clone(), turn);
         tell(&reader.actor, QueueMessage::Read(ReadRequest { reader: reader.id, read, ticket }));
         Ok(())
     }
