@@ -38,11 +38,11 @@ impl Keys for Keyring {
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes> {
         let key =
             target.map_or(Some(self.encryption_key()), |target| key(&target.encryption_key))?;
-        self.seal(&envelope.draft.body, &envelope.id.to_bytes(), &key).ok()
+        self.seal(&envelope.draft.body, &address_of(envelope), &key).ok()
     }
 
     fn open(&self, envelope: &Envelope) -> Option<Bytes> {
-        self.open(&envelope.draft.body, &envelope.id.to_bytes())
+        self.open(&envelope.draft.body, &address_of(envelope))
     }
 }
 
@@ -98,6 +98,14 @@ impl Keyring {
         }
         Ok(Verified { document, signed })
     }
+}
+
+/// What a sealed body is tied to. A router could otherwise readdress it to a queue that it may
+/// read, and have the target open it there.
+fn address_of(Envelope { id, source, sender, destination, .. }: &Envelope) -> Vec<u8> {
+    let destination = destination.as_str().to_ascii_lowercase();
+    let (id, source) = (id.to_bytes(), source.0.into_bytes());
+    [&id[..], &source, sender.as_str().as_bytes(), b"\0", destination.as_bytes()].concat()
 }
 
 pub(crate) fn peer(member: &Member) -> Peer {

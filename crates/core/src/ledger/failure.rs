@@ -115,8 +115,16 @@ impl Decider<'_> {
 
     /// Stores a dead letter. No quota can refuse it.
     pub(super) fn dead_letter(&mut self, mut parcel: Parcel) {
+        if let Some(me) =
+            self.view.directory.get(self.view.me.id).filter(|_| parcel.envelope.signature.is_some())
+        {
+            parcel.authenticated = self.keys.verify(&parcel.envelope, me);
+        }
         let envelope = &parcel.envelope;
-        let custom = (envelope.draft.dead_letter_queue.as_ref())
+        // Any member can claim to return a message, so one enters an application queue only if
+        // our own signature shows that we sent it.
+        let is_ours = parcel.trip.origin.is_none() || parcel.authenticated;
+        let custom = (envelope.draft.dead_letter_queue.as_ref().filter(|_| is_ours))
             .and_then(|name| self.view.application_queue(name).ok())
             .filter(|queue| queue.properties.transactional);
         let queue = match (envelope.transaction, custom) {
@@ -128,11 +136,6 @@ impl Decider<'_> {
             self.span(&parcel.envelope, &parcel.trip, DEAD_LETTER_SPAN, SpanKind::DeadLetter)
         {
             span.failure.clone_from(&parcel.trip.failure);
-        }
-        if let Some(me) =
-            self.view.directory.get(self.view.me.id).filter(|_| parcel.envelope.signature.is_some())
-        {
-            parcel.authenticated = self.keys.verify(&parcel.envelope, me);
         }
         parcel.trip.sequence = None;
         self.put(queue, parcel.without_timers());
