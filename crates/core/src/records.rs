@@ -37,6 +37,10 @@ pub enum Record {
 pub(crate) const ATTACHMENT_PREFIX: &str = "attachment/";
 
 impl Record {
+    pub(crate) fn directory_key(id: ComputerId) -> String {
+        format!("directory/{id}")
+    }
+
     pub fn key(&self) -> String {
         match self {
             Self::Counters(_) => "counters".into(),
@@ -44,7 +48,7 @@ impl Record {
             Self::Queue(queue) => format!("queue/{:08x}", queue.number),
             Self::Outgoing(outgoing) => format!("outgoing/{:08x}", outgoing.number),
             Self::User(user) => format!("user/{}", user.name),
-            Self::Directory { id, .. } => format!("directory/{id}"),
+            Self::Directory { id, .. } => Self::directory_key(*id),
             Self::Taken(taken) => {
                 format!("taken/{}/{:016x}", series_key(taken.from, taken.series), taken.first)
             }

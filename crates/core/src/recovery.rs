@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use postroad_model::{Result, Timestamp, internal::Epoch, refuse};
 
-use crate::{Entry, Event, Key, Ledger, Outgoing, Queue, QueueId, cluster::Peer};
+use crate::{Entry, Event, Key, Ledger, Outgoing, Queue, QueueId, View, cluster::Peer};
 
 /// All the machines that hold or decide stored state.
 pub struct Machines<R, P, T> {
@@ -42,6 +42,10 @@ impl<R, P, T> Recovery<R, P, T> {
             recovery.queue(id);
         }
         Ok(recovery)
+    }
+
+    pub fn view(&self) -> &View {
+        self.machines.ledger.view()
     }
 
     pub fn add(&mut self, key: Key, entry: Entry) -> Result<()> {

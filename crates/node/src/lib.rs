@@ -15,6 +15,7 @@ pub mod maintenance;
 mod node;
 mod plugins;
 mod policy;
+mod reidentify;
 mod session;
 mod settings;
 mod shared;
@@ -25,4 +26,5 @@ mod writer;
 
 pub use identity::{DataDirectory, Keyring, Start};
 pub use node::Node;
+pub use reidentify::{Reidentification, Reidentified};
 pub use settings::Settings;

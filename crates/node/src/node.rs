@@ -19,6 +19,7 @@ use crate::{
     listen,
     plugins::Plugins,
     policy::Policies,
+    reidentify,
     session::{self, Entrance, ReadTicket},
     shared::{DISK_READERS, Shared, now, stopping},
     signing,
@@ -211,25 +212,28 @@ fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
     }
     let endpoint = keyring.tls().endpoint(settings.listen, keyring.endpoint_secret())?;
     let store = Store::open(&directory.store_path())?;
+    reidentify::hand_over(&store, &keyring)?;
     let mut recovery = Recovery::new(signing::peer(member), epoch, store.state()?, now())?;
     store.entries(|key, entry| recovery.add(key, entry))?;
     let mut machines = recovery.finish();
-    learn(&mut machines, &store, &keyring, invited_with)?;
+    learn(&mut machines, &store, &keyring, epoch, invited_with)?;
     let attachments = &machines.ledger.view().catalog.attachments;
     let plugins = Plugins::start(&member.name, &settings.plugins, attachments)?;
     Ok(Opened { directory, keyring, endpoint, store, machines, plugins })
 }
 
-/// Takes in the records that came with the invite. The writer commits them with its first batch.
+/// Notes this run, and the records that came with the invite, for the writer's first batch.
 fn learn(
     machines: &mut Recovered,
     store: &Store,
     keyring: &Keyring,
+    epoch: u64,
     records: Vec<Signed>,
 ) -> Result<()> {
     let disk = writer::Reads::new(store);
     let context =
         Context { now: now(), disk: &disk, keys: keyring, policy: &postroad_core::policy::BuiltIn };
+    reidentify::claim(&mut machines.ledger, epoch, context)?;
     for signed in records {
         let document = Document::parse(&signed.document)?;
         if machines.ledger.view().directory.is_news(&document) {

@@ -166,9 +166,7 @@ impl Thread<'_> {
             }
             self.unchecked_bytes += self.ledger.batch_bytes();
             let batch = self.ledger.finish(context);
-            if let Some(error) = disk.failure.take() {
-                return Err(error);
-            }
+            disk.check()?;
             shared.store.write(&batch.commit)?;
             self.announce(batch);
             completions.into_iter().for_each(|(done, outcomes)| done(outcomes));
@@ -209,6 +207,11 @@ pub(crate) struct Reads<'a> {
 impl<'a> Reads<'a> {
     pub(crate) fn new(store: &'a Store) -> Self {
         Self { store, failure: RefCell::default() }
+    }
+
+    /// Fails if a read has, in which case nothing that was decided since may be written.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     fn checked<T>(&self, read: Result<Option<T>>) -> Option<T> {

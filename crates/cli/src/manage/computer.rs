@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Answer, Consent, Targets,
     properties::{ComputerFlags, NO_FORMS},
+    reidentify::Reidentify,
     rights::{self, Rights},
 };
 use crate::{
@@ -49,7 +50,7 @@ enum Action {
     /// Change some of the computer's properties
     #[command(after_help = NO_FORMS)]
     Set(ComputerFlags),
-    /// Shut a member out of the cluster for good; run it on the founder
+    /// Shut a member out for good, and revoke unused invites of its name; run it on the founder
     Remove {
         /// The name of a member
         #[arg(value_parser = values::computer_name)]
@@ -57,6 +58,8 @@ enum Action {
         #[command(flatten)]
         consent: Consent,
     },
+    /// Give a stopped computer a new identity; it keeps its queues and messages
+    Reidentify(Reidentify),
     /// Show who may create queues, manage the computer, and read its journal and dead letters
     Permissions,
     /// Allow rights on the computer
@@ -69,6 +72,9 @@ enum Action {
 
 impl Computer {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
+        if let Action::Reidentify(reidentify) = &self.action {
+            return reidentify.run(context, self.targets.are_named());
+        }
         if matches!(&self.action, Action::Set(flags) if flags.options().is_empty()) {
             return Err(Failure::usage(
                 "no property is named; `postroad computer set --help` lists them",
@@ -87,7 +93,7 @@ impl Action {
             Self::List => {
                 Answer::table(client.computers().await?, COMPUTERS, "There are no members.")
             }
-            Self::Show { name } => show(client, name.as_ref().unwrap_or(here)).await?,
+            Self::Show { name } => show(client, name.as_deref()).await?,
             Self::Set(flags) => {
                 client.set_computer(flags.options()).await?;
                 Answer::done(json!({ "name": here, "changed": true }), format!("Changed {here}."))
@@ -103,6 +109,7 @@ impl Action {
                     format!("Removed {name} from the cluster."),
                 )
             }
+            Self::Reidentify(_) => unreachable!("it needs no running computer"),
             Self::Permissions => rights::table(client.computer_permissions().await?),
             Self::Grant(rights) => rights.change(client, None, RightsChange::Grant).await?,
             Self::Deny(rights) => rights.change(client, None, RightsChange::Deny).await?,
@@ -112,17 +119,35 @@ impl Action {
 }
 
 /// The directory's record, with what the computer says of itself if it can be asked.
-async fn show(client: &Client, name: &str) -> Outcome<Answer> {
-    let members = client.computers().await?;
-    let member = members.iter().find(|member| member.name.eq_ignore_ascii_case(name));
-    let member = member.ok_or_else(|| {
-        error!(
+async fn show(client: &Client, typed: Option<&str>) -> Outcome<Answer> {
+    let (me, members) = (client.identity(), client.computers().await?);
+    let id = typed.map_or(Some(me.computer_id), |typed| typed.parse().ok());
+    let name = typed.unwrap_or(&me.computer);
+    let mut fitting = members.iter().filter(|member| match id {
+        Some(id) => member.id == id,
+        None => member.name.eq_ignore_ascii_case(name),
+    });
+    let member = match (fitting.next(), fitting.next()) {
+        (Some(member), None) => member,
+        (Some(_), Some(_)) => Err(error!(
+            AmbiguousName,
+            "two members are named {name}; give a GUID from `postroad computer list`"
+        ))?,
+        // A computer that was removed has no record, but can still say so.
+        (None, _) if typed.is_none() => return Ok(Answer::details(client.status().await?)),
+        (None, _) => Err(error!(
             ComputerNotFound,
             "the cluster has no computer named {name}; `postroad computer list` shows its members"
-        )
-    })?;
+        ))?,
+    };
     let mut item = to_value(member);
-    match async { client.on(name).await?.status().await }.await {
+    let status = async {
+        if member.id == me.computer_id {
+            return client.status().await;
+        }
+        client.on(&member.id.to_string()).await?.status().await
+    };
+    match status.await {
         Ok(status) => {
             if let (Value::Object(fields), Value::Object(more)) = (&mut item, to_value(status)) {
                 fields.extend(more);

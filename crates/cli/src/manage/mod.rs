@@ -5,6 +5,7 @@ mod credentials;
 mod outgoing;
 mod properties;
 mod queue;
+mod reidentify;
 mod rights;
 mod targets;
 mod user;

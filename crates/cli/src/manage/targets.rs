@@ -103,6 +103,10 @@ impl Answer {
 }
 
 impl Targets {
+    pub(crate) fn are_named(&self) -> bool {
+        self.all_computers || !self.computer.is_empty()
+    }
+
     pub(crate) fn are_several(&self) -> bool {
         self.all_computers || self.computer.len() > 1
     }

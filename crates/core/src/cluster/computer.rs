@@ -11,6 +11,9 @@ use postroad_model::{ComputerId, Timestamp, Warning, internal::Epoch};
 use super::{Link, LinkId, MemberRecord, Topology, topology::weight};
 use crate::View;
 
+/// What a removed computer is told, and seldom gets to read in the directory.
+pub const REMOVED: &str = "this computer was removed from the cluster; give it a new identity with `postroad computer reidentify`";
+
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Low, so that a backlog starts to move within seconds of a peer's return.
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
@@ -122,8 +125,7 @@ impl Computer {
         if peer == self.record.id {
             return Some(format!("{} has reached itself, or a copy of itself", self.record.name));
         }
-        let removed =
-            directory.is_removed(peer).then(|| "this computer was removed from the cluster".into());
+        let removed = directory.is_removed(peer).then(|| REMOVED.into());
         removed.or_else(|| self.topology.shut_out.clone())
     }
 
@@ -137,7 +139,7 @@ impl Computer {
         self.amend(|record| &mut record.next_queue, view.catalog.next_queue);
 
         if view.directory.is_removed(self.record.id) {
-            self.shut_out("removed", "this computer was removed from the cluster; give it a new identity with `postroad computer reidentify`".into());
+            self.shut_out("removed", REMOVED.into());
         } else if let Some(known) = view.directory.get(self.record.id) {
             self.meet_own_record(known);
         }

@@ -211,6 +211,11 @@ impl Directory {
         self.documents.get(&id)?.document.member()
     }
 
+    /// The name of a member, even of one that was removed.
+    pub fn name_of(&self, id: ComputerId) -> Option<&str> {
+        Some(self.documents.get(&id)?.document.name())
+    }
+
     pub fn members(&self) -> impl Iterator<Item = &MemberRecord> {
         self.documents().filter_map(|verified| verified.document.member())
     }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use postroad_model::{
-    QueueName, Timestamp,
-    internal::{Epoch, Failure},
+    QueueName, Result, Timestamp,
+    internal::{Envelope, Epoch, Failure},
 };
 
 use super::{Decider, Departure, Settlement, arrival::refusal, messages::Parcel};
-use crate::{Entry, Journaled, Key, QueueId, SpanKind, Stage, Stored, cluster::Peer, span};
+use crate::{Entry, Journaled, Key, Place, QueueId, SpanKind, Stage, Stored, cluster::Peer, span};
 
 impl Decider<'_> {
     pub(super) fn settle(&mut self, key: Key, settlement: Settlement) {
@@ -142,20 +142,30 @@ impl Decider<'_> {
 
     /// Sends the same message, with the same id and timers, somewhere else.
     fn redirect(&mut self, stored: &Stored, to: &QueueName) {
-        let mut envelope = (*stored.envelope).clone();
-        if let Some(body) = envelope.sealed.then(|| self.keys.open(&envelope)).flatten() {
-            (envelope.draft.body, envelope.sealed) = (body, false);
-        }
-        let readdressed = self.view.resolve(to).and_then(|(place, destination)| {
-            envelope.destination = destination;
-            self.secure(&mut envelope, place).map(|()| place)
-        });
-        match readdressed {
-            Ok(place) => {
+        match self.readdressed(&stored.envelope, to, |_| ()) {
+            Ok((place, envelope)) => {
                 self.route_own(place, Parcel { envelope: Arc::new(envelope), ..Parcel::of(stored) })
             }
             Err(error) => self.fail(Parcel::of(stored), refusal(&stored.envelope, &error)),
         }
+    }
+
+    /// A copy of one of our messages for `to`, amended, then sealed and signed again.
+    pub(super) fn readdressed(
+        &self,
+        original: &Envelope,
+        to: &QueueName,
+        amend: impl FnOnce(&mut Envelope),
+    ) -> Result<(Place, Envelope)> {
+        let mut envelope = original.clone();
+        if let Some(body) = envelope.sealed.then(|| self.keys.open(&envelope)).flatten() {
+            (envelope.draft.body, envelope.sealed) = (body, false);
+        }
+        let place;
+        (place, envelope.destination) = self.view.resolve(to)?;
+        amend(&mut envelope);
+        self.secure(&mut envelope, place)?;
+        Ok((place, envelope))
     }
 }
 

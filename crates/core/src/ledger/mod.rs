@@ -14,6 +14,7 @@ mod outbox;
 mod proposal;
 mod reports;
 mod send;
+mod succession;
 mod taken;
 mod work;
 
@@ -28,8 +29,11 @@ use postroad_model::{
     internal::{Committed, Epoch},
 };
 
-pub use self::proposal::*;
 use self::{lanes::Lanes, messages::Usages, outbox::Outboxes, taken::Taken};
+pub use self::{
+    proposal::*,
+    succession::{Inherited, Succession},
+};
 use crate::{
     Catalog, Change, Disk, Entry, Event, Key, QueueId, Stored, Table, View, access,
     cluster::{Directory, Document, Peer, Verified},

@@ -64,6 +64,12 @@ impl Outboxes {
         self.by_number.get(&number).map(|outbox| &outbox.record.destination)
     }
 
+    /// Which of a queue's messages may have left, and the last lookup id of each band.
+    pub(super) fn departures(&self, number: u32) -> (Departures, [u64; BANDS]) {
+        let outbox = &self.by_number[&number];
+        (outbox.record.departures, outbox.last)
+    }
+
     pub(super) fn next_number(&mut self, number: u32, band: usize) -> u64 {
         let outbox =
             self.by_number.get_mut(&number).expect("messages enter only queues that exist");

@@ -136,10 +136,6 @@ impl ComputerActor {
     }
 
     fn name_of(&self, peer: ComputerId) -> String {
-        self.0
-            .view()
-            .directory
-            .get(peer)
-            .map_or_else(|| peer.to_string(), |record| record.name.clone())
+        self.0.view().directory.name_of(peer).map_or_else(|| peer.to_string(), str::to_owned)
     }
 }

@@ -58,7 +58,7 @@ impl Authority<'_> {
             certificate: Der(certificate.der().to_vec()),
             key: Der(key.serialize_der()),
             authority_key: None,
-            former_keys: Vec::new(),
+            former: Vec::new(),
             directory: Vec::new(),
         })
     }

@@ -26,12 +26,18 @@ pub(super) struct Credentials {
     /// Only on the founder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) authority_key: Option<Der>,
-    /// The keys of the identities that the computer had before, which open what they sealed.
+    /// The identities that the computer had before. Their keys open what they sealed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) former_keys: Vec<Der>,
+    pub(super) former: Vec<Former>,
     /// The directory as of the invite.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) directory: Vec<Signed>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Former {
+    pub(super) certificate: Der,
+    pub(super) key: Der,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,7 +64,8 @@ impl Credentials {
     /// Covers the values and not their spelling, so an editor's line endings do no harm.
     fn checksum(&self) -> Vec<u8> {
         let keys = [&self.authority, &self.certificate, &self.key].into_iter();
-        let keys = keys.chain(&self.authority_key).chain(&self.former_keys).map(|der| &der.0[..]);
+        let former = self.former.iter().flat_map(|former| [&former.certificate, &former.key]);
+        let keys = keys.chain(&self.authority_key).chain(former).map(|der| &der.0[..]);
         let records =
             self.directory.iter().flat_map(|record| [&record.document, &record.signature]);
         let mut digest = Context::new(&SHA256);

@@ -123,7 +123,7 @@ fn stored(directory: &Path) -> Result<Option<Keyring>> {
     }
 }
 
-fn invited(path: &Path) -> Result<Keyring> {
+pub(super) fn invited(path: &Path) -> Result<Keyring> {
     let saved = read_file(path).map_err(|cause| {
         error!(
             Io,

@@ -33,15 +33,17 @@ pub struct Keyring {
 
 impl Keyring {
     pub(super) fn new(credentials: Credentials) -> Result<Self> {
-        let Credentials { authority, certificate, key, authority_key, former_keys, .. } =
-            &credentials;
+        let Credentials { authority, certificate, key, authority_key, former, .. } = &credentials;
         let recipient = |key: &Der| Recipient::from_seed(derive(key, "encryption").as_ref());
         Ok(Self {
             tls: Tls::new(&authority.0, &certificate.0, &key.0)?,
             signer: signer(key)?,
             authority_signer: authority_key.as_ref().map(signer).transpose()?,
             endpoint_secret: derive(key, "endpoint"),
-            recipients: iter::once(key).chain(former_keys).map(recipient).collect(),
+            recipients: iter::once(key)
+                .chain(former.iter().map(|former| &former.key))
+                .map(recipient)
+                .collect(),
             credentials,
         })
     }

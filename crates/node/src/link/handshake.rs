@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use postroad_core::cluster::{Gossip, LinkId, Peer};
+use postroad_core::cluster::{Gossip, LinkId, Peer, REMOVED};
 use postroad_model::{
     ComputerId, Error, Result, Warning, error,
     internal::{LinkHello, LinkPacket},
@@ -152,7 +152,11 @@ fn end(shared: &Shared, connection: &Connection, error: &Error) -> String {
             {
                 shared.status.report(Warning::new("clone", explain(&reason)));
             }
-            explain(&reason)
+            let words = explain(&reason);
+            if words == REMOVED {
+                shared.status.report(Warning::new("removed", REMOVED));
+            }
+            words
         }
     }
 }

@@ -60,7 +60,9 @@ impl Session {
             Call::SetComputer { options } => self.order(Management::SetComputer(options)).await?,
             Call::RemoveComputer { name } => answer(&self.remove_computer(&name).await?),
             Call::Snapshot => answer(&self.take_snapshot().await?),
-            Call::Invite { name, router, replace } => answer(&self.invite(&name, router, replace)?),
+            Call::Invite { name, router, replace } => {
+                answer(&self.invite(&name, router, replace).await?)
+            }
 
             Call::AddUser { name } => answer(&self.add_user(name).await?),
             Call::ListUsers => answer(&self.list_users()?),

@@ -2,13 +2,14 @@
 
 use std::net::SocketAddr;
 
+use bytes::Bytes;
 use postroad_core::{
     View,
     cluster::Found,
     ledger::{Management, Proposal},
 };
 use postroad_model::{
-    ComputerId, ComputerInfo, ComputerStatus, Result, User, UserInfo, Warning,
+    ComputerId, ComputerInfo, ComputerStatus, ErrorKind, Result, User, UserInfo, Warning,
     internal::{Credentials, Host, Secret, check_computer_name},
     refuse,
 };
@@ -16,6 +17,9 @@ use postroad_wire::Profile;
 
 use super::Session;
 use crate::signing;
+
+/// The founder notes each invite in an attachment named `invited/NAME/GUID`.
+const INVITED: &str = "invited/";
 
 impl Session {
     pub(super) fn list_computers(&self) -> Result<Vec<ComputerInfo>> {
@@ -42,19 +46,36 @@ impl Session {
 
     pub(super) async fn remove_computer(&self, name: &str) -> Result<()> {
         let view = self.founding()?;
-        let member = view.member(name)?;
-        if member.founder {
+        let (typed, member) = (name.trim().to_ascii_lowercase(), view.member(name));
+        let name = member.as_ref().map_or(&typed, |member| &member.name);
+        if member.as_ref().is_ok_and(|member| member.founder) {
             refuse!(
                 UnsupportedOperation,
-                "{} is the founder, which holds the cluster's authority, and cannot be removed",
-                member.name
+                "{name} is the founder, which holds the cluster's authority, and cannot be removed"
             );
         }
-        let removal = self.shared.keyring.sign_removal(member.id, member.name.clone())?;
-        self.shared.writer.decide(Proposal::Learn(Box::new(removal))).await.map(drop)
+        // An invite that was never used would let its holder in under the same name.
+        let mut ids = unused_invites(&view, &typed);
+        match &member {
+            Ok(member) => ids.push(member.id),
+            Err(error) if ids.is_empty() || error.kind() == ErrorKind::AmbiguousName => {
+                return Err(error.clone());
+            }
+            Err(_) => {}
+        }
+        for id in ids {
+            let removal = self.shared.keyring.sign_removal(id, name.clone())?;
+            self.shared.writer.decide(Proposal::Learn(Box::new(removal))).await?;
+        }
+        Ok(())
     }
 
-    pub(super) fn invite(&self, name: &str, router: bool, replace: bool) -> Result<Credentials> {
+    pub(super) async fn invite(
+        &self,
+        name: &str,
+        router: bool,
+        replace: bool,
+    ) -> Result<Credentials> {
         let view = self.founding()?;
         check_computer_name(name)?;
         let name = name.to_ascii_lowercase();
@@ -80,6 +101,8 @@ impl Session {
                 (ComputerId(uuid::Builder::from_random_bytes(rand::random()).into_uuid()), router)
             }
         };
+        self.manage(Management::Attach(format!("{INVITED}{name}/{id}"), Some(Bytes::new())))
+            .await?;
         let records = view.directory.documents().map(|verified| verified.signed.clone()).collect();
         let routers = view.directory.members().filter(|member| member.router);
         let warnings = loopback_warning(routers.flat_map(|member| &member.addresses));
@@ -137,6 +160,14 @@ impl Session {
         }
         Ok(view)
     }
+}
+
+/// The computers that were invited under a name, and have neither joined nor been removed.
+fn unused_invites(view: &View, name: &str) -> Vec<ComputerId> {
+    let prefix = format!("{INVITED}{name}/");
+    let ids =
+        view.catalog.attachments.keys().filter_map(|key| key.strip_prefix(&prefix)?.parse().ok());
+    ids.filter(|id| view.directory.get(*id).is_none() && !view.directory.is_removed(*id)).collect()
 }
 
 fn loopback_warning<'a>(mut addresses: impl Iterator<Item = &'a String>) -> Vec<Warning> {

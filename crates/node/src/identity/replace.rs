@@ -1,0 +1,55 @@
+//! Taking a new identity in place of the stored one.
+
+use std::path::Path;
+
+use postroad_model::{Result, refuse};
+use postroad_wire::Member;
+
+use super::{
+    DataDirectory, Keyring,
+    credentials::{Credentials, Former},
+    directory::shown,
+    establish::invited,
+};
+
+impl Keyring {
+    /// The identity in the directory, and the one that it would have with this invite.
+    pub(crate) fn successor(directory: &DataDirectory, invite: &Path) -> Result<(Member, Self)> {
+        let Some(old) = Self::stored(directory.path())? else {
+            refuse!(
+                InvalidConfiguration,
+                "{} holds no computer; check --data, or join with `postroad serve --join`",
+                shown(directory.path())
+            );
+        };
+        let new = invited(invite)?;
+        let (was, becomes) = (old.member().clone(), new.member());
+        if new.certificate() == old.certificate() {
+            return Ok((was, old));
+        }
+        let formers = old.former_members()?;
+        let problem = if new.authority() != old.authority() {
+            "is from another cluster; make one on this cluster's founder"
+        } else if formers.iter().chain([&was]).any(|earlier| earlier.id == becomes.id) {
+            "is for an identity that this computer has had; make a new one, without --replace"
+        } else if was.router && !becomes.router {
+            "would keep this router from passing on what it holds; make one with --router"
+        } else {
+            let Credentials { certificate, key, mut former, .. } = old.credentials;
+            former.push(Former { certificate, key });
+            return Ok((was, Self::new(Credentials { former, ..new.credentials })?));
+        };
+        refuse!(InvalidConfiguration, "the invite {} {problem}", shown(invite))
+    }
+
+    /// Who this computer was before, oldest first.
+    pub(crate) fn former_members(&self) -> Result<Vec<Member>> {
+        let former = self.credentials.former.iter();
+        former.map(|former| Member::from_der(&former.certificate.0)).collect()
+    }
+
+    /// The directory as of the invite.
+    pub(crate) fn invited_with(&self) -> &[postroad_model::internal::Signed] {
+        &self.credentials.directory
+    }
+}
