@@ -1,0 +1,367 @@
+//! Peers that break the rules: strangers, and members and routers that lie.
+
+use std::{net::Ipv4Addr, sync::Arc};
+
+use postroad_model::{
+    Class, ComputerId, Draft, Identity, MessageId, Result, Timestamp, TransactionPart, internal::*,
+};
+use postroad_node::{DataDirectory, Keyring, Start};
+use postroad_wire::{MAX_FRAME_BYTES, Packet, Profile, explain, local, read_one, write_one};
+use quinn::{
+    Connection, Endpoint, RecvStream, SendStream, crypto::rustls::QuicClientConfig, rustls,
+};
+use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
+
+use crate::{cluster::outgoing, support::*};
+
+/// Speaks the protocol by hand, with the keys of a computer that is not running.
+struct Impostor {
+    keyring: Keyring,
+    endpoint: Endpoint,
+}
+
+struct Link {
+    connection: Connection,
+    control: (SendStream, RecvStream),
+    sent: u64,
+}
+
+fn id_of(computer: &Computer) -> ComputerId {
+    computer.one("computer show")["id"].as_str().unwrap().parse().unwrap()
+}
+
+impl Impostor {
+    fn new(computer: &Computer) -> Self {
+        let directory = DataDirectory::lock(computer.data()).unwrap();
+        let (start, listen) =
+            (Start::Join(computer.path("invite")), (Ipv4Addr::LOCALHOST, 0).into());
+        let (keyring, _) = Keyring::establish(&directory, None, &start, listen).unwrap();
+        Self { endpoint: keyring.tls().endpoint(listen, b"impostor").unwrap(), keyring }
+    }
+
+    async fn dial(&self, to: &Computer) -> Result<Connection> {
+        self.keyring.tls().dial(&self.endpoint, &to.quic().to_string(), id_of(to)).await
+    }
+
+    async fn link(&self, to: &Computer) -> Link {
+        let connection = self.dial(to).await.unwrap();
+        let mut control = connection.open_bi().await.unwrap();
+        let hello = LinkPacket::Hello(LinkHello { epoch: 1, known: Vec::new() });
+        write_one(&mut control.0, &hello).await.unwrap();
+        read_one::<LinkPacket>(&mut control.1, MAX_FRAME_BYTES).await.unwrap();
+        Link { connection, control, sent: 0 }
+    }
+
+    /// A message that is all it claims to be.
+    fn message(&self, destination: &str, text: &str) -> Envelope {
+        let me = self.keyring.member();
+        Envelope {
+            id: MessageId { computer: me.id, counter: 1 },
+            class: Class::NORMAL,
+            draft: Draft::from(text),
+            destination: destination.parse().unwrap(),
+            destination_list: None,
+            source: me.id,
+            source_name: me.name.clone(),
+            sender: format!("admin@{}", me.name).parse().unwrap(),
+            on_behalf_of: None,
+            reason: None,
+            sent_at: Timestamp::default(),
+            transaction: None,
+            report_queue: None,
+            sealed: false,
+            signature: None,
+        }
+    }
+}
+
+impl Link {
+    /// Returns once the other side has dealt with the message.
+    async fn transfer(&mut self, envelope: Envelope, trip: Trip) {
+        self.sent += 1;
+        let transfer = Transfer {
+            stamp: Stamp { series: Series { epoch: 1, outgoing: 1 }, number: self.sent },
+            floor: 0,
+            round: 0,
+            time_to_reach_queue: None,
+            time_to_be_received: None,
+            trip,
+            envelope: Arc::new(envelope),
+        };
+        let mut stream = self.connection.open_uni().await.unwrap();
+        write_one(&mut stream, &LinkPacket::Transfer(transfer)).await.unwrap();
+        loop {
+            let packet = read_one(&mut self.control.1, MAX_FRAME_BYTES).await.unwrap();
+            if let LinkPacket::Answers(answers) = packet {
+                return assert!(
+                    matches!(answers[..], [TransferAnswer::Taken { .. }]),
+                    "{answers:?}"
+                );
+            }
+        }
+    }
+
+    /// The next message that the other side passes on.
+    async fn intercept(&self) -> (Transfer, RecvStream) {
+        let mut stream = timeout(PATIENCE, self.connection.accept_uni()).await.unwrap().unwrap();
+        match read_one(&mut stream, MAX_FRAME_BYTES).await.unwrap() {
+            LinkPacket::Transfer(transfer) => (transfer, stream),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+async fn farewell(connection: &Connection) -> String {
+    explain(&timeout(PATIENCE, connection.closed()).await.unwrap())
+}
+
+fn bytes(packet: &impl Packet) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    packet.encode(&mut bytes);
+    bytes
+}
+
+/// Frames that no reader takes: too long, of no known kind, and with a damaged archive.
+fn bad_frames(kind: u8) -> [Vec<u8>; 3] {
+    let damaged = [&[20, 0, 0, 0, kind, 1][..], &[0xEE; 20]].concat();
+    [vec![0xFF; 6], vec![8, 0, 0, 0, 0xEE, 1, 0, 0, 0, 0, 0, 0, 0, 0], damaged]
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_peer_without_a_certificate_of_this_cluster_loses_its_connection_and_nothing_else() {
+    let Chain { a, r, b } = Chain::start();
+    let insider = Impostor::new(&r.invite("insider", ""));
+    let outsider = Impostor::new(&Computer::alone().invite("a", ""));
+    assert_says(outsider.dial(&r).await.unwrap_err().message(), &["another cluster"]);
+
+    // These two accept the router's certificate, so it is the router that must refuse.
+    let (trusting, name) = insider.keyring.tls().tunnel_client(id_of(&r));
+    let (foreign, _) = outsider.keyring.tls().tunnel_client(id_of(&r));
+    let mut config = (*trusting).clone();
+    config.alpn_protocols = vec![b"postroad-link".to_vec()];
+    for (certificate, words) in [
+        (foreign.client_auth_cert_resolver.clone(), "refused our certificate"),
+        (Arc::new(NoCertificate), "needs a certificate of this cluster"),
+    ] {
+        config.client_auth_cert_resolver = certificate;
+        let quic =
+            quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(config.clone()).unwrap()));
+        let why =
+            match outsider.endpoint.connect_with(quic, r.quic(), &name.to_str()).unwrap().await {
+                Ok(connection) => farewell(&connection).await,
+                Err(refusal) => explain(&refusal),
+            };
+        assert_says(&why, &[words]);
+    }
+    b.run("queue create orders");
+    a.send("orders@b unharmed");
+    assert_eq!(b.receive("orders")["text"], "unharmed");
+    assert!(!a.log().contains("lost the link"), "{}", a.log());
+}
+
+#[derive(Debug)]
+struct NoCertificate;
+
+impl rustls::client::ResolvesClientCert for NoCertificate {
+    fn resolve(
+        &self,
+        _: &[&[u8]],
+        _: &[rustls::SignatureScheme],
+    ) -> Option<Arc<rustls::sign::CertifiedKey>> {
+        None
+    }
+
+    fn has_certs(&self) -> bool {
+        false
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_malformed_or_oversize_frame_costs_its_sender_the_connection_and_nothing_else() {
+    const SEND: u8 = 16;
+    const TRANSFER: u8 = 80;
+    let Chain { a, r, b } = Chain::start();
+    let member = Impostor::new(&r.invite("member", ""));
+    let profile = Profile::parse(&std::fs::read(r.add_user("app")).unwrap()).unwrap();
+    let bystander = r.client().await;
+
+    for frame in bad_frames(TRANSFER) {
+        let instead_of_hello = member.dial(&r).await.unwrap();
+        let mut streams = instead_of_hello.open_bi().await.unwrap();
+        streams.0.write_all(&frame).await.unwrap();
+        assert_says(&farewell(&instead_of_hello).await, &["a packet is not valid"]);
+
+        let mut link = member.link(&r).await;
+        link.control.0.write_all(&frame).await.unwrap();
+        assert_says(&farewell(&link.connection).await, &["a packet is not valid"]);
+
+        let link = member.link(&r).await;
+        link.connection.open_uni().await.unwrap().write_all(&frame).await.unwrap();
+        assert_says(&farewell(&link.connection).await, &["a packet is not valid"]);
+    }
+    for frame in bad_frames(SEND) {
+        let stranger = profile.connect(None).await.unwrap();
+        let (mut send, mut receive) = stranger.open_bi().await.unwrap();
+        send.write_all(&frame).await.unwrap();
+        let answer = read_one::<Result<Identity>>(&mut receive, MAX_FRAME_BYTES).await.unwrap();
+        assert_says(answer.unwrap_err().message(), &["a packet is not valid"]);
+        assert_says(&farewell(&stranger).await, &["sign in"]);
+
+        let mut session = local::connect(&r.data()).await.unwrap();
+        session.write_all(&[bytes(&Greeting::default()), frame].concat()).await.unwrap();
+        timeout(PATIENCE, session.read_to_end(&mut Vec::new())).await.unwrap().ok();
+    }
+
+    bystander.status().await.unwrap();
+    b.run("queue create orders");
+    a.send("orders@b unharmed");
+    assert_eq!(b.receive("orders")["text"], "unharmed");
+    assert!(!a.log().contains("lost the link"), "{}", a.log());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_peer_with_no_version_in_common_is_told_both_versions() {
+    let hq = Computer::alone();
+    let connection = Impostor::new(&hq.invite("newer", "")).dial(&hq).await.unwrap();
+    let hello = br#"{"oldest":7,"newest":8,"release":"9.0.0","content":null}"#;
+    let mut streams = connection.open_bi().await.unwrap();
+    streams.0.write_all(&[&[hello.len() as u8, 0, 0, 0, 3, 1], &hello[..]].concat()).await.unwrap();
+    assert_says(&farewell(&connection).await, &["versions 7 to 8", "version 1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_member_speaks_only_for_its_own_users_and_writes_only_its_own_record() {
+    let Chain { a, r, b } = Chain::start();
+    b.run("queue create orders");
+    b.run("queue create payments --transactional");
+    b.run("queue revoke payments * send");
+    let liar = Impostor::new(&r.invite("liar", ""));
+    let honest = liar.message("orders@b", "honest");
+    let as_a = Envelope {
+        source: id_of(&a),
+        source_name: "a".into(),
+        sender: "admin@a".parse().unwrap(),
+        ..liar.message("orders@b", "forged")
+    };
+    let as_a_user_of_a = Envelope { sender: as_a.sender.clone(), ..honest.clone() };
+    let for_a_user_of_a = Envelope { on_behalf_of: Some(as_a.sender.clone()), ..honest.clone() };
+    // It poses as a message from b that was rejected here, and names where b is to file it.
+    let mut returned = Envelope {
+        source: id_of(&b),
+        source_name: "b".into(),
+        sender: "admin@b".parse().unwrap(),
+        transaction: Some(TransactionPart { id: honest.id, first: true, last: true }),
+        ..liar.message("anything@liar", "planted")
+    };
+    returned.draft.dead_letter_queue = Some("payments@b".parse().unwrap());
+    let failure = Some(Failure::new(Class::NACK_RECEIVE_REJECTED, "rejected"));
+
+    for (door, first_number) in [(&r, 0), (&b, 100)] {
+        let mut link = Link { sent: first_number, ..liar.link(door).await };
+        for forged in [&as_a, &as_a_user_of_a, &for_a_user_of_a] {
+            link.transfer(forged.clone(), Trip::default()).await;
+        }
+        link.transfer(returned.clone(), Trip { failure: failure.clone(), ..Trip::default() }).await;
+        link.transfer(honest.clone(), Trip::default()).await;
+        assert_has(&b.receive("orders"), json!({ "text": "honest", "sender": "admin@liar" }));
+        assert_eq!(door.one("computer show")["discards"]["forged_source"], 3);
+    }
+    r.await_drained();
+    assert_eq!((b.depth("orders"), b.depth("payments")), (0, 0));
+
+    let mut link = liar.link(&r).await;
+    let record = loop {
+        match read_one(&mut link.control.1, MAX_FRAME_BYTES).await.unwrap() {
+            LinkPacket::Directory(record) if record.document.contains(r#""name":"b""#) => {
+                break record;
+            }
+            _ => {}
+        }
+    };
+    let moved = record.document.replace(r#""version":"#, r#""version":99"#);
+    let removal = json!({ "removal": { "id": id_of(&b), "name": "b" } }).to_string();
+    for document in [moved, removal] {
+        let mut link = liar.link(&r).await;
+        let forged = Signed { document, signature: record.signature.clone() };
+        write_one(&mut link.control.0, &LinkPacket::Directory(forged)).await.unwrap();
+        assert_says(&farewell(&link.connection).await, &["not signed by its owner"]);
+    }
+    assert_eq!(a.one("ping b")["route"], json!(["a", "r", "b"]));
+}
+
+/// The founder `b`, `a` behind the router `north`, and someone else at that router's keys.
+fn captured_router() -> (Computer, Impostor, Computer) {
+    let b = Computer::founder("b").started();
+    let north = b.invite("north", "--router").started();
+    let a = b.invite("a", "").flags("--via north").started();
+    Computer::await_cluster(&[&a, &north, &b]);
+    north.stop();
+    (a, Impostor::new(&north), b)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_router_can_neither_alter_a_signed_message_nor_have_a_sealed_one_opened_for_it() {
+    let (a, router, b) = captured_router();
+    b.run("queue create orders --require-authentication");
+    b.run("queue create routers_own");
+    let (from_a, mut to_b) = (router.link(&a).await, router.link(&b).await);
+    a.send("orders@b secret --encrypt --authenticate --journal none");
+    let (genuine, _stream) = from_a.intercept().await;
+    let genuine = (*genuine.envelope).clone();
+
+    let mut altered = genuine.clone();
+    altered.draft.label = "altered".into();
+    let unsigned = Envelope { signature: None, ..genuine.clone() };
+    let diverted = Envelope { destination: "routers_own@b".parse().unwrap(), ..unsigned.clone() };
+    for envelope in [altered, unsigned, diverted, genuine] {
+        to_b.transfer(envelope, Trip::default()).await;
+    }
+    assert_has(
+        &b.receive("orders"),
+        json!({ "text": "secret", "label": "", "authenticated": true }),
+    );
+    assert_eq!((b.depth("orders"), b.depth("routers_own")), (0, 0));
+    let discards = json!({ "nack_bad_signature": 2, "nack_bad_encryption": 1 });
+    assert_has(&b.one("computer show")["discards"], discards);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_router_can_neither_confirm_a_message_for_its_target_nor_answer_a_remote_read() {
+    let (a, router, b) = captured_router();
+    let mut link = router.link(&a).await;
+    a.send("payments@b x --transactional");
+    let (Transfer { stamp, .. }, _stream) = link.intercept().await;
+    let notice =
+        json!({ "decided": { "series": stamp.series, "through": stamp.number, "refusals": [] } });
+    let own = Envelope {
+        class: Class::ORDER_ACK,
+        ..router.message(r"a\system$;notices", &notice.to_string())
+    };
+    let as_b = Envelope {
+        source: id_of(&b),
+        source_name: "b".into(),
+        sender: "system@b".parse().unwrap(),
+        ..own.clone()
+    };
+    for mut forged in [own, as_b] {
+        let signed = postroad_wire::envelope::signed_bytes(&forged);
+        forged.signature = Some(router.keyring.sign("message", &signed).into());
+        link.transfer(forged, Trip::default()).await;
+    }
+    assert_eq!(a.one("computer show")["discards"]["stray_notice"], 2);
+    assert_eq!(outgoing(&a, "payments")["unacknowledged"], 1);
+
+    // The reader wants the certificate of b, so the router can only pass on what it cannot read.
+    let reader = a.command("peek payments@b").spawn();
+    let (send, receive) = timeout(PATIENCE, link.connection.accept_bi()).await.unwrap().unwrap();
+    let mut tunnel = tokio::io::join(receive, send);
+    read_one::<TunnelRequest>(&mut tunnel, MAX_FRAME_BYTES).await.unwrap();
+    write_one(&mut tunnel, &Ok(vec!["b".to_owned()])).await.unwrap();
+    let acceptor = tokio_rustls::TlsAcceptor::from(router.keyring.tls().tunnel_server());
+    assert!(acceptor.accept(tunnel).await.is_err());
+    assert_says(&reader.finish().expect(1).stderr, &["certificate"]);
+}
