@@ -22,7 +22,7 @@ use postroad_core::{
     policy::{BuiltIn, Policy},
 };
 use postroad_model::{
-    ComputerId, LookupId, Redirected, Result, Timestamp, Warning,
+    ComputerId, LookupId, MessageId, Redirected, Result, Timestamp, Warning,
     internal::{Committed, Stamp},
 };
 use uuid::Uuid;
@@ -95,6 +95,8 @@ pub(crate) struct Seen {
     next_hops: BTreeMap<(HostId, Stamp), HostId>,
     /// Messages that some computer gave to more than one next hop.
     pub(crate) forked: BTreeSet<u32>,
+    /// The same for reports and acknowledgments.
+    pub(crate) forked_ids: BTreeSet<MessageId>,
     /// Messages that an outgoing queue gave up on, and where.
     pub(crate) given_up: BTreeSet<(u32, HostId)>,
     pub(crate) transfers: u64,

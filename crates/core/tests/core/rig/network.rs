@@ -114,10 +114,11 @@ impl World {
     ) {
         let to = self.connection(link).seen_from(host).1.host;
         self.seen.transfers += 1;
-        if transfer.envelope.class == Class::NORMAL
-            && *self.seen.next_hops.entry((host, transfer.stamp)).or_insert(to) != to
-        {
-            self.seen.forked.insert(transfer.envelope.draft.app_specific);
+        if *self.seen.next_hops.entry((host, transfer.stamp)).or_insert(to) != to {
+            match transfer.envelope.class {
+                Class::NORMAL => self.seen.forked.insert(transfer.envelope.draft.app_specific),
+                _ => self.seen.forked_ids.insert(transfer.envelope.id),
+            };
         }
         if self.bug == Some(Bug::NoDuplicateFilter) && transfer.envelope.class == Class::NORMAL {
             (transfer.stamp.series.epoch, transfer.trip.origin) = (self.number(), None);

@@ -1,9 +1,12 @@
 //! The promises, checked against what applications were told and what the disks ever held.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use postroad_core::{Key, QueueId, Stage, Stored};
-use postroad_model::{Acks, Class, CorrelationId, Journal, internal::Failure};
+use postroad_model::{
+    Acks, Class, CorrelationId, Journal,
+    internal::{Envelope, Failure},
+};
 
 use super::{Simulation, workload::Sent};
 use crate::rig::{HostId, World};
@@ -60,12 +63,20 @@ fn histories(world: &World, sent: &[Sent]) -> Vec<History> {
     let mut histories: Vec<History> = sent.iter().map(|_| History::default()).collect();
     let mut numbers: BTreeMap<CorrelationId, Vec<usize>> = BTreeMap::new();
     let mut reports = Vec::new();
+    // Like any recoverable message, a report or an acknowledgment that took two routes may arrive
+    // twice. It counts once. A restored computer repeats ids, so the id alone does not name it.
+    let mut arrived = BTreeSet::new();
+    let mut is_second_copy = |it: &Envelope| {
+        world.seen.forked_ids.contains(&it.id)
+            && !arrived.insert((it.id, it.sent_at, it.draft.correlation_id))
+    };
     for (host, stored) in world.hosts.iter().map(|host| &host.disk.ever_stored).enumerate() {
         for (place, (Key { queue, .. }, stored)) in stored.iter().enumerate() {
             let Stored { envelope, trip, .. } = &**stored;
             let number = envelope.draft.app_specific as usize;
             match (envelope.class, queue) {
                 (Class::NORMAL, _) => {}
+                (_, QueueId::Application(_)) if is_second_copy(envelope) => continue,
                 (Class::REPORT, QueueId::Application(_)) => {
                     reports.push(envelope);
                     continue;
