@@ -63,23 +63,23 @@ fn a_queue_is_created_browsed_and_purged_by_keyboard() {
     browser.screenshot("computer");
 
     browser.press("orders");
-    assert!(!browser.sees("table", &["order 01", "order 25"]).contains("order 26"));
+    assert!(!browser.sees("table", &["order 01", "order 15"]).contains("order 16"));
     browser.press("Next");
-    browser.sees("table", &["order 26", "order 50"]);
+    browser.sees("table", &["order 16", "order 30"]);
     browser.press("Last");
-    browser.sees("table", &["order 36", "order 60"]);
+    browser.sees("table", &["order 46", "order 60"]);
     browser.press("Previous");
-    browser.sees("table", &["order 11", "order 35"]);
-    browser.press("order 12");
-    browser.sees("aside", &["order 12", "admin@hq"]);
+    browser.sees("table", &["order 31", "order 45"]);
+    browser.press("order 32");
+    browser.sees("aside", &["order 32", "admin@hq"]);
     browser.press("Hex");
-    browser.sees("aside pre", &["6f 72 64 65 72 20 31 32", "order 12"]);
+    browser.sees("aside pre", &["6f 72 64 65 72 20 33 32", "order 32"]);
     browser.screenshot("queue");
     browser.press("Move");
     browser.sees("dialog", &["Subqueue"]);
     browser.press("Move");
     browser.sees("main", &["Subqueue poison"]);
-    assert_eq!(column(&hq.messages("orders:poison"), "text"), ["order 12"]);
+    assert_eq!(column(&hq.messages("orders:poison"), "text"), ["order 32"]);
 
     browser.press("Purge");
     browser.sees("dialog", &["59 messages"]);
@@ -144,4 +144,32 @@ fn a_stuck_shop_stands_out_and_its_messages_are_rescued() {
     browser.sees("dialog", &["1 message"]);
     browser.press("Requeue");
     assert_eq!(r.receive("orders")["text"], "mistyped");
+}
+
+#[test]
+fn among_two_hundred_shops_the_offline_one_comes_first() {
+    let hq = Computer::alone();
+    let mut browser = signed_in(&hq);
+    // The real answer about one computer is the pattern for an answer about many.
+    browser.evaluate(
+        r#"{
+            const ask = fetch;
+            fetch = async (...request) => {
+                const { surveys: [hq] } = await (await ask(...request)).json();
+                const shops = Array.from({ length: 200 }, (_, n) => ({ ...hq, computer: {
+                    ...hq.computer, name: `shop${n + 1}`, router: false, via: ["hq"], reachable: n !== 136,
+                } }));
+                hq.computer.connected_to = shops.flatMap(({ computer }) => computer.reachable ? computer.name : []);
+                return Response.json({ surveys: [hq, ...shops] });
+            };
+        }"#,
+    );
+    browser.sees("main", &["200 of 201"]);
+    browser.sees(".group .tile", &["shop137", "offline"]);
+    assert_eq!(browser.evaluate("document.querySelectorAll('.tile.small').length"), 199);
+    assert_eq!(
+        browser.evaluate("document.querySelector('.map text').textContent"),
+        "199 of 200 up"
+    );
+    browser.screenshot("crowd");
 }

@@ -142,6 +142,12 @@ fn a_repeated_key_sends_nothing_and_a_refused_batch_sends_none() {
     let first = send("messages/batch", batch(&["a", "b"]));
     assert_eq!(send("messages/batch", batch(&["a", "b"]))["sent"][1]["id"], first["sent"][1]["id"]);
     assert_eq!(hq.depth("orders"), 3);
+    let keyed = |line: &str| api.request(line).header("idempotency-key", "empty");
+    succeeds(keyed("POST queues/orders/messages/batch").json(&batch(&[])));
+    assert_says(
+        &fails(keyed("POST queues/orders/messages").body("{}"), 400, "invalid_argument"),
+        &["new key"],
+    );
 
     let line = "POST queues/orders/messages/batch";
     let bad = json!({ "messages": [{ "text": "fine" }, { "priority": 8 }] });
@@ -221,7 +227,14 @@ fn lookup_ids_and_cursors_find_messages_anywhere() {
     api.call(&format!("POST leases/{}/confirm", text(&held["lease"])));
     assert_eq!(api.texts(&step("current")), ["c"]);
 
-    api.call(&format!("DELETE readers/{reader}"));
+    thread::scope(|scope| {
+        let wait = api
+            .request(&format!("GET readers/{reader}/messages?correlation_id=none&wait_seconds=50"));
+        let waiting = scope.spawn(|| wait.send().unwrap().status());
+        api.call(&format!("DELETE readers/{reader}"));
+        // Cancelled if it had begun to wait, and unknown if not.
+        assert!([409, 404].contains(&waiting.join().unwrap().as_u16()));
+    });
     assert_eq!(api.texts("POST queues/orders/receive?count=9"), ["a", "c"]);
 }
 
@@ -267,7 +280,7 @@ fn a_transaction_that_is_aborted_or_forgotten_does_nothing() {
 #[test]
 fn mistakes_are_named_and_change_nothing() {
     let (hq, api) = with_orders(false, &["a"]);
-    let missing = api.request("POST queues/odrers/messages").send().unwrap().json().unwrap();
+    let missing = api.request("POST queues/odrers/messages/raw").send().unwrap().json().unwrap();
     assert_has(&missing, json!({ "error": "queue_not_found", "msmq_code": "0xC00E0003" }));
     for (line, body, status, error, named) in [
         ("POST queues/orders/messages", "plain words", 400, "invalid_argument", "messages/raw"),
@@ -285,6 +298,7 @@ fn mistakes_are_named_and_change_nothing() {
         ("POST queues/orders/receive?last=true&after=1", "", 400, "invalid_argument", "give one"),
         ("POST queues/orders/purge?computer=shop", "", 400, "invalid_argument", "computer=shop"),
         ("PATCH queues/orders", r#"{"qouta": 1}"#, 400, "invalid_argument", "qouta"),
+        ("POST queues/orders/messages", "", 400, "invalid_argument", "no body"),
         ("PUT queues/orders", "", 409, "queue_exists", "orders"),
         ("GET queues/%FF", "", 400, "invalid_name", "UTF-8"),
         ("GET queues/hq/private$/orders", "", 404, "unsupported_operation", "%2F"),

@@ -119,6 +119,10 @@ fn oversize_and_unfinished_requests_send_nothing() {
     huge.write_all(&vec![0; (16 << 20) + 1]).unwrap();
     assert_eq!(status(huge), "413");
 
+    let swarm = format!(r#"{{"messages": [{}{{}}]}}"#, "{},".repeat(1_000_000));
+    let swarm = api.request("POST queues/orders/messages/batch").body(swarm);
+    assert_says(&fails(swarm, 413, "message_too_large"), &["too many values"]);
+
     let mut cut = begin("Content-Length: 10\r\n");
     cut.write_all(b"half").unwrap();
     cut.shutdown(std::net::Shutdown::Write).unwrap();

@@ -126,8 +126,8 @@ impl Future for PendingSend {
             let committed = committed?;
             let id = committed.ids.first().ok_or_else(|| {
                 error!(
-                    OutcomeUnknown,
-                    "the computer answered a send without an id; look in the queue before sending again"
+                    InvalidArgument,
+                    "the idempotency key was used for a commit that sent nothing; use a new key"
                 )
             })?;
             Ok(Sent::new(*id, committed.repeated, committed.warnings))

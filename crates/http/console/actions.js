@@ -38,7 +38,11 @@ export function sendTest({ path, transactional }) {
     const route = url`v1/queues/${path}/messages?transactional=${String(transactional)}`;
     /** @type {{ id: string, warnings: Warning[] }} */
     const sent = await call("POST", route, draft);
-    done(`sent ${sent.id}`, sent.warnings);
+    done(
+      "sent the message",
+      sent.warnings,
+      h("a", { href: url`#/message/${sent.id}` }, "Follow it"),
+    );
   });
 }
 

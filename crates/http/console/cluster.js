@@ -4,9 +4,9 @@
 /** @import { Health } from "./health.js" */
 import { get, url } from "./api.js";
 import { h, patch } from "./dom.js";
-import { age, capital, count, counted, sentence } from "./format.js";
+import { age, capital, count, counted } from "./format.js";
 import { backlog, findings, health } from "./health.js";
-import { badge, computerLink, figures, heading, section, table } from "./parts.js";
+import { badge, computerLink, figures, heading, prose, section, table } from "./parts.js";
 
 /** In a larger group the healthy computers are drawn small. */
 const ROOMY_GROUP = 8;
@@ -184,7 +184,7 @@ function attention(surveys) {
     "What": ({ what, tone }) => badge(capital(what), tone),
     "Messages.number": ({ messages }) => messages ? count(messages) : "",
     "Oldest.number": (finding) => age(finding.age ?? null),
-    "Why.prose": ({ why }) => sentence(why),
+    "Why.prose": ({ why }) => prose(why),
   }, "Nothing. Every computer is online, and no message is held up.");
   return section("Needs attention", list);
 }

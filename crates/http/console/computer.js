@@ -4,14 +4,16 @@
 import { createQueue, purgeOutgoing, redirect, steer } from "./actions.js";
 import { get, url } from "./api.js";
 import { h } from "./dom.js";
-import { age, count, parsePath, sentence, size, time } from "./format.js";
+import { age, count, parsePath, size, time } from "./format.js";
 import {
   amount,
   badge,
   banner,
   button,
+  clusterLink,
   figures,
   heading,
+  prose,
   queueLink,
   section,
   table,
@@ -35,7 +37,7 @@ export const computerView = (name) => ({
     const system = queues.filter(({ path }) => parsePath(path).system);
     const discards = Object.entries(status.discards).filter(([, number]) => number > 0);
     return [
-      heading([h("a", { href: "#/" }, "Cluster")], status.name),
+      heading([clusterLink()], status.name),
       h("div", {}, status.problems.map(({ message }) => banner(message))),
       figures([
         ["Messages", count(status.messages)],
@@ -78,7 +80,7 @@ function queueTable(queues) {
       subqueues.map(({ name, messages }) =>
         queueLink(`${path};${name}`, `${name} (${count(messages)})`)
       ),
-  }, "No queues that you may see.");
+  }, "None yet, or none that you may see.");
 }
 
 /** @param {Queue[]} queues */
@@ -93,8 +95,8 @@ function systemTable(queues) {
 function outgoingTable(computer, queues) {
   return table(queues, ({ destination }) => destination, {
     "Destination.prose": ({ destination, last_error }) => [
-      destination,
-      last_error && h("div.muted", {}, sentence(last_error)),
+      queueLink(destination),
+      last_error && h("div.muted", {}, prose(last_error)),
     ],
     "State": ({ state }) => badge(state, STATE_TONES[state]),
     "Next hop": ({ next_hop }) => next_hop,

@@ -21,6 +21,12 @@ export function age(seconds) {
   return minutes ? `${minutes} min` : `${Math.floor(seconds)} s`;
 }
 
+/** A time that may be short. @param {number} seconds */
+export function span(seconds) {
+  if (seconds >= 60) return age(seconds);
+  return seconds >= 1 ? `${seconds.toFixed(1)} s` : `${(seconds * 1000).toFixed(1)} ms`;
+}
+
 /** In the browser's time zone. @param {string} moment */
 export function time(moment, precise = false) {
   const date = new Date(moment);

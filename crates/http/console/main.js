@@ -5,8 +5,8 @@ import { call, get, Problem, session, url } from "./api.js";
 import { clusterView } from "./cluster.js";
 import { computerView } from "./computer.js";
 import { find, h, harmless, patch } from "./dom.js";
-import { banner, button, explain, field, heading } from "./parts.js";
-import { pathView } from "./path.js";
+import { banner, button, clusterLink, explain, field, heading } from "./parts.js";
+import { pathView, routeView } from "./path.js";
 import { queueView } from "./queue.js";
 
 const REFRESH_MILLISECONDS = 2000;
@@ -28,6 +28,7 @@ function route() {
   const [, kind, name = ""] = path.split("/").map(decodeURIComponent);
   if (kind === "computer") return computerView(name);
   if (kind === "queue") return queueView(name, new URLSearchParams(query));
+  if (kind === "route") return routeView(name);
   return kind === "message" ? pathView(name) : clusterView();
 }
 
@@ -53,15 +54,17 @@ async function draw() {
     if (onPage !== drawing) showAlone(drawing, banner(explain(error)));
     else patch(find("#trouble"), banner(`this page is out of date: ${explain(error)}`));
   }
-  const pause = Math.max(REFRESH_MILLISECONDS, (performance.now() - began) * REFRESH_RESTRAINT);
+  const pause = Math.max(
+    drawing.pause ?? REFRESH_MILLISECONDS,
+    (performance.now() - began) * REFRESH_RESTRAINT,
+  );
   timer = setTimeout(() => document.hidden || draw(), Math.min(pause, 15 * REFRESH_MILLISECONDS));
 }
 
 const waiting = () => h("p.muted", {}, "Asking…");
 
 /** @type {(view: View, content: Child) => void} */
-const showAlone = ({ title }, content) =>
-  show([heading([h("a", { href: "#/" }, "Cluster")], title), content]);
+const showAlone = ({ title }, content) => show([heading([clusterLink()], title), content]);
 
 /** @param {Child} content */
 function show(content) {

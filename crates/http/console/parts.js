@@ -7,6 +7,29 @@ import { count, sentence } from "./format.js";
 
 const NOTICE_MILLISECONDS = 8000;
 
+/** @type {Record<string, string>} */
+const FAILURES = {
+  nack_bad_dst_q: "no such queue",
+  nack_reach_queue_timeout: "expired on the way",
+  nack_q_exceed_quota: "queue full",
+  nack_not_transactional_q: "queue not transactional",
+  nack_not_transactional_msg: "message not transactional",
+  nack_q_deleted: "queue deleted",
+  nack_q_purged: "purged",
+  nack_receive_timeout: "expired",
+  nack_receive_timeout_at_sender: "expired",
+  nack_receive_rejected: "rejected",
+};
+
+/** A negative class, in words. @param {string} name */
+export const failure = (name) => FAILURES[name] ?? name.replace(/^nack_/, "").replaceAll("_", " ");
+
+/** A sentence of the computer's, which puts commands between backticks. @param {string} text */
+export const prose = (text) =>
+  sentence(text).split(/`([^`]+)`/).map((part, index) => index % 2 ? h("code", {}, part) : part);
+
+export const clusterLink = () => h("a", { href: "#/" }, "Cluster");
+
 /** @param {string} name */
 export const computerLink = (name) => h("a", { href: url`#/computer/${name}` }, name);
 
@@ -24,7 +47,7 @@ export const badge = (text, tone = "") => h(`span.badge.${tone}`, {}, text);
 export const amount = (number) => h(number ? "span" : "span.muted", {}, count(number));
 
 /** @type {(text: string, tone?: string) => Element} */
-export const banner = (text, tone = "bad") => h(`p.banner.${tone}`, {}, sentence(text));
+export const banner = (text, tone = "bad") => h(`p.banner.${tone}`, {}, prose(text));
 
 /** @type {(trail: Child[], title: Child, ...actions: Child[]) => Child} */
 export const heading = (trail, title, ...actions) => [
@@ -79,10 +102,15 @@ export function table(items, key, columns, whenEmpty) {
 
 let noticeTimer = 0;
 
-/** Says what an action did, and has the page show it. @param {string} text @param {Warning[]} warnings */
-export function done(text, warnings = []) {
+/**
+ * Says what an action did, and has the page show it.
+ * @param {string} text
+ * @param {Warning[]} warnings
+ * @param {Child} next A link to what may be wanted next.
+ */
+export function done(text, warnings = [], next = null) {
   const lines = [text, ...warnings.map(({ message }) => message)];
-  patch(find("#notice"), lines.map((line) => h("p", {}, sentence(line))));
+  patch(find("#notice"), [lines.map((line) => h("p", {}, prose(line))), next]);
   clearTimeout(noticeTimer);
   noticeTimer = setTimeout(() => patch(find("#notice"), []), NOTICE_MILLISECONDS * lines.length);
   refresh();

@@ -10,7 +10,9 @@ import {
   badge,
   banner,
   button,
+  clusterLink,
   computerLink,
+  failure,
   figures,
   heading,
   queueLink,
@@ -18,7 +20,7 @@ import {
   table,
 } from "./parts.js";
 
-const PAGE_MESSAGES = 25;
+const PAGE_MESSAGES = 15;
 const PREVIEW_CHARACTERS = 120;
 
 /** @typedef {{ messages: Message[], earlier: boolean, later: boolean }} Page */
@@ -98,13 +100,14 @@ function summary(queue) {
   const { computer, title, system, part, queue: parent } = parsePath(queue.path);
   const application = ["private", "public"].includes(queue.kind);
   /** @type {Child[]} */
-  const trail = [h("a", { href: "#/" }, "Cluster"), computerLink(computer)];
+  const trail = [clusterLink(), computerLink(computer)];
   if (part && !system) trail.push(queueLink(parent, parsePath(parent).title));
   const journal = application && (queue.journal || queue.journal_messages > 0);
   return [
     heading(
       trail,
       [title, queue.transactional && badge("transactional"), h("span.muted", {}, queue.label)],
+      application && h("a.button", { href: url`#/route/${queue.path}` }, "Route"),
       application && button("Send a test message", () => sendTest(queue), "primary"),
       !application && queue.messages > 0 && button("Requeue all", () => requeue(queue)),
       (application || queue.kind === "subqueue") &&
@@ -140,17 +143,20 @@ function messageTable(queue, { messages }, chosen, choose) {
           onclick: () => choose(message),
         },
         message.class.startsWith("nack") &&
-          badge(message.class.slice(5).replaceAll("_", " "), "bad"),
+          badge(failure(message.class), "bad"),
         message.label && h("bdi", {}, message.label),
         " ",
-        h("bdi.muted", {}, message.text?.slice(0, PREVIEW_CHARACTERS) ?? "binary"),
-        !message.label && !message.body_base64 && h("span.muted", {}, "empty"),
+        h(message.label || !message.text ? "bdi.muted" : "bdi", {}, preview(message)),
       ),
     "From": ({ source_computer }) => source_computer,
     "Size.number": ({ body_base64 }) => size(byteLength(body_base64)),
     "Arrived.number": ({ arrived_at }) => time(arrived_at),
   }, `No messages${queue.messages > queue.locked_messages ? " on this page" : ""}.${hidden}`);
 }
+
+/** @param {Message} message */
+const preview = ({ text }) =>
+  text === null ? "binary" : text.slice(0, PREVIEW_CHARACTERS) || "empty";
 
 /** @type {(name: string, page: Page, place: URLSearchParams) => Child} */
 function pager(name, { messages, earlier, later }, place) {

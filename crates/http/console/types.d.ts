@@ -91,11 +91,42 @@ export interface Message {
   arrived_at: string;
 }
 
+export interface Sighting {
+  kind: string;
+  computer: string;
+  at: string;
+  hop: number;
+  destination: string;
+  queue: string | null;
+  lookup_id: string | null;
+  next_hop: string | null;
+  waited_seconds: number | null;
+  decision: string | null;
+  class: string | null;
+  reason: string | null;
+  in_doubt: boolean;
+}
+
+export interface Journey {
+  id: string;
+  history: Sighting[];
+  copies: Sighting[];
+  unasked: { computer: string; reason: string }[];
+}
+
+export interface Route {
+  destination: string;
+  hops: { computer: string; reached: boolean; decision: string | null; problem: string | null }[];
+  arrived: boolean;
+}
+
 export type Child = Node | string | false | null | undefined | Child[];
 
 /** A page of the console. */
 export interface View {
   title: string;
+  /** The least time between refreshes, in milliseconds, if not the usual. */
+  pause?: number;
   /** Asks the computer, and draws the answer. It is called again and again. */
   draw(): Promise<Child>;
   /** Runs once what was drawn is on the page. */

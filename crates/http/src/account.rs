@@ -44,6 +44,18 @@ pub(crate) struct Account {
 /// A share of a user's memory, given back when it is dropped.
 pub(crate) type Charge = OwnedSemaphorePermit;
 
+/// What one request is charged, until it is answered.
+#[derive(Clone)]
+pub(crate) struct RequestMemory(Arc<(Arc<Account>, Mutex<Charge>)>);
+
+impl RequestMemory {
+    pub(crate) fn add(&self, bytes: usize) -> Result<()> {
+        let (account, charge) = &*self.0;
+        charge.lock().merge(account.charge(bytes)?);
+        Ok(())
+    }
+}
+
 impl Accounts {
     pub(crate) fn new(node: Node) -> Self {
         Self { node, by_user: Mutex::default() }
@@ -102,8 +114,10 @@ pub(crate) async fn admit(
         );
     };
     let account = accounts.of(user).await?;
-    let (body, _charge) = read_body(&account, body).await?;
+    let (body, charge) = read_body(&account, body).await?;
+    let memory = RequestMemory(Arc::new((account.clone(), charge.into())));
     head.extensions.insert(account);
+    head.extensions.insert(memory.clone());
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 

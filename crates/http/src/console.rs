@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::{
-    extract::{Caller, Done, Json},
+    body::{Done, Json},
+    extract::Caller,
     guard::bearer,
     problem::Result,
 };

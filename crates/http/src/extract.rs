@@ -1,17 +1,16 @@
-//! What handlers take and return. Each refuses with a problem document and describes itself.
+//! What handlers take from a request's head. Each refuses with a problem document and describes
+//! itself.
 
-use std::{borrow::Cow, ops::Deref, sync::Arc, time::Duration};
+use std::{ops::Deref, sync::Arc, time::Duration};
 
 use axum::{
-    body::{Bytes, to_bytes},
-    extract::{self, FromRequest, FromRequestParts, Request},
-    http::{StatusCode, header, request::Parts},
-    response::{IntoResponse, Response},
+    extract::{self, FromRequestParts},
+    http::request::Parts,
 };
 use postroad_client::{Draft, TraceContext};
-use postroad_model::{error, limits as model_limits, refuse, text};
+use postroad_model::{error, limits as model_limits, refuse};
 use schemars::JsonSchema;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::{
@@ -149,108 +148,6 @@ impl Describe for Trace {
         let text = json!({ "type": "string" });
         operation.header("traceparent", "The W3C trace that the messages continue.", text.clone());
         operation.header("tracestate", "The W3C state that goes with `traceparent`.", text);
-    }
-}
-
-/// A JSON body, of a request or of an answer. A request's `Content-Type` does not matter.
-pub(crate) struct Json<T>(pub(crate) T);
-
-impl<T: DeserializeOwned> FromRequest<()> for Json<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, (): &()) -> Result<Self> {
-        let Raw(body) = Raw::from_request(request, &()).await?;
-        let json = match body.trim_ascii_start() {
-            [] => Cow::Borrowed(&b"{}"[..]),
-            [b'{', 1..=255, ..] => Cow::Borrowed(&body[..]),
-            // A file saved by PowerShell is UTF-16, or begins with a byte order mark.
-            _ => Cow::Owned(text::decode(&body)?.into_bytes()),
-        };
-        // serde would take a list for a struct.
-        if !json.trim_ascii_start().starts_with(b"{") {
-            refuse!(
-                InvalidArgument,
-                "the request's body is not a JSON object; write it like {{\"name\": \"value\"}}, or send a bare message body to messages/raw"
-            );
-        }
-        serde_json::from_slice(&json).map(Self).map_err(|cause| {
-            error!(InvalidArgument, "the request's body is not valid: {cause}").into()
-        })
-    }
-}
-
-impl<T: Serialize> IntoResponse for Json<T> {
-    fn into_response(self) -> Response {
-        axum::Json(self.0).into_response()
-    }
-}
-
-impl<T: JsonSchema> Describe for Json<T> {
-    fn describe(operation: &mut Operation) {
-        operation.json_body::<T>();
-    }
-
-    fn describe_answer(operation: &mut Operation) {
-        operation.json_answer::<T>(StatusCode::OK);
-    }
-}
-
-/// A body that is not interpreted, of a request or of an answer.
-pub(crate) struct Raw(pub(crate) Bytes);
-
-impl FromRequest<()> for Raw {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, (): &()) -> Result<Self> {
-        to_bytes(request.into_body(), limits::BODY_BYTES).await.map(Self).map_err(|cause| {
-            error!(InvalidArgument, "the request's body cannot be read: {cause}").into()
-        })
-    }
-}
-
-impl IntoResponse for Raw {
-    fn into_response(self) -> Response {
-        ([(header::CONTENT_DISPOSITION, "attachment")], self.0).into_response()
-    }
-}
-
-impl Describe for Raw {
-    fn describe(operation: &mut Operation) {
-        operation.raw_body();
-    }
-
-    fn describe_answer(operation: &mut Operation) {
-        operation.raw_answer();
-    }
-}
-
-/// The answer to a request that made something.
-pub(crate) struct Created<T>(pub(crate) T);
-
-impl<T: Serialize> IntoResponse for Created<T> {
-    fn into_response(self) -> Response {
-        (StatusCode::CREATED, Json(self.0)).into_response()
-    }
-}
-
-impl<T: JsonSchema> Describe for Created<T> {
-    fn describe_answer(operation: &mut Operation) {
-        operation.json_answer::<T>(StatusCode::CREATED);
-    }
-}
-
-/// The answer to a request that has nothing to tell.
-pub(crate) struct Done;
-
-impl IntoResponse for Done {
-    fn into_response(self) -> Response {
-        StatusCode::NO_CONTENT.into_response()
-    }
-}
-
-impl Describe for Done {
-    fn describe_answer(operation: &mut Operation) {
-        operation.empty_answer();
     }
 }
 

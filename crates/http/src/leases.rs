@@ -7,7 +7,10 @@ use std::{collections::HashMap, ops::Deref, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use postroad_model::{Error, error, refuse};
 use tokio::time::{self, Instant};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
 use crate::{limits, problem::Result};
 
@@ -19,7 +22,6 @@ pub(crate) struct Leases<T> {
 
 struct Entry<T> {
     lease: Arc<Lease<T>>,
-    users: usize,
     deadline: Instant,
 }
 
@@ -27,6 +29,7 @@ pub(crate) struct Lease<T> {
     value: T,
     length: Duration,
     ended: CancellationToken,
+    requests: TaskTracker,
 }
 
 impl<T: Send + Sync + 'static> Leases<T> {
@@ -46,18 +49,18 @@ impl<T: Send + Sync + 'static> Leases<T> {
             );
         }
         let (id, ended) = (format!("{:032x}", rand::random::<u128>()), CancellationToken::new());
-        let lease = Arc::new(Lease { value, length, ended: ended.clone() });
-        entries.insert(id.clone(), Entry { lease, users: 0, deadline: Instant::now() + length });
+        let lease =
+            Arc::new(Lease { value, length, ended: ended.clone(), requests: TaskTracker::new() });
+        entries.insert(id.clone(), Entry { lease, deadline: Instant::now() + length });
         tokio::spawn(ended.run_until_cancelled_owned(expire(self.entries.clone(), id.clone())));
         Ok(id)
     }
 
     /// The lease does not run out while it is in use, and then starts afresh.
     pub(crate) fn get<'a>(&'a self, id: &'a str) -> Result<InUse<'a, T>> {
-        let mut entries = self.entries.lock();
-        let entry = entries.get_mut(id).ok_or_else(|| self.unknown())?;
-        entry.users += 1;
-        Ok(InUse { leases: self, id, lease: entry.lease.clone() })
+        let entries = self.entries.lock();
+        let lease = &entries.get(id).ok_or_else(|| self.unknown())?.lease;
+        Ok(InUse { leases: self, id, lease: lease.clone(), _request: lease.requests.token() })
     }
 
     /// Ends the lease, and with it every wait that runs under [`Lease::unless_ended`].
@@ -82,7 +85,7 @@ async fn expire<T>(entries: Arc<Mutex<HashMap<String, Entry<T>>>>, id: String) {
         let deadline = {
             let mut entries = entries.lock();
             match entries.get(&id) {
-                Some(entry) if entry.users > 0 => now + entry.lease.length,
+                Some(entry) if !entry.lease.requests.is_empty() => now + entry.lease.length,
                 Some(entry) if entry.deadline > now => entry.deadline,
                 _ => return drop(entries.remove(&id)),
             }
@@ -106,7 +109,10 @@ impl<T> Lease<T> {
         }
     }
 
-    pub(crate) fn into_value(self: Arc<Self>) -> Option<T> {
+    /// Takes the value of an ended lease, once no request is using it.
+    pub(crate) async fn into_value(self: Arc<Self>) -> Option<T> {
+        self.requests.close();
+        self.requests.wait().await;
         Arc::into_inner(self).map(|lease| lease.value)
     }
 }
@@ -123,6 +129,8 @@ pub(crate) struct InUse<'a, T> {
     leases: &'a Leases<T>,
     id: &'a str,
     lease: Arc<Lease<T>>,
+    /// Dropped after `lease`, so that whoever waits for it is then the only owner.
+    _request: TaskTrackerToken,
 }
 
 impl<T> Deref for InUse<'_, T> {
@@ -136,7 +144,6 @@ impl<T> Deref for InUse<'_, T> {
 impl<T> Drop for InUse<'_, T> {
     fn drop(&mut self) {
         if let Some(entry) = self.leases.entries.lock().get_mut(self.id) {
-            entry.users -= 1;
             entry.deadline = Instant::now() + self.lease.length;
         }
     }

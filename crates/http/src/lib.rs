@@ -5,6 +5,7 @@
 
 mod account;
 mod api;
+mod body;
 mod console;
 mod extract;
 mod guard;

@@ -8,6 +8,8 @@ pub(crate) const CONNECTIONS: usize = 4096;
 pub(crate) const HEADER_BYTES: usize = 32 * 1024;
 /// The largest request body: the largest message, as base64 and as text at once.
 pub(crate) const BODY_BYTES: usize = 16 * 1024 * 1024;
+/// The most memory that the JSON of one request may take once it is parsed.
+pub(crate) const PARSED_BYTES: usize = 128 * 1024 * 1024;
 /// How long a handshake, the headers, a pause within a body, or an unread answer may take.
 /// It is also how long an idle connection is kept.
 pub(crate) const STALL: Duration = Duration::from_secs(30);

@@ -8,6 +8,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use rustix::process::{Resource, getrlimit};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpListener,
@@ -26,7 +27,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 /// Serves `routes`, which may extract `ConnectInfo<SocketAddr>`. Dropping the future ends every
 /// connection.
 pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router) {
-    let places = Arc::new(Semaphore::new(limits::CONNECTIONS));
+    let places = Arc::new(Semaphore::new(most_connections()));
     let stop = CancellationToken::new();
     let _stop_on_drop = stop.drop_guard_ref();
     while let Ok(place) = places.clone().acquire_owned().await {
@@ -57,6 +58,12 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, route
             drop(place);
         }));
     }
+}
+
+/// Strangers can connect, and must not be able to take the descriptors that the store needs.
+fn most_connections() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.and_then(|most| most.try_into().ok());
+    limits::CONNECTIONS.min(descriptors.unwrap_or(usize::MAX) / 4)
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {

@@ -202,7 +202,8 @@ impl Operation<'_> {
         self.parameters.push(header);
     }
 
-    pub(crate) fn json_body<T: JsonSchema>(&mut self) {
+    pub(crate) fn json_body<T: JsonSchema>(&mut self, required: bool) {
+        self.fields["requestBody"]["required"] = required.into();
         let schema = self.api.requests.subschema_for::<T>();
         self.fields["requestBody"]["content"]["application/json"] = json!({ "schema": schema });
     }

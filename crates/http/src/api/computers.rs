@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
 use crate::{
-    extract::{Caller, Created, Done, Json, Path},
+    body::{Created, Done, Json},
+    extract::{Caller, Path},
     openapi::Api,
     problem::Result,
 };

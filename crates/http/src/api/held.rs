@@ -12,7 +12,8 @@ use serde::Deserialize;
 use super::Renewed;
 use crate::{
     account::Charge,
-    extract::{Caller, Done, Json, Path},
+    body::{Done, Json, Options},
+    extract::{Caller, Path},
     openapi::Api,
     problem::Result,
 };
@@ -85,20 +86,20 @@ fn take(caller: &Caller, id: &str, which: Settle) -> Result<Vec<Delivery>> {
     Ok(taken)
 }
 
-async fn confirm(caller: Caller, Path(id): Path, Json(which): Json<Settle>) -> Result<Done> {
+async fn confirm(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {
     Delivery::confirm_all(take(&caller, &id, which)?).await?;
     Ok(Done)
 }
 
-async fn release(caller: Caller, Path(id): Path, Json(which): Json<Settle>) -> Result<Done> {
+async fn release(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {
     each(take(&caller, &id, which)?, Delivery::release).await
 }
 
-async fn abort(caller: Caller, Path(id): Path, Json(which): Json<Settle>) -> Result<Done> {
+async fn abort(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {
     each(take(&caller, &id, which)?, Delivery::abort).await
 }
 
-async fn reject(caller: Caller, Path(id): Path, Json(which): Json<Settle>) -> Result<Done> {
+async fn reject(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {
     each(take(&caller, &id, which)?, Delivery::reject).await
 }
 

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{OnComputer, Purged};
 use crate::{
-    extract::{Caller, Done, Json, Path, Query},
+    body::{Done, Json},
+    extract::{Caller, Path, Query},
     openapi::Api,
     problem::Result,
 };

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Purged, changes::Changes};
 use crate::{
-    extract::{Caller, Created, Done, Json, Path, Query},
+    body::{Created, Done, Json, Options},
+    extract::{Caller, Path, Query},
     openapi::Api,
     problem::Result,
 };
@@ -60,7 +61,7 @@ async fn list_public_queues(caller: Caller) -> Result<Json<PublicQueues>> {
 async fn create_queue(
     caller: Caller,
     Path(queue): Path,
-    Json(changes): Json<Changes<QueueProperties>>,
+    Options(changes): Options<Changes<QueueProperties>>,
 ) -> Result<Created<QueueInfo>> {
     Ok(Created(caller.client.create_queue(queue, QueueOptions::from_json(changes.0)?).await?))
 }

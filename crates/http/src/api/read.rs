@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::held;
 use crate::{
-    extract::{self, Caller, Done, Json, Path, Query, Raw},
+    body::{Done, Json, Raw},
+    extract::{self, Caller, Path, Query},
     limits,
     openapi::Api,
     problem::Result,

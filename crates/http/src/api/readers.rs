@@ -13,7 +13,8 @@ use super::{
     read::{Keeper, Move, MoveQuery, PeekQuery, Peeked, ReceiveQuery, Received, Source},
 };
 use crate::{
-    extract::{self, Caller, Created, Done, Json, Path, Query},
+    body::{Created, Done, Json},
+    extract::{self, Caller, Path, Query},
     limits,
     openapi::Api,
     problem::Result,
@@ -94,8 +95,7 @@ async fn open_reader(caller: Caller, Json(open): Json<Open>) -> Result<Created<O
 }
 
 async fn close_reader(caller: Caller, Path(id): Path) -> Result<Done> {
-    // Otherwise a request that was waiting closes it, as it ends.
-    if let Some(OpenReader { reader, cursors }) = caller.readers.end(&id)?.into_value() {
+    if let Some(OpenReader { reader, cursors }) = caller.readers.end(&id)?.into_value().await {
         drop(cursors);
         reader.close().await?;
     }

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    extract::{Caller, Json, Path},
+    body::Json,
+    extract::{Caller, Path},
     openapi::Api,
     problem::Result,
 };

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    extract::{Caller, Json, Key, Path, Query, Raw, Trace, duration},
+    body::{Json, Raw},
+    extract::{Caller, Key, Path, Query, Trace, duration},
     openapi::Api,
     problem::Result,
 };

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     account::Charge,
-    extract::{self, Caller, Created, Done, Json, Key, Path, Trace},
+    body::{Created, Done, Json, Options},
+    extract::{self, Caller, Key, Path, Trace},
     leases::{Lease, Leases},
     limits,
     openapi::Api,
@@ -202,7 +203,10 @@ struct Begun {
     lease_seconds: f64,
 }
 
-async fn begin_transaction(caller: Caller, Json(begin): Json<Begin>) -> Result<Created<Begun>> {
+async fn begin_transaction(
+    caller: Caller,
+    Options(begin): Options<Begin>,
+) -> Result<Created<Begun>> {
     let length = extract::lease(begin.lease_seconds)?;
     let open = Open {
         transaction: caller.client.transaction(),
