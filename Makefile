@@ -15,6 +15,7 @@ chaos: setup
 lint:
 	@scripts/setup lint
 	scripts/lint-console
+	scripts/dotnet lint
 	cargo fmt --all --check
 	cd tests/fuzz && cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings

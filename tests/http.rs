@@ -1,5 +1,10 @@
 //! The HTTP API: messages, leases, transactions, readers and management.
 
+#[path = "srmp.rs"]
+mod srmp;
+#[path = "srmp_sender.rs"]
+mod srmp_sender;
+
 use std::{
     collections::BTreeSet,
     sync::{LazyLock, Once},

@@ -12,7 +12,7 @@ use axum::{
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use postroad_client::{Client, User};
-use postroad_model::{error, refuse};
+use postroad_model::{error, refuse, text};
 use postroad_node::Node;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -114,16 +114,21 @@ pub(crate) async fn admit(
         );
     };
     let account = accounts.of(user).await?;
-    let (body, charge) = read_body(&account, body).await?;
+    let (body, charge) = read_body(body, limits::BODY_BYTES, |bytes| account.charge(bytes)).await?;
     let memory = RequestMemory(Arc::new((account.clone(), charge.into())));
     head.extensions.insert(account);
     head.extensions.insert(memory.clone());
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 
-async fn read_body(account: &Account, body: Body) -> Result<(Vec<u8>, Charge)> {
+/// Reads at most `limit` bytes, and has `take` find the memory for them as they come.
+pub(crate) async fn read_body(
+    body: Body,
+    limit: usize,
+    take: impl Fn(usize) -> Result<Charge>,
+) -> Result<(Vec<u8>, Charge)> {
     let (mut chunks, end) = (body.into_data_stream(), Instant::now() + limits::UPLOAD);
-    let (mut bytes, mut charge) = (Vec::new(), account.charge(0)?);
+    let (mut bytes, mut charge) = (Vec::new(), take(0)?);
     loop {
         let next = timeout_at(end.min(Instant::now() + limits::STALL), chunks.next()).await;
         let chunk = match next {
@@ -145,14 +150,14 @@ async fn read_body(account: &Account, body: Body) -> Result<(Vec<u8>, Charge)> {
                 return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, error));
             }
         };
-        if bytes.len() + chunk.len() > limits::BODY_BYTES {
+        if bytes.len() + chunk.len() > limit {
             refuse!(
                 MessageTooLarge,
-                "the request's body is over {} MiB; send fewer messages at a time, each of at most 4 MiB",
-                limits::BODY_BYTES >> 20
+                "the request's body is over {}; send fewer messages at a time, each of at most 4 MiB",
+                text::size(limit as u64)
             );
         }
-        charge.merge(account.charge(chunk.len())?);
+        charge.merge(take(chunk.len())?);
         bytes.extend_from_slice(&chunk);
     }
 }

@@ -15,6 +15,7 @@ mod listen;
 mod openapi;
 mod problem;
 mod settings;
+pub mod srmp;
 
 use std::sync::Arc;
 

@@ -41,6 +41,10 @@ impl Problem {
     pub(crate) fn new(status: StatusCode, error: Error) -> Self {
         Self { status, error }
     }
+
+    pub(crate) fn into_error(self) -> Error {
+        self.error
+    }
 }
 
 impl From<Error> for Problem {

@@ -75,7 +75,7 @@ pub fn host_name(text: &str) -> Result<String> {
     Ok(host.to_owned())
 }
 
-fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
+pub(crate) fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let chain: Result<Vec<_>, _> =
         CertificateDer::pem_slice_iter(read(certificate)?.as_bytes()).collect();
     let chain = chain.ok().filter(|chain| !chain.is_empty());

@@ -1,5 +1,7 @@
 //! Taking connections.
 
+mod srmp;
+
 use std::{sync::Arc, time::Duration};
 
 use postroad_wire::Caller;

@@ -9,10 +9,11 @@ mod settings;
 use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{ArgMatches, Args, FromArgMatches};
-use postroad_model::{Result, error};
+use postroad_http::srmp;
+use postroad_model::{Result, error, refuse};
 use postroad_node::{Node, Start};
 use serde_json::json;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, task::JoinHandle};
 
 use self::settings::{LogFormat, Settings};
 use crate::{
@@ -55,10 +56,12 @@ impl Serve {
         node.plugins = config.as_deref().map(plugins::read).transpose()?.unwrap_or_default();
         node.check()?;
         let web = postroad_http::Server::new(settings.http, web_settings(&settings))?;
+        let srmp = srmp_server(&settings)?;
         if self.check {
             let valid = json!({
                 "valid": true, "data": node.data.to_string_lossy(), "name": node.name,
                 "listen": node.listen, "advertise": node.advertise, "http": settings.http,
+                "srmp": settings.srmp,
                 "site": node.site, "via": node.via, "links": node.links, "disk_floor": node.disk_floor,
             });
             let (data, listen, http) = (node.data.display(), node.listen, settings.http);
@@ -67,13 +70,14 @@ impl Serve {
         }
         let usual = if context.output.json { LogFormat::Json } else { LogFormat::Text };
         logging::start(settings.log_level, settings.log_format.unwrap_or(usual));
-        serve(node, web, &settings, context).await
+        serve(node, web, srmp, &settings, context).await
     }
 }
 
 async fn serve(
     node: postroad_node::Settings,
     web: postroad_http::Server,
+    srmp: Option<(SocketAddr, srmp::Server)>,
     settings: &Settings,
     context: &Context,
 ) -> Outcome {
@@ -88,8 +92,19 @@ async fn serve(
     }
     // Before the node starts, so that a taken port leaves the directory as it was.
     let (listener, http) = bind(settings.http, "--http").await?;
+    let srmp = match srmp {
+        Some((address, server)) => Some((bind(address, "--srmp").await?, server)),
+        None => None,
+    };
     let node = Node::start(node).await?;
     let web = tokio::spawn(web.serve(listener, node.clone()));
+    let srmp = match srmp {
+        Some(((listener, address), server)) => {
+            tracing::info!(%address, "taking SRMP");
+            Some(tokio::spawn(server.start(listener, node.clone()).await?))
+        }
+        None => None,
+    };
 
     let (name, quic) = (node.name(), node.quic_address());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %quic, %http, "{name} has started");
@@ -102,6 +117,7 @@ async fn serve(
         error = node.failed() => Err(error.into()),
     };
     web.abort();
+    srmp.iter().for_each(JoinHandle::abort);
     node.stop().await;
     tracing::info!("{name} has stopped");
     outcome
@@ -143,6 +159,22 @@ fn web_settings(settings: &Settings) -> postroad_http::Settings {
         allow_plain: settings.http_allow_plain,
         hosts: settings.http_host.clone(),
         advertised: settings.advertise.clone(),
+    }
+}
+
+fn srmp_server(settings: &Settings) -> Result<Option<(SocketAddr, srmp::Server)>> {
+    let given = srmp::Settings {
+        certificate: settings.srmp_certificate.clone(),
+        key: settings.srmp_key.clone(),
+        receipts_to: settings.srmp_receipts_to.clone(),
+    };
+    match settings.srmp {
+        Some(address) => Ok(Some((address, srmp::Server::new(given)?))),
+        None if given == srmp::Settings::default() => Ok(None),
+        None => refuse!(
+            InvalidConfiguration,
+            "SRMP is off, so its settings would do nothing; give --srmp an address, or leave them out"
+        ),
     }
 }
 

@@ -6,6 +6,7 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, ValueEnum};
+use postroad_http::srmp::ReceiptHost;
 use postroad_model::{Result, error, refuse};
 
 use crate::values;
@@ -48,6 +49,18 @@ pub(super) struct Settings {
     /// A host name by which HTTP requests may come, or * for any; may be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = postroad_http::host_name)]
     pub(super) http_host: Vec<String>,
+    /// Take messages from MSMQ computers over SRMP at this TCP address [default: off]
+    #[arg(long, value_name = "ADDR", value_parser = values::socket_address)]
+    pub(super) srmp: Option<SocketAddr>,
+    /// Take SRMP over TLS with this certificate chain, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub(super) srmp_certificate: Option<PathBuf>,
+    /// The private key of that certificate, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub(super) srmp_key: Option<PathBuf>,
+    /// An SRMP sender that receipts may be posted to; may be repeated
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',', value_parser = str::parse::<ReceiptHost>)]
+    pub(super) srmp_receipts_to: Vec<ReceiptHost>,
     /// Computers of one site connect to each other directly [default: default]
     #[arg(long, value_parser = site)]
     pub(super) site: Option<String>,

@@ -35,6 +35,7 @@ impl Decider<'_> {
                 self.pause(user, &destination, paused)?
             }
             Management::AddUser { name, secret_hash } => self.add_user(user, &name, secret_hash)?,
+            Management::Import(import) => self.import(user, *import)?,
             Management::RemoveUser(name) => self.remove_user(user, &name)?,
             Management::AddToken { name, token_hash } => {
                 let mut record = self.user_record(user, &name)?;

@@ -139,6 +139,15 @@ impl Decider<'_> {
     }
 
     pub(super) fn put(&mut self, queue: QueueId, parcel: Parcel) {
+        self.put_with(queue, parcel, |_| ());
+    }
+
+    pub(super) fn put_with(
+        &mut self,
+        queue: QueueId,
+        parcel: Parcel,
+        adjust: impl FnOnce(&mut Entry),
+    ) -> Key {
         let Parcel { envelope, trip, reach_by, receive_by, authenticated } = parcel;
         let draft = &envelope.draft;
         let band = band_for(draft.priority);
@@ -155,7 +164,7 @@ impl Decider<'_> {
         let live = matches!(queue, QueueId::Application(_) | QueueId::Outgoing(_))
             && trip.failure.is_none();
         let sampled = trip.trace.is_some_and(|trace| trace.sampled);
-        let entry = Entry {
+        let mut entry = Entry {
             id: envelope.id,
             correlation_id: draft.correlation_id,
             size: draft.size() as u32,
@@ -178,6 +187,7 @@ impl Decider<'_> {
             own: live && trip.hops == 0 && envelope.class != Class::ORDER_ACK,
             stage: Stage::Waiting,
         };
+        adjust(&mut entry);
         let key = Key { queue, lookup: LookupId(lookup) };
         self.count(queue, &entry, true);
         self.batch_bytes += u64::from(entry.size);
@@ -186,6 +196,7 @@ impl Decider<'_> {
         let stored = Arc::new(Stored { entry, trip, envelope });
         self.unwritten.insert(key, Some(stored.clone()));
         self.batch.commit.changes.push(Change::Put(key, stored));
+        key
     }
 
     pub(super) fn update(&mut self, key: Key, before: Entry, change: impl FnOnce(&mut Entry)) {
@@ -197,6 +208,7 @@ impl Decider<'_> {
     }
 
     pub(super) fn remove(&mut self, key: Key, entry: Entry) {
+        self.tell_importer_of_discard(key, &entry);
         self.count(key.queue, &entry, false);
         self.batch.commit.sync |= !entry.express;
         self.batch.commit.changes.push(Change::Delete(key));

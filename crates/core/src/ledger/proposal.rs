@@ -8,6 +8,7 @@ use postroad_model::{
     internal::{ActionKind, Committed, Failure, Send, Transfer, TransferAnswer},
 };
 
+pub use super::work::srmp;
 use crate::{
     Commit, Event, Key, QueueId, ReaderId, Span, View,
     cluster::{Peer, Verified},
@@ -87,6 +88,8 @@ pub enum Management {
         token_hash: String,
     },
     RevokeTokens(String),
+    /// Takes in a message from outside the cluster.
+    Import(Box<srmp::Import>),
     /// Stores an attachment, or removes it.
     Attach(String, Option<Bytes>),
 }

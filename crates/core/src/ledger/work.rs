@@ -1,5 +1,7 @@
 //! A user's sends, receives and moves: checked in full first, then applied in full.
 
+pub mod srmp;
+
 use std::{sync::Arc, time::Duration};
 
 use postroad_model::{
@@ -140,6 +142,8 @@ impl Decider<'_> {
             return self.update(key, entry, |entry| move_to(entry, to.as_deref().map(Arc::from)));
         }
         let (rejected, journal) = (*action == ActionKind::Reject, self.journal_of(key.queue));
+        let outcome = if rejected { Class::NACK_RECEIVE_REJECTED } else { Class::ACK_RECEIVE };
+        self.tell_importer(key, &entry, outcome);
         if !rejected && journal.is_none() && !entry.tracked && !entry.observed {
             return self.remove(key, entry);
         }

@@ -1,0 +1,332 @@
+//! Messages from MSMQ computers, which arrive over SRMP: their order, their duplicates, and the
+//! receipts that their senders are owed.
+//!
+//! What is serialized here is part of the store's format.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use postroad_model::{
+    Acks, Class, Draft, Error, ErrorKind, MessageId, QueueName, Result, Right, Timestamp,
+    TransactionPart, User,
+    internal::{Envelope, Host, Locator, Part},
+    refuse,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    Change, Entry, Key, QueueId, Table,
+    ledger::{Decider, arrival::refusal, messages::Parcel},
+    records,
+};
+
+/// How long a receipt waits for its host: as long as MSMQ lets any message travel.
+const RECEIPT_LIFE: Duration = Duration::from_secs(4 * 24 * 60 * 60);
+
+/// A message to take in, with what its sender said about it.
+#[derive(Clone, Debug)]
+pub struct Import {
+    pub queue: QueueName,
+    /// The queue's URL, as the sender spelt it.
+    pub url: String,
+    pub draft: Draft,
+    pub id: Option<MessageId>,
+    pub class: Class,
+    pub sent_at: Option<Timestamp>,
+    pub receive_by: Timestamp,
+    pub step: Option<Step>,
+    pub delivery_receipt: Option<Address>,
+    pub commitment_receipt: Option<Address>,
+    /// The outcomes that a commitment receipt is wanted for.
+    pub commitment_outcomes: Acks,
+    /// Why the message can never enter a queue, if that is known already.
+    pub flaw: Option<Error>,
+}
+
+/// A transactional message's place in its stream.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// Names the sender's outgoing queue, which has one stream at a time.
+    pub lane: String,
+    /// Each of a lane's streams has a higher number than the one before.
+    pub stream: u64,
+    /// The stream's id, as the sender spelt it.
+    pub stream_id: String,
+    pub position: u64,
+    /// The last earlier position that the sender has not given up on.
+    pub previous: u64,
+    /// Only a stream's first message has it.
+    pub receipts_to: Option<Address>,
+    pub first_in_transaction: bool,
+    pub last_in_transaction: bool,
+    /// Whether the sender keeps a copy until it hears how the message left its queue.
+    pub awaits_outcome: bool,
+}
+
+/// Where a sender takes receipts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    pub url: String,
+    /// Where in the [`receipt_queue`] they wait, so that one silent host holds up no other.
+    pub subqueue: String,
+}
+
+/// History: how far a lane has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StreamRecord {
+    pub stream: u64,
+    pub stream_id: String,
+    pub position: u64,
+    pub receipts_to: Option<Address>,
+    /// The transaction whose last message has yet to come.
+    pub transaction: Option<MessageId>,
+}
+
+/// The body of a message in the [`receipt_queue`]. That message's class is the outcome to tell.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub to: Address,
+    /// The id of the message that it tells of.
+    pub id: MessageId,
+    /// The URL that this message was sent to.
+    pub url: String,
+    /// For a stream's final receipt, its id and the message's position.
+    pub stream: Option<(String, u64)>,
+}
+
+/// History: the receipts that a message causes when it leaves its queue.
+#[derive(Serialize, Deserialize)]
+struct Owed {
+    label: String,
+    if_received: Vec<Receipt>,
+    if_not: Vec<Receipt>,
+}
+
+/// Where receipts wait to be posted.
+pub fn receipt_queue() -> QueueName {
+    QueueName::new(Locator::Private(Host::Local, "srmp-receipts".into()), Part::Main)
+}
+
+impl StreamRecord {
+    pub fn key(lane: &str) -> String {
+        format!("srmp/lane/{lane}")
+    }
+}
+
+impl Step {
+    /// Whether the message is the next one of its lane.
+    fn follows(&self, lane: Option<&StreamRecord>) -> bool {
+        let reached = match lane {
+            // A late copy of an old stream's first message must not begin that stream again.
+            Some(lane) if self.stream < lane.stream => return false,
+            Some(lane) if self.stream == lane.stream => lane.position,
+            _ => 0,
+        };
+        self.previous <= reached && reached < self.position
+    }
+}
+
+impl Import {
+    fn owed(&self, id: MessageId, lane: Option<&StreamRecord>) -> Owed {
+        let receipt = |to: &Address, stream| Receipt {
+            to: to.clone(),
+            id: self.id.unwrap_or(id),
+            url: self.url.clone(),
+            stream,
+        };
+        let commitment = self.commitment_receipt.as_ref().map(|to| receipt(to, None));
+        let closing = lane.filter(|_| self.step.as_ref().is_some_and(|step| step.awaits_outcome));
+        let closing = closing.and_then(|lane| {
+            Some(receipt(lane.receipts_to.as_ref()?, Some((lane.stream_id.clone(), lane.position))))
+        });
+        let when = |outcome| {
+            let asked = commitment.iter().filter(|_| self.commitment_outcomes.contains(outcome));
+            asked.chain(&closing).cloned().collect()
+        };
+        Owed {
+            label: self.draft.label.clone(),
+            if_received: when(Acks::RECEIPT),
+            if_not: when(Acks::NO_RECEIPT),
+        }
+    }
+}
+
+impl Decider<'_> {
+    /// A duplicate, or a message out of its turn, changes nothing and is no error.
+    /// One that can never enter its queue is refused, but uses up its turn and becomes a dead
+    /// letter. Any other refusal changes nothing, so that the sender can try again.
+    pub(in crate::ledger) fn import(&mut self, user: &User, import: Import) -> Result<()> {
+        import.draft.check()?;
+        let queue = self.view.application_queue(&import.queue)?.clone();
+        let path = self.view.path(&queue);
+        self.view.require_in(&queue.permissions, user, Right::Send, Some(&path))?;
+
+        let lane = import.step.as_ref().map(|step| self.recall(&StreamRecord::key(&step.lane)));
+        let lane: Option<StreamRecord> = lane.transpose()?.flatten();
+        if import.step.as_ref().is_some_and(|step| !step.follows(lane.as_ref())) {
+            return Ok(());
+        }
+        // The time tells a message from an old one whose number has come round again.
+        let sent_at = import.sent_at.unwrap_or_default().as_micros();
+        let key = import.id.filter(|_| import.step.is_none());
+        let key = key.map(|id| format!("{id}/{sent_at}/{}", queue.number));
+        if let Some(key) = &key
+            && self.earlier_outcome(user, key)?.is_some()
+        {
+            return Ok(());
+        }
+
+        let (envelope, lane) = self.imported(&import, user.clone(), path, lane);
+        let id = envelope.id;
+        let mut parcel = Parcel { receive_by: import.receive_by, ..Parcel::new(envelope) };
+        self.require_room(parcel.size())?;
+        let flaw = match self.screen(&parcel, 0) {
+            Err(error) if error.kind() == ErrorKind::TransactionUsage => Some(error),
+            screened => screened.map(|_| import.flaw.clone())?,
+        };
+        let dead =
+            [QueueId::DeadLetter, QueueId::DeadXact].map(|queue| self.usages.of(queue).bytes);
+        let budget = self.view.catalog.computer.properties.dead_letter_quota;
+        if let Some(flaw) = &flaw
+            && budget.is_some_and(|budget| dead[0] + dead[1] >= budget)
+        {
+            refuse!(DeadLettersFull, "there is no room for another dead letter, and {flaw}");
+        }
+
+        // Nothing can fail from here on. The sender drops its copy of an express message too.
+        self.batch.commit.sync = true;
+        if let Some(key) = key {
+            self.remember_outcome(user, &key, &[id]);
+        }
+        if let Some((step, lane)) = import.step.as_ref().zip(lane.as_ref()) {
+            self.note(StreamRecord::key(&step.lane), lane);
+        }
+        let owed = import.owed(id, lane.as_ref());
+        let owes = !owed.if_received.is_empty() || !owed.if_not.is_empty();
+        if let Some(error) = flaw {
+            let failure = refusal(&parcel.envelope, &error);
+            self.announce_failure(&parcel, &failure);
+            self.pay(owed, failure.class);
+            parcel.trip.failure = Some(failure);
+            self.dead_letter(parcel);
+            return Err(error);
+        }
+        let placed = self.put_with(QueueId::Application(queue.number), parcel, |entry| {
+            // Source journaling is the sender's business.
+            entry.own = false;
+            entry.tracked |= owes;
+        });
+        if owes {
+            self.note(owed_key(placed), &owed);
+        }
+        if let Some(to) = import.delivery_receipt {
+            let receipt =
+                Receipt { to, id: import.id.unwrap_or(id), url: import.url, stream: None };
+            self.queue_receipt(&receipt, Class::ACK_REACH_QUEUE, &import.draft.label);
+        }
+        Ok(())
+    }
+
+    /// Queues the receipts that a message causes by leaving its queue, if it was imported.
+    pub(super) fn tell_importer(&mut self, key: Key, entry: &Entry, outcome: Class) {
+        if !may_owe(key, entry) {
+            return;
+        }
+        let key = owed_key(key);
+        match self.recall::<Owed>(&key) {
+            Ok(Some(owed)) => {
+                self.unwritten_keys.insert(key.clone(), Bytes::new());
+                self.change(Change::DeleteRecord(Table::History, key));
+                self.pay(owed, outcome);
+            }
+            Ok(None) => {}
+            Err(error) => self.report_problem("damaged_record", error.to_string()),
+        }
+    }
+
+    /// Every removal comes here. What a reader took has been told of by then.
+    pub(in crate::ledger) fn tell_importer_of_discard(&mut self, key: Key, entry: &Entry) {
+        if !may_owe(key, entry) {
+            return;
+        }
+        let outcome = if self.view.catalog.rules(key.queue).deleted {
+            Class::NACK_Q_DELETED
+        } else if entry.expires_at <= self.now {
+            Class::NACK_RECEIVE_TIMEOUT
+        } else {
+            Class::NACK_Q_PURGED
+        };
+        self.tell_importer(key, entry, outcome);
+    }
+
+    fn pay(&mut self, owed: Owed, outcome: Class) {
+        for receipt in if outcome.is_negative() { owed.if_not } else { owed.if_received } {
+            self.queue_receipt(&receipt, outcome, &owed.label);
+        }
+    }
+
+    /// The message as it will be stored, and its lane as it will be then.
+    fn imported(
+        &mut self,
+        import: &Import,
+        sender: User,
+        queue: QueueName,
+        lane: Option<StreamRecord>,
+    ) -> (Envelope, Option<StreamRecord>) {
+        let mut envelope = self.system_message(import.class, import.draft.clone(), queue);
+        envelope.sender = sender;
+        envelope.sent_at = import.sent_at.unwrap_or(self.now);
+        // Nothing proves who the sender is, so it cannot have the id of a member's message.
+        let foreign = import.id.filter(|id| self.view.directory.get(id.computer).is_none());
+        envelope.id = foreign.unwrap_or(envelope.id);
+        let Some(step) = &import.step else { return (envelope, None) };
+        let (first, last) = (step.first_in_transaction, step.last_in_transaction);
+        let (open, receipts_to) = lane.map(|lane| (lane.transaction, lane.receipts_to)).unzip();
+        let id = open.flatten().filter(|_| !first).unwrap_or_else(|| self.new_id());
+        envelope.transaction = Some(TransactionPart { id, first, last });
+        let lane = StreamRecord {
+            stream: step.stream,
+            stream_id: step.stream_id.clone(),
+            position: step.position,
+            receipts_to: step.receipts_to.clone().or(receipts_to.flatten()),
+            transaction: (!last).then_some(id),
+        };
+        (envelope, Some(lane))
+    }
+
+    fn queue_receipt(&mut self, receipt: &Receipt, outcome: Class, label: &str) {
+        let Ok(queue) = self.view.application_queue(&receipt_queue()).cloned() else {
+            return self.count_discard("srmp_receipt_dropped");
+        };
+        let draft = Draft::new(records::encode(receipt)).label(label).correlation_id(receipt.id);
+        let path = self.view.path(&queue);
+        let envelope = self.system_message(outcome, draft, path);
+        let parcel = Parcel { receive_by: self.now + RECEIPT_LIFE, ..Parcel::new(envelope) };
+        self.put_with(QueueId::Application(queue.number), parcel, |entry| {
+            entry.subqueue = Some(receipt.to.subqueue.as_str().into());
+        });
+    }
+
+    /// In `unwritten_keys`, a record that the open batch has deleted is empty.
+    fn recall<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let stored = self.unwritten_keys.get(key).cloned().or_else(|| self.disk.history(key));
+        let stored = stored.filter(|bytes| !bytes.is_empty());
+        stored.map(|bytes| records::decode(key, &bytes)).transpose()
+    }
+
+    fn note(&mut self, key: String, record: &impl Serialize) {
+        let record = records::encode(record);
+        self.unwritten_keys.insert(key.clone(), record.clone());
+        self.change(Change::PutRecord(Table::History, key, record));
+    }
+}
+
+/// Spares nearly all other messages a look at the disk.
+fn may_owe(key: Key, entry: &Entry) -> bool {
+    entry.tracked && !entry.own && matches!(key.queue, QueueId::Application(_))
+}
+
+/// No two messages in a computer's application queues ever have the same lookup id.
+fn owed_key(key: Key) -> String {
+    format!("srmp/owed/{:016x}", key.lookup.0)
+}

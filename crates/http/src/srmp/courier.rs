@@ -1,0 +1,213 @@
+//! Posts receipts to their senders, and tries again while they cannot be reached.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    error::Error as _,
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use postroad_client::{Client, ErrorKind, FOREVER, QueueOptions, Select};
+use postroad_core::ledger::srmp::{Receipt, StreamRecord, receipt_queue};
+use postroad_model::{Result, error, text};
+use reqwest::{StatusCode, header::CONTENT_TYPE, redirect};
+use tokio::time::{Instant, sleep};
+
+use super::{hosts::Hosts, receipt};
+use crate::limits;
+
+/// A stream's receipt waits for this much quiet, so that one covers many messages.
+const QUIET: Duration = Duration::from_millis(500);
+/// The longest that it waits for quiet.
+const LONGEST_DELAY: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// How often a stream's receipt is tried. After that, the sender's next repeat asks for it.
+const STREAM_ATTEMPTS: usize = 180;
+/// The most streams that await a receipt. The senders of further ones ask again.
+const STREAMS: usize = 4096;
+
+pub(super) struct Courier {
+    pub(super) hosts: Hosts,
+    web: reqwest::Client,
+    /// By lane. These need no disk: a sender that misses one repeats its messages.
+    unconfirmed: Mutex<HashMap<String, Unconfirmed>>,
+}
+
+struct Unconfirmed {
+    lane: StreamRecord,
+    heard_at: Instant,
+}
+
+enum Failure {
+    Passing(String),
+    Final(String),
+}
+
+impl Courier {
+    pub(super) fn new(hosts: Hosts) -> Result<Self> {
+        // It fails only if there is one already.
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        // A redirect or a proxy would lead to a host that is not listed.
+        let builder = || {
+            reqwest::Client::builder()
+                .redirect(redirect::Policy::none())
+                .no_proxy()
+                .http1_title_case_headers()
+                .timeout(limits::STALL)
+        };
+        // A system without root certificates can still post over plain HTTP.
+        let web = builder().build().or_else(|_| builder().tls_certs_only([]).build());
+        let web = web.map_err(|cause| error!(Io, "cannot prepare to post receipts: {cause}"))?;
+        Ok(Self { hosts, web, unconfirmed: Mutex::default() })
+    }
+
+    /// Notes that a lane is owed a receipt. Returns the task that posts it, unless one is running.
+    pub(super) fn confirm(
+        self: Arc<Self>,
+        client: &Client,
+        name: String,
+        queue: String,
+        lane: StreamRecord,
+    ) -> Option<impl Future<Output = ()> + use<>> {
+        let (from, heard_at) = (client.identity().computer_id, Instant::now());
+        {
+            let mut unconfirmed = self.unconfirmed.lock();
+            let is_full = unconfirmed.len() >= STREAMS;
+            match unconfirmed.entry(name.clone()) {
+                Entry::Vacant(_) if is_full => return None,
+                Entry::Vacant(free) => free.insert(Unconfirmed { lane, heard_at }),
+                Entry::Occupied(mut known) => {
+                    let known = known.get_mut();
+                    if (lane.stream, lane.position) >= (known.lane.stream, known.lane.position) {
+                        *known = Unconfirmed { lane, heard_at };
+                    }
+                    return None;
+                }
+            };
+        }
+        Some(async move {
+            let write = |to: &str, lane: &StreamRecord| receipt::of_stream(from, to, &queue, lane);
+            self.confirm_lane(&name, write).await;
+        })
+    }
+
+    /// Only this removes the lane's entry, and it ends when it does.
+    async fn confirm_lane(&self, name: &str, write: impl Fn(&str, &StreamRecord) -> String) {
+        let mut failures = 0;
+        loop {
+            let (lane, heard_at) = self.await_quiet(name).await;
+            let posted = match &lane.receipts_to {
+                Some(to) => self.post(&to.url, write(&to.url, &lane)).await,
+                None => Err(Failure::Final("the stream never said where they go".into())),
+            };
+            match posted {
+                Ok(()) => failures = 0,
+                Err(Failure::Passing(cause)) if failures < STREAM_ATTEMPTS => {
+                    wait_to_retry(&mut failures, &cause).await;
+                    continue;
+                }
+                Err(Failure::Passing(cause) | Failure::Final(cause)) => {
+                    let (stream, cause) = (text::harmless(&lane.stream_id), text::harmless(&cause));
+                    tracing::warn!("the SRMP stream {stream} gets no receipt: {cause}");
+                }
+            }
+            let mut unconfirmed = self.unconfirmed.lock();
+            if unconfirmed[name].heard_at == heard_at {
+                unconfirmed.remove(name);
+                return;
+            }
+        }
+    }
+
+    async fn await_quiet(&self, name: &str) -> (StreamRecord, Instant) {
+        let latest = Instant::now() + LONGEST_DELAY;
+        loop {
+            let due = {
+                let Unconfirmed { lane, heard_at } = &self.unconfirmed.lock()[name];
+                let due = latest.min(*heard_at + QUIET);
+                if due <= Instant::now() {
+                    return (lane.clone(), *heard_at);
+                }
+                due
+            };
+            tokio::time::sleep_until(due).await;
+        }
+    }
+
+    /// Posts the receipts that wait in one subqueue, in order, for as long as it is polled.
+    pub(super) async fn empty(&self, client: &Client, subqueue: &str) {
+        loop {
+            let Err(error) = self.try_to_empty(client, subqueue).await;
+            if error.kind() != ErrorKind::QueueDeleted {
+                sleep(LONGEST_PAUSE).await;
+                tracing::warn!("SRMP receipts were held up: {error}");
+            }
+        }
+    }
+
+    async fn try_to_empty(
+        &self,
+        client: &Client,
+        subqueue: &str,
+    ) -> Result<std::convert::Infallible> {
+        create_receipt_queue(client).await?;
+        let reader = client.open(receipt_queue().subqueue(subqueue)?).await?;
+        let mut failures = 0;
+        loop {
+            let Some(queued) = reader.receive(Select::First, FOREVER).await? else { continue };
+            let posted = match serde_json::from_slice::<Receipt>(queued.body()) {
+                Ok(told) => self.post(&told.to.url, receipt::of_message(&queued, &told)).await,
+                Err(_) => Err(Failure::Final("it is not a receipt".into())),
+            };
+            match posted {
+                Ok(()) => queued.confirm().await?,
+                Err(Failure::Final(cause)) => {
+                    let cause = text::harmless(&cause);
+                    tracing::warn!("an SRMP receipt became a dead letter: {cause}");
+                    queued.reject().await?;
+                }
+                Err(Failure::Passing(cause)) => {
+                    queued.release().await?;
+                    wait_to_retry(&mut failures, &cause).await;
+                    continue;
+                }
+            }
+            failures = 0;
+        }
+    }
+
+    async fn post(&self, url: &str, envelope: String) -> Result<(), Failure> {
+        let target = self.hosts.target(url).map_err(Failure::Final)?;
+        let host = target.authority().to_owned();
+        let request = self.web.post(target).header(CONTENT_TYPE, "text/xml");
+        let answer = request.header("SOAPAction", "\"MSMQMessage\"").body(envelope).send().await;
+        match answer.map(|answer| answer.status()) {
+            Ok(status) if status.is_success() => Ok(()),
+            Ok(StatusCode::BAD_REQUEST) => Err(Failure::Final(format!("{host} refused it"))),
+            Ok(status) => Err(Failure::Passing(format!("{host} answered {status}"))),
+            Err(error) => {
+                let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+                Err(Failure::Passing(format!("cannot reach {host}: {}", root.unwrap_or(&error))))
+            }
+        }
+    }
+}
+
+pub(super) async fn create_receipt_queue(client: &Client) -> Result<()> {
+    let options = QueueOptions::new().label("Receipts on their way to SRMP senders");
+    match client.create_queue(receipt_queue(), options).await {
+        Err(error) if error.kind() != ErrorKind::QueueExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+async fn wait_to_retry(failures: &mut usize, cause: &str) {
+    if *failures == 0 {
+        tracing::warn!("an SRMP receipt will be tried again: {}", text::harmless(cause));
+    }
+    sleep(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (*failures).min(8)))).await;
+    *failures += 1;
+}

@@ -1,0 +1,105 @@
+//! Where receipts may go. A sender chooses their URL, so the operator chooses the hosts.
+
+use std::str::FromStr;
+
+use postroad_core::ledger::srmp::Address;
+use postroad_model::{Error, Result, error, limits::SUBQUEUE_NAME_CHARACTERS};
+use reqwest::Url;
+
+/// A host that receipts may be posted to: `HOST[:PORT]`, or `HOST[:PORT]=HOST[:PORT]` for one
+/// that is reached under another name than it gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReceiptHost {
+    named: Authority,
+    reached_at: Option<Authority>,
+}
+
+/// Without a port, it stands for the usual one of the scheme.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Authority {
+    host: String,
+    port: Option<u16>,
+}
+
+impl FromStr for ReceiptHost {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let authority = |part| {
+            Authority::parse(part).ok_or_else(|| {
+                error!(
+                    InvalidArgument,
+                    "{text:?} is not a host for receipts; write it like win1, win1:8080 or win1=192.0.2.7:80"
+                )
+            })
+        };
+        let (named, reached_at) = text.split_once('=').unzip();
+        Ok(Self {
+            named: authority(named.unwrap_or(text))?,
+            reached_at: reached_at.map(authority).transpose()?,
+        })
+    }
+}
+
+impl Authority {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let url = Url::parse(&format!("http://{text}")).ok()?;
+        let is_bare = !text.contains(['/', '\\', '@', '?', '#', '*']);
+        // A URL forgets a port that is the usual one.
+        let port = url.port().or(text.ends_with(":80").then_some(80));
+        is_bare.then_some(Self { host: url.host_str()?.to_owned(), port })
+    }
+
+    fn covers(&self, url: &Url) -> bool {
+        let port = if self.port.is_some() { url.port_or_known_default() } else { url.port() };
+        url.host_str() == Some(self.host.as_str()) && port == self.port
+    }
+
+    fn subqueue(&self) -> String {
+        let port = self.port.map(|port| format!("-{port}")).unwrap_or_default();
+        let name = format!("to-{}{port}", self.host);
+        let plain =
+            name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '.' { c } else { '-' });
+        plain.take(SUBQUEUE_NAME_CHARACTERS).collect()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Hosts(pub(super) Vec<ReceiptHost>);
+
+impl Hosts {
+    /// Fails with the reason, in words, if receipts may not go there.
+    pub(super) fn address(&self, url: &str) -> Result<Address, String> {
+        let (host, _) = self.find(url)?;
+        Ok(Address { url: url.to_owned(), subqueue: host.named.subqueue() })
+    }
+
+    /// The URL to post to for the one that a sender named.
+    pub(super) fn target(&self, url: &str) -> Result<Url, String> {
+        let (host, mut target) = self.find(url)?;
+        if let Some(Authority { host, port }) = &host.reached_at {
+            target.set_host(Some(host)).map_err(|cause| cause.to_string())?;
+            target.set_port(*port).map_err(|()| format!("{host} takes no port"))?;
+        }
+        Ok(target)
+    }
+
+    pub(super) fn subqueues(&self) -> std::collections::BTreeSet<String> {
+        self.0.iter().map(|host| host.named.subqueue()).collect()
+    }
+
+    fn find(&self, text: &str) -> Result<(&ReceiptHost, Url), String> {
+        let is_plain =
+            |url: &Url| ["http", "https"].contains(&url.scheme()) && !url.authority().contains('@');
+        let url = Url::parse(text).ok().filter(is_plain);
+        let url = url.ok_or_else(|| format!("{text:.200?} is not an HTTP address"))?;
+        match self.0.iter().find(|host| host.named.covers(&url)) {
+            Some(host) => Ok((host, url)),
+            None => Err(format!(
+                "receipts may not go to {0}; allow that with --srmp-receipts-to {0}",
+                url.authority()
+            )),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! SRMP, the protocol by which an MSMQ computer sends to a `DIRECT=HTTP://` name.
+//!
+//! This module reads requests and posts receipts. The ledger decides order and duplicates.
+
+mod courier;
+mod hosts;
+mod message;
+mod multipart;
+mod receipt;
+#[cfg(test)]
+mod tests;
+mod xml;
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    body::Body,
+    extract::{ConnectInfo, State},
+    http::{HeaderMap, StatusCode, header},
+    routing::post,
+};
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use postroad_client::{Bytes, Client, ErrorKind, User, limits::MESSAGE_BYTES};
+use postroad_model::{Error, Result, error, refuse, text};
+use postroad_node::Node;
+use tokio::{net::TcpListener, sync::Semaphore, time::Instant};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+pub use self::hosts::ReceiptHost;
+use self::{courier::Courier, hosts::Hosts, message::Incoming};
+use crate::{account::read_body, listen, settings::acceptor};
+
+/// The largest request: a message, its envelope, and the headers of their parts.
+const REQUEST_BYTES: usize = MESSAGE_BYTES + 2 * xml::BYTES;
+/// The most bytes in all requests that are being read or stored.
+const MEMORY_BYTES: usize = 64 * 1024 * 1024;
+/// The least time between two warnings, since anyone who can connect can cause one.
+const WARNING_PAUSE: Duration = Duration::from_secs(1);
+
+/// How a computer takes SRMP.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// A certificate chain in PEM, the server's own first.
+    pub certificate: Option<PathBuf>,
+    /// Its private key, in PEM.
+    pub key: Option<PathBuf>,
+    /// The only hosts that receipts are posted to.
+    pub receipts_to: Vec<ReceiptHost>,
+}
+
+/// Settings that have been checked and are ready to serve.
+pub struct Server {
+    tls: Option<TlsAcceptor>,
+    courier: Arc<Courier>,
+}
+
+struct Receiver {
+    node: Node,
+    admin: Client,
+    courier: Arc<Courier>,
+    memory: Arc<Semaphore>,
+    stop: CancellationToken,
+    warned_at: Mutex<Option<Instant>>,
+}
+
+impl Server {
+    /// Reads the certificate, if there is one.
+    pub fn new(settings: Settings) -> Result<Self> {
+        let tls = match (&settings.certificate, &settings.key) {
+            (Some(certificate), Some(key)) => Some(acceptor(certificate, key)?),
+            (None, None) => None,
+            _ => refuse!(
+                InvalidConfiguration,
+                "TLS needs a certificate and its key; give both --srmp-certificate and --srmp-key"
+            ),
+        };
+        Ok(Self { tls, courier: Arc::new(Courier::new(Hosts(settings.receipts_to))?) })
+    }
+
+    /// Returns a future that takes messages and posts receipts for as long as it is polled.
+    pub async fn start(
+        self,
+        listener: TcpListener,
+        node: Node,
+    ) -> Result<impl Future<Output = ()> + use<>> {
+        let admin = node.client(&User::new(User::ADMIN, node.name())?).await?;
+        let subqueues = self.courier.hosts.subqueues();
+        if !subqueues.is_empty() {
+            courier::create_receipt_queue(&admin).await?;
+        }
+        let receiver = Arc::new(Receiver {
+            node,
+            admin,
+            courier: self.courier,
+            memory: Arc::new(Semaphore::new(MEMORY_BYTES)),
+            stop: CancellationToken::new(),
+            warned_at: Mutex::default(),
+        });
+        // The envelope names the queue, and in its own case.
+        let routes = Router::new().route("/{*queue}", post(answer)).with_state(receiver.clone());
+        Ok(async move {
+            let _stop_on_drop = receiver.stop.drop_guard_ref();
+            let couriers = join_all(
+                subqueues.iter().map(|name| receiver.courier.empty(&receiver.admin, name)),
+            );
+            tokio::join!(listen::serve(listener, self.tls, routes), couriers);
+        })
+    }
+}
+
+async fn answer(
+    State(receiver): State<Arc<Receiver>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+    body: Body,
+) -> (StatusCode, String) {
+    match receiver.take(peer, &headers, body).await {
+        Ok(()) => (StatusCode::OK, String::new()),
+        Err(error) => {
+            let status = status(&error);
+            let fate = if status.is_server_error() { "must wait" } else { "was refused" };
+            receiver.warn(peer, &format!("a message {fate}: {error}"));
+            (status, format!("{error}\n"))
+        }
+    }
+}
+
+/// A sender deletes a message that is answered with 400, and repeats one that gets 5xx. So all
+/// that an operator or time can mend gets 5xx, a missing queue or right too.
+fn status(error: &Error) -> StatusCode {
+    use ErrorKind::*;
+    match error.kind() {
+        InvalidArgument | LabelTooLong | MessageTooLarge | TransactionUsage
+        | UnsupportedOperation => StatusCode::BAD_REQUEST,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+impl Receiver {
+    async fn take(&self, peer: SocketAddr, headers: &HeaderMap, body: Body) -> Result<()> {
+        // There is no token, so a page in a browser could otherwise send to a loopback port.
+        if headers.contains_key(header::ORIGIN) {
+            refuse!(UnsupportedOperation, "SRMP takes nothing from browsers; use the HTTP API");
+        }
+        let charge = |bytes: usize| {
+            let permit = self.memory.clone().try_acquire_many_owned(bytes as u32);
+            permit.map_err(|_| error!(Busy, "too many messages are arriving; try again").into())
+        };
+        let (entity, _memory) =
+            read_body(body, REQUEST_BYTES, charge).await.map_err(|problem| {
+                match problem.into_error() {
+                    // It may come whole the next time.
+                    error if error.kind() == ErrorKind::InvalidArgument => error!(Io, "{error}"),
+                    error => error,
+                }
+            })?;
+        let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let Incoming { import, warnings } = message::read(
+            content_type.unwrap_or_default(),
+            &Bytes::from(entity),
+            &self.courier.hosts,
+        )?;
+
+        let (step, queue) = (import.step.clone(), import.url.clone());
+        let outcome = self.node.import(import).await;
+        if outcome.is_ok() && !warnings.is_empty() {
+            self.warn(peer, &warnings.join("; "));
+        }
+        // A message that was refused for good has used up its position too.
+        let is_decided = |error: &Error| status(error) == StatusCode::BAD_REQUEST;
+        if let Some(step) = step.filter(|_| outcome.as_ref().err().is_none_or(is_decided)) {
+            let lane =
+                self.node.stream(&step.lane).await?.filter(|lane| lane.stream == step.stream);
+            let reached = lane.as_ref().map_or(0, |lane| lane.position);
+            if outcome.is_ok() && reached < step.position {
+                let (position, stream) = (step.position, &step.stream_id);
+                self.warn(peer, &format!(
+                    "message {position} of the stream {stream} is out of turn and was not stored; its sender keeps it, and repeats what is unconfirmed"
+                ));
+            }
+            let confirm = |lane| self.courier.clone().confirm(&self.admin, step.lane, queue, lane);
+            if let Some(task) = lane.and_then(confirm) {
+                tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
+            }
+        }
+        outcome
+    }
+
+    fn warn(&self, peer: SocketAddr, warning: &str) {
+        let (mut warned_at, warning) = (self.warned_at.lock(), text::harmless(warning));
+        if warned_at.is_some_and(|at| at.elapsed() < WARNING_PAUSE) {
+            return tracing::debug!("SRMP from {}: {warning}", peer.ip());
+        }
+        *warned_at = Some(Instant::now());
+        tracing::warn!("SRMP from {}: {warning}", peer.ip());
+    }
+}
