@@ -9,7 +9,7 @@ use bytes::Bytes;
 use postroad_model::{
     ComputerId, ComputerProperties, MessageId, Permission, QueueName, QueueProperties, Result,
     Timestamp, User, error,
-    internal::{Series, Signed},
+    internal::{Origin, Series, Signed},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
@@ -164,6 +164,11 @@ impl KeyRecord {
     pub fn week_prefix(week: u64) -> String {
         format!("key/{week:08x}/")
     }
+}
+
+/// History: marks a transactional message that has come back as a dead letter.
+pub(crate) fn returned_key(Origin { computer, stamp, .. }: &Origin) -> String {
+    format!("returned/{}/{:016x}", series_key(*computer, stamp.series), stamp.number)
 }
 
 fn series_key(computer: ComputerId, series: Series) -> String {

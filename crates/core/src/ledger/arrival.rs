@@ -7,7 +7,9 @@ use postroad_model::{
 };
 
 use super::{Decider, lanes::Turn, messages::Parcel};
-use crate::{Place, QueueId, SpanKind, cluster::Peer, span, view::system_queue};
+use crate::{
+    Change, Place, QueueId, SpanKind, Table, cluster::Peer, records, span, view::system_queue,
+};
 
 /// Peers' outgoing queues whose deferral is remembered. Forgetting one risks only the order of
 /// messages that are not transactional.
@@ -70,7 +72,9 @@ impl Decider<'_> {
         if !is_here {
             self.relay(peer, &destination, parcel)?;
         } else if returning {
-            self.dead_letter(parcel);
+            if parcel.envelope.transaction.is_none() || self.is_first_return(&origin) {
+                self.dead_letter(parcel);
+            }
         } else if parcel.envelope.class == Class::ORDER_ACK {
             self.arrive_as_notice(peer, &parcel.envelope)?;
         } else if let Some((parcel, failure)) = self.arrive(peer, parcel)? {
@@ -81,6 +85,19 @@ impl Decider<'_> {
             self.taken.insert(&origin);
         }
         Ok(())
+    }
+
+    /// The duplicate filter forgets a computer's past epochs, while a copy of a returned message may
+    /// still wait on another route. Two dead letters of one payment would be requeued as two.
+    fn is_first_return(&mut self, origin: &Origin) -> bool {
+        let key = records::returned_key(origin);
+        if self.unwritten_keys.contains_key(&key) || self.disk.history(&key).is_some() {
+            return false;
+        }
+        let mark = records::encode(&true);
+        self.unwritten_keys.insert(key.clone(), mark.clone());
+        self.change(Change::PutRecord(Table::History, key, mark));
+        true
     }
 
     /// Only a router may bring what another computer sent, and a source speaks only for its own users.

@@ -1,5 +1,5 @@
 use postroad_core::{QueueId, ledger::Management};
-use postroad_model::{Draft, Journal, OutgoingState, limits};
+use postroad_model::{Draft, Journal, OutgoingState, internal::ActionKind, limits};
 
 use super::{
     A, B, Class, ErrorKind, QueueOptions, R, SECOND, assert_empty, classes, direct, only, refusal,
@@ -113,4 +113,21 @@ fn a_pause_takes_sends_and_outlasts_a_restart() {
     assert_empty(&mut world, B, "plain");
     world.manage(A, Management::PauseOutgoing(name("plain@b"), false)).unwrap();
     only(&mut world, B, "plain");
+}
+
+#[test]
+fn a_payment_that_is_returned_by_two_routes_is_one_dead_letter() {
+    let mut world = direct();
+    let pause = |paused| Management::PauseOutgoing(name("system:deadletter@a"), paused);
+    world.manage(R, pause(true)).unwrap();
+    world.pay(A, "paid@b", "x");
+    world.stall(A, B, SECOND * 1000);
+    world.take(B, "paid", ActionKind::Reject);
+    world.cut(A, B);
+    world.wait(SECOND * 5);
+    world.restart(B);
+    world.wait(SECOND * 5);
+    assert_eq!([A, R, B].map(|host| world.total(host).0), [1, 1, 0]);
+    world.manage(R, pause(false)).unwrap();
+    assert_eq!([A, R, B].map(|host| world.total(host).0), [1, 0, 0]);
 }
