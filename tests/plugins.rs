@@ -22,7 +22,7 @@ static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
 });
 
 /// The path of a component from `plugins/`, quoted for a command.
-fn wasm(name: &str) -> String {
+pub(crate) fn wasm(name: &str) -> String {
     format!("'{}'", file(name).display())
 }
 

@@ -3,7 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use crate::{
-    context::Context, demo, failure::Outcome, maintain, manage, messages, packaging, plugin, serve,
+    context::Context, demo, failure::Outcome, health, maintain, manage, messages, packaging,
+    plugin, serve, trace,
 };
 
 const AFTER_HELP: &str = "\
@@ -55,6 +56,8 @@ commands! {
     User(manage::User),
     /// Show the route to a computer and the time of a round trip
     Ping(manage::Ping),
+    /// Say whether the computer takes messages, and what needs attention
+    Health(health::Health),
     /// Print a link that signs in to the web console
     Console(crate::console::Console),
     /// Create, inspect, change and delete queues
@@ -75,6 +78,8 @@ commands! {
     Export(messages::Export),
     /// Send the JSON lines of an export as new messages
     Import(messages::Import),
+    /// Follow the route to a queue, or find a message
+    Trace(trace::Trace),
     /// Copy a computer's messages, settings and keys, even while it runs
     Backup(maintain::Backup),
     /// Make an empty data directory the computer of a backup

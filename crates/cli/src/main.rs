@@ -5,6 +5,7 @@ mod console;
 mod context;
 mod demo;
 mod failure;
+mod health;
 mod input;
 mod maintain;
 mod manage;
@@ -14,6 +15,7 @@ mod packaging;
 mod plugin;
 mod serve;
 mod signals;
+mod trace;
 mod values;
 
 use std::{process::ExitCode, time::Duration};

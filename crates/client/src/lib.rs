@@ -30,6 +30,7 @@
 //! | peek, receive or move chosen messages | [`Reader`], [`Cursor`] |
 //! | receive at full speed | [`Subscription`] |
 //! | send dead letters again | [`Client::requeue`] |
+//! | follow a route, or find a message | [`Client::trace`], [`Client::find`] |
 //! | manage another computer | [`Client::on`] |
 //!
 //! # Waiting
@@ -54,6 +55,7 @@ mod client;
 mod connect;
 mod cursor;
 mod delivery;
+mod journey;
 mod manage;
 mod names;
 mod plugins;
@@ -64,6 +66,7 @@ mod session;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod transaction;
 
 use std::time::Duration;
@@ -71,11 +74,12 @@ use std::time::Duration;
 pub use bytes::Bytes;
 pub use postroad_model::{
     Acks, Class, ComputerId, ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus,
-    CorrelationId, Destinations, Draft, Error, ErrorKind, Identity, Journal, LookupId, Message,
-    MessageId, OutgoingInfo, OutgoingState, Permission, Ping, PluginInfo, PluginKind,
-    PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind, QueueName, QueueOptions,
-    QueueProperties, Redirected, Result, Right, Select, Sent, SubqueueInfo, Timestamp,
-    TraceContext, TransactionPart, User, UserInfo, Warning, limits,
+    CorrelationId, Destinations, Draft, Error, ErrorKind, Health, Hop, Identity, Journal, Journey,
+    LookupId, Message, MessageId, OutgoingInfo, OutgoingState, Permission, Ping, PluginInfo,
+    PluginKind, PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind, QueueName,
+    QueueOptions, QueueProperties, Redirected, Result, Right, Route, Select, Sent, Sighting,
+    SightingKind, SubqueueInfo, Timestamp, TraceContext, TransactionPart, Unasked, User, UserInfo,
+    Warning, limits,
 };
 pub use uuid::Uuid;
 
@@ -89,6 +93,7 @@ pub use self::{
     requeue::{Requeue, Requeued},
     send::PendingSend,
     subscription::Subscription,
+    trace::TraceOptions,
     transaction::{Committed, PendingCommit, Transaction},
 };
 

@@ -20,6 +20,7 @@ pub mod policy;
 pub mod queue;
 pub mod records;
 mod recovery;
+pub mod search;
 mod span;
 mod view;
 

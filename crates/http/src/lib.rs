@@ -12,6 +12,7 @@ mod guard;
 mod leases;
 mod limits;
 mod listen;
+mod metrics;
 mod openapi;
 mod problem;
 mod settings;
@@ -19,7 +20,7 @@ pub mod srmp;
 
 use std::sync::Arc;
 
-use axum::{middleware::from_fn_with_state, routing::get};
+use axum::{Router, middleware::from_fn_with_state, routing::get};
 use postroad_node::Node;
 use tokio::net::TcpListener;
 
@@ -34,15 +35,23 @@ impl Server {
         if let Ok(address) = listener.local_addr() {
             node.offer_console(self.url(address));
         }
+        let on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+        let (open_metrics, guarded_metrics) = match on_loopback || self.settings.open_metrics {
+            true => (metrics::open_routes(node.clone()), Router::new()),
+            false => (Router::new(), metrics::routes(node.clone())),
+        };
         let routes = api::routes()
+            .merge(guarded_metrics)
             .merge(console::routes(node.clone()))
             .route_layer(from_fn_with_state(accounts, account::admit))
             .merge(console::open_routes(node.clone()))
+            .merge(open_metrics)
             .fallback(problem::no_such_route)
             .method_not_allowed_fallback(problem::no_such_method)
             .layer(from_fn_with_state(guard, guard::check))
             // Probes come with whatever Host the platform chooses, and learn nothing.
-            .route("/healthz", get(async || "ok\n"));
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", metrics::readiness(node));
         listen::serve(listener, self.tls, routes)
     }
 }

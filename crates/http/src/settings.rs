@@ -19,6 +19,8 @@ pub struct Settings {
     pub key: Option<PathBuf>,
     /// Serves without TLS even beyond loopback.
     pub allow_plain: bool,
+    /// Serves the metrics without a token even beyond loopback.
+    pub open_metrics: bool,
     /// Names by which the server is reached, beside addresses, `localhost` and its computer's.
     pub hosts: Vec<String>,
     /// Where other computers dial this one. These names are accepted too.

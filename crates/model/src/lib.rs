@@ -9,6 +9,7 @@ mod computer;
 mod draft;
 mod error;
 mod id;
+mod journey;
 mod json;
 pub mod limits;
 mod message;
@@ -35,6 +36,7 @@ pub use computer::{
 pub use draft::{Acks, Draft, Journal};
 pub use error::{Error, ErrorKind, Result, Warning};
 pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
+pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
 pub use message::{Message, Sent, TransactionPart};
 pub use name::{Destinations, QueueName};
 pub use plugin::{PluginInfo, PluginKind, PluginOptions};

@@ -21,6 +21,7 @@ mod settings;
 mod shared;
 mod signing;
 mod status;
+mod telemetry;
 mod tunnel;
 mod writer;
 
@@ -28,3 +29,4 @@ pub use identity::{DataDirectory, Keyring, Start};
 pub use node::Node;
 pub use reidentify::{Reidentification, Reidentified};
 pub use settings::Settings;
+pub use telemetry::{Protocol, Sampler, Tracing};

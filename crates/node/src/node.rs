@@ -23,6 +23,7 @@ use crate::{
     session::{self, Entrance, ReadTicket},
     shared::{DISK_READERS, Shared, now, stopping},
     signing,
+    telemetry::{Sampler, Telemetry},
     writer::{self, Writer},
 };
 
@@ -82,6 +83,8 @@ impl Node {
             ..keyring.blank_record()
         };
         let computer = Computer::new(record, settings.position(address), view.clone());
+        let telemetry = Telemetry::start(&settings, &view.me).await?;
+        let sampler = settings.tracing.as_ref().map_or(Sampler::PARENT_ONLY, |set| set.sampler);
         let (writer, inbox) = Writer::new();
         let shared = Arc::new(Shared {
             keyring,
@@ -90,11 +93,12 @@ impl Node {
             endpoint,
             store,
             writer,
+            telemetry,
             view: watch::Sender::new(view),
             topology: watch::Sender::new(Arc::new(computer.topology().clone())),
             disk_readers: Semaphore::new(DISK_READERS),
             staging: Arc::new(Semaphore::new(session::STAGING_BYTES)),
-            policies: Policies { plugins },
+            policies: Policies { plugins, sampler },
             actors: Default::default(),
             links: Default::default(),
             status: Default::default(),
@@ -175,6 +179,7 @@ impl Node {
         tokio::task::spawn_blocking(|| writer.join()).await.ok();
         shared.actors.stop();
         actors.await.ok();
+        shared.telemetry.flush().await;
         std::fs::remove_file(local::socket_path(directory.path())).ok();
         tokio::time::timeout(FAREWELL, shared.endpoint.wait_idle()).await.ok();
     }

@@ -2,13 +2,17 @@ use postroad_core::{
     cluster::Candidate,
     policy::{Admission, Passage, Policy, ReportOrder, Routing},
 };
-use postroad_model::internal::{Envelope, Trip};
+use postroad_model::{
+    TraceContext,
+    internal::{Envelope, Trip},
+};
 
-use crate::plugins::Plugins;
+use crate::{Sampler, plugins::Plugins};
 
 /// The decisions that this computer's operator has replaced.
 pub(crate) struct Policies {
     pub(crate) plugins: Plugins,
+    pub(crate) sampler: Sampler,
 }
 
 impl Policy for Policies {
@@ -22,5 +26,9 @@ impl Policy for Policies {
 
     fn reports(&self, passage: &Passage<'_>) -> Option<Vec<ReportOrder>> {
         self.plugins.reports(passage)
+    }
+
+    fn sample(&self, trace_id: u128, parent: Option<TraceContext>) -> bool {
+        self.sampler.sample(trace_id, parent)
     }
 }

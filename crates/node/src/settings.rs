@@ -7,7 +7,7 @@ use std::{
 use postroad_core::cluster::Position;
 use postroad_model::{Result, error, internal::check_computer_name, refuse};
 
-use crate::{Keyring, Start, plugins};
+use crate::{Keyring, Start, Tracing, plugins};
 
 const LARGEST_LINK_COST: u32 = 999_999;
 
@@ -27,6 +27,8 @@ pub struct Settings {
     pub links: BTreeMap<String, u32>,
     /// With fewer bytes than this free on the disk, no new message is taken.
     pub disk_floor: u64,
+    /// Where spans go, if anywhere.
+    pub tracing: Option<Tracing>,
     /// Those that the configuration file names.
     pub plugins: Vec<postroad_plugin::Prepared>,
 }
@@ -43,6 +45,7 @@ impl Settings {
             via: Vec::new(),
             links: BTreeMap::new(),
             disk_floor: 256 << 20,
+            tracing: None,
             plugins: Vec::new(),
         }
     }
@@ -57,6 +60,7 @@ impl Settings {
     }
 
     pub(crate) fn check_values(&self) -> Result<()> {
+        self.tracing.iter().try_for_each(Tracing::check)?;
         check_computer_name(&self.site).map_err(|_| {
             error!(
                 InvalidConfiguration,

@@ -16,7 +16,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Keyring, actors::Actors, console::Console, link::Links, policy::Policies, session::Shares,
-    status::Status, writer::Writer,
+    status::Status, telemetry::Telemetry, writer::Writer,
 };
 
 /// The most threads that read bodies at once.
@@ -33,6 +33,7 @@ pub(crate) struct Shared {
     pub(crate) actors: Actors,
     pub(crate) links: Links,
     pub(crate) status: Status,
+    pub(crate) telemetry: Telemetry,
     pub(crate) console: Console,
     /// As of the last commit.
     pub(crate) view: watch::Sender<View>,

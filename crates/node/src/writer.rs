@@ -91,6 +91,13 @@ impl Writer {
         }
     }
 
+    /// Waits until all that was submitted before has been announced. False if it has stopped.
+    pub(crate) async fn catch_up(&self) -> bool {
+        let (room, (done, reached)) = (self.room(1, 0).await, oneshot::channel());
+        self.submit(Vec::new(), |_| drop((room, done.send(()))));
+        reached.await.is_ok()
+    }
+
     /// Ends the thread, after all that was submitted before.
     pub(crate) fn stop(&self) {
         self.jobs.send(Job::Stop).ok();
@@ -167,7 +174,9 @@ impl Thread<'_> {
             self.unchecked_bytes += self.ledger.batch_bytes();
             let batch = self.ledger.finish(context);
             disk.check()?;
+            let began = Instant::now();
             shared.store.write(&batch.commit)?;
+            shared.telemetry.meters.count(&batch, began.elapsed());
             self.announce(batch);
             completions.into_iter().for_each(|(done, outcomes)| done(outcomes));
         }
@@ -176,6 +185,7 @@ impl Thread<'_> {
 
     fn announce(&self, batch: Batch) {
         let shared = self.shared;
+        shared.telemetry.record(batch.spans);
         shared.actors.deliver(shared, batch.view, batch.events);
         shared.status.count(self.ledger.total(), &batch.discards);
         batch.problems.into_iter().for_each(|problem| shared.status.report(problem));

@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, Parser, parser::
 use postroad_model::{Error, Result, Warning, error};
 
 use super::{
-    file,
+    file, otel,
     settings::{ALTERNATIVES, Settings},
 };
 use crate::{context::variable, values::closest};
@@ -29,7 +29,12 @@ pub(super) fn resolve(flags: &ArgMatches, config: Option<&Path>) -> Result<Setti
     let from_file = config.map(|path| file::read(path, &command)).transpose()?;
     merge(
         &command,
-        [from_flags(flags, &command), from_variables(&command), from_file.unwrap_or_default()],
+        [
+            from_flags(flags, &command),
+            from_variables(&command),
+            otel::from_variables(),
+            from_file.unwrap_or_default(),
+        ],
     )
 }
 

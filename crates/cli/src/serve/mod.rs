@@ -3,6 +3,7 @@
 mod file;
 mod layers;
 mod logging;
+mod otel;
 mod plugins;
 mod settings;
 
@@ -149,6 +150,7 @@ fn node_settings(settings: &Settings, context: &Context) -> Outcome<postroad_nod
     node.via = settings.via.clone();
     node.links = settings.link.iter().cloned().collect();
     node.disk_floor = settings.disk_floor.unwrap_or(node.disk_floor);
+    node.tracing = settings.otel.tracing()?;
     Ok(node)
 }
 
@@ -157,6 +159,7 @@ fn web_settings(settings: &Settings) -> postroad_http::Settings {
         certificate: settings.http_certificate.clone(),
         key: settings.http_key.clone(),
         allow_plain: settings.http_allow_plain,
+        open_metrics: settings.http_open_metrics,
         hosts: settings.http_host.clone(),
         advertised: settings.advertise.clone(),
     }

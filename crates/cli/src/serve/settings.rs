@@ -46,6 +46,9 @@ pub(super) struct Settings {
     /// Serve HTTP without TLS even beyond loopback
     #[arg(long)]
     pub(super) http_allow_plain: bool,
+    /// Serve /metrics without a token even beyond loopback
+    #[arg(long)]
+    pub(super) http_open_metrics: bool,
     /// A host name by which HTTP requests may come, or * for any; may be repeated
     #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = postroad_http::host_name)]
     pub(super) http_host: Vec<String>,
@@ -79,6 +82,8 @@ pub(super) struct Settings {
     /// How the log on standard error is written [default: text, or json with --json]
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     pub(super) log_format: Option<LogFormat>,
+    #[command(flatten)]
+    pub(super) otel: super::otel::Settings,
 }
 
 /// Settings that answer one question, so that a flag for one overrides a variable for another.

@@ -107,7 +107,8 @@ impl Decider<'_> {
             return peer.router || !elsewhere;
         }
         let from_peer = envelope.source == peer.id && *envelope.source_name == *peer.name;
-        let is_acknowledgment = !matches!(envelope.class, Class::NORMAL | Class::REPORT);
+        let is_acknowledgment =
+            !matches!(envelope.class, Class::NORMAL | Class::REPORT | Class::PROBE);
         (from_peer || peer.router)
             && envelope.sender.computer() == envelope.source_name
             && (envelope.on_behalf_of.is_none() || is_acknowledgment)
@@ -265,6 +266,9 @@ impl Decider<'_> {
     /// Puts a message that has passed every check in its queue.
     pub(super) fn deliver(&mut self, queue: u32, parcel: Parcel) {
         let envelope = parcel.envelope.clone();
+        if envelope.class == Class::PROBE {
+            return;
+        }
         self.put(QueueId::Application(queue), parcel);
         self.acknowledge(&envelope, Class::ACK_REACH_QUEUE, None);
     }

@@ -75,7 +75,9 @@ impl Decider<'_> {
 
     /// Counts a failure, traces it, and acknowledges it if the sender asked.
     pub(super) fn announce_failure(&mut self, parcel: &Parcel, failure: &Failure) {
-        self.count_discard(failure.class.name());
+        // A test message that fails must not look like a lost one.
+        let is_probe = parcel.envelope.class == Class::PROBE;
+        self.count_discard(if is_probe { "probe" } else { failure.class.name() });
         if let Some(span) =
             self.span(&parcel.envelope, &parcel.trip, FAILURE_SPAN, SpanKind::Failure)
         {

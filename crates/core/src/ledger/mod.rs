@@ -11,6 +11,7 @@ mod lanes;
 mod management;
 mod messages;
 mod outbox;
+mod probe;
 mod proposal;
 mod reports;
 mod send;
@@ -209,6 +210,7 @@ impl Ledger {
         let mut decider = self.decider(context);
         match proposal {
             Proposal::Work(work) => return Outcome::Done(decider.work(work)),
+            Proposal::Probe(user, probe) => return Outcome::Done(decider.probe(&user, &probe)),
             Proposal::Manage(user, order) => {
                 let warnings = decider.manage(&user, *order);
                 return Outcome::Done(

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use postroad_model::{
     ComputerOptions, LookupId, QueueName, QueueOptions, Result, Right, RightsChange, User, Warning,
-    internal::{ActionKind, Committed, Failure, Send, Transfer, TransferAnswer},
+    internal::{ActionKind, Committed, Failure, Probe, Send, Transfer, TransferAnswer},
 };
 
 pub use super::work::srmp;
@@ -18,6 +18,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub enum Proposal {
     Work(Work),
+    Probe(User, Box<Probe>),
     Manage(User, Box<Management>),
     Transfer(Arc<Peer>, Box<Transfer>),
     Learn(Box<Verified>),

@@ -14,7 +14,7 @@ use crate::{Place, QueueId, Span, SpanKind, access, policy::Admission, view};
 
 /// One copy of a send that has been checked but has changed nothing yet.
 pub(super) struct Addressed {
-    envelope: Envelope,
+    pub(super) envelope: Envelope,
     place: Place,
     decision: Option<String>,
 }
@@ -34,11 +34,12 @@ impl Decider<'_> {
         user: &User,
         Send { to, mut draft }: Send,
         id: MessageId,
+        class: Class,
         transaction: Option<MessageId>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Addressed>> {
         self.prepare(user, &mut draft, transaction.is_some(), warnings)?;
-        let mut envelope = self.envelope(id, Class::NORMAL, draft, to.queues()[0].clone());
+        let mut envelope = self.envelope(id, class, draft, to.queues()[0].clone());
         envelope.sender = user.clone();
         envelope.transaction =
             transaction.map(|id| TransactionPart { id, first: false, last: false });
@@ -121,7 +122,10 @@ impl Decider<'_> {
         }
         let queue = self.view.application_queue(name)?;
         let properties = &queue.properties;
+        // A test message stands for one that suits the queue.
+        let suits = envelope.class == Class::PROBE;
         match (properties.transactional, envelope.transaction.is_some()) {
+            _ if suits => {}
             (true, false) => refuse!(
                 TransactionUsage,
                 "{name} is transactional and the message is not; send it in a transaction (--transactional)"
@@ -133,6 +137,7 @@ impl Decider<'_> {
             _ => {}
         }
         match (envelope.signature.is_some(), parcel.authenticated) {
+            _ if suits => {}
             (true, false) => refuse!(
                 AuthenticationRequired,
                 "the signature of {} does not verify; send the message again",
@@ -147,6 +152,7 @@ impl Decider<'_> {
             _ => {}
         }
         match (properties.privacy, envelope.draft.encrypt) {
+            _ if suits => {}
             (Privacy::Encrypted, false) => refuse!(
                 EncryptionMismatch,
                 "{name} takes only encrypted messages; send with --encrypt"
@@ -366,7 +372,10 @@ impl Decider<'_> {
             );
             warn(warnings, "unknown_computer", &message);
         }
-        if envelope.draft.trace && envelope.destination_list.is_none() {
+        if envelope.draft.trace
+            && envelope.destination_list.is_none()
+            && envelope.class != Class::PROBE
+        {
             envelope.report_queue.clone_from(&self.view.catalog.computer.properties.report_queue);
             if envelope.report_queue.is_none() {
                 let message = format!(

@@ -74,7 +74,14 @@ impl Decider<'_> {
         for send in sends {
             let id = self.new_id();
             committed.ids.push(id);
-            copies.extend(self.address(&user, send, id, transaction, &mut committed.warnings)?);
+            copies.extend(self.address(
+                &user,
+                send,
+                id,
+                Class::NORMAL,
+                transaction,
+                &mut committed.warnings,
+            )?);
             // Comma lists multiply the copies, so the size limit must not wait for all of them.
             if copies.len() > limits::TRANSACTION_BYTES / limits::FIXED_PROPERTY_BYTES {
                 refuse!(

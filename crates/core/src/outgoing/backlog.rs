@@ -29,6 +29,8 @@ const STATES: usize = State::Leaving as usize + 1;
 pub(super) struct Slot {
     pub(super) state: State,
     pub(super) size: u32,
+    /// The counter of its id. The whole id would make each slot half as large again.
+    pub(super) counter: u32,
     pub(super) arrived_at: Timestamp,
     expires_at: Timestamp,
     pub(super) epoch: Epoch,
@@ -51,6 +53,7 @@ impl Slot {
                 State::Unsent
             },
             size: entry.size,
+            counter: entry.id.counter,
             arrived_at: entry.arrived_at,
             expires_at: entry.expires_at,
             epoch: entry.epoch,

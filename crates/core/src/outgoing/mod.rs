@@ -14,8 +14,8 @@ use std::{
 };
 
 use postroad_model::{
-    Class, ComputerId, ErrorKind, LookupId, OutgoingInfo, OutgoingState, QueueName, Redirected,
-    Timestamp,
+    Class, ComputerId, ErrorKind, LookupId, MessageId, OutgoingInfo, OutgoingState, QueueName,
+    Redirected, Timestamp,
     internal::{Epoch, Failure, Transfer},
 };
 
@@ -282,6 +282,12 @@ impl<T> Outgoing<T> {
     /// The lookup ids of everything in the queue, in order.
     pub fn lookups(&self) -> impl Iterator<Item = LookupId> {
         self.backlog.slots().map(|(number, _)| LookupId(number))
+    }
+
+    /// The messages that may have this id. Only their entries can tell.
+    pub fn find(&self, id: MessageId) -> Vec<LookupId> {
+        let slots = self.backlog.slots().filter(|(_, slot)| slot.counter == id.counter);
+        slots.map(|(number, _)| LookupId(number)).collect()
     }
 
     /// The link to the next hop, if it is up.

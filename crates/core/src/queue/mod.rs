@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{LookupId, MessageId, Result, SubqueueInfo, Timestamp, error};
+use postroad_model::{LookupId, MessageId, Result, Select, SubqueueInfo, Timestamp, error};
 
 pub use self::reading::ReadRequest;
 use self::{
@@ -24,6 +24,11 @@ use crate::{
     disposals::Disposals,
     ledger::{Discard, Proposal},
 };
+
+/// A larger message that is correlated with another is no report of it.
+const REPORT_BYTES: u32 = 4096;
+/// Far more than a message leaves in one queue.
+const FOUND_MESSAGES: usize = 1024;
 
 /// A subqueue's name, or none for the queue itself.
 pub type Subqueue = Option<Arc<str>>;
@@ -171,13 +176,18 @@ impl<R, P> Queue<R, P> {
         depth
     }
 
-    /// Where the copies of a message are, whether or not a reader holds them.
+    /// Where the copies of a message are, whether or not a reader holds them, and what may be
+    /// reports of it.
     pub fn find(&self, id: MessageId) -> Vec<(Subqueue, LookupId)> {
         let shelves = self.shelves.iter();
         shelves
             .flat_map(|(name, shelf)| {
-                shelf.with_id(id).map(|lookup| (name.clone(), LookupId(lookup)))
+                let correlated = shelf.select(Select::Correlation(id.into()));
+                let reports = correlated.filter(|(_, size)| *size <= REPORT_BYTES);
+                let found = shelf.with_id(id).chain(reports.map(|(lookup, _)| lookup));
+                found.map(|lookup| (name.clone(), LookupId(lookup)))
             })
+            .take(FOUND_MESSAGES)
             .collect()
     }
 

@@ -3,8 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Handle;
-use crate::{ComputerOptions, PluginOptions, QueueName, QueueOptions, Right, RightsChange};
+use super::{Handle, Probe};
+use crate::{
+    ComputerOptions, MessageId, PluginOptions, QueueName, QueueOptions, Right, RightsChange,
+};
 
 /// Each variant says what it is answered with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +68,15 @@ pub enum Call {
     Snapshot,
     /// `Credentials`.
     Invite { name: String, router: bool, replace: bool },
+
+    /// `Health`.
+    Health,
+    /// `MessageId`: that of the test message, which is now on its way.
+    Probe { probe: Probe },
+    /// `Rehearsal`, for a test message that has crossed `hops` links.
+    Rehearse { probe: Probe, hops: u8 },
+    /// `Findings`: from the computer's memory and, with `stored`, from its queues.
+    Find { id: MessageId, stored: bool },
 
     /// `Credentials`.
     AddUser { name: String },

@@ -11,8 +11,11 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use postroad_core::{Computer, Event, Outgoing, Queue, QueueId, View};
-use postroad_model::{Result, error};
+use postroad_core::{
+    Computer, Event, Outgoing, Queue, QueueId, View,
+    queue::{Depth, Subqueue},
+};
+use postroad_model::{OutgoingInfo, Result, error};
 use ractor::{Actor, ActorRef, ActorRuntime, Message};
 use tokio::{sync::oneshot, task::JoinHandle};
 
@@ -108,6 +111,20 @@ impl Actors {
 
     pub(crate) fn all_outgoing(&self) -> Vec<ActorRef<OutgoingMessage>> {
         self.outgoing.read().values().cloned().collect()
+    }
+
+    /// A queue without an actor is empty.
+    pub(crate) async fn depth(&self, id: QueueId, subqueue: Subqueue) -> Depth {
+        let Some(actor) = self.running(id) else { return Depth::default() };
+        ask(&actor, |reply| QueueMessage::Depth(subqueue, reply)).await.unwrap_or_default()
+    }
+
+    pub(crate) async fn describe_outgoing(&self) -> Vec<OutgoingInfo> {
+        let mut all = Vec::new();
+        for actor in self.all_outgoing() {
+            all.extend(ask(&actor, OutgoingMessage::Describe).await);
+        }
+        all
     }
 
     /// Hands out the events of a commit, starting and stopping actors as queues come and go, and

@@ -11,7 +11,7 @@ use postroad_core::{
     outgoing::Output,
 };
 use postroad_model::{
-    LookupId, OutgoingInfo, QueueName, Redirected, Result,
+    LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result,
     internal::{Transfer, TransferAnswer},
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -37,6 +37,7 @@ pub(crate) enum OutgoingMessage {
     Purge(oneshot::Sender<Redirected>),
     Redirect { to: QueueName, include_in_doubt: bool, reply: oneshot::Sender<Redirected> },
     Describe(oneshot::Sender<OutgoingInfo>),
+    Find(MessageId, oneshot::Sender<Option<(Vec<LookupId>, OutgoingInfo)>>),
     Alarm,
 }
 
@@ -109,6 +110,10 @@ impl Actor for OutgoingActor {
                 machine.handle_redirect(&to, include_in_doubt, reply)
             }
             OutgoingMessage::Describe(reply) => drop(reply.send(machine.describe(now))),
+            OutgoingMessage::Find(id, reply) => {
+                let found = machine.find(id);
+                reply.send((!found.is_empty()).then(|| (found, machine.describe(now)))).ok();
+            }
             OutgoingMessage::Alarm => state.alarm.clear(),
         }
         self.carry_out(&me, state);

@@ -6,7 +6,7 @@ use postroad_core::{
     Access, Event, Queue, ReaderId,
     queue::{Depth, Output, ReadRequest, Subqueue},
 };
-use postroad_model::{LookupId, Result, internal::RequestId};
+use postroad_model::{LookupId, MessageId, Result, internal::RequestId};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
@@ -34,6 +34,7 @@ pub(crate) enum QueueMessage {
     CloseCursor(ReaderId, u32),
     Purge(Subqueue, oneshot::Sender<u64>),
     Depth(Subqueue, oneshot::Sender<Depth>),
+    Find(MessageId, oneshot::Sender<Vec<(Subqueue, LookupId)>>),
     Alarm,
 }
 
@@ -91,6 +92,7 @@ impl Actor for QueueActor {
             }
             QueueMessage::Purge(subqueue, reply) => machine.handle_purge(&subqueue, reply),
             QueueMessage::Depth(subqueue, reply) => drop(reply.send(machine.depth(&subqueue))),
+            QueueMessage::Find(id, reply) => drop(reply.send(machine.find(id))),
             QueueMessage::Alarm => state.alarm.clear(),
         }
         self.carry_out(&me, state);

@@ -55,7 +55,7 @@ impl Plugins {
     }
 
     /// Those that run, in their order, and then any that do not.
-    fn describe(&self) -> Vec<PluginInfo> {
+    pub(crate) fn describe(&self) -> Vec<PluginInfo> {
         let stored = self.stored.lock();
         let mut all = self.chain.list();
         for running in all.iter_mut().filter(|info| !self.is_configured(&info.name)) {

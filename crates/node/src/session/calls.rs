@@ -64,6 +64,11 @@ impl Session {
                 answer(&self.invite(&name, router, replace).await?)
             }
 
+            Call::Health => answer(&self.health().await?),
+            Call::Probe { probe } => answer(&self.probe(probe).await?),
+            Call::Rehearse { probe, hops } => answer(&self.rehearse(&probe, hops).await?),
+            Call::Find { id, stored } => answer(&self.find(id, stored).await?),
+
             Call::AddUser { name } => answer(&self.add_user(name).await?),
             Call::ListUsers => answer(&self.list_users()?),
             Call::RemoveUser { name } => self.shut_out(name, Management::RemoveUser).await?,

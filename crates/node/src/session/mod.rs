@@ -11,6 +11,7 @@ mod readers;
 mod replies;
 mod requests;
 mod shares;
+mod trace_calls;
 
 use std::sync::Arc;
 

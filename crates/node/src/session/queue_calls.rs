@@ -1,6 +1,6 @@
 //! Calls about queues and outgoing queues.
 
-use postroad_core::{LocalQueue, Place, QueueId, View, queue::Depth};
+use postroad_core::{LocalQueue, Place, QueueId, View};
 use postroad_model::{
     OutgoingInfo, Permission, QueueInfo, QueueName, Redirected, Result, Right,
     internal::{Located, Locator},
@@ -70,10 +70,7 @@ impl Session {
 
     pub(super) async fn list_outgoing(&self) -> Result<Vec<OutgoingInfo>> {
         self.reading_the_computer()?;
-        let mut all = Vec::new();
-        for actor in self.shared.actors.all_outgoing() {
-            all.extend(ask(&actor, OutgoingMessage::Describe).await);
-        }
+        let mut all = self.shared.actors.describe_outgoing().await;
         // The queues of notices and returned messages are of interest only while they hold some.
         all.retain(|info| {
             info.bytes > 0 || !matches!(info.destination.locator(), Locator::System(_))
@@ -125,23 +122,15 @@ impl Session {
 
     async fn describe(&self, view: &View, queue: &LocalQueue) -> QueueInfo {
         let mut info = view.describe(queue);
-        let depth = self.depth(queue.id, queue).await;
+        let depth = self.shared.actors.depth(queue.id, queue.subqueue.clone()).await;
         (info.messages, info.bytes, info.locked_messages) =
             (depth.messages, depth.bytes, depth.locked);
         (info.readers, info.subqueues) = (depth.readers, depth.subqueues);
         info.oldest_age = depth.oldest_arrival.map(|arrival| now().since(arrival));
         if let (QueueId::Application(number), None) = (queue.id, &queue.subqueue) {
-            let journal = self.depth(QueueId::Journal(number), queue).await;
+            let journal = self.shared.actors.depth(QueueId::Journal(number), None).await;
             (info.journal_messages, info.journal_bytes) = (journal.messages, journal.bytes);
         }
         info
-    }
-
-    /// A queue without an actor is empty.
-    async fn depth(&self, id: QueueId, of: &LocalQueue) -> Depth {
-        let Some(actor) = self.shared.actors.running(id) else { return Depth::default() };
-        ask(&actor, |reply| QueueMessage::Depth(of.subqueue.clone(), reply))
-            .await
-            .unwrap_or_default()
     }
 }

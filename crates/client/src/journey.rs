@@ -1,0 +1,117 @@
+//! Finding a message, wherever it is.
+
+use std::collections::BTreeSet;
+
+use postroad_model::internal::{Call, Findings};
+use tokio::task::JoinSet;
+
+use crate::{Client, Journey, MessageId, Result, Sighting, SightingKind, Unasked};
+
+const COMPUTERS_AT_ONCE: usize = 32;
+
+impl Client {
+    /// Says where a message has been and is now, from the queues of the computers on its route
+    /// and from its reports. If those do not tell where it ended, every member is asked.
+    ///
+    /// A message that was neither traced nor journaled leaves no record once it is received.
+    /// Its sender and the administrator of its source see every copy; others see those in queues
+    /// that they may peek at.
+    ///
+    /// Cancelling it has no effect.
+    pub async fn find(&self, id: MessageId) -> Result<Journey> {
+        let members = self.computers().await?;
+        let mut search = Search {
+            client: self,
+            journey: Journey::new(id),
+            asked: BTreeSet::new(),
+            leads: BTreeSet::from([self.identity().computer.clone()]),
+        };
+        // The source, then routers, then the others: a message that moves is not overtaken.
+        let source = members.iter().find(|member| member.id == id.computer);
+        search.ask(source.map(|source| source.name.clone())).await;
+        let routers: BTreeSet<_> =
+            members.iter().filter(|member| member.router).map(|member| &member.name).collect();
+        let mut has_swept = false;
+        loop {
+            let mut names = &search.leads - &search.asked;
+            if names.iter().any(|name| routers.contains(name)) {
+                names.retain(|name| routers.contains(name));
+            }
+            if !names.is_empty() {
+                search.ask(names).await;
+            } else if has_swept || search.knows_the_end() {
+                return Ok(search.finish());
+            } else {
+                has_swept = true;
+                search.leads.extend(members.iter().map(|member| member.name.clone()));
+            }
+        }
+    }
+}
+
+struct Search<'a> {
+    client: &'a Client,
+    journey: Journey,
+    asked: BTreeSet<String>,
+    leads: BTreeSet<String>,
+}
+
+impl Search<'_> {
+    async fn ask(&mut self, names: impl IntoIterator<Item = String>) {
+        let (mut names, mut asking) = (names.into_iter(), JoinSet::new());
+        loop {
+            for name in names.by_ref().take(COMPUTERS_AT_ONCE - asking.len()) {
+                self.asked.insert(name.clone());
+                let (client, call) =
+                    (self.client.clone(), Call::Find { id: self.journey.id, stored: true });
+                asking.spawn(async move {
+                    let findings = async { client.on(&name).await?.call(call).await }.await;
+                    (name, findings)
+                });
+            }
+            match asking.join_next().await {
+                Some(Ok((name, findings))) => self.take(name, findings),
+                _ => return,
+            }
+        }
+    }
+
+    fn take(&mut self, computer: String, findings: Result<Findings>) {
+        let Findings { sightings, leads, withheld } = findings.unwrap_or_else(|error| Findings {
+            withheld: Some(error.to_string()),
+            ..Findings::default()
+        });
+        self.leads.extend(leads);
+        if let Some(reason) = withheld {
+            let mut unasked = Unasked::default();
+            (unasked.computer, unasked.reason) = (computer, reason);
+            self.journey.unasked.push(unasked);
+        }
+        for sighting in sightings {
+            let Journey { copies, history, .. } = &mut self.journey;
+            if sighting.kind.is_place() { copies } else { history }.push(sighting);
+        }
+    }
+
+    fn knows_the_end(&self) -> bool {
+        use SightingKind::{Arrived, Departed, InJournal, Sent};
+        let mut all = self.journey.history.iter().chain(&self.journey.copies);
+        all.any(|sighting| !matches!(sighting.kind, Sent | Arrived | Departed | InJournal))
+    }
+
+    /// Orders by hop, since clocks differ. Of a step that is both remembered and reported, the
+    /// remembered one says more.
+    fn finish(self) -> Journey {
+        let mut journey = self.journey;
+        let step = |step: &Sighting| {
+            (step.hop, step.kind, step.computer.clone(), step.next_hop.clone(), step.at)
+        };
+        journey.history.sort_by_cached_key(|sighting| (step(sighting), sighting.waited.is_none()));
+        journey.history.dedup_by(|later, earlier| {
+            step(later) == step(earlier) && later.destination == earlier.destination
+        });
+        journey.copies.sort_by_cached_key(step);
+        journey.unasked.sort_by(|a, b| a.computer.cmp(&b.computer));
+        journey
+    }
+}

@@ -1,0 +1,207 @@
+//! Foreseeing a message's route, and telling where one is.
+
+use postroad_model::{
+    Class, Destinations, LookupId, MessageId, QueueName, Result, Right, Sighting, SightingKind,
+    Timestamp, User,
+    internal::{Envelope, Failure, Probe, Rehearsal, Trip},
+    refuse,
+};
+
+use crate::{
+    Access, LocalQueue, Place, QueueId, Stored, View, access,
+    cluster::Topology,
+    policy::{Admission, Policy, Routing},
+    view,
+};
+
+impl Topology {
+    /// Says what this computer would do with a user's test message that has crossed `hops` links.
+    /// It fails where a send would.
+    pub fn rehearse(
+        &self,
+        user: &User,
+        probe: &Probe,
+        hops: u8,
+        policy: &dyn Policy,
+        now: Timestamp,
+    ) -> Result<Rehearsal> {
+        let view = &self.view;
+        let mut envelope = view.imagine(user, probe, now)?;
+        let mut decision = None;
+        match if hops == 0 { policy.admit(&envelope) } else { Admission::Accept } {
+            Admission::Accept => {}
+            Admission::Reject(reason) => refuse!(PluginRefused, "{reason}"),
+            Admission::Redirect(to) => {
+                envelope.destination = view.resolve(&to)?.1;
+                decision = Some(format!("redirect to {}", envelope.destination));
+            }
+        }
+        let destination = envelope.destination.clone();
+        Destinations::new([destination.clone()])?;
+        let mut rehearsal = Rehearsal { destination, onward: Vec::new(), decision, problem: None };
+        let Place::Member(target) = view.known_place(&envelope.destination)? else {
+            view.require(user, Right::Send, &view.local(&envelope.destination)?)?;
+            return Ok(rehearsal);
+        };
+
+        let route = self.route(target);
+        let name = |id| Some(view.directory.get(id)?.name.clone());
+        rehearsal.onward = route.path.iter().copied().filter_map(name).collect();
+        // As for a real message, plugins are asked only while the usual link is up.
+        if route.next_hop().is_none_or(|hop| hop.link.is_none()) {
+            rehearsal.problem = route.problem;
+            return Ok(rehearsal);
+        }
+        match policy.route(&envelope, &Trip { hops, ..Trip::default() }, &route.candidates) {
+            Routing::Default => {}
+            Routing::Delay(delay) => {
+                let until = now + delay;
+                rehearsal.problem = Some(format!("a plugin would delay it until {until}"));
+            }
+            Routing::Reject(reason) => {
+                (rehearsal.onward, rehearsal.problem) = (Vec::new(), Some(reason))
+            }
+            Routing::Via(name) => {
+                let hop = route.candidates.iter().find(|hop| hop.name.eq_ignore_ascii_case(&name));
+                let Some(hop) = hop else {
+                    refuse!(
+                        PluginRefused,
+                        "a plugin chose {name:?}, which is not a candidate next hop"
+                    );
+                };
+                if !hop.default {
+                    let earlier = rehearsal.decision.map(|earlier| earlier + ", ");
+                    rehearsal.decision =
+                        Some(format!("{}via {}", earlier.unwrap_or_default(), hop.name));
+                    rehearsal.onward = vec![hop.name.to_string()];
+                }
+                if hop.link.is_none() {
+                    rehearsal.problem =
+                        Some(format!("a plugin chose {}, which is not connected", hop.name));
+                }
+            }
+        }
+        Ok(rehearsal)
+    }
+}
+
+impl View {
+    /// Where a name leads, which must be to a member.
+    pub(crate) fn known_place(&self, name: &QueueName) -> Result<Place> {
+        match (self.resolve(name)?.0, name.locator().host()) {
+            (Place::Unknown, Some(host)) => Err(view::unknown(&host)),
+            (place, _) => Ok(place),
+        }
+    }
+
+    /// Checks that a user may learn of a message from a record in `queue` or, without one, from an
+    /// outgoing queue or the computer's memory. Its sender may, if the record names one, and so may
+    /// the administrator of its source; others need the right to look there.
+    pub fn require_sight(
+        &self,
+        user: &User,
+        id: MessageId,
+        sender: Option<&User>,
+        queue: Option<&LocalQueue>,
+    ) -> Result<()> {
+        let source = self.directory.get(id.computer);
+        let administers_source = user.name() == User::ADMIN
+            && source.is_some_and(|source| source.name == user.computer());
+        let denied =
+            access::denies(self.permissions(queue.map(|queue| queue.id)), user, Right::Peek);
+        match queue {
+            _ if (sender == Some(user) || administers_source) && !denied => Ok(()),
+            Some(queue) => self.require_access(user, Access::Peek, queue),
+            None => self.require_on_computer(user, Right::Manage),
+        }
+    }
+
+    /// Describes a copy in `queue` or, without one, in an outgoing queue.
+    pub fn sighting(&self, stored: &Stored, queue: Option<(&LocalQueue, LookupId)>) -> Sighting {
+        let Stored { entry, trip, envelope } = stored;
+        let kind = match queue.map(|(queue, _)| queue.id) {
+            None => SightingKind::InOutgoingQueue,
+            Some(QueueId::Journal(_) | QueueId::ComputerJournal) => SightingKind::InJournal,
+            Some(_) if trip.failure.is_some() => SightingKind::InDeadLetterQueue,
+            Some(_) => SightingKind::InQueue,
+        };
+        let destination = envelope.destination.clone();
+        let mut sighting =
+            Sighting::new(kind, &self.me.name, entry.arrived_at, trip.hops, destination);
+        sighting.queue = queue.map(|(queue, _)| queue.path.clone());
+        sighting.lookup_id = queue.map(|(_, lookup)| lookup);
+        with_failure(sighting, trip.failure.as_ref())
+    }
+
+    /// The other computers that a stored message names, any of which may know more of it.
+    pub fn leads(&self, Stored { trip, envelope, .. }: &Stored) -> Vec<String> {
+        let list = envelope.destination_list.iter().flat_map(Destinations::queues);
+        let queues = list.chain([&envelope.destination]).chain(&envelope.report_queue);
+        let routers = trip.path.iter().filter_map(|id| self.directory.get(*id));
+        (queues.filter_map(|queue| self.computer_of(queue)))
+            .chain(routers.map(|router| router.name.clone()))
+            .collect()
+    }
+
+    /// The name of the member that has a queue, unless that is this computer.
+    pub fn computer_of(&self, queue: &QueueName) -> Option<String> {
+        let Place::Member(id) = self.resolve(queue).ok()?.0 else { return None };
+        Some(self.directory.get(id)?.name.clone())
+    }
+
+    /// The test message that a user's computer would make.
+    fn imagine(&self, user: &User, probe: &Probe, now: Timestamp) -> Result<Envelope> {
+        let (source, draft) = (self.member(user.computer())?, probe.draft());
+        draft.check()?;
+        Ok(Envelope {
+            id: MessageId { computer: source.id, counter: 0 },
+            class: Class::PROBE,
+            draft,
+            destination: self.resolve(&probe.destination)?.1,
+            destination_list: None,
+            source: source.id,
+            source_name: source.name.clone(),
+            sender: user.clone(),
+            on_behalf_of: None,
+            reason: None,
+            sent_at: now,
+            transaction: None,
+            report_queue: None,
+            sealed: false,
+            signature: None,
+        })
+    }
+}
+
+/// Adds to a sighting why the message failed, if it did.
+pub fn with_failure(mut sighting: Sighting, failure: Option<&Failure>) -> Sighting {
+    if let Some(Failure { class, reason, in_doubt }) = failure {
+        (sighting.class, sighting.reason) = (Some(class.name().into()), Some(reason.clone()));
+        sighting.in_doubt = *in_doubt;
+    }
+    sighting
+}
+
+/// The step that a route report tells of. Anything else, a conflict report too, gives none.
+pub fn read_report(report: &Envelope) -> Option<Sighting> {
+    if report.class != Class::REPORT {
+        return None;
+    }
+    let hops = report.draft.label.split(' ').next()?.split(':').nth(2)?;
+    let units = report.draft.body.as_chunks().0.iter().map(|unit| u16::from_le_bytes(*unit));
+    let text = String::from_utf16(&units.collect::<Vec<_>>()).ok()?;
+    let element = |name: &str| {
+        let (_, rest) = text.split_once(&format!("<{name}>"))?;
+        Some(rest.split_once(&format!("</{name}>\r\n"))?.0)
+    };
+    let next_hop = element("NEXT HOP");
+    let mut sighting = Sighting::new(
+        if next_hop.is_some() { SightingKind::Departed } else { SightingKind::Arrived },
+        &report.source_name,
+        report.sent_at,
+        u8::from_str_radix(hops, 16).ok()?,
+        element("TARGET QUEUE")?.parse().ok()?,
+    );
+    sighting.next_hop = next_hop.map(str::to_owned);
+    Some(sighting)
+}

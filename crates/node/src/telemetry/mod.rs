@@ -1,0 +1,60 @@
+//! What a computer tells about its work: spans, metrics, its health, and its latest traced steps.
+
+mod collector;
+mod export;
+mod health;
+mod metrics;
+mod settings;
+mod step;
+mod trail;
+
+use std::sync::Arc;
+
+use postroad_core::{Span, cluster::Peer};
+use postroad_model::Result;
+
+pub(crate) use self::health::health;
+pub use self::settings::{Protocol, Sampler, Tracing};
+use self::{export::Export, metrics::Meters, step::Step, trail::Trail};
+
+pub(crate) struct Telemetry {
+    export: Option<Export>,
+    pub(crate) trail: Trail,
+    pub(crate) meters: Meters,
+    disk_floor: u64,
+}
+
+impl Telemetry {
+    pub(crate) async fn start(settings: &crate::Settings, me: &Peer) -> Result<Self> {
+        let export = match &settings.tracing {
+            Some(tracing) => Some(Export::start(tracing.clone(), me.clone()).await?),
+            None => None,
+        };
+        let (trail, meters) = (Trail::default(), Meters::new());
+        Ok(Self { export, trail, meters, disk_floor: settings.disk_floor })
+    }
+
+    /// Takes the spans of a commit. It is called by the writer, and so never waits.
+    pub(crate) fn record(&self, spans: Vec<Span>) {
+        let mut traced = Vec::new();
+        for span in spans {
+            let is_traced = span.envelope.draft.trace;
+            if !is_traced && self.export.is_none() {
+                continue;
+            }
+            let step = Arc::new(Step::from(span));
+            traced.extend(is_traced.then(|| step.clone()));
+            if let Some(export) = &self.export {
+                export.offer(step);
+            }
+        }
+        self.trail.extend(traced);
+    }
+
+    /// Gives the collector a few seconds to take the spans that wait.
+    pub(crate) async fn flush(&self) {
+        if let Some(export) = &self.export {
+            export.finish().await;
+        }
+    }
+}

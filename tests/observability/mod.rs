@@ -1,0 +1,6 @@
+//! What a computer tells the tools that watch it.
+
+mod collector;
+mod export;
+mod metrics;
+mod spans;
