@@ -35,8 +35,22 @@ const DISK_CHECK_BYTES: u64 = 1 << 20;
 type Completion = Box<dyn FnOnce(Vec<Outcome>) + Send>;
 
 enum Job {
-    Decide(Vec<Proposal>, Option<Completion>),
+    Decide {
+        proposals: std::vec::IntoIter<Proposal>,
+        outcomes: Vec<Outcome>,
+        done: Option<Completion>,
+    },
     Stop,
+}
+
+impl Job {
+    fn new(proposals: Vec<Proposal>, done: Option<Completion>) -> Self {
+        Self::Decide {
+            outcomes: Vec::with_capacity(proposals.len()),
+            proposals: proposals.into_iter(),
+            done,
+        }
+    }
 }
 
 /// The way to the writer thread. Proposals are decided in the order they are submitted.
@@ -70,12 +84,12 @@ impl Writer {
         proposals: Vec<Proposal>,
         done: impl FnOnce(Vec<Outcome>) + Send + 'static,
     ) {
-        self.jobs.send(Job::Decide(proposals, Some(Box::new(done)))).ok();
+        self.jobs.send(Job::new(proposals, Some(Box::new(done)))).ok();
     }
 
     /// For proposals whose outcome comes back as events.
     pub(crate) fn propose(&self, proposal: Proposal) {
-        self.jobs.send(Job::Decide(vec![proposal], None)).ok();
+        self.jobs.send(Job::new(vec![proposal], None)).ok();
     }
 
     /// Cancelling it does not withdraw the proposal.
@@ -139,9 +153,11 @@ struct Thread<'a> {
 
 impl Thread<'_> {
     fn run(mut self, Inbox(inbox): &Inbox) -> Result<()> {
-        let mut stop = false;
+        // A job that filled a batch before all of it was decided.
+        let (mut stop, mut unfinished) = (false, None);
         while !stop {
-            let first = inbox.recv_timeout(IDLE_DISK_CHECK_INTERVAL);
+            let first =
+                unfinished.take().map_or_else(|| inbox.recv_timeout(IDLE_DISK_CHECK_INTERVAL), Ok);
             self.check_disk()?;
             let first = match first {
                 Err(mpsc::RecvTimeoutError::Timeout) => continue,
@@ -157,17 +173,22 @@ impl Thread<'_> {
             };
             let (mut completions, mut decided) = (Vec::new(), 0);
             for job in [first].into_iter().chain(inbox.try_iter()) {
-                let Job::Decide(proposals, done) = job else {
+                let Job::Decide { mut proposals, mut outcomes, done } = job else {
                     stop = true;
                     break;
                 };
-                decided += proposals.len();
-                let outcomes: Vec<Outcome> = proposals
-                    .into_iter()
-                    .map(|proposal| self.ledger.decide(proposal, context))
-                    .collect();
-                completions.extend(done.map(|done| (done, outcomes)));
-                if decided >= BATCH_PROPOSALS || self.ledger.batch_bytes() >= BATCH_BYTES {
+                let mut full = false;
+                while !full && let Some(proposal) = proposals.next() {
+                    outcomes.push(self.ledger.decide(proposal, context));
+                    decided += 1;
+                    full = decided >= BATCH_PROPOSALS || self.ledger.batch_bytes() >= BATCH_BYTES;
+                }
+                if proposals.len() > 0 {
+                    unfinished = Some(Job::Decide { proposals, outcomes, done });
+                } else {
+                    completions.extend(done.map(|done| (done, outcomes)));
+                }
+                if full {
                     break;
                 }
             }
