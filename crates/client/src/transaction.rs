@@ -36,7 +36,8 @@ impl Client {
 /// Its messages arrive exactly once, in the order of commits. Dropping it aborts it.
 ///
 /// A transaction that receives from another computer commits there, and may then touch only that
-/// computer's queues. An operation that is refused leaves the transaction as it was.
+/// computer's queues, unless its user administers that computer. An operation that is refused
+/// leaves the transaction as it was.
 ///
 /// ```no_run
 /// # use postroad_client::{Client, Draft, FOREVER, Select};
@@ -163,7 +164,8 @@ impl Transaction {
     }
 
     /// Commits, and returns once that is on disk, with an answer for each send. Warnings come
-    /// with the first. If the commit is refused, the transaction is aborted.
+    /// with the first. If the commit is refused, nothing takes effect: its messages go back to
+    /// their places, and no abort is counted.
     ///
     /// If this is cancelled, the transaction is either committed or aborted.
     pub async fn commit(self) -> Result<Vec<Sent>> {

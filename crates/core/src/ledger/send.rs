@@ -418,7 +418,7 @@ impl Decider<'_> {
         }
     }
 
-    fn require_dead_letter_room(&self) -> Result<()> {
+    pub(super) fn require_dead_letter_room(&self) -> Result<()> {
         let held =
             self.usages.of(QueueId::DeadLetter).bytes + self.usages.of(QueueId::DeadXact).bytes;
         if let Some(quota) = self

@@ -184,11 +184,8 @@ impl Decider<'_> {
             Err(error) if error.kind() == ErrorKind::TransactionUsage => Some(error),
             screened => screened.map(|_| import.flaw.clone())?,
         };
-        let dead =
-            [QueueId::DeadLetter, QueueId::DeadXact].map(|queue| self.usages.of(queue).bytes);
-        let budget = self.view.catalog.computer.properties.dead_letter_quota;
         if let Some(flaw) = &flaw
-            && budget.is_some_and(|budget| dead[0] + dead[1] >= budget)
+            && self.require_dead_letter_room().is_err()
         {
             refuse!(DeadLettersFull, "there is no room for another dead letter, and {flaw}");
         }
