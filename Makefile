@@ -1,4 +1,4 @@
-.PHONY: demo test chaos lint plugins setup
+.PHONY: demo test bench package test-deploy chaos lint plugins setup
 
 demo: plugins
 	target/debug/postroad demo --plugins plugins
@@ -21,6 +21,20 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd plugins && ../scripts/with-wasm cargo fmt --all --check
 	cd plugins && ../scripts/with-wasm cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings
+	cd benches/peers && cargo fmt --check
+	cargo clippy --locked --manifest-path benches/peers/Cargo.toml --target-dir target/peers -- -D warnings
+	scripts/lint-dependencies
+
+bench:
+	@scripts/setup bench
+	scripts/bench $(ONLY)
+
+package: setup
+	scripts/package
+
+test-deploy: package
+	@scripts/setup deploy
+	scripts/test-deploy
 
 plugins: setup
 	cargo build --locked --workspace

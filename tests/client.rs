@@ -1,8 +1,5 @@
 //! The Rust client on real computers, where its own tests play the computer by hand.
 
-#[path = "dotnet.rs"]
-mod dotnet;
-
 use postroad_client::{
     Client, Draft, ErrorKind, FOREVER, NO_WAIT, OpenOptions, QueueOptions, Requeue, Select,
 };

@@ -147,6 +147,34 @@ fn a_stuck_shop_stands_out_and_its_messages_are_rescued() {
 }
 
 #[test]
+fn a_message_is_found_by_its_id_and_its_path_is_drawn() {
+    let Chain { a, r, b } = Chain::start();
+    a.run("queue create reports --report");
+    a.run("computer set --report-queue reports");
+    b.run("queue create orders");
+    let id = a.send("orders@b apples --trace --journal positive");
+    a.await_messages("reports", 4);
+
+    let mut browser = signed_in(&r);
+    browser.key("/", "/", 191);
+    browser.call("Input.insertText", json!({ "text": id }));
+    browser.key("Enter", "\r", 13);
+    let path = browser.sees(".chain", &["Sent", "Left for r", "Left for b", "Now in orders"]);
+    let stops: Vec<_> = path.lines().filter(|line| line.len() == 1).collect();
+    assert_eq!(stops, ["a", "r", "b"]);
+    browser.sees("section", &["Computer journal"]);
+    browser.screenshot("path");
+    browser.press("orders");
+    browser.sees("aside", &["apples", &id]);
+    browser.press("Route");
+    browser.sees("main", &["A message would arrive", "Would store it"]);
+    browser.screenshot("route");
+
+    browser.open(&r.url("/#/message/nonsense"));
+    browser.sees("main", &["is not a message id"]);
+}
+
+#[test]
 fn among_two_hundred_shops_the_offline_one_comes_first() {
     let hq = Computer::alone();
     let mut browser = signed_in(&hq);

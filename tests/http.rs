@@ -1,10 +1,5 @@
 //! The HTTP API: messages, leases, transactions, readers and management.
 
-#[path = "srmp.rs"]
-mod srmp;
-#[path = "srmp_sender.rs"]
-mod srmp_sender;
-
 use std::{
     collections::BTreeSet,
     sync::{LazyLock, Once},
@@ -341,6 +336,15 @@ fn one_computer_manages_and_repairs_the_others() {
     let requeued = api.call_with("POST queues/system:deadletter@a/requeue", json!({ "all": true }));
     assert_has(&requeued, json!({ "requeued": 1, "in_doubt": 0 }));
     assert_eq!(api.texts("GET queues/orders@b/messages?wait_seconds=50"), ["mistyped"]);
+    let id = b.one("peek orders")["id"].as_str().unwrap().replace('\\', "%5C");
+    let copy = &api.call(&format!("GET messages/{id}"))["copies"][0];
+    assert_has(copy, json!({ "kind": "in_queue", "computer": "b" }));
+    let route = api.call_with("POST queues/orders@b/trace", json!({ "wait_seconds": 50 }));
+    assert_eq!(column(route["hops"].as_array().unwrap(), "computer"), ["r", "b"]);
+    assert_eq!(
+        (&route["arrived"], &api.call("GET computers/b/health")["ready"]),
+        (&json!(true), &json!(true))
+    );
     assert_eq!(api.call("POST queues/orders@b/purge")["purged"], 1);
     api.call("DELETE queues/orders@b");
     b.refuses("queue show orders", "queue_not_found");

@@ -2,6 +2,7 @@
 //! wasmtime again. `support` starts the computers.
 
 mod backup;
+mod bench;
 mod browser;
 mod bulk;
 mod chaos;
@@ -13,6 +14,7 @@ mod cluster_routes;
 mod console;
 mod demo;
 mod disk;
+mod dotnet;
 mod format;
 mod http;
 mod http_guards;
@@ -23,11 +25,14 @@ mod plugins;
 mod properties;
 mod quotas;
 mod reading;
+mod readme;
 mod remote;
 mod reports;
 mod security;
 mod security_peers;
 mod serve;
+mod srmp;
+mod srmp_sender;
 mod store_and_forward;
 mod support;
 mod terminal;

@@ -271,3 +271,16 @@ fn a_flag_chooses_the_computer_before_a_profile_variable_does_and_that_before_th
     send(&format!("--server {}", hq.quic())).fails(2, "usage");
     hq.command("send orders x --profile").arg(&profile).fails(2, "usage");
 }
+
+#[test]
+fn systemd_is_told_once_the_computer_takes_requests() {
+    let a = Computer::blank("a");
+    let path = a.path("notify");
+    let systemd = std::os::unix::net::UnixDatagram::bind(&path).unwrap();
+    systemd.set_read_timeout(Some(crate::support::PATIENCE)).unwrap();
+    let _server = a.serve().env("NOTIFY_SOCKET", &path).spawn();
+    let mut said = [0; 64];
+    let length = systemd.recv(&mut said).unwrap();
+    assert_eq!(&said[..length], b"READY=1\n");
+    a.run("queue create orders");
+}

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, ops::Deref};
 
 use serde_json::json;
 
-use super::srmp_sender::{GUID, Inbox, Letter, post};
+use crate::srmp_sender::{GUID, Inbox, Letter, post};
 use crate::support::{Computer, Port, assert_has, assert_says, column, eventually, wait_until};
 
 /// A computer that takes SRMP into `orders` and the transactional `payments`.

@@ -12,8 +12,6 @@
 //! Everything here blocks. An async test that blocks while it holds a client over QUIC needs
 //! `#[tokio::test(flavor = "multi_thread")]`.
 
-#![allow(dead_code, unused_imports)]
-
 mod command;
 mod computer;
 mod ports;

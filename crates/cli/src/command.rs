@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::{
-    context::Context, demo, failure::Outcome, health, maintain, manage, messages, packaging,
+    bench, context::Context, demo, failure::Outcome, health, maintain, manage, messages, packaging,
     plugin, serve, trace,
 };
 
@@ -88,6 +88,8 @@ commands! {
     Check(maintain::Check),
     /// Write, test and load routing and report plugins
     Plugin(plugin::Plugin),
+    /// Measure how fast messages go from a sender to a reader
+    Bench(bench::Bench),
     /// Print a script that completes this command line in a shell
     #[command(hide = true)]
     Completions(packaging::Completions),

@@ -1,5 +1,6 @@
 //! The `postroad` program. Each subcommand is a variant of [`command::Command`] and a module.
 
+mod bench;
 mod command;
 mod console;
 mod context;

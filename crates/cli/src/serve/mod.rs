@@ -112,6 +112,9 @@ async fn serve(
     let ready = json!({ "ready": true, "name": name, "quic": quic, "http": http });
     // Nobody may be reading, and the computer has work to do regardless.
     let _ = context.output.done(&ready, format!("ready {name} quic={quic} http={http}"));
+    if let Err(cause) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+        tracing::warn!("cannot tell systemd that the computer is ready: {cause}");
+    }
 
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),

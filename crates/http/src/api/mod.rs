@@ -9,6 +9,7 @@ mod read;
 mod readers;
 mod rights;
 mod send;
+mod traces;
 mod transactions;
 
 use axum::Router;
@@ -26,6 +27,7 @@ const PATH_PARTS: &[(&str, &str)] = &[
     ("destination", "The queue that the outgoing queue's messages are for."),
     ("computer", "The name of a member of the cluster."),
     ("lookup_id", "The id of a message within its queue, a decimal number."),
+    ("message_id", "The id of a message, as `GUID%2FNUMBER` or `GUID%5CNUMBER`."),
     ("lease", "What a receive returned."),
     ("reader", "What opening the reader returned."),
     ("cursor", "What creating the cursor returned."),
@@ -47,6 +49,7 @@ pub(crate) fn routes() -> Router {
     outgoing::routes(&mut api);
     computers::routes(&mut api);
     rights::routes(&mut api);
+    traces::routes(&mut api);
     api.finish("/v1/openapi.json", INTRODUCTION)
 }
 

@@ -1,0 +1,115 @@
+//! Memory, disk and time when idle, with a backlog, and over a long run.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::{median, middle, postroad::Computer, work};
+
+const MIB: f64 = (1 << 20) as f64;
+const IDLE: Duration = Duration::from_secs(10);
+const EMPTY_QUEUES: usize = 10_000;
+/// How long space is given to come back, and what counts as back.
+const RECLAIM_TIMEOUT: Duration = Duration::from_secs(60);
+const RECLAIMED_MIB: f64 = 64.0;
+const STEADY_MINUTES: u32 = 10;
+
+pub async fn idle() -> Result<()> {
+    let mut a = Computer::found("a", "").await?;
+    let (first_start, before) = (a.ready_after, cpu_seconds(&a)?);
+    tokio::time::sleep(IDLE).await;
+    let (memory, cpu) = (memory_mib(&a, "VmRSS")?, cpu_seconds(&a)? - before);
+    println!("Idle: ready in {first_start:.2?}, {memory:.0} MiB, {cpu:.2} s of CPU in {IDLE:?}");
+
+    let creations = stream::iter(0..EMPTY_QUEUES)
+        .map(async |number| a.run(&format!("queue create q{number}")).await.map(drop));
+    creations.buffer_unordered(8).try_collect::<()>().await?;
+    let added = memory_mib(&a, "VmRSS")? - memory;
+    a.restart().await?;
+    a.run("queue list").await?;
+    let again = memory_mib(&a, "VmRSS")? - memory;
+    println!(
+        "{EMPTY_QUEUES} empty queues: {added:.0} MiB more; after a restart {again:.0} MiB more, ready in {:.2?}",
+        a.ready_after
+    );
+    Ok(())
+}
+
+pub async fn backlog(count: u64) -> Result<()> {
+    let mut a = Computer::found("a", "").await?;
+    a.run("queue create q").await?;
+    let shallow =
+        median(work(200_000), async |work| a.bench("q", &a, work).await).await?.messages_per_second;
+    a.restart().await?;
+
+    let filled = a.bench("q --only send", &a, work(count)).await?.messages_per_second;
+    let (peak, disk) = (memory_mib(&a, "VmHWM")?, disk_mib(&a.data())?);
+    println!(
+        "A backlog of {count}: filled at {filled:.0} a second, with at most {peak:.0} MiB; {disk:.0} MiB on disk"
+    );
+    a.restart().await?;
+    println!("  restarted: ready in {:.2?}, {:.0} MiB", a.ready_after, memory_mib(&a, "VmRSS")?);
+    let drained = a.bench("q --only receive", &a, work(count)).await?.messages_per_second;
+    let (share, peak) = (drained / shallow * 100.0, memory_mib(&a, "VmHWM")?);
+    println!(
+        "  drained at {drained:.0} a second, {share:.0}% of the shallow rate of {shallow:.0}, with at most {peak:.0} MiB"
+    );
+
+    let start = Instant::now();
+    while disk_mib(&a.data())? > RECLAIMED_MIB && start.elapsed() < RECLAIM_TIMEOUT {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    println!("  {:.0} MiB on disk {:.0?} later", disk_mib(&a.data())?, start.elapsed());
+    Ok(())
+}
+
+pub async fn steady() -> Result<()> {
+    let a = Computer::found("a", "").await?;
+    a.run("queue create q").await?;
+    println!("{:<24}{:>12}{:>12}{:>12}", "Steady traffic", "a second", "MiB", "MiB on disk");
+    for minute in 1..=STEADY_MINUTES {
+        let (start, mut rates) = (Instant::now(), Vec::new());
+        while start.elapsed() < Duration::from_secs(60) {
+            rates.push(a.bench("q", &a, work(500_000)).await?.messages_per_second);
+        }
+        let (rate, memory, disk) =
+            (middle(rates).unwrap_or_default(), memory_mib(&a, "VmRSS")?, disk_mib(&a.data())?);
+        println!("{:<24}{rate:>12.0}{memory:>12.0}{disk:>12.0}", format!("minute {minute}"));
+    }
+    Ok(())
+}
+
+fn memory_mib(computer: &Computer, field: &str) -> Result<f64> {
+    let status = computer.proc("status")?;
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+    Ok(kib.context("no such field")?.parse::<f64>()? / 1024.0)
+}
+
+fn cpu_seconds(computer: &Computer) -> Result<f64> {
+    let stat = computer.proc("stat")?;
+    let user_and_system = stat.split_whitespace().skip(13).take(2).map(str::parse::<f64>);
+    Ok(user_and_system.sum::<Result<f64, _>>()? / rustix::param::clock_ticks_per_second() as f64)
+}
+
+fn disk_mib(path: &Path) -> Result<f64> {
+    use std::os::unix::fs::MetadataExt;
+
+    let mut total = 0.0;
+    for entry in std::fs::read_dir(path)? {
+        // Files come and go under a running store.
+        let Ok((path, metadata)) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))
+        else {
+            continue;
+        };
+        total += if metadata.is_dir() {
+            disk_mib(&path)?
+        } else {
+            metadata.blocks() as f64 * 512.0 / MIB
+        };
+    }
+    Ok(total)
+}

@@ -1,0 +1,159 @@
+//! NATS JetStream with file storage; forwarding is by a leaf node whose stream the hub sources.
+
+use std::{pin::Pin, process::Command};
+
+use anyhow::{Error, Result, anyhow};
+use async_nats::jetstream::{
+    self, Context,
+    consumer::pull,
+    stream::{self, External, RetentionPolicy, Source},
+};
+use futures_util::{StreamExt, TryFutureExt};
+use tempfile::TempDir;
+
+use crate::{
+    measure,
+    server::{Server, free_port, program, retry, scratch},
+    workload::{Figures, PATIENCE, Receiver, Sender, Work},
+};
+
+const STREAM: &str = "bench";
+const PREFETCH: usize = 1024;
+
+pub struct Nats {
+    _server: Server,
+    _directory: TempDir,
+    port: u16,
+}
+
+impl Nats {
+    pub async fn alone(sync: bool) -> Result<Self> {
+        let server = Self::start("alone", sync, "")?;
+        server.create(work_queue(vec![STREAM.into()], None)).await?;
+        Ok(server)
+    }
+
+    /// A leaf that takes the messages, and a hub that gets them from it.
+    pub async fn leaf_and_hub(sync: bool) -> Result<(Self, Self)> {
+        let port = free_port()?;
+        let hub = Self::start(
+            "hub",
+            sync,
+            &format!("leafnodes {{ listen: \"127.0.0.1:{port}\", compression: off }}"),
+        )?;
+        hub.connect().await?;
+        let leaf = Self::start(
+            "leaf",
+            sync,
+            &format!(
+                "leafnodes {{ remotes [{{ url: \"nats://127.0.0.1:{port}\", compression: off }}] }}"
+            ),
+        )?;
+        leaf.create(stream::Config {
+            name: STREAM.into(),
+            subjects: vec![STREAM.into()],
+            ..Default::default()
+        })
+        .await?;
+        let external = Some(External { api_prefix: "$JS.leaf.API".into(), delivery_prefix: None });
+        hub.create(work_queue(
+            Vec::new(),
+            Some(Source { name: STREAM.into(), external, ..Default::default() }),
+        ))
+        .await?;
+        Ok((leaf, hub))
+    }
+
+    pub async fn bench(&self, reader: &Self, work: Work) -> Result<Figures> {
+        let client = reader.connect().await?;
+        let settings = pull::Config {
+            durable_name: Some(STREAM.into()),
+            max_ack_pending: 8 * PREFETCH as i64,
+            ..Default::default()
+        };
+        let consumer = jetstream::new(client.clone())
+            .get_stream(STREAM)
+            .await?
+            .get_or_create_consumer(STREAM, settings)
+            .await?;
+        let messages = consumer.stream().max_messages_per_batch(PREFETCH).messages().await?;
+        measure(
+            Publisher(jetstream::new(self.connect().await?)),
+            Consumer { client, messages },
+            work,
+        )
+        .await
+    }
+
+    fn start(name: &str, sync: bool, more: &str) -> Result<Self> {
+        let (directory, port) = (scratch()?, free_port()?);
+        let (store, sync) =
+            (directory.path().join("data"), if sync { "sync_interval: always" } else { "" });
+        let settings = directory.path().join("nats.conf");
+        let text = format!(
+            "server_name: {name}\nlisten: \"127.0.0.1:{port}\"\njetstream {{\nstore_dir: {store:?}\ndomain: {name}\n{sync}\n}}\n{more}\n"
+        );
+        std::fs::write(&settings, text)?;
+        let server = Server::start(
+            Command::new(program("NATS_SERVER")?).arg("-c").arg(settings),
+            &directory.path().join("log"),
+        )?;
+        Ok(Self { _server: server, _directory: directory, port })
+    }
+
+    async fn connect(&self) -> Result<async_nats::Client> {
+        retry(async || Ok(async_nats::connect(format!("127.0.0.1:{}", self.port)).await?)).await
+    }
+
+    async fn create(&self, stream: stream::Config) -> Result<()> {
+        jetstream::new(self.connect().await?).create_stream(stream).await?;
+        Ok(())
+    }
+}
+
+/// A stream that, like a queue, drops what its reader has confirmed.
+fn work_queue(subjects: Vec<String>, source: Option<Source>) -> stream::Config {
+    let sources = source.map(|source| vec![source]);
+    stream::Config {
+        name: STREAM.into(),
+        subjects,
+        sources,
+        retention: RetentionPolicy::WorkQueue,
+        ..Default::default()
+    }
+}
+
+struct Publisher(Context);
+
+impl Sender for Publisher {
+    type Error = Error;
+    type Confirmation = Pin<Box<dyn Future<Output = Result<()>>>>;
+
+    async fn submit(&mut self, body: Vec<u8>) -> Result<Self::Confirmation> {
+        let acknowledged = self.0.publish(STREAM, body.into()).await?;
+        Ok(Box::pin(IntoFuture::into_future(acknowledged).map_ok(drop).err_into()))
+    }
+}
+
+struct Consumer {
+    client: async_nats::Client,
+    messages: pull::Stream,
+}
+
+impl Receiver for Consumer {
+    type Error = Error;
+
+    async fn next(&mut self, accept: impl FnOnce(&[u8]) -> bool) -> Result<bool> {
+        let Ok(Some(message)) = tokio::time::timeout(PATIENCE, self.messages.next()).await else {
+            return Ok(false);
+        };
+        let message = message?;
+        accept(&message.payload);
+        message.ack().await.map_err(|cause| anyhow!(cause))?;
+        Ok(true)
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        Ok(self.client.flush().await?)
+    }
+}

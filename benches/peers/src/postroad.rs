@@ -1,0 +1,117 @@
+//! Postroad, through its command line.
+
+use std::{
+    path::PathBuf,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{
+    server::{Server, program, retry, scratch},
+    workload::{Figures, Work},
+};
+
+pub struct Computer {
+    server: Option<Server>,
+    directory: TempDir,
+    flags: String,
+    /// How long the last start took to print its ready line.
+    pub ready_after: Duration,
+}
+
+impl Computer {
+    pub async fn found(name: &str, flags: &str) -> Result<Self> {
+        Self::start(scratch()?, format!("{flags} --name {name}")).await
+    }
+
+    /// Starts another member, and waits until this one can reach it.
+    pub async fn invite(&self, name: &str, flags: &str) -> Result<Self> {
+        let directory = scratch()?;
+        let invite = directory.path().join("invite");
+        self.run(&format!("invite {name} --out {}", invite.display())).await?;
+        let member = Self::start(directory, format!("{flags} --join {}", invite.display())).await?;
+        retry(async || self.run(&format!("ping {name}")).await).await?;
+        Ok(member)
+    }
+
+    pub async fn restart(&mut self) -> Result<()> {
+        if let Some(mut server) = self.server.take() {
+            server.signal(Signal::TERM);
+            server.0.wait()?;
+        }
+        let log = self.directory.path().join("log");
+        std::fs::write(&log, "")?;
+        let mut command = self.command(&format!("serve --http 127.0.0.1:0 {}", self.flags))?;
+        command.env("POSTROAD_LISTEN", "127.0.0.1:0");
+        let start = Instant::now();
+        self.server = Some(Server::start(&mut command, &log)?);
+        retry(async || {
+            let said = std::fs::read_to_string(&log)?;
+            ensure!(
+                said.lines().any(|line| line.starts_with("ready ")),
+                "postroad did not start: {said}"
+            );
+            Ok(())
+        })
+        .await?;
+        self.ready_after = start.elapsed();
+        Ok(())
+    }
+
+    /// Runs a command, and returns the last object that it printed.
+    pub async fn run(&self, arguments: &str) -> Result<Value> {
+        let mut command =
+            tokio::process::Command::from(self.command(&format!("--json {arguments}"))?);
+        let output = command.kill_on_drop(true).output().await?;
+        ensure!(
+            output.status.success(),
+            "postroad {arguments}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(String::from_utf8(output.stdout)?
+            .lines()
+            .last()
+            .map(serde_json::from_str)
+            .transpose()?
+            .unwrap_or_default())
+    }
+
+    /// Sends to a queue and reads it on `reader`, with `postroad bench`.
+    pub async fn bench(&self, queue_and_flags: &str, reader: &Self, work: Work) -> Result<Figures> {
+        let Work { count, size, window, rate } = work;
+        let rate = rate.map(|rate| format!("--rate {rate:.0}")).unwrap_or_default();
+        let reader = reader.data();
+        let arguments = format!(
+            "bench {queue_and_flags} --count {count} --size {size} --window {window} {rate} --receive-data {}",
+            reader.display()
+        );
+        Ok(serde_json::from_value(self.run(&arguments).await?)?)
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.directory.path().join("data")
+    }
+
+    /// One of the process's files under `/proc`.
+    pub fn proc(&self, file: &str) -> Result<String> {
+        let id = self.server.as_ref().context("it is not running")?.0.id();
+        Ok(std::fs::read_to_string(format!("/proc/{id}/{file}"))?)
+    }
+
+    async fn start(directory: TempDir, flags: String) -> Result<Self> {
+        let mut computer = Self { server: None, directory, flags, ready_after: Duration::ZERO };
+        computer.restart().await?;
+        Ok(computer)
+    }
+
+    fn command(&self, arguments: &str) -> Result<Command> {
+        let mut command = Command::new(program("POSTROAD")?);
+        command.arg("--data").arg(self.data()).args(arguments.split_whitespace());
+        Ok(command)
+    }
+}

@@ -1,0 +1,230 @@
+//! RabbitMQ with quorum queues and publisher confirms; forwarding is by its shovel.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    pin::Pin,
+    process::Command,
+    sync::{Arc, Mutex},
+};
+
+use amqprs::{
+    Ack, BasicProperties, Cancel, CloseChannel, FieldTable, Nack, Return,
+    callbacks::ChannelCallback,
+    channel::{
+        BasicAckArguments, BasicConsumeArguments, BasicPublishArguments, BasicQosArguments,
+        Channel, ConfirmSelectArguments, ConsumerMessage, QueueDeclareArguments,
+    },
+    connection::{Connection, OpenConnectionArguments},
+};
+use anyhow::{Error, Result, ensure};
+use futures_util::TryFutureExt;
+use tempfile::TempDir;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{
+    measure,
+    server::{Server, free_port, program, retry, scratch},
+    workload::{Figures, PATIENCE, Receiver, Sender, Work},
+};
+
+const QUEUE: &str = "bench";
+const PREFETCH: u16 = 1024;
+
+pub struct Broker {
+    _servers: [Server; 2],
+    _directory: TempDir,
+    port: u16,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+impl Broker {
+    pub async fn start() -> Result<Self> {
+        let (directory, port, mapper_port) = (scratch()?, free_port()?, free_port()?);
+        let path = |name: &str| directory.path().join(name);
+        let settings = format!(
+            "listeners.tcp.1 = 127.0.0.1:{port}\ndistribution.listener.interface = 127.0.0.1\n"
+        );
+        std::fs::write(path("rabbitmq.conf"), settings)?;
+        std::fs::write(path("plugins"), "[rabbitmq_shovel].")?;
+        let search_path =
+            [program("RABBITMQ_BIN")?.into(), std::env::var_os("PATH").unwrap_or_default()]
+                .join(":".as_ref());
+        let variables: Vec<(&str, OsString)> = vec![
+            ("PATH", search_path),
+            ("HOME", directory.path().into()),
+            ("ERL_EPMD_ADDRESS", "127.0.0.1".into()),
+            ("ERL_EPMD_PORT", mapper_port.to_string().into()),
+            ("RABBITMQ_NODENAME", format!("bench{port}@localhost").into()),
+            ("RABBITMQ_DIST_PORT", free_port()?.to_string().into()),
+            ("RABBITMQ_CONFIG_FILE", path("rabbitmq.conf").into()),
+            ("RABBITMQ_ENABLED_PLUGINS_FILE", path("plugins").into()),
+            ("RABBITMQ_MNESIA_BASE", path("data").into()),
+            ("RABBITMQ_LOG_BASE", path("logs").into()),
+        ];
+        let start =
+            |name| Server::start(Command::new(name).envs(variables.iter().cloned()), &path("log"));
+        // Erlang would otherwise start its port mapper as a daemon that outlives the benchmark.
+        let mapper = start("epmd")?;
+        retry(async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", mapper_port)).await?))
+            .await?;
+        let broker = Self {
+            _servers: [start("rabbitmq-server")?, mapper],
+            _directory: directory,
+            port,
+            variables,
+        };
+
+        let (connection, channel) = retry(async || broker.connect().await).await?;
+        let mut quorum = FieldTable::new();
+        quorum.insert("x-queue-type".try_into()?, "quorum".into());
+        channel
+            .queue_declare(
+                QueueDeclareArguments::durable_client_named(QUEUE).arguments(quorum).finish(),
+            )
+            .await?;
+        connection.close().await?;
+        Ok(broker)
+    }
+
+    /// Has this broker's queue forwarded to another's.
+    pub async fn shovel_to(&self, target: &Self) -> Result<()> {
+        let shovel = serde_json::json!({
+            "src-uri": "amqp://", "src-queue": QUEUE, "src-predeclared": true, "src-prefetch-count": PREFETCH,
+            "dest-uri": format!("amqp://127.0.0.1:{}", target.port), "dest-queue": QUEUE, "dest-predeclared": true,
+            "ack-mode": "on-confirm",
+        });
+        let mut command = tokio::process::Command::new("rabbitmqctl");
+        command.envs(self.variables.iter().cloned()).args([
+            "set_parameter",
+            "shovel",
+            "bench",
+            &shovel.to_string(),
+        ]);
+        let output = command.output().await?;
+        ensure!(
+            output.status.success(),
+            "rabbitmqctl: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ok(())
+    }
+
+    pub async fn bench(&self, reader: &Self, work: Work) -> Result<Figures> {
+        let (sending, channel) = self.connect().await?;
+        let confirms = Confirms::default();
+        channel.register_callback(confirms.clone()).await?;
+        channel.confirm_select(ConfirmSelectArguments::default()).await?;
+        let publisher = Publisher { channel: channel.clone(), confirms, sent: 0 };
+
+        let (reading, reading_channel) = reader.connect().await?;
+        reading_channel.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
+        let (_, deliveries) =
+            reading_channel.basic_consume_rx(BasicConsumeArguments::new(QUEUE, "")).await?;
+        let consumer =
+            Consumer { channel: reading_channel.clone(), deliveries, unacknowledged: 0, last: 0 };
+
+        let figures = measure(publisher, consumer, work).await?;
+        tokio::try_join!(channel.close(), reading_channel.close())?;
+        tokio::try_join!(sending.close(), reading.close())?;
+        Ok(figures)
+    }
+
+    async fn connect(&self) -> Result<(Connection, Channel)> {
+        let connection = Connection::open(&OpenConnectionArguments::new(
+            "127.0.0.1",
+            self.port,
+            "guest",
+            "guest",
+        ))
+        .await?;
+        let channel = connection.open_channel(None).await?;
+        Ok((connection, channel))
+    }
+}
+
+#[derive(Clone, Default)]
+struct Confirms(Arc<Mutex<BTreeMap<u64, oneshot::Sender<()>>>>);
+
+#[async_trait::async_trait]
+impl ChannelCallback for Confirms {
+    async fn publish_ack(&mut self, _: &Channel, ack: Ack) {
+        let (mut waiting, tag) = (self.0.lock().unwrap(), ack.delivery_tag());
+        for (_, confirm) in
+            waiting.extract_if(if ack.mutiple() { 0 } else { tag }..=tag, |_, _| true)
+        {
+            confirm.send(()).ok();
+        }
+    }
+
+    async fn publish_nack(&mut self, _: &Channel, _: Nack) {
+        self.0.lock().unwrap().clear();
+    }
+
+    async fn close(&mut self, _: &Channel, _: CloseChannel) -> Result<(), amqprs::error::Error> {
+        self.0.lock().unwrap().clear();
+        Ok(())
+    }
+
+    async fn cancel(&mut self, _: &Channel, _: Cancel) -> Result<(), amqprs::error::Error> {
+        Ok(())
+    }
+
+    async fn flow(&mut self, _: &Channel, active: bool) -> Result<bool, amqprs::error::Error> {
+        Ok(active)
+    }
+
+    async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {}
+}
+
+struct Publisher {
+    channel: Channel,
+    confirms: Confirms,
+    sent: u64,
+}
+
+impl Sender for Publisher {
+    type Error = Error;
+    type Confirmation = Pin<Box<dyn Future<Output = Result<()>>>>;
+
+    async fn submit(&mut self, body: Vec<u8>) -> Result<Self::Confirmation> {
+        let (confirm, confirmed) = oneshot::channel();
+        self.sent += 1;
+        self.confirms.0.lock().unwrap().insert(self.sent, confirm);
+        let persistent = BasicProperties::default().with_persistence(true).finish();
+        self.channel.basic_publish(persistent, body, BasicPublishArguments::new("", QUEUE)).await?;
+        Ok(Box::pin(confirmed.err_into()))
+    }
+}
+
+struct Consumer {
+    channel: Channel,
+    deliveries: mpsc::UnboundedReceiver<ConsumerMessage>,
+    unacknowledged: u16,
+    last: u64,
+}
+
+impl Receiver for Consumer {
+    type Error = Error;
+
+    async fn next(&mut self, accept: impl FnOnce(&[u8]) -> bool) -> Result<bool> {
+        let Ok(Some(message)) = tokio::time::timeout(PATIENCE, self.deliveries.recv()).await else {
+            return Ok(false);
+        };
+        accept(&message.content.unwrap_or_default());
+        self.last = message.deliver.map_or(self.last, |deliver| deliver.delivery_tag());
+        self.unacknowledged += 1;
+        // Cumulatively, as Postroad's reader confirms in batches.
+        if self.deliveries.is_empty() || self.unacknowledged >= PREFETCH / 4 {
+            self.finish().await?;
+        }
+        Ok(true)
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.unacknowledged) > 0 {
+            self.channel.basic_ack(BasicAckArguments::new(self.last, true)).await?;
+        }
+        Ok(())
+    }
+}
