@@ -208,3 +208,26 @@ fn a_body_sealed_in_format_1_still_opens() {
     let reader = Recipient::from_seed(b"a seed that is thirty-two bytes.");
     assert_eq!(reader.open(include_bytes!("sealed_1.bin"), b"id").unwrap(), "payment");
 }
+
+#[test]
+fn a_damaged_invite_is_refused_or_reads_as_it_was_written() {
+    use postroad_wire::credentials::Kind;
+    use rand::{Rng, SeedableRng, rngs::StdRng};
+
+    let root = tempdir().unwrap();
+    let whole = fs::read(invite(&found(&root.path().join("hq")), root.path(), "shop")).unwrap();
+    let read = |saved: &[u8]| {
+        let parsed = super::credentials::Credentials::parse(Kind::Invite, saved);
+        parsed.ok().map(|credentials| credentials.to_text(Kind::Invite, ""))
+    };
+    let (written, mut random) = (read(&whole).unwrap(), StdRng::seed_from_u64(1));
+    for _ in 0..2000 {
+        let (mut damaged, at) = (whole.clone(), random.random_range(0..whole.len()));
+        match random.random_range(0..3) {
+            0 => damaged[at] = random.random(),
+            1 => damaged.insert(at, random.random()),
+            _ => damaged.truncate(at),
+        }
+        assert!(read(&damaged).is_none_or(|text| text == written), "at byte {at}");
+    }
+}
