@@ -10,17 +10,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use postroad_client::{NO_WAIT, Select};
 use postroad_core::{QueueId, Stage};
 use postroad_store::{FORMAT, Finding, Store};
 use postroad_wire::Profile;
 use serde_json::{Value, json};
 
+use crate::srmp_sender::{Letter, post};
 use crate::support::{
-    Command, Computer, assert_has, assert_says, eventually, postroad, supervised,
+    Command, Computer, Port, assert_has, assert_says, eventually, postroad, supervised,
 };
 
 /// What is compared. Ages, times left and connections change by themselves, and are left out.
-const VIEWS: [&str; 14] = [
+const VIEWS: [&str; 15] = [
     "queue list --system",
     "queue permissions orders",
     "user list",
@@ -32,6 +34,7 @@ const VIEWS: [&str; 14] = [
     "export payments",
     "export hq\\notices",
     "export reports",
+    "export imports",
     "export system:journal",
     "export system:deadletter",
     "export system:deadxact",
@@ -72,6 +75,11 @@ fn assert_holds_all(hq: &Computer) {
     assert!(members.iter().any(|member| member["name"] == "shop"));
     let till = postroad(&format!("send orders new --server {} --profile", hq.quic()));
     till.arg(fixture(1).join("till.profile")).run();
+
+    // What the history remembers still has its effect.
+    hq.receive("imports");
+    let receipts = hq.one("queue show srmp-receipts");
+    assert_eq!(receipts["subqueues"][0]["messages"], 1, "its sender was owed a receipt");
 }
 
 #[test]
@@ -94,7 +102,7 @@ fn a_data_directory_of_format_1_opens_with_all_it_held() {
     });
     survey.unwrap();
     let expected = "attachment, computer, counters, directory, hidden copy, in transit, key, lane, \
-        message, outgoing, queue, taken, user";
+        message, outgoing, queue, returned, srmp, taken, user";
     assert_eq!(Vec::from_iter(kinds).join(", "), expected);
     hq.start();
     assert_holds_all(&hq);
@@ -121,6 +129,24 @@ fn a_newer_store_is_refused_by_both_numbers_and_left_alone() {
     Command::from(supervised("diff")).arg("-r").args([hq.data(), hq.path("before")]).run();
 }
 
+/// Leaves a stream's position, and a receipt that is owed. One that waited would expire.
+fn import_a_stream(hq: &Computer, srmp: &Port) {
+    hq.run("queue create imports --transactional");
+    hq.run("queue grant imports srmp send");
+    let to = "http://win1/msmq/private$/receipts";
+    let start = format!("<start><sendReceiptsTo>{to}</sendReceiptsTo></start>");
+    let letter = Letter::new("imports", 1).in_stream(1, 1, &start);
+    assert_eq!(post(srmp.address, "", &letter.with("<DeadLetter/>").entity()).0, 200);
+}
+
+fn reject_the_first(computer: &Computer, queue: &str) {
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let reader = computer.client().await.open(queue).await.unwrap();
+        let first = reader.receive(Select::First, NO_WAIT).await.unwrap();
+        first.unwrap().reject().await.unwrap();
+    });
+}
+
 /// For a new format, after `make plugins`:
 /// `cargo test --workspace --test integration write_fixture -- --ignored`.
 #[test]
@@ -128,7 +154,9 @@ fn a_newer_store_is_refused_by_both_numbers_and_left_alone() {
 fn write_fixture() {
     let out = fixture(FORMAT);
     assert!(!out.exists(), "format {FORMAT} already has its fixture");
-    let hq = Computer::alone();
+    let (srmp, silent) = (Port::reserve(), Port::reserve());
+    let flags = format!("--srmp {} --srmp-receipts-to win1={}", srmp.address, silent.address);
+    let hq = Computer::founder("hq").flags(&flags).started();
     // Behind the router, so that whoever opens the fixture has nobody to dial.
     let shop = hq.invite("shop", "").flags("--via hq").started();
     let depot = hq.invite("depot", "").flags("--via hq").started();
@@ -158,7 +186,12 @@ fn write_fixture() {
     // So that some of it is in tables, and the rest only in the log.
     hq.restart();
 
+    import_a_stream(&hq, &srmp);
     shop.run("queue create refunds --transactional");
+    hq.send("refunds@shop 'comes back' --transactional");
+    shop.await_messages("refunds", 1);
+    reject_the_first(&shop, "refunds");
+    hq.await_messages("system:deadxact", 1);
     shop.send("payments@hq arrived --transactional");
     shop.send("missing@hq refused --transactional");
     shop.send("orders@depot 'in transit'");
@@ -167,9 +200,10 @@ fn write_fixture() {
     hq.send("missing@shop 'dead transaction' --transactional");
     hq.send("orders@nowhere paused");
     hq.run("outgoing pause orders@nowhere");
-    for queue in ["payments", "system:journal", "system:deadletter", "system:deadxact"] {
+    for queue in ["payments", "system:journal", "system:deadletter"] {
         hq.await_messages(queue, 1);
     }
+    hq.await_messages("system:deadxact", 2);
     shop.await_messages("system:deadxact", 1);
     eventually(|| hq.json("outgoing list").iter().any(|q| q["awaiting_receipt"] == 1), true);
     shop.await_drained();

@@ -167,7 +167,7 @@ impl KeyRecord {
 }
 
 /// History: marks a transactional message that has come back as a dead letter.
-pub(crate) fn returned_key(Origin { computer, stamp, .. }: &Origin) -> String {
+pub fn returned_key(Origin { computer, stamp, .. }: &Origin) -> String {
     format!("returned/{}/{:016x}", series_key(*computer, stamp.series), stamp.number)
 }
 

@@ -1,10 +1,16 @@
 //! The golden files hold format 1 as it was released. Add lines to them, but change none.
 
+use bytes::Bytes;
 use postroad_core::{
     Key, QueueId,
+    ledger::srmp::{Owed, Receipt, StreamRecord},
     records::{self, KeyRecord, LaneRecord, Record},
 };
-use postroad_model::{Draft, LookupId, internal::Series};
+use postroad_model::{
+    Draft, LookupId,
+    internal::{Origin, Series, Stamp},
+};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{HQ, entries, plain, trips};
@@ -55,21 +61,30 @@ fn keeps(new: &Value, old: &Value) -> bool {
     }
 }
 
+fn rewritten<T: Serialize + DeserializeOwned>(line: &str) -> Bytes {
+    records::encode(&records::decode::<T>("", line.as_bytes()).unwrap())
+}
+
 #[test]
 fn records_keep_their_keys_and_fields() {
     let series = Series { epoch: 1, outgoing: 2 };
+    let origin = Origin { computer: HQ, stamp: Stamp { series, number: 5 }, floor: 0 };
     let (mut keys, user) = (Vec::new(), "till@hq".parse().unwrap());
     for line in JSON.lines() {
         let old: Value = serde_json::from_str(line).unwrap();
-        let (key, new) = if old.get("decided").is_some() {
-            let lane: LaneRecord = records::decode("", line.as_bytes()).unwrap();
-            (LaneRecord::key(HQ, series), records::encode(&lane))
-        } else if old.get("sends").is_some() {
-            let used: KeyRecord = records::decode("", line.as_bytes()).unwrap();
-            (KeyRecord::key(3, &user, "k"), records::encode(&used))
-        } else {
-            let record: Record = records::decode("", line.as_bytes()).unwrap();
-            (record.key(), records::encode(&record))
+        let (key, new) = match old.as_object().and_then(|fields| fields.keys().next()) {
+            Some(first) => match first.as_str() {
+                "decided" => (LaneRecord::key(HQ, series), rewritten::<LaneRecord>(line)),
+                "first" => (KeyRecord::key(3, &user, "k"), rewritten::<KeyRecord>(line)),
+                "stream" => (StreamRecord::key("l"), rewritten::<StreamRecord>(line)),
+                "label" => (Owed::key(LookupId(4)), rewritten::<Owed>(line)),
+                "to" => ("the body of a receipt".into(), rewritten::<Receipt>(line)),
+                _ => {
+                    let record: Record = records::decode("", line.as_bytes()).unwrap();
+                    (record.key(), records::encode(&record))
+                }
+            },
+            None => (records::returned_key(&origin), rewritten::<bool>(line)),
         };
         assert!(keeps(&serde_json::from_slice(&new).unwrap(), &old), "{new:?} was {old}");
         keys.push(key.replace(&HQ.to_string(), "HQ"));
@@ -85,6 +100,10 @@ fn records_keep_their_keys_and_fields() {
         "taken/HQ/0000000000000001/00000002/0000000000000003",
         "lane/HQ/0000000000000001/00000002",
         "key/00000003/till@hq/k",
+        "srmp/lane/l",
+        "srmp/owed/0000000000000004",
+        "the body of a receipt",
+        "returned/HQ/0000000000000001/00000002/0000000000000005",
     ];
     assert_eq!(keys, expected);
 }
@@ -108,6 +127,8 @@ fn no_bytes_panic_a_decoder() {
             decode_entry(&bytes).is_ok(),
             records::decode::<Record>("", &bytes).is_ok(),
             records::decode::<LaneRecord>("", &bytes).is_ok(),
+            records::decode::<StreamRecord>("", &bytes).is_ok(),
+            records::decode::<Owed>("", &bytes).is_ok(),
             decode_content(bytes.into()).is_ok(),
         ];
         taken += usize::from(outcomes.contains(&true));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use postroad_model::{
-    Acks, Class, Draft, Error, ErrorKind, MessageId, QueueName, Result, Right, Timestamp,
+    Acks, Class, Draft, Error, ErrorKind, LookupId, MessageId, QueueName, Result, Right, Timestamp,
     TransactionPart, User,
     internal::{Envelope, Host, Locator, Part},
     refuse,
@@ -95,8 +95,8 @@ pub struct Receipt {
 }
 
 /// History: the receipts that a message causes when it leaves its queue.
-#[derive(Serialize, Deserialize)]
-struct Owed {
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Owed {
     label: String,
     if_received: Vec<Receipt>,
     if_not: Vec<Receipt>,
@@ -110,6 +110,13 @@ pub fn receipt_queue() -> QueueName {
 impl StreamRecord {
     pub fn key(lane: &str) -> String {
         format!("srmp/lane/{lane}")
+    }
+}
+
+impl Owed {
+    /// No two messages in a computer's application queues ever have the same lookup id.
+    pub fn key(lookup: LookupId) -> String {
+        format!("srmp/owed/{:016x}", lookup.0)
     }
 }
 
@@ -214,7 +221,7 @@ impl Decider<'_> {
             entry.tracked |= owes;
         });
         if owes {
-            self.note(owed_key(placed), &owed);
+            self.note(Owed::key(placed.lookup), &owed);
         }
         if let Some(to) = import.delivery_receipt {
             let receipt =
@@ -229,7 +236,7 @@ impl Decider<'_> {
         if !may_owe(key, entry) {
             return;
         }
-        let key = owed_key(key);
+        let key = Owed::key(key.lookup);
         match self.recall::<Owed>(&key) {
             Ok(Some(owed)) => {
                 self.unwritten_keys.insert(key.clone(), Bytes::new());
@@ -321,9 +328,4 @@ impl Decider<'_> {
 /// Spares nearly all other messages a look at the disk.
 fn may_owe(key: Key, entry: &Entry) -> bool {
     entry.tracked && !entry.own && matches!(key.queue, QueueId::Application(_))
-}
-
-/// No two messages in a computer's application queues ever have the same lookup id.
-fn owed_key(key: Key) -> String {
-    format!("srmp/owed/{:016x}", key.lookup.0)
 }
