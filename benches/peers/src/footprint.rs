@@ -20,9 +20,9 @@ const STEADY_MINUTES: u32 = 10;
 
 pub async fn idle() -> Result<()> {
     let mut a = Computer::found("a", "").await?;
-    let (first_start, before) = (a.ready_after, cpu_seconds(&a)?);
+    let (first_start, before) = (a.ready_after, a.cpu_seconds()?);
     tokio::time::sleep(IDLE).await;
-    let (memory, cpu) = (memory_mib(&a, "VmRSS")?, cpu_seconds(&a)? - before);
+    let (memory, cpu) = (memory_mib(&a, "VmRSS")?, a.cpu_seconds()? - before);
     println!("Idle: ready in {first_start:.2?}, {memory:.0} MiB, {cpu:.2} s of CPU in {IDLE:?}");
 
     let creations = stream::iter(0..EMPTY_QUEUES)
@@ -87,12 +87,6 @@ fn memory_mib(computer: &Computer, field: &str) -> Result<f64> {
     let status = computer.proc("status")?;
     let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
     Ok(kib.context("no such field")?.parse::<f64>()? / 1024.0)
-}
-
-fn cpu_seconds(computer: &Computer) -> Result<f64> {
-    let stat = computer.proc("stat")?;
-    let user_and_system = stat.split_whitespace().skip(13).take(2).map(str::parse::<f64>);
-    Ok(user_and_system.sum::<Result<f64, _>>()? / rustix::param::clock_ticks_per_second() as f64)
 }
 
 fn disk_mib(path: &Path) -> Result<f64> {

@@ -9,6 +9,7 @@ mod network;
 mod postroad;
 mod rabbitmq;
 mod server;
+mod tracing;
 mod variations;
 #[path = "../../../crates/cli/src/bench/workload.rs"]
 mod workload;
@@ -51,9 +52,10 @@ async fn run_parts() -> Result<()> {
             "idle" => footprint::idle().await?,
             "backlog" => footprint::backlog(1_000_000).await?,
             "deep-backlog" => footprint::backlog(10_000_000).await?,
+            "tracing" => tracing::cost().await?,
             "steady" => footprint::steady().await?,
             _ => bail!(
-                "there is no part {part:?}; use {}, deep-backlog or steady",
+                "there is no part {part:?}; use {}, deep-backlog, tracing or steady",
                 USUAL_PARTS.join(", ")
             ),
         }

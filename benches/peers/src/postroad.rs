@@ -1,6 +1,8 @@
 //! Postroad, through its command line.
 
 use std::{
+    io::Write,
+    net::TcpStream,
     path::PathBuf,
     process::Command,
     time::{Duration, Instant},
@@ -101,6 +103,27 @@ impl Computer {
     pub fn proc(&self, file: &str) -> Result<String> {
         let id = self.server.as_ref().context("it is not running")?.0.id();
         Ok(std::fs::read_to_string(format!("/proc/{id}/{file}"))?)
+    }
+
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        let stat = self.proc("stat")?;
+        let user_and_system = stat.split_whitespace().skip(13).take(2).map(str::parse::<f64>);
+        let ticks: f64 = user_and_system.sum::<Result<f64, _>>()?;
+        Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    /// The sum of a metric's series.
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let log = std::fs::read_to_string(self.directory.path().join("log"))?;
+        let ready = log.lines().find(|line| line.starts_with("ready "));
+        let http = ready.and_then(|line| line.split_once("http=")).context("it is not ready")?.1;
+        let mut stream = TcpStream::connect(http)?;
+        stream.write_all(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n")?;
+        let page = std::io::read_to_string(stream)?;
+        let mut series = page.lines().filter(|line| line.starts_with(name));
+        series.try_fold(0.0, |sum, line| {
+            Ok(sum + line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)
+        })
     }
 
     async fn start(directory: TempDir, flags: String) -> Result<Self> {
