@@ -184,6 +184,12 @@ impl Topology {
 
     /// Describes every member, by name.
     pub fn members(&self) -> Vec<ComputerInfo> {
+        // A direct link that nobody has needed yet says nothing, but a router may know.
+        let mut probed = self.clone();
+        let unneeded = Link::Down { error: String::new(), retry_at: None, dialled: true };
+        for member in self.view.directory.members().filter(|m| self.link(m.id).is_none()) {
+            probed.links.insert(member.id, unneeded.clone());
+        }
         let describe = |member: &MemberRecord| {
             let mut info = ComputerInfo::new(member.name.clone(), member.id);
             info.site.clone_from(&member.site);
@@ -194,15 +200,7 @@ impl Topology {
             info.report_queue.clone_from(&member.report_queue);
             info.version.clone_from(&member.software);
             info.connected_to.clone_from(&member.connected);
-            info.reachable = member.id == self.view.me.id || {
-                // A direct link that nobody has needed yet says nothing, but a router may know.
-                let mut probed = self.clone();
-                let unneeded = Link::Down { error: String::new(), retry_at: None, dialled: true };
-                if self.link(member.id).is_none() {
-                    probed.links.insert(member.id, unneeded);
-                }
-                probed.route(member.id).whole
-            };
+            info.reachable = member.id == self.view.me.id || probed.route(member.id).whole;
             info
         };
         let mut members: Vec<ComputerInfo> = self.view.directory.members().map(describe).collect();

@@ -4,6 +4,7 @@
 //! gathers what they cause into one commit. So room, order and duplicates need no reservations,
 //! and an event is on disk together with its copies, reports and acknowledgments or not at all.
 
+mod addressing;
 mod arrival;
 mod departure;
 mod failure;
@@ -11,9 +12,11 @@ mod lanes;
 mod management;
 mod messages;
 mod outbox;
+mod posting;
 mod probe;
 mod proposal;
 mod reports;
+mod screening;
 mod send;
 mod succession;
 mod taken;

@@ -1,0 +1,213 @@
+//! Turning a sender's draft into one envelope for each of its queues.
+
+use postroad_model::{
+    Class, Destinations, Draft, MessageId, QueueName, Result, Right, TransactionPart, User,
+    Warning, error,
+    internal::{Envelope, Send},
+    refuse,
+};
+
+use super::Decider;
+use crate::{Place, policy::Admission, view};
+
+/// One copy of a send that has been checked but has changed nothing yet.
+pub(super) struct Addressed {
+    pub(super) envelope: Envelope,
+    pub(super) place: Place,
+    pub(super) decision: Option<String>,
+}
+
+impl Decider<'_> {
+    /// Addresses one copy to each queue of a send.
+    pub(super) fn address(
+        &mut self,
+        user: &User,
+        Send { to, mut draft }: Send,
+        id: MessageId,
+        class: Class,
+        transaction: Option<MessageId>,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<Addressed>> {
+        self.prepare(user, &mut draft, transaction.is_some(), warnings)?;
+        let mut envelope = self.envelope(id, class, draft, to.queues()[0].clone());
+        envelope.sender = user.clone();
+        envelope.transaction =
+            transaction.map(|id| TransactionPart { id, first: false, last: false });
+        let [_, _, ..] = to.queues() else {
+            return Ok(vec![self.address_copy(envelope, warnings)?]);
+        };
+
+        envelope.destination_list = Some(self.absolute_list(&to));
+        let mut copies: Vec<Addressed> = Vec::new();
+        for destination in to.queues() {
+            let copy = self.address_copy(
+                Envelope { destination: destination.clone(), ..envelope.clone() },
+                warnings,
+            )?;
+            if !copies.iter().any(|earlier| self.queue_key(earlier) == self.queue_key(&copy)) {
+                copies.push(copy);
+            }
+        }
+        Ok(copies)
+    }
+
+    pub(super) fn envelope(
+        &self,
+        id: MessageId,
+        class: Class,
+        draft: Draft,
+        destination: QueueName,
+    ) -> Envelope {
+        Envelope {
+            id,
+            class,
+            draft,
+            destination,
+            destination_list: None,
+            source: self.view.me.id,
+            source_name: self.view.me.name.to_string(),
+            sender: self.system.clone(),
+            on_behalf_of: None,
+            reason: None,
+            sent_at: self.now,
+            transaction: None,
+            report_queue: None,
+            sealed: false,
+            signature: None,
+        }
+    }
+
+    /// Checks a draft, and makes it mean the same on every computer.
+    fn prepare(
+        &self,
+        user: &User,
+        draft: &mut Draft,
+        transactional: bool,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<()> {
+        draft.check()?;
+        if transactional {
+            if draft.priority != Draft::default().priority && draft.priority != 0 {
+                warn(
+                    warnings,
+                    "priority_ignored",
+                    "transactional messages keep their order, so their priority is ignored",
+                );
+            }
+            if draft.express {
+                warn(
+                    warnings,
+                    "express_ignored",
+                    "transactional messages are always recoverable, so express is ignored",
+                );
+            }
+            (draft.priority, draft.express) = (0, false);
+        }
+        draft.response_queue =
+            draft.response_queue.as_ref().map(|queues| self.absolute_list(queues));
+        if let Some(name) = &mut draft.admin_queue {
+            let place;
+            (place, *name) = self.view.resolve(name)?;
+            if place == Place::Here && self.view.application_queue(name)?.properties.transactional {
+                refuse!(
+                    TransactionUsage,
+                    "{name} is transactional and acknowledgments are not; name another admin queue"
+                );
+            }
+        }
+        if let Some(name) = &mut draft.dead_letter_queue {
+            let queue = self.view.local(name)?;
+            if !transactional || !self.view.application_queue(&queue.path)?.properties.transactional
+            {
+                refuse!(
+                    TransactionUsage,
+                    "a dead-letter queue of its own is for a transactional message, and must be transactional too"
+                );
+            }
+            // Or a message made to fail would carry its body past a denial.
+            self.view.require(user, Right::Send, &queue)?;
+            *name = queue.path;
+        }
+        Ok(())
+    }
+
+    fn address_copy(
+        &mut self,
+        mut envelope: Envelope,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Addressed> {
+        let mut decision = None;
+        let mut place;
+        (place, envelope.destination) = self.view.resolve(&envelope.destination)?;
+        match self.policy.admit(&envelope) {
+            Admission::Accept => {}
+            Admission::Reject(reason) => refuse!(PluginRefused, "{reason}"),
+            Admission::Redirect(to) => {
+                Destinations::new([to.clone()]).map_err(|error| {
+                    error!(PluginRefused, "a plugin redirected the message, but {error}")
+                })?;
+                (place, envelope.destination) = self.view.resolve(&to)?;
+                decision = Some(format!("redirect to {}", envelope.destination));
+            }
+        }
+        if place == Place::Here {
+            return Ok(Addressed { envelope, place, decision });
+        }
+        let me = &self.view.me.name;
+        if *envelope.sender.computer() != **me {
+            // A computer vouches only for its own users, so another's administrator sends as ours.
+            if !self.view.is_administrator(&envelope.sender) {
+                refuse!(
+                    UnsupportedOperation,
+                    "a transaction that commits on {me} can touch only its queues, and {} is elsewhere; send that separately",
+                    envelope.destination
+                );
+            }
+            envelope.sender = User::new(User::ADMIN, me)?;
+        }
+        if let (Place::Unknown, Some(host)) = (place, envelope.destination.locator().host()) {
+            let message = format!(
+                "{}. The message waits until it joins, or is redirected",
+                view::unknown(&host)
+            );
+            warn(warnings, "unknown_computer", &message);
+        }
+        if envelope.draft.trace
+            && envelope.destination_list.is_none()
+            && envelope.class != Class::PROBE
+        {
+            envelope.report_queue.clone_from(&self.view.catalog.computer.properties.report_queue);
+            if envelope.report_queue.is_none() {
+                let message = format!(
+                    "{me} has no report queue, so no reports are written; set one with `postroad computer set --report-queue`"
+                );
+                warn(warnings, "no_report_queue", &message);
+            }
+        }
+        Ok(Addressed { envelope, place, decision })
+    }
+
+    fn absolute_list(&self, list: &Destinations) -> Destinations {
+        Destinations::new(list.queues().iter().map(|queue| self.view.absolute(queue)))
+            .unwrap_or_else(|_| list.clone())
+    }
+
+    /// The same for copies that go to one queue, however it was spelt.
+    pub(super) fn queue_key(&self, copy: &Addressed) -> String {
+        let local = self
+            .view
+            .catalog
+            .find(copy.envelope.destination.locator())
+            .filter(|_| copy.place == Place::Here);
+        local.map_or_else(
+            || self.view.outgoing_name(&copy.envelope.destination).key(),
+            |queue| queue.number.to_string(),
+        )
+    }
+}
+
+fn warn(warnings: &mut Vec<Warning>, code: &str, message: &str) {
+    if !warnings.iter().any(|warning| warning.code == code) {
+        warnings.push(Warning::new(code, message));
+    }
+}
