@@ -243,3 +243,15 @@ fn a_queue_can_demand_encryption_or_a_signature() {
         }
     }
 }
+
+#[test]
+fn a_right_for_a_name_that_nobody_has_comes_with_a_warning() {
+    let hq = Computer::alone();
+    hq.run("queue create orders");
+    hq.add_user("till");
+    assert_says(&hq.run("queue deny orders tlil send").stderr, &["no user tlil@hq"]);
+    assert_says(&hq.run("queue grant orders *@shpo peek").stderr, &["no computer is named shpo"]);
+    for change in ["grant orders till", "grant orders srmp", "revoke orders *@shpo"] {
+        assert_eq!(hq.run(&format!("queue {change} peek")).stderr, "");
+    }
+}

@@ -228,7 +228,8 @@ impl Decider<'_> {
         }
         let principal = Principal::parse_on(principal, &self.view.me.name)?;
         let mut permissions = self.view.permissions(queue.map(|queue| queue.id)).to_vec();
-        let warnings = access::change(&mut permissions, change, &principal, rights);
+        let mut warnings = access::change(&mut permissions, change, &principal, rights);
+        warnings.extend(self.unknown(&principal).filter(|_| change != RightsChange::Revoke));
         if permissions.len() > PERMISSIONS {
             refuse!(
                 LimitExceeded,
@@ -240,6 +241,28 @@ impl Decider<'_> {
             None => self.change_computer(|computer| computer.permissions = permissions),
         }
         Ok(warnings)
+    }
+
+    /// A misspelt name would otherwise leave a denial without effect, and nobody the wiser.
+    fn unknown(&self, principal: &Principal) -> Option<Warning> {
+        let computer = match principal {
+            Principal::User(user) => user.computer(),
+            Principal::UsersOf(computer) => computer,
+            _ => return None,
+        };
+        let cause = match principal {
+            _ if self.view.member(computer).is_err() => format!("no computer is named {computer}"),
+            Principal::User(user) if *computer == *self.view.me.name => {
+                let built_in = [User::ADMIN, User::SYSTEM, User::SRMP].contains(&user.name());
+                if built_in || self.view.catalog.users.contains_key(user.name()) {
+                    return None;
+                }
+                format!("there is no user {user}")
+            }
+            _ => return None,
+        };
+        let message = format!("{cause}, so this applies to nobody yet; check the spelling");
+        Some(Warning::new("unknown_principal", message))
     }
 
     fn set_computer(&mut self, user: &User, options: &ComputerOptions) -> Result<()> {
