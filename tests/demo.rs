@@ -1,10 +1,10 @@
 //! `postroad demo`.
 
-use std::fs;
+use std::{fs, os::unix::net::UnixStream};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Command, assert_says, postroad, scratch, supervised};
+use crate::support::{Command, assert_says, eventually, postroad, scratch, supervised, wait_until};
 
 #[test]
 fn the_demo_tells_its_story_on_one_screen_and_leaves_nothing_behind() {
@@ -32,6 +32,20 @@ fn the_demo_tells_its_story_on_one_screen_and_leaves_nothing_behind() {
     }
     assert!(screen.lines().count() <= 40 && demo.stderr.is_empty(), "{screen}{}", demo.stderr);
     assert_eq!(fs::read_dir(temporary.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn the_computers_of_a_demo_that_is_killed_stop() {
+    let temporary = scratch();
+    let demo = postroad("demo").env("TMPDIR", temporary.path()).spawn();
+    let running = || {
+        let demos = fs::read_dir(temporary.path()).unwrap().flatten();
+        let files = demos.flat_map(|demo| fs::read_dir(demo.path()).unwrap().flatten());
+        files.filter(|data| UnixStream::connect(data.path().join("postroad.sock")).is_ok()).count()
+    };
+    wait_until("its computers to start", || running() > 1);
+    demo.signal(Signal::KILL);
+    eventually(running, 0);
 }
 
 /// The kept computers are outside the test's process group, so the test must end them.

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::process::{
+    Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal,
+};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -32,4 +34,14 @@ pub(crate) fn stop_request(grace: Duration) -> Outcome<CancellationToken> {
         std::process::exit(1);
     });
     Ok(token)
+}
+
+/// Has the end of the parent process count as SIGTERM, even if it has ended already.
+pub(crate) fn stop_with_parent(parent: i32) -> Outcome {
+    set_parent_process_death_signal(Some(Signal::TERM))
+        .and_then(|()| match Pid::as_raw(getppid()) == parent {
+            true => Ok(()),
+            false => kill_process(getpid(), Signal::TERM),
+        })
+        .map_err(|cause| Failure::io("cannot watch the parent process", &cause.into()))
 }

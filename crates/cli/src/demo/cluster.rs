@@ -71,6 +71,8 @@ impl Computer {
         }
         if self.detached {
             command.process_group(0);
+        } else {
+            command.args(["--stop-with", &std::process::id().to_string()]);
         }
         let log = File::options().create(true).append(true).open(log)?;
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).kill_on_drop(true).spawn()

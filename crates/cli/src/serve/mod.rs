@@ -39,6 +39,9 @@ pub(crate) struct Serve {
     /// Check the settings and exit, changing nothing
     #[arg(long)]
     check: bool,
+    /// Stop when this process, which must be the parent, ends in any way
+    #[arg(long, value_name = "PID", hide = true)]
+    stop_with: Option<i32>,
 }
 
 impl Serve {
@@ -48,6 +51,7 @@ impl Serve {
                 "serve runs a computer here and connects to none; leave out --profile and --server",
             ));
         }
+        self.stop_with.map(signals::stop_with_parent).transpose()?;
         let config = self.config.or_else(|| path_variable("POSTROAD_CONFIG"));
         let settings = layers::resolve(&self.flags.0, config.as_deref())?;
         for warning in layers::misspelt_variables() {
