@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::{
     http::{Api, WEB, fails, succeeds, web_client},
-    support::{Computer, PATIENCE, assert_says},
+    support::{Computer, PATIENCE, assert_says, eventually},
 };
 
 /// Writes the head of a request, and leaves the rest to the test.
@@ -75,7 +75,13 @@ fn a_token_has_its_users_rights_and_ends_when_it_is_revoked() {
     admin.call_with("POST queues/orders/permissions", grant);
     assert_eq!(till.call("GET queues/orders/messages")["messages"][0]["sender"], "till@hq");
 
+    hq.run("queue create quiet");
+    hq.run("queue grant quiet till receive");
+    let poll = till.request("POST queues/quiet/receive?wait_seconds=50");
+    let poll = std::thread::spawn(move || fails(poll, 401, "invalid_credentials"));
+    eventually(|| hq.one("queue show quiet")["readers"].clone(), 1);
     hq.run("user revoke-tokens till");
+    assert_says(&poll.join().unwrap(), &["revoked"]);
     fails(till.request("GET identity"), 401, "invalid_credentials");
     assert!(!hq.log().contains(&till.token));
 }

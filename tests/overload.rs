@@ -5,16 +5,23 @@ use std::{
     fs,
     io::{ErrorKind::WouldBlock, Write},
     os::unix::net::UnixStream,
+    time::Duration,
 };
 
-use postroad_client::{Bytes, Client, Draft, ErrorKind, NO_WAIT, Select, limits};
-use postroad_model::internal::{Call, Greeting, Position, Read, ReadMode, Request, Send};
-use postroad_wire::{Packet, Profile};
+use futures_util::{StreamExt, stream};
+use postroad_client::{
+    Bytes, Client, Draft, ErrorKind, FOREVER, Identity, NO_WAIT, Result, Select, limits,
+};
+use postroad_model::internal::{Call, Greeting, Position, Read, ReadMode, Reply, Request, Send};
+use postroad_wire::{FrameReader, MAX_FRAME_BYTES, Packet, Profile};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::AsyncWriteExt;
 
 use crate::{
     disk::WatchedDisk,
-    support::{Computer, assert_says, eventually, numbered, postroad, wait_until},
+    support::{
+        Computer, assert_says, column, eventually, numbered, postroad, wait_for_async, wait_until,
+    },
 };
 
 const MIB: usize = 1 << 20;
@@ -50,6 +57,21 @@ fn encoded(packet: &impl Packet) -> Vec<u8> {
 fn sending(bytes: usize) -> Vec<u8> {
     let send = Send { to: "orders".parse().unwrap(), draft: Draft::new(vec![7; bytes]) };
     encoded(&(1, Request::Send { send, key: None }))
+}
+
+fn opening(handle: u64, queue: &str) -> Vec<u8> {
+    let queue = queue.parse().unwrap();
+    encoded(&(0, Request::Call(Call::Open { handle, queue, receive: false, exclusive: false })))
+}
+
+fn peeking(id: u64, handle: u64, wait: Duration) -> Vec<u8> {
+    let (position, mode) = (Position::Select(Select::First), ReadMode::Peek);
+    encoded(&(id, Request::Read(Read { handle, position, mode, count: 1, wait })))
+}
+
+fn allow_many_files() {
+    let files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files }).unwrap();
 }
 
 fn connect(computer: &Computer) -> UnixStream {
@@ -137,11 +159,7 @@ fn clients_that_never_read_are_held_back_then_dropped() {
     let hq = with_queue(Computer::founder("hq"));
     hq.command("send orders").stdin(vec![b'x'; LARGE]).run();
     hq.send("orders small");
-    let queue = "orders".parse().unwrap();
-    let open = Call::Open { handle: 1, queue, receive: false, exclusive: false };
-    let (position, mode) = (Position::Select(Select::First), ReadMode::Peek);
-    let peek = Request::Read(Read { handle: 1, position, mode, count: 1, wait: NO_WAIT });
-    let requests = [encoded(&(1, Request::Call(open))), encoded(&(2, peek)).repeat(50)].concat();
+    let requests = [opening(1, "orders"), peeking(2, 1, NO_WAIT).repeat(50)].concat();
     let (before, mut crowd) = (peak_memory(&hq), Crowd::new(&hq, 200, &requests));
     crowd.push_until_stuck(&hq);
     eventually(|| hq.one("queue show orders")["readers"].clone(), 200);
@@ -189,8 +207,7 @@ async fn a_backlog_for_a_peer_that_never_answers_stays_on_the_disk() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn idle_and_half_open_connections_keep_nobody_else_out() {
-    let files = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: files, maximum: files }).unwrap();
+    allow_many_files();
     // The usual allowance, which the computer must raise by itself.
     let hq = with_queue(Computer::founder("hq").under("prlimit --nofile=1024:"));
     let (profile, before) = (hq.add_user("till"), peak_memory(&hq));
@@ -217,4 +234,131 @@ async fn idle_and_half_open_connections_keep_nobody_else_out() {
 
     idle.pop().unwrap().close().await;
     wait_until("the place to be free", || hq.command("queue list").output().status == Some(0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_connection_full_of_waiting_reads_is_refused_more_and_still_heard() {
+    let (hq, limit, each) = (Computer::alone(), limits::WAITS_PER_CONNECTION as u64, 128);
+    let client = hq.client().await;
+    for number in 0..=limit / each {
+        client.create_queue(format!("q{number}"), Default::default()).await.unwrap();
+    }
+    let mut requests = encoded(&Greeting::default());
+    requests.extend((0..=limit / each).flat_map(|n| opening(n, &format!("q{n}"))));
+    requests.extend((0..=limit).flat_map(|n| peeking(n + 1, n / each, FOREVER)));
+    requests.extend(encoded(&(7, Request::Cancel)).repeat(1000));
+    let mut stream = postroad_wire::local::connect(&hq.data()).await.unwrap();
+    stream.write_all(&requests).await.unwrap();
+
+    let mut frames = FrameReader::new(stream, MAX_FRAME_BYTES);
+    frames.next::<Result<Identity>>().await.unwrap().unwrap().unwrap();
+    let mut next = async || loop {
+        match frames.next::<(u64, Reply)>().await.unwrap().unwrap() {
+            (0, _) => {}
+            answer => return answer,
+        }
+    };
+    let (refused, Reply::Failed(refusal)) = next().await else { panic!("no refusal") };
+    assert_eq!((refused, refusal.kind()), (limit + 1, ErrorKind::LimitExceeded));
+    assert_eq!(next().await, (7, Reply::Done));
+    drop(frames);
+    eventually(|| hq.one("queue show q0")["readers"].clone(), 0);
+}
+
+#[test]
+fn remote_readers_that_stall_cannot_hold_up_their_link() {
+    let hq = with_queue(Computer::founder("hq"));
+    let shop = with_queue(hq.invite("shop", "").flags("--via hq"));
+    hq.run("queue grant orders *@shop peek");
+    hq.command("send orders").stdin(vec![b'x'; LARGE]).run();
+    shop.run("ping hq");
+    // Between them they ask for more than the window of the link.
+    let greeting = encoded(&Greeting { computer: Some("hq".into()), ..Greeting::default() });
+    let stall = |_| {
+        let mut stream = connect(&shop);
+        stream
+            .write_all(&[greeting.clone(), opening(1, "orders"), peeking(1, 1, NO_WAIT)].concat())
+            .unwrap();
+        stream
+    };
+    let _stalled: Vec<_> = (0..40).map(stall).collect();
+    wait_until("one to be dropped", || shop.log().contains("dropped a remote connection"));
+    hq.command("send orders@shop").stdin(vec![b'y'; LARGE]).run();
+    shop.await_messages("orders", 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_link_refuses_remote_connections_past_its_limit_by_name() {
+    let hq = Computer::alone();
+    let shop = hq.invite("shop", "").flags("--via hq").started();
+    shop.run("ping hq");
+    allow_many_files();
+    let connecting = (0..1000).map(async |_| {
+        let client = shop.client().await;
+        (client.on("hq").await.unwrap(), client)
+    });
+    let mut remote: Vec<_> = stream::iter(connecting).buffered(16).collect().await;
+    assert_says(
+        &shop.refuses("queue list --computer hq", "computer_unreachable"),
+        &["limit of 1000"],
+    );
+    shop.run("queue create orders");
+    hq.send("orders@shop 'messages still cross'");
+    shop.await_messages("orders", 1);
+    remote.pop();
+    wait_until("a place", || shop.command("queue list --computer hq").output().status == Some(0));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "it makes 9,000 connections, so `make chaos` runs it"]
+async fn callers_and_clients_past_their_limits_are_told_so() {
+    let hq = with_queue(Computer::founder("hq"));
+    allow_many_files();
+    let profiles: Vec<_> = (0..5).map(|number| hq.add_user(&format!("till{number}"))).collect();
+    let stranger = Profile::parse(&fs::read(&profiles[0]).unwrap()).unwrap();
+    let mut strangers = Vec::new();
+    // They lose their places after ten seconds, so a slow machine may take a few rounds.
+    let refusal = wait_for_async("a caller to be refused", async || {
+        let calls = stream::iter(0..1025).map(|_| stranger.connect(None)).buffered(64);
+        let (taken, refused): (Vec<_>, Vec<_>) =
+            calls.collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
+        strangers = taken;
+        refused.into_iter().find_map(Result::err)
+    });
+    assert_says(refusal.await.message(), &["overloaded"]);
+    hq.send("orders 'served locally'");
+    drop(strangers);
+    let sign_in = |number: usize| Client::from_profile(&profiles[number % profiles.len()], None);
+    let mut clients = Vec::new();
+    while clients.len() < 8192 {
+        let client = wait_for_async("a place", async || sign_in(clients.len()).await.ok()).await;
+        clients.push(client);
+    }
+    assert_says(sign_in(0).await.unwrap_err().message(), &["limit of 8192 clients"]);
+    clients[0].send("orders", "served too").await.unwrap();
+    println!("with {} clients, memory peaked at {} MiB", clients.len(), peak_memory(&hq));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_burst_that_overflows_its_commit_is_answered_and_stored_in_order() {
+    let hq = Computer::founder("hq").watched().started();
+    let (client, queues) = (hq.client().await, Vec::from_iter((0..60).map(|n| format!("q{n}"))));
+    for queue in &queues {
+        client.create_queue(queue, Default::default()).await.unwrap();
+    }
+    // Each is 1 MiB once it is copied, and several come in one read.
+    hq.hold_syncs();
+    let mut sends = Vec::new();
+    for number in 0..50 {
+        let draft = Draft::new(vec![7; 17 << 10]).label(number.to_string());
+        sends.push(client.submit(queues.join(","), draft).await.unwrap());
+    }
+    hq.release_syncs();
+    let sent = futures_util::future::try_join_all(sends).await.unwrap();
+    let ids: Vec<_> = sent.iter().map(|sent| sent.id.to_string()).collect();
+    for queue in ["q0", "q59"] {
+        let stored = hq.messages(queue);
+        assert_eq!(column(&stored, "id"), ids);
+        assert_eq!(column(&stored, "label").join("\n") + "\n", numbered(0..50));
+    }
 }

@@ -122,6 +122,8 @@ pub(crate) struct Held {
     readers: Vec<Arc<Open>>,
     /// Whether a release counts as a failed attempt.
     pub(crate) aborts: bool,
+    /// Whether the application goes on without waiting for the commit.
+    pub(crate) unhurried: bool,
 }
 
 impl Held {
@@ -178,7 +180,8 @@ impl Held {
         transactional: bool,
         key: Option<String>,
     ) -> Result<CommitReply> {
-        let settle = Request::Settle { actions: self.actions.clone(), transactional, key };
+        let (actions, unhurried) = (self.actions.clone(), self.unhurried);
+        let settle = Request::Settle { actions, transactional, key, unhurried };
         let requests = sends.into_iter().map(Request::Stage).chain([settle]);
         let reply = session.commit(requests, room, self.readers.clone())?;
         // From here on the computer releases the messages if the commit fails.

@@ -69,7 +69,7 @@ impl Subscription {
     /// Cancelling it has no effect: the next call carries on.
     pub async fn next(&mut self, wait: Duration) -> Result<Option<Delivery>> {
         if self.fetched.is_empty() {
-            self.send_confirmations()?;
+            self.send_confirmations(true)?;
             self.await_confirmations(UNANSWERED_BATCHES).await?;
             self.fetch(wait).await?;
         }
@@ -93,7 +93,7 @@ impl Subscription {
             outcome?;
         }
         if self.confirming.is_empty() || self.confirmed.len() >= self.batch {
-            self.send_confirmations()?;
+            self.send_confirmations(true)?;
         }
         Ok(())
     }
@@ -102,11 +102,12 @@ impl Subscription {
     ///
     /// Cancelling it does not stop them.
     pub async fn flush(&mut self) -> Result<()> {
-        self.send_confirmations()?;
+        self.send_confirmations(false)?;
         self.await_confirmations(0).await
     }
 
-    fn send_confirmations(&mut self) -> Result<()> {
+    fn send_confirmations(&mut self, unhurried: bool) -> Result<()> {
+        self.confirmed.unhurried = unhurried;
         self.confirming.extend(mem::take(&mut self.confirmed).begin_settle_alone()?);
         Ok(())
     }
@@ -157,6 +158,6 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         // On a lost connection the messages come again, which is all that can be done.
-        let _ = self.send_confirmations();
+        let _ = self.send_confirmations(false);
     }
 }

@@ -230,7 +230,10 @@ async fn a_transaction_commits_on_the_computer_that_it_receives_from() {
     let (id, settle) = hq.next().await;
     let actions =
         vec![Action { handle: read.handle, lookup: LookupId(7), kind: ActionKind::Reject }];
-    assert_eq!(settle, Request::Settle { actions, transactional: true, key: None });
+    assert_eq!(
+        settle,
+        Request::Settle { actions, transactional: true, key: None, unhurried: false }
+    );
     hq.commit(id, &[9]).await;
     assert_eq!(commit.await.unwrap()[0].id.counter, 9);
 }

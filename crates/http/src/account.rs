@@ -101,13 +101,13 @@ pub(crate) async fn admit(
     next: Next,
 ) -> Result<Response> {
     let (mut head, body) = request.into_parts();
-    let Some(token) = bearer(&head.headers) else {
+    let Some(token) = bearer(&head.headers).map(str::to_owned) else {
         refuse!(
             InvalidCredentials,
             "the request has no token; make one with `postroad user token NAME`, and send it as `Authorization: Bearer TOKEN`"
         );
     };
-    let Some(user) = accounts.node.authenticate(token) else {
+    let Some(user) = accounts.node.authenticate(&token) else {
         refuse!(
             InvalidCredentials,
             "the token is not valid on this computer; make a new one with `postroad user token NAME`"
@@ -118,7 +118,14 @@ pub(crate) async fn admit(
     let memory = RequestMemory(Arc::new((account.clone(), charge.into())));
     head.extensions.insert(account);
     head.extensions.insert(memory.clone());
-    Ok(next.run(Request::from_parts(head, body.into())).await)
+    tokio::select! {
+        biased;
+        () = accounts.node.revoked(&token) => refuse!(
+            InvalidCredentials,
+            "the token was revoked while the request ran, so a change may or may not have been made; check with a new token"
+        ),
+        response = next.run(Request::from_parts(head, body.into())) => Ok(response),
+    }
 }
 
 /// Reads at most `limit` bytes, and has `take` find the memory for them as they come.

@@ -32,6 +32,8 @@ pub const CONNECTIONS_PER_USER: usize = 2048;
 pub const READERS_PER_CONNECTION: usize = 1024;
 /// The most reads that may wait at once on one reader.
 pub const WAITS_PER_READER: usize = 1024;
+/// The most reads that may wait at once on one connection.
+pub const WAITS_PER_CONNECTION: usize = 16 * 1024;
 /// The most messages that one reader holds without confirming them.
 pub const LOCKS_PER_READER: usize = 2 * TRANSACTION_OPERATIONS;
 /// The most routers that a message may pass on its way.

@@ -97,6 +97,7 @@ impl Node {
             view: watch::Sender::new(view),
             topology: watch::Sender::new(Arc::new(computer.topology().clone())),
             disk_readers: Semaphore::new(DISK_READERS),
+            stalled_tunnels: Semaphore::new(crate::tunnel::STALLED_TUNNELS),
             staging: Arc::new(Semaphore::new(session::STAGING_BYTES)),
             policies: Policies { plugins, sampler },
             actors: Default::default(),
@@ -153,6 +154,12 @@ impl Node {
             Some(user) => User::new(&user.name, self.name()).ok(),
             None => self.shared.console.user(token),
         }
+    }
+
+    /// Waits until a bearer token has been revoked, or its user removed.
+    pub async fn revoked(&self, token: &str) {
+        let mut views = self.shared.view.subscribe();
+        while self.authenticate(token).is_some() && views.changed().await.is_ok() {}
     }
 
     /// Waits until the computer stops by itself, and tells why. Call `stop` afterwards.

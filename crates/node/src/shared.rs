@@ -42,6 +42,7 @@ pub(crate) struct Shared {
     pub(crate) stopping: CancellationToken,
     pub(crate) tasks: TaskTracker,
     pub(crate) disk_readers: Semaphore,
+    pub(crate) stalled_tunnels: Semaphore,
     /// Room for the sends of transactions that are still arriving.
     pub(crate) staging: Arc<Semaphore>,
     pub(crate) shares: Shares,

@@ -3,7 +3,7 @@
 //! Each router on the route splices one stream to the next. Inside, the two ends speak TLS with
 //! their own certificates, so a router can neither read a session, nor forge or replay one.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use postroad_core::cluster::Link as LinkState;
 use postroad_model::{
@@ -14,7 +14,7 @@ use postroad_model::{
 use postroad_wire::{MAX_GREETING_BYTES, Member, explain, read_one, write_one};
 use quinn::{RecvStream, SendStream};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, Join},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Join},
     sync::Semaphore,
     time::{Instant, timeout, timeout_at},
 };
@@ -34,6 +34,10 @@ const DIAL_PATIENCE: Duration = Duration::from_secs(8);
 const OPEN_TIMEOUT: Duration = Duration::from_secs(20);
 /// A little below what QUIC lets a peer open, so that the next one can be told why it is refused.
 const TUNNELS_PER_LINK: usize = 1000;
+/// Each holds a stream's share of its link's window, and messages need the rest.
+pub(crate) const STALLED_TUNNELS: usize = 16;
+const STALL: Duration = Duration::from_secs(10);
+const RELAY_BYTES: usize = 8 << 10;
 /// Behind the most urgent messages, and level with ordinary ones.
 const STREAM_PRIORITY: i32 = 3;
 
@@ -103,12 +107,16 @@ pub(crate) async fn accept(shared: &Arc<Shared>, link: &Link) -> Error {
 }
 
 /// Copies both ways until either side is done.
-pub(crate) async fn splice(near: impl AsyncRead + AsyncWrite, far: impl AsyncRead + AsyncWrite) {
+pub(crate) async fn splice(
+    shared: &Shared,
+    near: impl AsyncRead + AsyncWrite,
+    far: impl AsyncRead + AsyncWrite,
+) {
     let ((mut near_in, mut near_out), (mut far_in, mut far_out)) =
         (tokio::io::split(near), tokio::io::split(far));
     tokio::select! {
-        _ = tokio::io::copy(&mut near_in, &mut far_out) => {}
-        _ = tokio::io::copy(&mut far_in, &mut near_out) => {}
+        _ = relay(&mut near_in, &mut far_out, &shared.stalled_tunnels) => {}
+        _ = relay(&mut far_in, &mut near_out, &shared.stalled_tunnels) => {}
     }
     // Dropping the streams ends them too; this only does it politely.
     timeout(Duration::from_secs(1), async {
@@ -116,6 +124,32 @@ pub(crate) async fn splice(near: impl AsyncRead + AsyncWrite, far: impl AsyncRea
     })
     .await
     .ok();
+}
+
+async fn relay(
+    from: &mut (impl AsyncRead + Unpin),
+    to: &mut (impl AsyncWrite + Unpin),
+    stalled: &Semaphore,
+) -> io::Result<()> {
+    let mut buffer = vec![0; RELAY_BYTES];
+    while let count @ 1.. = from.read(&mut buffer).await? {
+        let mut writing = pin!(async {
+            to.write_all(&buffer[..count]).await?;
+            to.flush().await
+        });
+        if let Ok(written) = timeout(STALL, &mut writing).await {
+            written?;
+        } else if let Ok(_place) = stalled.try_acquire() {
+            writing.await?;
+        } else {
+            tracing::warn!(
+                "dropped a remote connection that was not read for {} s, as {STALLED_TUNNELS} others are stalled too",
+                STALL.as_secs()
+            );
+            break;
+        }
+    }
+    Ok(())
 }
 
 async fn answer(shared: Arc<Shared>, mut stream: Stream) -> Result<()> {
@@ -132,7 +166,7 @@ async fn answer(shared: Arc<Shared>, mut stream: Stream) -> Result<()> {
             &onward.as_ref().map(|(_, route)| route.clone()).map_err(Error::clone),
         )
         .await?;
-        splice(stream, onward?.0).await;
+        splice(&shared, stream, onward?.0).await;
         return Ok(());
     }
     request.route.push(shared.name().to_owned());

@@ -31,9 +31,9 @@ impl Packet for (RequestId, Request) {
             Request::Stage(send) => {
                 put_numbered(out, kind::STAGE, id, |out| session::put_send(out, send, None));
             }
-            Request::Settle { actions, transactional, key } => {
+            Request::Settle { actions, transactional, key, unhurried } => {
                 put_numbered(out, kind::SETTLE, id, |out| {
-                    session::put_settle(out, actions, *transactional, key.as_deref());
+                    session::put_settle(out, actions, *transactional, key.as_deref(), *unhurried);
                 });
             }
             Request::Read(read) => {

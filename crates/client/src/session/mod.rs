@@ -31,14 +31,14 @@ use tokio::{
 
 use self::reply::{Awaited, Pending};
 pub(crate) use self::reply::{CommitReply, ReadReply};
-use crate::{Error, ErrorKind, Identity, Result, reader::Open};
+use crate::{Error, ErrorKind, Identity, Result, limits, reader::Open};
 
 /// The most bytes of unanswered sends. A larger transaction goes alone.
 const WINDOW_BYTES: usize = 16 * 1024 * 1024;
 /// The most unanswered sends and commits.
 pub(crate) const WINDOW_SENDS: usize = 8192;
 /// The most unanswered reads and calls. Settling and releasing are bounded by what is held.
-const WINDOW_QUESTIONS: usize = 16 * 1024;
+const WINDOW_QUESTIONS: usize = limits::WAITS_PER_CONNECTION;
 /// What a write buffer shrinks to after a burst.
 const IDLE_BUFFER_BYTES: usize = 1024 * 1024;
 

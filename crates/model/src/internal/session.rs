@@ -48,6 +48,8 @@ pub enum Request {
         actions: Vec<Action>,
         transactional: bool,
         key: Option<String>,
+        /// Nobody waits for the answer, so the commit may wait a moment to share a sync.
+        unhurried: bool,
     },
     Read(Read),
     /// Withdraws the waiting read with the id of this request, which is answered with no messages.

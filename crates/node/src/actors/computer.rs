@@ -130,6 +130,10 @@ impl ComputerActor {
     }
 
     fn log_failure(&self, state: &mut State, peer: ComputerId, what: &str, error: &str) {
+        if self.0.stopping.is_cancelled() {
+            return;
+        }
+        let error = error.trim_start_matches("the connection was lost: ");
         if state.logged.insert(peer, error.to_owned()).is_none_or(|earlier| earlier != error) {
             tracing::warn!("{what} {}: {}", self.name_of(peer), text::harmless(error));
         }

@@ -20,6 +20,7 @@ use super::{Control, Link};
 use crate::{
     actors::{outgoing::OutgoingMessage, tell},
     shared::Shared,
+    writer::Pace,
 };
 
 /// Runs until the link fails, and tells why.
@@ -106,7 +107,9 @@ async fn learn(shared: &Shared, gossip: &Mutex<Gossip>, signed: Signed) -> Resul
     if shared.view().directory.is_news(&document) {
         let room = shared.writer.room(1, signed.document.len()).await;
         let verified = shared.keyring.verify_document(document, signed)?;
-        shared.writer.submit(vec![Proposal::Learn(Box::new(verified))], |_| drop(room));
+        shared
+            .writer
+            .submit(vec![Proposal::Learn(Box::new(verified))], Pace::Prompt, |_| drop(room));
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use super::Link;
-use crate::shared::Shared;
+use crate::{shared::Shared, writer::Pace};
 
 const WRITE_BYTES: usize = 128 << 10;
 /// A peer that does not read its answers gets no more than this many batches taken.
@@ -111,7 +111,7 @@ async fn read(
         let room =
             shared.writer.room(proposals.len(), (frames.consumed_bytes() - start) as usize).await;
         let control = link.control.clone();
-        shared.writer.submit(proposals, move |outcomes| {
+        shared.writer.submit(proposals, Pace::Prompt, move |outcomes| {
             drop(room);
             control.send((LinkPacket::Answers(merged(outcomes)), turn)).ok();
         });

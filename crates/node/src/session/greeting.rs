@@ -124,7 +124,7 @@ async fn converse(
             match tunnel::open(&shared, &user, target, &name).await {
                 Ok((tunnel, identity)) => {
                     if write_one(&mut stream, &Ok::<_, Error>(identity)).await.is_ok() {
-                        tunnel::splice(stream, tunnel).await;
+                        tunnel::splice(&shared, stream, tunnel).await;
                     }
                 }
                 Err(error) => refuse(&mut stream, error).await,

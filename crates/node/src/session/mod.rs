@@ -39,7 +39,7 @@ struct Session {
     readers: Mutex<Readers>,
     /// For the backup that the client is making.
     snapshot: Mutex<Option<Snapshot>>,
-    /// Bounded by the limit on unanswered requests.
+    /// Bounded by the limits on unanswered requests and on waiting reads.
     outbound: mpsc::UnboundedSender<Outbound>,
 }
 

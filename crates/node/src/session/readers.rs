@@ -1,6 +1,6 @@
 //! The queues that a session has open, and the messages that it holds in them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, hash_map::Entry};
 
 use postroad_core::{
     Access, Key, LocalQueue, ReaderId, View,
@@ -8,7 +8,7 @@ use postroad_core::{
 };
 use postroad_model::{
     LookupId, QueueName, Result, User, error,
-    internal::{Action, ActionKind, Handle, Part},
+    internal::{Action, ActionKind, Handle, Part, RequestId},
     limits, refuse,
 };
 use ractor::ActorRef;
@@ -50,25 +50,60 @@ impl Reader {
 }
 
 #[derive(Default)]
-pub(super) struct Readers(HashMap<Handle, Reader>);
+pub(super) struct Readers {
+    open: HashMap<Handle, Reader>,
+    /// The reads that may be waiting for a message, each with its reader until it is cancelled.
+    waits: HashMap<RequestId, Option<Handle>>,
+}
 
 impl Readers {
     pub(super) fn get(&mut self, handle: Handle) -> Result<&mut Reader> {
-        self.0
+        self.open
             .get_mut(&handle)
             .ok_or_else(|| error!(InvalidHandle, "the reader is closed; open the queue again"))
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Reader> {
-        self.0.values()
+        self.open.values()
     }
 
     pub(super) fn close(&mut self, handle: Handle) -> Option<Proposal> {
-        self.0.remove(&handle).map(|reader| reader.closing())
+        self.open.remove(&handle).map(|reader| reader.closing())
     }
 
     pub(super) fn close_all(&mut self) -> Vec<Proposal> {
-        self.0.drain().map(|(_, reader)| reader.closing()).collect()
+        self.open.drain().map(|(_, reader)| reader.closing()).collect()
+    }
+
+    pub(super) fn begin_wait(&mut self, id: RequestId, handle: Handle) -> Result<()> {
+        if self.waits.len() >= limits::WAITS_PER_CONNECTION {
+            refuse!(
+                LimitExceeded,
+                "a connection can have {} reads waiting; let some finish",
+                limits::WAITS_PER_CONNECTION
+            );
+        }
+        let Entry::Vacant(place) = self.waits.entry(id) else {
+            refuse!(Protocol, "a read with the number {id} is already waiting; number each anew");
+        };
+        place.insert(Some(handle));
+        Ok(())
+    }
+
+    pub(super) fn end_wait(&mut self, id: RequestId) {
+        self.waits.remove(&id);
+    }
+
+    pub(super) fn is_cancelled(&self, id: RequestId) -> bool {
+        self.waits.get(&id) == Some(&None)
+    }
+
+    /// A queue hears of this once for each wait, so that repeating it cannot flood the queue.
+    pub(super) fn cancel_wait(&mut self, id: RequestId) {
+        let handle = self.waits.get_mut(&id).and_then(Option::take);
+        if let Some(reader) = handle.and_then(|handle| self.open.get(&handle)) {
+            tell(&reader.actor, QueueMessage::Cancel(reader.id, Some(id)));
+        }
     }
 
     /// Checks a client's actions, and takes their messages out of its hands. If any is wrong, all
@@ -129,7 +164,7 @@ impl Session {
         let (id, subqueue) = (ReaderId(shared.next_serial()), queue.subqueue.clone());
         let actor = shared.actors.queue(shared, queue.id)?;
         {
-            let readers = &mut self.readers.lock().0;
+            let readers = &mut self.readers.lock().open;
             if readers.len() >= limits::READERS_PER_CONNECTION {
                 refuse!(
                     LimitExceeded,

@@ -1,6 +1,6 @@
 //! The half of a session that writes.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use postroad_core::{
     ReaderId,
@@ -13,6 +13,7 @@ use postroad_model::{
     refuse,
 };
 use postroad_wire::Packet;
+use ractor::{ActorRef, MessagingErr};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     sync::{OwnedSemaphorePermit, mpsc},
@@ -49,6 +50,13 @@ pub(crate) struct ReadTicket {
     _turn: Turn,
 }
 
+/// Whether a read has had its answer, or is back with its queue.
+#[derive(PartialEq)]
+enum Progress {
+    Answered,
+    Restarted,
+}
+
 impl ReadTicket {
     pub(super) fn new(
         id: RequestId,
@@ -58,6 +66,15 @@ impl ReadTicket {
         turn: Turn,
     ) -> Self {
         Self { id, reader, read, outbound, _turn: turn }
+    }
+
+    /// Hands the read to its queue, which may have been deleted a moment ago.
+    pub(super) fn submit(self, actor: &ActorRef<QueueMessage>, read: Read) {
+        let request = QueueMessage::Read(ReadRequest { reader: self.reader, read, ticket: self });
+        if let Err(MessagingErr::SendErr(QueueMessage::Read(request))) = actor.send_message(request)
+        {
+            request.ticket.answer(Err(queue::deleted()));
+        }
     }
 
     /// If the session is gone, closing its reader gives the messages back.
@@ -82,7 +99,11 @@ pub(super) async fn run(
                     let sizes = found.iter().flatten().map(|(_, size)| *size as usize);
                     lease = session.share.answers.lease(sizes.sum()).await;
                     let id = ticket.id;
-                    if let Err(error) = session.deliver(ticket, found, &mut frames).await {
+                    let progress = session.deliver(ticket, found, &mut frames).await;
+                    if progress != Ok(Progress::Restarted) {
+                        session.readers.lock().end_wait(id);
+                    }
+                    if let Err(error) = progress {
                         (id, Reply::Failed(error)).encode(&mut frames);
                     }
                 }
@@ -127,10 +148,10 @@ impl Session {
         ticket: ReadTicket,
         found: Result<Vec<(LookupId, u32)>>,
         frames: &mut Vec<u8>,
-    ) -> Result<()> {
+    ) -> Result<Progress> {
         let (lookups, sizes): (Vec<LookupId>, Vec<u32>) = found?.into_iter().unzip();
         let holds = ticket.read.mode != ReadMode::Peek;
-        let (queue, reader, actor) = {
+        let (queue, actor) = {
             let (view, mut readers) = (self.shared.view(), self.readers.lock());
             let reader = readers.get(ticket.read.handle)?;
             // The handle has been used again, and the earlier reader's messages were given back.
@@ -144,7 +165,7 @@ impl Session {
                 return Err(error);
             }
             reader.held.extend(lookups.iter().filter(|_| holds));
-            (reader.queue.id, reader.id, reader.actor.clone())
+            (reader.queue.id, reader.actor.clone())
         };
         let loaded = self.shared.load(queue, lookups).await?;
         if !loaded.is_empty() && loaded.iter().all(|(_, stored)| stored.is_none()) {
@@ -152,11 +173,12 @@ impl Session {
                 return Err(queue::deleted());
             }
             // Someone received them in the meantime, so the peek starts over.
-            tell(
-                &actor,
-                QueueMessage::Read(ReadRequest { reader, read: ticket.read.clone(), ticket }),
-            );
-            return Ok(());
+            let mut read = ticket.read.clone();
+            if self.readers.lock().is_cancelled(ticket.id) {
+                read.wait = Duration::ZERO;
+            }
+            ticket.submit(&actor, read);
+            return Ok(Progress::Restarted);
         }
         frames.reserve(sizes.iter().map(|size| *size as usize + 128).sum());
         let now = now();
@@ -167,7 +189,7 @@ impl Session {
             }
         }
         (ticket.id, Reply::Done).encode(frames);
-        Ok(())
+        Ok(Progress::Answered)
     }
 
     /// Bodies stay sealed on disk. Only their source and their target can open them.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use postroad_core::{
     Access,
     ledger::{Outcome, Proposal, Work},
-    queue::ReadRequest,
 };
 use postroad_model::{
     LookupId, Result, error,
@@ -24,7 +23,10 @@ use super::{
     replies::{Outbound, Turn},
     shares::{STALL, stalled},
 };
-use crate::actors::{queue::QueueMessage, tell};
+use crate::{
+    actors::{queue::QueueMessage, tell},
+    writer::Pace,
+};
 
 /// The room that all sessions share for transactions that are still arriving.
 pub(crate) const STAGING_BYTES: usize = 4 * limits::TRANSACTION_BYTES;
@@ -40,6 +42,7 @@ struct Requests<'a> {
     proposals: Vec<Proposal>,
     ids: Vec<RequestId>,
     bytes: usize,
+    pace: Pace,
     staged: Result<Vec<Send>>,
     /// One permit for each staged byte.
     staged_room: Option<OwnedSemaphorePermit>,
@@ -55,6 +58,7 @@ pub(super) async fn run(session: &Arc<Session>, input: impl AsyncRead + Unpin) -
         proposals: Vec::new(),
         ids: Vec::new(),
         bytes: 0,
+        pace: Pace::Unhurried,
         staged: Ok(Vec::new()),
         staged_room: None,
         settled_room: Vec::new(),
@@ -104,28 +108,26 @@ impl Requests<'_> {
                     transactional: false,
                     idempotency_key: key,
                 };
-                return self.push(id, work);
+                return self.push(id, work, Pace::Prompt);
             }
             Request::Stage(send) => return self.stage(send),
-            Request::Settle { actions, transactional, key } => {
+            Request::Settle { actions, transactional, key, unhurried } => {
+                let pace = if unhurried { Pace::Unhurried } else { Pace::Prompt };
                 match self.work(actions, transactional, key) {
-                    Ok(work) => return self.push(id, work),
+                    Ok(work) => return self.push(id, work, pace),
                     Err(error) => Err(error),
                 }
             }
             Request::Read(read) => {
-                let turn = self.turn(1).await;
+                // Waits have a limit of their own. Were they to stop the session's reading, it would
+                // see neither their cancellation nor the end of its client.
+                let turn = if read.wait.is_zero() { self.turn(1).await } else { None };
                 match self.read(id, read, turn) {
                     Ok(()) => return,
                     Err(error) => Err(error),
                 }
             }
-            Request::Cancel => {
-                let readers = self.session.readers.lock();
-                return readers.all().for_each(|reader| {
-                    tell(&reader.actor, QueueMessage::Cancel(reader.id, Some(id)))
-                });
-            }
+            Request::Cancel => return self.session.readers.lock().cancel_wait(id),
             Request::Release { handle, lookups, aborted } => {
                 self.release(handle, lookups, aborted).await.map(|()| Reply::Done)
             }
@@ -155,7 +157,8 @@ impl Requests<'_> {
             .ok()
     }
 
-    fn push(&mut self, id: RequestId, work: Work) {
+    fn push(&mut self, id: RequestId, work: Work, pace: Pace) {
+        self.pace = self.pace.max(pace);
         self.bytes += work.sends.iter().map(|send| send.draft.size()).sum::<usize>()
             + work.receipts.len() * size_of::<Action>();
         self.proposals.push(Proposal::Work(work));
@@ -172,7 +175,8 @@ impl Requests<'_> {
         let room = writer.room(self.ids.len(), std::mem::take(&mut self.bytes)).await;
         self.settled_room.clear();
         let (ids, outbound) = (std::mem::take(&mut self.ids), self.session.outbound.clone());
-        writer.submit(std::mem::take(&mut self.proposals), move |outcomes| {
+        let pace = std::mem::replace(&mut self.pace, Pace::Unhurried);
+        writer.submit(std::mem::take(&mut self.proposals), pace, move |outcomes| {
             drop(room);
             let replies = ids.into_iter().zip(outcomes).filter_map(|(id, outcome)| match outcome {
                 Outcome::Done(outcome) => {
@@ -239,8 +243,12 @@ impl Requests<'_> {
         if read.mode == ReadMode::Transactional {
             view.require_transactional(reader.queue.id)?;
         }
-        let ticket = ReadTicket::new(id, reader.id, read.clone(), outbound.clone(), turn);
-        tell(&reader.actor, QueueMessage::Read(ReadRequest { reader: reader.id, read, ticket }));
+        let (reader, actor) = (reader.id, reader.actor.clone());
+        if !read.wait.is_zero() {
+            readers.begin_wait(id, read.handle)?;
+        }
+        let ticket = ReadTicket::new(id, reader, read.clone(), outbound.clone(), turn);
+        ticket.submit(&actor, read);
         Ok(())
     }
 

@@ -115,7 +115,7 @@ async fn the_largest_packets_fit_a_frame() {
     let kind = ActionKind::Move(Some("é".repeat(limits::SUBQUEUE_NAME_CHARACTERS)));
     let action = Action { handle: 1, lookup: Default::default(), kind };
     let actions = vec![action; limits::TRANSACTION_OPERATIONS];
-    let settle = Request::Settle { actions, transactional: true, key: None };
+    let settle = Request::Settle { actions, transactional: true, key: None, unhurried: false };
     assert!(survives((1, settle)).len() < MAX_FRAME_BYTES);
 }
 

@@ -79,7 +79,7 @@ pub(super) fn requests() -> Vec<(RequestId, Request)> {
     let mut requests = vec![
         Request::Send { send, key: Some("key".into()) },
         self::send(Draft::default().trace(true).authenticate(true)).1,
-        Request::Settle { actions, transactional: true, key: None },
+        Request::Settle { actions, transactional: true, key: None, unhurried: true },
         Request::Cancel,
         Request::Release { handle: 4, lookups: vec![LookupId(6)], aborted: true },
         Request::Call(Call::Ping),

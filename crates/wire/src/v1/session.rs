@@ -47,6 +47,7 @@ struct SettleV1<'a> {
     runs: Vec<RunV1<'a>>,
     transactional: bool,
     key: Option<Text<'a>>,
+    unhurried: bool,
     extras: Vec<Extra<'a>>,
 }
 
@@ -71,6 +72,7 @@ pub(crate) fn put_settle(
     actions: &[Action],
     transactional: bool,
     key: Option<&str>,
+    unhurried: bool,
 ) {
     let runs = actions.chunk_by(|a, b| a.handle == b.handle && a.kind == b.kind).map(|run| RunV1 {
         handle: run[0].handle,
@@ -83,7 +85,7 @@ pub(crate) fn put_settle(
         lookups: run.iter().map(|action| action.lookup.0).collect(),
     });
     let (runs, key) = (runs.collect(), key.map(Text));
-    put_archive(out, &SettleV1 { runs, transactional, key, extras: Vec::new() });
+    put_archive(out, &SettleV1 { runs, transactional, key, unhurried, extras: Vec::new() });
 }
 
 pub(crate) fn settle(payload: &Bytes) -> Result<Request> {
@@ -110,7 +112,8 @@ pub(crate) fn settle(payload: &Bytes) -> Result<Request> {
         }));
     }
     let key = settle.key.as_ref().map(ArchivedText::string);
-    Ok(Request::Settle { actions, transactional: settle.transactional, key })
+    let (transactional, unhurried) = (settle.transactional, settle.unhurried);
+    Ok(Request::Settle { actions, transactional, key, unhurried })
 }
 
 #[derive(Archive, Serialize)]
