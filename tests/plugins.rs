@@ -13,10 +13,10 @@ use crate::support::{
     Chain, Computer, assert_has, assert_says, column, eventually, postroad, wait_until,
 };
 
-static SOURCES: LazyLock<PathBuf> =
+pub(crate) static SOURCES: LazyLock<PathBuf> =
     LazyLock::new(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plugins"));
 
-static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+pub(crate) static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let built = postroad_plugin::build(&SOURCES, true);
     built.unwrap_or_else(|error| panic!("{error} (or run scripts/setup)"))
 });
