@@ -33,9 +33,11 @@ bench:
 package: setup
 	scripts/package
 
-test-deploy: package
+test-deploy: package plugins
 	@scripts/setup deploy
-	scripts/test-deploy
+	tests/deploy/debian.sh
+	tests/deploy/compose.sh
+	tests/deploy/git.sh
 
 plugins: setup
 	cargo build --locked --workspace

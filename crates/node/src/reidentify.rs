@@ -68,6 +68,8 @@ impl Reidentification {
         let store = Store::open(&directory.store_path())?;
         keyring.save(&directory)?;
         let outcomes = hand_over(&store, &keyring)?;
+        drop(store);
+        directory.leave_to_owner()?;
         let count = |kind| outcomes.iter().filter(|outcome| **outcome == kind).count() as u64;
         Ok(Reidentified {
             name: keyring.member().name.clone(),

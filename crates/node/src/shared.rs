@@ -102,10 +102,9 @@ impl Shared {
         let _turn = self.disk_readers.acquire().await;
         let shared = self.clone();
         let read = move || {
-            lookups
-                .into_iter()
-                .map(|lookup| Ok((lookup, shared.store.message(Key { queue, lookup })?)))
-                .collect()
+            let mut walk = shared.store.walk();
+            let load = |lookup| Ok((lookup, walk.message(Key { queue, lookup })?));
+            lookups.into_iter().map(load).collect()
         };
         let loaded: Result<Loaded> =
             self.tasks.spawn_blocking(read).await.map_err(|_| stopping())?;

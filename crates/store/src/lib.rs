@@ -11,6 +11,7 @@ mod space;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use std::{
     fmt::Display,
@@ -24,7 +25,7 @@ use postroad_core::{Change, Commit, Entry, Key, Stored, Table};
 use postroad_model::{Error, Result, error};
 use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
 
-pub use crate::{open::FORMAT, survey::Finding};
+pub use crate::{open::FORMAT, survey::Finding, walk::Walk};
 use crate::{options::Family, recent::Recent, space::Reclaimer};
 
 /// Every call but `recent` blocks on the disk.
@@ -58,38 +59,10 @@ impl Store {
         })
     }
 
-    pub fn entry(&self, key: Key) -> Result<Option<Entry>> {
-        if let Some(stored) = self.recent.lock().get(key) {
-            return Ok(Some(stored.entry.clone()));
-        }
-        let entry =
-            self.database.get_pinned_cf(self.family(Family::Entries), format::encode_key(key));
-        entry.map_err(unreadable)?.map(|entry| format::decode_entry(&entry)).transpose()
-    }
-
     /// Those of these messages that were written lately and are still in memory.
     pub fn recent(&self, keys: impl Iterator<Item = Key>) -> Vec<Option<Arc<Stored>>> {
         let recent = self.recent.lock();
         keys.map(|key| recent.get(key).cloned()).collect()
-    }
-
-    pub fn message(&self, key: Key) -> Result<Option<Arc<Stored>>> {
-        if let Some(stored) = self.recent.lock().get(key) {
-            return Ok(Some(stored.clone()));
-        }
-        // Both records from one moment, so that one without the other can only be damage.
-        let snapshot = self.database.snapshot();
-        let read = |family| {
-            snapshot.get_cf(self.family(family), format::encode_key(key)).map_err(unreadable)
-        };
-        let Some(entry) = read(Family::Entries)? else { return Ok(None) };
-        let content = read(Family::Contents)?.ok_or_else(|| damaged("a message has no content"))?;
-        let (trip, envelope) = format::decode_content(content.into())?;
-        Ok(Some(Arc::new(Stored {
-            entry: format::decode_entry(&entry)?,
-            trip,
-            envelope: Arc::new(envelope),
-        })))
     }
 
     pub fn history(&self, key: &str) -> Result<Option<Bytes>> {

@@ -27,7 +27,7 @@ impl Store {
     pub fn survey(&self, mut visit: impl FnMut(Finding) -> Result<()>) -> Result<()> {
         let mut met = HashSet::new();
         for family in [Family::State, Family::History, Family::Contents, Family::Entries] {
-            self.walk(family, |item| {
+            self.examine(family, |item| {
                 let (key, value) = match item {
                     Ok(record) => record,
                     Err(cause) => return visit(Finding::Damage(cause.into_string())),
@@ -43,7 +43,7 @@ impl Store {
                     (_, Err(_)) => unknown(),
                     (Family::Contents, Ok(key)) => {
                         met.insert(key);
-                        Finding::Message(key, self.entry(key).ok().flatten(), content(value))
+                        Finding::Message(key, self.walk().entry(key).ok().flatten(), content(value))
                     }
                     (_, Ok(key)) if met.remove(&key) => return Ok(()),
                     (_, Ok(message)) => {
@@ -58,7 +58,7 @@ impl Store {
     }
 
     /// Visits each readable record of a family once, and each stretch of damage.
-    fn walk(
+    fn examine(
         &self,
         family: Family,
         mut visit: impl FnMut(Result<(&[u8], &[u8]), rocksdb::Error>) -> Result<()>,

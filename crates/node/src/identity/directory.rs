@@ -65,6 +65,14 @@ impl DataDirectory {
         self.path.join(STORE)
     }
 
+    /// Makes what root has written here the owner's. Call it once the store is closed.
+    pub(crate) fn leave_to_owner(&self) -> Result<()> {
+        super::owner::give_contents(&self.lock).map_err(|cause| {
+            let path = shown(&self.path);
+            error!(Io, "cannot give the files in {path} to its owner: {cause}; use `chown -R`")
+        })
+    }
+
     /// Replaces the identity file, wholly or not at all.
     pub(super) fn write_identity(&self, text: &str) -> Result<()> {
         let (unfinished, path) = (self.path.join(UNFINISHED_IDENTITY), self.path.join(IDENTITY));

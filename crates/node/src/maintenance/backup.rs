@@ -139,6 +139,7 @@ pub fn restore(from: &Path, data: &Path) -> Result<Backup> {
     let store = Unfinished(directory.store_path());
     keyring.save(&directory)?;
     std::mem::forget(store);
+    directory.leave_to_owner()?;
     Ok(backup)
 }
 

@@ -121,6 +121,7 @@ pub fn salvage(data: &Path) -> Result<Verdict> {
         }
     }
     sync_directory(directory.path())?;
+    directory.leave_to_owner()?;
     verdict.kept = Some(kept.to_string_lossy().into_owned());
     Ok(verdict)
 }

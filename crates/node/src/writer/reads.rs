@@ -3,21 +3,24 @@ use std::{cell::RefCell, sync::Arc};
 use bytes::Bytes;
 use postroad_core::{Disk, Entry, Key, Stored};
 use postroad_model::{Error, Result};
-use postroad_store::Store;
+use postroad_store::{Store, Walk};
 
 /// The store as the ledger reads it, keeping the first failure for the writer to act on.
 pub(crate) struct Reads<'a> {
     store: &'a Store,
+    walk: RefCell<Walk<'a>>,
     failure: RefCell<Option<Error>>,
 }
 
 impl<'a> Reads<'a> {
     pub(crate) fn new(store: &'a Store) -> Self {
-        Self { store, failure: RefCell::default() }
+        Self { store, walk: store.walk().into(), failure: RefCell::default() }
     }
 
     /// Fails if a read has, in which case nothing that was decided since may be written.
+    /// Call it before each write, so that later reads see what was written.
     pub(crate) fn check(&self) -> Result<()> {
+        self.walk.replace(self.store.walk());
         self.failure.take().map_or(Ok(()), Err)
     }
 
@@ -31,11 +34,11 @@ impl<'a> Reads<'a> {
 
 impl Disk for Reads<'_> {
     fn entry(&self, key: Key) -> Option<Entry> {
-        self.checked(self.store.entry(key))
+        self.checked(self.walk.borrow_mut().entry(key))
     }
 
     fn message(&self, key: Key) -> Option<Arc<Stored>> {
-        self.checked(self.store.message(key))
+        self.checked(self.walk.borrow_mut().message(key))
     }
 
     fn history(&self, key: &str) -> Option<Bytes> {

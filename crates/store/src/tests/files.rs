@@ -62,9 +62,10 @@ fn every_kind_of_change_outlasts_the_process() {
         ],
     );
     let check = |store: Store| {
-        assert_eq!(*store.message(key(1)).unwrap().unwrap(), plain(Draft::new(vec![1; 10])));
-        assert_eq!(*store.message(key(2)).unwrap().unwrap(), moved);
-        assert_eq!((store.entry(key(3)), store.message(key(3))), (Ok(None), Ok(None)));
+        let mut walk = store.walk();
+        assert_eq!(*walk.message(key(1)).unwrap().unwrap(), plain(Draft::new(vec![1; 10])));
+        assert_eq!(*walk.message(key(2)).unwrap().unwrap(), moved);
+        assert_eq!((walk.entry(key(3)), walk.message(key(3))), (Ok(None), Ok(None)));
         assert_eq!(store.state().unwrap(), [("b".into(), "value".into())]);
         assert_eq!(
             ["a", "b", "c"].map(|k| store.history(k).unwrap().is_some()),
@@ -113,5 +114,26 @@ fn a_sector_of_zeros_inside_the_log_is_never_passed_over() {
         fs::write(&log, damaged).unwrap();
         let outcome = count(directory.path()).map_err(|error| error.kind());
         assert_eq!(outcome, Err(ErrorKind::Storage), "at byte {place}");
+    }
+}
+
+#[test]
+fn a_walk_finds_each_message_in_any_order_and_among_deleted_ones() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path()).unwrap();
+    let kept = |lookup: u64| lookup < 1000 && lookup % 7 != 3 && !(200..600).contains(&lookup);
+    let bytes = |lookup: u64| (lookup * 11) as usize;
+    write(&store, (0..1000).map(|lookup| put(lookup, bytes(lookup))));
+    write(&store, (0..1000).filter(|lookup| !kept(*lookup)).map(|gone| Change::Delete(key(gone))));
+    // So that none of it is remembered as recent.
+    drop(store);
+    let store = Store::open(directory.path()).unwrap();
+
+    let mut walk = store.walk();
+    let present = (0..1000).filter(|lookup| kept(*lookup));
+    for lookup in present.chain(0..1010).chain((0..1010).rev()).chain((0..1010).step_by(90)) {
+        let expected = kept(lookup).then(|| plain(Draft::new(vec![1; bytes(lookup)])));
+        assert_eq!(walk.message(key(lookup)).unwrap().as_deref(), expected.as_ref(), "{lookup}");
+        assert_eq!(store.walk().entry(key(lookup)).unwrap(), expected.map(|stored| stored.entry));
     }
 }

@@ -1,14 +1,10 @@
 #!/usr/bin/env bash
-# Tries what `make package` built: the .deb in a clean Debian, and the Compose cluster through an
-# outage and restarts. It needs Docker and root, and pulls no image.
-set -euo pipefail
-cd "$(dirname "$0")/.."
+# Runs the Compose cluster through an outage and restarts.
+source "$(dirname "$0")/common.sh"
 
 project=postroadtest$$
-export POSTROAD_BASE=postroad-test-base:12 POSTROAD_IMAGE=$project
+export POSTROAD_BASE=$base POSTROAD_IMAGE=$project
 batch=200
-
-say() { echo "test-deploy: $*"; }
 
 compose() {
     local program=(docker compose)
@@ -20,40 +16,10 @@ container() { docker ps -aq -f "label=com.docker.compose.project=$project" -f "l
 
 on() { docker exec -i "$(container "$1")" postroad "${@:2}"; }
 
-await() {
-    local deadline=$((SECONDS + 90))
-    until "$@" >/dev/null 2>&1; do
-        [ $SECONDS -lt $deadline ] || { say "gave up waiting for: $*" && exit 1; }
-        sleep 0.5
-    done
-}
-
 clean_up() {
     [ $? = 0 ] || compose logs --tail 30
     compose down --volumes --timeout 5 >/dev/null 2>&1
     docker image rm "$project" >/dev/null 2>&1
-}
-
-make_base() {
-    docker image inspect $POSTROAD_BASE >/dev/null 2>&1 && return
-    say "making a Debian 12 base image with debootstrap"
-    local root
-    root=$(mktemp -d)
-    debootstrap --variant=minbase bookworm "$root" >/dev/null
-    chmod 755 "$root"
-    tar -C "$root" -c . | docker import - $POSTROAD_BASE >/dev/null
-    rm -rf "$root"
-}
-
-try_deb() {
-    say "installing the .deb in a clean Debian, and running the demo there"
-    docker run --rm --network none -v "$PWD/dist:/dist:ro" $POSTROAD_BASE sh -ec '
-        dpkg -i /dist/postroad_*.deb
-        test -e /usr/share/man/man1/postroad.1.gz
-        runuser -u postroad -- postroad serve --config /etc/postroad/postroad.toml --check
-        runuser -u postroad -- postroad demo
-        dpkg --purge postroad
-        test -d /var/lib/postroad'
 }
 
 sent=0
@@ -113,6 +79,5 @@ try_compose() {
 }
 
 make_base
-try_deb
 trap clean_up EXIT
 try_compose
