@@ -1,0 +1,216 @@
+//! Creating, changing and deleting queues.
+
+use postroad_model::{
+    QueueName, QueueOptions, QueueProperties, Result, Right, User, error,
+    internal::{Locator, Part},
+    limits, refuse, text,
+};
+
+use crate::{
+    Event, LocalQueue, Place, QueueId, access,
+    ledger::{Decider, Ledger},
+    records::{QueueRecord, Record},
+};
+
+const QUEUES: u64 = 100_000;
+/// The directory record that lists these must fit in one packet.
+const LISTED_QUEUES: usize = 10_000;
+
+impl Decider<'_> {
+    pub(super) fn create_queue(
+        &mut self,
+        user: &User,
+        name: &QueueName,
+        options: &QueueOptions,
+    ) -> Result<()> {
+        self.view.require_on_computer(user, Right::Create)?;
+        let by_path = matches!(name.locator(), Locator::Public(..) | Locator::Private(..))
+            && *name.part() == Part::Main;
+        if !by_path {
+            refuse!(
+                InvalidName,
+                r"{name} cannot be created; give a name such as orders, or .\orders for a public queue"
+            );
+        }
+        let (place, name) = self.view.resolve(name)?;
+        let (Place::Here, Locator::Public(_, queue) | Locator::Private(_, queue)) =
+            (place, name.locator())
+        else {
+            refuse!(
+                UnsupportedOperation,
+                "{name} is not on {}; create it on its own computer",
+                self.view.me.name
+            );
+        };
+        if self.view.catalog.find(name.locator()).is_some() {
+            refuse!(
+                QueueExists,
+                "{name} already exists; use it, or change it with `postroad queue set`"
+            );
+        }
+        let mut properties = QueueProperties::default();
+        apply(options, &mut properties)?;
+        let guid = matches!(name.locator(), Locator::Public(..)).then(|| {
+            uuid::Builder::from_random_bytes(self.random.u128(..).to_le_bytes()).into_uuid()
+        });
+        self.require_room_for_queue(guid.is_some() || properties.transactional)?;
+        let number = self.next.queue;
+        self.next.queue = number
+            .checked_add(1)
+            .ok_or_else(|| error!(LimitExceeded, "this computer has used every queue number"))?;
+        self.catalog().next_queue = number + 1;
+        self.ledger.put_queue(QueueRecord {
+            number,
+            name: queue.clone(),
+            guid,
+            properties,
+            permissions: access::of_new_queue(user),
+            created_at: self.now,
+            modified_at: self.now,
+            deleted: false,
+        });
+        Ok(())
+    }
+
+    fn require_room_for_queue(&self, listed: bool) -> Result<()> {
+        // Numbers only rise, so the count is needed only once that many have been used.
+        if (self.next.queue as usize) < LISTED_QUEUES {
+            return Ok(());
+        }
+        let queues = || self.view.catalog.queues();
+        if queues().count() as u64 >= QUEUES {
+            refuse!(LimitExceeded, "a computer holds at most {QUEUES} queues; delete some");
+        }
+        if listed
+            && queues()
+                .filter(|queue| queue.guid.is_some() || queue.properties.transactional)
+                .count()
+                >= LISTED_QUEUES
+        {
+            refuse!(
+                LimitExceeded,
+                "a computer holds at most {LISTED_QUEUES} public or transactional queues; delete some"
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_queue(
+        &mut self,
+        user: &User,
+        name: &QueueName,
+        options: &QueueOptions,
+    ) -> Result<()> {
+        let queue = self.managed(user, name)?;
+        let before = self.view.catalog.properties(queue.id).cloned().unwrap_or_default();
+        let mut after = before.clone();
+        apply(options, &mut after)?;
+        let mut retention_only = before.clone();
+        (retention_only.retain_age, retention_only.retain_size) =
+            (after.retain_age, after.retain_size);
+        if !matches!(queue.id, QueueId::Application(_)) && after != retention_only {
+            refuse!(
+                UnsupportedOperation,
+                "only retention can be set on {}; set the rest on its queue or computer",
+                queue.path
+            );
+        }
+        if after.transactional != before.transactional {
+            refuse!(
+                TransactionUsage,
+                "whether {} is transactional is fixed; delete it and create it again",
+                queue.path
+            );
+        }
+        if let Some(record) = self.record_of(&queue) {
+            self.ledger.put_queue(QueueRecord {
+                properties: after,
+                modified_at: self.now,
+                ..record
+            });
+            return Ok(());
+        }
+        self.change_computer(|computer| match queue.id {
+            QueueId::DeadLetter => computer.dead_letter = after,
+            QueueId::DeadXact => computer.dead_xact = after,
+            _ => computer.journal = after,
+        });
+        let rules = self.view.catalog.rules(queue.id);
+        self.tell(queue.id, Event::Configured(rules));
+        Ok(())
+    }
+
+    pub(super) fn delete_queue(&mut self, user: &User, name: &QueueName) -> Result<()> {
+        let queue = self.managed(user, name)?;
+        let Some(record) =
+            self.record_of(&queue).filter(|_| matches!(queue.id, QueueId::Application(_)))
+        else {
+            refuse!(
+                UnsupportedOperation,
+                "{} cannot be deleted; empty it with `postroad receive --all`",
+                queue.path
+            );
+        };
+        self.deleting.insert(record.number);
+        self.put_queue(QueueRecord { deleted: true, ..record });
+        Ok(())
+    }
+
+    pub(super) fn managed(&self, user: &User, name: &QueueName) -> Result<LocalQueue> {
+        let queue = self.view.local(name)?;
+        if queue.subqueue.is_some() {
+            refuse!(
+                UnsupportedOperation,
+                "{} is a subqueue, which exists while it holds messages and shares its queue's settings; name the queue",
+                queue.path
+            );
+        }
+        self.view.require(user, Right::Manage, &queue)?;
+        Ok(queue)
+    }
+
+    pub(super) fn record_of(&self, queue: &LocalQueue) -> Option<QueueRecord> {
+        let (QueueId::Application(number) | QueueId::Journal(number)) = queue.id else {
+            return None;
+        };
+        self.view.catalog.queue(number).map(|record| (**record).clone())
+    }
+}
+
+impl Ledger {
+    /// Forgets the deleted queues whose messages have all been discarded.
+    pub(in crate::ledger) fn finish_deletions(&mut self) {
+        let parts = |number| [QueueId::Application(number), QueueId::Journal(number)];
+        let is_empty =
+            |number: &u32| parts(*number).iter().all(|queue| self.usages.of(*queue).messages == 0);
+        for number in self.deleting.extract_if(.., is_empty).collect::<Vec<_>>() {
+            if let Some(record) = self.view.catalog.queue(number).cloned() {
+                self.unstore(&Record::Queue((*record).clone()));
+            }
+            self.catalog().forget_queue(number);
+            parts(number).into_iter().for_each(|queue| self.tell(queue, Event::Gone));
+        }
+    }
+
+    pub(super) fn put_queue(&mut self, record: QueueRecord) {
+        let number = record.number;
+        self.store(Record::Queue(record.clone()));
+        self.catalog().put_queue(record);
+        for queue in [QueueId::Application(number), QueueId::Journal(number)] {
+            self.tell(queue, Event::Configured(self.view.catalog.rules(queue)));
+        }
+    }
+}
+
+fn apply(options: &QueueOptions, properties: &mut QueueProperties) -> Result<()> {
+    options.apply_to(properties)?;
+    let characters = text::characters(&properties.label);
+    if characters > limits::QUEUE_NAME_CHARACTERS {
+        refuse!(
+            LabelTooLong,
+            "a queue's label has at most {} characters, not {characters}; shorten it",
+            limits::QUEUE_NAME_CHARACTERS
+        );
+    }
+    Ok(())
+}
