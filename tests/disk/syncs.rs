@@ -9,6 +9,9 @@ use postroad_client::{Client, Draft, ErrorKind, NO_WAIT, Result, Select};
 use super::WatchedDisk;
 use crate::support::{Chain, Computer, assert_says, column, numbered, wait_for, wait_for_async};
 
+/// Enough for a commit that is synced while the next is decided.
+const MANY: [&str; 100] = ["one of many"; 100];
+
 /// Does the work while syncs are held, and tells whether its answer waited for one.
 async fn waits_for_sync<T: Send + 'static>(
     computer: &Computer,
@@ -42,6 +45,7 @@ async fn a_client_is_answered_only_after_the_sync() {
     }
     assert!(waits!(|c| c.send("orders", "recoverable")));
     assert!(!waits!(|c| c.send("orders", Draft::new("express").express(true))));
+    assert!(waits!(|c| c.send_all("orders", MANY, None)));
     assert!(waits!(|c| c.send_once("key", "orders", "keyed")));
     assert!(waits!(|c| c.send("orders@elsewhere", "outgoing")));
     assert!(waits!(|c| async {
@@ -68,6 +72,27 @@ async fn a_client_is_answered_only_after_the_sync() {
     assert_eq!(hq.depth("orders"), 0, "readers must not see what a power cut would undo");
     hq.release_syncs();
     sending.await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_is_decided_during_a_sync_is_answered_after_it() {
+    let hq = Computer::founder("hq").watched().started();
+    hq.run("queue create orders");
+    let client = hq.client().await;
+    let send = || {
+        let client = client.clone();
+        tokio::spawn(async move { client.send_all("orders", MANY, Some("key")).await })
+    };
+    hq.hold_syncs();
+    let first = send();
+    wait_for("the sync", || hq.is_waiting_for_sync().then_some(()));
+    // The repeat writes nothing, so only the sync of the first makes its answer true.
+    let again = send();
+    assert_eq!(hq.depth("orders"), 0);
+    assert!(!first.is_finished() && !again.is_finished());
+    hq.release_syncs();
+    assert_eq!(first.await.unwrap().unwrap().ids, again.await.unwrap().unwrap().ids);
+    assert_eq!(hq.depth("orders"), 100);
 }
 
 #[test]
@@ -114,13 +139,16 @@ async fn a_failed_sync_stops_the_computer_and_acknowledges_nothing() {
     let hq = Computer::founder("hq").watched().started();
     hq.run("queue create orders");
     hq.send("orders safe");
-    hq.fail_syncs(true);
-    let failure = hq.client().await.send("orders", "doubtful").await.unwrap_err();
-    assert_eq!(failure.kind(), ErrorKind::OutcomeUnknown);
-    assert_eq!(hq.await_exit().code(), Some(1));
-    assert_says(&hq.log(), &["cannot write to the store", "Input/output error"]);
-    hq.fail_syncs(false);
-    hq.start();
+    for (failures, doubtful) in [(1, &MANY[..1]), (2, &MANY[..])] {
+        hq.fail_syncs(true);
+        let failure = hq.client().await.send_all("orders", doubtful.to_vec(), None).await;
+        assert_eq!(failure.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+        assert_eq!(hq.await_exit().code(), Some(1));
+        assert_says(&hq.log(), &["Input/output error"]);
+        assert_eq!(hq.log().matches("stopping: cannot write to the store").count(), failures);
+        hq.fail_syncs(false);
+        hq.start();
+    }
     assert_eq!(hq.receive("orders")["text"], "safe");
 }
 

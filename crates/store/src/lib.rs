@@ -121,6 +121,11 @@ impl Store {
         Ok(())
     }
 
+    /// Makes safe what was written without a sync. Any thread may call it.
+    pub fn sync(&self) -> Result<()> {
+        self.database.flush_wal(true).map_err(unwritable)
+    }
+
     fn write_batch(&self, batch: WriteBatch, sync: bool) -> Result<()> {
         let mut options = WriteOptions::default();
         options.set_sync(sync);

@@ -72,7 +72,7 @@ impl Store {
 
     /// Makes every commit safe, also those written without a sync. Nothing can be written afterwards.
     pub fn close(&self) -> Result<()> {
-        self.database.flush_wal(true).map_err(unwritable)?;
+        self.sync()?;
         // The next start then has no log to replay. The disk may lack room, which does no harm.
         self.database.flush_cfs_opt(&Family::ALL.map(|f| self.family(f)), &Default::default()).ok();
         self.database.cancel_all_background_work(true);

@@ -74,7 +74,7 @@ fn of_family(family: Family, cache: &Cache) -> Options {
         Family::Entries => options.set_write_buffer_size(8 * MIB),
         Family::Contents => {
             tables.set_block_size(16 << 10);
-            options.set_write_buffer_size(32 * MIB);
+            options.set_write_buffer_size(16 * MIB);
             options.set_enable_blob_files(true);
             options.set_min_blob_size(SMALLEST_BLOB_BYTES);
             // Collection stays off, as it minds no limit on room; `space` runs it within one.

@@ -248,7 +248,8 @@ impl Ledger {
         Outcome::Done(Ok(Committed::default()))
     }
 
-    /// Closes the batch. It must be on disk before the next proposal is decided.
+    /// Closes the batch. It must be written before the next proposal is decided, and synced before
+    /// anyone hears of it or of a later one.
     pub fn finish(&mut self, context: Context<'_>) -> Batch {
         self.decider(context).send_notices();
         self.finish_deletions();

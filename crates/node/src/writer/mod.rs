@@ -4,6 +4,7 @@
 //! writes the result as one batch with one fsync, and only then lets anyone hear of it.
 
 mod reads;
+mod syncer;
 mod thread;
 
 use std::sync::{Arc, mpsc};
@@ -36,6 +37,8 @@ enum Job {
         pace: Pace,
         done: Option<Completion>,
     },
+    /// The syncer has finished.
+    Wake,
     Stop,
 }
 
@@ -75,7 +78,7 @@ impl Writer {
             .expect("it is never closed")
     }
 
-    /// Calls `done` on the writer thread, once the outcomes are on disk; never if it stops first.
+    /// Calls `done`, which must not block, once the outcomes are on disk; never if it stops first.
     pub(crate) fn submit(
         &self,
         proposals: Vec<Proposal>,

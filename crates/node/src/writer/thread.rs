@@ -9,15 +9,20 @@ use std::{
 
 use postroad_core::{
     Ledger,
-    ledger::{Batch, Context, Outcome},
+    ledger::{Context, Outcome},
 };
 use postroad_model::{Result, error, text};
 
-use super::{Completion, Inbox, Job, Pace, Reads};
+use super::{
+    Completion, Inbox, Job, Pace, Reads,
+    syncer::{Syncer, Written},
+};
 use crate::shared::{Shared, now};
 
 const BATCH_BYTES: u64 = 8 << 20;
 const BATCH_PROPOSALS: usize = 8192;
+/// For a smaller commit, waking another thread costs more than its sync holds up.
+const OVERLAPPED_CHANGES: usize = 64;
 const DISK_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const IDLE_DISK_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const DISK_CHECK_BYTES: u64 = 1 << 20;
@@ -30,34 +35,49 @@ pub(crate) fn start(
     inbox: Inbox,
     disk_floor: u64,
 ) -> Result<JoinHandle<()>> {
-    let runtime = tokio::runtime::Handle::current();
-    let work = move || {
+    let syncer = Syncer::start(&shared)?;
+    spawn("writer", &shared, move |shared| {
+        let (disk_checked, unchecked_bytes, linger_until) = (None, 0, Instant::now());
+        let mut thread = Thread {
+            shared,
+            ledger,
+            syncer,
+            disk_floor,
+            disk_checked,
+            unchecked_bytes,
+            linger_until,
+        };
+        let ended = thread.run(&inbox);
+        thread.syncer.stop();
+        ended
+    })
+}
+
+/// Starts a thread whose failure is the computer's.
+pub(super) fn spawn(
+    name: &str,
+    shared: &Arc<Shared>,
+    work: impl FnOnce(&Arc<Shared>) -> Result<()> + Send + 'static,
+) -> Result<JoinHandle<()>> {
+    let (shared, runtime) = (shared.clone(), tokio::runtime::Handle::current());
+    let run = move || {
         // It spawns the actors of new queues.
         let _runtime = runtime.enter();
-        let thread = Thread {
-            shared: &shared,
-            ledger,
-            disk_floor,
-            disk_checked: None,
-            unchecked_bytes: 0,
-            linger_until: Instant::now(),
-        };
-        let ended = catch_unwind(AssertUnwindSafe(|| thread.run(&inbox)));
+        let ended = catch_unwind(AssertUnwindSafe(|| work(&shared)));
         if let Err(error) = ended.unwrap_or_else(|_| {
             Err(error!(Other, "the writer met a broken invariant; start the computer again"))
         }) {
             shared.fail(error);
         }
     };
-    thread::Builder::new()
-        .name("writer".into())
-        .spawn(work)
-        .map_err(|cause| error!(Io, "cannot start a thread: {cause}"))
+    let started = thread::Builder::new().name(name.into()).spawn(run);
+    started.map_err(|cause| error!(Io, "cannot start a thread: {cause}"))
 }
 
 struct Thread<'a> {
     shared: &'a Arc<Shared>,
     ledger: Ledger,
+    syncer: Syncer,
     disk_floor: u64,
     disk_checked: Option<Instant>,
     unchecked_bytes: u64,
@@ -65,7 +85,7 @@ struct Thread<'a> {
 }
 
 impl Thread<'_> {
-    fn run(mut self, Inbox(inbox): &Inbox) -> Result<()> {
+    fn run(&mut self, Inbox(inbox): &Inbox) -> Result<()> {
         let mut carried = None;
         loop {
             let first =
@@ -73,10 +93,11 @@ impl Thread<'_> {
             self.check_disk()?;
             match first {
                 Ok(Job::Stop) | Err(mpsc::RecvTimeoutError::Disconnected) => break,
+                Ok(Job::Wake) | Err(mpsc::RecvTimeoutError::Timeout) => {}
                 Ok(first) => carried = self.commit(first, inbox)?,
-                Err(mpsc::RecvTimeoutError::Timeout) => {}
             }
         }
+        self.syncer.finish()?;
         self.shared.store.close()
     }
 
@@ -85,34 +106,41 @@ impl Thread<'_> {
         let shared = self.shared;
         let disk = Reads::new(&shared.store);
         let context =
-            Context { now: now(), disk: &disk, keys: &shared.keyring, policy: &shared.policies };
+            || Context { now: now(), disk: &disk, keys: &shared.keyring, policy: &shared.policies };
         let (completions, carried) = self.decide(first, inbox, context);
         let taken_in = self.ledger.batch_bytes();
         self.unchecked_bytes += taken_in;
-        let batch = self.ledger.finish(context);
+        let mut batch = self.ledger.finish(context());
         disk.check()?;
+        self.syncer.finish()?;
+
+        let overlap = batch.commit.sync && batch.commit.changes.len() >= OVERLAPPED_CHANGES;
+        batch.commit.sync &= !overlap;
         let began = Instant::now();
         shared.store.write(&batch.commit)?;
-        shared.telemetry.meters.count(&batch, began.elapsed());
-        self.announce(batch);
-        completions.into_iter().for_each(|(done, outcomes)| done(outcomes));
+        let written = Written { batch, completions, total: self.ledger.total(), began };
+        match overlap {
+            true => self.syncer.begin(written),
+            false => written.announce(shared),
+        }
         if taken_in > 0 {
             self.linger_until = Instant::now() + LINGER;
         }
         Ok(carried)
     }
 
-    /// Decides jobs until none waits or the batch is full, which may be in the middle of one.
-    fn decide(
+    /// Decides jobs until none waits and the disk is free, or until the batch is full, which may be
+    /// in the middle of one.
+    fn decide<'c>(
         &mut self,
         first: Job,
         inbox: &mpsc::Receiver<Job>,
-        context: Context<'_>,
+        context: impl Fn() -> Context<'c>,
     ) -> (Vec<(Completion, Vec<Outcome>)>, Option<Job>) {
         let (mut completions, mut decided, mut fastest) = (Vec::new(), 0, Pace::Unhurried);
         let mut next = Some(first);
         while let Some(Job::Decide { mut proposals, mut outcomes, pace, done }) = next {
-            let mut full = false;
+            let (context, mut full) = (context(), false);
             while !full && let Some(proposal) = proposals.next() {
                 outcomes.push(self.ledger.decide(proposal, context));
                 decided += 1;
@@ -123,21 +151,31 @@ impl Thread<'_> {
             }
             completions.extend(done.map(|done| (done, outcomes)));
             fastest = fastest.max(pace);
-            next = match self.linger_until.checked_duration_since(Instant::now()) {
-                _ if full => None,
-                Some(linger) if fastest == Pace::Unhurried => inbox.recv_timeout(linger).ok(),
-                _ => inbox.try_recv().ok(),
-            };
+            next = if full { None } else { self.next_job(inbox, fastest) };
         }
         (completions, next)
     }
 
-    fn announce(&self, batch: Batch) {
-        let shared = self.shared;
-        shared.telemetry.record(batch.spans);
-        shared.actors.deliver(shared, batch.view, batch.events);
-        shared.status.count(self.ledger.total(), &batch.discards);
-        batch.problems.into_iter().for_each(|problem| shared.status.report(problem));
+    /// Another job for a batch of this pace, unless it is time to write that.
+    fn next_job(&mut self, inbox: &mpsc::Receiver<Job>, pace: Pace) -> Option<Job> {
+        loop {
+            let busy = self.syncer.is_busy();
+            let patience = match pace {
+                // No wake comes from a sync that fails.
+                _ if busy => IDLE_DISK_CHECK_INTERVAL,
+                Pace::Unhurried => self.linger_until.saturating_duration_since(Instant::now()),
+                Pace::Prompt => Duration::ZERO,
+            };
+            let job = match patience.is_zero() {
+                true => inbox.try_recv().ok(),
+                false => inbox.recv_timeout(patience).ok(),
+            };
+            match job {
+                Some(Job::Wake) => {}
+                None if busy => {}
+                job => return job,
+            }
+        }
     }
 
     /// RocksDB cannot even delete on a full disk, so intake stops well before that.
