@@ -68,8 +68,10 @@ fn an_author_goes_from_nothing_to_a_loaded_plugin() {
 
     let hq = Computer::alone();
     hq.run("queue create orders");
-    hq.run("queue create urgent");
     hq.command("plugin load --set urgent-queue=urgent").arg(path("my-router.wasm")).run();
+    let missing = hq.refuses("send orders early --label urgent", "queue_not_found");
+    assert_says(&missing, &["a plugin redirected", "urgent"]);
+    hq.run("queue create urgent");
     hq.send("orders one --label 'urgent order'");
     hq.send("orders two");
     assert_eq!(texts(&hq.messages("urgent")), ["one"]);

@@ -12,8 +12,8 @@ use amqprs::{
     Ack, BasicProperties, Cancel, CloseChannel, FieldTable, Nack, Return,
     callbacks::ChannelCallback,
     channel::{
-        BasicAckArguments, BasicConsumeArguments, BasicPublishArguments, BasicQosArguments,
-        Channel, ConfirmSelectArguments, ConsumerMessage, QueueDeclareArguments,
+        BasicAckArguments, BasicCancelArguments, BasicConsumeArguments, BasicPublishArguments,
+        BasicQosArguments, Channel, ConfirmSelectArguments, ConsumerMessage, QueueDeclareArguments,
     },
     connection::{Connection, OpenConnectionArguments},
 };
@@ -119,12 +119,14 @@ impl Broker {
 
         let (reading, reading_channel) = reader.connect().await?;
         reading_channel.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
-        let (_, deliveries) =
+        let (tag, deliveries) =
             reading_channel.basic_consume_rx(BasicConsumeArguments::new(QUEUE, "")).await?;
         let consumer =
             Consumer { channel: reading_channel.clone(), deliveries, unacknowledged: 0, last: 0 };
 
         let figures = measure(publisher, consumer, work).await?;
+        // It is answered after the last acknowledgment, which closing at once could overtake.
+        reading_channel.basic_cancel(BasicCancelArguments::new(&tag)).await?;
         tokio::try_join!(channel.close(), reading_channel.close())?;
         tokio::try_join!(sending.close(), reading.close())?;
         Ok(figures)

@@ -15,7 +15,7 @@ use crate::{
     session::{CommitReply, ReadReply},
 };
 
-/// The most batches of confirmations that may be unanswered before reading pauses.
+/// Reading pauses while more confirmations are unanswered than this many full batches hold.
 const UNANSWERED_BATCHES: usize = 4;
 /// The largest batch, so that all that a subscription holds stays within a reader's limit.
 const BATCH_MESSAGES: usize = limits::LOCKS_PER_READER / (2 * UNANSWERED_BATCHES);
@@ -31,6 +31,7 @@ impl Reader {
             fetching: None,
             confirmed: Held::default(),
             confirming: VecDeque::new(),
+            unanswered: 0,
         }
     }
 }
@@ -59,7 +60,9 @@ pub struct Subscription {
     fetching: Option<ReadReply>,
     fetched: VecDeque<Delivery>,
     confirmed: Held,
-    confirming: VecDeque<CommitReply>,
+    /// Each with the number of its messages.
+    confirming: VecDeque<(usize, CommitReply)>,
+    unanswered: usize,
 }
 
 impl Subscription {
@@ -70,7 +73,7 @@ impl Subscription {
     pub async fn next(&mut self, wait: Duration) -> Result<Option<Delivery>> {
         if self.fetched.is_empty() {
             self.send_confirmations(true)?;
-            self.await_confirmations(UNANSWERED_BATCHES).await?;
+            self.await_confirmations(UNANSWERED_BATCHES * self.batch).await?;
             self.fetch(wait).await?;
         }
         if self.fetching.is_none() && !self.fetched.is_empty() {
@@ -88,8 +91,8 @@ impl Subscription {
     /// unanswered, and otherwise with the next batch. An error may be of an earlier batch.
     pub fn confirm(&mut self, delivery: Delivery) -> Result<()> {
         self.confirmed.add(delivery, ActionKind::Confirm)?;
-        while let Some(outcome) = self.confirming.front_mut().and_then(CommitReply::try_take) {
-            self.confirming.pop_front();
+        while let Some(outcome) = self.confirming.front_mut().and_then(|first| first.1.try_take()) {
+            self.forget_oldest();
             outcome?;
         }
         if self.confirming.is_empty() || self.confirmed.len() >= self.batch {
@@ -108,17 +111,25 @@ impl Subscription {
 
     fn send_confirmations(&mut self, unhurried: bool) -> Result<()> {
         self.confirmed.unhurried = unhurried;
-        self.confirming.extend(mem::take(&mut self.confirmed).begin_settle_alone()?);
+        let count = self.confirmed.len();
+        if let Some(reply) = mem::take(&mut self.confirmed).begin_settle_alone()? {
+            self.confirming.push_back((count, reply));
+            self.unanswered += count;
+        }
         Ok(())
     }
 
     async fn await_confirmations(&mut self, leave: usize) -> Result<()> {
-        while self.confirming.len() > leave {
-            let outcome = (&mut self.confirming[0]).await;
-            self.confirming.pop_front();
+        while self.unanswered > leave {
+            let outcome = (&mut self.confirming[0].1).await;
+            self.forget_oldest();
             outcome?;
         }
         Ok(())
+    }
+
+    fn forget_oldest(&mut self) {
+        self.unanswered -= self.confirming.pop_front().map_or(0, |(count, _)| count);
     }
 
     async fn fetch(&mut self, mut wait: Duration) -> Result<()> {

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use postroad_model::{Result, TraceContext, error, internal::Envelope, limits, refuse, text};
+use postroad_model::{
+    Error, Result, TraceContext, error, internal::Envelope, limits, refuse, text,
+};
 
 use super::{Decider, addressing::Addressed, messages::Parcel};
 use crate::{Place, Span, SpanKind};
@@ -46,9 +48,18 @@ impl Decider<'_> {
                 ..Parcel::new(envelope)
             };
             let queue = if place == Place::Here {
-                let number = self.view.application_queue(&parcel.envelope.destination)?.number;
+                // The sender never named this queue, and would not know why it is spoken of.
+                let explain = |error: Error| match decision {
+                    Some(_) => Error::new(
+                        error.kind(),
+                        format!("a plugin redirected the message, but {error}"),
+                    ),
+                    None => error,
+                };
+                let destination = &parcel.envelope.destination;
+                let number = self.view.application_queue(destination).map_err(explain)?.number;
                 let claimed = claimed.entry(number).or_default();
-                self.screen(&parcel, *claimed)?;
+                self.screen(&parcel, *claimed).map_err(explain)?;
                 *claimed += parcel.size();
                 Some(number)
             } else {
