@@ -66,10 +66,10 @@ impl Reidentification {
     pub fn carry_out(self) -> Result<Reidentified> {
         let Self { directory, former, keyring } = self;
         let store = Store::open(&directory.store_path())?;
-        keyring.save(&directory)?;
-        let outcomes = hand_over(&store, &keyring)?;
+        let outcomes = keyring.save(&directory).and_then(|()| hand_over(&store, &keyring));
         drop(store);
         directory.leave_to_owner()?;
+        let outcomes = outcomes?;
         let count = |kind| outcomes.iter().filter(|outcome| **outcome == kind).count() as u64;
         Ok(Reidentified {
             name: keyring.member().name.clone(),

@@ -84,6 +84,12 @@ impl Shared {
         self.stopping.cancel();
     }
 
+    /// The store shows a commit a moment before its sync. Whoever reads it other than for messages
+    /// that a queue has named must wait here, after the read, before telling anyone.
+    pub(crate) async fn await_sync(&self) -> Result<()> {
+        self.writer.catch_up().await.then_some(()).ok_or_else(stopping)
+    }
+
     /// The messages, if none of them needs the disk.
     pub(crate) fn load_recent(&self, queue: QueueId, lookups: &[LookupId]) -> Option<Loaded> {
         let found = self.store.recent(lookups.iter().map(|&lookup| Key { queue, lookup }));

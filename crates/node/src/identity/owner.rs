@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, os::fd::AsFd};
 
-use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, Uid, chownat, fstat, openat, statat};
+use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, Uid, chownat, fstat, openat};
 
 /// Gives all that root owns in a directory to that directory's owner, if this process is root's.
 pub(super) fn give_contents(directory: &File) -> io::Result<()> {
@@ -21,14 +21,15 @@ fn give(directory: impl AsFd, user: Uid, group: Gid) -> io::Result<()> {
         if [c".", c"..", c"lost+found"].contains(&name) {
             continue;
         }
-        let found = statat(&directory, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let file = openat(&directory, name, flags, Mode::empty())?;
+        let found = fstat(&file)?;
         let is_directory = FileType::from_raw_mode(found.st_mode).is_dir();
         if is_directory {
-            let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            give(openat(&directory, name, flags, Mode::empty())?, user, group)?;
+            give(openat(&file, c".", OFlags::CLOEXEC, Mode::empty())?, user, group)?;
         }
         if found.st_uid == 0 && (is_directory || found.st_nlink == 1) {
-            chownat(&directory, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?;
+            chownat(&file, c"", Some(user), Some(group), AtFlags::EMPTY_PATH)?;
         }
     }
     Ok(())

@@ -27,7 +27,34 @@ impl Node {
         let read = move || {
             shared.store.history(&key)?.map(|stored| records::decode(&key, &stored)).transpose()
         };
-        let _turn = self.shared.disk_readers.acquire().await;
-        self.shared.tasks.spawn_blocking(read).await.map_err(|_| stopping())?
+        let turn = self.shared.disk_readers.acquire().await;
+        let lane = self.shared.tasks.spawn_blocking(read).await.map_err(|_| stopping())?;
+        drop(turn);
+        self.shared.await_sync().await?;
+        lane
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{net::Ipv4Addr, sync::mpsc, time::Duration};
+
+    use crate::{Node, Settings, writer::Pace};
+
+    #[tokio::test]
+    async fn a_position_is_told_only_once_all_earlier_commits_are_safe() {
+        let data = tempfile::tempdir().unwrap();
+        let settings = Settings {
+            name: Some("hq".into()),
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            ..Settings::new(data.path().join("hq"))
+        };
+        let (node, (release, held)) = (Node::start(settings).await.unwrap(), mpsc::channel::<()>());
+        node.shared.writer.submit(Vec::new(), Pace::Prompt, move |_| held.recv().unwrap());
+        let early = tokio::time::timeout(Duration::from_millis(200), node.stream("lane")).await;
+        release.send(()).unwrap();
+        assert!(early.is_err());
+        assert_eq!(node.stream("lane").await, Ok(None));
+        node.stop().await;
     }
 }

@@ -17,13 +17,15 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     pub(crate) async fn take(shared: &Arc<Shared>) -> Result<Self> {
-        let (name, shared) = (format!("{PREFIX}{}", shared.next_serial()), shared.clone());
-        let taking = shared.tasks.clone().spawn_blocking(move || {
-            let files = Unfinished(shared.store.path().with_file_name(&name));
-            shared.store.checkpoint(&files.0)?;
+        let (name, copying) = (format!("{PREFIX}{}", shared.next_serial()), shared.clone());
+        let taking = shared.tasks.spawn_blocking(move || {
+            let files = Unfinished(copying.store.path().with_file_name(&name));
+            copying.store.checkpoint(&files.0)?;
             Ok(Self { name, _files: files })
         });
-        taking.await.map_err(|_| stopping())?
+        let snapshot = taking.await.map_err(|_| stopping())?;
+        shared.await_sync().await?;
+        snapshot
     }
 }
 

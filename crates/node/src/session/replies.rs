@@ -98,9 +98,9 @@ pub(super) async fn run(
                 Outbound::Found(ticket, found) => {
                     let sizes = found.iter().flatten().map(|(_, size)| *size as usize);
                     lease = session.share.answers.lease(sizes.sum()).await;
-                    let id = ticket.id;
+                    let (id, waited) = (ticket.id, !ticket.read.wait.is_zero());
                     let progress = session.deliver(ticket, found, &mut frames).await;
-                    if progress != Ok(Progress::Restarted) {
+                    if waited && progress != Ok(Progress::Restarted) {
                         session.readers.lock().end_wait(id);
                     }
                     if let Err(error) = progress {
