@@ -193,3 +193,19 @@ fn requeue_leaves_a_message_that_may_have_been_delivered_unless_told() {
     a.run("requeue system:deadxact --all --to aside --include-in-doubt");
     assert_eq!([a.depth("system:deadxact"), a.depth("aside")], [0, 1]);
 }
+
+#[test]
+fn requeue_sends_a_message_the_way_that_its_queue_asked_for() {
+    let hq = Computer::alone();
+    let shop = hq.invite("shop", "").flags("--via hq").started();
+    hq.run("queue create payments --transactional");
+    hq.run("queue create readings");
+    shop.send("payments@hq forgot");
+    shop.send("readings@hq needless --transactional");
+    for (letters, to) in [("system:deadletter", "--to payments@hq"), ("system:deadxact", "")] {
+        shop.await_messages(letters, 1);
+        shop.run(&format!("requeue {letters} --all {to}"));
+    }
+    assert_eq!(hq.receive("payments")["text"], "forgot");
+    assert_eq!(hq.receive("readings")["text"], "needless");
+}

@@ -140,6 +140,7 @@ fn a_removed_computer_is_shut_out_everywhere_and_what_waits_for_it_is_refused() 
     b.send("orders@a intruder");
     await_explanation(&b, "orders", "removed from the cluster");
     b.refuses("queue list --computer a", "computer_unreachable");
+    assert_says(&b.command("health --json").output().expect(1).text(), &["shut_out"]);
     assert_eq!(a.depth("orders"), 0);
 }
 

@@ -75,6 +75,18 @@ fn what_a_wiped_or_restored_source_sends_next_is_not_taken_for_a_duplicate() {
 }
 
 #[test]
+fn a_computer_that_joins_again_with_its_old_invite_does_not_repeat_its_ids() {
+    let hq = Computer::alone();
+    let shop = hq.invite("shop", "").started();
+    hq.stop();
+    let first = shop.send("orders@hq first");
+    shop.stop();
+    fs::remove_dir_all(shop.data()).unwrap();
+    shop.start();
+    assert_ne!(shop.send("orders@hq second"), first);
+}
+
+#[test]
 fn a_target_restored_in_mid_stream_resumes_unaided_and_reports_the_gap() {
     let Chain { a, r: _r, b } = chain();
     let send = |numbers| {
@@ -117,6 +129,8 @@ fn a_clone_is_reported_keeps_its_messages_and_sends_them_once_it_has_its_own_ide
     let id = clone.send("orders@b 5 --encrypt --authenticate --response-queue .\\inbox");
     send_numbers(&clone, "payments@b --transactional", 5..6);
     await_explanation(&clone, "payments", "two computers are running as a");
+    assert_says(&clone.command("health --json").output().expect(1).text(), &["shut_out"]);
+    a.run("health");
 
     let reidentify = || clone.command("computer reidentify --invite c.invite");
     r.command("invite c --out").arg(clone.path("c.invite")).run();

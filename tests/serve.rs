@@ -284,3 +284,17 @@ fn systemd_is_told_once_the_computer_takes_requests() {
     assert_eq!(&said[..length], b"READY=1\n");
     a.run("queue create orders");
 }
+
+#[test]
+fn a_forgotten_invite_or_a_wrong_directory_founds_no_second_cluster() {
+    let hq = Computer::alone();
+    let shop = Computer::blank("shop").flags("--via hq");
+    assert_says(&shop.serve().fails(1, "invalid_configuration"), &["--join"]);
+    assert_says(&shop.refuses("queue list", "service_unavailable"), &["none has", "--data"]);
+
+    let linked = hq.invite("depot", "").flags("--link hq=10");
+    let checked = linked.serve().arg("--check").fails(1, "invalid_configuration");
+    assert_says(&checked, &["depot is not a router"]);
+    let astray = hq.invite("kiosk", "").flags("--via hqq").started();
+    assert_says(&astray.refuses("ping hq", "computer_unreachable"), &["--via hqq"]);
+}

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, mem};
+use std::{collections::BTreeMap, mem, slice};
 
 use postroad_model::{
     internal::{ActionKind, Send},
@@ -6,8 +6,8 @@ use postroad_model::{
 };
 
 use crate::{
-    Client, Delivery, Destinations, Error, ErrorKind, LookupId, NO_WAIT, Reader, Result, Select,
-    ToQueueName, Warning, delivery::Held, names::qualify_all,
+    Class, Client, Delivery, Destinations, Error, ErrorKind, LookupId, NO_WAIT, Reader, Result,
+    Select, ToQueueName, Warning, delivery::Held, names::qualify_all,
 };
 
 /// The most messages sent again in one commit.
@@ -66,6 +66,7 @@ pub struct Requeued {
 impl Client {
     /// Sends the messages of a dead-letter queue, journal or subqueue again, as new messages with
     /// new ids. Each leaves its queue in the commit that sends it, on that queue's computer.
+    /// One that was refused for being transactional, or for not being so, goes back the other way.
     ///
     /// `progress` is told the counts after each commit. A message whose send is refused stays where
     /// it is and the others go on; the first refusal is then returned, with the counts in its text.
@@ -154,6 +155,17 @@ impl Work {
         Ok(ends)
     }
 
+    /// As it was sent, unless that is why the same queue refused it.
+    fn is_transactional(&self, delivery: &Delivery) -> bool {
+        let to = self.which.to.as_ref().map(Destinations::queues);
+        let same_queue = to.is_none_or(|to| to == slice::from_ref(delivery.destination()));
+        match delivery.class() {
+            Class::NACK_NOT_TRANSACTIONAL_MSG if same_queue => true,
+            Class::NACK_NOT_TRANSACTIONAL_Q if same_queue => false,
+            _ => delivery.transaction().is_some(),
+        }
+    }
+
     fn leaves_alone(&mut self, delivery: &Delivery) -> bool {
         let alone = delivery.in_doubt() && !self.which.include_in_doubt;
         self.done.in_doubt += u64::from(alone);
@@ -164,7 +176,9 @@ impl Work {
     async fn send_batch(&mut self, batch: Vec<Delivery>) -> Result<()> {
         let mut run = Vec::<Delivery>::new();
         for delivery in batch {
-            if run.last().is_some_and(|last| is_transactional(last) != is_transactional(&delivery))
+            if run
+                .last()
+                .is_some_and(|last| self.is_transactional(last) != self.is_transactional(&delivery))
             {
                 self.send_run(mem::take(&mut run)).await?;
             }
@@ -195,7 +209,8 @@ impl Work {
 
     async fn commit(&mut self, run: Vec<Delivery>) -> Result<()> {
         let Some(first) = run.first() else { return Ok(()) };
-        let (session, transactional) = (first.reader().session.clone(), is_transactional(first));
+        let (session, transactional) =
+            (first.reader().session.clone(), self.is_transactional(first));
         let (mut held, mut sends, mut bytes) = (Held::default(), Vec::new(), 0);
         for delivery in run {
             if delivery.is_sealed() {
@@ -221,10 +236,6 @@ impl Work {
         }
         Ok(())
     }
-}
-
-fn is_transactional(delivery: &Delivery) -> bool {
-    delivery.transaction().is_some()
 }
 
 /// Whether the computer declined the commit, as opposed to being lost.

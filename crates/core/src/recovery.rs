@@ -44,6 +44,11 @@ impl<R, P, T> Recovery<R, P, T> {
         Ok(recovery)
     }
 
+    /// For an empty store and an invite, which may have been used before the disk was wiped.
+    pub fn doubt_the_past(&mut self) {
+        self.machines.ledger.number_messages_afresh();
+    }
+
     pub fn view(&self) -> &View {
         self.machines.ledger.view()
     }

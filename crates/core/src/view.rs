@@ -224,7 +224,7 @@ impl View {
             let name = name.with_part(Part::Main);
             error!(
                 QueueNotFound,
-                "there is no queue {name}; create it with `postroad queue create`"
+                "there is no queue {name}; check the name, or create it with `postroad queue create`"
             )
         })
     }

@@ -8,7 +8,7 @@ use postroad_core::{
     cluster::{Document, MemberRecord},
     ledger::{Context, Proposal},
 };
-use postroad_model::{Error, Result, User, Warning, error, internal::Signed, refuse};
+use postroad_model::{Error, Result, User, Warning, error, internal::Signed};
 use postroad_store::Store;
 use postroad_wire::local;
 use tokio::sync::{Mutex, Semaphore, oneshot, watch};
@@ -211,21 +211,21 @@ impl Node {
 }
 
 fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
+    settings.check_start()?;
     let directory = DataDirectory::lock(&settings.data)?;
     let (keyring, invited_with) =
         Keyring::establish(&directory, settings.name.as_deref(), &settings.start, settings.listen)?;
     let member = keyring.member();
-    if !member.router && !settings.links.is_empty() {
-        refuse!(
-            InvalidConfiguration,
-            "{} is not a router, so it cannot have links; use --via, or invite it with --router",
-            member.name
-        );
-    }
+    settings.check_role(member)?;
     let endpoint = keyring.tls().endpoint(settings.listen, keyring.endpoint_secret())?;
     let store = Store::open(&directory.store_path())?;
     reidentify::hand_over(&store, &keyring)?;
-    let mut recovery = Recovery::new(signing::peer(member), epoch, store.state()?, now())?;
+    let state = store.state()?;
+    let is_joining = state.is_empty() && !member.founder;
+    let mut recovery = Recovery::new(signing::peer(member), epoch, state, now())?;
+    if is_joining {
+        recovery.doubt_the_past();
+    }
     store.entries(|key, entry| recovery.add(key, entry))?;
     let mut machines = recovery.finish();
     learn(&mut machines, &store, &keyring, epoch, invited_with)?;

@@ -6,8 +6,9 @@ use std::{
 
 use postroad_core::cluster::Position;
 use postroad_model::{Result, error, internal::check_computer_name, refuse};
+use postroad_wire::Member;
 
-use crate::{Keyring, Start, Tracing, plugins};
+use crate::{Keyring, Start, Tracing, identity::shown, plugins};
 
 const LARGEST_LINK_COST: u32 = 999_999;
 
@@ -56,7 +57,39 @@ impl Settings {
         for plugin in &self.plugins {
             plugins::start_configured(plugin, self.name.as_deref().unwrap_or_default())?;
         }
-        Keyring::check(&self.data, self.name.as_deref(), &self.start, self.listen)
+        self.check_start()?;
+        self.check_role(&Keyring::check(
+            &self.data,
+            self.name.as_deref(),
+            &self.start,
+            self.listen,
+        )?)
+    }
+
+    /// Whoever goes via a router means to join its cluster, not to found another.
+    pub(crate) fn check_start(&self) -> Result<()> {
+        if !self.via.is_empty()
+            && self.start == Start::Resume
+            && Keyring::stored(&self.data)?.is_none()
+        {
+            refuse!(
+                InvalidConfiguration,
+                "{} holds no computer, yet --via names a router; add --join FILE, with an invite from the founder",
+                shown(&self.data)
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_role(&self, member: &Member) -> Result<()> {
+        if !member.router && !self.links.is_empty() {
+            refuse!(
+                InvalidConfiguration,
+                "{} is not a router, so it cannot have links; use --via, or invite it with --router",
+                member.name
+            );
+        }
+        Ok(())
     }
 
     pub(crate) fn check_values(&self) -> Result<()> {

@@ -50,8 +50,13 @@ pub async fn connect(directory: &Path) -> Result<UnixStream> {
         UnixStream::connect(address).await
     };
     connect.await.map_err(|cause| {
+        let is_unused = fs::read_dir(directory).map_or(true, |mut files| files.next().is_none());
         let directory = shown(directory);
         match cause.kind() {
+            ErrorKind::NotFound if is_unused => error!(
+                ServiceUnavailable,
+                "no computer is running in {directory}, and none has; name the right directory with --data, or found a new cluster with `postroad serve --data {directory}`"
+            ),
             ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::NotADirectory => error!(
                 ServiceUnavailable,
                 "no computer is running in {directory}; start one with `postroad serve --data {directory}`"

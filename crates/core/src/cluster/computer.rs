@@ -14,6 +14,9 @@ use crate::View;
 /// What a removed computer is told, and seldom gets to read in the directory.
 pub const REMOVED: &str = "this computer was removed from the cluster; give it a new identity with `postroad computer reidentify`";
 
+/// How a peer begins to tell a computer that a copy of it is being served instead.
+pub const CLONED: &str = "two computers are running as";
+
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Low, so that a backlog starts to move within seconds of a peer's return.
 const LONGEST_RETRY: Duration = Duration::from_secs(1);

@@ -6,7 +6,7 @@ mod gossip;
 mod topology;
 
 pub use self::{
-    computer::{Computer, Output, Position, REMOVED},
+    computer::{CLONED, Computer, Output, Position, REMOVED},
     directory::{Directory, Document, Found, ListedQueue, MemberRecord, Peer, Verified},
     gossip::Gossip,
     topology::{Candidate, Link, LinkId, Route, Topology},

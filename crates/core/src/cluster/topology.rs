@@ -9,6 +9,7 @@ use pathfinding::prelude::dijkstra_all;
 use postroad_model::{ComputerId, ComputerInfo, Timestamp};
 
 use super::MemberRecord;
+use super::{CLONED, REMOVED};
 use crate::View;
 
 /// One connection. A new connection to the same peer has a new id.
@@ -131,10 +132,18 @@ impl Topology {
         let Some(&(best, first, rest)) =
             neighbours.iter().min_by_key(|(_, first, rest)| first + rest)
         else {
-            return Route::blocked(format!(
-                "no route leads from {} to {}; join their sites with --link, or name a router with --via",
-                me.name, goal.name
-            ));
+            let is_router = |name: &str| directory.members().any(|m| m.router && m.name == name);
+            let unknown = [me, goal].into_iter().find_map(|member| {
+                Some((member, member.via.iter().find(|name| !is_router(name))?))
+            });
+            let advice = match unknown {
+                Some((member, name)) => {
+                    format!("{} has --via {name}, and no router has that name", member.name)
+                }
+                None => "join their sites with --link, or name a router with --via".into(),
+            };
+            let (from, to) = (&me.name, &goal.name);
+            return Route::blocked(format!("no route leads from {from} to {to}; {advice}"));
         };
         let up = || neighbours.iter().filter(|(stop, ..)| self.link(stop.id).is_some());
         let whole = up()
@@ -180,6 +189,18 @@ impl Topology {
             Some(Link::Up(link)) => Some(*link),
             _ => None,
         }
+    }
+
+    /// Why this computer takes no part in the cluster, by its own knowledge or its peers' word.
+    pub fn exclusion(&self) -> Option<&str> {
+        let connected = self.links.values().any(|link| matches!(link, Link::Up(_)));
+        let told = self.links.values().find_map(|link| match link {
+            Link::Down { error, .. } if error == REMOVED || error.starts_with(CLONED) => {
+                Some(error)
+            }
+            _ => None,
+        });
+        self.shut_out.as_ref().or(told.filter(|_| !connected)).map(String::as_str)
     }
 
     /// Describes every member, by name.

@@ -183,6 +183,11 @@ impl Ledger {
         }
     }
 
+    /// Starts at a random id, low enough to stay positive in .NET for a billion messages.
+    pub(crate) fn number_messages_afresh(&mut self) {
+        self.next.message = self.random.u64(1..1 << 30);
+    }
+
     /// The view, including what the open batch has changed.
     pub fn view(&self) -> &View {
         &self.view

@@ -12,7 +12,7 @@ use postroad_model::{
     internal::{Signed, check_computer_name},
     refuse,
 };
-use postroad_wire::{credentials::Kind, local::SOCKET_NAME};
+use postroad_wire::{Member, credentials::Kind, local::SOCKET_NAME};
 
 use super::{
     DataDirectory, Keyring, authority,
@@ -63,8 +63,10 @@ impl Keyring {
         name: Option<&str>,
         start: &Start,
         listen: SocketAddr,
-    ) -> Result<()> {
-        find(path.as_ref(), name, start, listen).map(drop)
+    ) -> Result<Member> {
+        let (Found::Stored(keyring) | Found::New(keyring)) =
+            find(path.as_ref(), name, start, listen)?;
+        Ok(keyring.member().clone())
     }
 
     /// The identity in a directory, if it has one.
@@ -168,7 +170,7 @@ fn check_resume(path: &Path, stored: &Keyring, name: Option<&str>, start: &Start
             };
             refuse!(
                 InvalidConfiguration,
-                "{path} holds the computer {} and the invite is for {other}; leave --join out, or choose another directory with --data",
+                "{path} holds the computer {} and the invite is for {other}; to join, move that directory aside or choose another with --data, and to stay as it is, leave --join out",
                 member.name
             )
         }

@@ -143,6 +143,7 @@ fn an_invite_is_read_however_it_was_saved_and_damage_is_named() {
         fs::write(&file, saved).unwrap();
         let start = Start::Join(file.clone());
         Keyring::check(root.path().join("shop"), None, &start, EVERYWHERE.parse().unwrap())
+            .map(drop)
     };
     let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();

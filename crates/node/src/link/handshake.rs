@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use postroad_core::cluster::{Gossip, LinkId, Peer, REMOVED};
+use postroad_core::cluster::{CLONED, Gossip, LinkId, Peer, REMOVED};
 use postroad_model::{
     ComputerId, Error, Result, Warning, error,
     internal::{LinkHello, LinkPacket},
@@ -129,7 +129,7 @@ async fn admit(
         && earlier.is_alive().await
     {
         let clash = format!(
-            "two computers are running as {}, from copies of one data directory, and the one at {} is being served; stop the other, or run `postroad computer reidentify` on it",
+            "{CLONED} {}, from copies of one data directory, and the one at {} is being served; stop the other, or run `postroad computer reidentify` on it",
             member.name,
             earlier.connection.remote_address()
         );

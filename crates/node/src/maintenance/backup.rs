@@ -107,6 +107,14 @@ pub fn restore(from: &Path, data: &Path) -> Result<Backup> {
             shown(from)
         );
     }
+    if let Ok(Some(present)) = Keyring::stored(data) {
+        refuse!(
+            InvalidArgument,
+            "{} is not empty, but holds the computer {}; stop that and move the directory aside, or choose another",
+            shown(data),
+            present.member().name
+        );
+    }
     require_empty(data)?;
     let directory = DataDirectory::lock(data)?;
     // Until the last step, what is here is nothing that `serve` would start or found a cluster in.

@@ -42,7 +42,12 @@ pub(crate) async fn health(shared: &Shared) -> Health {
     let export = shared.telemetry.export.as_ref();
     let collector = export.and_then(|export| export.state.problem.lock().clone());
     others.extend(collector.map(|problem| Warning::new("collector_failing", problem)));
-    others.retain(|other| health.problems.iter().all(|known| known.code != other.code));
+    others.retain(|other| {
+        health
+            .problems
+            .iter()
+            .all(|known| known.code != other.code && known.message != other.message)
+    });
     health.problems.extend(others);
     health
 }
@@ -69,7 +74,7 @@ async fn obstacles(shared: &Shared) -> Vec<Warning> {
         );
         found.push(Warning::new("dead_letters_full", message));
     }
-    found.extend(shared.topology().shut_out.clone().map(|why| Warning::new("shut_out", why)));
+    found.extend(shared.topology().exclusion().map(|why| Warning::new("shut_out", why)));
     found
 }
 
