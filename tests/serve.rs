@@ -148,10 +148,10 @@ fn a_mistake_in_the_settings_is_named_with_its_place_and_a_suggestion() {
 #[test]
 fn the_sample_configuration_is_valid_however_it_is_saved() {
     let hq = Computer::blank("hq");
-    let sample = include_str!("../config/postroad.toml");
+    let sample = include_str!("../config/postroad.toml").to_owned() + "site = 'north'\n";
     let windows = format!("\u{FEFF}{}", sample.replace('\n', "  \r\n"));
     let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let defaults = hq.one("serve --check --name hq");
+    let defaults = hq.one("serve --check --name hq --site north");
     for saved in [sample.as_bytes(), windows.as_bytes(), &utf16] {
         hq.write("postroad.toml", saved);
         assert_eq!(hq.one("serve --check --name hq --config postroad.toml"), defaults);
