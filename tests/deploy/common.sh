@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Shared by the tests of what `make package` built. They need Docker and root, and pull no image.
 set -euo pipefail
 cd "$(dirname "$0")/../.."

@@ -5,14 +5,21 @@ source "$(dirname "$0")/common.sh"
 
 root=$PWD
 scratch=$(mktemp -d)
-trap 'jobs -p | xargs -r kill; wait; rm -rf "$scratch"' EXIT
+build=${POSTROAD_PACKAGE_TARGET:-$root/target/package}
+
+# Cargo takes the crates of a checkout and those of its git URL for the same, and would build nothing.
+forget_own_crates() {
+    cargo clean --quiet --release --workspace --manifest-path "$root/Cargo.toml" --target-dir "$build"
+}
+
+trap 'jobs -p | xargs -r kill; wait; forget_own_crates; rm -rf "$scratch"' EXIT
 cd "$scratch"
 export PATH=$scratch/bin:$PATH
 [ "$(uname -m)" != x86_64 ] || export CXXFLAGS=${CXXFLAGS--msse4.2}
 
 say "installing with cargo"
-cargo install --quiet --locked --git "file://$root" --root "$scratch" postroad \
-    --target-dir "${POSTROAD_PACKAGE_TARGET:-$root/target/package}"
+forget_own_crates
+cargo install --quiet --locked --git "file://$root" --root "$scratch" --target-dir "$build" postroad
 postroad demo >/dev/null
 postroad plugin new my-router >/dev/null
 "$root/scripts/with-wasm" postroad plugin build my-router 2>&1 | tail -n 1
