@@ -7,11 +7,10 @@ test:
 	@scripts/setup test
 	cargo test --locked --workspace
 
-# The long runs: power cuts and freezes on one route and on two, a bad network, and crowds.
+# The long runs: power cuts and freezes on one route and on two, then a bad network.
 chaos: export CHAOS_KILLS ?= 500
 chaos: setup
 	cargo test --locked --workspace --test integration chaos:: -- --include-ignored --nocapture
-	cargo test --locked --workspace --test integration overload:: -- --ignored --nocapture
 
 lint:
 	@scripts/setup lint

@@ -13,6 +13,7 @@ use postroad_client::{
     Bytes, Client, Draft, ErrorKind, FOREVER, Identity, NO_WAIT, Result, Select, limits,
 };
 use postroad_model::internal::{Call, Greeting, Position, Read, ReadMode, Reply, Request, Send};
+use postroad_node::{Node, Places, Settings};
 use postroad_wire::{FrameReader, MAX_FRAME_BYTES, Packet, Profile};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
@@ -20,7 +21,8 @@ use tokio::io::AsyncWriteExt;
 use crate::{
     disk::WatchedDisk,
     support::{
-        Computer, assert_says, column, eventually, numbered, postroad, wait_for_async, wait_until,
+        Computer, assert_says, column, eventually, numbered, postroad, scratch, wait_for_async,
+        wait_until,
     },
 };
 
@@ -310,33 +312,32 @@ async fn a_link_refuses_remote_connections_past_its_limit_by_name() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "it makes 9,000 connections, so `make chaos` runs it"]
 async fn callers_and_clients_past_their_limits_are_told_so() {
-    let hq = with_queue(Computer::founder("hq"));
-    allow_many_files();
-    let profiles: Vec<_> = (0..5).map(|number| hq.add_user(&format!("till{number}"))).collect();
-    let stranger = Profile::parse(&fs::read(&profiles[0]).unwrap()).unwrap();
-    let mut strangers = Vec::new();
-    // They lose their places after ten seconds, so a slow machine may take a few rounds.
-    let refusal = wait_for_async("a caller to be refused", async || {
-        let calls = stream::iter(0..1025).map(|_| stranger.connect(None)).buffered(64);
-        let (taken, refused): (Vec<_>, Vec<_>) =
-            calls.collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
-        strangers = taken;
-        refused.into_iter().find_map(Result::err)
-    });
-    assert_says(refusal.await.message(), &["overloaded"]);
-    hq.send("orders 'served locally'");
+    let root = scratch();
+    let (mut settings, file) = (Settings::new(root.path().join("hq")), root.path().join("profile"));
+    (settings.name, settings.listen) = (Some("hq".into()), "127.0.0.1:0".parse().unwrap());
+    settings.places = Places { strangers: 4, clients: 6 };
+    let node = Node::start(settings).await.unwrap();
+    let local = |arguments| postroad(arguments).arg("--data").arg(root.path().join("hq"));
+    local("queue create orders").run();
+    local("user add till").arg("--out").arg(&file).run();
+
+    let (profile, mut strangers) = (Profile::parse(&fs::read(&file).unwrap()).unwrap(), Vec::new());
+    let call = async || profile.connect(None).await.map(|taken| strangers.push(taken)).err();
+    assert_says(wait_for_async("a caller to be refused", call).await.message(), &["overloaded"]);
+    assert!(strangers.len() >= 4);
+    local("send orders 'served locally'").run();
     drop(strangers);
-    let sign_in = |number: usize| Client::from_profile(&profiles[number % profiles.len()], None);
-    let mut clients = Vec::new();
-    while clients.len() < 8192 {
-        let client = wait_for_async("a place", async || sign_in(clients.len()).await.ok()).await;
-        clients.push(client);
+
+    let (sign_in, mut clients) = (async || Client::from_profile(&file, None).await, Vec::new());
+    while clients.len() < 6 {
+        clients.push(wait_for_async("a place", async || sign_in().await.ok()).await);
     }
-    assert_says(sign_in(0).await.unwrap_err().message(), &["limit of 8192 clients"]);
+    assert_says(sign_in().await.unwrap_err().message(), &["limit of 6 clients"]);
     clients[0].send("orders", "served too").await.unwrap();
-    println!("with {} clients, memory peaked at {} MiB", clients.len(), peak_memory(&hq));
+    clients.pop().unwrap().close().await;
+    wait_for_async("the place to be free", async || sign_in().await.ok()).await;
+    node.stop().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -137,6 +137,25 @@ fn a_power_cut_takes_only_express_messages() {
     assert_eq!(column(&hq.messages("orders"), "text").join("\n") + "\n", numbered(0..100));
 }
 
+#[test]
+fn a_power_cut_among_large_commits_takes_nothing_that_was_acknowledged() {
+    let hq = Computer::founder("hq").watched().started();
+    for round in 1..=5 {
+        hq.run(&format!("queue create q{round}"));
+        let send = hq.command(&format!("send q{round} --lines"));
+        let mut sending = send.stdin(numbered(0..500_000)).spawn();
+        let early = Vec::from_iter((0..300 * round).map(|_| sending.line()));
+        hq.kill();
+        let acknowledged = early.len() + sending.wait().text().lines().count();
+        hq.lose_unsynced(|unsynced| unsynced / 2);
+        hq.start();
+        let kept = hq.run(&format!("receive q{round} --all --lines")).text();
+        let count = kept.lines().count();
+        assert!((acknowledged..500_000).contains(&count), "{count} of {acknowledged}");
+        assert_eq!(kept, numbered(0..count));
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_failed_sync_stops_the_computer_and_acknowledges_nothing() {
     let hq = Computer::founder("hq").watched().started();

@@ -70,15 +70,23 @@ pub async fn backlog(count: u64) -> Result<()> {
 pub async fn steady() -> Result<()> {
     let a = Computer::found("a", "").await?;
     a.run("queue create q").await?;
-    println!("{:<24}{:>12}{:>12}{:>12}", "Steady traffic", "a second", "MiB", "MiB on disk");
+    println!("Steady traffic  a second  of a new computer's  MiB  MiB on disk");
     for minute in 1..=STEADY_MINUTES {
-        let (start, mut rates) = (Instant::now(), Vec::new());
+        // The machine's own speed drifts, so a new computer takes every third turn.
+        let (start, mut rates, mut controls) = (Instant::now(), Vec::new(), Vec::new());
         while start.elapsed() < Duration::from_secs(60) {
-            rates.push(a.bench("q", &a, work(500_000)).await?.messages_per_second);
+            let new = Computer::found("new", "").await?;
+            new.run("queue create q").await?;
+            controls.push(new.bench("q", &new, work(200_000)).await?.messages_per_second);
+            drop(new);
+            for _ in 0..2 {
+                rates.push(a.bench("q", &a, work(400_000)).await?.messages_per_second);
+            }
         }
-        let (rate, memory, disk) =
-            (middle(rates).unwrap_or_default(), memory_mib(&a, "VmRSS")?, disk_mib(&a.data())?);
-        println!("{:<24}{rate:>12.0}{memory:>12.0}{disk:>12.0}", format!("minute {minute}"));
+        let [rate, control] = [rates, controls].map(|rates| middle(rates).unwrap_or_default());
+        let (share, memory, disk) =
+            (100.0 * rate / control, memory_mib(&a, "VmRSS")?, disk_mib(&a.data())?);
+        println!("minute {minute:<7}  {rate:8.0}  {share:18.0}%  {memory:3.0}  {disk:11.0}");
     }
     Ok(())
 }

@@ -19,17 +19,25 @@ use crate::{
     shared::Shared,
 };
 
-/// The most connections that have yet to prove who they are.
-const STRANGERS: usize = 1024;
-/// With fewer places than this left, a caller must first show that its address is its own.
-const CROWDED: usize = STRANGERS / 2;
 const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
-/// The most connections of clients that have signed in over the network.
-const NETWORK_CLIENTS: usize = 8192;
 /// The most connections to the socket in the data directory. Further ones wait their turn.
 const LOCAL_CLIENTS: u64 = 4096;
 /// The open files that local clients must leave, as the store stops if it cannot open one.
 const RESERVED_FILES: u64 = 768;
+
+/// The most connections that are taken over the network.
+#[derive(Clone, Copy, Debug)]
+pub struct Places {
+    /// For those that have yet to prove who they are.
+    pub strangers: usize,
+    pub clients: usize,
+}
+
+impl Default for Places {
+    fn default() -> Self {
+        Self { strangers: 1024, clients: 8192 }
+    }
+}
 
 /// Serves whoever can open the socket in the data directory, as `admin`.
 pub(crate) async fn local(shared: Arc<Shared>, listener: UnixListener) {
@@ -60,16 +68,23 @@ fn allow_open_files() -> u64 {
 }
 
 /// Serves computers, and clients with a profile.
-pub(crate) async fn network(shared: Arc<Shared>) {
-    let strangers = Arc::new(Semaphore::new(STRANGERS));
-    let clients = Arc::new(Semaphore::new(NETWORK_CLIENTS));
+pub(crate) async fn network(shared: Arc<Shared>, places: Places) {
+    let strangers = Arc::new(Semaphore::new(places.strangers));
+    let clients = Arc::new(Semaphore::new(places.clients));
     while let Some(incoming) = shared.endpoint.accept().await {
-        if strangers.available_permits() < CROWDED && incoming.may_retry() {
+        // In a crowd, a caller must first show that its address is its own.
+        if strangers.available_permits() < places.strangers / 2 && incoming.may_retry() {
             incoming.retry().ok();
             continue;
         }
         match strangers.clone().try_acquire_owned() {
-            Ok(place) => shared.spawn(answer(shared.clone(), incoming, place, clients.clone())),
+            Ok(place) => shared.spawn(answer(
+                shared.clone(),
+                incoming,
+                place,
+                clients.clone(),
+                places.clients,
+            )),
             Err(_) => incoming.refuse(),
         }
     }
@@ -80,6 +95,7 @@ async fn answer(
     incoming: Incoming,
     place: OwnedSemaphorePermit,
     clients: Arc<Semaphore>,
+    limit: usize,
 ) {
     let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT, incoming).await else { return };
     match postroad_wire::caller(&connection) {
@@ -91,7 +107,7 @@ async fn answer(
             Ok(_client) => serve_client(shared, connection, place).await,
             Err(_) => {
                 let name = shared.name();
-                let full = format!("{name} has its limit of {NETWORK_CLIENTS} clients; try later");
+                let full = format!("{name} has its limit of {limit} clients; try later");
                 link::close(&connection, &full);
             }
         },

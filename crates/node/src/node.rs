@@ -125,7 +125,7 @@ impl Node {
         }
         warn_of_unknown_routers(&shared, &settings);
         shared.spawn(listen::local(shared.clone(), socket));
-        shared.spawn(listen::network(shared.clone()));
+        shared.spawn(listen::network(shared.clone(), settings.places));
         Ok(node)
     }
 

@@ -8,7 +8,7 @@ use postroad_core::cluster::Position;
 use postroad_model::{Result, error, internal::check_computer_name, refuse};
 use postroad_wire::Member;
 
-use crate::{Keyring, Start, Tracing, identity::shown, plugins};
+use crate::{Keyring, Places, Start, Tracing, identity::shown, plugins};
 
 const LARGEST_LINK_COST: u32 = 999_999;
 
@@ -28,6 +28,7 @@ pub struct Settings {
     pub links: BTreeMap<String, u32>,
     /// With fewer bytes than this free on the disk, no new message is taken.
     pub disk_floor: u64,
+    pub places: Places,
     /// Where spans go, if anywhere.
     pub tracing: Option<Tracing>,
     /// Those that the configuration file names.
@@ -46,6 +47,7 @@ impl Settings {
             via: Vec::new(),
             links: BTreeMap::new(),
             disk_floor: 256 << 20,
+            places: Places::default(),
             tracing: None,
             plugins: Vec::new(),
         }
