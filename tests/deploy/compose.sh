@@ -44,6 +44,7 @@ try_compose() {
     compose build -q
     compose up -d
     await on shop1 ping hq
+    docker exec "$(container hq)" test -s /etc/ssl/certs/ca-certificates.crt
     await on shop2 ping hq
     on hq queue create payments --transactional
     on hq queue create readings

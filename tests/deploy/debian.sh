@@ -68,6 +68,9 @@ try_cluster() {
     on hq postroad backup /var/backups/hq
     on hq systemctl kill --signal KILL postroad
     await is_restarted hq
+    on hq systemctl reload postroad
+    await on hq sh -c 'journalctl -u postroad | grep SIGHUP'
+    is_restarted hq >/dev/null
     on shop1 sh -c 'dpkg -i /dist/postroad_*.deb' >/dev/null
     await on shop1 postroad ping hq
     on hq systemd-analyze security postroad | tail -n 1
@@ -76,7 +79,12 @@ try_cluster() {
     on hq sh -ec 'systemctl stop postroad; postroad check; postroad backup /var/backups/stopped; systemctl start postroad'
     on hq sh -ec 'systemctl stop postroad; rm -r /var/lib/postroad/*; postroad restore /var/backups/hq; systemctl start postroad'
     [ "$(on hq postroad receive orders --raw)" = kept ]
+    on shop2 dpkg --remove postroad >/dev/null
+    [ "$(on shop2 systemctl is-active postroad)" = inactive ]
+    on shop2 sh -c 'dpkg -i /dist/postroad_*.deb' >/dev/null
+    await on shop2 postroad ping hq
     on shop2 dpkg --purge postroad >/dev/null
+    on shop2 test ! -L /etc/systemd/system/multi-user.target.wants/postroad.service
     on shop2 test -e /var/lib/postroad/identity.toml
     say "all is well"
 }
