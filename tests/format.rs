@@ -4,6 +4,8 @@
 //! computer's data directory, unchanged, and `seen.json` is what it showed before the crash.
 //! [`write_fixture`] made it; once released it is never made again. Its keys are for no other use.
 
+mod cluster;
+
 use std::{
     collections::BTreeSet,
     fs,

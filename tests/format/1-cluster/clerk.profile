@@ -1,0 +1,10 @@
+# A Postroad profile, for --profile or POSTROAD_PROFILE.
+# Whoever has this file can act as its user: keep it secret.
+postroad = "profile"
+format = 1
+user = "clerk"
+secret = "postroad_pA810k4HudfF_gQuzRAgFG9PADkW_K0bs1-RnnX-h90"
+computer = "hq"
+computer_id = "3d4b005b-a250-45cb-90d8-f8127d400fa8"
+addresses = ["127.80.1.3:18011"]
+authority = "MIIBiTCCATugAwIBAgIUVFW7lp472b67IIcVnPZ18BWSdrAwBQYDK2VwMEAxPjA8BgNVBAMMNVBvc3Ryb2FkIGNsdXN0ZXIgMzE2MWIxZWMtMzliZS00NmQ4LTk0N2EtZWFkMjI5NDMxYWE0MCAXDTcwMDEwMTAwMDAwMFoYDzk5OTkxMjMxMDAwMDAwWjBAMT4wPAYDVQQDDDVQb3N0cm9hZCBjbHVzdGVyIDMxNjFiMWVjLTM5YmUtNDZkOC05NDdhLWVhZDIyOTQzMWFhNDAqMAUGAytlcAMhAFwoZelRIJjsaRdpWZ0eVcYtGm0lJnXjkR9qB204ZiYFo0UwQzAOBgNVHQ8BAf8EBAMCAoQwHQYDVR0OBBYEFIu+2z0kKSG7Z82KyQgFnr8zLkJfMBIGA1UdEwEB/wQIMAYBAf8CAQAwBQYDK2VwA0EAw1e4AZ7DwYj3ZoHWg8OMyDneBFzbPRf/I9kske/qp8cE6bkFiIf0/JjPongNNsgmTn/DdPTZ5BYAUcrpw7J9Dg=="
