@@ -145,9 +145,11 @@ fn a_repeated_key_sends_nothing_and_a_refused_batch_sends_none() {
     let keyed = |line: &str| api.request(line).header("idempotency-key", "empty");
     succeeds(keyed("POST queues/orders/messages/batch").json(&batch(&[])));
     assert_says(
-        &fails(keyed("POST queues/orders/messages").body("{}"), 400, "invalid_argument"),
+        &fails(keyed("POST queues/orders/messages").body("{}"), 422, "idempotency_conflict"),
         &["new key"],
     );
+    let other = api.request("POST queues/orders/messages").header("idempotency-key", "messages");
+    fails(other.json(&json!({ "text": "another" })), 422, "idempotency_conflict");
 
     let line = "POST queues/orders/messages/batch";
     let bad = json!({ "messages": [{ "text": "fine" }, { "priority": 8 }] });

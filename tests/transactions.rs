@@ -125,6 +125,43 @@ fn an_idempotency_key_covers_each_line_however_the_input_has_grown_or_is_batched
     }
 }
 
+#[test]
+fn a_key_that_was_used_for_other_lines_or_another_queue_sends_nothing() {
+    let hq = Computer::alone();
+    for (kind, flag) in [("plain", ""), ("ordered", "--transactional")] {
+        for queue in ["billing", "shipping"] {
+            hq.run(&format!("queue create {kind}-{queue} {flag}"));
+        }
+        let send = |queue: &str, more: &str, lines: &str| {
+            let flags = format!("--lines --idempotency-key {kind} {flag} {more}");
+            hq.command(&format!("send {kind}-{queue} {flags}")).stdin(lines)
+        };
+        send("billing", "", "a\nb\nc\n").run();
+        let refusal = send("shipping", "", "a\nb\nc\nd\n").fails(1, "idempotency_conflict");
+        assert!(refusal.contains("Nothing was sent"), "{refusal}");
+        let smaller = if flag.is_empty() { "" } else { "--batch 1" };
+        for batch in ["", smaller] {
+            send("billing", batch, "a\nb\nchanged\n").fails(1, "idempotency_conflict");
+        }
+        assert_eq!(hq.depth(&format!("{kind}-shipping")), 0);
+        assert_eq!(hq.depth(&format!("{kind}-billing")), 3);
+
+        let import = format!("import {kind}-shipping --idempotency-key {kind}-import");
+        hq.command(&import).stdin("{\"text\":\"a\"}\n").run();
+        hq.command(&import).stdin("{\"text\":\"b\"}\n").fails(1, "idempotency_conflict");
+    }
+}
+
+#[test]
+fn no_batch_of_lines_is_taken_behind_one_that_was_refused() {
+    let hq = Computer::alone();
+    hq.run("queue create q --transactional --quota 2000");
+    let lines = format!("first\n{}\nthird\n", "x".repeat(1900));
+    let send = hq.command("send q --lines --transactional --batch 1").stdin(lines);
+    send.fails(1, "queue_quota_exceeded");
+    assert_eq!(hq.run("receive q --all --lines").text(), "first\n");
+}
+
 #[tokio::test]
 async fn a_transaction_that_is_too_large_is_refused_at_once_with_the_limit() {
     let hq = two_queues("");

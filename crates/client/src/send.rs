@@ -24,7 +24,8 @@ impl Client {
     }
 
     /// Like [`send`](Self::send), but safe to repeat: if this user has used `key` within a week,
-    /// nothing is sent and the first id is returned.
+    /// nothing is sent and the first id is returned. If the key was used with other destinations or
+    /// content, the error is [`IdempotencyConflict`](crate::ErrorKind::IdempotencyConflict).
     ///
     /// If this is cancelled, or its outcome is unknown, call it again with the same key.
     ///

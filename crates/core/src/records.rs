@@ -153,6 +153,9 @@ pub struct KeyRecord {
     /// The first send's id; those of the others follow it.
     pub first: Option<MessageId>,
     pub sends: u32,
+    /// Of what was sent, and where. A key without one matches any commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
 }
 
 impl KeyRecord {

@@ -75,6 +75,7 @@ fn status(kind: ErrorKind) -> StatusCode {
         | TransactionUsage
         | UserExists => StatusCode::CONFLICT,
         MessageTooLarge | TransactionTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        IdempotencyConflict => StatusCode::UNPROCESSABLE_ENTITY,
         Busy => StatusCode::TOO_MANY_REQUESTS,
         OutcomeUnknown | Protocol | UnsupportedVersion => StatusCode::BAD_GATEWAY,
         ComputerUnreachable | ServiceUnavailable => StatusCode::SERVICE_UNAVAILABLE,

@@ -101,6 +101,8 @@ error_kinds! {
     DiskFull "disk_full" 0x2A,
     /// The message's encryption does not suit the queue.
     EncryptionMismatch "encryption_mismatch" 0x18,
+    /// An idempotency key was used before, with other destinations or content.
+    IdempotencyConflict "idempotency_conflict" 0x06,
     /// A cursor was told to step before it had read anything.
     IllegalCursorAction "illegal_cursor_action" 0x1C,
     /// A value is out of range or makes no sense here.

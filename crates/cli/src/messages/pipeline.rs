@@ -2,12 +2,13 @@
 //!
 //! One half submits lines as they are read. The other awaits the answers in order, so an answer
 //! never waits for more input. The first failure stops the first half, and the second then
-//! accounts for all that was under way.
+//! accounts for all that was under way. Transactions do wait for each other: one that was taken
+//! behind a refused one would leave a hole in their order.
 
 use std::{collections::VecDeque, ops::RangeInclusive};
 
 use futures_util::{FutureExt, TryFutureExt, future::LocalBoxFuture};
-use postroad_client::{Client, Destinations, Draft, Result, Sent, Warning, limits};
+use postroad_client::{Client, Destinations, Draft, ErrorKind, Result, Sent, Warning, limits};
 use postroad_model::{error, refuse};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -81,8 +82,14 @@ impl Pipeline {
         }
         let stop = signals::stop_request(STOP_GRACE)?.child_token();
         let (submitted, answers) = mpsc::channel(UNDER_WAY);
-        let submitter =
-            Submitter { pipeline: &self, submitted, batch: VecDeque::new(), bytes: 0, skip: 0 };
+        let submitter = Submitter {
+            pipeline: &self,
+            submitted,
+            batch: VecDeque::new(),
+            bytes: 0,
+            covered: None,
+            begun: false,
+        };
         let (finished, mut ledger) = tokio::join!(
             submitter.submit_all(ahead, input, parse, &stop),
             self.collect(answers, receipts, &stop)
@@ -146,8 +153,9 @@ struct Submitter<'a> {
     /// The lines of the next transaction, and their size.
     batch: VecDeque<(u64, Draft)>,
     bytes: usize,
-    /// How many of the next lines an earlier run with the same key has sent.
-    skip: usize,
+    /// How many lines an earlier run sent under the key of the batch's first line.
+    covered: Option<usize>,
+    begun: bool,
 }
 
 /// The lines at fault, and why.
@@ -171,7 +179,7 @@ impl Submitter<'_> {
                 let lines = match lines {
                     Some(Some(lines)) => lines,
                     Some(None) if !stop.is_cancelled() => {
-                        return self.commit().await.map(|()| true);
+                        return self.commit(true).await.map(|()| true);
                     }
                     _ => return Ok(false),
                 };
@@ -186,7 +194,7 @@ impl Submitter<'_> {
                     }
                 }
                 if let Grouping::AsRead = self.pipeline.grouping {
-                    self.commit().await?;
+                    self.commit(false).await?;
                 }
             }
         };
@@ -208,17 +216,19 @@ impl Submitter<'_> {
                     Some(key) => client.submit_once(format!("{key}#{line}"), to, draft).await,
                     None => client.submit(to, draft).await,
                 };
-                self.hand_over(line..=line, pending.map_err(at_fault)?.map_ok(|sent| vec![sent]))
-                    .await;
+                let pending = pending.map_err(at_fault)?.map_ok(|sent| vec![sent]);
+                if std::mem::replace(&mut self.begun, true) || key.is_none() {
+                    self.hand_over(line..=line, pending).await;
+                } else {
+                    // A key that belongs to another input must not let this one's last lines through.
+                    let sent = pending.await.map_err(at_fault)?;
+                    self.hand_over(line..=line, async { Ok(sent) }).await;
+                }
                 return Ok(());
             }
             Grouping::Every(most) => *most,
             Grouping::AsRead => limits::TRANSACTION_OPERATIONS,
         };
-        if self.skip > 0 {
-            self.skip -= 1;
-            return Ok(());
-        }
         draft.check().map_err(at_fault)?;
         self.bytes += draft.size() * to.queues().len();
         if self.bytes > limits::TRANSACTION_BYTES
@@ -231,39 +241,57 @@ impl Submitter<'_> {
             )));
         }
         self.batch.push_back((line, draft));
-        if self.batch.len() == most { self.commit().await } else { Ok(()) }
+        if self.batch.len() >= self.covered.unwrap_or(most) {
+            self.commit(false).await?;
+        }
+        Ok(())
     }
 
-    /// A transaction's key is that of its first line. If it was used, its answer tells how many
-    /// lines it covered then, which need not be as many as now.
-    async fn commit(&mut self) -> Result<(), Fault> {
+    /// A transaction's key is that of its first line. An earlier run may have put more or fewer
+    /// lines under it; just those are then offered again, so that each is checked against the key.
+    async fn commit(&mut self, input_ended: bool) -> Result<(), Fault> {
         let Pipeline { client, to, key, .. } = self.pipeline;
-        self.bytes = 0;
-        while let (Some(&(first, _)), Some(&(last, _))) = (self.batch.front(), self.batch.back()) {
-            let at_fault = |error| (first..=last, error);
-            let mut transaction = client.transaction();
-            transaction
-                .send_all(to, self.batch.iter().map(|(_, draft)| draft.clone()))
-                .map_err(at_fault)?;
-            let Some(key) = key else {
-                let pending = transaction.submit().await.map_err(at_fault)?;
-                self.batch.clear();
-                self.hand_over(first..=last, pending.map_ok(|committed| committed.sent)).await;
+        while let Some(&(first, _)) = self.batch.front() {
+            let covered = self.covered.unwrap_or(self.batch.len());
+            if covered > self.batch.len() && !input_ended {
                 break;
+            }
+            let count = covered.min(self.batch.len());
+            let lines = first..=self.batch[count - 1].0;
+            let at_fault = |error| (lines.clone(), error);
+            let mut transaction = client.transaction();
+            let drafts = self.batch.range(..count).map(|(_, draft)| draft.clone());
+            transaction.send_all(to, drafts).map_err(at_fault)?;
+            let bytes = transaction.size();
+            let outcome = match key.as_ref().map(|key| format!("{key}#{first}")) {
+                None => transaction.commit().await,
+                Some(key) => {
+                    let outcome = transaction.commit_once(&key).await.map(|done| done.sent);
+                    let earlier = match &outcome {
+                        Ok(sent) => sent.len(),
+                        Err(error) if error.kind() == ErrorKind::IdempotencyConflict => {
+                            client.transaction().commit_once(key).await.map_err(at_fault)?.len()
+                        }
+                        Err(_) => count,
+                    };
+                    if self.covered.take().is_none() && earlier != count && earlier > 0 {
+                        self.covered = Some(earlier);
+                        continue;
+                    }
+                    outcome
+                }
             };
-            let sent =
-                transaction.commit_once(format!("{key}#{first}")).await.map_err(at_fault)?.sent;
+            let sent = outcome.map_err(at_fault)?;
             if sent.is_empty() {
                 let error = error!(
-                    InvalidArgument,
+                    IdempotencyConflict,
                     "the idempotency key was used for a commit that sent nothing; use another"
                 );
                 return Err(at_fault(error));
             }
-            self.skip = sent.len().saturating_sub(self.batch.len());
-            let done = self.batch.drain(..sent.len() - self.skip).next_back();
-            let last = done.map_or(last, |(line, _)| line) + self.skip as u64;
-            self.hand_over(first..=last, async { Ok(sent) }).await;
+            self.batch.drain(..count);
+            self.bytes -= bytes;
+            self.hand_over(lines, async { Ok(sent) }).await;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod addressing;
 mod arrival;
 mod departure;
 mod failure;
+mod idempotency;
 mod lanes;
 mod management;
 mod messages;

@@ -2,21 +2,17 @@
 
 pub mod srmp;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use postroad_model::{
-    Class, MessageId, Result, User,
+    Class, Result,
     internal::{ActionKind, Committed, Failure},
     limits, refuse, text,
 };
 
 use super::{Decider, Receipt, Work, messages::Parcel};
-use crate::{
-    Change, Entry, Event, Key, Notice, QueueId, SpanKind, Stored, Table, queue,
-    records::{self, KeyRecord},
-};
+use crate::{Entry, Event, Key, Notice, QueueId, SpanKind, Stored, queue};
 
-const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// The most bytes that one commit copies to journals and dead-letter queues.
 const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
 const POISON: &str = "poison";
@@ -53,9 +49,13 @@ impl Decider<'_> {
     }
 
     fn try_work(&mut self, work: Work, receipts: &[Receipt]) -> Result<Committed> {
+        let digest = work.idempotency_key.is_some().then(|| self.digest(&work));
         let Work { user, sends, transactional, idempotency_key, .. } = work;
+        // An empty commit is how a client asks what became of a key.
+        let is_empty = sends.is_empty() && receipts.is_empty();
         if let Some(key) = &idempotency_key
-            && let Some(earlier) = self.earlier_outcome(&user, key)?
+            && let Some(earlier) =
+                self.earlier_outcome(&user, key, digest.as_deref().filter(|_| !is_empty))?
         {
             return Ok(earlier);
         }
@@ -103,7 +103,7 @@ impl Decider<'_> {
         }
         planned.into_iter().for_each(|planned| self.send(planned));
         if let Some(key) = idempotency_key {
-            self.remember_outcome(&user, &key, &committed.ids);
+            self.remember_outcome(&user, &key, digest, &committed.ids);
         }
         Ok(committed)
     }
@@ -187,54 +187,6 @@ impl Decider<'_> {
     fn journal_of(&self, queue: QueueId) -> Option<QueueId> {
         let QueueId::Application(number) = queue else { return None };
         self.view.catalog.queue(number)?.properties.journal.then_some(QueueId::Journal(number))
-    }
-
-    fn week(&self) -> u64 {
-        self.now.as_micros() / WEEK.as_micros() as u64
-    }
-
-    fn earlier_outcome(&self, user: &User, key: &str) -> Result<Option<Committed>> {
-        if key.is_empty() || key.len() > limits::IDEMPOTENCY_KEY_BYTES {
-            refuse!(
-                InvalidArgument,
-                "an idempotency key has 1 to {} bytes, not {}",
-                limits::IDEMPOTENCY_KEY_BYTES,
-                key.len()
-            );
-        }
-        // Next week too, in case the clock was set back.
-        for week in self.week().saturating_sub(1)..=self.week() + 1 {
-            let key = KeyRecord::key(week, user, key);
-            if let Some(stored) =
-                self.unwritten_keys.get(&key).cloned().or_else(|| self.disk.history(&key))
-            {
-                let KeyRecord { first, sends } = records::decode(&key, &stored)?;
-                let nth = |n| {
-                    first.map(|first| MessageId { counter: first.counter.wrapping_add(n), ..first })
-                };
-                return Ok(Some(Committed {
-                    ids: (0..sends).filter_map(nth).collect(),
-                    repeated: true,
-                    warnings: Vec::new(),
-                }));
-            }
-        }
-        Ok(None)
-    }
-
-    fn remember_outcome(&mut self, user: &User, key: &str, ids: &[MessageId]) {
-        let week = self.week();
-        if std::mem::replace(&mut self.key_week, week) != week && week > 1 {
-            self.change(Change::DeleteRecords(
-                Table::History,
-                KeyRecord::week_prefix(0)..KeyRecord::week_prefix(week - 1),
-            ));
-        }
-        let key = KeyRecord::key(week, user, key);
-        let record =
-            records::encode(&KeyRecord { first: ids.first().copied(), sends: ids.len() as u32 });
-        self.unwritten_keys.insert(key.clone(), record.clone());
-        self.change(Change::PutRecord(Table::History, key, record));
     }
 }
 

@@ -178,7 +178,7 @@ impl Decider<'_> {
         let key = import.id.filter(|_| import.step.is_none());
         let key = key.map(|id| format!("{id}/{sent_at}/{}", queue.number));
         if let Some(key) = &key
-            && self.earlier_outcome(user, key)?.is_some()
+            && self.earlier_outcome(user, key, None)?.is_some()
         {
             return Ok(());
         }
@@ -200,7 +200,7 @@ impl Decider<'_> {
         // Nothing can fail from here on. The sender drops its copy of an express message too.
         self.batch.commit.sync = true;
         if let Some(key) = key {
-            self.remember_outcome(user, &key, &[id]);
+            self.remember_outcome(user, &key, None, &[id]);
         }
         if let Some((step, lane)) = import.step.as_ref().zip(lane.as_ref()) {
             self.note(StreamRecord::key(&step.lane), lane);

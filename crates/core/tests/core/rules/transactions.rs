@@ -114,6 +114,40 @@ fn an_idempotency_key_makes_a_retry_safe_for_a_week_and_belongs_to_its_user() {
 }
 
 #[test]
+fn a_key_answers_only_the_same_messages_to_the_same_queues() {
+    let mut world = alone();
+    world.create(HQ, "other", QueueOptions::new());
+    let keyed = Work { idempotency_key: Some("k".into()), ..world.work(HQ) };
+    let mut commit = |sends| world.commit(HQ, Work { sends, ..keyed.clone() });
+    let draft = || Draft::from("a");
+    let first = commit(vec![send("plain", draft())]).unwrap();
+
+    for sends in [
+        vec![send("other", draft())],
+        vec![send("plain,other", draft())],
+        vec![send("plain", "b")],
+        vec![send("plain", Draft::default().label("a"))],
+        vec![send("plain", draft().priority(7))],
+        vec![send("plain", draft().extension("e"))],
+        vec![send("plain", draft().correlation_id(first.ids[0]))],
+        vec![send("plain", draft()); 2],
+    ] {
+        assert_eq!(refusal(commit(sends)), ErrorKind::IdempotencyConflict);
+    }
+    let trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01".parse().unwrap();
+    for sends in [
+        vec![send("PLAIN@hq", draft())],
+        vec![send("plain", draft().traceparent(trace).tracestate("a=b"))],
+        vec![send("plain", draft().time_to_be_received(SECOND))],
+        vec![],
+    ] {
+        let again = commit(sends).unwrap();
+        assert_eq!((again.repeated, &again.ids), (true, &first.ids));
+    }
+    assert_eq!(world.total(HQ).0, 1);
+}
+
+#[test]
 fn a_refused_send_does_not_use_up_its_key() {
     let mut world = alone();
     let sends = vec![send("late", "x")];
