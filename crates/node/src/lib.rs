@@ -7,6 +7,7 @@
 //! - `session` serves one client, `link` one peer, and `tunnel` relays sessions between computers.
 
 mod actors;
+mod clock;
 mod console;
 mod identity;
 mod link;

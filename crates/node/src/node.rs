@@ -90,6 +90,7 @@ impl Node {
             keyring,
             epoch,
             started_at,
+            clock: crate::clock::Clock,
             endpoint,
             store,
             writer,

@@ -15,8 +15,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Keyring, actors::Actors, console::Console, link::Links, policy::Policies, session::Shares,
-    status::Status, telemetry::Telemetry, writer::Writer,
+    Keyring, actors::Actors, clock::Clock, console::Console, link::Links, policy::Policies,
+    session::Shares, status::Status, telemetry::Telemetry, writer::Writer,
 };
 
 /// The most threads that read bodies at once.
@@ -26,6 +26,7 @@ pub(crate) struct Shared {
     pub(crate) keyring: Keyring,
     pub(crate) epoch: Epoch,
     pub(crate) started_at: Timestamp,
+    pub(crate) clock: Clock,
     pub(crate) endpoint: quinn::Endpoint,
     pub(crate) store: Store,
     pub(crate) policies: Policies,

@@ -4,7 +4,7 @@ use postroad_model::Timestamp;
 use ractor::{ActorRef, Message};
 use tokio::task::AbortHandle;
 
-/// Deadlines are by the wall clock, which may jump, so a long sleep is taken in pieces.
+/// Timers stand still while the machine is suspended, so a long sleep is taken in pieces.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 /// An actor's one timer.

@@ -24,7 +24,7 @@ use self::{
     outgoing::{OutgoingActor, OutgoingMachine, OutgoingMessage},
     queue::{QueueActor, QueueMachine, QueueMessage},
 };
-use crate::shared::{Shared, now};
+use crate::shared::Shared;
 
 /// ractor's own registry is shared by the whole process, so each computer keeps this instead.
 #[derive(Default)]
@@ -192,7 +192,8 @@ impl Actors {
 
     fn spawn_queue(&self, shared: &Arc<Shared>, id: QueueId) -> ActorRef<QueueMessage> {
         let mut machine = Queue::new(id);
-        machine.handle_event(Event::Configured(shared.view().catalog.rules(id)), now());
+        machine
+            .handle_event(Event::Configured(shared.view().catalog.rules(id)), shared.clock.now());
         self.spawn(QueueActor(shared.clone()), Box::new(machine))
     }
 

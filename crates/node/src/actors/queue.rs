@@ -11,10 +11,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
 use super::alarm::Alarm;
-use crate::{
-    session::ReadTicket,
-    shared::{Shared, now},
-};
+use crate::{session::ReadTicket, shared::Shared};
 
 pub(crate) type QueueMachine = Queue<ReadTicket, oneshot::Sender<u64>>;
 
@@ -74,7 +71,7 @@ impl Actor for QueueActor {
         message: QueueMessage,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let (machine, now) = (&mut state.machine, now());
+        let (machine, now) = (&mut state.machine, self.0.clock.now());
         match message {
             QueueMessage::Events(events) => {
                 events.into_iter().for_each(|event| machine.handle_event(event, now))
@@ -102,7 +99,7 @@ impl Actor for QueueActor {
 
 impl QueueActor {
     fn carry_out(&self, me: &ActorRef<QueueMessage>, State { machine, alarm }: &mut State) {
-        let now = now();
+        let now = self.0.clock.now();
         for output in machine.poll(now) {
             match output {
                 Output::Read(ticket, found) => ticket.answer(found),

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     actors::{outgoing::OutgoingMessage, tell},
-    shared::{Shared, now, stopping},
+    clock::wall_time,
+    shared::{Shared, stopping},
 };
 
 const STORED_PLUGINS: usize = 32;
@@ -115,7 +116,7 @@ pub(crate) async fn load(
         let compiling = tokio::task::spawn_blocking(move || {
             let plugin = start(&compiled_name, &component, options.clone(), &computer)?;
             let mut info = plugin.info();
-            let header = Header { kind: info.kind, loaded_at: now(), options };
+            let header = Header { kind: info.kind, loaded_at: wall_time(), options };
             info.loaded_at = Some(header.loaded_at);
             Ok((plugin, info, header.encode(&component)))
         });

@@ -19,7 +19,7 @@ pub(crate) use self::{
     backlog::{Backlogs, Share},
     manage::{list, load, start_configured, unload, upload},
 };
-use crate::shared::now;
+use crate::clock::wall_time;
 
 #[derive(Default)]
 pub(crate) struct Plugins {
@@ -69,7 +69,7 @@ impl Plugins {
             is_default: candidate.default,
         };
         let offered = candidates.iter().map(offer).collect();
-        let decision = self.chain.route(describe(envelope, hops), offered, now());
+        let decision = self.chain.route(describe(envelope, hops), offered, wall_time());
         let Some(Decision { plugin, outcome }) = decision else { return Routing::Default };
         match outcome {
             Ok(host::Choice::Via(hop)) => Routing::Via(hop),
@@ -90,7 +90,7 @@ impl Plugins {
             computer_report_queue: passage.computer_queue.cloned(),
         };
         let message = describe(passage.envelope, passage.trip.hops);
-        let reports = self.chain.reports(message, event, now())?.outcome.ok()?;
+        let reports = self.chain.reports(message, event, wall_time())?.outcome.ok()?;
         let order = |report| match report {
             Report::Route(queue) => ReportOrder::Route(queue),
             Report::Conflict(queue) => ReportOrder::Conflict(queue),

@@ -8,10 +8,7 @@ use postroad_model::{
 use ractor::ActorRef;
 
 use super::Session;
-use crate::{
-    actors::{ask, outgoing::OutgoingMessage, queue::QueueMessage},
-    shared::now,
-};
+use crate::actors::{ask, outgoing::OutgoingMessage, queue::QueueMessage};
 
 const QUEUES_PER_PAGE: usize = 500;
 
@@ -126,7 +123,8 @@ impl Session {
         (info.messages, info.bytes, info.locked_messages) =
             (depth.messages, depth.bytes, depth.locked);
         (info.readers, info.subqueues) = (depth.readers, depth.subqueues);
-        info.oldest_age = depth.oldest_arrival.map(|arrival| now().since(arrival));
+        info.oldest_age =
+            depth.oldest_arrival.map(|arrival| self.shared.clock.now().since(arrival));
         if let (QueueId::Application(number), None) = (queue.id, &queue.subqueue) {
             let journal = self.shared.actors.depth(QueueId::Journal(number), None).await;
             (info.journal_messages, info.journal_bytes) = (journal.messages, journal.bytes);

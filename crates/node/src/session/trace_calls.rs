@@ -12,7 +12,8 @@ use postroad_model::{
 use super::Session;
 use crate::{
     actors::{ask, outgoing::OutgoingMessage, queue::QueueMessage},
-    shared::{now, stopping},
+    clock::wall_time,
+    shared::stopping,
     telemetry,
 };
 
@@ -35,7 +36,8 @@ impl Session {
         let shared = &self.shared;
         let mut topology = (*shared.topology()).clone();
         topology.view = self.reading_the_computer()?;
-        let mut rehearsal = topology.rehearse(&self.user, probe, hops, &shared.policies, now())?;
+        let mut rehearsal =
+            topology.rehearse(&self.user, probe, hops, &shared.policies, wall_time())?;
         let numbers = topology.view.outgoing(&rehearsal.destination);
         for actor in numbers.into_iter().filter_map(|number| shared.actors.outgoing(number)) {
             let info = ask(&actor, OutgoingMessage::Describe).await;
@@ -79,6 +81,7 @@ impl Session {
             for (_, stored) in shared.load(QueueId::Outgoing(number), lookups).await? {
                 let Some(stored) = stored.filter(|stored| stored.entry.id == id) else { continue };
                 let mut sighting = search.view.sighting(&stored, None);
+                sighting.at = shared.clock.wall_at(sighting.at);
                 sighting.next_hop.clone_from(&info.next_hop);
                 sighting.reason = Some(why_waiting(&stored, &info));
                 let leads = search.view.leads(&stored);
@@ -102,7 +105,8 @@ impl Session {
                 let path = path.unwrap_or_else(|| whole.path.clone());
                 let queue = LocalQueue { id: whole.id, subqueue, path };
                 if stored.entry.id == id {
-                    let sighting = search.view.sighting(&stored, Some((&queue, lookup)));
+                    let mut sighting = search.view.sighting(&stored, Some((&queue, lookup)));
+                    sighting.at = shared.clock.wall_at(sighting.at);
                     let leads = search.view.leads(&stored);
                     search.note(sighting, Some(&stored.envelope.sender), Some(&queue), leads);
                 } else if let Some(mut sighting) = search::read_report(&stored.envelope) {
