@@ -31,6 +31,7 @@ mod reports;
 mod security;
 mod security_peers;
 mod serve;
+mod service;
 mod srmp;
 mod srmp_sender;
 mod store_and_forward;

@@ -273,19 +273,6 @@ fn a_flag_chooses_the_computer_before_a_profile_variable_does_and_that_before_th
 }
 
 #[test]
-fn systemd_is_told_once_the_computer_takes_requests() {
-    let a = Computer::blank("a");
-    let path = a.path("notify");
-    let systemd = std::os::unix::net::UnixDatagram::bind(&path).unwrap();
-    systemd.set_read_timeout(Some(crate::support::PATIENCE)).unwrap();
-    let _server = a.serve().env("NOTIFY_SOCKET", &path).spawn();
-    let mut said = [0; 64];
-    let length = systemd.recv(&mut said).unwrap();
-    assert_eq!(&said[..length], b"READY=1\n");
-    a.run("queue create orders");
-}
-
-#[test]
 fn a_forgotten_invite_or_a_wrong_directory_founds_no_second_cluster() {
     let hq = Computer::alone();
     let shop = Computer::blank("shop").flags("--via hq");

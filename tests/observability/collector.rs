@@ -2,17 +2,20 @@
 
 use std::{
     io::Read,
+    net::SocketAddr,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicU16, Ordering::SeqCst},
+        atomic::{AtomicI64, AtomicU16, Ordering::SeqCst},
     },
+    time::Instant,
 };
 
 use axum::{
     Router,
     body::Bytes,
     extract::State,
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, StatusCode, Uri},
+    response::{IntoResponse, Response},
     routing::post,
 };
 use hyper::server::conn::{http1, http2};
@@ -22,7 +25,7 @@ use hyper_util::{
 };
 use opentelemetry_proto::tonic::{
     collector::trace::v1::{
-        ExportTraceServiceRequest, ExportTraceServiceResponse,
+        ExportTracePartialSuccess, ExportTraceServiceRequest, ExportTraceServiceResponse,
         trace_service_server::{TraceService, TraceServiceServer},
     },
     common::v1::{KeyValue, any_value},
@@ -42,6 +45,9 @@ use crate::support::wait_for;
 /// In place of a status: takes requests and never answers.
 pub(super) const SILENCE: u16 = 0;
 
+/// What status 429 asks for.
+pub(super) const RETRY_AFTER_SECONDS: u64 = 4;
+
 pub(super) struct Collector {
     pub(super) url: String,
     inbox: Arc<Inbox>,
@@ -50,8 +56,13 @@ pub(super) struct Collector {
 
 #[derive(Default)]
 struct Inbox {
-    /// What HTTP requests are answered with.
+    /// What HTTP requests are answered with. Over gRPC, any but 200 means `unavailable`.
     status: AtomicU16,
+    /// How many spans of each batch are said to be rejected.
+    rejected: AtomicI64,
+    /// When each request came, whether or not it was taken.
+    attempts: Mutex<Vec<Instant>>,
+    query: Mutex<Option<String>>,
     requests: Mutex<Vec<(HeaderMap, ExportTraceServiceRequest)>>,
 }
 
@@ -61,11 +72,20 @@ impl Collector {
     }
 
     pub(super) fn start(grpc: bool, tls: Option<TlsAcceptor>) -> Self {
+        Self::start_answering(200, ([127, 0, 0, 1], 0).into(), grpc, tls)
+    }
+
+    pub(super) fn start_answering(
+        status: u16,
+        address: SocketAddr,
+        grpc: bool,
+        tls: Option<TlsAcceptor>,
+    ) -> Self {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let (runtime, inbox) = (runtime.unwrap(), Arc::<Inbox>::default());
-        inbox.status.store(200, SeqCst);
-        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        inbox.status.store(status, SeqCst);
+        let listener = runtime.block_on(TcpListener::bind(address)).unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let shared = inbox.clone();
@@ -85,6 +105,19 @@ impl Collector {
 
     pub(super) fn answer_with(&self, status: u16) {
         self.inbox.status.store(status, SeqCst);
+    }
+
+    pub(super) fn reject(&self, spans: i64) {
+        self.inbox.rejected.store(spans, SeqCst);
+    }
+
+    pub(super) fn attempts(&self) -> Vec<Instant> {
+        self.inbox.attempts.lock().unwrap().clone()
+    }
+
+    /// The query in the URL of the last request.
+    pub(super) fn query(&self) -> Option<String> {
+        self.inbox.query.lock().unwrap().clone()
     }
 
     /// A header of the first request.
@@ -151,11 +184,21 @@ async fn serve(
     http1::Builder::new().serve_connection(stream, TowerToHyperService::new(routes)).await.ok()
 }
 
-async fn take(State(inbox): State<Arc<Inbox>>, headers: HeaderMap, body: Bytes) -> StatusCode {
-    match inbox.status.load(SeqCst) {
+async fn take(
+    State(inbox): State<Arc<Inbox>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    *inbox.query.lock().unwrap() = uri.query().map(str::to_owned);
+    match inbox.attempt() {
         200 => {}
         SILENCE => std::future::pending().await,
-        status => return StatusCode::from_u16(status).unwrap(),
+        429 => {
+            let pause = [("retry-after", RETRY_AFTER_SECONDS.to_string())];
+            return (StatusCode::TOO_MANY_REQUESTS, pause).into_response();
+        }
+        status => return StatusCode::from_u16(status).unwrap().into_response(),
     }
     assert_eq!(headers["content-type"], "application/x-protobuf");
     let mut bytes = body.to_vec();
@@ -165,7 +208,22 @@ async fn take(State(inbox): State<Arc<Inbox>>, headers: HeaderMap, body: Bytes) 
     }
     let request = ExportTraceServiceRequest::decode(&*bytes).unwrap();
     inbox.requests.lock().unwrap().push((headers, request));
-    StatusCode::OK
+    inbox.response().encode_to_vec().into_response()
+}
+
+impl Inbox {
+    /// Notes a request, and returns its status.
+    fn attempt(&self) -> u16 {
+        let status = self.status.load(SeqCst);
+        self.attempts.lock().unwrap().push(Instant::now());
+        status
+    }
+
+    fn response(&self) -> ExportTraceServiceResponse {
+        let rejected_spans = self.rejected.load(SeqCst);
+        let partial = ExportTracePartialSuccess { rejected_spans, error_message: "too old".into() };
+        ExportTraceServiceResponse { partial_success: (rejected_spans > 0).then_some(partial) }
+    }
 }
 
 #[tonic::async_trait]
@@ -174,9 +232,12 @@ impl TraceService for Inbox {
         &self,
         request: tonic::Request<ExportTraceServiceRequest>,
     ) -> Result<tonic::Response<ExportTraceServiceResponse>, tonic::Status> {
+        if self.attempt() != 200 {
+            return Err(tonic::Status::unavailable("not now"));
+        }
         let (metadata, _, request) = request.into_parts();
         self.requests.lock().unwrap().push((metadata.into_headers(), request));
-        Ok(tonic::Response::new(ExportTraceServiceResponse::default()))
+        Ok(tonic::Response::new(self.response()))
     }
 }
 

@@ -6,11 +6,11 @@ use rustls::{RootCertStore, ServerConfig, pki_types::PrivateKeyDer, server::WebP
 use serde_json::json;
 
 use super::{
-    collector::{Collector, SILENCE},
+    collector::{Collector, RETRY_AFTER_SECONDS, SILENCE},
     metrics::Metrics,
     spans::exporting,
 };
-use crate::support::{Computer, assert_has, assert_says, eventually, numbered, wait_until};
+use crate::support::{Computer, Port, assert_has, assert_says, eventually, numbered, wait_until};
 
 /// A collector that demands a client certificate. The files for it are put beside the computer.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
@@ -35,14 +35,17 @@ fn secure_collector(grpc: bool, computer: &Computer) -> Collector {
     Collector::start(grpc, Some(Arc::new(config).into()))
 }
 
-fn send_one(hq: &Computer) -> String {
+/// Whether it is gRPC, and its name.
+pub(super) const PROTOCOLS: [(bool, &str); 2] = [(false, "http/protobuf"), (true, "grpc")];
+
+pub(super) fn send_one(hq: &Computer) -> String {
     hq.run("queue create orders");
     hq.send("orders x")
 }
 
 #[test]
 fn the_file_sets_up_either_protocol_over_mutual_tls() {
-    for (grpc, protocol) in [(false, "http/protobuf"), (true, "grpc")] {
+    for (grpc, protocol) in PROTOCOLS {
         let hq = Computer::founder("hq").flags("--config hq.toml");
         let collector = secure_collector(grpc, &hq);
         let config = format!(
@@ -73,15 +76,14 @@ fn the_standard_variables_override_the_file() {
             .env("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
             .env("OTEL_TRACES_SAMPLER", "always_on")
             .env("OTEL_SERVICE_NAME", "head-office")
-            .env("OTEL_RESOURCE_ATTRIBUTES", "region=north");
+            .env("OTEL_RESOURCE_ATTRIBUTES", "region=north%2C%20K%C3%B6ln");
         let config = format!(
             "otlp_endpoint = '{}'\ntrace_ratio = 0\notlp_header = {{ x-key = 'old' }}",
             overridden.url
         );
         hq.write("hq.toml", config);
         hq.start();
-        let resource =
-            json!({ "service.name": "head-office", "postroad.computer": "hq", "region": "north" });
+        let resource = json!({ "service.name": "head-office", "postroad.computer": "hq", "region": "north, Köln" });
         assert_has(&collector.await_spans(&send_one(&hq), 1)[0], resource);
         assert_eq!(collector.header("x-key").unwrap(), "two words");
         assert_eq!(collector.header(encoding).unwrap(), "gzip");
@@ -91,13 +93,15 @@ fn the_standard_variables_override_the_file() {
 
 #[test]
 fn a_collector_with_an_unknown_certificate_gets_nothing() {
-    let hq = Computer::founder("hq");
-    let collector = secure_collector(false, &hq);
-    let flags = "--otlp-certificate client.pem --otlp-client-certificate client.pem --otlp-client-key client.key";
-    let hq = exporting(hq, &collector).flags(flags).started();
-    send_one(&hq);
-    wait_until("the failure to be logged", || hq.log().contains("invalid peer certificate"));
-    assert!(collector.spans().is_empty());
+    for (grpc, protocol) in PROTOCOLS {
+        let hq = Computer::founder("hq").env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol);
+        let collector = secure_collector(grpc, &hq);
+        let flags = "--otlp-certificate client.pem --otlp-client-certificate client.pem --otlp-client-key client.key";
+        let hq = exporting(hq, &collector).flags(flags).started();
+        send_one(&hq);
+        wait_until("the failure to be logged", || hq.log().contains("invalid peer certificate"));
+        assert!(collector.spans().is_empty());
+    }
 }
 
 #[test]
@@ -160,26 +164,90 @@ fn a_failing_collector_is_counted_and_logged_once() {
 }
 
 #[test]
-fn a_mistake_in_the_settings_is_named_and_shows_no_secret() {
-    let (collector, hq) = (Collector::http(), Computer::founder("hq"));
-    hq.write("empty.pem", "");
-    for (variable, value, words) in [
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", "secret@collector:4318", "must begin with http://"),
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://secret:port", "is not a URL"),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift", "use one of http/protobuf, grpc"),
-        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s", "OTEL_EXPORTER_OTLP_TIMEOUT cannot be"),
-        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd", "use gzip or none"),
-        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "empty.pem", "empty.pem holds no certificate"),
-        ("OTEL_EXPORTER_OTLP_CLIENT_KEY", "empty.pem", "give both or neither"),
-        ("OTEL_TRACES_SAMPLER_ARG", "1%", "OTEL_TRACES_SAMPLER_ARG: trace_ratio"),
-        ("OTEL_TRACES_SAMPLER_ARG", "NaN", "is not a ratio"),
-        ("OTEL_BSP_MAX_QUEUE_SIZE", "0", "a whole number from 1"),
-        ("POSTROAD_OTLP_HEADER", "authorization: secret", "a header is NAME=VALUE"),
-        ("POSTROAD_OTLP_HEADER", "key=secret\nline", "a character that HTTP forbids"),
-    ] {
-        let serve = hq.serve().env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url);
-        let message = serve.env(variable, value).fails(1, "invalid_configuration");
-        assert!(message.contains(words) && !message.contains("secret"), "{value}: {message}");
+fn spans_wait_out_an_outage_that_health_shows() {
+    for (grpc, protocol) in PROTOCOLS {
+        let port = Port::reserve();
+        // An outage many times as long as the timeout of one attempt.
+        let hq = Computer::founder("hq")
+            .flags(&format!("--otlp-endpoint http://{} --otlp-protocol {protocol}", port.address))
+            .env("OTEL_EXPORTER_OTLP_TIMEOUT", "1000")
+            .env("OTEL_BSP_SCHEDULE_DELAY", "20")
+            .started();
+        let first = send_one(&hq);
+        wait_until("the outage to be logged", || hq.log().contains("takes no spans"));
+        let problem = hq.one("health")["problems"][0].clone();
+        assert_eq!(problem["warning"], "collector_failing");
+        assert_says(problem["message"].as_str().unwrap(), &["refused"]);
+
+        let collector = Collector::start_answering(503, port.address, grpc, None);
+        let second = hq.send("orders x");
+        wait_until("further attempts", || collector.attempts().len() >= 3);
+        collector.answer_with(200);
+        wait_until("both spans", || collector.was_sent(&first) && collector.was_sent(&second));
+        eventually(|| Metrics::of(&hq).get("spans_exported_total"), 2.0);
+        assert_eq!(Metrics::of(&hq).get(r#"spans_dropped_total{reason="export_failed"}"#), 0.0);
+        eventually(|| hq.one("health")["problems"].clone(), json!([]));
     }
-    assert!(!hq.data().exists());
+}
+
+#[test]
+fn a_collector_that_asks_for_a_pause_gets_it_and_then_the_spans() {
+    let collector = Collector::http();
+    collector.answer_with(429);
+    let hq = exporting(Computer::founder("hq"), &collector).started();
+    let id = send_one(&hq);
+    wait_until("an attempt", || !collector.attempts().is_empty());
+    collector.answer_with(200);
+    collector.await_spans(&id, 1);
+    let attempts = collector.attempts();
+    assert!((attempts[1] - attempts[0]).as_secs() >= RETRY_AFTER_SECONDS, "{attempts:?}");
+}
+
+#[test]
+fn spans_that_a_collector_rejects_are_counted_as_dropped() {
+    for (grpc, protocol) in PROTOCOLS {
+        let collector = Collector::start(grpc, None);
+        collector.reject(2);
+        let hq = exporting(Computer::founder("hq"), &collector)
+            .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+            .env("OTEL_BSP_SCHEDULE_DELAY", "3600000")
+            .env("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "5")
+            .started();
+        hq.run("queue create orders");
+        for batches in [1.0, 2.0] {
+            hq.command("send orders --lines").stdin(numbered(0..5)).run();
+            eventually(|| Metrics::of(&hq).get("spans_exported_total"), 3.0 * batches);
+            let rejected = Metrics::of(&hq).get(r#"spans_dropped_total{reason="rejected"}"#);
+            assert_eq!(rejected, 2.0 * batches);
+        }
+        assert_eq!(hq.log().matches("too old").count(), 1, "{}", hq.log());
+    }
+}
+
+#[test]
+fn the_user_and_query_of_a_url_reach_the_collector_and_not_the_log() {
+    for (grpc, protocol) in PROTOCOLS {
+        let collector = Collector::start(grpc, None);
+        let url = collector.url.replace("://", "://ops:secret%40hq@") + "/?key=secret/1";
+        let hq = exporting(Computer::founder("hq").flags("--log-level trace"), &collector)
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &url)
+            .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+            .started();
+        collector.await_spans(&send_one(&hq), 1);
+        assert_eq!(collector.header("authorization").unwrap(), "Basic b3BzOnNlY3JldEBocQ==");
+        assert_eq!(collector.query().as_deref(), (!grpc).then_some("key=secret/1"));
+        assert!(!hq.log().contains("secret"), "{}", hq.log());
+    }
+}
+
+#[test]
+fn a_proxy_gets_the_spans_for_another_machine_and_none_for_this_one() {
+    let (collector, proxy) = (Collector::http(), Collector::http());
+    let hq = exporting(Computer::founder("hq"), &collector).env("HTTP_PROXY", &proxy.url).started();
+    collector.await_spans(&send_one(&hq), 1);
+    assert!(proxy.attempts().is_empty());
+
+    hq.set_env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://collector.invalid:4318");
+    hq.restart();
+    proxy.await_spans(&hq.send("orders x"), 1);
 }

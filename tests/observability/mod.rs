@@ -4,3 +4,4 @@ mod collector;
 mod export;
 mod metrics;
 mod spans;
+mod variables;

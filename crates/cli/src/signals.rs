@@ -1,11 +1,11 @@
-//! SIGTERM and SIGINT.
+//! SIGTERM, SIGINT and SIGHUP.
 
 use std::time::Duration;
 
 use rustix::process::{
     Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal,
 };
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{self, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::failure::{Failure, Outcome};
@@ -13,7 +13,6 @@ use crate::failure::{Failure, Outcome};
 /// Returns a token that the first signal cancels, so that the command can end in good order.
 /// A second signal, or the end of `grace`, ends the process wherever it is blocked.
 pub(crate) fn stop_request(grace: Duration) -> Outcome<CancellationToken> {
-    let listen = |kind| signal(kind).map_err(|cause| Failure::io("cannot handle signals", &cause));
     let mut terminate = listen(SignalKind::terminate())?;
     let mut interrupt = listen(SignalKind::interrupt())?;
     let token = CancellationToken::new();
@@ -34,6 +33,15 @@ pub(crate) fn stop_request(grace: Duration) -> Outcome<CancellationToken> {
         std::process::exit(1);
     });
     Ok(token)
+}
+
+/// From now on, SIGHUP arrives here and does not end the process.
+pub(crate) fn hangups() -> Outcome<unix::Signal> {
+    listen(SignalKind::hangup())
+}
+
+fn listen(kind: SignalKind) -> Outcome<unix::Signal> {
+    signal(kind).map_err(|cause| Failure::io("cannot handle signals", &cause))
 }
 
 /// Has the end of the parent process count as SIGTERM, even if it has ended already.

@@ -6,6 +6,7 @@
 mod account;
 mod api;
 mod body;
+mod certificate;
 mod console;
 mod extract;
 mod guard;
@@ -24,8 +25,11 @@ use axum::{Router, middleware::from_fn_with_state, routing::get};
 use postroad_node::Node;
 use tokio::net::TcpListener;
 
-pub use self::settings::{Server, Settings, host_name};
 use self::{account::Accounts, guard::Guard};
+pub use self::{
+    certificate::Certificate,
+    settings::{Server, Settings, host_name},
+};
 
 impl Server {
     /// Offers the console at once, and answers requests for as long as the future is polled.
@@ -52,6 +56,6 @@ impl Server {
             // Probes come with whatever Host the platform chooses, and learn nothing.
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", metrics::readiness(node));
-        listen::serve(listener, self.tls, routes)
+        listen::serve(listener, self.tls.map(Certificate::acceptor), routes)
     }
 }

@@ -1,14 +1,12 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
 };
 
-use postroad_model::{Error, Result, error, refuse, text};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
-use tokio_rustls::TlsAcceptor;
+use postroad_model::{Result, refuse};
 
-use crate::guard::bare_host;
+use crate::{Certificate, guard::bare_host};
 
 /// How a computer serves HTTP.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +27,7 @@ pub struct Settings {
 
 /// Settings that have been checked and are ready to serve.
 pub struct Server {
-    pub(crate) tls: Option<TlsAcceptor>,
+    pub(crate) tls: Option<Arc<Certificate>>,
     pub(crate) settings: Settings,
 }
 
@@ -37,7 +35,7 @@ impl Server {
     /// Reads the certificate, and checks that it is safe to serve at `address`.
     pub fn new(address: SocketAddr, settings: Settings) -> Result<Self> {
         let tls = match (&settings.certificate, &settings.key) {
-            (Some(certificate), Some(key)) => Some(acceptor(certificate, key)?),
+            (Some(certificate), Some(key)) => Some(Certificate::load(certificate, key)?),
             (None, None) if address.ip().is_loopback() || settings.allow_plain => None,
             (None, None) => refuse!(
                 InvalidConfiguration,
@@ -49,6 +47,10 @@ impl Server {
             ),
         };
         Ok(Self { tls, settings })
+    }
+
+    pub fn certificate(&self) -> Option<Arc<Certificate>> {
+        self.tls.clone()
     }
 
     /// Where a browser most likely finds the server that listens at `address`.
@@ -75,43 +77,4 @@ pub fn host_name(text: &str) -> Result<String> {
         );
     }
     Ok(host.to_owned())
-}
-
-pub(crate) fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let chain: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(read(certificate)?.as_bytes()).collect();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain = chain.ok_or_else(|| lacks(certificate, "certificate"))?;
-    let secret = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes())
-        .map_err(|_| lacks(key, "private key without a password"))?;
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let mut config = rustls::ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret))
-        .map_err(|cause| {
-            error!(
-                InvalidConfiguration,
-                "{} cannot be used with the key {} ({cause}); give the key that the first certificate was made for",
-                certificate.display(),
-                key.display()
-            )
-        })?;
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
-}
-
-fn read(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|cause| {
-        error!(InvalidConfiguration, "cannot read {}: {cause}; check the path", path.display())
-    })?;
-    text::decode(&bytes).map_err(|_| lacks(path, "text"))
-}
-
-fn lacks(path: &Path, what: &str) -> Error {
-    error!(
-        InvalidConfiguration,
-        "{} holds no {what}; give a file in PEM form, with a line that begins -----BEGIN",
-        path.display()
-    )
 }

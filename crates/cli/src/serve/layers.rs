@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, Parser, parser::
 use postroad_model::{Error, Result, Warning, error};
 
 use super::{
-    file, otel,
+    file, otel_variables,
     settings::{ALTERNATIVES, Settings},
 };
 use crate::{context::variable, values::closest};
@@ -17,6 +17,7 @@ use crate::{context::variable, values::closest};
 const PREFIX: &str = "POSTROAD_";
 
 /// What one layer says of one setting.
+#[derive(Clone)]
 pub(super) struct Entry {
     pub(super) key: String,
     pub(super) values: Vec<OsString>,
@@ -27,15 +28,11 @@ pub(super) struct Entry {
 pub(super) fn resolve(flags: &ArgMatches, config: Option<&Path>) -> Result<Settings> {
     let command = Settings::command();
     let from_file = config.map(|path| file::read(path, &command)).transpose()?;
-    merge(
-        &command,
-        [
-            from_flags(flags, &command),
-            from_variables(&command),
-            otel::from_variables(),
-            from_file.unwrap_or_default(),
-        ],
-    )
+    let (flags, variables) = (from_flags(flags, &command), from_variables(&command));
+    otel_variables::resolve(|standard| {
+        let from_file = from_file.clone().unwrap_or_default();
+        merge(&command, [flags.clone(), variables.clone(), standard, from_file])
+    })
 }
 
 /// Earlier layers win. A mistake is reported even where it is overridden.
@@ -111,7 +108,7 @@ impl Entry {
         error!(InvalidConfiguration, "{}: {problem}", self.place)
     }
 
-    fn to_flags(&self, command: &Command) -> Result<Vec<OsString>> {
+    pub(super) fn to_flags(&self, command: &Command) -> Result<Vec<OsString>> {
         let key = &self.key;
         let Some(setting) = setting(command, key) else {
             let all = || keys(command).collect::<Vec<_>>().join(", ");

@@ -4,19 +4,24 @@ mod file;
 mod layers;
 mod logging;
 mod otel;
+mod otel_variables;
 mod plugins;
 mod settings;
+mod systemd;
 
-use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::{ArgMatches, Args, FromArgMatches};
-use postroad_http::srmp;
+use postroad_http::{Certificate, srmp};
 use postroad_model::{Result, error, refuse};
 use postroad_node::{Node, Start};
 use serde_json::json;
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::{net::TcpListener, signal::unix::Signal, task::JoinHandle};
 
-use self::settings::{LogFormat, Settings};
+use self::{
+    settings::{LogFormat, Settings},
+    systemd::Starting,
+};
 use crate::{
     context::{Context, path_variable},
     failure::{Failure, Outcome, io_error},
@@ -51,11 +56,12 @@ impl Serve {
                 "serve runs a computer here and connects to none; leave out --profile and --server",
             ));
         }
+        let (hangups, starting) = (signals::hangups()?, Starting::announce());
         self.stop_with.map(signals::stop_with_parent).transpose()?;
         let config = self.config.or_else(|| path_variable("POSTROAD_CONFIG"));
         let settings = layers::resolve(&self.flags.0, config.as_deref())?;
-        for warning in layers::misspelt_variables() {
-            context.output.warn(&warning, None);
+        for warning in layers::misspelt_variables().iter().chain(settings.otel.ignored()) {
+            context.output.warn(warning, None);
         }
         let mut node = node_settings(&settings, context)?;
         node.plugins = config.as_deref().map(plugins::read).transpose()?.unwrap_or_default();
@@ -75,7 +81,9 @@ impl Serve {
         }
         let usual = if context.output.json { LogFormat::Json } else { LogFormat::Text };
         logging::start(settings.log_level, settings.log_format.unwrap_or(usual));
-        serve(node, web, srmp, &settings, context).await
+        let certificates = srmp.iter().filter_map(|(_, server)| server.certificate());
+        tokio::spawn(reload(hangups, certificates.chain(web.certificate()).collect()));
+        serve(node, web, srmp, starting, &settings, context).await
     }
 }
 
@@ -83,6 +91,7 @@ async fn serve(
     node: postroad_node::Settings,
     web: postroad_http::Server,
     srmp: Option<(SocketAddr, srmp::Server)>,
+    starting: Starting,
     settings: &Settings,
     context: &Context,
 ) -> Outcome {
@@ -116,9 +125,7 @@ async fn serve(
     let ready = json!({ "ready": true, "name": name, "quic": quic, "http": http });
     // Nobody may be reading, and the computer has work to do regardless.
     let _ = context.output.done(&ready, format!("ready {name} quic={quic} http={http}"));
-    if let Err(cause) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
-        tracing::warn!("cannot tell systemd that the computer is ready: {cause}");
-    }
+    starting.ready();
 
     let outcome = tokio::select! {
         () = stop.cancelled() => Ok(()),
@@ -129,6 +136,21 @@ async fn serve(
     node.stop().await;
     tracing::info!("{name} has stopped");
     outcome
+}
+
+/// Reads the certificates again at each SIGHUP.
+async fn reload(mut hangups: Signal, certificates: Vec<Arc<Certificate>>) {
+    while hangups.recv().await.is_some() {
+        if certificates.is_empty() {
+            tracing::info!("SIGHUP: there is no certificate to reload; settings need a restart");
+        }
+        for certificate in &certificates {
+            match certificate.reload() {
+                Ok(()) => tracing::info!("SIGHUP: reloaded {}", certificate.path().display()),
+                Err(error) => tracing::error!("SIGHUP: the old certificate stays in use: {error}"),
+            }
+        }
+    }
 }
 
 async fn bind(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr)> {
@@ -157,7 +179,7 @@ fn node_settings(settings: &Settings, context: &Context) -> Outcome<postroad_nod
     node.via = settings.via.clone();
     node.links = settings.link.iter().cloned().collect();
     node.disk_floor = settings.disk_floor.unwrap_or(node.disk_floor);
-    node.tracing = settings.otel.tracing()?;
+    node.tracing = settings.otel.tracing();
     Ok(node)
 }
 

@@ -1,18 +1,13 @@
-//! The settings of tracing, and OpenTelemetry's standard variables for them.
-
-use std::time::Duration;
+//! The settings of tracing.
 
 use clap::{Args, ValueEnum};
-use postroad_model::{Result, error, refuse};
+use postroad_model::{Result, Warning, error, refuse};
 use postroad_node::{Protocol, Sampler, Tracing};
 
-use super::layers::Entry;
-use crate::context::variable;
+use super::otel_variables::Variables;
 
 /// The endpoint that turns export off, over whatever a lower layer says.
-const NONE: &str = "none";
-const LONGEST_MILLISECONDS: u64 = 3_600_000;
-const MOST_SPANS: u64 = 10_000_000;
+pub(super) const NONE: &str = "none";
 
 #[derive(Args, Debug)]
 #[group(skip)]
@@ -47,6 +42,8 @@ pub(super) struct Settings {
     /// The share of messages that a ratio sampler chooses, from 0 to 1
     #[arg(long, value_name = "RATIO", default_value = "1", value_parser = ratio)]
     trace_ratio: f64,
+    #[arg(skip)]
+    pub(super) variables: Variables,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -68,10 +65,13 @@ enum SamplerName {
 }
 
 impl Settings {
-    pub(super) fn tracing(&self) -> Result<Option<Tracing>> {
-        let Some(endpoint) = self.otlp_endpoint.clone().filter(|url| url != NONE) else {
-            return Ok(None);
-        };
+    /// A warning for each standard variable that could not be used.
+    pub(super) fn ignored(&self) -> &[Warning] {
+        &self.variables.ignored
+    }
+
+    pub(super) fn tracing(&self) -> Option<Tracing> {
+        let endpoint = self.otlp_endpoint.clone().filter(|url| url != NONE)?;
         let mut tracing = Tracing::new(endpoint);
         tracing.protocol = match self.otlp_protocol {
             Transport::Http => Protocol::Http,
@@ -90,84 +90,9 @@ impl Settings {
             SamplerName::ParentbasedTraceidratio => (self.trace_ratio, true),
         };
         tracing.sampler = Sampler { ratio, follows_parent };
-        tune(&mut tracing)?;
-        Ok(Some(tracing))
+        self.variables.apply(&mut tracing);
+        Some(tracing)
     }
-}
-
-/// The standard variables that stand for settings, as a layer. The exporter itself reads those for
-/// headers, compression and the resource.
-pub(super) fn from_variables() -> Vec<Entry> {
-    let is = |name, word: &str| named(name).filter(|(_, value)| value.eq_ignore_ascii_case(word));
-    let off = is("OTEL_SDK_DISABLED", "true").or_else(|| is("OTEL_TRACES_EXPORTER", NONE));
-    let url = exporter("ENDPOINT").map(|(name, url)| {
-        // The general variable is a base for every kind of signal.
-        let path = if name.contains("_TRACES_") || url.ends_with("/v1/traces") {
-            url
-        } else {
-            format!("{}/v1/traces", url.trim_end_matches('/'))
-        };
-        (name, path)
-    });
-    let entry = |(key, found): (&str, Option<(String, String)>)| {
-        found.map(|(place, value)| Entry { key: key.into(), values: vec![value.into()], place })
-    };
-    [
-        ("otlp_endpoint", off.map(|(name, _)| (name, NONE.into())).or(url)),
-        ("otlp_protocol", exporter("PROTOCOL")),
-        ("otlp_certificate", exporter("CERTIFICATE")),
-        ("otlp_client_certificate", exporter("CLIENT_CERTIFICATE")),
-        ("otlp_client_key", exporter("CLIENT_KEY")),
-        ("trace_sampler", named("OTEL_TRACES_SAMPLER")),
-        ("trace_ratio", named("OTEL_TRACES_SAMPLER_ARG")),
-    ]
-    .into_iter()
-    .filter_map(entry)
-    .collect()
-}
-
-/// Applies the variables that have no setting of their own.
-fn tune(tracing: &mut Tracing) -> Result<()> {
-    let time = |found| Ok(number(found, LONGEST_MILLISECONDS)?.map(Duration::from_millis));
-    let spans = |name| Ok(number(named(name), MOST_SPANS)?.map(|count| count as usize));
-    set(&mut tracing.timeout, time(exporter("TIMEOUT")))?;
-    set(&mut tracing.batch_delay, time(named("OTEL_BSP_SCHEDULE_DELAY")))?;
-    set(&mut tracing.batch_spans, spans("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"))?;
-    set(&mut tracing.queue_spans, spans("OTEL_BSP_MAX_QUEUE_SIZE"))?;
-    match exporter("COMPRESSION") {
-        Some((name, value)) if value != "gzip" && value != NONE => {
-            refuse!(InvalidConfiguration, "{name} cannot be {value:?}; use gzip or none")
-        }
-        _ => Ok(()),
-    }
-}
-
-fn set<T>(setting: &mut T, given: Result<Option<T>>) -> Result<()> {
-    if let Some(value) = given? {
-        *setting = value;
-    }
-    Ok(())
-}
-
-fn number(found: Option<(String, String)>, largest: u64) -> Result<Option<u64>> {
-    let Some((name, text)) = found else { return Ok(None) };
-    let number = text.parse().ok().filter(|number| (1..=largest).contains(number));
-    number.map(Some).ok_or_else(|| {
-        error!(
-            InvalidConfiguration,
-            "{name} cannot be {text:?}; write a whole number from 1 to {largest}, without a unit"
-        )
-    })
-}
-
-/// A variable of the exporter. The one for traces overrides the general one.
-fn exporter(suffix: &str) -> Option<(String, String)> {
-    named(&format!("OTEL_EXPORTER_OTLP_TRACES_{suffix}"))
-        .or_else(|| named(&format!("OTEL_EXPORTER_OTLP_{suffix}")))
-}
-
-fn named(name: &str) -> Option<(String, String)> {
-    Some((name.to_owned(), variable(name)?))
 }
 
 /// The text is not quoted back, here or in a header, as it may hold a secret.

@@ -26,12 +26,11 @@ use postroad_client::{Bytes, Client, ErrorKind, User, limits::MESSAGE_BYTES};
 use postroad_model::{Error, Result, error, refuse, text};
 use postroad_node::Node;
 use tokio::{net::TcpListener, sync::Semaphore, time::Instant};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 pub use self::hosts::ReceiptHost;
 use self::{courier::Courier, hosts::Hosts, message::Incoming};
-use crate::{account::read_body, listen, settings::acceptor};
+use crate::{Certificate, account::read_body, listen};
 
 /// The largest request: a message, its envelope, and the headers of their parts.
 const REQUEST_BYTES: usize = MESSAGE_BYTES + 2 * xml::BYTES;
@@ -53,7 +52,7 @@ pub struct Settings {
 
 /// Settings that have been checked and are ready to serve.
 pub struct Server {
-    tls: Option<TlsAcceptor>,
+    tls: Option<Arc<Certificate>>,
     courier: Arc<Courier>,
 }
 
@@ -70,7 +69,7 @@ impl Server {
     /// Reads the certificate, if there is one.
     pub fn new(settings: Settings) -> Result<Self> {
         let tls = match (&settings.certificate, &settings.key) {
-            (Some(certificate), Some(key)) => Some(acceptor(certificate, key)?),
+            (Some(certificate), Some(key)) => Some(Certificate::load(certificate, key)?),
             (None, None) => None,
             _ => refuse!(
                 InvalidConfiguration,
@@ -78,6 +77,10 @@ impl Server {
             ),
         };
         Ok(Self { tls, courier: Arc::new(Courier::new(Hosts(settings.receipts_to))?) })
+    }
+
+    pub fn certificate(&self) -> Option<Arc<Certificate>> {
+        self.tls.clone()
     }
 
     /// Returns a future that takes messages and posts receipts for as long as it is polled.
@@ -106,7 +109,10 @@ impl Server {
             let couriers = join_all(
                 subqueues.iter().map(|name| receiver.courier.empty(&receiver.admin, name)),
             );
-            tokio::join!(listen::serve(listener, self.tls, routes), couriers);
+            tokio::join!(
+                listen::serve(listener, self.tls.map(Certificate::acceptor), routes),
+                couriers
+            );
         })
     }
 }

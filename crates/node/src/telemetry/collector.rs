@@ -2,24 +2,34 @@
 
 use std::{error::Error as StdError, path::Path, sync::Arc, time::Duration};
 
-use bytes::Bytes;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
-use opentelemetry_http::{HttpClient, HttpError, Request, Response};
-use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig};
-use parking_lot::Mutex;
+use opentelemetry_otlp::{
+    RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
+};
+use percent_encoding::percent_decode_str;
 use postroad_model::{Error, Result, error, refuse, text};
 use reqwest::{
     Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
+    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
 };
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use tonic::{metadata::MetadataMap, transport::Endpoint};
+use tonic::{
+    metadata::MetadataMap,
+    transport::{Endpoint, Uri},
+};
+use tower::ServiceExt;
 
-use super::{Protocol, Tracing};
+use super::{Protocol, Tracing, attempts::Attempts, http::Http};
+
+/// How long one batch is tried before it is dropped.
+const RETRY_PATIENCE: Duration = Duration::from_secs(300);
+/// Shorter than a stopping computer's wait, so that a collector that is back gets the last spans.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
 
 /// Settings that have been checked.
 pub(super) struct Collector {
@@ -30,13 +40,13 @@ pub(super) struct Collector {
     timeout: Duration,
 }
 
-/// Why the last HTTP request got no answer. The exporter itself says only "network error".
-pub(super) type NetworkError = Arc<Mutex<Option<String>>>;
-
 impl Collector {
     pub(super) fn new(settings: &Tracing) -> Result<Self> {
         let url = Url::parse(&settings.endpoint).ok();
-        let Some(mut url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
+        let is_usable = |url: &Url| {
+            matches!(url.scheme(), "http" | "https") && url.as_str().parse::<Uri>().is_ok()
+        };
+        let Some(mut url) = url.filter(is_usable) else {
             refuse!(
                 InvalidConfiguration,
                 "the OTLP endpoint is not a URL; write it like http://127.0.0.1:4318"
@@ -48,7 +58,8 @@ impl Collector {
             Protocol::Grpc => url.set_path("/"),
         }
         let mut headers = HeaderMap::new();
-        for (name, value) in &settings.headers {
+        let basic = take_user(&mut url).map(|value| (AUTHORIZATION.to_string(), value));
+        for (name, value) in basic.iter().chain(&settings.headers) {
             let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
             let Some((name, mut value)) = parsed else {
                 refuse!(
@@ -69,26 +80,27 @@ impl Collector {
     }
 
     /// Connects at the first export, on the runtime that this is called in.
-    pub(super) fn exporter(mut self, network_error: NetworkError) -> Result<SpanExporter> {
+    pub(super) fn exporter(mut self, attempts: Arc<Attempts>) -> Result<SpanExporter> {
         let unusable = |cause: &dyn StdError| {
-            let cause = root_cause(cause);
             error!(InvalidConfiguration, "cannot export spans: {cause}; check the OTLP settings")
         };
+        // The exporter's timeout covers all attempts at a batch. Each has that of the transport.
+        let retries =
+            RetryPolicy::recommended().with_max_retries(usize::MAX).with_max_delay(LONGEST_BACKOFF);
         let built = match self.protocol {
             Protocol::Http => {
                 let client = reqwest::Client::builder()
                     .tls_backend_preconfigured(self.tls)
                     .default_headers(self.headers)
-                    // Another host must not get the headers.
-                    .redirect(reqwest::redirect::Policy::none())
                     .timeout(self.timeout);
-                let client = client.build().map_err(|cause| unusable(&cause))?;
+                let client = Http::new(&self.url, client, attempts);
                 SpanExporter::builder()
                     .with_http()
                     .with_protocol(opentelemetry_otlp::Protocol::HttpBinary)
-                    .with_http_client(Http { client, network_error })
+                    .with_http_client(client.map_err(|cause| unusable(&cause))?)
                     .with_endpoint(self.url)
-                    .with_timeout(self.timeout)
+                    .with_retry_policy(retries)
+                    .with_timeout(RETRY_PATIENCE)
                     .build()
             }
             Protocol::Grpc => {
@@ -97,22 +109,35 @@ impl Collector {
                 tcp.enforce_http(false);
                 tcp.set_nodelay(true);
                 self.tls.alpn_protocols = vec![b"h2".to_vec()];
+                let connector = HttpsConnector::from((tcp, self.tls)).map_err(move |cause| {
+                    attempts.fail(&*cause);
+                    cause
+                });
                 let channel = (endpoint.map_err(|cause| unusable(&cause))?)
                     .connect_timeout(self.timeout)
                     .timeout(self.timeout)
                     // Or a connection that died in an outage would be used for many minutes.
                     .http2_keep_alive_interval(self.timeout * 3)
-                    .connect_with_connector_lazy(HttpsConnector::from((tcp, self.tls)));
+                    .connect_with_connector_lazy(connector);
                 SpanExporter::builder()
                     .with_tonic()
                     .with_channel(channel)
                     .with_metadata(MetadataMap::from_headers(self.headers))
-                    .with_timeout(self.timeout)
+                    .with_retry_policy(retries)
+                    .with_timeout(RETRY_PATIENCE)
                     .build()
             }
         };
         built.map_err(|cause| unusable(&cause))
     }
+}
+
+/// Removes the user and password from a URL, and returns them as basic authorization.
+fn take_user(url: &mut Url) -> Option<String> {
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    url.set_username("").and(url.set_password(None)).ok()?;
+    let pair: Vec<u8> = percent_decode_str(&pair).collect();
+    (pair != b":").then(|| format!("Basic {}", BASE64_STANDARD.encode(pair)))
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
@@ -166,34 +191,4 @@ fn pem(path: &Path) -> Result<String> {
 
 fn lacks(path: &Path, what: &str) -> Error {
     error!(InvalidConfiguration, "{} holds no {what} in PEM; name one that does", path.display())
-}
-
-fn root_cause(mut error: &dyn StdError) -> String {
-    while let Some(cause) = error.source() {
-        error = cause;
-    }
-    error.to_string()
-}
-
-#[derive(Debug)]
-struct Http {
-    client: reqwest::Client,
-    network_error: NetworkError,
-}
-
-#[tonic::async_trait]
-impl HttpClient for Http {
-    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let answer = self.client.execute(request.try_into()?).await;
-        let mut answer = answer.map_err(reqwest::Error::without_url);
-        *self.network_error.lock() = answer.as_ref().err().map(|cause| root_cause(cause));
-        let mut response = Response::new(Bytes::new());
-        if let Ok(answer) = &mut answer {
-            *response.status_mut() = answer.status();
-            *response.headers_mut() = answer.headers().clone();
-            // Read to its end, so that the connection can be used again.
-            while let Ok(Some(_)) = answer.chunk().await {}
-        }
-        Ok(answer.map(|_| response)?)
-    }
 }

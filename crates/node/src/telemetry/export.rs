@@ -1,45 +1,52 @@
-//! Sends spans to the collector from a thread of its own, so that it can never slow delivery.
+//! Hands spans to the SDK's batch processor, and keeps account of what becomes of them.
 //!
-//! The SDK's batch processor would do, but it does not say how many spans it drops.
+//! The SDK queues, batches, sends and retries, on a thread of its own. It does not say how many
+//! spans it drops, or that a collector is down, which metrics and health need.
 
 use std::{
+    fmt,
+    pin::pin,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
-    thread,
     time::Duration,
 };
 
 use opentelemetry::{InstrumentationScope, KeyValue};
-use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::{
     Resource,
-    error::OTelSdkError,
-    resource::{EnvResourceDetector, TelemetryResourceDetector},
-    trace::SpanExporter as _,
+    error::{OTelSdkError, OTelSdkResult},
+    resource::TelemetryResourceDetector,
+    trace::{BatchConfigBuilder, BatchSpanProcessor, SpanData, SpanExporter, SpanProcessor},
 };
 use parking_lot::Mutex;
 use postroad_core::cluster::Peer;
-use postroad_model::{Result, error, text};
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::timeout,
-};
-use tokio_util::sync::CancellationToken;
+use postroad_model::Result;
+use tokio::runtime::Handle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::{Dispatch, instrument::WithSubscriber};
 
 use super::{
     Step, Tracing,
-    collector::{Collector, NetworkError},
+    attempts::{Attempts, Rejection},
+    collector::Collector,
 };
 
 /// How long a computer that is stopping waits for the collector.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+/// This many failed attempts at one batch are an outage. Fewer may be a stale connection.
+const OUTAGE_ATTEMPTS: u32 = 2;
+/// The most of a collector's words that are repeated.
+const REASON_CHARACTERS: usize = 200;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(super) struct Export {
-    queue: mpsc::Sender<Arc<Step>>,
+    processor: Arc<BatchSpanProcessor>,
+    scope: InstrumentationScope,
+    queue_spans: usize,
     pub(super) state: Arc<State>,
+    _abandon_on_drop: DropGuard,
 }
 
 #[derive(Default)]
@@ -47,41 +54,51 @@ pub(super) struct State {
     pub(super) exported: AtomicU64,
     /// Spans for which the queue had no room.
     pub(super) overflowed: AtomicU64,
-    /// Spans that the collector did not take.
+    /// Spans in batches that the collector did not take.
     pub(super) failed: AtomicU64,
-    /// Why the last export failed, if it did.
+    /// Spans that the collector refused, in batches that it took.
+    pub(super) rejected: AtomicU64,
+    /// Why the collector takes no spans, while it does not.
     pub(super) problem: Mutex<Option<String>>,
-    stopping: CancellationToken,
-    stopped: CancellationToken,
+    /// Spans in the processor's queue.
+    queued: AtomicUsize,
+    /// Ends all attempts, which must not outlast the runtime that they use.
+    abandoned: CancellationToken,
 }
 
 impl Export {
-    pub(super) async fn start(settings: Tracing, me: Peer) -> Result<Self> {
-        let (queue, waiting) = mpsc::channel(settings.queue_spans);
-        let (state, (started, outcome)) = (Arc::<State>::default(), oneshot::channel());
-        let export = Self { queue, state: state.clone() };
-        let work = async move {
-            let _stopped = state.stopped.clone().drop_guard();
-            match Worker::new(settings, &me, state) {
-                Ok(worker) => {
-                    started.send(Ok(())).ok();
-                    worker.run(waiting).await;
-                }
-                Err(error) => drop(started.send(Err(error))),
-            }
+    pub(super) fn start(settings: &Tracing, me: &Peer) -> Result<Self> {
+        let (collector, attempts) = (Collector::new(settings)?, Arc::<Attempts>::default());
+        let state = Arc::<State>::default();
+        let mut exporter = Accounted {
+            origin: collector.origin(),
+            exporter: collector.exporter(attempts.clone())?,
+            listener: attempts.listener(),
+            attempts,
+            runtime: Handle::current(),
+            state: state.clone(),
         };
-        let run = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.map(|runtime| runtime.block_on(work))
-        };
-        // If either fails, `started` is dropped.
-        thread::Builder::new().name("spans".into()).spawn(run).ok();
-        outcome.await.map_err(|_| error!(Io, "cannot start a thread to export spans"))??;
-        Ok(export)
+        exporter.exporter.set_resource(&resource(settings, me));
+        let batching = BatchConfigBuilder::default()
+            .with_max_queue_size(settings.queue_spans)
+            .with_max_export_batch_size(settings.batch_spans)
+            .with_scheduled_delay(settings.batch_delay);
+        Ok(Self {
+            processor: Arc::new(BatchSpanProcessor::new(exporter, batching.build())),
+            scope: InstrumentationScope::builder("postroad").with_version(VERSION).build(),
+            queue_spans: settings.queue_spans,
+            _abandon_on_drop: state.abandoned.clone().drop_guard(),
+            state,
+        })
     }
 
-    pub(super) fn offer(&self, step: Arc<Step>) {
-        if self.queue.try_send(step).is_err() && self.state.overflowed.fetch_add(1, Relaxed) == 0 {
+    /// Drops the span if the processor would, so that it is counted.
+    pub(super) fn offer(&self, step: &Step) {
+        let State { queued, overflowed, .. } = &*self.state;
+        let one_more = |count| (count < self.queue_spans).then_some(count + 1);
+        if queued.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
+            self.processor.on_end(step.to_span(&self.scope));
+        } else if overflowed.fetch_add(1, Relaxed) == 0 {
             tracing::warn!(
                 "spans are made faster than the collector takes them, so some are dropped; lower --trace-ratio"
             );
@@ -89,94 +106,99 @@ impl Export {
     }
 
     pub(super) async fn finish(&self) {
-        self.state.stopping.cancel();
-        if timeout(FLUSH_PATIENCE, self.state.stopped.cancelled()).await.is_err() {
+        let processor = self.processor.clone();
+        let flush = move || processor.shutdown_with_timeout(FLUSH_PATIENCE);
+        if !matches!(tokio::task::spawn_blocking(flush).await, Ok(Ok(()))) {
             tracing::warn!(
                 "the collector did not take the last spans in time, so they are dropped"
             );
         }
+        self.state.abandoned.cancel();
     }
 }
 
-struct Worker {
-    exporter: SpanExporter,
-    network_error: NetworkError,
+/// The OTLP exporter, with its results noted in [`State`].
+struct Accounted {
+    exporter: opentelemetry_otlp::SpanExporter,
     origin: String,
-    scope: InstrumentationScope,
-    settings: Tracing,
+    attempts: Arc<Attempts>,
+    listener: Dispatch,
+    runtime: Handle,
     state: Arc<State>,
 }
 
-impl Worker {
-    fn new(settings: Tracing, me: &Peer, state: Arc<State>) -> Result<Self> {
-        let (collector, network_error) = (Collector::new(&settings)?, NetworkError::default());
-        let origin = collector.origin();
-        let mut exporter = collector.exporter(network_error.clone())?;
-        exporter.set_resource(&resource(me));
-        let scope = InstrumentationScope::builder("postroad").with_version(VERSION).build();
-        Ok(Self { exporter, network_error, origin, scope, settings, state })
-    }
-
-    async fn run(self, mut waiting: mpsc::Receiver<Arc<Step>>) {
-        let (Tracing { batch_spans, batch_delay, .. }, stopping) =
-            (self.settings.clone(), &self.state.stopping);
-        let mut batch = Vec::new();
-        loop {
-            // What waits is still handed out after the computer has stopped.
-            tokio::select! {
-                biased;
-                first = waiting.recv() => batch.extend(first),
-                () = stopping.cancelled() => {}
-            }
-            let fill = async {
-                while let room @ 1.. = batch_spans.saturating_sub(batch.len())
-                    && waiting.recv_many(&mut batch, room).await > 0
-                {}
-            };
-            tokio::select! {
-                biased;
-                _ = timeout(batch_delay, tokio::task::unconstrained(fill)) => {}
-                () = stopping.cancelled() => {}
-            }
-            if batch.is_empty() && waiting.is_empty() {
-                return;
-            }
-            if !self.export(std::mem::take(&mut batch)).await && stopping.is_cancelled() {
-                return;
-            }
-        }
-    }
-
-    /// An outage is logged when it begins and when it ends.
-    async fn export(&self, batch: Vec<Arc<Step>>) -> bool {
-        let (Self { state, origin, .. }, count) = (self, batch.len() as u64);
-        let spans = batch.into_iter().map(|step| step.to_span(&self.scope)).collect();
-        let Err(error) = self.exporter.export(spans).await else {
-            state.exported.fetch_add(count, Relaxed);
-            if state.problem.lock().take().is_some() {
-                tracing::info!("the collector at {origin} takes spans again");
-            }
-            return true;
-        };
-        let cause = self.network_error.lock().take().unwrap_or_else(|| match error {
-            OTelSdkError::InternalFailure(cause) => cause,
-            other => other.to_string(),
-        });
-        let problem = format!(
-            "the collector at {origin} takes no spans ({}), so they are dropped; check that it runs, and the OTLP settings",
-            text::harmless(&cause)
-        );
-        if state.problem.lock().replace(problem.clone()).is_none() {
-            tracing::warn!(problem = "collector_failing", "{problem}");
-        }
-        state.failed.fetch_add(count, Relaxed);
-        false
+impl SpanExporter for Accounted {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.state.queued.fetch_sub(batch.len(), Relaxed);
+        // This is the processor's thread, which has no timers or sockets of its own.
+        self.runtime.block_on(self.state.abandoned.run_until_cancelled(self.deliver(batch)));
+        Ok(())
     }
 }
 
-/// Each computer is a service, unless the standard variables name another.
-fn resource(me: &Peer) -> Resource {
-    let named = std::env::var("OTEL_SERVICE_NAME").ok().filter(|name| !name.trim().is_empty());
+impl Accounted {
+    async fn deliver(&self, batch: Vec<SpanData>) {
+        let (count, mut failures) = (batch.len() as u64, 0);
+        let mut export = pin!(self.exporter.export(batch).with_subscriber(self.listener.clone()));
+        let outcome = loop {
+            tokio::select! {
+                outcome = &mut export => break outcome,
+                () = self.attempts.retrying.notified() => failures += 1,
+            }
+            let cause = self.attempts.cause.lock().take();
+            if failures >= OUTAGE_ATTEMPTS {
+                self.note_outage(cause.as_deref().unwrap_or("it is busy, or does not answer"));
+            }
+        };
+        let cause = self.attempts.cause.lock().take();
+        let Err(error) = outcome else { return self.note_success(count) };
+        self.note_outage(&cause.unwrap_or_else(|| match error {
+            OTelSdkError::InternalFailure(cause) => cause,
+            other => other.to_string(),
+        }));
+        self.state.failed.fetch_add(count, Relaxed);
+    }
+
+    /// An outage is logged when it begins and when it ends.
+    fn note_outage(&self, cause: &str) {
+        let (origin, cause) = (&self.origin, shortened(cause));
+        let problem = format!(
+            "the collector at {origin} takes no spans ({cause}); check that it runs, and the OTLP settings"
+        );
+        if self.state.problem.lock().replace(problem.clone()).is_none() {
+            tracing::warn!(problem = "collector_failing", "{problem}");
+        }
+    }
+
+    fn note_success(&self, count: u64) {
+        let Self { state, origin, .. } = self;
+        let Rejection { spans, reason } = self.attempts.rejection.lock().take().unwrap_or_default();
+        let rejected = spans.min(count);
+        if rejected > 0 && state.rejected.fetch_add(rejected, Relaxed) == 0 {
+            let reason = shortened(&reason);
+            tracing::warn!("the collector at {origin} rejects some spans, and says {reason}");
+        }
+        state.exported.fetch_add(count - rejected, Relaxed);
+        if state.problem.lock().take().is_some() {
+            tracing::info!("the collector at {origin} takes spans again");
+        }
+    }
+}
+
+/// The exporter's own output would show the headers and the whole URL.
+impl fmt::Debug for Accounted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Accounted").field("origin", &self.origin).finish_non_exhaustive()
+    }
+}
+
+fn shortened(text: &str) -> String {
+    postroad_model::text::harmless(text).chars().take(REASON_CHARACTERS).collect()
+}
+
+/// Each computer is a service, unless the settings name another.
+fn resource(settings: &Tracing, me: &Peer) -> Resource {
+    let given = settings.resource.iter().cloned();
     Resource::builder_empty()
         .with_attributes([
             KeyValue::new("service.name", me.name.clone()),
@@ -186,7 +208,6 @@ fn resource(me: &Peer) -> Resource {
             KeyValue::new("postroad.computer", me.name.clone()),
         ])
         .with_detector(Box::new(TelemetryResourceDetector))
-        .with_detector(Box::new(EnvResourceDetector::new()))
-        .with_attributes(named.map(|name| KeyValue::new("service.name", name)))
+        .with_attributes(given.map(|(key, value)| KeyValue::new(key, value)))
         .build()
 }

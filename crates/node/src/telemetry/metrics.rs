@@ -245,9 +245,11 @@ impl Page {
             .with_label_values(&[""; 0])
             .inc_by(export.state.exported.load(Relaxed) as f64);
         let dropped = self.counter("spans_dropped_total", "Spans that were lost.", &["reason"]);
-        for (reason, count) in
-            [("queue_full", &export.state.overflowed), ("export_failed", &export.state.failed)]
-        {
+        for (reason, count) in [
+            ("queue_full", &export.state.overflowed),
+            ("export_failed", &export.state.failed),
+            ("rejected", &export.state.rejected),
+        ] {
             dropped.with_label_values(&[reason]).inc_by(count.load(Relaxed) as f64);
         }
     }

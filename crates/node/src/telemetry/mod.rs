@@ -1,8 +1,10 @@
 //! What a computer tells about its work: spans, metrics, its health, and its latest traced steps.
 
+mod attempts;
 mod collector;
 mod export;
 mod health;
+mod http;
 mod metrics;
 mod settings;
 mod step;
@@ -26,10 +28,8 @@ pub(crate) struct Telemetry {
 
 impl Telemetry {
     pub(crate) async fn start(settings: &crate::Settings, me: &Peer) -> Result<Self> {
-        let export = match &settings.tracing {
-            Some(tracing) => Some(Export::start(tracing.clone(), me.clone()).await?),
-            None => None,
-        };
+        let export =
+            settings.tracing.as_ref().map(|tracing| Export::start(tracing, me)).transpose()?;
         let (trail, meters) = (Trail::default(), Meters::new());
         Ok(Self { export, trail, meters, disk_floor: settings.disk_floor })
     }
@@ -42,11 +42,11 @@ impl Telemetry {
             if !is_traced && self.export.is_none() {
                 continue;
             }
-            let step = Arc::new(Step::from(span));
-            traced.extend(is_traced.then(|| step.clone()));
+            let step = Step::from(span);
             if let Some(export) = &self.export {
-                export.offer(step);
+                export.offer(&step);
             }
+            traced.extend(is_traced.then(|| Arc::new(step)));
         }
         self.trail.extend(traced);
     }

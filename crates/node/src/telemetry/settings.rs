@@ -21,7 +21,9 @@ pub struct Tracing {
     pub client_certificate: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
     pub sampler: Sampler,
-    /// For one export.
+    /// Attributes of the resource, over those that the computer gives itself.
+    pub resource: Vec<(String, String)>,
+    /// For one attempt at an export.
     pub timeout: Duration,
     /// How long a span waits for others to fill its batch.
     pub batch_delay: Duration,
@@ -46,6 +48,7 @@ impl Tracing {
             client_certificate: None,
             client_key: None,
             sampler: Sampler { ratio: 1.0, follows_parent: true },
+            resource: Vec::new(),
             timeout: Duration::from_secs(10),
             batch_delay: Duration::from_secs(1),
             batch_spans: 1024,
@@ -53,7 +56,8 @@ impl Tracing {
         }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Checks the URL and the headers, and reads the files.
+    pub fn check(&self) -> Result<()> {
         Collector::new(self).map(drop)
     }
 }
