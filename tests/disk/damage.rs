@@ -72,7 +72,7 @@ fn damage_inside_the_log_stops_the_start_and_salvage_keeps_what_follows() {
     }
     hq.kill();
     rot(&store_files(&hq, "log")[0], |log| find("#1#")(log) + 100);
-    assert_says(&hq.serve().fails(1, "storage"), &["checksum mismatch", "postroad check"]);
+    assert_says(&hq.serve().fails(1, "storage"), &["had been synced", "check --salvage"]);
     salvage(&hq);
     let kept = numbers(&hq, "orders", 40_000);
     assert!(kept.starts_with(&[0]) && kept.ends_with(&[3, 4]) && !kept.contains(&1), "{kept:?}");
@@ -92,6 +92,36 @@ fn a_lost_file_is_not_taken_for_an_empty_store() {
     }
     fs::remove_file(&store_files(&hq, "log")[0]).unwrap();
     assert_eq!(salvage(&hq)["messages"], 3);
+}
+
+#[test]
+fn the_loss_of_the_newest_of_several_logs_stops_the_start_and_the_backup() {
+    let hq = holding(0, 0);
+    // Until a full write buffer has begun a second log, and one more message has gone there.
+    let mut sent = 0;
+    while store_files(&hq, "log").len() < 2 {
+        hq.command("send orders").stdin(vec![b'x'; 3 << 20]).run();
+        sent += 1;
+    }
+    hq.send("orders last");
+    hq.kill();
+    fs::remove_file(store_files(&hq, "log").pop().unwrap()).unwrap();
+    assert_says(&hq.serve().fails(1, "storage"), &["had been synced", "check --salvage"]);
+    hq.refuses("backup copy", "storage");
+    assert!((1..=sent).contains(&salvage(&hq)["messages"].as_u64().unwrap()));
+}
+
+#[test]
+fn a_log_that_lost_its_last_acknowledged_commit_stops_the_start() {
+    let hq = holding(3, 10);
+    let log = store_files(&hq, "log").remove(0);
+    let before = fs::read(&log).unwrap();
+    hq.send("orders last");
+    hq.kill();
+    fs::write(log, before).unwrap();
+    assert_says(&hq.serve().fails(1, "storage"), &["cut short", "check --salvage"]);
+    salvage(&hq);
+    assert_eq!(numbers(&hq, "orders", 10), [0, 1, 2]);
 }
 
 #[test]

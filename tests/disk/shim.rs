@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::LazyLock,
 };
 
@@ -29,6 +29,13 @@ pub(crate) trait WatchedDisk {
     /// Takes from a killed computer what a power cut would: of each log's bytes that were not
     /// synced, `keep` says how many stay. Returns how many went.
     fn lose_unsynced(&self, keep: impl FnMut(u64) -> u64) -> u64;
+    /// The same on a file system that keeps the length: `spoil` gets each log's unsynced bytes.
+    fn spoil_unsynced(&self, spoil: impl FnMut(&mut [u8]));
+}
+
+fn synced_bytes(computer: &Computer, log: &Path) -> u64 {
+    let shadow = computer.path("disk").join(log.file_name().unwrap());
+    shadow.metadata().map_or(0, |file| file.len())
 }
 
 impl WatchedDisk for Computer {
@@ -58,14 +65,21 @@ impl WatchedDisk for Computer {
     }
 
     fn lose_unsynced(&self, mut keep: impl FnMut(u64) -> u64) -> u64 {
-        let length = |path: &PathBuf| path.metadata().map_or(0, |file| file.len());
         let cut = |log: PathBuf| {
-            let synced = length(&self.path("disk").join(log.file_name().unwrap()));
-            let unsynced = length(&log) - synced;
+            let synced = synced_bytes(self, &log);
+            let unsynced = log.metadata().unwrap().len() - synced;
             let kept = keep(unsynced);
             File::options().write(true).open(log).unwrap().set_len(synced + kept).unwrap();
             unsynced - kept
         };
         super::store_files(self, "log").into_iter().map(cut).sum()
+    }
+
+    fn spoil_unsynced(&self, mut spoil: impl FnMut(&mut [u8])) {
+        for log in super::store_files(self, "log") {
+            let mut bytes = fs::read(&log).unwrap();
+            spoil(&mut bytes[synced_bytes(self, &log) as usize..]);
+            fs::write(log, bytes).unwrap();
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use postroad_client::{Client, Draft, ErrorKind, NO_WAIT, Result, Select};
 
-use super::WatchedDisk;
+use super::{WatchedDisk, noise};
 use crate::support::{Chain, Computer, assert_says, column, numbered, wait_for, wait_for_async};
 
 /// Enough for a commit that is synced while the next is decided.
@@ -135,6 +135,30 @@ fn a_power_cut_takes_only_express_messages() {
     hq.run("check");
     hq.start();
     assert_eq!(column(&hq.messages("orders"), "text").join("\n") + "\n", numbered(0..100));
+}
+
+#[test]
+fn unsynced_pages_of_zeros_or_garbage_stop_neither_start_nor_check_nor_backup() {
+    let hq = Computer::founder("hq").watched().started();
+    for (queue, filler) in [("zeros", 0), ("garbage", 0xA7)] {
+        hq.run(&format!("queue create {queue}"));
+        hq.command(&format!("send {queue} --lines")).stdin(numbered(0..100)).run();
+        for number in 0..3 {
+            hq.command(&format!("send {queue} --express")).stdin(noise(number, 40_000)).run();
+        }
+        hq.kill();
+        // The pages after it did reach the disk.
+        hq.spoil_unsynced(|unsynced| unsynced.iter_mut().take(4096).for_each(|b| *b = filler));
+        let checked = hq.one("check --salvage");
+        assert!(checked["sound"] == true && checked["kept"].is_null(), "{checked}");
+        assert_eq!(hq.one(&format!("backup {queue}"))["messages"], checked["messages"]);
+        let copy = Computer::blank("hq");
+        copy.command("restore").arg(hq.path(queue)).run();
+        hq.start();
+        let kept = hq.messages(queue);
+        assert_eq!(column(&kept[..100], "text").join("\n") + "\n", numbered(0..100));
+        assert_eq!(copy.started().depth(queue), kept.len() as u64);
+    }
 }
 
 #[test]

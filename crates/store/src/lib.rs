@@ -4,9 +4,13 @@
 //! content, which is read only when needed. The bytes of both are frozen in `format`.
 
 mod format;
+mod log;
+mod mark;
 mod open;
 mod options;
 mod recent;
+mod recovery;
+mod scratch;
 mod space;
 mod survey;
 #[cfg(test)]
@@ -25,15 +29,23 @@ use postroad_core::{Change, Commit, Entry, Key, Stored, Table};
 use postroad_model::{Error, Result, error};
 use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
 
+use crate::{mark::Marker, options::Family, recent::Recent, scratch::Scratch, space::Reclaimer};
 pub use crate::{open::FORMAT, survey::Finding, walk::Walk};
-use crate::{options::Family, recent::Recent, space::Reclaimer};
+
+/// How an error that reports damage ends.
+pub const CURE_FOR_DAMAGE: &str =
+    "restore a backup, or keep what can be read with `postroad check --salvage`";
 
 /// Every call but `recent` blocks on the disk.
 pub struct Store {
     database: Arc<DB>,
     path: PathBuf,
+    /// None if the store is only being read.
+    marker: Option<Mutex<Marker>>,
     recent: Mutex<Recent>,
     reclaimer: Mutex<Reclaimer>,
+    /// Where the database really is, if it stands in for a damaged one.
+    scratch: Option<Scratch>,
 }
 
 impl Store {
@@ -84,8 +96,12 @@ impl Store {
         let table = |table: &Table| {
             self.family(if *table == Table::State { Family::State } else { Family::History })
         };
-        let mut batch =
-            WriteBatch::with_capacity_bytes(commit.changes.iter().map(estimated_bytes).sum());
+        let mut batch = WriteBatch::with_capacity_bytes(
+            commit.changes.iter().map(estimated_bytes).sum::<usize>() + 48,
+        );
+        if let Some(marker) = &self.marker {
+            batch.put_log_data(marker.lock().mark.encode());
+        }
         let mut value = Vec::new();
         for change in &commit.changes {
             match change {
@@ -109,6 +125,8 @@ impl Store {
                 }
                 Change::PutRecord(name, key, value) => batch.put_cf(table(name), key, value),
                 Change::DeleteRecord(name, key) => batch.delete_cf(table(name), key),
+                // It would use a sequence number that no table keeps, and so look like a lost commit.
+                Change::DeleteRecords(_, keys) if keys.is_empty() => {}
                 Change::DeleteRecords(name, keys) => {
                     batch.delete_range_cf(table(name), &keys.start, &keys.end)
                 }
@@ -123,13 +141,23 @@ impl Store {
 
     /// Makes safe what was written without a sync. Any thread may call it.
     pub fn sync(&self) -> Result<()> {
-        self.database.flush_wal(true).map_err(unwritable)
+        let written = self.database.latest_sequence_number();
+        self.database.flush_wal(true).map_err(unwritable)?;
+        self.mark_synced(written)
     }
 
     fn write_batch(&self, batch: WriteBatch, sync: bool) -> Result<()> {
         let mut options = WriteOptions::default();
         options.set_sync(sync);
-        self.database.write_opt(batch, &options).map_err(unwritable)
+        self.database.write_opt(batch, &options).map_err(unwritable)?;
+        if sync { self.mark_synced(self.database.latest_sequence_number()) } else { Ok(()) }
+    }
+
+    fn mark_synced(&self, sequence: u64) -> Result<()> {
+        self.marker
+            .iter()
+            .try_for_each(|marker| marker.lock().advance(sequence))
+            .map_err(unwritable)
     }
 
     fn scan(
@@ -162,7 +190,16 @@ fn estimated_bytes(change: &Change) -> usize {
 }
 
 fn damaged(cause: impl Display) -> Error {
-    error!(Storage, "the store is damaged ({cause}); run `postroad check`")
+    error!(Storage, "the store is damaged ({cause}); {CURE_FOR_DAMAGE}")
+}
+
+fn unopenable(path: &Path, cause: &rocksdb::Error) -> Error {
+    let remedy = match cause.as_ref() {
+        words if words.contains("No space left") => "free some space on its disk",
+        words if words.contains("Permission denied") => "run as the owner of all its files",
+        _ => CURE_FOR_DAMAGE,
+    };
+    error!(Storage, "cannot open the store in {}: {cause}; {remedy}", path.display())
 }
 
 fn unreadable(cause: impl Display) -> Error {

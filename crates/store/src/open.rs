@@ -5,12 +5,22 @@ use std::{
     io::{self, ErrorKind, Write},
     path::Path,
     sync::Arc,
+    time::SystemTime,
 };
 
-use postroad_model::{Error, Result, error, refuse};
-use rocksdb::{DB, DBRecoveryMode, checkpoint::Checkpoint};
+use parking_lot::Mutex;
+use postroad_model::{Result, error, refuse};
+use rocksdb::{DB, checkpoint::Checkpoint};
 
-use crate::{Store, damaged, options, options::Family, unreadable, unwritable};
+use crate::{
+    Store, damaged,
+    mark::{self, Marker},
+    options,
+    options::Family,
+    recovery::{self, CutLogs},
+    scratch::Scratch,
+    unopenable, unreadable, unwritable,
+};
 
 /// The format that this version writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -19,11 +29,19 @@ pub const FORMAT: u32 = 1;
 const FORMAT_FILE: &str = "FORMAT";
 
 impl Store {
+    /// Whether a store has been made at this path, however damaged it is now.
+    pub fn exists(path: &Path) -> bool {
+        [FORMAT_FILE, mark::FILE].iter().any(|name| path.join(name).exists())
+    }
+
     /// Opens the store, creating it if need be.
     pub fn open(path: &Path) -> Result<Self> {
         let finished = check_format(path)?;
-        if finished {
-            require_log(path)?;
+        if Self::exists(path)
+            && let Some(cut) = recovery::judge(path)?
+        {
+            drop(Self::read(path, Some(&cut))?);
+            cut.install(path)?;
         }
         let (mut options, families) = options::all();
         options.create_if_missing(!finished);
@@ -33,31 +51,54 @@ impl Store {
         if !finished {
             write_format(path).map_err(unwritable)?;
         }
-        Ok(Self::new(database, path))
+        // RocksDB has flushed all that it recovered.
+        let marker = Marker::begin(path, database.latest_sequence_number()).map_err(unwritable)?;
+        Ok(Self::new(database, path, Some(marker)))
     }
 
     /// Opens the store as [`open`](Self::open) would, but changes nothing.
     pub fn inspect(path: &Path) -> Result<Self> {
         check_format(path)?;
-        require_log(path)?;
-        let (options, families) = options::all();
+        Self::read(path, recovery::judge(path)?.as_ref())
+    }
+
+    fn read(path: &Path, cut: Option<&CutLogs>) -> Result<Self> {
+        let (mut options, families) = options::all();
+        if let Some(cut) = cut {
+            options.set_wal_dir(cut.scratch.path());
+        }
         let database = DB::open_cf_descriptors_read_only(&options, path, families, false);
-        Ok(Self::new(database.map_err(damaged)?, path))
+        Ok(Self::new(database.map_err(damaged)?, path, None))
     }
 
     /// Opens what is left of a damaged store, without changing it. The damaged commits of its log
     /// are left out, and later ones are not, so its records may contradict each other.
     pub fn inspect_remains(path: &Path) -> Result<Self> {
         check_format(path)?;
-        let (mut options, families) = options::all();
-        options.set_wal_recovery_mode(DBRecoveryMode::SkipAnyCorruptedRecord);
-        options.set_track_and_verify_wals_in_manifest(false);
-        options.set_paranoid_checks(false);
-        let database = DB::open_cf_descriptors_read_only(&options, path, families, false);
-        let database = database.map_err(|cause| {
-            error!(Storage, "the store cannot be salvaged ({cause}); restore a backup")
+        let read = |path: &Path| {
+            let (options, families) = options::for_remains();
+            DB::open_cf_descriptors_read_only(&options, path, families, false)
+        };
+        let hopeless =
+            |cause| error!(Storage, "the store cannot be salvaged ({cause}); restore a backup");
+        if let Ok(database) = read(path) {
+            return Ok(Self::new(database, path, None));
+        }
+        // RocksDB may miss a log that it knows of, which it forgets only if it can write.
+        let scratch = stand_in(path).map_err(|cause| {
+            error!(Io, "cannot work on the damaged store: {cause}; the data directory must be writable, and have room")
         })?;
-        Ok(Self::new(database, path))
+        let (mut options, families) = options::for_remains();
+        options.set_track_and_verify_wals_in_manifest(false);
+        drop(DB::open_cf_descriptors(&options, scratch.path(), families).map_err(hopeless)?);
+        let mut store = Self::new(read(scratch.path()).map_err(hopeless)?, path, None);
+        store.scratch = Some(scratch);
+        Ok(store)
+    }
+
+    /// When the store at this path was last synced, by the clock of that time.
+    pub fn last_synced(path: &Path) -> Option<SystemTime> {
+        path.join(mark::FILE).metadata().and_then(|file| file.modified()).ok()
     }
 
     /// Makes a new directory that holds the store as of now, and shares files with it.
@@ -80,9 +121,17 @@ impl Store {
         Ok(())
     }
 
-    fn new(database: DB, path: &Path) -> Self {
-        let (database, path) = (Arc::new(database), path.to_owned());
-        Self { database, path, recent: Default::default(), reclaimer: Default::default() }
+    fn new(database: DB, path: &Path, marker: Option<Marker>) -> Self {
+        let (database, path, marker) =
+            (Arc::new(database), path.to_owned(), marker.map(Mutex::new));
+        Self {
+            database,
+            path,
+            marker,
+            recent: Default::default(),
+            reclaimer: Default::default(),
+            scratch: None,
+        }
     }
 }
 
@@ -91,6 +140,21 @@ impl Drop for Store {
         self.database.cancel_all_background_work(false);
         self.reclaimer.lock().wait();
     }
+}
+
+/// Links to the files that RocksDB only ever reads or removes, and copies of the others that it needs.
+fn stand_in(store: &Path) -> io::Result<Scratch> {
+    let scratch = Scratch::beside(store)?;
+    for entry in fs::read_dir(store)? {
+        let (file, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        let name = name.to_string_lossy();
+        if name.ends_with(".sst") || name.ends_with(".blob") {
+            scratch.link(&file)?;
+        } else if name.ends_with(".log") || name.starts_with("MANIFEST") || name == "CURRENT" {
+            fs::copy(&file, scratch.in_place_of(&file))?;
+        }
+    }
+    Ok(scratch)
 }
 
 /// False if the store has no format yet.
@@ -121,22 +185,4 @@ fn write_format(path: &Path) -> io::Result<()> {
     file.sync_all()?;
     fs::rename(unfinished, path.join(FORMAT_FILE))?;
     [path, &path.join("..")].into_iter().try_for_each(|directory| File::open(directory)?.sync_all())
-}
-
-/// RocksDB does not miss its newest log, which a job that tidies `*.log` files may well remove.
-fn require_log(path: &Path) -> Result<()> {
-    let mut files = fs::read_dir(path).map_err(unreadable)?.flatten();
-    match files.any(|file| file.path().extension().is_some_and(|extension| extension == "log")) {
-        true => Ok(()),
-        false => Err(damaged("its .log file, which holds the latest commits, is missing")),
-    }
-}
-
-fn unopenable(path: &Path, cause: &rocksdb::Error) -> Error {
-    let remedy = match cause.as_ref() {
-        words if words.contains("No space left") => "free some space on its disk",
-        words if words.contains("Permission denied") => "run as the owner of all its files",
-        _ => "run `postroad check`",
-    };
-    error!(Storage, "cannot open the store in {}: {cause}; {remedy}", path.display())
 }

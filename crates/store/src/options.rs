@@ -57,6 +57,14 @@ pub(crate) fn all() -> (Options, Vec<ColumnFamilyDescriptor>) {
     (options, families.into_iter().chain([unused]).collect())
 }
 
+/// For reading a store whatever state its log is in.
+pub(crate) fn for_remains() -> (Options, Vec<ColumnFamilyDescriptor>) {
+    let (mut options, families) = all();
+    options.set_wal_recovery_mode(DBRecoveryMode::SkipAnyCorruptedRecord);
+    options.set_paranoid_checks(false);
+    (options, families)
+}
+
 fn of_family(family: Family, cache: &Cache) -> Options {
     let mut tables = BlockBasedOptions::default();
     tables.set_block_cache(cache);

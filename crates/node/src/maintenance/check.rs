@@ -11,7 +11,7 @@ use postroad_model::{
     Class, ErrorKind, LookupId, Result, Timestamp, Warning,
     internal::{Envelope, Failure, Trip},
 };
-use postroad_store::{Finding, Store};
+use postroad_store::{CURE_FOR_DAMAGE, Finding, Store};
 use serde::Serialize;
 
 use super::{Unfinished, cannot, fresh_start, stopped, sync_directory};
@@ -60,7 +60,7 @@ pub(super) fn verify(path: &Path, keyring: &Keyring) -> Result<Verdict> {
     let mut verdict = Verdict { computer: keyring.member().name.clone(), ..Verdict::default() };
     let store = match Store::inspect(path) {
         Err(error) if error.kind() == ErrorKind::Storage => {
-            let cause = error.message().trim_end_matches("; run `postroad check`");
+            let cause = error.message().trim_end_matches(CURE_FOR_DAMAGE).trim_end_matches("; ");
             verdict.add(cause.to_owned());
             Store::inspect_remains(path)?
         }

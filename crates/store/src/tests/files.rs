@@ -1,45 +1,17 @@
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use postroad_core::{Change, Commit, Table};
-use postroad_model::{Draft, ErrorKind, Result};
+use postroad_model::Draft;
 
 use super::{key, plain};
 use crate::Store;
-
-/// RocksDB's log is a series of these.
-const LOG_BLOCK_BYTES: usize = 32 << 10;
 
 fn write(store: &Store, changes: impl IntoIterator<Item = Change>) {
     store.write(&Commit { changes: changes.into_iter().collect(), sync: false }).unwrap();
 }
 
-fn put(lookup: u64, bytes: usize) -> Change {
+pub(super) fn put(lookup: u64, bytes: usize) -> Change {
     Change::Put(key(lookup), Arc::new(plain(Draft::new(vec![1; bytes]))))
-}
-
-/// The log of a store that crashed after 20 commits of two messages each.
-fn crashed(path: &Path) -> (PathBuf, Vec<u8>) {
-    let store = Store::open(path).unwrap();
-    (0..20).for_each(|commit| write(&store, [put(2 * commit, 2000), put(2 * commit + 1, 2000)]));
-    drop(store);
-    let mut files = fs::read_dir(path).unwrap().map(|file| file.unwrap().path());
-    let log = files.find(|file| file.extension() == Some("log".as_ref())).unwrap();
-    (log.clone(), fs::read(log).unwrap())
-}
-
-/// How many messages it holds, which must be the first ones.
-fn count(path: &Path) -> Result<u64> {
-    let mut count = 0;
-    Store::inspect(path)?.entries(|found, _| {
-        assert_eq!(found, key(count));
-        count += 1;
-        Ok(())
-    })?;
-    Ok(count)
 }
 
 #[test]
@@ -74,47 +46,6 @@ fn every_kind_of_change_outlasts_the_process() {
     };
     check(store);
     check(Store::open(directory.path()).unwrap());
-}
-
-#[test]
-fn a_log_that_is_torn_anywhere_keeps_whole_commits() {
-    let directory = tempfile::tempdir().unwrap();
-    let (log, bytes) = crashed(directory.path());
-    let mut before = 0;
-    for length in (0..bytes.len()).step_by(1499).chain([bytes.len()]) {
-        fs::write(&log, &bytes[..length]).unwrap();
-        let count = count(directory.path()).unwrap();
-        assert!(count == before || count == before + 2, "{count} after {before}");
-        before = count;
-    }
-    assert_eq!(before, 40);
-}
-
-#[test]
-fn damage_inside_the_log_is_never_passed_over() {
-    let directory = tempfile::tempdir().unwrap();
-    let (log, bytes) = crashed(directory.path());
-    let headers = (0..7).flat_map(|byte| [byte, LOG_BLOCK_BYTES + byte]);
-    for place in (7..2 * LOG_BLOCK_BYTES).step_by(1499).chain(headers) {
-        let mut damaged = bytes.clone();
-        damaged[place] ^= 0x55;
-        fs::write(&log, damaged).unwrap();
-        let outcome = count(directory.path()).map_err(|error| error.kind());
-        assert_eq!(outcome, Err(ErrorKind::Storage), "at byte {place}");
-    }
-}
-
-#[test]
-fn a_sector_of_zeros_inside_the_log_is_never_passed_over() {
-    let directory = tempfile::tempdir().unwrap();
-    let (log, bytes) = crashed(directory.path());
-    for place in (0..2 * LOG_BLOCK_BYTES).step_by(4096) {
-        let mut damaged = bytes.clone();
-        damaged[place..place + 4096].fill(0);
-        fs::write(&log, damaged).unwrap();
-        let outcome = count(directory.path()).map_err(|error| error.kind());
-        assert_eq!(outcome, Err(ErrorKind::Storage), "at byte {place}");
-    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 mod files;
 mod format;
+mod logs;
 
 use std::sync::Arc;
 
