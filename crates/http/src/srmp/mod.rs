@@ -139,7 +139,7 @@ async fn answer(
 fn status(error: &Error) -> StatusCode {
     use ErrorKind::*;
     match error.kind() {
-        InvalidArgument | LabelTooLong | MessageTooLarge | TransactionUsage
+        InvalidArgument | LabelTooLong | MessageTooLarge | PluginRefused | TransactionUsage
         | UnsupportedOperation => StatusCode::BAD_REQUEST,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     }
