@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use super::{Unfinished, cannot, check::verify, fresh_start, shown, stopped, sync_directory};
 use crate::{
     DataDirectory, Keyring,
+    clock::wall_time,
     identity::{IDENTITY, STORE},
-    shared::now,
 };
 
 const FORMAT: u32 = 1;
@@ -51,7 +51,7 @@ struct Manifest {
 /// that a running computer gave to one; without it the computer must be stopped.
 pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup> {
     let _stopped = snapshot.is_none().then(|| stopped(data)).transpose()?;
-    let taken_at = now();
+    let taken_at = wall_time();
     if std::path::absolute(to)
         .is_ok_and(|to| std::path::absolute(data).is_ok_and(|data| to.starts_with(data)))
     {
