@@ -1,5 +1,7 @@
 //! What the command line shows to people, and how it treats terminals and pipes.
 
+mod pipes;
+
 use std::{
     fs::File,
     io::{BufRead, BufReader},
@@ -42,6 +44,28 @@ fn a_text_body_is_shown_as_text_and_a_binary_one_as_a_hex_dump() {
         &["00000000  89 50 4e 47 0d 0a 1a 0a  00 00", "|.PNG......|"],
     );
     assert_eq!(hq.run("receive q --raw").stdout, b"\x89PNG\r\n\x1a\n\0\0");
+}
+
+#[test]
+fn a_body_in_utf16_is_shown_as_text_and_keeps_its_bytes() {
+    let hq = with_queue();
+    hq.run("queue create copy");
+    let (little, big) = (u16::to_le_bytes as fn(u16) -> [u8; 2], u16::to_be_bytes);
+    for (text, order, body_type) in [
+        ("\u{FEFF}Заказ 17", little, 0),
+        ("\u{FEFF}Заказ 17\0", big, 0),
+        ("Заказ 17\0", little, 31),
+        ("\u{FEFF}Заказ 17", little, 8),
+    ] {
+        let body: Vec<u8> = text.encode_utf16().flat_map(order).collect();
+        hq.command(&format!("send q --body-type {body_type}")).stdin(body.clone()).run();
+        assert_says(&hq.run("peek q").text(), &["\n    Заказ 17\n"]);
+        assert_eq!(hq.one("peek q")["text"], "Заказ 17");
+        hq.command("import copy").stdin(hq.run("export q").stdout).run();
+        for queue in ["q", "copy"] {
+            assert_eq!(hq.run(&format!("receive {queue} --raw")).stdout, body);
+        }
+    }
 }
 
 #[test]
@@ -141,7 +165,7 @@ fn a_long_import_shows_progress_on_a_terminal_and_nowhere_else() {
         // A second passes after the first message is safe, so this is long however fast the machine.
         let seen = format!(r#""$PROGRAM" peek q --correlation-id {name} --wait 50s >/dev/null"#);
         format!(
-            r#"(echo '{{"correlation_id":"{name}"}}'; {seen}; sleep 1; echo '{{}}') | "$PROGRAM" import q"#
+            r#"(echo '{{"correlation_id":"{name}"}}'; {seen}; sleep 1; echo '{{"text":""}}') | "$PROGRAM" import q"#
         )
     };
     let (shown, piped) =

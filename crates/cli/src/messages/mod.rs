@@ -2,16 +2,20 @@
 
 mod draft;
 mod ledger;
+mod outlet;
 mod pipeline;
 mod read;
+mod receive;
 mod repair;
 mod send;
+mod socket;
 mod transfer;
 
 use std::time::Duration;
 
 pub(crate) use self::{
-    read::{Peek, Receive},
+    read::Peek,
+    receive::Receive,
     repair::{Move, Requeue},
     send::Send,
     transfer::{Export, Import},

@@ -1,25 +1,21 @@
-//! `postroad receive` and `postroad peek`.
+//! Which messages a command reads and how it prints them, and `postroad peek`.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
-    fs::File,
     io::{self, Write},
-    os::fd::AsFd,
     time::{Duration, Instant},
 };
 
 use clap::Args;
 use postroad_client::{
-    CorrelationId, Delivery, Error, FOREVER, LookupId, Message, MessageId, NO_WAIT, QueueName,
-    Reader, Result, Select,
+    CorrelationId, FOREVER, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
 };
-use postroad_model::error;
-use tokio::task::JoinHandle;
 
 use super::{BATCH_MESSAGES, STOP_GRACE};
 use crate::{
     context::Context,
-    failure::{Failure, Outcome, Status},
+    failure::{Failure, Outcome},
     output::{self, Output, span},
     signals, values,
 };
@@ -28,9 +24,9 @@ use crate::{
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
-struct Reading {
+pub(super) struct Reading {
     /// A queue, such as orders, orders@hq, orders:journal or system:deadletter
-    queue: QueueName,
+    pub(super) queue: QueueName,
     /// How long to wait for each message [default: not at all]
     #[arg(long, value_name = "D", value_parser = values::duration)]
     wait: Option<Duration>,
@@ -81,7 +77,7 @@ struct Which {
 }
 
 impl Reading {
-    fn select(&self) -> Select {
+    pub(super) fn select(&self) -> Select {
         let Which { last, lookup, after, before, id, correlation_id, .. } = self.which;
         let choices = [
             last.then_some(Select::Last),
@@ -94,7 +90,7 @@ impl Reading {
         choices.into_iter().flatten().next().unwrap_or_default()
     }
 
-    fn wanted(&self) -> usize {
+    pub(super) fn wanted(&self) -> usize {
         match self.count {
             _ if self.which.lookup.is_some() => 1,
             Some(count) => count,
@@ -103,18 +99,27 @@ impl Reading {
         }
     }
 
-    fn wait(&self) -> Duration {
+    pub(super) fn wait(&self) -> Duration {
         self.wait.unwrap_or(if self.follow { FOREVER } else { NO_WAIT })
     }
 
     /// How many to ask for at once. Only a forward walk can take several.
-    fn batch(&self, select: Select, read: usize) -> usize {
+    pub(super) fn batch(&self, select: Select, read: usize) -> usize {
         let most =
             if matches!(select, Select::First | Select::After(_)) { BATCH_MESSAGES } else { 1 };
         most.min(self.wanted() - read)
     }
 
-    fn conclude(&self, reader: &Reader, read: usize) -> Outcome {
+    pub(super) fn form(&self, output: Output) -> Form {
+        match (self.raw, self.lines, output.json) {
+            (true, ..) => Form::Raw,
+            (_, true, _) => Form::Lines,
+            (.., true) => Form::Json,
+            _ => Form::People,
+        }
+    }
+
+    pub(super) fn conclude(&self, reader: &Reader, read: usize) -> Outcome {
         if read > 0 || (self.follow && self.wait.is_none()) {
             return Ok(());
         }
@@ -136,70 +141,6 @@ impl Reading {
 }
 
 #[derive(Args)]
-pub(crate) struct Receive {
-    #[command(flatten)]
-    reading: Reading,
-}
-
-impl Receive {
-    pub(crate) async fn run(self, context: &Context) -> Outcome {
-        let reading = &self.reading;
-        let mut sink = Sink::new(reading, context.output)?;
-        let reader = context.connect().await?.open(&reading.queue).await?;
-        let mut confirming = None;
-        let outcome = receive(reading, &reader, &mut sink, &mut confirming).await;
-        settle(&mut confirming).await?;
-        match outcome {
-            Err(closed) if closed.status == Status::Done && sink.written == 0 => {
-                Err(error!(Io, "standard output is closed, so every message stays in the queue")
-                    .into())
-            }
-            outcome => outcome.and_then(|()| reading.conclude(&reader, sink.written)),
-        }
-    }
-}
-
-type Confirming = Option<JoinHandle<Result<()>>>;
-
-/// Fetches and writes each batch while the one before is being confirmed.
-async fn receive(
-    reading: &Reading,
-    reader: &Reader,
-    sink: &mut Sink,
-    confirming: &mut Confirming,
-) -> Outcome {
-    let (stop, select) = (signals::stop_request(STOP_GRACE)?, reading.select());
-    while sink.written < reading.wanted() {
-        let fetch =
-            reader.receive_many(select, reading.batch(select, sink.written), reading.wait());
-        let Some(batch) = stop.run_until_cancelled(fetch).await else { break };
-        let mut batch = batch?;
-        if batch.is_empty() {
-            break;
-        }
-        let before = sink.written;
-        let outcome =
-            batch.iter().take_while(|_| !stop.is_cancelled()).try_for_each(|held| sink.write(held));
-        batch.truncate(sink.written - before);
-        sink.sync()?;
-        settle(confirming).await?;
-        *confirming = Some(tokio::spawn(Delivery::confirm_all(batch)));
-        outcome?;
-    }
-    Ok(())
-}
-
-async fn settle(confirming: &mut Confirming) -> Result<()> {
-    let Some(task) = confirming.take() else { return Ok(()) };
-    task.await.expect("confirming does not panic").map_err(|error| {
-        Error::new(
-            error.kind(),
-            format!("the last messages written may be received again: {error}"),
-        )
-    })
-}
-
-#[derive(Args)]
 pub(crate) struct Peek {
     #[command(flatten)]
     reading: Reading,
@@ -208,7 +149,7 @@ pub(crate) struct Peek {
 impl Peek {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let reading = &self.reading;
-        let mut sink = Sink::new(reading, context.output)?;
+        let mut sink = Sink { form: reading.form(context.output), written: 0 };
         let reader = context.connect().await?.open_peek(&reading.queue).await?;
         let stop = signals::stop_request(STOP_GRACE)?;
         let peek = async {
@@ -286,53 +227,40 @@ fn rank(id: LookupId) -> LookupId {
 }
 
 #[derive(Clone, Copy)]
-enum Form {
+pub(super) enum Form {
     People,
     Json,
     Raw,
     Lines,
 }
 
-/// Standard output without a buffer, so that `written` counts only messages that have left.
+impl Form {
+    /// What is printed for a message that follows `before` others.
+    pub(super) fn render(self, message: &Message, before: usize) -> Cow<'_, [u8]> {
+        match self {
+            Self::Json => output::json_line(message).into_bytes().into(),
+            Self::Raw => message.body()[..].into(),
+            Self::Lines => [message.body().as_ref(), b"\n"].concat().into(),
+            Self::People => {
+                let gap = if before > 0 { "\n" } else { "" };
+                [gap, &output::describe(message)].concat().into_bytes().into()
+            }
+        }
+    }
+}
+
+/// Prints and counts what `peek` finds.
 struct Sink {
-    file: File,
     form: Form,
     written: usize,
 }
 
 impl Sink {
-    fn new(reading: &Reading, output: Output) -> Outcome<Self> {
-        let form = match (reading.raw, reading.lines, output.json) {
-            (true, ..) => Form::Raw,
-            (_, true, _) => Form::Lines,
-            (.., true) => Form::Json,
-            _ => Form::People,
-        };
-        let file =
-            io::stdout().as_fd().try_clone_to_owned().map_err(|e| output::write_failure(&e))?;
-        Ok(Self { file: file.into(), form, written: 0 })
-    }
-
     fn write(&mut self, message: &Message) -> Outcome {
-        let written = match self.form {
-            Form::Json => self.file.write_all(output::json_line(message).as_bytes()),
-            Form::Raw => self.file.write_all(message.body()),
-            Form::Lines => self.file.write_all(&[message.body().as_ref(), b"\n"].concat()),
-            Form::People => {
-                let gap = if self.written > 0 { "\n" } else { "" };
-                self.file.write_all([gap, &output::describe(message)].concat().as_bytes())
-            }
-        };
-        written.map_err(|cause| output::write_failure(&cause))?;
+        let mut stdout = io::stdout().lock();
+        let written = stdout.write_all(&self.form.render(message, self.written));
+        written.and_then(|()| stdout.flush()).map_err(|cause| output::write_failure(&cause))?;
         self.written += 1;
-        Ok(())
-    }
-
-    /// A message that goes to a file is on that disk before it leaves its queue.
-    fn sync(&self) -> Outcome {
-        if self.file.metadata().is_ok_and(|found| found.is_file()) {
-            self.file.sync_data().map_err(|cause| output::write_failure(&cause))?;
-        }
         Ok(())
     }
 }
