@@ -77,6 +77,55 @@ fn lines_and_imports_read_the_same_however_they_were_saved() {
 }
 
 #[test]
+fn a_lone_cr_is_data_and_input_with_nul_bytes_is_refused() {
+    let hq = with_queue("");
+    let (first, last) = ("MSH|1\rPID|2\r", "MSH|3\rPID|4\r");
+    hq.command("send q --lines").stdin(format!("{first}\r\n{last}")).run();
+    hq.command("send q --lines").stdin(first).run();
+    assert_eq!(column(&hq.json("receive q --all"), "text"), [first, last, first]);
+
+    // In little-endian order the first line of the first is valid UTF-8, and has no NUL.
+    for text in ["Заказ\nдва\n", "é\r\n", "{\"text\": \"a\"}\n"] {
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            let unmarked: Vec<u8> = text.encode_utf16().flat_map(order).collect();
+            for command in ["send q --lines", "import q"] {
+                let message =
+                    hq.command(command).stdin(unmarked.clone()).fails(1, "invalid_argument");
+                assert_says(&message, &["NUL", "byte order mark", "Nothing was sent."]);
+            }
+        }
+    }
+    assert_eq!(hq.depth("q"), 0);
+}
+
+#[test]
+fn import_takes_every_spelling_that_has_one_meaning() {
+    let hq = with_queue("");
+    let lines = [
+        json!({ "priority": 5, "journal": "both", "express": true, "label": "17", "text": "??>?" }),
+        json!({ "priority": "5", "journal": "BOTH", "express": "TRUE", "label": 17, "text": "??>?" }),
+        json!({ "Priority": 5.0, "Journal": " Both", "Express": 1, "Label": "17", "Text": "??>?" }),
+        json!({
+            "priority": " 5.0 ", "journal": "both", "express": "yes", "label": "17",
+            "bodyBase64": "Pz8-\r\nPw", "admin_queue": "", "app_specific": "", "ack": "",
+        }),
+    ];
+    hq.command("import q").stdin(lines.map(|line| format!("{line}\n")).concat()).run();
+    let imported = hq.json("receive q --all");
+    assert_eq!(column(&imported, "text"), ["??>?"; 4]);
+    for message in &imported {
+        assert_has(
+            message,
+            json!({ "priority": 5, "journal": "both", "express": true, "label": "17" }),
+        );
+    }
+    hq.command("import q")
+        .stdin(r#"{"label": "ping", "time_to_be_received_seconds": "900"}"#)
+        .run();
+    assert_has(&hq.receive("q"), json!({ "text": "", "time_to_be_received_seconds": 900.0 }));
+}
+
+#[test]
 fn a_bad_line_is_named_and_it_is_clear_what_was_sent() {
     let hq = with_queue("");
     hq.run("queue create ordered --transactional");
@@ -100,7 +149,17 @@ fn a_bad_line_is_named_and_it_is_clear_what_was_sent() {
     for (bad, cause) in [
         (r#"{"txet": "a"}"#, "txet"),
         (r#"{"text": "a", "priority": 9}"#, "priority 9"),
-        (r#"{"priority": "5", "text": "a"}"#, "at priority"),
+        (r#"{"priority": 2.5, "text": "a"}"#, "priority: 2.5 is not a whole number from 0 to 7"),
+        (r#"{"priority": 300, "text": "a"}"#, "priority: 300 is not a whole number from 0 to 7"),
+        (r#"{"app_specific": "1.000", "text": "a"}"#, "a fraction or thousands"),
+        (r#"{"express": "perhaps", "text": "a"}"#, "express: \"perhaps\" is not true or false"),
+        (r#"{"journal": "all", "text": "a"}"#, "journal: \"all\" is no kind"),
+        (r#"{"text": 12.50}"#, "text: 12.5 is not text"),
+        (r#"{"text": "a", "Text": "b"}"#, "twice"),
+        ("{}", "no body"),
+        (r#"{"label": "a", "text": null}"#, "no body"),
+        (r#"{"label": "a", "lookup_id": "1"}"#, "no body"),
+        ("{\"text\": \"a\"}\r{\"text\": \"b\"}", "not CR alone"),
         (r#"{"body_base64": "!"}"#, "base64"),
         (r#"{"text": "edited", "body_base64": "b2xk"}"#, "differ"),
         (r#"{"text": "a",}"#, "comma"),

@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use encoding_rs::{Decoder, DecoderResult};
+use encoding_rs::{Decoder, DecoderResult, UTF_8};
 use postroad_model::{Result, error, refuse, text};
 use tokio::sync::mpsc;
 
@@ -84,11 +84,13 @@ pub(crate) struct Line {
 }
 
 /// Yields the lines that each read completes, so none waits for later input. A bad line is the last.
+/// Lines end with LF or CRLF; a lone CR is data, as in HL7.
 pub(crate) struct Lines<R> {
     source: R,
     name: String,
     line_bytes: usize,
-    decoder: Option<Decoder>,
+    /// Reads UTF-8, or what a byte order mark names.
+    decoder: Decoder,
     /// Decoded text whose line has not ended yet.
     partial: String,
     number: u64,
@@ -98,7 +100,15 @@ pub(crate) struct Lines<R> {
 impl<R: Read> Lines<R> {
     pub(crate) fn new(source: R, name: &str, line_bytes: usize) -> Self {
         let (name, partial) = (name.to_owned(), String::new());
-        Self { source, name, line_bytes, decoder: None, partial, number: 0, ended: false }
+        Self {
+            source,
+            name,
+            line_bytes,
+            decoder: UTF_8.new_decoder(),
+            partial,
+            number: 0,
+            ended: false,
+        }
     }
 
     /// Reads on a thread of its own, which blocks while the input is idle.
@@ -114,37 +124,33 @@ impl<R: Read> Lines<R> {
     }
 
     fn read(&mut self) -> io::Result<Vec<u8>> {
-        let (mut bytes, mut filled) = (vec![0; READ_BYTES], 0);
-        loop {
-            let read = match self.source.read(&mut bytes[filled..]) {
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-                read => read?,
-            };
-            filled += read;
-            // Four bytes tell the encoding. So does a whole line of fewer.
-            if read == 0
-                || self.decoder.is_some()
-                || filled >= 4
-                || (bytes[filled - 1] == b'\n' && bytes[0] < 0xFE)
-            {
-                bytes.truncate(filled);
-                return Ok(bytes);
+        let mut bytes = vec![0; READ_BYTES];
+        let read = loop {
+            match self.source.read(&mut bytes) {
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                read => break read?,
             }
-        }
+        };
+        bytes.truncate(read);
+        Ok(bytes)
     }
 
     /// Adds the lines that one more read completes.
     fn advance(&mut self, lines: &mut Vec<Line>) -> Result<()> {
         let bytes = self.read().map_err(|cause| unreadable(&self.name, &cause))?;
         self.ended = bytes.is_empty();
-        let decoder = self
-            .decoder
-            .get_or_insert_with(|| text::detect_encoding(&bytes).0.new_decoder_with_bom_removal());
-        let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+        let room = self.decoder.max_utf8_buffer_length_without_replacement(bytes.len());
         let mut decoded = String::with_capacity(room.unwrap_or_default());
         let (result, _) =
-            decoder.decode_to_string_without_replacement(&bytes, &mut decoded, self.ended);
-        let encoding = decoder.encoding().name();
+            self.decoder.decode_to_string_without_replacement(&bytes, &mut decoded, self.ended);
+        let encoding = self.decoder.encoding();
+        // Before any of these lines is taken: what precedes the NUL is no text either.
+        let searched = if encoding == UTF_8 { &bytes } else { decoded.as_bytes() };
+        if searched.contains(&0) {
+            let before = searched.iter().take_while(|byte| **byte != 0);
+            self.number += before.filter(|byte| **byte == b'\n').count() as u64;
+            return Err(text::has_nul());
+        }
         for piece in decoded.split_inclusive('\n') {
             self.partial.push_str(piece);
             if self.partial.len() > self.line_bytes {
@@ -159,25 +165,18 @@ impl<R: Read> Lines<R> {
             }
         }
         if result != DecoderResult::InputEmpty {
-            refuse!(InvalidArgument, "the line is not valid {encoding}; save the file as UTF-8");
+            return Err(text::is_damaged(encoding));
         }
-        if self.ended {
-            // A lone CR is data, as in HL7, unless the input has no other line ending.
-            let (rest, only_line) = (std::mem::take(&mut self.partial), self.number == 0);
-            for piece in rest.split_inclusive(|character| only_line && character == '\r') {
-                self.partial.push_str(piece);
-                lines.push(self.finish_line());
-            }
+        if self.ended && !self.partial.is_empty() {
+            lines.push(self.finish_line());
         }
         Ok(())
     }
 
     fn finish_line(&mut self) -> Line {
         let mut text = std::mem::take(&mut self.partial);
-        for ending in ['\n', '\r'] {
-            if text.ends_with(ending) {
-                text.pop();
-            }
+        if let Some(line) = text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')) {
+            text.truncate(line.len());
         }
         // Files joined with `cat` keep their marks.
         if text.starts_with('\u{FEFF}') {
@@ -232,13 +231,12 @@ mod tests {
             "\u{FEFF}ab\r\n\r\n é\r😀 \r\n\u{FEFF}z".into(),
             utf16("\u{FEFF}ab\r\n\r\n é\r😀 \r\nz\r\n", u16::to_le_bytes),
             utf16("\u{FEFF}ab\n\n é\r😀 \nz", u16::to_be_bytes),
-            utf16("ab\n\n é\r😀 \nz\n", u16::to_le_bytes),
         ] {
             for step in [1, 2, 3, 1000] {
                 assert_eq!(read(&saved, step), expected, "{saved:?} by {step}");
             }
         }
-        assert_eq!(read(b"a\rb\r", 1), [Ok("a".into()), Ok("b".into())]);
+        assert_eq!(read(b"a\rb\r", 1), [Ok("a\rb\r".into())]);
         assert_eq!(read(b"", 1), []);
         assert_eq!(read("\u{FEFF}".as_bytes(), 1), []);
     }

@@ -1,7 +1,7 @@
 use std::{ops::BitOr, str::FromStr, time::Duration};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{
     CorrelationId, Destinations, Error, QueueName, Result, TraceContext, limits, refuse, text,
@@ -189,7 +189,7 @@ impl From<Vec<u8>> for Draft {
 }
 
 /// Which copies of a message are kept.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -234,6 +234,12 @@ impl FromStr for Journal {
                 "{text:?} is no kind of journaling; use auto, none, positive, negative or both"
             ),
         })
+    }
+}
+
+impl<'de> Deserialize<'de> for Journal {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from)?.parse().map_err(de::Error::custom)
     }
 }
 

@@ -1,14 +1,20 @@
 //! The JSON shape of a message, shared by the command line, exports and the HTTP API.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, fmt, time::Duration};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{
+    Engine, alphabet,
+    engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose::STANDARD},
+};
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeMap};
+use serde_json::Value;
 
 use crate::{
-    CorrelationId, Destinations, Draft, Journal, Message, QueueName, Result, TraceContext, error,
-    message::body_of, refuse, time::seconds,
+    Draft, Error, Message, Result, error,
+    lenient::{Lenient, Priority, shown},
+    message::{body_of, text_of},
+    refuse,
 };
 
 impl Serialize for Message {
@@ -66,38 +72,6 @@ impl Serialize for Message {
     }
 }
 
-/// Every field may be absent or null.
-#[derive(Default, Deserialize)]
-#[serde(default, expecting = "a message, as a JSON object")]
-struct DraftFields {
-    text: Option<String>,
-    body_base64: Option<String>,
-    body_type: Option<u32>,
-    label: Option<String>,
-    priority: Option<u8>,
-    extension_base64: Option<String>,
-    correlation_id: Option<CorrelationId>,
-    app_specific: Option<u32>,
-    response_queue: Option<Destinations>,
-    admin_queue: Option<QueueName>,
-    ack: Option<Vec<String>>,
-    journal: Option<Journal>,
-    dead_letter_queue: Option<QueueName>,
-    express: Option<bool>,
-    trace: Option<bool>,
-    encrypted: Option<bool>,
-    sealed: Option<bool>,
-    authenticated: Option<bool>,
-    #[serde(with = "seconds")]
-    time_to_reach_queue_seconds: Option<Duration>,
-    #[serde(with = "seconds")]
-    time_to_be_received_seconds: Option<Duration>,
-    traceparent: Option<TraceContext>,
-    tracestate: Option<String>,
-    #[serde(flatten)]
-    others: serde_json::Map<String, serde_json::Value>,
-}
-
 /// Fields of a printed message that only a computer sets. Any other stray field is a typing
 /// mistake, and ignoring it would send something other than what was meant.
 pub(crate) const SET_BY_THE_COMPUTER: &[&str] = &[
@@ -122,69 +96,185 @@ pub(crate) const SET_BY_THE_COMPUTER: &[&str] = &[
     "hops",
 ];
 
-/// Reads the JSON of a [`Message`], keeping what an application can set.
-/// The body is `body_base64` or `text`; if both are there, they must agree.
+/// Reads the JSON of a [`Message`], keeping what an application can set. Every field may be absent
+/// or null. The body is `body_base64` or `text`; if both are there, they must agree.
 impl<'de> Deserialize<'de> for Draft {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        DraftFields::deserialize(from)?.into_draft().map_err(de::Error::custom)
+        Fields::deserialize(from)?.into_draft().map_err(de::Error::custom)
     }
 }
 
-impl DraftFields {
-    fn into_draft(self) -> Result<Draft> {
-        if let Some(name) =
-            self.others.keys().find(|name| !SET_BY_THE_COMPUTER.contains(&name.as_str()))
-        {
+/// A line that `import` reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ImportLine {
+    /// The message.
+    pub draft: Draft,
+    /// The subqueue that it goes in.
+    pub subqueue: Option<String>,
+}
+
+impl<'de> Deserialize<'de> for ImportLine {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Fields::deserialize(from)?.into_line().map_err(de::Error::custom)
+    }
+}
+
+/// The fields that are yet to be read, by [`plain_name`], each with its name as it was written.
+#[derive(Default)]
+struct Fields(BTreeMap<String, (String, Value)>);
+
+/// The same for `body_type`, `BodyType` and `body type`.
+fn plain_name(name: &str) -> String {
+    let kept = name.chars().filter(|c| !matches!(c, '_' | '-') && !c.is_whitespace());
+    kept.map(|character| character.to_ascii_lowercase()).collect()
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> de::Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a message, as a JSON object")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = map.next_entry::<String, Value>()? {
+            if let Some((name, _)) = self.0.insert(plain_name(&name), (name, value)) {
+                let name = shown(&name.into());
+                return Err(de::Error::custom(format!("{name} is given twice; keep one")));
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl Fields {
+    fn take<T: Lenient>(&mut self, name: &str) -> Result<Option<T>> {
+        let value = self.0.remove(&plain_name(name)).map(|(_, value)| value);
+        Lenient::read(value.unwrap_or_default())
+            .map_err(|cause| Error::new(cause.kind(), format!("{name}: {cause}")))
+    }
+
+    /// Takes out what only a computer sets, and tells whether there was any.
+    fn drop_those_set_by_the_computer(&mut self) -> bool {
+        let before = self.0.len();
+        SET_BY_THE_COMPUTER.iter().for_each(|name| drop(self.0.remove(&plain_name(name))));
+        self.0.len() < before
+    }
+
+    /// A message of properties alone is fine if it was written so. A line that says nothing, or
+    /// that once had a body, has lost it to a filter or an editor.
+    fn into_line(mut self) -> Result<ImportLine> {
+        let subqueue = self.take::<String>("subqueue")?.filter(|name| !name.trim().is_empty());
+        let was_exported = self.drop_those_set_by_the_computer();
+        let bodies = ["text", "body_base64"].map(|name| self.0.get(&plain_name(name)));
+        let has_body = bodies.iter().flatten().any(|(_, value)| !value.is_null());
+        let had_body = was_exported || bodies.iter().any(Option::is_some);
+        let says_nothing = self.0.values().all(|(_, value)| value.is_null() || value == "");
+        let draft = self.into_draft()?;
+        if !has_body && (had_body || says_nothing) {
             refuse!(
                 InvalidArgument,
-                "a message has no field {name:?}; the body goes in text or body_base64"
+                "the message has no body; give text or body_base64, or \"text\": \"\" for an empty one"
             );
         }
-        if self.sealed == Some(true) {
+        Ok(ImportLine { draft, subqueue })
+    }
+
+    fn into_draft(mut self) -> Result<Draft> {
+        if self.take("sealed")? == Some(true) {
             refuse!(
                 InvalidArgument,
                 "the body is ciphertext; export the message on its source or target"
             );
         }
-        let body_type = self.body_type.unwrap_or_default();
-        let exact = self.body_base64.map(|encoded| base64("body_base64", &encoded)).transpose()?;
-        let body = match (exact, self.text.map(|text| body_of(text, body_type))) {
-            // Someone edited one of the two in an export, and meant it to count.
-            (Some(exact), Some(text)) if exact != text => refuse!(
+        if self.take::<String>("subqueue")?.is_some() {
+            refuse!(
                 InvalidArgument,
-                "text and body_base64 differ; remove the one that is out of date"
-            ),
-            (exact, text) => exact.or(text).unwrap_or_default(),
-        };
-        let defaults = Draft::default();
-        Ok(Draft {
-            body,
+                "only `postroad import` puts a message in a subqueue; remove subqueue to send it to the queue"
+            );
+        }
+        let body_type = self.take("body_type")?.unwrap_or_default();
+        let priority = self.take("priority")?.map(|Priority(priority)| priority);
+        let draft = Draft {
+            body: self.take_body(body_type)?,
             body_type,
-            label: self.label.unwrap_or_default(),
-            priority: self.priority.unwrap_or(defaults.priority),
-            express: self.express.unwrap_or_default(),
-            journal: self.journal.unwrap_or_default(),
-            trace: self.trace.unwrap_or_default(),
-            time_to_reach_queue: self.time_to_reach_queue_seconds,
-            time_to_be_received: self.time_to_be_received_seconds,
-            correlation_id: self.correlation_id,
-            app_specific: self.app_specific.unwrap_or_default(),
-            extension: base64("extension_base64", &self.extension_base64.unwrap_or_default())?,
-            response_queue: self.response_queue,
-            admin_queue: self.admin_queue,
-            acks: self.ack.unwrap_or_default().join(",").parse()?,
-            dead_letter_queue: self.dead_letter_queue,
-            encrypt: self.encrypted.unwrap_or_default(),
-            authenticate: self.authenticated.unwrap_or_default(),
-            traceparent: self.traceparent,
-            tracestate: self.tracestate,
-        })
+            label: self.take("label")?.unwrap_or_default(),
+            priority: priority.unwrap_or(Draft::default().priority),
+            express: self.take("express")?.unwrap_or_default(),
+            journal: self.take("journal")?.unwrap_or_default(),
+            trace: self.take("trace")?.unwrap_or_default(),
+            time_to_reach_queue: self.take("time_to_reach_queue_seconds")?,
+            time_to_be_received: self.take("time_to_be_received_seconds")?,
+            correlation_id: self.take("correlation_id")?,
+            app_specific: self.take("app_specific")?.unwrap_or_default(),
+            extension: self.take("extension_base64")?.map_or(Bytes::new(), |Base64(bytes)| bytes),
+            response_queue: self.take("response_queue")?,
+            admin_queue: self.take("admin_queue")?,
+            acks: self.take("ack")?.unwrap_or_default(),
+            dead_letter_queue: self.take("dead_letter_queue")?,
+            encrypt: self.take("encrypted")?.unwrap_or_default(),
+            authenticate: self.take("authenticated")?.unwrap_or_default(),
+            traceparent: self.take("traceparent")?,
+            tracestate: self.take("tracestate")?,
+        };
+        self.drop_those_set_by_the_computer();
+        match self.0.into_values().next() {
+            Some((name, _)) => refuse!(
+                InvalidArgument,
+                "a message has no field {}; the body goes in text or body_base64",
+                shown(&name.into())
+            ),
+            None => Ok(draft),
+        }
+    }
+
+    fn take_body(&mut self, body_type: u32) -> Result<Bytes> {
+        match (self.take("body_base64")?, self.take::<String>("text")?) {
+            (None, text) => Ok(body_of(text.unwrap_or_default(), body_type)),
+            (Some(Base64(exact)), None) => Ok(exact),
+            (Some(Base64(exact)), Some(text)) => {
+                let shows_it = text_of(&exact, body_type).is_some_and(|shown| shown == text);
+                // Someone edited one of the two in an export, and meant it to count.
+                if !shows_it && exact != body_of(text, body_type) {
+                    refuse!(
+                        InvalidArgument,
+                        "text and body_base64 differ; remove the one that is out of date"
+                    );
+                }
+                Ok(exact)
+            }
+        }
     }
 }
 
-fn base64(field: &str, encoded: &str) -> Result<Bytes> {
-    let bytes = STANDARD.decode(encoded.trim());
-    bytes
-        .map(Bytes::from)
-        .map_err(|cause| error!(InvalidArgument, "{field} is not base64: {cause}"))
+/// Either alphabet, wrapped or not, and padded or not.
+struct Base64(Bytes);
+
+impl Lenient for Base64 {
+    fn read(value: Value) -> Result<Self> {
+        const ANY_PADDING: GeneralPurpose = GeneralPurpose::new(
+            &alphabet::STANDARD,
+            GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+        );
+        let text = String::read(value)?;
+        let standard = || text.replace(char::is_whitespace, "").replace('-', "+").replace('_', "/");
+        let bytes = ANY_PADDING.decode(&text).or_else(|_| ANY_PADDING.decode(standard()));
+        bytes.map(|bytes| Self(bytes.into())).map_err(|_| {
+            error!(
+                InvalidArgument,
+                "{} is not base64; plain text goes in text",
+                shown(&text.into())
+            )
+        })
+    }
+
+    fn is_blank(_: &str) -> bool {
+        false
+    }
 }

@@ -11,6 +11,8 @@ mod error;
 mod id;
 mod journey;
 mod json;
+#[doc(hidden)]
+pub mod lenient;
 pub mod limits;
 mod message;
 mod name;
@@ -37,6 +39,8 @@ pub use draft::{Acks, Draft, Journal};
 pub use error::{Error, ErrorKind, Result, Warning};
 pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
 pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
+#[doc(hidden)]
+pub use json::ImportLine;
 pub use message::{Message, Sent, TransactionPart};
 pub use name::{Destinations, QueueName};
 pub use plugin::{PluginInfo, PluginKind, PluginOptions};

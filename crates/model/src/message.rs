@@ -1,6 +1,7 @@
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -32,17 +33,21 @@ pub struct TransactionPart {
 /// The body types that mean UTF-16 text.
 const UTF16_BODY_TYPES: [u32; 2] = [8, 31];
 
-fn text_of(body: &[u8], body_type: u32) -> Option<Cow<'_, str>> {
-    let text = if UTF16_BODY_TYPES.contains(&body_type) {
-        encoding_rs::UTF_16LE.decode_without_bom_handling_and_without_replacement(body)
-    } else {
-        std::str::from_utf8(body).ok().map(Cow::Borrowed)
+pub(crate) fn text_of(body: &[u8], body_type: u32) -> Option<Cow<'_, str>> {
+    let marked = Encoding::for_bom(body).filter(|(encoding, _)| *encoding != UTF_8);
+    let text = match marked.or(UTF16_BODY_TYPES.contains(&body_type).then_some((UTF_16LE, 0))) {
+        Some((encoding, mark)) => {
+            // Programs in C and COM send a string with the NUL that ends it.
+            let units = body[mark..].strip_suffix(&[0, 0]).unwrap_or(&body[mark..]);
+            encoding.decode_without_bom_handling_and_without_replacement(units)
+        }
+        None => std::str::from_utf8(body).ok().map(Cow::Borrowed),
     };
     let binary = |c: char| c.is_control() && !"\t\n\r\x07\x08\x0c\x1b".contains(c);
     text.filter(|text| !text.contains(binary))
 }
 
-/// The reverse of [`text_of`].
+/// The plainest body that has this text.
 pub(crate) fn body_of(text: String, body_type: u32) -> Bytes {
     if UTF16_BODY_TYPES.contains(&body_type) {
         text.encode_utf16().flat_map(u16::to_le_bytes).collect()
@@ -88,7 +93,7 @@ impl Message {
         &self.envelope.draft.body
     }
 
-    /// The body, if it is text: UTF-8, or UTF-16 when the body type says so, as in reports.
+    /// The body, if it is text: UTF-8, or UTF-16 when a byte order mark or the body type says so.
     pub fn text(&self) -> Option<Cow<'_, str>> {
         text_of(self.body(), self.properties().body_type).filter(|_| !self.is_sealed())
     }

@@ -2,36 +2,35 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 
-use crate::{Result, refuse};
+use crate::{Error, Result, error, refuse};
 
-/// The encoding of a file that begins with these bytes, and the length of its byte order mark.
-///
-/// UTF-16 without a mark is recognized by the zero bytes beside its first two characters.
-pub fn detect_encoding(start: &[u8]) -> (&'static Encoding, usize) {
-    Encoding::for_bom(start).unwrap_or(match start {
-        [1..=255, 0, 1..=255, 0, ..] => (UTF_16LE, 0),
-        [0, 1..=255, 0, 1..=255, ..] => (UTF_16BE, 0),
-        _ => (UTF_8, 0),
-    })
+/// Decodes a file saved as UTF-8, or as UTF-16 with a byte order mark. CRLF becomes LF.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, encoding, damaged) = UTF_8.decode(bytes);
+    let line_of = |offset: usize| text[..offset].matches('\n').count() + 1;
+    if let Some(offset) = text.find('\0') {
+        refuse!(InvalidArgument, "line {}: {}", line_of(offset), has_nul());
+    }
+    if damaged {
+        let line = line_of(text.find('\u{FFFD}').unwrap_or_default());
+        refuse!(InvalidArgument, "line {line}: {}", is_damaged(encoding));
+    }
+    Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n"))
 }
 
-/// Decodes a file saved as UTF-8 or UTF-16, with or without a byte order mark.
-/// Every kind of line ending becomes `\n`.
-pub fn decode(bytes: &[u8]) -> Result<String> {
-    let (encoding, mark) = detect_encoding(bytes);
-    let (text, damaged) = encoding.decode_without_bom_handling(&bytes[mark..]);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    if damaged {
-        let line = text.lines().take_while(|line| !line.contains('\u{FFFD}')).count() + 1;
-        refuse!(
-            InvalidArgument,
-            "line {line} is not valid {}; save the file as UTF-8",
-            encoding.name()
-        );
-    }
-    Ok(text.trim_start_matches('\u{FEFF}').to_owned())
+/// Refuses a line with a NUL byte.
+pub fn has_nul() -> Error {
+    error!(
+        InvalidArgument,
+        "the line has a NUL byte, so this is binary data or UTF-16 without a byte order mark; save the file as UTF-8"
+    )
+}
+
+/// Refuses a line that does not decode.
+pub fn is_damaged(encoding: &'static Encoding) -> Error {
+    error!(InvalidArgument, "the line is not valid {}; save the file as UTF-8", encoding.name())
 }
 
 /// Makes text safe for one line of a terminal or log, by spelling out control characters and
@@ -78,14 +77,16 @@ mod tests {
         for saved in [
             "a=é\nb\n".into(),
             "\u{FEFF}a=é\r\nb\r\n".into(),
-            "a=é\rb\r".into(),
             utf16("\u{FEFF}a=é\r\nb\r\n", u16::to_le_bytes),
-            utf16("a=é\nb\n", u16::to_le_bytes),
             utf16("\u{FEFF}a=é\nb\n", u16::to_be_bytes),
         ] {
             assert_eq!(decode(&saved).unwrap(), "a=é\nb\n");
         }
-        assert!(decode(b"ok\ncaf\xE9\n").unwrap_err().message().starts_with("line 2 "));
+        assert!(decode(b"ok\ncaf\xE9\n").unwrap_err().message().starts_with("line 2: "));
+        assert_eq!(decode(b"a\rb\r\n").unwrap(), "a\rb\n");
+        for order in [u16::to_le_bytes, u16::to_be_bytes] {
+            assert!(decode(&utf16("é=a\n", order)).unwrap_err().message().contains("NUL"));
+        }
     }
 
     #[test]

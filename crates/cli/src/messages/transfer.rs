@@ -10,7 +10,7 @@ use postroad_client::{
     Client, Destinations, Draft, Error, ErrorKind, NO_WAIT, QueueName, Result, Select, Sent,
     Warning,
 };
-use postroad_model::{error, refuse};
+use postroad_model::{ImportLine, error, refuse};
 use serde_json::{Value, json};
 
 use super::{
@@ -161,16 +161,24 @@ fn parse(line: &str) -> Result<Option<Draft>> {
             "this is not a whole JSON object; write one message a line, as `postroad export` and `jq -c` do"
         );
     }
-    let draft: Draft = serde_json::from_str(text).map_err(|cause| {
-        let (words, column) = (cause.to_string(), cause.column());
+    let ImportLine { draft, subqueue } = serde_json::from_str(text).map_err(|cause| {
+        let words = cause.to_string();
         let words = words.rsplit_once(" at line ").map_or(words.as_str(), |(words, _)| words);
-        // A message is flat, so the last key before the fault is the field that has it.
-        let before = text.get(..column).filter(|before| before.len() < text.len());
-        match before.and_then(|before| before.rsplit_once("\":")?.0.rsplit('"').next()) {
-            Some(field) => error!(InvalidArgument, "{words}, at {field} (column {column})"),
-            None => error!(InvalidArgument, "{words}"),
+        if cause.is_data() {
+            return error!(InvalidArgument, "{words}");
         }
+        let cure = if text.contains('\r') {
+            "save the file with LF or CRLF line endings, not CR alone"
+        } else if text.contains(['“', '”']) {
+            "replace the typographic quotes with straight ones"
+        } else {
+            "write one JSON object a line, like {\"text\": \"two crates\"}"
+        };
+        error!(InvalidArgument, "this is not JSON: {words}, at column {}; {cure}", cause.column())
     })?;
+    if subqueue.is_some() {
+        refuse!(InvalidArgument, "a subqueue cannot be sent to; remove the field subqueue");
+    }
     draft.check().map(|()| Some(draft))
 }
 

@@ -13,9 +13,9 @@ pub(super) trait Answer: Sized + PartialEq {
 
     fn parse(text: &str) -> Option<Self>;
 
-    /// The reason, if it is a rejection. A case need give only part of it.
-    fn reason(&self) -> Option<&str> {
-        None
+    /// Whether a case that expects this is content with `answer`.
+    fn is_met_by(&self, answer: &Self) -> bool {
+        self == answer
     }
 }
 
@@ -29,10 +29,7 @@ pub(super) struct Expected<T> {
 impl<T: Answer> Expected<T> {
     pub(super) fn is_met_by(&self, outcome: &Result<Option<T>, Fault>) -> bool {
         match (&self.outcome, outcome) {
-            (Ok(Some(expected)), Ok(Some(answer))) => match (expected.reason(), answer.reason()) {
-                (Some(words), Some(reason)) => reason.contains(words),
-                _ => expected == answer,
-            },
+            (Ok(Some(expected)), Ok(Some(answer))) => expected.is_met_by(answer),
             (Ok(None), Ok(None)) => true,
             (Err(words), Err(fault)) => fault.to_string().contains(words),
             _ => false,
@@ -49,7 +46,8 @@ impl<T> fmt::Display for Expected<T> {
 impl<'de, T: Answer> Deserialize<'de> for Expected<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let text = String::deserialize(from)?;
-        let outcome = match split(&text) {
+        let (verb, rest) = split(&text);
+        let outcome = match (&*verb, rest) {
             ("default", "") => Ok(None),
             ("fault", words) => Err(words.to_owned()),
             _ => Ok(Some(T::parse(&text).ok_or_else(|| {
@@ -63,24 +61,29 @@ impl<'de, T: Answer> Deserialize<'de> for Expected<T> {
     }
 }
 
-fn split(text: &str) -> (&str, &str) {
-    let (verb, rest) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
-    (verb, rest.trim())
+/// The first word, in lower case, and the rest.
+fn split(text: &str) -> (String, &str) {
+    let (verb, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
+    (verb.to_ascii_lowercase(), rest.trim())
 }
 
 impl Answer for Admission {
     const FORMS: &str = "redirect QUEUE, reject [WORDS]";
 
     fn parse(text: &str) -> Option<Self> {
-        match split(text) {
+        let (verb, rest) = split(text);
+        match (&*verb, rest) {
             ("redirect", queue) => queue.parse().ok().map(Self::Redirect),
             ("reject", words) => Some(Self::Reject(words.into())),
             _ => None,
         }
     }
 
-    fn reason(&self) -> Option<&str> {
-        if let Self::Reject(reason) = self { Some(reason) } else { None }
+    fn is_met_by(&self, answer: &Self) -> bool {
+        match (self, answer) {
+            (Self::Reject(words), Self::Reject(reason)) => reason.contains(words),
+            _ => self == answer,
+        }
     }
 }
 
@@ -88,7 +91,8 @@ impl Answer for Choice {
     const FORMS: &str = "via HOP, delay DURATION, reject [WORDS]";
 
     fn parse(text: &str) -> Option<Self> {
-        match split(text) {
+        let (verb, rest) = split(text);
+        match (&*verb, rest) {
             ("via", hop) if !hop.is_empty() => Some(Self::Via(hop.into())),
             ("delay", duration) => humantime::parse_duration(duration).ok().map(Self::Delay),
             ("reject", words) => Some(Self::Reject(words.into())),
@@ -96,8 +100,12 @@ impl Answer for Choice {
         }
     }
 
-    fn reason(&self) -> Option<&str> {
-        if let Self::Reject(reason) = self { Some(reason) } else { None }
+    fn is_met_by(&self, answer: &Self) -> bool {
+        match (self, answer) {
+            (Self::Reject(words), Self::Reject(reason)) => reason.contains(words),
+            (Self::Via(expected), Self::Via(hop)) => expected.eq_ignore_ascii_case(hop),
+            _ => self == answer,
+        }
     }
 }
 
@@ -105,11 +113,17 @@ impl Answer for Vec<Report> {
     const FORMS: &str = "none, a comma list of `route QUEUE` and `conflict QUEUE`,";
 
     fn parse(text: &str) -> Option<Self> {
-        let report = |text| match split(text) {
-            ("route", queue) => queue.parse().ok().map(Report::Route),
-            ("conflict", queue) => queue.parse().ok().map(Report::Conflict),
-            _ => None,
+        let report = |text| {
+            let (kind, queue) = split(text);
+            match &*kind {
+                "route" => queue.parse().ok().map(Report::Route),
+                "conflict" => queue.parse().ok().map(Report::Conflict),
+                _ => None,
+            }
         };
-        if text.trim() == "none" { Some(Vec::new()) } else { text.split(',').map(report).collect() }
+        if text.trim().eq_ignore_ascii_case("none") {
+            return Some(Vec::new());
+        }
+        text.split(',').map(report).collect()
     }
 }

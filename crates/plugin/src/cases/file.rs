@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use postroad_model::lenient::{self, Priority};
 use postroad_model::limits::MESSAGE_BYTES;
 use postroad_model::{
     Class, CorrelationId, Draft, Error, MessageId, QueueName, Result, Timestamp, User, error,
@@ -72,21 +73,32 @@ struct WrittenCase {
 #[serde(default, deny_unknown_fields)]
 struct WrittenMessage {
     id: Option<MessageId>,
+    #[serde(with = "lenient")]
     label: String,
-    priority: Option<u8>,
+    #[serde(with = "lenient")]
+    priority: Option<Priority>,
     destination: Option<QueueName>,
     source_computer: Option<String>,
     sender: Option<User>,
+    #[serde(with = "lenient")]
     app_specific: u32,
+    #[serde(with = "lenient")]
     correlation_id: Option<CorrelationId>,
+    #[serde(with = "lenient")]
     body_type: u32,
+    #[serde(with = "lenient")]
     transactional: bool,
+    #[serde(with = "lenient")]
     encrypted: bool,
+    #[serde(with = "lenient")]
     traced: bool,
     class: Option<String>,
+    #[serde(with = "lenient")]
     hop_count: u8,
     sent_at: Option<Value>,
+    #[serde(with = "lenient")]
     extension: String,
+    #[serde(with = "lenient")]
     body: Option<String>,
     body_base64: Option<String>,
     size: Option<Value>,
@@ -96,9 +108,11 @@ struct WrittenMessage {
 #[serde(deny_unknown_fields)]
 struct WrittenHop {
     name: String,
+    #[serde(default, with = "lenient")]
     cost: Option<u64>,
+    #[serde(default, with = "lenient")]
     up: Option<bool>,
-    #[serde(default)]
+    #[serde(default, with = "lenient")]
     backlog: u64,
 }
 
@@ -169,7 +183,7 @@ impl WrittenMessage {
     fn resolve(self, computer: &str, now: Timestamp) -> Result<Message> {
         let mut draft = Draft::new(body(self.body, self.body_base64, self.size)?)
             .label(self.label)
-            .priority(self.priority.unwrap_or(if self.transactional { 0 } else { 3 }))
+            .priority(self.priority.map_or(if self.transactional { 0 } else { 3 }, |given| given.0))
             .app_specific(self.app_specific)
             .body_type(self.body_type)
             .encrypt(self.encrypted)
@@ -215,9 +229,13 @@ fn body(text: Option<String>, base64: Option<String>, size: Option<Value>) -> Re
 }
 
 fn class(name: &str) -> Result<Class> {
-    Class::ALL.iter().copied().find(|class| class.name() == name).ok_or_else(|| {
-        error!(InvalidArgument, "`{name}` is no class; write one like normal or ack_receive")
-    })
+    Class::ALL
+        .iter()
+        .copied()
+        .find(|class| class.name().eq_ignore_ascii_case(name.trim()))
+        .ok_or_else(|| {
+            error!(InvalidArgument, "`{name}` is no class; write one like normal or ack_receive")
+        })
 }
 
 fn time(value: Value) -> Result<Timestamp> {

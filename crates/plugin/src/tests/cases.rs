@@ -94,6 +94,12 @@ fn a_case_fails_when_anything_differs() {
         ("route reject too big", "route = 'reject small'", false),
         ("route delay 90000", "route = 'delay 1m 30s'", true),
         ("route delay 90001", "route = 'delay 90s'", false),
+        ("", "admit = 'DEFAULT'\nroute = ' Default '", true),
+        ("route via hub", "route = 'VIA\tHub'", true),
+        ("route via hub", "route = 'VIA north'", false),
+        ("route reject too big", "route = 'Reject big'", true),
+        ("", "message.priority = '3'\nmessage.hop_count = 2.0\nmessage.traced = 'TRUE'", true),
+        ("", "message.class = 'NORMAL'\nhops = [{ name = 'a', cost = '2', up = 'no' }]", true),
         ("route trap", "", false),
         ("route trap", "route = 'fault'\nlog = 'told to'", true),
         ("route trap", "route = 'fault fuel'", false),
@@ -134,6 +140,7 @@ fn a_mistake_in_a_file_is_named_with_its_line() {
         ("now = 2026-01-05T12:00:00", "the case at line 2: \"2026-01-05T12:00:00\" is not a time"),
         ("message.size = '1TB'", "the case at line 2: `size` must be like 64KiB"),
         ("message.priority = 8", "the case at line 2: there is no priority 8"),
+        ("message.priority = 'high'", "line 3: \"high\" is not a whole number from 0 to 7"),
         ("refused = ''\nadmit = 'default'", "the case at line 2: a plugin that has `refused`"),
     ] {
         let error = cases::parse(format!("\n[[case]]\n{case}").as_bytes()).unwrap_err();
