@@ -1,5 +1,7 @@
 //! Transactions, idempotency keys, subqueues and poison messages.
 
+mod poison;
+
 use std::time::{Duration, Instant};
 
 use postroad_client::{Draft, ErrorKind, NO_WAIT, Select, limits};

@@ -90,7 +90,8 @@ impl Client {
     }
 
     /// Ends the connection, for every clone, and tells the computer so. Without this, a program
-    /// that exits while connected over the network keeps its readers until the computer notices.
+    /// that exits may look lost: it keeps its readers until the computer notices, and what they
+    /// hold counts as failed attempts.
     ///
     /// Cancelling it may leave the computer untold.
     pub async fn close(self) {

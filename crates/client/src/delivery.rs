@@ -1,5 +1,6 @@
-use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc, thread};
 
+use parking_lot::Mutex;
 use postroad_model::{
     internal::{Action, ActionKind, Handle, Request, Send},
     refuse,
@@ -13,7 +14,8 @@ use crate::{
 };
 
 /// A message that is held for its reader, hidden from others but still in its queue.
-/// Dropping it puts the message back in its place.
+/// Dropping it puts the message back in its place. If a panic drops it, or the connection is lost
+/// while it is held, that counts as a failed attempt.
 #[derive(Debug)]
 #[must_use = "the message returns to its queue unless it is confirmed"]
 pub struct Delivery {
@@ -25,6 +27,7 @@ pub struct Delivery {
 
 impl Delivery {
     pub(crate) fn new(message: Message, reader: Arc<Open>) -> Self {
+        reader.lent.0.lock().deliveries += 1;
         Self { message, reader, held: true }
     }
 
@@ -70,20 +73,28 @@ impl Delivery {
     ///
     /// Cancelling it releases the message all the same.
     pub async fn release(self) -> Result<()> {
-        self.put_back(false).await
+        Self::put_back([self], false).await
     }
 
     /// Puts the message back as a failed attempt, which counts toward the queue's retry limit.
     ///
     /// If this is cancelled, the message is back in its place, with the attempt counted or not.
     pub async fn abort(self) -> Result<()> {
-        self.put_back(true).await
+        Self::put_back([self], true).await
     }
 
-    async fn put_back(self, aborted: bool) -> Result<()> {
+    /// Puts back many messages of one computer after a failure that any of them may have caused.
+    /// It counts for each, but none becomes poison before it has been tried by itself.
+    ///
+    /// If this is cancelled, they are back in their places, with the attempt counted or not.
+    pub async fn abort_all(deliveries: impl IntoIterator<Item = Self>) -> Result<()> {
+        Self::put_back(deliveries, true).await
+    }
+
+    async fn put_back(deliveries: impl IntoIterator<Item = Self>, aborted: bool) -> Result<()> {
         let mut held = Held::default();
         held.aborts = aborted;
-        held.add(self, ActionKind::Confirm)?;
+        deliveries.into_iter().try_for_each(|delivery| held.add(delivery, ActionKind::Confirm))?;
         held.release().await
     }
 
@@ -108,9 +119,40 @@ impl Deref for Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        if self.held {
-            let (handle, lookups) = (self.reader.handle, vec![self.lookup_id()]);
-            self.reader.session.tell(Request::Release { handle, lookups, aborted: false });
+        let (reader, lookup, panicking) = (&self.reader, self.lookup_id(), thread::panicking());
+        let mut lent = reader.lent.0.lock();
+        lent.deliveries -= 1;
+        if self.held && panicking {
+            lent.panicked.push(lookup);
+        }
+        let is_due = !lent.panicked.is_empty() && (lent.deliveries == 0 || !panicking);
+        drop(lent);
+        if is_due {
+            reader.abort_panicked();
+        }
+        if self.held && !panicking {
+            let (handle, lookups) = (reader.handle, vec![lookup]);
+            reader.session.tell(Request::Release { handle, lookups, aborted: false });
+        }
+    }
+}
+
+/// A reader's deliveries. A panic drops them one by one, but they must be aborted together, or
+/// each would be taken for its cause. So that waits for the last of them, or the reader's next use.
+#[derive(Default)]
+pub(crate) struct Lent(Mutex<Loans>);
+
+#[derive(Default)]
+struct Loans {
+    deliveries: usize,
+    panicked: Vec<LookupId>,
+}
+
+impl Open {
+    pub(crate) fn abort_panicked(&self) {
+        let lookups = mem::take(&mut self.lent.0.lock().panicked);
+        if !lookups.is_empty() {
+            self.session.tell(Request::Release { handle: self.handle, lookups, aborted: true });
         }
     }
 }
@@ -184,7 +226,7 @@ impl Held {
         let settle = Request::Settle { actions, transactional, key, unhurried };
         let requests = sends.into_iter().map(Request::Stage).chain([settle]);
         let reply = session.commit(requests, room, self.readers.clone())?;
-        // From here on the computer releases the messages if the commit fails.
+        // From here on the computer puts the messages back if the commit fails.
         self.actions.clear();
         Ok(reply)
     }

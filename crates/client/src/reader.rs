@@ -8,13 +8,14 @@ use std::{
 };
 
 use postroad_model::{
-    internal::{ActionKind, Call, Handle, Part, Position, Read, ReadMode, Request},
+    internal::{ActionKind, Call, Handle, Part, Position, Read, ReadMode},
     refuse,
 };
 
 use crate::{
     Client, Delivery, LookupId, Message, NO_WAIT, QueueInfo, QueueName, Result, Select,
     ToQueueName,
+    delivery::Lent,
     names::qualify,
     session::{ReadReply, Session},
 };
@@ -65,7 +66,7 @@ impl Client {
     /// Cancelling it has no effect.
     pub async fn open_with(&self, queue: impl ToQueueName, options: OpenOptions) -> Result<Reader> {
         let (session, queue) = self.locate(queue.to_queue_name()?).await?;
-        let handle = session.next_number();
+        let handle = session.new_reader();
         // Made before the call, so that cancelling the call closes what it may have opened.
         let open = Arc::new(Open {
             queue: qualify(&queue, &session.identity.computer),
@@ -73,6 +74,7 @@ impl Client {
             handle,
             cursors: AtomicUsize::new(0),
             next_cursor: AtomicU32::new(1),
+            lent: Lent::default(),
             closed: false,
         });
         let (receive, exclusive) = (!options.peek_only, options.exclusive);
@@ -137,6 +139,9 @@ impl Reader {
 
     /// Holds up to `count` messages, chosen as by [`peek_many`](Self::peek_many).
     ///
+    /// Under a retry limit, a message that has failed before comes alone, and on its last try only
+    /// when the reader holds no other. So settle what you hold before you take none for the end.
+    ///
     /// If this is cancelled, any messages that it found return to their places.
     pub async fn receive_many(
         &self,
@@ -161,7 +166,7 @@ impl Reader {
     pub async fn close(self) -> Result<()> {
         let Some(mut open) = Arc::into_inner(self.open) else { return Ok(()) };
         open.closed = true;
-        open.session.ask(Request::Call(Call::Close { handle: open.handle }))?.await.map(drop)
+        open.session.close_reader(open.handle)?.await
     }
 
     pub(crate) async fn hold_to_move(&self, lookup: LookupId) -> Result<Delivery> {
@@ -219,6 +224,7 @@ pub(crate) struct Open {
     pub(crate) queue: QueueName,
     pub(crate) cursors: AtomicUsize,
     pub(crate) next_cursor: AtomicU32,
+    pub(crate) lent: Lent,
     closed: bool,
 }
 
@@ -233,6 +239,7 @@ impl Open {
         if count == 0 {
             refuse!(InvalidArgument, "a read of no messages does nothing; ask for at least one");
         }
+        self.abort_panicked();
         let count = count.try_into().unwrap_or(u32::MAX);
         self.session.read(Read { handle: self.handle, position, mode, count, wait }).await
     }
@@ -262,7 +269,7 @@ impl Open {
 impl Drop for Open {
     fn drop(&mut self) {
         if !self.closed {
-            self.session.tell(Request::Call(Call::Close { handle: self.handle }));
+            let _ = self.session.close_reader(self.handle);
         }
     }
 }

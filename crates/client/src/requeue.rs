@@ -1,7 +1,7 @@
 use std::{collections::BTreeMap, mem, slice};
 
 use postroad_model::{
-    internal::{ActionKind, Send},
+    internal::{ActionKind, Position, ReadMode, Send},
     refuse,
 };
 
@@ -116,10 +116,9 @@ struct Work {
 
 impl Work {
     async fn one(&mut self, lookup: LookupId) -> Result<()> {
-        match self.reader.receive(Select::Lookup(lookup), NO_WAIT).await? {
-            Some(delivery) if self.leaves_alone(&delivery) => Ok(()),
-            Some(delivery) => self.commit(vec![delivery]).await,
-            None => Err(self.reader.not_found(lookup)),
+        match self.reader.hold_to_move(lookup).await? {
+            delivery if self.leaves_alone(&delivery) => Ok(()),
+            delivery => self.commit(vec![delivery]).await,
         }
     }
 
@@ -130,7 +129,8 @@ impl Work {
                 rank => Select::After(LookupId(rank - 1)),
             };
             loop {
-                let mut batch = self.reader.receive_many(select, BATCH_MESSAGES, NO_WAIT).await?;
+                let (open, from) = (&self.reader.open, Position::Select(select));
+                let mut batch = open.hold(from, ReadMode::Move, BATCH_MESSAGES, NO_WAIT).await?;
                 batch.retain(|delivery| delivery.lookup_id() <= last);
                 let Some(newest) = batch.last() else { break };
                 select = Select::After(newest.lookup_id());
@@ -196,7 +196,11 @@ impl Work {
         // The refusal may be of one message only, which must not hold back the others.
         for lookup in lookups {
             match self.one(lookup).await {
-                Err(error) if error.kind() == ErrorKind::MessageNotFound => {}
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::MessageNotFound | ErrorKind::MessageLocked
+                    ) => {}
                 Err(error) if is_refusal(&error) => {
                     self.done.refused += 1;
                     self.first_refusal.get_or_insert(error);

@@ -56,7 +56,6 @@ impl Reader {
 pub struct Subscription {
     reader: Arc<Open>,
     batch: usize,
-    /// Dropped before `fetched`, so that it does not pick up what that releases.
     fetching: Option<ReadReply>,
     fetched: VecDeque<Delivery>,
     confirmed: Held,
@@ -76,7 +75,10 @@ impl Subscription {
             self.await_confirmations(UNANSWERED_BATCHES * self.batch).await?;
             self.fetch(wait).await?;
         }
-        if self.fetching.is_none() && !self.fetched.is_empty() {
+        if self.fetched.len() == 1 && self.fetched[0].abort_count() > 0 {
+            // If it ends the process again, no other message is held to share the blame.
+            self.flush().await?;
+        } else if self.fetching.is_none() && !self.fetched.is_empty() {
             self.fetching = Some(self.begin_fetch(wait).await?);
         }
         Ok(self.fetched.pop_front())
@@ -146,6 +148,10 @@ impl Subscription {
             }
         }
         if self.fetched.is_empty() {
+            // A last try is withheld from a reader whose confirmations are still on their way.
+            if wait.is_zero() {
+                self.await_confirmations(0).await?;
+            }
             let read = self.begin_fetch(wait).await?;
             let outcome = self.fetching.insert(read).await;
             self.keep(outcome)?;
@@ -170,5 +176,12 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         // On a lost connection the messages come again, which is all that can be done.
         let _ = self.send_confirmations(false);
+        // First, so that it does not pick up what is released.
+        self.fetching = None;
+        // The application never saw these, so not even a panic counts against them.
+        let mut unseen = Held::default();
+        for delivery in self.fetched.drain(..) {
+            let _ = unseen.add(delivery, ActionKind::Confirm);
+        }
     }
 }

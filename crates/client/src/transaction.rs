@@ -165,7 +165,7 @@ impl Transaction {
 
     /// Commits, and returns once that is on disk, with an answer for each send. Warnings come
     /// with the first. If the commit is refused, nothing takes effect: its messages go back to
-    /// their places, and no abort is counted.
+    /// their places, and a failed attempt is counted.
     ///
     /// If this is cancelled, the transaction is either committed or aborted.
     pub async fn commit(self) -> Result<Vec<Sent>> {

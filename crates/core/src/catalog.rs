@@ -70,12 +70,15 @@ impl Catalog {
             }
             _ => false,
         };
-        let retaining =
-            self.properties(queue).filter(|_| !matches!(queue, QueueId::Application(_)));
+        let (retrying, retaining) = match queue {
+            QueueId::Application(_) => (self.properties(queue), None),
+            _ => (None, self.properties(queue)),
+        };
         Rules {
             deleted,
             retain_age: retaining.and_then(|properties| properties.retain_age),
             retain_size: retaining.and_then(|properties| properties.retain_size),
+            retry_limit: retrying.and_then(|properties| properties.retry_limit),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use postroad_model::{
     LookupId,
-    internal::{Failure, Series, Stamp},
+    internal::{Failure, ReadMode, Series, Stamp},
 };
 use serde::{Deserialize, Serialize};
 
@@ -12,16 +12,41 @@ use crate::{Entry, records::OutgoingRecord};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ReaderId(pub u64);
 
+/// How a reader went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parting {
+    /// Its application closed it.
+    Closed,
+    /// Its connection ended without a word, so a message may have killed its application.
+    Lost {
+        /// Whether the connection held messages of more than one reader.
+        beside_others: bool,
+    },
+    /// The computer sent it away: it is stopping, or the user was removed.
+    Dismissed,
+}
+
+impl Parting {
+    /// Whether it is a failed attempt at a message that the reader still held in this mode.
+    pub(crate) fn aborts(self, mode: ReadMode) -> bool {
+        match self {
+            Self::Closed => mode == ReadMode::Transactional,
+            Self::Lost { .. } => mode.is_attempt(),
+            Self::Dismissed => false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Added(LookupId, Entry),
     Removed(LookupId, Entry),
     /// The entry before and after. Whoever held the message no longer does.
     Updated(LookupId, Box<[Entry; 2]>),
-    /// The work that would have settled this message was refused.
+    /// The work that would have settled this message was not done, and no attempt is counted.
     Released(ReaderId, LookupId),
     /// The reader is gone, and all that it asked of the ledger has been decided.
-    ReaderClosed(ReaderId),
+    ReaderClosed(ReaderId, Parting),
     /// The queue's or journal's rules, at its creation and at each change.
     Configured(crate::queue::Rules),
     /// The same for an outgoing queue.

@@ -28,7 +28,7 @@ pub use access::Access;
 pub use catalog::Catalog;
 pub use cluster::Computer;
 pub use commit::{Change, Commit, Disk, Entry, Key, QueueId, Stage, Stored, Table};
-pub use event::{Event, Notice, ReaderId, Refusal};
+pub use event::{Event, Notice, Parting, ReaderId, Refusal};
 pub use ledger::Ledger;
 pub use outgoing::Outgoing;
 pub use queue::Queue;

@@ -67,7 +67,7 @@ impl Accounts {
         }
         let account = Arc::new(Account {
             client: self.node.client(&user).await?,
-            messages: Leases::new("lease"),
+            messages: Leases::new("lease").on_lapse(HeldMessages::lapse),
             readers: Leases::new("reader"),
             transactions: Transactions::new(),
             memory: Arc::new(Semaphore::new(limits::USER_BYTES)),

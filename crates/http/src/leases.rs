@@ -18,6 +18,7 @@ pub(crate) struct Leases<T> {
     /// What the caller knows a `T` as.
     noun: &'static str,
     entries: Arc<Mutex<HashMap<String, Entry<T>>>>,
+    on_lapse: fn(&T),
 }
 
 struct Entry<T> {
@@ -34,7 +35,12 @@ pub(crate) struct Lease<T> {
 
 impl<T: Send + Sync + 'static> Leases<T> {
     pub(crate) fn new(noun: &'static str) -> Self {
-        Self { noun, entries: Arc::default() }
+        Self { noun, entries: Arc::default(), on_lapse: |_| () }
+    }
+
+    /// Has a value that runs out given to `on_lapse` before it is dropped.
+    pub(crate) fn on_lapse(self, on_lapse: fn(&T)) -> Self {
+        Self { on_lapse, ..self }
     }
 
     /// Keeps `value` until it has not been used for `length`, and returns its id.
@@ -52,7 +58,8 @@ impl<T: Send + Sync + 'static> Leases<T> {
         let lease =
             Arc::new(Lease { value, length, ended: ended.clone(), requests: TaskTracker::new() });
         entries.insert(id.clone(), Entry { lease, deadline: Instant::now() + length });
-        tokio::spawn(ended.run_until_cancelled_owned(expire(self.entries.clone(), id.clone())));
+        let expiry = expire(self.entries.clone(), id.clone(), self.on_lapse);
+        tokio::spawn(ended.run_until_cancelled_owned(expiry));
         Ok(id)
     }
 
@@ -79,7 +86,7 @@ impl<T: Send + Sync + 'static> Leases<T> {
     }
 }
 
-async fn expire<T>(entries: Arc<Mutex<HashMap<String, Entry<T>>>>, id: String) {
+async fn expire<T>(entries: Arc<Mutex<HashMap<String, Entry<T>>>>, id: String, on_lapse: fn(&T)) {
     loop {
         let now = Instant::now();
         let deadline = {
@@ -87,7 +94,7 @@ async fn expire<T>(entries: Arc<Mutex<HashMap<String, Entry<T>>>>, id: String) {
             match entries.get(&id) {
                 Some(entry) if !entry.lease.requests.is_empty() => now + entry.lease.length,
                 Some(entry) if entry.deadline > now => entry.deadline,
-                _ => return drop(entries.remove(&id)),
+                _ => return entries.remove(&id).iter().for_each(|entry| on_lapse(&entry.lease)),
             }
         };
         time::sleep_until(deadline).await;

@@ -134,7 +134,7 @@ properties! {
         privacy: Privacy = Privacy::Either,
         /// Takes only signed messages.
         require_authentication: bool = false,
-        /// How often a message is retried after an abort before it moves to the `poison` subqueue.
+        /// How often a message is retried after a failed attempt before it moves to the `poison` subqueue.
         retry_limit: Option<u32> = None,
         /// How long an aborted message stays out of readers' reach.
         #[serde(rename = "retry_delay_seconds", with = "crate::time::seconds")]

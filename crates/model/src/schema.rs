@@ -88,7 +88,7 @@ fn fields(generator: &mut SchemaGenerator) -> Map<String, Value> {
         time_to_reach_queue_seconds: Option<f64> = "How long it may take to reach its queue.",
         time_to_be_received_seconds: Option<f64> = "How long it may take to be received.",
         time_remaining_seconds: Option<f64> = "What was left of that when it was read.",
-        abort_count: u32 = "How often a receive was aborted since it was last moved.",
+        abort_count: u32 = "How many attempts at it have failed since it was last moved.",
         move_count: u32 = "How often it was moved between subqueues.",
         hops: u8 = "How many links it crossed.",
         traceparent: Option<TraceContext> = "The W3C trace that it continues.",

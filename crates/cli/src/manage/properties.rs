@@ -84,7 +84,7 @@ property_flags! {
             /// Rank traffic to this public queue against other traffic on the way
             #[arg(allow_negative_numbers = true)]
             base_priority / no_base_priority "N": i16 = i16::from_str => |queue, rank| queue.base_priority(rank.unwrap_or(0)),
-            /// Move a message to QUEUE:poison when this many retries have been aborted too
+            /// Move a message to QUEUE:poison when this many retries have failed too
             retry_limit / no_retry_limit "N": u32 = u32::from_str => QueueOptions::retry_limit,
             /// Keep an aborted message from readers for this long
             retry_delay / no_retry_delay "D": Duration = duration => QueueOptions::retry_delay,

@@ -6,19 +6,20 @@
 mod reply;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     mem,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use postroad_model::{
     error,
-    internal::{Call, Read, Reply, Request, RequestId},
+    internal::{Call, Handle, Read, Reply, Request, RequestId},
     refuse,
 };
 use postroad_wire::{FrameReader, Packet};
@@ -41,15 +42,19 @@ pub(crate) const WINDOW_SENDS: usize = 8192;
 const WINDOW_QUESTIONS: usize = limits::WAITS_PER_CONNECTION;
 /// What a write buffer shrinks to after a burst.
 const IDLE_BUFFER_BYTES: usize = 1024 * 1024;
+/// How long closing waits for a computer that does not answer.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) type Incoming = FrameReader<Box<dyn AsyncRead + Send + Unpin>>;
 pub(crate) type Outgoing = Box<dyn AsyncWrite + Send + Unpin>;
 
-/// Dropping it ends the stream, on which the computer releases all that the session held.
+/// Dropping it ends the stream, on which the computer takes back all that the session held.
 pub(crate) struct Session {
     pub(crate) identity: Identity,
     shared: Arc<Shared>,
     numbers: AtomicU64,
+    /// Those that the computer may have open.
+    readers: Mutex<BTreeSet<Handle>>,
     sends: Arc<Semaphore>,
     questions: Arc<Semaphore>,
     task: AbortHandle,
@@ -88,6 +93,7 @@ impl Session {
             identity,
             shared,
             numbers: AtomicU64::new(1),
+            readers: Mutex::default(),
             sends: Arc::new(Semaphore::new(WINDOW_BYTES)),
             questions: Arc::new(Semaphore::new(WINDOW_QUESTIONS)),
             task: task.abort_handle(),
@@ -95,8 +101,22 @@ impl Session {
     }
 
     /// A number that no other request or reader of the session has.
-    pub(crate) fn next_number(&self) -> u64 {
+    fn next_number(&self) -> u64 {
         self.numbers.fetch_add(1, Relaxed)
+    }
+
+    pub(crate) fn new_reader(&self) -> Handle {
+        let handle = self.next_number();
+        self.readers.lock().insert(handle);
+        handle
+    }
+
+    /// Closes a reader, whether or not the answer is awaited.
+    pub(crate) fn close_reader(self: &Arc<Self>, handle: Handle) -> Result<Awaited<()>> {
+        let (reply, awaited) = oneshot::channel();
+        let pending = Pending::Close { reply, session: self.clone(), handle };
+        self.write(self.next_number(), [Request::Call(Call::Close { handle })], Some(pending))?;
+        Ok(Awaited::new(awaited))
     }
 
     pub(crate) fn check_alive(&self) -> Result<()> {
@@ -104,7 +124,15 @@ impl Session {
     }
 
     /// Returns once the stream is dropped, which the caller's next blocking call might delay.
-    pub(crate) async fn close(&self) {
+    pub(crate) async fn close(self: &Arc<Self>) {
+        // Readers first, or what they hold would count as failed attempts.
+        let readers = self.readers.lock().clone();
+        let closing: Vec<_> =
+            readers.into_iter().flat_map(|handle| self.close_reader(handle)).collect();
+        // The computer closes them in turn.
+        if let Some(last) = closing.into_iter().next_back() {
+            let _ = tokio::time::timeout(CLOSE_PATIENCE, last).await;
+        }
         self.shared.lose(&self.identity.computer, "the client closed it");
         self.task.abort();
         while !self.task.is_finished() {
@@ -150,7 +178,7 @@ impl Session {
         })
     }
 
-    /// Writes a release or a close, without waiting for room.
+    /// Writes a release, without waiting for room.
     pub(crate) fn ask(&self, request: Request) -> Result<Awaited<Bytes>> {
         self.ask_within(request, None)
     }

@@ -32,6 +32,12 @@ pub(super) enum Pending {
         reply: oneshot::Sender<Result<Bytes>>,
         _room: Option<OwnedSemaphorePermit>,
     },
+    /// It keeps the session, since one that ended sooner would look lost to the computer.
+    Close {
+        reply: oneshot::Sender<Result<()>>,
+        session: Arc<Session>,
+        handle: Handle,
+    },
 }
 
 impl Pending {
@@ -56,6 +62,13 @@ impl Pending {
                 let _ = reply.send(match answer {
                     Reply::Answer(json) => Ok(json),
                     Reply::Done => Ok(Bytes::new()),
+                    other => Err(failure(other)),
+                });
+            }
+            Self::Close { reply, session, handle } => {
+                session.readers.lock().remove(&handle);
+                let _ = reply.send(match answer {
+                    Reply::Answer(_) => Ok(()),
                     other => Err(failure(other)),
                 });
             }

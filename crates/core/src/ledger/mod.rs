@@ -6,6 +6,7 @@
 
 mod addressing;
 mod arrival;
+mod attempts;
 mod departure;
 mod failure;
 mod idempotency;
@@ -235,11 +236,12 @@ impl Ledger {
                     .into_iter()
                     .for_each(|(lookup, why)| decider.discard(Key { queue, lookup }, why));
             }
-            Proposal::Abort { queue, messages } => {
-                messages.into_iter().for_each(|lookup| decider.abort(Key { queue, lookup }));
+            Proposal::Abort { queue, messages, beside_others } => {
+                let alone = messages.len() == 1 && !beside_others;
+                messages.into_iter().for_each(|lookup| decider.abort(Key { queue, lookup }, alone));
             }
-            Proposal::CloseReader { queue, reader } => {
-                decider.tell(queue, Event::ReaderClosed(reader))
+            Proposal::CloseReader { queue, reader, parting } => {
+                decider.tell(queue, Event::ReaderClosed(reader, parting))
             }
             Proposal::Settle { outgoing, messages } => {
                 let queue = QueueId::Outgoing(outgoing);

@@ -10,7 +10,7 @@ use postroad_model::{
 
 pub use super::work::srmp;
 use crate::{
-    Commit, Event, Key, QueueId, ReaderId, Span, View,
+    Commit, Event, Key, Parting, QueueId, ReaderId, Span, View,
     cluster::{Peer, Verified},
     records::Departures,
 };
@@ -27,15 +27,18 @@ pub enum Proposal {
         queue: QueueId,
         messages: Vec<(LookupId, Discard)>,
     },
-    /// The receives of these held messages were aborted.
+    /// An attempt at these held messages has failed.
     Abort {
         queue: QueueId,
         messages: Vec<LookupId>,
+        /// Whether the same failure took messages that are not listed here.
+        beside_others: bool,
     },
     /// Goes through the ledger so that it cannot overtake the reader's last work.
     CloseReader {
         queue: QueueId,
         reader: ReaderId,
+        parting: Parting,
     },
     /// From an outgoing queue: what became of these.
     Settle {
@@ -64,6 +67,8 @@ pub struct Receipt {
     pub key: Key,
     pub reader: ReaderId,
     pub action: ActionKind,
+    /// Whether it counts against the message if the commit is refused.
+    pub is_attempt: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -10,42 +10,22 @@ use postroad_model::{
     limits, refuse, text,
 };
 
-use super::{Decider, Receipt, Work, messages::Parcel};
-use crate::{Entry, Event, Key, Notice, QueueId, SpanKind, Stored, queue};
+use super::{Decider, Receipt, Work, attempts::move_to, messages::Parcel};
+use crate::{Entry, Notice, QueueId, SpanKind, Stored, queue};
 
 /// The most bytes that one commit copies to journals and dead-letter queues.
 const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
-const POISON: &str = "poison";
 
 impl Decider<'_> {
     pub(super) fn work(&mut self, mut work: Work) -> Result<Committed> {
         let receipts = std::mem::take(&mut work.receipts);
         let outcome = self.try_work(work, &receipts);
-        if !matches!(outcome, Ok(Committed { repeated: false, .. })) {
-            for Receipt { key, reader, .. } in receipts {
-                self.tell(key.queue, Event::Released(reader, key.lookup));
-            }
+        match outcome {
+            Ok(Committed { repeated: false, .. }) => {}
+            Ok(_) => receipts.iter().for_each(|receipt| self.release(receipt)),
+            Err(_) => self.abort_commit(&receipts),
         }
         outcome
-    }
-
-    /// Counts an aborted receive, and applies the queue's retry limit and delay.
-    pub(super) fn abort(&mut self, key: Key) {
-        let Some(entry) = self.entry(key) else { return };
-        let now = self.now;
-        let retries = (self.view.catalog.properties(key.queue))
-            .filter(|_| matches!(key.queue, QueueId::Application(_)) && entry.subqueue.is_none())
-            .map(|properties| (properties.retry_limit, properties.retry_delay));
-        self.update(key, entry, |entry| {
-            entry.abort_count = entry.abort_count.saturating_add(1);
-            match retries {
-                Some((Some(limit), _)) if entry.abort_count > limit => {
-                    move_to(entry, Some(POISON.into()))
-                }
-                Some((_, Some(delay))) => entry.not_before = now + delay,
-                _ => {}
-            }
-        });
     }
 
     fn try_work(&mut self, work: Work, receipts: &[Receipt]) -> Result<Committed> {
@@ -188,10 +168,4 @@ impl Decider<'_> {
         let QueueId::Application(number) = queue else { return None };
         self.view.catalog.queue(number)?.properties.journal.then_some(QueueId::Journal(number))
     }
-}
-
-fn move_to(entry: &mut Entry, subqueue: Option<Arc<str>>) {
-    entry.subqueue = subqueue;
-    entry.abort_count = 0;
-    entry.move_count = entry.move_count.saturating_add(1);
 }

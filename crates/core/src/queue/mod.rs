@@ -4,6 +4,7 @@
 //! go. It changes nothing on disk itself: it proposes, and learns the outcome as events.
 
 mod reading;
+mod retries;
 mod shelf;
 
 use std::{
@@ -17,6 +18,7 @@ use postroad_model::{LookupId, MessageId, Result, Select, SubqueueInfo, Timestam
 pub use self::reading::ReadRequest;
 use self::{
     reading::{Reader, Wait},
+    retries::LastTry,
     shelf::{Hold, Shelf},
 };
 use crate::{
@@ -38,6 +40,7 @@ pub struct Rules {
     pub deleted: bool,
     pub retain_age: Option<Duration>,
     pub retain_size: Option<u64>,
+    pub retry_limit: Option<u32>,
 }
 
 /// `R` and `P` are whatever the caller needs to answer a read and a purge.
@@ -66,6 +69,7 @@ pub struct Queue<R, P> {
     shelves: BTreeMap<Subqueue, Shelf>,
     readers: BTreeMap<ReaderId, Reader>,
     waits: VecDeque<Wait<R>>,
+    last_try: Option<LastTry>,
     disposals: Disposals<Discard>,
     purges: Vec<(P, u64)>,
     outputs: Vec<Output<R, P>>,
@@ -79,6 +83,7 @@ impl<R, P> Queue<R, P> {
             shelves: BTreeMap::new(),
             readers: BTreeMap::new(),
             waits: VecDeque::new(),
+            last_try: None,
             disposals: Disposals::default(),
             purges: Vec::new(),
             outputs: Vec::new(),
@@ -102,7 +107,7 @@ impl<R, P> Queue<R, P> {
                 }
             }
             Event::Released(reader, lookup) => self.handle_release(reader, &[lookup]),
-            Event::ReaderClosed(reader) => self.close(reader),
+            Event::ReaderClosed(reader, parting) => self.close(reader, parting),
             Event::Configured(rules) => self.configure(rules),
             Event::OutgoingConfigured(_) | Event::Notice(_) | Event::Gone => {}
         }
@@ -118,8 +123,8 @@ impl<R, P> Queue<R, P> {
                     self.discard(subqueue, lookup, Discard::Purged);
                     continue;
                 }
-                Some(Hold::Reader { reader, transactional, .. }) => {
-                    Hold::Reader { reader, transactional, purged: true }
+                Some(Hold::Reader { reader, mode, .. }) => {
+                    Hold::Reader { reader, mode, purged: true }
                 }
                 Some(Hold::Aborting { .. }) => Hold::Aborting { purged: true },
                 Some(Hold::Discarding) => continue,
@@ -152,7 +157,7 @@ impl<R, P> Queue<R, P> {
             .rules
             .retain_age
             .and_then(|age| Some(self.shelves.get(&None)?.oldest_available()?.0 + age));
-        let waits = self.waits.iter().map(|wait| wait.until);
+        let waits = self.waits.iter().map(Wait::deadline);
         timers.chain(retention).chain(waits).min().filter(|at| *at != Timestamp::NEVER)
     }
 
@@ -183,7 +188,7 @@ impl<R, P> Queue<R, P> {
         shelves
             .flat_map(|(name, shelf)| {
                 let correlated = shelf.select(Select::Correlation(id.into()));
-                let reports = correlated.filter(|(_, size)| *size <= REPORT_BYTES);
+                let reports = correlated.filter(|(_, slot)| slot.size <= REPORT_BYTES);
                 let found = shelf.with_id(id).chain(reports.map(|(lookup, _)| lookup));
                 found.map(|lookup| (name.clone(), LookupId(lookup)))
             })
@@ -207,6 +212,7 @@ impl<R, P> Queue<R, P> {
 
     fn remove(&mut self, lookup: u64, entry: &Entry) -> Option<Hold> {
         let hold = self.shelf(&entry.subqueue).remove(lookup, entry);
+        self.end_try(lookup);
         match hold {
             Some(Hold::Reader { reader, .. }) => self.count_unlock(reader),
             Some(Hold::Discarding) => self.disposals.done(lookup),

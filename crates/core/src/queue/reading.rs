@@ -8,15 +8,15 @@ use postroad_model::{
     limits, refuse,
 };
 
-use super::{Output, Queue, Subqueue, deleted, shelf::Hold};
+use super::{
+    Output, Queue, Subqueue, deleted,
+    retries::{LastTry, Offer},
+    shelf::Hold,
+};
 use crate::{
-    Access, ReaderId,
+    Access, Parting, ReaderId,
     ledger::{Discard, Proposal},
 };
-
-/// One answer holds no more than this, unless it is a single message.
-const READ_BYTES: u64 = 1 << 20;
-const READ_MESSAGES: u32 = 1024;
 
 #[derive(Clone, Debug)]
 pub struct ReadRequest<R> {
@@ -29,6 +29,8 @@ pub struct ReadRequest<R> {
 pub(super) struct Reader {
     pub(super) subqueue: Subqueue,
     pub(super) locks: usize,
+    /// When it last took hold of a message.
+    pub(super) served_at: Timestamp,
     access: Access,
     exclusive: bool,
     cursors: BTreeMap<u32, Cursor>,
@@ -44,9 +46,16 @@ enum Cursor {
 #[derive(Debug)]
 pub(super) struct Wait<R> {
     pub(super) ticket: R,
-    pub(super) until: Timestamp,
+    until: Timestamp,
+    withheld_until: Option<Timestamp>,
     reader: ReaderId,
     read: Read,
+}
+
+impl<R> Wait<R> {
+    pub(super) fn deadline(&self) -> Timestamp {
+        self.withheld_until.map_or(self.until, |at| at.min(self.until))
+    }
 }
 
 impl<R, P> Queue<R, P> {
@@ -74,10 +83,9 @@ impl<R, P> Queue<R, P> {
                 );
             }
         }
-        self.readers.insert(
-            reader,
-            Reader { subqueue, locks: 0, access, exclusive, cursors: BTreeMap::new() },
-        );
+        let (served_at, cursors) = Default::default();
+        self.readers
+            .insert(reader, Reader { subqueue, locks: 0, served_at, access, exclusive, cursors });
         Ok(())
     }
 
@@ -85,7 +93,10 @@ impl<R, P> Queue<R, P> {
     pub fn handle_read(&mut self, request: ReadRequest<R>, now: Timestamp) {
         let ReadRequest { reader, mut read, ticket } = request;
         match self.begin_read(reader, &mut read) {
-            Ok(()) => self.waits.push_back(Wait { ticket, until: now + read.wait, reader, read }),
+            Ok(()) => {
+                let until = now + read.wait;
+                self.waits.push_back(Wait { ticket, until, withheld_until: None, reader, read });
+            }
             Err(error) => self.outputs.push(Output::Read(ticket, Err(error))),
         }
     }
@@ -117,7 +128,7 @@ impl<R, P> Queue<R, P> {
         }
     }
 
-    pub(super) fn close(&mut self, id: ReaderId) {
+    pub(super) fn close(&mut self, id: ReaderId, parting: Parting) {
         let Some(Reader { subqueue, locks, .. }) = self.readers.remove(&id) else { return };
         let cancelled = || {
             Err(error!(Cancelled, "the reader was closed while it waited; open the queue again"))
@@ -129,7 +140,7 @@ impl<R, P> Queue<R, P> {
         let mut aborted = Vec::new();
         for (lookup, hold) in self.shelf(&subqueue).holds().collect::<Vec<_>>() {
             match hold {
-                Hold::Reader { reader, transactional: true, purged } if reader == id => {
+                Hold::Reader { reader, mode, purged } if reader == id && parting.aborts(mode) => {
                     self.shelf(&subqueue).set_hold(lookup, Some(Hold::Aborting { purged }));
                     aborted.push(LookupId(lookup));
                 }
@@ -140,8 +151,9 @@ impl<R, P> Queue<R, P> {
             }
         }
         if !aborted.is_empty() {
-            self.outputs
-                .push(Output::Propose(Proposal::Abort { queue: self.id, messages: aborted }));
+            let beside_others = parting == Parting::Lost { beside_others: true };
+            let abort = Proposal::Abort { queue: self.id, messages: aborted, beside_others };
+            self.outputs.push(Output::Propose(abort));
         }
     }
 
@@ -168,16 +180,19 @@ impl<R, P> Queue<R, P> {
     pub(super) fn serve_waits(&mut self, now: Timestamp) {
         for _ in 0..self.waits.len() {
             let Some(wait) = self.waits.pop_front() else { break };
-            match self.try_read(wait.reader, &wait.read) {
-                Ok(found) if found.is_empty() && wait.until > now && !wait.read.wait.is_zero() => {
-                    self.waits.push_back(wait)
+            match self.try_read(wait.reader, &wait.read, now) {
+                Ok(Offer { messages, withheld_until, .. })
+                    if messages.is_empty() && wait.until > now && !wait.read.wait.is_zero() =>
+                {
+                    self.waits.push_back(Wait { withheld_until, ..wait })
                 }
-                found => self.outputs.push(Output::Read(wait.ticket, found)),
+                offer => self.outputs.push(Output::Read(wait.ticket, offer.map(|it| it.messages))),
             }
         }
     }
 
     fn give_back(&mut self, subqueue: &Subqueue, lookup: u64, purged: bool) {
+        self.end_try(lookup);
         if purged {
             self.discard(subqueue, lookup, Discard::Purged);
         } else {
@@ -242,28 +257,20 @@ impl<R, P> Queue<R, P> {
         Ok(())
     }
 
-    fn try_read(&mut self, id: ReaderId, read: &Read) -> Result<Vec<(LookupId, u32)>> {
-        let reader = self.readers.get_mut(&id).ok_or_else(closed)?;
-        let shelf = self.shelves.entry(reader.subqueue.clone()).or_default();
-        let (select, mut cursor) = match read.position {
+    fn try_read(&mut self, id: ReaderId, read: &Read, now: Timestamp) -> Result<Offer> {
+        let reader = self.readers.get(&id).ok_or_else(closed)?;
+        let (select, cursor) = match read.position {
             Position::Select(select) => (select, None),
             Position::CursorCurrent(number) | Position::CursorNext(number) => {
-                let cursor = reader.cursors.get_mut(&number).ok_or_else(closed)?;
-                match *cursor {
-                    Cursor::After(lookup) => (Select::After(LookupId(lookup)), Some(cursor)),
-                    Cursor::On(lookup) => (Select::Lookup(LookupId(lookup)), Some(cursor)),
+                match *reader.cursors.get(&number).ok_or_else(closed)? {
+                    Cursor::After(lookup) => (Select::After(LookupId(lookup)), Some(number)),
+                    Cursor::On(lookup) => (Select::Lookup(LookupId(lookup)), Some(number)),
                 }
             }
         };
-        let (mut found, mut bytes) = (Vec::new(), 0);
-        for (lookup, size) in shelf.select(select).take(read.count.clamp(1, READ_MESSAGES) as usize)
-        {
-            bytes += u64::from(size);
-            if bytes > READ_BYTES && !found.is_empty() {
-                break;
-            }
-            found.push((LookupId(lookup), size));
-        }
+        let offer = self.offer(id, select, read, now);
+        let (found, reader) = (&offer.messages, self.readers.get_mut(&id).ok_or_else(closed)?);
+        let shelf = self.shelves.entry(reader.subqueue.clone()).or_default();
         if let (Select::Lookup(LookupId(lookup)), true) = (select, found.is_empty()) {
             if cursor.is_some() {
                 refuse!(
@@ -288,22 +295,21 @@ impl<R, P> Queue<R, P> {
                 );
             }
             reader.locks += found.len();
-            let transactional = read.mode == ReadMode::Transactional;
-            for (lookup, _) in &found {
-                shelf.set_hold(
-                    lookup.0,
-                    Some(Hold::Reader { reader: id, transactional, purged: false }),
-                );
+            for (LookupId(lookup), _) in found {
+                let hold = Hold::Reader { reader: id, mode: read.mode, purged: false };
+                shelf.set_hold(*lookup, Some(hold));
+                reader.served_at = now;
+                if offer.is_last_try {
+                    self.last_try = Some(LastTry { reader: id, lookup: *lookup });
+                }
             }
         }
-        if let (Some(cursor), Some((LookupId(lookup), _))) = (&mut cursor, found.first()) {
-            **cursor = if read.mode == ReadMode::Peek {
-                Cursor::On(*lookup)
-            } else {
-                Cursor::After(lookup - 1)
-            };
+        if let (Some(number), Some((LookupId(lookup), _))) = (cursor, found.first()) {
+            let peeked = read.mode == ReadMode::Peek;
+            let place = if peeked { Cursor::On(*lookup) } else { Cursor::After(lookup - 1) };
+            reader.cursors.insert(number, place);
         }
-        Ok(found)
+        Ok(offer)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     ops::Bound::{Excluded, Unbounded},
 };
 
-use postroad_model::{ComputerId, CorrelationId, MessageId, Select, Timestamp};
+use postroad_model::{ComputerId, CorrelationId, MessageId, Select, Timestamp, internal::ReadMode};
 
 use crate::{
     Entry, ReaderId,
@@ -16,6 +16,7 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct Slot {
     pub(super) size: u32,
+    pub(super) abort_count: u32,
     pub(super) arrived_at: Timestamp,
     pub(super) expires_at: Timestamp,
 }
@@ -25,8 +26,7 @@ pub(super) struct Slot {
 pub(super) enum Hold {
     Reader {
         reader: ReaderId,
-        /// Whether losing the reader counts as an abort.
-        transactional: bool,
+        mode: ReadMode,
         /// Whether it is to be discarded if it comes back.
         purged: bool,
     },
@@ -68,9 +68,8 @@ impl Shelf {
         self.by_id.insert((source, entry.id.counter, lookup));
         self.by_correlation.extend(entry.correlation_id.map(|id| (id, lookup)));
         self.bytes += u64::from(entry.size);
-        let slot =
-            Slot { size: entry.size, arrived_at: entry.arrived_at, expires_at: entry.expires_at };
-        self.place(lookup, slot, hold);
+        let &Entry { size, abort_count, arrived_at, expires_at, .. } = entry;
+        self.place(lookup, Slot { size, abort_count, arrived_at, expires_at }, hold);
     }
 
     /// Removes a message, and tells how it was held.
@@ -106,23 +105,23 @@ impl Shelf {
         self.available.keys().map(|lookup| (*lookup, None)).chain(held).collect()
     }
 
-    /// The available messages that a selection gives, with their sizes, nearest first.
-    pub(super) fn select(&self, select: Select) -> Box<dyn Iterator<Item = (u64, u32)> + '_> {
-        let sized = |(lookup, slot): (&u64, &Slot)| (*lookup, slot.size);
-        let if_available = move |lookup: u64| self.available.get_key_value(&lookup).map(sized);
+    /// The available messages that a selection gives, nearest first.
+    pub(super) fn select(&self, select: Select) -> Box<dyn Iterator<Item = (u64, &Slot)> + '_> {
+        let found = |(lookup, slot): (&u64, _)| (*lookup, slot);
+        let if_available = move |lookup: u64| self.available.get_key_value(&lookup).map(found);
         match select {
-            Select::Last => Box::new(self.available.iter().rev().map(sized)),
+            Select::Last => Box::new(self.available.iter().rev().map(found)),
             Select::Lookup(id) => Box::new(if_available(id.0).into_iter()),
             Select::After(id) => {
-                Box::new(self.available.range((Excluded(id.0), Unbounded)).map(sized))
+                Box::new(self.available.range((Excluded(id.0), Unbounded)).map(found))
             }
-            Select::Before(id) => Box::new(self.available.range(..id.0).rev().map(sized)),
+            Select::Before(id) => Box::new(self.available.range(..id.0).rev().map(found)),
             Select::Id(id) => Box::new(self.with_id(id).filter_map(if_available)),
             Select::Correlation(id) => {
                 let matches = self.by_correlation.range((id, 0)..=(id, u64::MAX));
                 Box::new(matches.filter_map(move |(_, lookup)| if_available(*lookup)))
             }
-            _ => Box::new(self.available.iter().map(sized)),
+            _ => Box::new(self.available.iter().map(found)),
         }
     }
 

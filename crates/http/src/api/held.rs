@@ -21,7 +21,7 @@ use crate::{
 pub(super) fn routes(api: &mut Api) {
     api.section(
         "Leases",
-        "A lease holds the messages of one receive. When it runs out, they return to their places.",
+        "A lease holds the messages of one receive. When it runs out, they return to their places, and a failed attempt is counted.",
     );
     api.route("POST /v1/leases/{lease}/confirm", confirm, "Remove the messages from their queue");
     api.route("POST /v1/leases/{lease}/release", release, "Put them back in their places");
@@ -33,6 +33,13 @@ pub(super) fn routes(api: &mut Api) {
 pub(crate) struct HeldMessages {
     deliveries: Mutex<Vec<Delivery>>,
     _memory: Charge,
+}
+
+impl HeldMessages {
+    /// One of the messages may have killed their caller.
+    pub(crate) fn lapse(&self) {
+        tokio::spawn(Delivery::abort_all(std::mem::take(&mut *self.deliveries.lock())));
+    }
 }
 
 /// The lease on these messages, if there are any.
@@ -96,7 +103,8 @@ async fn release(caller: Caller, Path(id): Path, Options(which): Options<Settle>
 }
 
 async fn abort(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {
-    each(take(&caller, &id, which)?, Delivery::abort).await
+    Delivery::abort_all(take(&caller, &id, which)?).await?;
+    Ok(Done)
 }
 
 async fn reject(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {

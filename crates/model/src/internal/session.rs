@@ -109,10 +109,17 @@ pub enum ReadMode {
     Peek,
     /// Holds the messages until they are settled or released.
     Receive,
-    /// The same, but losing the reader counts as an abort.
+    /// The same, but even closing the reader counts as an abort.
     Transactional,
-    /// Holds a message in order to move it, and fails if another reader has it.
+    /// Holds messages in order to move or requeue them. Naming one that another reader has fails.
     Move,
+}
+
+impl ReadMode {
+    /// Whether the reader sets out to process what it reads, which a retry limit then applies to.
+    pub fn is_attempt(self) -> bool {
+        matches!(self, Self::Receive | Self::Transactional)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

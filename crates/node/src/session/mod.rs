@@ -16,6 +16,7 @@ mod trace_calls;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use postroad_core::Parting;
 use postroad_model::{Result, User};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -60,24 +61,27 @@ async fn run(
     let (outbound, waiting) = mpsc::unbounded_channel();
     let (readers, snapshot) = Default::default();
     let session = Arc::new(Session { shared, user, share, readers, snapshot, outbound });
-    let _closing = Closing(&session);
+    let mut closing = Closing(&session, Parting::Dismissed);
     let (input, output) = tokio::io::split(stream);
     let ended = tokio::select! {
         ended = requests::run(&session, input) => ended,
         ended = replies::run(&session, output, waiting) => ended,
         () = session.watch_rights() => Ok(()),
     };
+    if !session.shared.stopping.is_cancelled() {
+        closing.1 = Parting::Lost { beside_others: session.readers.lock().several_hold() };
+    }
     if let Err(error) = ended {
         tracing::debug!("a session of {} ended: {error}", session.user);
     }
 }
 
 /// Gives back what the session's readers hold, however the session ends.
-struct Closing<'a>(&'a Session);
+struct Closing<'a>(&'a Session, Parting);
 
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
-        for proposal in self.0.readers.lock().close_all() {
+        for proposal in self.0.readers.lock().close_all(self.1) {
             self.0.shared.writer.propose(proposal);
         }
     }

@@ -1,14 +1,14 @@
 //! The queues that a session has open, and the messages that it holds in them.
 
-use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use postroad_core::{
-    Access, Key, LocalQueue, ReaderId, View,
+    Access, Key, LocalQueue, Parting, ReaderId, View,
     ledger::{Proposal, Receipt},
 };
 use postroad_model::{
-    LookupId, QueueName, Result, User, error,
-    internal::{Action, ActionKind, Handle, Part, RequestId},
+    Error, LookupId, QueueName, Result, User, error,
+    internal::{Action, ActionKind, Handle, Part, ReadMode, RequestId},
     limits, refuse,
 };
 use ractor::ActorRef;
@@ -22,7 +22,7 @@ pub(super) struct Reader {
     pub(super) actor: ActorRef<QueueMessage>,
     access: Access,
     /// Handed to the client, and not yet settled or released.
-    pub(super) held: HashSet<LookupId>,
+    pub(super) held: HashMap<LookupId, ReadMode>,
 }
 
 impl Reader {
@@ -40,13 +40,24 @@ impl Reader {
 
     /// Takes those of these messages that the reader holds out of the client's hands.
     pub(super) fn let_go(&mut self, mut lookups: Vec<LookupId>) -> Vec<LookupId> {
-        lookups.retain(|lookup| self.held.remove(lookup));
+        lookups.retain(|lookup| self.held.remove(lookup).is_some());
         lookups
     }
 
-    fn closing(&self) -> Proposal {
-        Proposal::CloseReader { queue: self.queue.id, reader: self.id }
+    fn closing(&self, parting: Parting) -> Proposal {
+        // At once, so that no message is handed to it, and blamed for it, while the ledger decides.
+        if parting != Parting::Closed {
+            tell(&self.actor, QueueMessage::Cancel(self.id, None));
+        }
+        Proposal::CloseReader { queue: self.queue.id, reader: self.id, parting }
     }
+}
+
+/// A commit that did not reach the ledger.
+pub(super) struct Refused {
+    pub(super) error: Error,
+    /// These put its messages back.
+    pub(super) aborts: Vec<Proposal>,
 }
 
 #[derive(Default)]
@@ -68,11 +79,15 @@ impl Readers {
     }
 
     pub(super) fn close(&mut self, handle: Handle) -> Option<Proposal> {
-        self.open.remove(&handle).map(|reader| reader.closing())
+        self.open.remove(&handle).map(|reader| reader.closing(Parting::Closed))
     }
 
-    pub(super) fn close_all(&mut self) -> Vec<Proposal> {
-        self.open.drain().map(|(_, reader)| reader.closing()).collect()
+    pub(super) fn close_all(&mut self, parting: Parting) -> Vec<Proposal> {
+        self.open.drain().map(|(_, reader)| reader.closing(parting)).collect()
+    }
+
+    pub(super) fn several_hold(&self) -> bool {
+        self.all().filter(|reader| !reader.held.is_empty()).count() > 1
     }
 
     pub(super) fn begin_wait(&mut self, id: RequestId, handle: Handle) -> Result<()> {
@@ -106,35 +121,42 @@ impl Readers {
         }
     }
 
-    /// Checks a client's actions, and takes their messages out of its hands. If any is wrong, all
-    /// those messages go back to their queues.
+    /// Checks a client's actions, and takes their messages out of its hands, even if one is wrong.
     pub(super) fn receipts(
         &mut self,
         actions: Vec<Action>,
         view: &View,
         user: &User,
         mut verdict: Result<()>,
-    ) -> Result<Vec<Receipt>> {
+    ) -> Result<Vec<Receipt>, Refused> {
         let (mut receipts, mut taken, mut checked) =
             (Vec::with_capacity(actions.len()), Vec::new(), None);
         for Action { handle, lookup, kind } in actions {
             let receipt = self.get(handle).and_then(|reader| {
-                if !reader.held.remove(&lookup) {
+                let Some(mode) = reader.held.remove(&lookup) else {
                     refuse!(MessageNotFound, "message {lookup} is not held by this reader; receive it first, and settle it only once");
-                }
-                taken.push((handle, lookup));
+                };
+                taken.push((handle, lookup, mode));
                 if checked.replace(handle) != Some(handle) {
                     reader.check(view, user)?;
                 }
-                Ok(Receipt { key: Key { queue: reader.queue.id, lookup }, reader: reader.id, action: checked_kind(kind, &reader.queue.path)? })
+                let key = Key { queue: reader.queue.id, lookup };
+                let action = checked_kind(kind, &reader.queue.path)?;
+                Ok(Receipt { key, reader: reader.id, action, is_attempt: mode.is_attempt() })
             });
             verdict = verdict.and(receipt.map(|receipt| receipts.push(receipt)));
         }
-        for (handle, lookup) in taken.into_iter().filter(|_| verdict.is_err()) {
-            let reader = self.get(handle)?;
-            tell(&reader.actor, QueueMessage::Release(reader.id, vec![lookup]));
+        let Err(error) = verdict else { return Ok(receipts) };
+        let (beside_others, mut failed) = (taken.len() > 1, BTreeMap::<_, Vec<_>>::new());
+        for (handle, lookup, mode) in taken {
+            let reader = &self.open[&handle];
+            match mode.is_attempt() {
+                true => failed.entry(reader.queue.id).or_default().push(lookup),
+                false => tell(&reader.actor, QueueMessage::Release(reader.id, vec![lookup])),
+            }
         }
-        verdict.map(|()| receipts)
+        let abort = |(queue, messages)| Proposal::Abort { queue, messages, beside_others };
+        Err(Refused { error, aborts: failed.into_iter().map(abort).collect() })
     }
 }
 
@@ -178,7 +200,7 @@ impl Session {
             // Before the queue hears of it, so that it is closed even if the session ends now.
             readers.insert(
                 handle,
-                Reader { id, queue, actor: actor.clone(), access, held: HashSet::new() },
+                Reader { id, queue, actor: actor.clone(), access, held: HashMap::new() },
             );
         }
         let opened = ask(&actor, |reply| QueueMessage::Open {

@@ -164,7 +164,8 @@ impl Session {
                 }
                 return Err(error);
             }
-            reader.held.extend(lookups.iter().filter(|_| holds));
+            let held = lookups.iter().filter(|_| holds);
+            reader.held.extend(held.map(|lookup| (*lookup, ticket.read.mode)));
             (reader.queue.id, reader.actor.clone())
         };
         let loaded = self.shared.load(queue, lookups).await?;

@@ -20,6 +20,7 @@ use tokio::{
 
 use super::{
     ReadTicket, Session, calls,
+    readers::Refused,
     replies::{Outbound, Turn},
     shares::{STALL, stalled},
 };
@@ -113,7 +114,7 @@ impl Requests<'_> {
             Request::Stage(send) => return self.stage(send),
             Request::Settle { actions, transactional, key, unhurried } => {
                 let pace = if unhurried { Pace::Unhurried } else { Pace::Prompt };
-                match self.work(actions, transactional, key) {
+                match self.work(actions, transactional, key).await {
                     Ok(work) => return self.push(id, work, pace),
                     Err(error) => Err(error),
                 }
@@ -220,7 +221,7 @@ impl Requests<'_> {
         staged.push(send);
     }
 
-    fn work(
+    async fn work(
         &mut self,
         actions: Vec<Action>,
         transactional: bool,
@@ -230,7 +231,16 @@ impl Requests<'_> {
         let sends = std::mem::replace(&mut self.staged, Ok(Vec::new()));
         let room = self.staged_room.take();
         let verdict = sends.as_ref().map(drop).map_err(Clone::clone);
-        let receipts = readers.lock().receipts(actions, &shared.view.borrow(), user, verdict)?;
+        let receipts = readers.lock().receipts(actions, &shared.view.borrow(), user, verdict);
+        let receipts = match receipts {
+            Ok(receipts) => receipts,
+            Err(Refused { error, aborts }) => {
+                for abort in aborts {
+                    self.decide_in_turn(abort).await?;
+                }
+                return Err(error);
+            }
+        };
         self.settled_room.extend(room);
         Ok(Work { user: user.clone(), sends: sends?, receipts, transactional, idempotency_key })
     }
@@ -266,7 +276,7 @@ impl Requests<'_> {
                 tell(&reader.actor, QueueMessage::Release(reader.id, messages));
                 return Ok(());
             }
-            Proposal::Abort { queue: reader.queue.id, messages }
+            Proposal::Abort { queue: reader.queue.id, messages, beside_others: false }
         };
         self.decide_in_turn(abort).await
     }

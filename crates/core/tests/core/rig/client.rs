@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postroad_core::{
-    Access, Disk, Key, QueueId, ReaderId,
+    Access, Disk, Key, Parting, QueueId, ReaderId,
     ledger::{Management, Proposal, Receipt, Work},
     queue::ReadRequest,
 };
@@ -24,7 +24,8 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn receipt(self, lookup: LookupId, action: ActionKind) -> Receipt {
-        Receipt { key: Key { queue: self.queue, lookup }, reader: self.id, action }
+        let key = Key { queue: self.queue, lookup };
+        Receipt { key, reader: self.id, action, is_attempt: true }
     }
 }
 
@@ -133,8 +134,12 @@ impl World {
         self.try_open(host, queue, Access::Receive, false).unwrap()
     }
 
-    pub(crate) fn close(&mut self, Reader { host, queue, id }: Reader) {
-        self.decide(host, Proposal::CloseReader { queue, reader: id }).unwrap();
+    pub(crate) fn close(&mut self, reader: Reader) {
+        self.part(reader, Parting::Closed);
+    }
+
+    pub(crate) fn part(&mut self, Reader { host, queue, id }: Reader, parting: Parting) {
+        self.decide(host, Proposal::CloseReader { queue, reader: id, parting }).unwrap();
     }
 
     /// Starts a read, and does not wait.
@@ -190,7 +195,8 @@ impl World {
     }
 
     pub(crate) fn abort(&mut self, Reader { host, queue, .. }: Reader, message: &Message) {
-        self.decide(host, Proposal::Abort { queue, messages: vec![message.lookup_id()] }).unwrap();
+        let messages = vec![message.lookup_id()];
+        self.decide(host, Proposal::Abort { queue, messages, beside_others: false }).unwrap();
     }
 
     /// Takes the first message of a queue, and settles it.

@@ -5,6 +5,7 @@ mod cluster;
 mod delivery;
 mod journals;
 mod order;
+mod poison;
 mod quotas;
 mod reading;
 mod reports;

@@ -190,7 +190,8 @@ fn a_seed_replays_exactly() {
 
 fn assert_caught(bug: Bug, by_rule: &str) {
     let caught = |seed| Simulation::run(seed, Some(bug)).is_err_and(|it| it.rule == by_rule);
-    let seed = (0..RUNS).find(|seed| caught(*seed));
+    // Some bugs show in only one run of a few hundred, and any change to the rules moves that one.
+    let seed = (0..10 * RUNS).find(|seed| caught(*seed));
     println!("{bug:?} breaks \"{by_rule}\" with seed {seed:?}");
     assert!(seed.is_some(), "{bug:?} went unnoticed");
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postroad_core::{
-    Access, Disk, QueueId,
+    Access, Disk, Parting, QueueId,
     ledger::{Proposal, Receipt, Work},
 };
 use postroad_model::{
@@ -258,11 +258,15 @@ impl Simulation {
         if !numbers.is_empty() {
             self.begin_work(host, work, numbers);
         }
-        self.world.propose(host, Proposal::CloseReader { queue, reader: id });
+        let is_lost = !self.faults.healed && id.0 % 3 == 0;
+        let parting =
+            if is_lost { Parting::Lost { beside_others: false } } else { Parting::Closed };
+        self.world.propose(host, Proposal::CloseReader { queue, reader: id, parting });
     }
 
     fn abort(&mut self, host: HostId, queue: QueueId, lookup: LookupId) {
         self.count("aborts", 1);
-        self.world.propose(host, Proposal::Abort { queue, messages: vec![lookup] });
+        let abort = Proposal::Abort { queue, messages: vec![lookup], beside_others: false };
+        self.world.propose(host, abort);
     }
 }
