@@ -1,5 +1,7 @@
 //! Plugins on running computers, and the commands that make them.
 
+mod fail_closed;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -37,6 +39,13 @@ fn load_faulty(computer: &Computer, flags: &str) -> Value {
 
 fn texts(messages: &[Value]) -> Vec<&str> {
     column(messages, "text")
+}
+
+/// The codes of what `health` says about plugins.
+fn problem_codes(computer: &Computer) -> Vec<String> {
+    let health = computer.command("health --json").output().items().remove(0);
+    let codes = column(health["problems"].as_array().unwrap(), "warning").into_iter();
+    codes.filter(|code| code.starts_with("plugin_")).map(str::to_owned).collect()
 }
 
 #[test]
@@ -315,6 +324,7 @@ fn reports_are_gathered_centrally_and_a_failed_policy_gives_way() {
     assert_says(a.await_messages("reports", 1)[0]["label"].as_str().unwrap(), &["received by b"]);
     assert_eq!(b.await_messages("reports", 1)[0]["label"], "Report Message Conflict");
     assert_eq!(texts(&b.messages("orders")), ["one", "two"]);
+    assert_eq!(problem_codes(&b), ["plugin_faults"]);
 }
 
 #[test]
@@ -362,8 +372,10 @@ fn the_configuration_file_names_plugins() {
     let listed = hq.json("plugin list");
     assert_eq!(column(&listed, "kind"), ["router", "report-policy"]);
     assert_says(listed[1]["error"].as_str().unwrap(), &["configuration file"]);
+    assert_eq!(problem_codes(&hq), ["plugin_replaced"]);
     hq.run("plugin unload guard");
     assert_eq!(hq.one("plugin list"), listed[0]);
+    assert!(problem_codes(&hq).is_empty());
 }
 
 #[test]

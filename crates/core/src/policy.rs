@@ -21,7 +21,7 @@ pub trait Keys {
 
 /// Decisions left to plugins and to the tracing set-up. The rules check every answer.
 pub trait Policy {
-    /// Asked on the source during a send, before anything else is checked.
+    /// Asked of a message that enters the cluster here, by a send or over SRMP.
     fn admit(&self, _envelope: &Envelope) -> Admission {
         Admission::Accept
     }
@@ -52,6 +52,8 @@ pub enum Admission {
     Accept,
     Redirect(QueueName),
     Reject(String),
+    /// Whoever decides cannot be asked, for this reason. The sender keeps the message.
+    Unavailable(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -30,7 +30,9 @@ impl Topology {
         let mut decision = None;
         match if hops == 0 { policy.admit(&envelope) } else { Admission::Accept } {
             Admission::Accept => {}
-            Admission::Reject(reason) => refuse!(PluginRefused, "{reason}"),
+            Admission::Reject(reason) | Admission::Unavailable(reason) => {
+                refuse!(PluginRefused, "{reason}")
+            }
             Admission::Redirect(to) => {
                 envelope.destination = view.resolve(&to)?.1;
                 decision = Some(format!("redirect to {}", envelope.destination));

@@ -17,9 +17,18 @@ const KINDS: [Kind; 2] = [Kind::Router, Kind::ReportPolicy];
 /// were when it began, and neither waits for the other.
 #[derive(Default)]
 pub struct Chain {
-    plugins: RwLock<Arc<[Arc<Plugin>]>>,
+    plugins: RwLock<Arc<[Arc<Slot>]>>,
     /// By kind, so that a computer without plugins pays for one load and no lock.
     occupied: [AtomicBool; KINDS.len()],
+}
+
+/// A plugin's place in the order.
+struct Slot {
+    name: String,
+    order: i32,
+    kind: Kind,
+    /// One that did not start keeps its place, so that no question gets past it.
+    plugin: Result<Plugin, PluginInfo>,
 }
 
 /// An answer other than the default, or a fault, and whose it is.
@@ -37,13 +46,27 @@ impl Chain {
 
     /// In the order in which they are asked.
     pub fn list(&self) -> Vec<PluginInfo> {
-        self.plugins.read().iter().map(|plugin| plugin.info()).collect()
+        let info = |slot: &Arc<Slot>| slot.plugin.as_ref().map_or_else(Clone::clone, Plugin::info);
+        self.plugins.read().iter().map(info).collect()
     }
 
     /// Adds a plugin, in place of any of the same name.
     pub fn install(&self, plugin: Plugin) {
-        let name = plugin.name().to_owned();
-        self.replace(&name, Some(Arc::new(plugin)));
+        self.insert(plugin.info(), Some(plugin));
+    }
+
+    /// Stands in for a plugin that did not start: each question that reaches it gets
+    /// [`Fault::NotRunning`].
+    pub fn install_failed(&self, info: PluginInfo) {
+        self.insert(info, None);
+    }
+
+    fn insert(&self, info: PluginInfo, plugin: Option<Plugin>) {
+        // A kind that only a newer version knows may have decided anything.
+        let kind = if KINDS.contains(&info.kind) { info.kind } else { Kind::Router };
+        let (name, order) = (info.name.clone(), info.options.order);
+        let slot = Slot { name: name.clone(), order, kind, plugin: plugin.ok_or(info) };
+        self.replace(&name, Some(Arc::new(slot)));
     }
 
     /// Says whether there was a plugin of that name.
@@ -51,15 +74,15 @@ impl Chain {
         self.replace(name, None)
     }
 
-    fn replace(&self, name: &str, new: Option<Arc<Plugin>>) -> bool {
+    fn replace(&self, name: &str, new: Option<Arc<Slot>>) -> bool {
         let mut current = self.plugins.write();
         let mut plugins = current.to_vec();
-        let position = plugins.iter().position(|plugin| plugin.name() == name);
+        let position = plugins.iter().position(|slot| slot.name == name);
         let old = position.map(|position| plugins.remove(position));
         plugins.extend(new);
-        plugins.sort_by_key(|plugin| (plugin.order(), plugin.name().to_owned()));
+        plugins.sort_by_key(|slot| (slot.order, slot.name.clone()));
         for kind in KINDS {
-            let occupied = plugins.iter().any(|plugin| plugin.kind() == kind);
+            let occupied = plugins.iter().any(|slot| slot.kind == kind);
             self.occupied[kind as usize].store(occupied, Ordering::Release);
         }
         *current = plugins.into();
@@ -99,7 +122,13 @@ impl Chain {
     ) -> Option<Decision<T>> {
         let subject = Arc::new(subject);
         let plugins = self.plugins.read().clone();
-        plugins.iter().filter(|plugin| plugin.kind() == kind).find_map(|plugin| {
+        plugins.iter().filter(|slot| slot.kind == kind).find_map(|slot| {
+            let Ok(plugin) = &slot.plugin else {
+                return Some(Decision {
+                    plugin: slot.name.clone(),
+                    outcome: Err(Fault::NotRunning),
+                });
+            };
             let call = question(plugin, &subject);
             plugin.write_log(call.log, call.outcome.as_ref().err(), subject.message.id);
             let outcome = call.outcome.transpose()?;

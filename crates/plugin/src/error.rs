@@ -78,4 +78,9 @@ pub enum Fault {
     Answer(String),
     #[error("could not be restarted: {0}")]
     Restart(String),
+    /// The cause may quote its settings, so only `plugin list` gives it.
+    #[error(
+        "did not start; `postroad plugin list` says why, and loading it again or unloading it ends this"
+    )]
+    NotRunning,
 }

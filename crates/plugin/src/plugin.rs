@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use postroad_model::{MessageId, PluginInfo, PluginKind, PluginOptions};
+use postroad_model::{MessageId, PluginInfo, PluginOptions};
 use wasmtime::Store;
 use wasmtime::component::Resource;
 
@@ -77,14 +77,6 @@ impl Plugin {
 
     pub(crate) fn name(&self) -> &str {
         &self.prepared.name
-    }
-
-    pub(crate) fn order(&self) -> i32 {
-        self.prepared.options.order
-    }
-
-    pub(crate) fn kind(&self) -> PluginKind {
-        self.prepared.component.kind()
     }
 
     /// Describes it, with its work since it was started.

@@ -141,7 +141,9 @@ impl Decider<'_> {
         (place, envelope.destination) = self.view.resolve(&envelope.destination)?;
         match self.policy.admit(&envelope) {
             Admission::Accept => {}
-            Admission::Reject(reason) => refuse!(PluginRefused, "{reason}"),
+            Admission::Reject(reason) | Admission::Unavailable(reason) => {
+                refuse!(PluginRefused, "{reason}")
+            }
             Admission::Redirect(to) => {
                 Destinations::new([to.clone()]).map_err(|error| {
                     error!(PluginRefused, "a plugin redirected the message, but {error}")

@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use postroad_core::ledger::{Management, Proposal};
-use postroad_model::{Error, PluginInfo, PluginOptions, Result, User, error, refuse};
+use postroad_model::{Error, PluginInfo, PluginKind, PluginOptions, Result, User, error, refuse};
 use postroad_plugin::{Component, LoadError, Plugin, Prepared};
 use tokio::sync::oneshot;
 
 use super::{
     Plugins,
+    health::effect_of_failure,
     stored::{Header, PREFIX},
 };
 use crate::{
@@ -34,35 +35,57 @@ impl Plugins {
         }
         for (key, stored) in attachments {
             let Some(name) = key.strip_prefix(PREFIX) else { continue };
-            let (header, component) = Header::decode(stored)?;
-            let mut info = header.info(name, Component::digest(component));
-            // Refusing to start would leave no way to unload it.
-            info.error = if plugins.is_configured(name) {
-                Some("the configuration file has a plugin of this name; unload this one".into())
-            } else {
-                let started = start(name, component, header.options, computer);
-                started.map(|plugin| plugins.chain.install(plugin)).err().map(|e| e.to_string())
-            };
-            if let Some(error) = &info.error {
-                tracing::error!("running without the stored plugin {name}: {error}");
-            }
+            let info = plugins.restore(name, stored);
             plugins.stored.lock().insert(name.into(), info);
         }
         Ok(plugins)
     }
 
-    fn is_configured(&self, name: &str) -> bool {
+    /// Starts a stored plugin. If that fails the computer still runs, or there would be no way to
+    /// unload it, but the plugin's place in the chain is closed.
+    fn restore(&self, name: &str, stored: &[u8]) -> PluginInfo {
+        let decoded = Header::decode(stored);
+        let mut info = match &decoded {
+            Ok((header, component)) => header.info(name, Component::digest(component)),
+            // Nothing says when it would be asked, so it comes first.
+            Err(_) => {
+                let options = PluginOptions::new().order(i32::MIN);
+                PluginInfo::new(name.into(), PluginKind::Other, String::new(), options)
+            }
+        };
+        if self.is_configured(name) {
+            tracing::warn!("the configuration file's plugin {name} replaces the stored one");
+            info.error =
+                Some("the configuration file has a plugin of this name; unload this one".into());
+            return info;
+        }
+        let started = decoded.map_err(|cause| cause.to_string()).and_then(|(header, component)| {
+            start(name, component, header.options, &self.computer).map_err(|e| e.to_string())
+        });
+        match started {
+            Ok(plugin) => self.chain.install(plugin),
+            Err(cause) => {
+                let effect = effect_of_failure(info.kind);
+                tracing::error!("the stored plugin {name} did not start, so {effect}: {cause}");
+                info.error = Some(cause);
+                self.chain.install_failed(info.clone());
+            }
+        }
+        info
+    }
+
+    pub(super) fn is_configured(&self, name: &str) -> bool {
         self.configured.iter().any(|configured| configured == name)
     }
 
-    /// Those that run, in their order, and then any that do not.
+    /// In the order in which they are asked, and then any that the configuration file replaces.
     pub(crate) fn describe(&self) -> Vec<PluginInfo> {
         let stored = self.stored.lock();
         let mut all = self.chain.list();
         for running in all.iter_mut().filter(|info| !self.is_configured(&info.name)) {
             running.loaded_at = stored.get(&running.name).and_then(|info| info.loaded_at);
         }
-        all.extend(stored.values().filter(|info| info.error.is_some()).cloned());
+        all.extend(stored.values().filter(|info| self.is_configured(&info.name)).cloned());
         all
     }
 }

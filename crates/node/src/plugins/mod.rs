@@ -1,11 +1,12 @@
 //! The computer's plugins: asking them here, and changing them in `manage`.
 
 mod backlog;
+mod health;
 mod manage;
 mod stored;
 mod upload;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use parking_lot::Mutex;
 use postroad_core::{
@@ -20,6 +21,9 @@ pub(crate) use self::{
     manage::{list, load, start_configured, unload, upload},
 };
 use crate::clock::wall_time;
+
+/// The delay for a router that did not start. Loading or unloading a plugin ends it.
+const HOLD: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Default)]
 pub(crate) struct Plugins {
@@ -53,6 +57,7 @@ impl Plugins {
             Ok(host::Admission::Reject(reason)) => {
                 Admission::Reject(self.refusal(&plugin, &reason))
             }
+            Err(fault @ Fault::NotRunning) => Admission::Unavailable(self.failure(&plugin, &fault)),
             Err(fault) => Admission::Reject(self.failure(&plugin, &fault)),
         }
     }
@@ -75,11 +80,12 @@ impl Plugins {
             Ok(host::Choice::Via(hop)) => Routing::Via(hop),
             Ok(host::Choice::Delay(delay)) => Routing::Delay(delay),
             Ok(host::Choice::Reject(reason)) => Routing::Reject(self.refusal(&plugin, &reason)),
+            Err(Fault::NotRunning) => Routing::Delay(HOLD),
             Err(fault) => Routing::Reject(self.failure(&plugin, &fault)),
         }
     }
 
-    /// A fault leaves it to the built-in policy.
+    /// A fault leaves it to the built-in policy. A plugin that did not start allows no reports.
     pub(crate) fn reports(&self, passage: &Passage<'_>) -> Option<Vec<ReportOrder>> {
         if !self.chain.has(PluginKind::ReportPolicy) {
             return None;
@@ -90,7 +96,10 @@ impl Plugins {
             computer_report_queue: passage.computer_queue.cloned(),
         };
         let message = describe(passage.envelope, passage.trip.hops);
-        let reports = self.chain.reports(message, event, wall_time())?.outcome.ok()?;
+        let reports = match self.chain.reports(message, event, wall_time())?.outcome {
+            Err(Fault::NotRunning) => Vec::new(),
+            outcome => outcome.ok()?,
+        };
         let order = |report| match report {
             Report::Route(queue) => ReportOrder::Route(queue),
             Report::Conflict(queue) => ReportOrder::Conflict(queue),

@@ -31,6 +31,7 @@ pub(crate) async fn health(shared: &Shared) -> Health {
     let (view, status) = (shared.view(), shared.status.describe());
     let mut others = status.problems;
     others.extend(quota(&view, status.bytes));
+    others.extend(shared.policies.plugins.warnings());
     others.extend(routers(shared, &view));
     others.extend(outgoing(shared).await);
     if let (count @ 1.., _) = dead_letters(shared).await {
@@ -75,6 +76,7 @@ async fn obstacles(shared: &Shared) -> Vec<Warning> {
         found.push(Warning::new("dead_letters_full", message));
     }
     found.extend(shared.topology().exclusion().map(|why| Warning::new("shut_out", why)));
+    found.extend(shared.policies.plugins.obstacles());
     found
 }
 

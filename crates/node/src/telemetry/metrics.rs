@@ -230,7 +230,10 @@ impl Page {
             ("plugin_seconds_total", "Time spent in the plugin."),
         ]
         .map(|(name, help)| self.counter(name, help, &["plugin"]));
+        let up = self.gauge("plugin_up", "Whether the plugin started.", &["plugin"]);
         for plugin in shared.policies.plugins.describe() {
+            // Added, since a stored plugin that is replaced shares its name with one that runs.
+            up.with_label_values(&[&plugin.name]).add(f64::from(plugin.error.is_none()));
             let seconds = plugin.time.unwrap_or_default().as_secs_f64();
             let values = [plugin.calls as f64, plugin.faults as f64, seconds];
             for (counter, value) in counters.iter().zip(values) {

@@ -9,14 +9,15 @@ use bytes::Bytes;
 use postroad_model::{
     Acks, Class, Draft, Error, ErrorKind, LookupId, MessageId, QueueName, Result, Right, Timestamp,
     TransactionPart, User,
-    internal::{Envelope, Host, Locator, Part},
+    internal::{Envelope, Failure, Host, Locator, Part},
     refuse,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Change, Entry, Key, QueueId, Table,
+    Change, Entry, Key, Place, QueueId, Table,
     ledger::{Decider, arrival::refusal, messages::Parcel},
+    policy::Admission,
     records,
 };
 
@@ -183,13 +184,15 @@ impl Decider<'_> {
             return Ok(());
         }
 
-        let (envelope, lane) = self.imported(&import, user.clone(), path, lane);
+        let (mut envelope, lane) = self.imported(&import, user.clone(), path, lane);
+        let rejection = self.admit_import(&mut envelope)?;
+        let queue = self.view.application_queue(&envelope.destination)?.number;
         let id = envelope.id;
         let mut parcel = Parcel { receive_by: import.receive_by, ..Parcel::new(envelope) };
         self.require_room(parcel.size())?;
         let flaw = match self.screen(&parcel, 0) {
             Err(error) if error.kind() == ErrorKind::TransactionUsage => Some(error),
-            screened => screened.map(|_| import.flaw.clone())?,
+            screened => screened.map(|_| import.flaw.clone().or(rejection))?,
         };
         if let Some(flaw) = &flaw
             && self.require_dead_letter_room().is_err()
@@ -208,14 +211,19 @@ impl Decider<'_> {
         let owed = import.owed(id, lane.as_ref());
         let owes = !owed.if_received.is_empty() || !owed.if_not.is_empty();
         if let Some(error) = flaw {
-            let failure = refusal(&parcel.envelope, &error);
+            let failure = match error.kind() {
+                ErrorKind::PluginRefused => {
+                    Failure::new(Class::NACK_PLUGIN_REFUSED, error.message())
+                }
+                _ => refusal(&parcel.envelope, &error),
+            };
             self.announce_failure(&parcel, &failure);
             self.pay(owed, failure.class);
             parcel.trip.failure = Some(failure);
             self.dead_letter(parcel);
             return Err(error);
         }
-        let placed = self.put_with(QueueId::Application(queue.number), parcel, |entry| {
+        let placed = self.put_with(QueueId::Application(queue), parcel, |entry| {
             // Source journaling is the sender's business.
             entry.own = false;
             entry.tracked |= owes;
@@ -229,6 +237,26 @@ impl Decider<'_> {
             self.queue_receipt(&receipt, Class::ACK_REACH_QUEUE, &import.draft.label);
         }
         Ok(())
+    }
+
+    /// Asks the plugins, as for a send, and follows a redirection. Returns a refusal that is final.
+    fn admit_import(&self, envelope: &mut Envelope) -> Result<Option<Error>> {
+        let reason = match self.policy.admit(envelope) {
+            Admission::Accept => return Ok(None),
+            Admission::Unavailable(reason) => refuse!(ServiceUnavailable, "{reason}"),
+            Admission::Reject(reason) => reason,
+            Admission::Redirect(to) => match self.view.resolve(&to)? {
+                (Place::Here, queue) => {
+                    envelope.destination = queue;
+                    return Ok(None);
+                }
+                // Its sender may be owed a receipt when it is read, which only this computer posts.
+                (_, queue) => format!(
+                    "a plugin redirected the message to {queue}, but one from SRMP must stay on this computer; `postroad requeue` sends it on"
+                ),
+            },
+        };
+        Ok(Some(Error::new(ErrorKind::PluginRefused, reason)))
     }
 
     /// Queues the receipts that a message causes by leaving its queue, if it was imported.
