@@ -83,7 +83,7 @@ impl Node {
             ..keyring.blank_record()
         };
         let computer = Computer::new(record, settings.position(address), view.clone());
-        let telemetry = Telemetry::start(&settings, &view.me).await?;
+        let telemetry = Telemetry::start(&settings, &view.me)?;
         let sampler = settings.tracing.as_ref().map_or(Sampler::PARENT_ONLY, |set| set.sampler);
         let (writer, inbox) = Writer::new();
         let shared = Arc::new(Shared {

@@ -27,7 +27,7 @@ pub(crate) struct Telemetry {
 }
 
 impl Telemetry {
-    pub(crate) async fn start(settings: &crate::Settings, me: &Peer) -> Result<Self> {
+    pub(crate) fn start(settings: &crate::Settings, me: &Peer) -> Result<Self> {
         let export =
             settings.tracing.as_ref().map(|tracing| Export::start(tracing, me)).transpose()?;
         let (trail, meters) = (Trail::default(), Meters::new());
