@@ -1,7 +1,7 @@
 //! What the ledger tells queues, once it is on disk.
 
 use postroad_model::{
-    LookupId,
+    LookupId, QueueName,
     internal::{Failure, ReadMode, Series, Stamp},
 };
 use serde::{Deserialize, Serialize};
@@ -57,7 +57,7 @@ pub enum Event {
     Gone,
 }
 
-/// Word to the source about its transactional messages. These, as lines of JSON, are the body of
+/// Word about a source's transactional messages. These, as lines of JSON, are the body of
 /// a signed message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,16 +67,24 @@ pub enum Notice {
     Decided { series: Series, through: u64, refusals: Vec<Refusal> },
     /// From the target: a message came before the one that it follows.
     Gap { series: Series, pass: u32 },
+    /// From the target: its queue has no room yet for the message whose turn it is.
+    Full { series: Series, pass: u32, reason: String },
     /// From the target: the message has left its queue, by being received unless there is a failure.
     Final { stamp: Stamp, failure: Option<Failure> },
     /// From a router: it will not pass the message on.
     Stopped { stamp: Stamp, failure: Failure },
+    /// From the source: the target has confirmed all up to this number. If it has lost any of
+    /// them since, it answers with `Decided`.
+    Audit { series: Series, confirmed: u64, queue: QueueName },
 }
 
 impl Notice {
     pub fn series(&self) -> Series {
         match self {
-            Self::Decided { series, .. } | Self::Gap { series, .. } => *series,
+            Self::Decided { series, .. }
+            | Self::Gap { series, .. }
+            | Self::Full { series, .. }
+            | Self::Audit { series, .. } => *series,
             Self::Final { stamp, .. } | Self::Stopped { stamp, .. } => stamp.series,
         }
     }

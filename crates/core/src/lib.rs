@@ -20,6 +20,7 @@ pub mod policy;
 pub mod queue;
 pub mod records;
 mod recovery;
+mod runs;
 pub mod search;
 mod span;
 mod view;

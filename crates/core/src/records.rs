@@ -14,7 +14,11 @@ use postroad_model::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
-use crate::{Refusal, commit::BANDS};
+use crate::{
+    Refusal,
+    commit::{BANDS, band_of, band_range},
+    runs::Runs,
+};
 
 /// A record of the state table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,13 +110,31 @@ pub struct OutgoingRecord {
 
 /// Which messages of an outgoing queue may have left. It is written ahead of any transmission,
 /// so that it is known after a crash without a write for each message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Departures {
     /// Any of them.
     Open,
     /// Those up to this lookup id, for each band.
     Through([u64; BANDS]),
+    /// Those with these lookup ids.
+    Runs(Runs),
+}
+
+impl Departures {
+    pub(crate) fn runs(&self) -> Runs {
+        let mut runs = Runs::default();
+        match self {
+            Self::Open => runs.insert_run(0..=u64::MAX),
+            Self::Through(left) => {
+                for last in left {
+                    runs.insert_run(band_range(band_of(*last)).start..=*last);
+                }
+            }
+            Self::Runs(stored) => runs.clone_from(stored),
+        }
+        runs
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +161,9 @@ pub struct LaneRecord {
     pub decided: u64,
     /// Kept until the source is known to have settled them.
     pub refusals: Vec<Refusal>,
+    /// What arrived before a restore or a wipe. Kept for good, as hidden copies may be too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<Refusal>,
 }
 
 impl LaneRecord {

@@ -170,6 +170,10 @@ impl Decider<'_> {
         if self.turn(&envelope, &sequence) == Turn::NotNow {
             return Ok(());
         }
+        if let Some(reason) = self.must_wait(&parcel) {
+            self.postpone_turn(&envelope, &sequence, reason);
+            return Ok(());
+        }
         let refusal = self.arrive(peer, parcel)?.map(|(parcel, failure)| {
             // The source still has its copy, and makes the dead letter.
             self.announce_failure(&parcel, &failure);
@@ -177,6 +181,17 @@ impl Decider<'_> {
         });
         self.decide_turn(&envelope, &sequence, refusal);
         Ok(())
+    }
+
+    /// Why a transactional message must wait for room in its queue. Refusing it would leave a hole
+    /// in the order, so that is only for one that even the empty queue could not hold.
+    fn must_wait(&self, parcel: &Parcel) -> Option<String> {
+        let queue = self.view.application_queue(&parcel.envelope.destination).ok()?;
+        queue.properties.quota.filter(|quota| parcel.size() <= *quota)?;
+        // A signature that fails is refused in its turn.
+        let authenticated = parcel.envelope.signature.is_some();
+        let error = self.screen(&Parcel { authenticated, ..parcel.clone() }, 0).err()?;
+        (error.kind() == ErrorKind::QueueQuotaExceeded).then(|| error.to_string())
     }
 
     /// Delivers a message that has reached its target, or hands it back with the refusal.

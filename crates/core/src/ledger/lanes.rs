@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use postroad_model::{
-    Class, ComputerId, Draft, Journal, LookupId,
-    internal::{Envelope, Failure, Part, Sequence, Series},
+    Class, ComputerId, Draft, Journal, LookupId, QueueName,
+    internal::{Envelope, Epoch, Failure, Part, Sequence, Series},
 };
 
 use super::{Decider, messages::Parcel};
@@ -20,6 +20,7 @@ const CACHED_LANES: usize = 16_384;
 const NOTICE_MESSAGE_BYTES: usize = 256 << 10;
 /// Keeps one notice well within one message, however the reasons vary.
 const REFUSALS_PER_NOTICE: usize = 512;
+const LOSSES_PER_LANE: usize = 16;
 
 type LaneKey = (ComputerId, Series);
 
@@ -44,6 +45,13 @@ pub(super) enum Turn {
 impl Decider<'_> {
     pub(super) fn turn(&mut self, envelope: &Envelope, sequence: &Sequence) -> Turn {
         let (source, series) = (envelope.source, sequence.stamp.series);
+        self.note_losses(
+            source,
+            &envelope.source_name,
+            series,
+            sequence.confirmed,
+            &envelope.destination,
+        );
         let lane = self.lane(source, series);
         // Duplicates count too: only they can make room in a notice for the refusals that follow.
         lane.refusals.retain(|run| run.last >= sequence.settled_below);
@@ -82,13 +90,60 @@ impl Decider<'_> {
         }
         self.lanes.changed.insert(key);
         self.lanes.to_answer.entry(key).or_insert_with(|| envelope.source_name.clone());
-        if sequence.confirmed > before {
-            let message = format!(
-                "there is a gap in the transactional messages from {} to {}: some that arrived before this computer was restored or wiped are missing; the source's journal has them if they were journaled",
-                envelope.source_name, envelope.destination
-            );
-            self.report_problem("gap", message);
+    }
+
+    /// Has the source of a message keep it, and its turn, until its queue has room.
+    pub(super) fn postpone_turn(
+        &mut self,
+        envelope: &Envelope,
+        sequence: &Sequence,
+        reason: String,
+    ) {
+        let (series, pass) = (sequence.stamp.series, sequence.pass);
+        self.notify(envelope, Notice::Full { series, pass, reason });
+    }
+
+    /// Tells the target of an outgoing queue how far it has confirmed each of the queue's series.
+    pub(super) fn audit(&mut self, outgoing: u32, confirmed: BTreeMap<Epoch, u64>) {
+        let Some(queue) = self.outboxes.destination(outgoing).cloned() else { return };
+        let Some(target) = self.view.computer_of(&queue) else { return };
+        let audits = confirmed.into_iter().map(|(epoch, confirmed)| Notice::Audit {
+            series: Series { epoch, outgoing },
+            confirmed,
+            queue: queue.clone(),
+        });
+        self.lanes.notices.entry(target).or_default().extend(audits);
+    }
+
+    /// A source that was told of more arrivals than the lane shows has found a restore or a wipe.
+    fn note_losses(
+        &mut self,
+        source: ComputerId,
+        source_name: &str,
+        series: Series,
+        confirmed: u64,
+        queue: &QueueName,
+    ) {
+        let me = self.view.me.name.clone();
+        let lane = self.lane(source, series);
+        if confirmed <= lane.decided {
+            return;
         }
+        let reason = format!(
+            "it had arrived, but {me} was then restored, wiped or replaced, and may have lost it before it was received"
+        );
+        let failure = Failure { in_doubt: true, ..Failure::new(Class::NACK_BAD_DST_Q, reason) };
+        let first = std::mem::replace(&mut lane.decided, confirmed) + 1;
+        // Only so many fit in a notice. Joining two calls some that arrived lost, which is safe.
+        let joined = (lane.losses.len() == LOSSES_PER_LANE).then(|| lane.losses.pop()).flatten();
+        let first = joined.map_or(first, |earlier| earlier.first);
+        lane.losses.push(Refusal { first, last: confirmed, failure });
+        self.lanes.changed.insert((source, series));
+        self.lanes.to_answer.insert((source, series), source_name.to_owned());
+        let message = format!(
+            "there is a gap in the transactional messages from {source_name} to {queue}: some that arrived before this computer was restored or wiped are missing; those that {source_name} kept a copy of are in its journal or, marked in doubt, in its dead letters"
+        );
+        self.report_problem("gap", message);
     }
 
     /// Sends a notice to the source of a message, at the end of the batch.
@@ -113,7 +168,8 @@ impl Decider<'_> {
             // With more refusals than fit, it confirms less; the source asks again for the rest.
             let through =
                 lane.refusals.get(REFUSALS_PER_NOTICE).map_or(lane.decided, |run| run.first - 1);
-            let refusals = lane.refusals.iter().take(REFUSALS_PER_NOTICE).cloned().collect();
+            let refusals = lane.refusals.iter().take(REFUSALS_PER_NOTICE);
+            let refusals = lane.losses.iter().chain(refusals).cloned().collect();
             self.lanes
                 .notices
                 .entry(computer)
@@ -146,6 +202,13 @@ impl Decider<'_> {
                 self.count_discard("unknown_notice");
                 continue;
             };
+            if let Notice::Audit { series, confirmed, queue } = &notice {
+                self.note_losses(signer.id, &signer.name, *series, *confirmed, queue);
+                if !self.lane(signer.id, *series).losses.is_empty() {
+                    self.lanes.to_answer.insert((signer.id, *series), signer.name.clone());
+                }
+                continue;
+            }
             let outgoing = notice.series().outgoing;
             // The queue may be gone, if all that it held was settled before.
             let Some(destination) = self.outboxes.destination(outgoing) else { continue };

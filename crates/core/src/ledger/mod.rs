@@ -252,6 +252,7 @@ impl Ledger {
             Proposal::Departures { outgoing, departures } => {
                 decider.change_outgoing(outgoing, |record| record.departures = departures);
             }
+            Proposal::Audit { outgoing, confirmed } => decider.audit(outgoing, confirmed),
         }
         Outcome::Done(Ok(Committed::default()))
     }

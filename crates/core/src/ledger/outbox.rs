@@ -12,6 +12,7 @@ use crate::{
     Entry, Event, QueueId,
     commit::{BANDS, band_of, band_range},
     records::{Departures, OutgoingRecord, Record},
+    runs::Runs,
 };
 
 /// The most destinations that a computer holds messages for at once.
@@ -38,11 +39,14 @@ pub(super) struct Outboxes {
 
 impl Outboxes {
     pub(super) fn insert(&mut self, record: OutgoingRecord) {
-        let left = match record.departures {
-            Departures::Through(left) => left,
-            Departures::Open => [0; BANDS],
-        };
-        let last = std::array::from_fn(|band| left[band].max(band_range(band).start));
+        // New messages are numbered above all that the record says may have left.
+        let mut last: [u64; BANDS] = std::array::from_fn(|band| band_range(band).start);
+        if record.departures != Departures::Open {
+            for run in record.departures.runs().iter() {
+                let last = &mut last[band_of(*run.end())];
+                *last = *run.end().max(last);
+            }
+        }
         self.last_number = self.last_number.max(record.number);
         self.by_number
             .insert(record.number, Outbox { host: host_of(&record.destination), record, last });
@@ -65,9 +69,9 @@ impl Outboxes {
     }
 
     /// Which of a queue's messages may have left, and the last lookup id of each band.
-    pub(super) fn departures(&self, number: u32) -> (Departures, [u64; BANDS]) {
+    pub(super) fn departures(&self, number: u32) -> (&Departures, [u64; BANDS]) {
         let outbox = &self.by_number[&number];
-        (outbox.record.departures, outbox.last)
+        (&outbox.record.departures, outbox.last)
     }
 
     pub(super) fn next_number(&mut self, number: u32, band: usize) -> u64 {
@@ -140,7 +144,7 @@ impl Ledger {
         let number = self.outboxes.last_number + 1;
         self.outboxes.by_name.get_or_insert_default().insert(destination.key(), number);
         self.catalog().outgoing.insert(number, destination.clone());
-        let departures = Departures::Through([0; BANDS]);
+        let departures = Departures::Runs(Runs::default());
         self.outboxes.insert(OutgoingRecord { number, destination, paused: false, departures });
         self.change_outgoing(number, |_| ());
         number

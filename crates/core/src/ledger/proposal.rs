@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use postroad_model::{
     ComputerOptions, LookupId, QueueName, QueueOptions, Result, Right, RightsChange, User, Warning,
-    internal::{ActionKind, Committed, Failure, Probe, Send, Transfer, TransferAnswer},
+    internal::{ActionKind, Committed, Epoch, Failure, Probe, Send, Transfer, TransferAnswer},
 };
 
 pub use super::work::srmp;
@@ -48,6 +48,12 @@ pub enum Proposal {
     Departures {
         outgoing: u32,
         departures: Departures,
+    },
+    /// From an outgoing queue: ask its target whether it still has what it confirmed, which is all
+    /// up to a number for each epoch.
+    Audit {
+        outgoing: u32,
+        confirmed: BTreeMap<Epoch, u64>,
     },
 }
 

@@ -13,8 +13,7 @@ use super::{Context, Decider, Ledger, arrival::refusal, messages::Parcel};
 use crate::{
     Change, Key, QueueId, Stage, Stored, Table,
     cluster::Peer,
-    commit::band_of,
-    records::{Departures, OutgoingRecord, QueueRecord, Record, UserRecord},
+    records::{Departures, QueueRecord, Record, UserRecord},
 };
 
 /// Who a computer used to be.
@@ -136,12 +135,11 @@ impl Decider<'_> {
     /// Also closes the queue's record of departures, which would cover the copies put behind.
     fn may_have_left(&mut self, outgoing: u32, number: u64) -> bool {
         let (departures, last) = self.outboxes.departures(outgoing);
-        let Departures::Through(left) = departures else {
-            let close = |record: &mut OutgoingRecord| record.departures = Departures::Through(last);
-            self.change_outgoing(outgoing, close);
-            return true;
-        };
-        number <= left[band_of(number)]
+        let left = departures.runs().contains(number);
+        if *departures == Departures::Open {
+            self.change_outgoing(outgoing, |record| record.departures = Departures::Through(last));
+        }
+        left
     }
 
     fn keep_as_dead_letter(&mut self, stored: &Stored, failure: Failure) {

@@ -1,6 +1,9 @@
 //! The index of an outgoing queue: each message, and how far it has got.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+};
 
 use postroad_model::{Timestamp, internal::Epoch};
 
@@ -103,6 +106,14 @@ impl Backlog {
 
     pub(super) fn slots(&self) -> impl Iterator<Item = (u64, &Slot)> {
         self.slots.iter().map(|(number, slot)| (*number, slot))
+    }
+
+    pub(super) fn slots_in(&self, run: RangeInclusive<u64>) -> impl Iterator<Item = (u64, &Slot)> {
+        self.slots.range(run).map(|(number, slot)| (*number, slot))
+    }
+
+    pub(super) fn holds_any(&self, run: RangeInclusive<u64>) -> bool {
+        self.slots_in(run).next().is_some()
     }
 
     pub(super) fn insert(&mut self, number: u64, slot: Slot) {

@@ -2,20 +2,27 @@
 //!
 //! Each transmission names the unconfirmed message before it, and the target admits it only once
 //! that one is decided. The source resends when the target sees a gap, when the route changes,
-//! and, as a last resort, when it has heard nothing for a while.
+//! and, as a last resort, when it has heard nothing for a while. When the target's queue is full, it
+//! takes everything back, and tries its first message from time to time.
+//!
+//! A target that was restored or wiped has lost messages that it confirmed. So whenever either end
+//! has started again, the source *audits* the lane: it tells the target how far it was confirmed.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use postroad_model::{
     ComputerId, Timestamp,
-    internal::{Epoch, Sequence, Series, Stamp},
+    internal::{Epoch, Failure, Sequence, Series, Stamp},
 };
 
-use super::{Outgoing, backlog::State};
+use super::{
+    Outgoing, Output,
+    backlog::{Slot, State},
+};
 use crate::{
-    Notice, Refusal,
+    Entry, Notice, Refusal, Stage,
     cluster::Route,
-    ledger::{Departure, Settlement},
+    ledger::{Departure, Proposal, Settlement},
 };
 
 /// How much may be on its way unconfirmed, and so how much a resend can repeat.
@@ -23,11 +30,19 @@ const WINDOW_MESSAGES: u64 = 8192;
 const WINDOW_BYTES: u64 = 64 << 20;
 const FIRST_PROBE: Duration = Duration::from_secs(3);
 const LONGEST_PROBE: Duration = Duration::from_secs(60);
+/// The pause after the target's queue had no room. It doubles for as long as that lasts.
+const FIRST_WAIT: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(super) struct Lane {
-    /// The end of a plugin's delay.
+    /// The end of a plugin's delay, or of a wait for room.
     pub(super) held_until: Timestamp,
+    /// The target's words, while its queue has no room.
+    pub(super) no_room: Option<String>,
+    wait: Duration,
+    /// How many messages may be on their way. After a wait it is one, and grows as they arrive.
+    window: u64,
     pass: u32,
     /// For each epoch, the highest number known to have arrived.
     confirmed: BTreeMap<Epoch, u64>,
@@ -35,19 +50,46 @@ pub(super) struct Lane {
     path: Vec<ComputerId>,
     last_progress: Timestamp,
     patience: Duration,
+    /// The target's id and epoch, as last seen.
+    target: Option<(ComputerId, Epoch)>,
+    /// Messages up to this number may have been confirmed by an earlier life of the target.
+    suspect_through: u64,
+    wants_audit: bool,
 }
 
 impl Lane {
     pub(super) fn new(epoch: Epoch) -> Self {
         Self {
             held_until: Timestamp::default(),
+            no_room: None,
+            wait: FIRST_WAIT,
+            window: WINDOW_MESSAGES,
             // So that a gap seen before a restart is not taken for a new one.
             pass: epoch as u32,
             confirmed: BTreeMap::new(),
             path: Vec::new(),
             last_progress: Timestamp::default(),
             patience: FIRST_PROBE,
+            target: None,
+            suspect_through: 0,
+            wants_audit: false,
         }
+    }
+
+    pub(super) fn recover(&mut self, number: u64, entry: &Entry) {
+        if entry.stage == Stage::AwaitingReceipt {
+            self.confirm(entry.epoch, number);
+        }
+    }
+
+    /// Notes a new hidden copy. The notice that confirmed it may have been long on its way.
+    pub(super) fn hidden(&mut self, number: u64) {
+        self.wants_audit |= number <= self.suspect_through;
+    }
+
+    fn confirm(&mut self, epoch: Epoch, number: u64) {
+        let confirmed = self.confirmed.entry(epoch).or_default();
+        *confirmed = number.max(*confirmed);
     }
 
     fn progress(&mut self, now: Timestamp) {
@@ -56,10 +98,13 @@ impl Lane {
 }
 
 impl<T> Outgoing<T> {
-    pub(super) fn lane_has_room(&self) -> bool {
+    pub(super) fn lane_has_room(&self, number: u64, slot: &Slot) -> bool {
+        let first = self.backlog.unconfirmed.first().copied().unwrap_or(number);
+        let is_held_back = self.lane.window < WINDOW_MESSAGES && number - first >= self.lane.window;
         let on_the_way = [State::Loading, State::InFlight, State::Forwarded];
-        self.backlog.count(&on_the_way) < WINDOW_MESSAGES
-            && self.backlog.bytes(&on_the_way) < WINDOW_BYTES
+        let fits = self.backlog.count(&on_the_way) < WINDOW_MESSAGES
+            && self.backlog.bytes(&on_the_way) < WINDOW_BYTES;
+        !is_held_back && (fits || slot.attempts > 0)
     }
 
     pub(super) fn sequence(&self, stamp: Stamp, resend: bool) -> Sequence {
@@ -91,6 +136,14 @@ impl<T> Outgoing<T> {
                 self.decided(series.epoch, through, &refusals, now)
             }
             Notice::Gap { pass, .. } if pass == self.lane.pass => self.resend(),
+            Notice::Full { pass, reason, .. } if pass == self.lane.pass => {
+                self.resend();
+                let lane = &mut self.lane;
+                let wait = lane.wait;
+                lane.wait = (wait * 2).min(LONGEST_WAIT);
+                lane.held_until = lane.held_until.max(now + wait);
+                (lane.no_room, lane.window) = (Some(reason), 1);
+            }
             Notice::Stopped { stamp: Stamp { series, number }, mut failure } => {
                 if let Some(slot) = self.backlog.get(number)
                     && slot.epoch == series.epoch
@@ -102,7 +155,10 @@ impl<T> Outgoing<T> {
                     self.dispose(number, Settlement::Failed(failure));
                 }
             }
-            Notice::Gap { .. } | Notice::Final { .. } => {}
+            Notice::Gap { .. }
+            | Notice::Full { .. }
+            | Notice::Final { .. }
+            | Notice::Audit { .. } => {}
         }
     }
 
@@ -121,6 +177,26 @@ impl<T> Outgoing<T> {
         }
     }
 
+    pub(super) fn follow_target(&mut self, target: Option<(ComputerId, Epoch)>) {
+        if std::mem::replace(&mut self.lane.target, target) != target {
+            self.lane.suspect_through = self.backlog.unconfirmed.last().copied().unwrap_or(0);
+            self.lane.wants_audit = !self.lane.confirmed.is_empty();
+        }
+    }
+
+    pub(super) fn audit_is_due(&self) -> bool {
+        self.lane.wants_audit && !self.record.paused
+    }
+
+    /// Waits for a whole route, so that audits do not pile up behind an outage.
+    pub(super) fn audit_lane(&mut self) {
+        if self.audit_is_due() && self.route.whole {
+            self.lane.wants_audit = false;
+            let (outgoing, confirmed) = (self.record.number, self.lane.confirmed.clone());
+            self.outputs.push(Output::Propose(Proposal::Audit { outgoing, confirmed }));
+        }
+    }
+
     /// While the path is broken, silence is no news, and a probe would only wait with the rest.
     pub(super) fn next_probe(&self) -> Option<Timestamp> {
         let expects_word =
@@ -130,7 +206,6 @@ impl<T> Outgoing<T> {
 
     /// Resends the last forwarded message. The target then confirms all, or reports a gap.
     pub(super) fn probe_lane(&mut self, now: Timestamp) {
-        self.lane.last_progress = self.lane.last_progress.min(now);
         if self.next_probe().is_none_or(|due| due > now) {
             return;
         }
@@ -159,6 +234,7 @@ impl<T> Outgoing<T> {
     }
 
     fn decided(&mut self, epoch: Epoch, through: u64, refusals: &[Refusal], now: Timestamp) {
+        refusals.iter().for_each(|refusal| self.give_up_hidden_copies(epoch, refusal));
         for number in self.backlog.unconfirmed.range(..=through).copied().collect::<Vec<_>>() {
             let Some(&slot) = self
                 .backlog
@@ -168,8 +244,9 @@ impl<T> Outgoing<T> {
                 continue;
             };
             self.lane.progress(now);
-            let confirmed = self.lane.confirmed.entry(epoch).or_default();
-            *confirmed = number.max(*confirmed);
+            self.lane.confirm(epoch, number);
+            (self.lane.no_room, self.lane.wait) = (None, FIRST_WAIT);
+            self.lane.window = (self.lane.window + 1).min(WINDOW_MESSAGES);
             // The notice can overtake the next hop's answer, or that may have been lost in a crash.
             let departure = self.flights.remove(&number).map_or_else(
                 || Departure {
@@ -185,6 +262,17 @@ impl<T> Outgoing<T> {
                 number,
                 Settlement::Decided(departure, refusal.map(|refusal| refusal.failure.clone())),
             );
+        }
+    }
+
+    /// A message that had arrived is refused only by a target that has lost it. It may have been
+    /// received before that, so sending it again could deliver it twice.
+    fn give_up_hidden_copies(&mut self, epoch: Epoch, Refusal { first, last, failure }: &Refusal) {
+        let refused = self.backlog.slots_in(*first..=*last.max(first));
+        let hidden =
+            refused.filter(|(_, slot)| slot.epoch == epoch && slot.state == State::AwaitingReceipt);
+        for number in hidden.map(|(number, _)| number).collect::<Vec<_>>() {
+            self.dispose(number, Settlement::Failed(Failure { in_doubt: true, ..failure.clone() }));
         }
     }
 }

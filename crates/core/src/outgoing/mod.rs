@@ -4,6 +4,7 @@
 //! until its target has.
 
 mod backlog;
+mod doubt;
 mod lane;
 mod transmit;
 
@@ -21,16 +22,16 @@ use postroad_model::{
 
 use self::{
     backlog::{Backlog, Slot, State},
+    doubt::Doubt,
     lane::Lane,
     transmit::{Flight, SMALLEST_WINDOW_BYTES},
 };
 use crate::{
     Entry, Event, Place, Stage,
     cluster::{LinkId, Route, Topology},
-    commit::{BANDS, band_of},
     disposals::Disposals,
     ledger::{Proposal, Settlement},
-    records::{Departures, OutgoingRecord},
+    records::OutgoingRecord,
     view,
 };
 
@@ -59,9 +60,7 @@ pub enum Output<T> {
 pub struct Outgoing<T> {
     /// As committed.
     record: OutgoingRecord,
-    proposed_departures: Option<Departures>,
-    /// For each band, the highest number that may have left.
-    left: [u64; BANDS],
+    doubt: Doubt,
     epoch: Epoch,
     backlog: Backlog,
     lane: Lane,
@@ -73,8 +72,6 @@ pub struct Outgoing<T> {
     asked_for_link: bool,
 
     loading: bool,
-    /// When loading was last considered.
-    loaded_at: Timestamp,
     flights: BTreeMap<u64, Flight>,
     window_bytes: u64,
     round: u32,
@@ -92,12 +89,8 @@ pub struct Outgoing<T> {
 impl<T> Outgoing<T> {
     pub fn new(record: OutgoingRecord, epoch: Epoch) -> Self {
         Self {
-            left: match record.departures {
-                Departures::Through(left) => left,
-                Departures::Open => [0; BANDS],
-            },
+            doubt: Doubt::new(&record.departures),
             record,
-            proposed_departures: None,
             epoch,
             backlog: Backlog::default(),
             lane: Lane::new(epoch),
@@ -106,7 +99,6 @@ impl<T> Outgoing<T> {
             dead_end: None,
             asked_for_link: false,
             loading: false,
-            loaded_at: Timestamp::default(),
             flights: BTreeMap::new(),
             window_bytes: 4 * SMALLEST_WINDOW_BYTES,
             round: 0,
@@ -121,9 +113,8 @@ impl<T> Outgoing<T> {
     }
 
     pub(crate) fn recover(&mut self, LookupId(number): LookupId, entry: &Entry) {
-        if self.record.departures == Departures::Open {
-            self.note_leaving(number);
-        }
+        self.doubt.recover(number);
+        self.lane.recover(number, entry);
         self.backlog.insert(number, Slot::new(entry));
     }
 
@@ -142,9 +133,10 @@ impl<T> Outgoing<T> {
             {
                 self.forget(number);
                 self.backlog.insert(number, Slot::new(&entries[1]));
+                self.lane.hidden(number);
             }
             Event::OutgoingConfigured(record) => {
-                self.proposed_departures.take_if(|proposed| *proposed == record.departures);
+                self.doubt.handle_record(&record.departures);
                 self.record = record;
             }
             Event::Notice(notice) => self.handle_notice(notice, now),
@@ -157,11 +149,9 @@ impl<T> Outgoing<T> {
         self.dead_end = None;
         let route = match topology.view.resolve(destination) {
             Ok((Place::Member(target), name)) => {
-                let listed = topology
-                    .view
-                    .directory
-                    .get(target)
-                    .and_then(|member| member.queue(name.locator()));
+                let member = topology.view.directory.get(target);
+                self.follow_target(member.map(|member| (member.id, member.epoch)));
+                let listed = member.and_then(|member| member.queue(name.locator()));
                 self.base_priority = listed.map_or(0, |queue| queue.base_priority);
                 topology.route(target)
             }
@@ -230,8 +220,10 @@ impl<T> Outgoing<T> {
     pub fn poll(&mut self, now: Timestamp) -> Vec<Output<T>> {
         self.expire(now);
         self.probe_lane(now);
-        self.record_departures();
+        self.audit_lane();
         self.load(now);
+        self.release();
+        self.record_departures();
         let chunks = [self.confirmations.next_chunk(), self.disposals.next_chunk()];
         for messages in chunks.into_iter().flatten() {
             self.propose(messages);
@@ -241,7 +233,8 @@ impl<T> Outgoing<T> {
                 self.tickets.drain(..).map(|(ticket, outcome)| Output::Done(ticket, outcome)),
             );
         }
-        if let Some(peer) = self.route.wanted.filter(|_| self.has_work() && !self.asked_for_link) {
+        let needs_link = self.has_work() || self.audit_is_due();
+        if let Some(peer) = self.route.wanted.filter(|_| needs_link && !self.asked_for_link) {
             self.asked_for_link = true;
             self.outputs.push(Output::Want(peer));
         }
@@ -257,7 +250,7 @@ impl<T> Outgoing<T> {
     pub fn describe(&self, now: Timestamp) -> OutgoingInfo {
         let state = match self.link() {
             _ if self.record.paused => OutgoingState::Paused,
-            Some(_) if self.held_up.is_none() || !self.has_work() => OutgoingState::Connected,
+            Some(_) if self.hindrance().is_none() || !self.has_work() => OutgoingState::Connected,
             _ if self.has_work() => OutgoingState::Waiting,
             _ => OutgoingState::Inactive,
         };
@@ -270,7 +263,7 @@ impl<T> Outgoing<T> {
         info.bytes = self.backlog.total_bytes();
         info.oldest_age = self.backlog.oldest_arrival().map(|arrival| now.since(arrival));
         if self.has_work() {
-            info.last_error = self.held_up.clone().or_else(|| self.route.problem.clone());
+            info.last_error = self.hindrance().or(self.route.problem.as_ref()).cloned();
             let pauses = [self.resume_at, self.lane.held_until].into_iter().filter(|at| *at > now);
             let delay = self.delays.first().map(|(at, _)| *at);
             info.next_retry_at =
@@ -310,32 +303,9 @@ impl<T> Outgoing<T> {
         slots.map(|(number, _)| number).collect()
     }
 
-    fn note_leaving(&mut self, number: u64) {
-        let left = &mut self.left[band_of(number)];
-        *left = number.max(*left);
-    }
-
-    fn may_have_left(&self, number: u64) -> bool {
-        self.backlog.get(number).is_some_and(|slot| match slot.epoch == self.epoch {
-            true => slot.attempts > 0 || slot.state == State::AwaitingReceipt,
-            false => number <= self.left[band_of(number)],
-        })
-    }
-
-    /// Keeps the stored record of what may have left one step ahead of the link.
-    fn record_departures(&mut self) {
-        let can_send = self.link().is_some() && !self.record.paused;
-        let departures = match self.record.departures {
-            _ if self.proposed_departures.is_some() => return,
-            Departures::Open if !can_send => Departures::Through(self.left),
-            Departures::Through(_) if can_send && self.has_work() => Departures::Open,
-            _ => return,
-        };
-        self.proposed_departures = Some(departures);
-        self.outputs.push(Output::Propose(Proposal::Departures {
-            outgoing: self.record.number,
-            departures,
-        }));
+    /// Why the next hop, a plugin or the target holds things up.
+    fn hindrance(&self) -> Option<&String> {
+        self.held_up.as_ref().or(self.lane.no_room.as_ref())
     }
 
     fn expire(&mut self, now: Timestamp) {
@@ -346,7 +316,7 @@ impl<T> Outgoing<T> {
                     "its time to be received ran out with no word from its target",
                 ),
                 _ => {
-                    let why = self.held_up.as_ref().or(self.route.problem.as_ref());
+                    let why = self.hindrance().or(self.route.problem.as_ref());
                     let why = why.map_or_else(String::new, |why| format!(" ({why})"));
                     Failure::new(
                         Class::NACK_REACH_QUEUE_TIMEOUT,
@@ -390,6 +360,7 @@ impl<T> Outgoing<T> {
 
     fn forget(&mut self, number: u64) {
         self.backlog.remove(number);
+        self.doubt.forget(number);
         self.flights.remove(&number);
         self.confirmations.done(number);
         self.disposals.done(number);

@@ -14,7 +14,6 @@ use crate::{
     commit::band_of,
     ledger::{Departure, Settlement},
     policy::{Policy, Routing},
-    records::Departures,
     span,
 };
 
@@ -33,6 +32,10 @@ const SHORTEST_DELAY: Duration = Duration::from_millis(10);
 pub(super) struct Flight {
     pub(super) link: LinkId,
     pub(super) departure: Departure,
+    /// The transfer and its urgency, until the queue's record says that it may have left.
+    pub(super) withheld: Option<(u8, Box<Transfer>)>,
+    /// Whether no earlier transmission of the message may have been taken.
+    is_first: bool,
     round: u32,
     sent_at: Timestamp,
 }
@@ -92,10 +95,12 @@ impl<T> Outgoing<T> {
             }
             TransferAnswer::Deferred { round, reason, .. } => {
                 // The round may be over already, if another link has deferred it too.
-                self.recall(|flight| flight.link == link && flight.round == round);
+                let refused = self.recall(|flight| flight.link == link && flight.round == round);
+                self.doubt.deferred(&refused);
                 if round == self.round {
                     self.round = round.wrapping_add(1);
-                    self.window_bytes = SMALLEST_WINDOW_BYTES;
+                    // One message is enough to learn whether there is room again.
+                    self.window_bytes = 1;
                     (self.held_up, self.resume_at) = (Some(reason), now + RETRY);
                 }
             }
@@ -103,22 +108,23 @@ impl<T> Outgoing<T> {
         }
     }
 
-    /// Takes back flights that will get no answer, to send them again in order.
-    pub(super) fn recall(&mut self, lost: impl Fn(&Flight) -> bool) {
-        let recalled: Vec<u64> =
-            self.flights.extract_if(.., |_, flight| lost(flight)).map(|(n, _)| n).collect();
-        for number in recalled {
+    /// Takes back flights that will get no answer, to send them again in order. Returns the
+    /// messages that went on the link with these flights for the first time.
+    pub(super) fn recall(&mut self, lost: impl Fn(&Flight) -> bool) -> Vec<u64> {
+        let mut first_tries = Vec::new();
+        for (number, flight) in self.flights.extract_if(.., |_, flight| lost(flight)) {
             self.backlog.set(number, State::Unsent);
+            match flight.withheld {
+                _ if !flight.is_first => {}
+                Some(_) => self.doubt.stayed(number),
+                None => first_tries.push(number),
+            }
         }
+        first_tries
     }
 
     /// Asks for as many of the first unsent messages as the window has room for.
     pub(super) fn load(&mut self, now: Timestamp) {
-        // A clock set back must not stretch a pause. A plugin that delayed is simply asked again.
-        if now < std::mem::replace(&mut self.loaded_at, now) {
-            self.resume_at = now;
-            self.handle_policy_changed();
-        }
         while let Some(&(_, number)) = self.delays.first().filter(|(at, _)| *at <= now) {
             self.delays.pop_first();
             if self.backlog.get(number).is_some_and(|slot| slot.state == State::Delayed) {
@@ -130,7 +136,7 @@ impl<T> Outgoing<T> {
             && lookups.len() < LOAD_MESSAGES
             && let Some((number, slot)) = self.backlog.first_unsent()
             && self.backlog.moving_bytes(band_of(number)) < self.window_bytes
-            && (!slot.in_lane() || slot.attempts > 0 || self.lane_has_room())
+            && (!slot.in_lane() || self.lane_has_room(number, &slot))
             && self.may_send(number, now)
         {
             self.backlog.set(number, State::Loading);
@@ -143,14 +149,13 @@ impl<T> Outgoing<T> {
     }
 
     fn may_send(&self, number: u64, now: Timestamp) -> bool {
-        let open = self.record.departures == Departures::Open && self.proposed_departures.is_none();
         // What was recalled while this one loaded goes first.
         let in_turn = (self.backlog.first_unsent())
             .is_none_or(|(first, _)| first >= number || band_of(first) != band_of(number));
         // A transmission would name a message that is being discarded as the one before it.
         let lane_is_clear = self.lane.held_until <= now && self.disposals.is_idle();
         let transactional = self.backlog.get(number).is_some_and(|slot| slot.transactional);
-        open && in_turn
+        in_turn
             && !self.record.paused
             && self.link().is_some()
             && self.resume_at <= now
@@ -218,7 +223,6 @@ impl<T> Outgoing<T> {
         link: LinkId,
         now: Timestamp,
     ) {
-        self.note_leaving(number);
         let slot = self.backlog.update(number, |slot| {
             slot.state = State::InFlight;
             slot.attempts = slot.attempts.saturating_add(1);
@@ -249,11 +253,13 @@ impl<T> Outgoing<T> {
         };
         let departure =
             Departure { next_hop: hop.name.clone(), attempts: slot.attempts.into(), decision };
-        self.flights.insert(number, Flight { link, departure, round: self.round, sent_at: now });
         let urgency = i16::from(stored.envelope.draft.priority)
             .saturating_add(self.base_priority)
             .clamp(0, 7) as u8;
-        self.outputs.push(Output::Transmit { link, urgency, transfer: Box::new(transfer) });
+        let is_first = self.doubt.leaving(number, urgency);
+        let (withheld, round) = (Some((urgency, Box::new(transfer))), self.round);
+        self.flights
+            .insert(number, Flight { link, departure, withheld, is_first, round, sent_at: now });
     }
 
     /// Returns a settlement to propose at once, for a message that stays in the queue.

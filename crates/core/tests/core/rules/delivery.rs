@@ -1,9 +1,13 @@
-use postroad_core::{QueueId, ledger::Management};
+use postroad_core::{
+    QueueId,
+    ledger::{Management, Work},
+    policy::Routing,
+};
 use postroad_model::{Draft, Journal, OutgoingState, internal::ActionKind, limits};
 
 use super::{
-    A, B, Class, ErrorKind, QueueOptions, R, SECOND, assert_empty, classes, direct, only, refusal,
-    relayed,
+    A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, direct, only,
+    refusal, relayed, route_by,
 };
 use crate::rig::{CommitPoint, name, send};
 
@@ -100,6 +104,54 @@ fn what_may_have_left_is_in_doubt_even_after_a_restart() {
     assert_eq!(world.texts(A, "paid"), ["stayed"]);
     assert_eq!(world.purge_outgoing(A, "paid@b"), 1);
     assert!(only(&mut world, A, "system:deadxact").in_doubt());
+}
+
+/// Crashes the source out of reach of the router, and counts what a redirect then finds in doubt.
+fn in_doubt_after_a_crash(world: &mut World, queue: &str) -> u64 {
+    world.lose_power(A);
+    world.cut(A, R);
+    world.start(A);
+    world.settle();
+    world.redirect(A, &format!("{queue}@b"), queue, false).in_doubt
+}
+
+#[test]
+fn what_a_plugin_delayed_is_not_in_doubt_after_a_crash_though_others_left_around_it() {
+    let mut world = relayed();
+    route_by(&mut world, A, |label| match label {
+        "later" => Routing::Delay(SECOND * 3600),
+        _ => Routing::Default,
+    });
+    for label in ["now", "later", "now", "later", "now"] {
+        world.send(A, "plain@b", Draft::from(label).label(label));
+    }
+    world.stall(R, A, SECOND * 1000);
+    world.send(A, "plain@b", "unanswered");
+    assert_eq!(in_doubt_after_a_crash(&mut world, "plain"), 1);
+    assert_eq!(world.texts(A, "plain"), ["later", "later"]);
+}
+
+#[test]
+fn only_the_message_that_knocks_at_a_full_next_hop_is_in_doubt_after_a_crash() {
+    let mut world = relayed();
+    world.pay(A, "paid@b", "opens the lane");
+    world.set_disk_problem(R, Some("no room"));
+    world.transact(A, vec![send("paid@b", "x"); 21]).unwrap();
+    world.wait(SECOND * 5);
+    assert_eq!(in_doubt_after_a_crash(&mut world, "paid"), 1);
+    assert_eq!(world.peek_all(A, "paid").len(), 20);
+}
+
+#[test]
+fn only_what_fitted_in_the_window_of_a_silent_link_is_in_doubt_after_a_crash() {
+    let mut world = relayed();
+    world.send(A, "plain@b", "opens the link");
+    world.stall(R, A, SECOND * 1000);
+    let sends = vec![send("plain@b", vec![0; 100_000]); 50];
+    world.commit(A, Work { sends, ..world.work(A) }).unwrap();
+    let left = world.peek_all(B, "plain").len() as u64 - 1;
+    assert!((1..10).contains(&left), "{left}");
+    assert_eq!(in_doubt_after_a_crash(&mut world, "plain"), left);
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use postroad_core::{ledger::Work, policy::Routing};
-use postroad_model::{ComputerOptions, Draft, OutgoingState, internal::ActionKind};
+use postroad_model::{ComputerOptions, Draft, Journal, OutgoingState, internal::ActionKind};
 
 use super::{
     A, B, Class, ErrorKind, HQ, QueueOptions, R, SECOND, alone, assert_empty, direct, join, only,
@@ -23,6 +23,52 @@ fn a_full_queue_fails_a_local_send_and_returns_a_remote_one() {
     assert_eq!(world.texts(B, "plain"), ["1"]);
     let dead = only(&mut world, A, "system:deadletter");
     assert_eq!((text(&dead), dead.class()), ("2".into(), Class::NACK_Q_EXCEED_QUOTA));
+}
+
+#[test]
+fn a_full_transactional_queue_makes_its_source_wait_in_order_and_say_why() {
+    for mut world in [relayed(), direct()] {
+        world.set_queue(B, "paid", QueueOptions::new().quota(room_for(2)));
+        for body in ["1", "2", "3", "4", "5"] {
+            world.pay(A, "paid@b", Draft::from(body).journal(Journal::Positive));
+        }
+        world.send(A, "plain@b", "passes");
+        world.wait(SECOND * 600);
+        let waiting = world.outgoing(A, "paid@b");
+        assert_eq!((waiting.state, waiting.unsent), (OutgoingState::Waiting, 3));
+        assert!(waiting.last_error.unwrap().contains("no room within its quota"));
+        assert_eq!(world.total(R).0, world.peek_all(R, "system:journal").len() as u64);
+        only(&mut world, B, "plain");
+        for (number, expected) in ["1", "2", "3", "4", "5", "6"].into_iter().enumerate() {
+            if number == 1 {
+                world.restart(A);
+                world.pay(A, "paid@b", "6");
+            }
+            world.wait(SECOND * 5);
+            assert_eq!(text(&world.receive(B, "paid")), expected);
+        }
+        assert_empty(&mut world, A, "system:deadxact");
+        assert_eq!(world.peek_all(A, "system:journal").len(), 5);
+    }
+}
+
+#[test]
+fn a_transactional_message_waits_for_room_unless_it_expires_or_could_never_fit() {
+    let mut world = relayed();
+    world.set_queue(B, "paid", QueueOptions::new().quota(room_for(1)));
+    world.pay(A, "paid@b", "1");
+    let brief = Draft::from("2").time_to_reach_queue(SECOND * 20).journal(Journal::Negative);
+    for draft in [brief, "too large".into(), "3".into()] {
+        world.pay(A, "paid@b", draft);
+    }
+    world.wait(SECOND * 30);
+    let dead = world.peek_all(A, "system:deadxact");
+    let causes: Vec<_> = dead.iter().map(|it| it.class()).collect();
+    assert_eq!(causes, [Class::NACK_REACH_QUEUE_TIMEOUT, Class::NACK_Q_EXCEED_QUOTA]);
+    assert!(dead[0].reason().unwrap().contains("no room"));
+    world.receive(B, "paid");
+    world.wait(SECOND * 5);
+    assert_eq!(world.texts(B, "paid"), ["3"]);
 }
 
 #[test]

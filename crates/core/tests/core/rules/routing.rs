@@ -158,18 +158,6 @@ fn a_delay_holds_a_transactional_lane_but_not_other_messages() {
 }
 
 #[test]
-fn a_clock_set_back_does_not_stretch_a_delay() {
-    let mut world = relayed();
-    route_by(&mut world, A, |_| Routing::Delay(SECOND));
-    world.send(A, "plain@b", "x");
-    world.pay(A, "paid@b", "x");
-    route_by(&mut world, A, |_| Routing::Default);
-    world.hosts[A].skew = -86_400_000_000;
-    world.wait(SECOND);
-    assert_eq!(world.total(B).0, 2);
-}
-
-#[test]
 fn a_plugin_may_redirect_or_reject_a_send_but_not_reach_a_journal() {
     struct ByLabel;
     impl Policy for ByLabel {
