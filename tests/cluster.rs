@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::{cluster_copies::copy, support::*};
 
 /// Sends one message for each number. `arguments` are the destination and flags.
 #[track_caller]
@@ -47,6 +47,19 @@ pub(crate) fn await_problem(on: &Computer, code: &str) -> String {
         let problem = status["problems"].as_array()?.iter().find(|p| p["warning"] == code)?;
         problem["message"].as_str().map(str::to_owned)
     })
+}
+
+/// Checks that a computer refuses remote sends with these words and the cure, and takes local ones.
+#[track_caller]
+pub(crate) fn assert_sends_only_locally(on: &Computer, words: &str) {
+    for flags in ["", "--transactional"] {
+        let error = on.refuses(&format!("send orders@elsewhere x {flags}"), "computer_unreachable");
+        assert_says(&error, &[words, "postroad computer reidentify"]);
+    }
+    on.run("queue create local");
+    on.send("local here");
+    assert_eq!(on.receive("local")["text"], "here");
+    on.run("queue delete local --yes");
 }
 
 fn names(on: &Computer) -> Vec<String> {
@@ -137,26 +150,25 @@ fn a_removed_computer_is_shut_out_everywhere_and_what_waits_for_it_is_refused() 
     hq.stop();
     north.crash_and_restart();
     b.start();
-    b.send("orders@a intruder");
-    await_explanation(&b, "orders", "removed from the cluster");
+    await_problem(&b, "removed");
+    assert_sends_only_locally(&b, "removed from the cluster");
     b.refuses("queue list --computer a", "computer_unreachable");
     assert_says(&b.command("health --json").output().expect(1).text(), &["shut_out"]);
     assert_eq!(a.depth("orders"), 0);
+
+    north.stop();
+    b.crash_and_restart();
+    assert_sends_only_locally(&b, "removed from the cluster");
 }
 
 #[test]
 fn removing_a_name_also_revokes_its_unused_invites() {
     let hq = Computer::alone();
-    let (shop, spare, lost) = (hq.invite("shop", ""), hq.invite("shop", ""), hq.invite("lost", ""));
-    shop.start();
-    Computer::await_cluster(&[&hq, &shop]);
+    let holder = hq.invite("shop", "");
     hq.restart();
-    for (name, holder) in [("shop", spare), ("lost", lost)] {
-        hq.run(&format!("computer remove {name} --yes"));
-        holder.start();
-        holder.send("orders@hq intruder");
-        await_explanation(&holder, "orders", "removed from the cluster");
-    }
+    hq.run("computer remove shop --yes");
+    holder.start();
+    await_problem(&holder, "removed");
     assert_eq!(names(&hq), ["hq"]);
     hq.refuses("computer remove never --yes", "computer_not_found");
     hq.refuses("computer remove hq --yes", "unsupported_operation");
@@ -168,7 +180,15 @@ fn removing_a_name_also_revokes_its_unused_invites() {
 #[test]
 fn a_name_that_two_members_claim_fails_the_send_until_one_is_removed() {
     let hq = Computer::alone();
-    let [shop, stray] = ["shop", "shop"].map(|name| hq.invite(name, ""));
+    // A founder that is put back from a copy has forgotten whom it invited since.
+    hq.stop();
+    copy(&hq.data(), &hq.path("older"));
+    hq.start();
+    let stray = hq.invite("shop", "");
+    hq.stop();
+    copy(&hq.path("older"), &hq.data());
+    hq.start();
+    let shop = hq.invite("shop", "");
     Computer::start_all(&[&shop, &stray]);
     eventually(|| names(&hq), ["hq", "shop", "shop"]);
     shop.run("queue create orders");

@@ -5,12 +5,15 @@ use std::{fs, path::Path};
 use serde_json::json;
 
 use crate::{
-    cluster::{await_explanation, await_numbers, await_problem, outgoing, send_numbers},
+    cluster::{
+        assert_sends_only_locally, await_explanation, await_numbers, await_problem, outgoing,
+        send_numbers,
+    },
     support::*,
 };
 
 /// Replaces `to` with a copy of the data directory of a stopped computer.
-fn copy(from: &Path, to: &Path) {
+pub(crate) fn copy(from: &Path, to: &Path) {
     if to.exists() {
         fs::remove_dir_all(to).unwrap();
     }
@@ -117,7 +120,14 @@ fn a_clone_is_reported_keeps_its_messages_and_sends_them_once_it_has_its_own_ide
     a.run(r"queue deny .\inbox till send");
     a.send(r".\inbox kept --encrypt");
     let clone = clone_of(&a);
-    a.start();
+    // It takes sends until it hears that it is a clone.
+    r.stop();
+    clone.start();
+    send_both(&clone, 3..5);
+    let id = clone.send("orders@b 5 --encrypt --authenticate --response-queue .\\inbox");
+    send_numbers(&clone, "payments@b --transactional", 5..6);
+    clone.stop();
+    Computer::start_all(&[&r, &a]);
     Computer::await_cluster(&[&a, &r, &b]);
     clone.start();
     for witness in [&r, &clone] {
@@ -125,9 +135,7 @@ fn a_clone_is_reported_keeps_its_messages_and_sends_them_once_it_has_its_own_ide
     }
     send_both(&a, 0..3);
     await_both(&b, 0..3);
-    send_both(&clone, 3..5);
-    let id = clone.send("orders@b 5 --encrypt --authenticate --response-queue .\\inbox");
-    send_numbers(&clone, "payments@b --transactional", 5..6);
+    assert_sends_only_locally(&clone, "two computers are running as a");
     await_explanation(&clone, "payments", "two computers are running as a");
     assert_says(&clone.command("health --json").output().expect(1).text(), &["shut_out"]);
     a.run("health");
@@ -165,9 +173,11 @@ fn what_waited_when_the_directory_was_copied_is_not_sent_twice() {
     a.start();
     a.run("outgoing resume payments@b");
     await_numbers(&b, "payments", 0..3);
+    r.stop();
     clone.start();
     send_numbers(&clone, "payments@b --transactional", 3..5);
     clone.stop();
+    r.start();
 
     r.command("invite c --out").arg(clone.path("c.invite")).run();
     let done = clone.one("computer reidentify --invite c.invite");
@@ -185,14 +195,19 @@ fn what_waited_when_the_directory_was_copied_is_not_sent_twice() {
 fn a_removed_computer_returns_under_its_name_with_its_messages() {
     let Chain { a, r, b } = chain();
     a.add_user("till");
-    r.run("computer remove a --yes");
-    assert_says(&await_problem(&a, "removed"), &["reidentify"]);
+    r.stop();
     send_both(&a, 0..3);
+    a.stop();
+    r.start();
+    r.run("computer remove a --yes");
+    a.start();
+    assert_says(&await_problem(&a, "removed"), &["reidentify"]);
     a.stop();
     r.command("invite a --force --out").arg(a.path("invite")).run();
     a.run("computer reidentify --invite invite");
     a.start();
-    await_both(&b, 0..3);
+    send_both(&a, 3..4);
+    await_both(&b, 0..4);
     assert_eq!(outgoing(&a, "orders")["last_error"], json!(null));
     a.run("user add till --out till.profile --force");
 }
@@ -242,8 +257,9 @@ fn of_two_clones_that_never_meet_at_one_router_one_stands_aside() {
     assert_says(&await_problem(&clone, "clone"), &["running as a"]);
     eventually(|| clone.one("computer show")["connected_to"].clone(), json!([]));
 
-    send_both(&clone, 3..6);
+    assert_sends_only_locally(&clone, "running as a");
     send_both(&a, 0..3);
     await_both(&b, 0..3);
-    assert_eq!(await_explanation(&clone, "orders", "running as a")["unsent"], 3);
+    clone.restart();
+    assert_sends_only_locally(&clone, "running as a");
 }

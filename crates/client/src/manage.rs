@@ -245,7 +245,7 @@ impl InviteOptions {
         Self { router, ..self }
     }
 
-    /// Gives it the GUID of the member of that name, which was wiped.
+    /// Takes the place of the member or unused invite of that name, whose key is revoked at once.
     #[must_use]
     pub fn replace(self, replace: bool) -> Self {
         Self { replace, ..self }

@@ -74,6 +74,7 @@ impl Keyring {
     }
 
     /// Checks that `document`, parsed from `signed`, comes from the only one who may write it.
+    /// `AccessDenied` means a genuine record with a version that only a later key may give.
     pub(crate) fn verify_document(&self, document: Document, signed: Signed) -> Result<Verified> {
         let (text, signature) =
             (signed.document.as_bytes(), STANDARD.decode(&signed.signature).unwrap_or_default());
@@ -83,10 +84,18 @@ impl Keyring {
                 let member = self.tls().verify_certificate(
                     &STANDARD.decode(&record.certificate).unwrap_or_default(),
                 )?;
-                (member.id, &member.name, member.router, member.founder)
+                let genuine = (member.id, &member.name, member.router, member.founder)
                     == (record.id, &record.name, record.router, record.founder)
                     && key(&record.signing_key) == Some(member.public_key)
-                    && Self::verify(&member.public_key, RECORD, text, &signature)
+                    && Self::verify(&member.public_key, RECORD, text, &signature);
+                if genuine && record.generation() > member.generation {
+                    refuse!(
+                        AccessDenied,
+                        "a record of {} is signed with a revoked key",
+                        record.name
+                    );
+                }
+                genuine
             }
         };
         if !genuine {
@@ -109,7 +118,12 @@ fn address_of(Envelope { id, source, sender, destination, .. }: &Envelope) -> Ve
 }
 
 pub(crate) fn peer(member: &Member) -> Peer {
-    Peer { id: member.id, name: member.name.as_str().into(), router: member.router }
+    Peer {
+        id: member.id,
+        name: member.name.as_str().into(),
+        router: member.router,
+        generation: member.generation,
+    }
 }
 
 /// A new secret for a profile or a bearer token.

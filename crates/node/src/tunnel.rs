@@ -5,7 +5,7 @@
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
-use postroad_core::cluster::Link as LinkState;
+use postroad_core::cluster::{Link as LinkState, Peer};
 use postroad_model::{
     ComputerId, Error, Identity, Result, User, error,
     internal::{Greeting, TunnelRequest},
@@ -18,13 +18,14 @@ use tokio::{
     sync::Semaphore,
     time::{Instant, timeout, timeout_at},
 };
-use tokio_rustls::{TlsAcceptor, TlsConnector, client};
+use tokio_rustls::{TlsAcceptor, TlsConnector, client, rustls::CommonState};
 
 use crate::{
     actors::computer::ComputerMessage,
     link::Link,
     session::{self, Credential, Entrance},
     shared::Shared,
+    signing,
 };
 
 /// How long to wait for a route that is down, since a link may be just about to come up.
@@ -55,6 +56,10 @@ pub(crate) async fn open(
         let (config, server) = shared.keyring.tls().tunnel_client(target);
         let secured = TlsConnector::from(config).connect(server, stream).await;
         let mut stream = secured.map_err(|cause| error!(ComputerUnreachable, "{cause}"))?;
+        // A router on the way may not have heard of a replacement yet.
+        if !Credential::Member(far_end(stream.get_ref().1)?).holds(&shared.view()) {
+            refuse!(ComputerUnreachable, "the machine that answered has a revoked key");
+        }
         write_one(
             &mut stream,
             &Greeting { user: Some(user.name().to_owned()), ..Greeting::default() },
@@ -177,15 +182,15 @@ async fn answer(shared: Arc<Shared>, mut stream: Stream) -> Result<()> {
     )
     .await;
     let stream = secured.map_err(slow)?.map_err(|cause| error!(InvalidCredentials, "{cause}"))?;
-    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let member = Member::from_der(certificate.map_or(&[], |certificate| certificate))?;
-    session::serve(
-        shared,
-        stream,
-        Entrance::Tunnel { name: member.name, credential: Credential::Member(member.id) },
-    )
-    .await;
+    let peer = far_end(stream.get_ref().1)?;
+    session::serve(shared, stream, Entrance::Tunnel(peer)).await;
     Ok(())
+}
+
+/// The computer at the other end of a tunnel.
+fn far_end(tls: &CommonState) -> Result<Peer> {
+    let certificate = tls.peer_certificates().and_then(<[_]>::first);
+    Ok(signing::peer(&Member::from_der(certificate.map_or(&[], |certificate| certificate))?))
 }
 
 /// Carries a tunnel one hop further, and returns the whole route once its target has answered.

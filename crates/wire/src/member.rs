@@ -2,10 +2,13 @@
 //!
 //! The subject's common name is the computer's name and its organizational unit is the role. The
 //! GUID is in the one DNS name, which lets TLS itself check that the right computer answered.
+//! A replacement's subject also has a generation qualifier.
 
 use postroad_model::{ComputerId, Result, error, internal::check_computer_name};
 use x509_parser::{
-    certificate::X509Certificate, extensions::GeneralName, oid_registry::OID_SIG_ED25519,
+    certificate::X509Certificate,
+    extensions::GeneralName,
+    oid_registry::{OID_SIG_ED25519, OID_X509_GENERATION_QUALIFIER},
 };
 
 const DNS_SUFFIX: &str = ".postroad.invalid";
@@ -19,6 +22,8 @@ pub struct Member {
     pub router: bool,
     /// Whether it holds the authority. The founder is also a router.
     pub founder: bool,
+    /// Of its key: 0 at first, and higher with each replacement.
+    pub generation: u32,
     /// Its Ed25519 key.
     pub public_key: [u8; 32],
 }
@@ -56,11 +61,17 @@ fn parse(der: &[u8]) -> Option<Member> {
         GeneralName::DNSName(name) => name.strip_suffix(DNS_SUFFIX)?.parse().ok(),
         _ => None,
     })?;
+    let generation = match certificate.subject().iter_by_oid(&OID_X509_GENERATION_QUALIFIER).next()
+    {
+        Some(qualifier) => qualifier.as_str().ok()?.parse().ok()?,
+        None => 0,
+    };
     Some(Member {
         id,
         name: name.to_owned(),
         router: matches!(role, "founder" | "router"),
         founder: role == "founder",
+        generation,
         public_key: public_key(&certificate)?,
     })
 }

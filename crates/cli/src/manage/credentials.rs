@@ -32,7 +32,7 @@ pub(crate) struct Invite {
     /// Let it pass on the messages of other computers
     #[arg(long)]
     router: bool,
-    /// Give it the GUID of the member of that name, whose directory was wiped
+    /// Take the place of the member or unused invite of that name, whose key is revoked at once
     #[arg(long)]
     replace: bool,
     #[command(flatten)]
@@ -49,8 +49,9 @@ impl Invite {
         let options = InviteOptions::new().router(self.router).replace(self.replace);
         let invite = client.invite(name, options).await?;
         let item = json!({ "name": name, "router": self.router });
+        let revoked = if self.replace { " The earlier key is revoked." } else { "" };
         let sentence = format!(
-            "Wrote {path}, which holds the key of {name}. Copy it there privately, and run: postroad serve --join {path}"
+            "Wrote {path}, which holds the key of {name}.{revoked} Copy it there privately, and run: postroad serve --join {path}"
         );
         reserved.write(&invite, item, sentence)?.print(output, None)
     }

@@ -8,14 +8,8 @@ use std::{
 
 use postroad_model::{ComputerId, Timestamp, Warning, internal::Epoch};
 
-use super::{Link, LinkId, MemberRecord, Topology, topology::weight};
-use crate::View;
-
-/// What a removed computer is told, and seldom gets to read in the directory.
-pub const REMOVED: &str = "this computer was removed from the cluster; give it a new identity with `postroad computer reidentify`";
-
-/// How a peer begins to tell a computer that a copy of it is being served instead.
-pub const CLONED: &str = "two computers are running as";
+use super::{Link, LinkId, MemberRecord, Peer, Topology, exclusion, topology::weight};
+use crate::{View, ledger::Proposal};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Low, so that a backlog starts to move within seconds of a peer's return.
@@ -25,6 +19,9 @@ const PUBLISH_SPACING_PER_LINK: Duration = Duration::from_millis(5);
 const PUBLISH_SPACING: Duration = Duration::from_millis(20);
 /// Clears every version that a dead predecessor may have left with other peers.
 const VERSION_LEAP: u64 = 1 << 20;
+/// How long a computer that was turned away must stay connected to count as let in again. A peer
+/// may yet have to hear of a removal, and a running copy takes a moment to answer.
+const PROBATION: Duration = Duration::from_secs(5);
 
 /// Where a computer stands in the network, from its configuration.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,6 +47,7 @@ pub enum Output {
     Publish(Box<MemberRecord>),
     /// Tell every outgoing queue.
     Topology(Arc<Topology>),
+    Propose(Proposal),
     Problem(Warning),
 }
 
@@ -74,6 +72,10 @@ pub struct Computer {
     /// The last other life that we published above, and the version that would be its answer.
     rival: Option<(Epoch, u64)>,
     dialling: BTreeMap<ComputerId, Dialling>,
+    /// The certificate that each peer showed on its latest link.
+    peers: BTreeMap<ComputerId, Peer>,
+    /// Set while it is connected after being turned away.
+    probation_ends: Option<Timestamp>,
     /// The peers to keep a link to at all times.
     standing: BTreeSet<ComputerId>,
     random: fastrand::Rng,
@@ -90,7 +92,8 @@ impl Computer {
             links: record.links,
         } = position;
         let earlier = view.directory.get(record.id);
-        record.version = earlier.map_or(0, |earlier| earlier.version);
+        record.version = earlier.map_or(0, |earlier| earlier.version).max(view.me.first_version());
+        record.revoked_keys = earlier.map_or_else(Vec::new, |earlier| earlier.revoked_keys.clone());
         let mut dialling: BTreeMap<ComputerId, Dialling> = BTreeMap::new();
         if earlier.is_some_and(|earlier| earlier.addresses != record.addresses) {
             // Those who dial us have the old address, and can learn the new one only from us.
@@ -103,7 +106,12 @@ impl Computer {
             }
         }
         let mut computer = Self {
-            topology: Topology { view: view.clone(), links: BTreeMap::new(), shut_out: None },
+            topology: Topology {
+                view: view.clone(),
+                links: BTreeMap::new(),
+                shut_out: None,
+                turned_away: view.stored_exclusion(),
+            },
             topology_changed: true,
             random: fastrand::Rng::with_seed(record.epoch),
             record,
@@ -111,6 +119,8 @@ impl Computer {
             publish_not_before: Timestamp::default(),
             rival: None,
             dialling,
+            peers: BTreeMap::new(),
+            probation_ends: None,
             standing: BTreeSet::new(),
             outputs: Vec::new(),
         };
@@ -123,13 +133,16 @@ impl Computer {
     }
 
     /// Why a link with this peer must be refused, if it must.
-    pub fn refusal(&self, peer: ComputerId) -> Option<String> {
-        let directory = &self.topology.view.directory;
-        if peer == self.record.id {
-            return Some(format!("{} has reached itself, or a copy of itself", self.record.name));
+    pub fn refusal(&self, peer: &Peer) -> Option<String> {
+        let name = &self.record.name;
+        if peer.id == self.record.id {
+            return Some(format!("{name} has reached itself, or a copy of itself"));
         }
-        let removed = directory.is_removed(peer).then(|| REMOVED.into());
-        removed.or_else(|| self.topology.shut_out.clone())
+        let revoked = self.topology.view.directory.revocation(peer).map(str::to_owned);
+        // Not in the words that it was told, which the peer would take to be about itself.
+        let aside =
+            || format!("{name} is shut out of the cluster; `postroad health` there says why");
+        revoked.or_else(|| self.topology.shut_out.is_some().then(aside))
     }
 
     pub fn handle_view(&mut self, view: View) {
@@ -141,24 +154,25 @@ impl Computer {
         self.amend(|record| &mut record.report_queue, report_queue);
         self.amend(|record| &mut record.next_queue, view.catalog.next_queue);
 
-        if view.directory.is_removed(self.record.id) {
-            self.shut_out("removed", REMOVED.into());
+        if let Some(problem) = view.directory.revocation(&view.me).and_then(exclusion::problem) {
+            self.shut_out(problem);
         } else if let Some(known) = view.directory.get(self.record.id) {
             self.meet_own_record(known);
         }
-        for (peer, link) in &self.topology.links {
-            if let (Link::Up(link), Some(reason)) = (link, self.refusal(*peer)) {
-                self.outputs.push(Output::Close { link: *link, reason });
+        for peer in self.peers.values() {
+            if let (Some(link), Some(reason)) = (self.topology.link(peer.id), self.refusal(peer)) {
+                self.outputs.push(Output::Close { link, reason });
             }
         }
         self.standing = self.standing_peers();
     }
 
-    pub fn handle_link_up(&mut self, peer: ComputerId, link: LinkId) {
+    pub fn handle_link_up(&mut self, peer: &Peer, link: LinkId) {
         // The peer may have been removed since it was let in.
         self.outputs.extend(self.refusal(peer).map(|reason| Output::Close { link, reason }));
-        self.dialling.remove(&peer);
-        self.topology.links.insert(peer, Link::Up(link));
+        self.dialling.remove(&peer.id);
+        self.peers.insert(peer.id, peer.clone());
+        self.topology.links.insert(peer.id, Link::Up(link));
         self.topology_changed = true;
     }
 
@@ -178,6 +192,20 @@ impl Computer {
         if self.topology.link(peer).is_none() {
             self.back_off(peer, error, true, now);
         }
+    }
+
+    /// Takes the words with which a peer closed a connection, once that is known to be down.
+    /// A computer that is shut out seldom gets to read so in the directory.
+    pub fn handle_farewell(&mut self, peer: &Peer, words: &str) {
+        let Some(problem) = exclusion::problem(words).filter(|_| self.refusal(peer).is_none())
+        else {
+            return;
+        };
+        // One peer's word does not outweigh another's welcome.
+        if !self.topology.is_connected() {
+            self.set_turned_away(Some(problem.message.clone()));
+        }
+        self.outputs.push(Output::Problem(problem));
     }
 
     /// Asks for one attempt to reach a peer. A failure changes the topology, upon which whoever
@@ -201,6 +229,7 @@ impl Computer {
                 self.amend(|record| &mut record.connected, names);
             }
             self.publish(now);
+            self.serve_probation(now);
             for peer in self.standing.clone() {
                 self.handle_want(peer);
             }
@@ -231,6 +260,7 @@ impl Computer {
         dials
             .map(|dialling| dialling.not_before)
             .chain(publish)
+            .chain(self.probation_ends)
             .min()
             .filter(|_| self.topology.shut_out.is_none())
     }
@@ -249,6 +279,23 @@ impl Computer {
             self.publish_not_before = now + spacing;
             self.record.version += 1;
             self.outputs.push(Output::Publish(Box::new(self.record.clone())));
+        }
+    }
+
+    fn serve_probation(&mut self, now: Timestamp) {
+        let on_probation = self.topology.turned_away.is_some() && self.topology.is_connected();
+        self.probation_ends = on_probation.then(|| self.probation_ends.unwrap_or(now + PROBATION));
+        if self.probation_ends.take_if(|end| *end <= now).is_some() {
+            self.set_turned_away(None);
+        }
+    }
+
+    /// The ledger stores it, and refuses remote sends while it is set.
+    fn set_turned_away(&mut self, reason: Option<String>) {
+        if self.topology.turned_away != reason {
+            let proposal = exclusion::store(&self.topology.view.me, reason.clone());
+            self.outputs.push(Output::Propose(proposal));
+            (self.topology.turned_away, self.topology_changed) = (reason, true);
         }
     }
 
@@ -273,7 +320,8 @@ impl Computer {
     fn standing_peers(&self) -> BTreeSet<ComputerId> {
         let others =
             || self.topology.view.directory.members().filter(|peer| peer.id != self.record.id);
-        let routers = others().filter(|peer| peer.router && weight(&self.record, peer).is_some());
+        let routers = others()
+            .filter(|peer| peer.router && peer.has_run() && weight(&self.record, peer).is_some());
         let routers: BTreeSet<ComputerId> = routers.map(|peer| peer.id).collect();
         if routers.is_empty() {
             return others().filter(|peer| peer.founder).map(|peer| peer.id).collect();
@@ -301,7 +349,7 @@ impl Computer {
                 "another computer is running as {name}, from a copy of the same data directory; stop one, or run `postroad computer reidentify` on it"
             );
             if (known.started_at, known.epoch) < (self.record.started_at, self.record.epoch) {
-                return self.shut_out("clone", clash);
+                return self.shut_out(Warning::new("clone", clash));
             }
             self.outputs.push(Output::Problem(Warning::new("clone", clash)));
         } else {
@@ -316,11 +364,12 @@ impl Computer {
         self.record_stale = true;
     }
 
-    fn shut_out(&mut self, code: &str, reason: String) {
+    fn shut_out(&mut self, problem: Warning) {
         if self.topology.shut_out.is_none() {
-            self.outputs.push(Output::Problem(Warning::new(code, &reason)));
-            self.topology.shut_out = Some(reason);
+            self.set_turned_away(Some(problem.message.clone()));
+            self.topology.shut_out = Some(problem.message.clone());
             self.topology_changed = true;
+            self.outputs.push(Output::Problem(problem));
         }
     }
 }

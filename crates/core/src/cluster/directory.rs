@@ -1,4 +1,4 @@
-//! The directory: one record for each member, written by that member alone.
+//! The directory: one record for each member, signed with that member's key.
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
@@ -11,12 +11,26 @@ use uuid::Uuid;
 
 use crate::records::QueueRecord;
 
+/// The high bits of a record's version are the generation of the key that signed it. So no record
+/// of a revoked key can outrank one of its replacement.
+const GENERATION_SHIFT: u32 = 36;
+pub(super) const LAST_GENERATION: u32 = (u64::MAX >> GENERATION_SHIFT) as u32;
+
 /// A member, as its certificate describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peer {
     pub id: ComputerId,
     pub name: Arc<str>,
     pub router: bool,
+    /// Of its key: 0 at first, and higher with each replacement.
+    pub generation: u32,
+}
+
+impl Peer {
+    /// The lowest version of the records that its key signs.
+    pub(super) fn first_version(&self) -> u64 {
+        u64::from(self.generation) << GENERATION_SHIFT
+    }
 }
 
 /// What a member says of itself. Its JSON is signed, stored and sent, so fields may be added,
@@ -49,6 +63,9 @@ pub struct MemberRecord {
     /// So that it reuses no queue number after a wipe.
     pub next_queue: u32,
     pub report_queue: Option<QueueName>,
+    /// The signing keys of the machines that it has replaced, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revoked_keys: Vec<String>,
 }
 
 impl MemberRecord {
@@ -75,7 +92,18 @@ impl MemberRecord {
             queues: Vec::new(),
             next_queue: 1,
             report_queue: None,
+            revoked_keys: Vec::new(),
         }
+    }
+
+    /// Certificates of a lower generation are revoked.
+    pub fn generation(&self) -> u32 {
+        (self.version >> GENERATION_SHIFT) as u32
+    }
+
+    /// False for the record that the founder wrote for a computer that has never run.
+    pub(super) fn has_run(&self) -> bool {
+        self.started_at != Timestamp::default()
     }
 
     /// The listing of the queue that a locator names on this member.

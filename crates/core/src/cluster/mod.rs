@@ -2,12 +2,18 @@
 
 mod computer;
 mod directory;
+mod exclusion;
 mod gossip;
+mod invitation;
+mod renewal;
 mod topology;
 
 pub use self::{
-    computer::{CLONED, Computer, Output, Position, REMOVED},
+    computer::{Computer, Output, Position},
     directory::{Directory, Document, Found, ListedQueue, MemberRecord, Peer, Verified},
+    exclusion::CLONED,
     gossip::Gossip,
+    invitation::Invitation,
+    renewal::Renewal,
     topology::{Candidate, Link, LinkId, Route, Topology},
 };

@@ -9,7 +9,6 @@ use pathfinding::prelude::dijkstra_all;
 use postroad_model::{ComputerId, ComputerInfo, Timestamp};
 
 use super::MemberRecord;
-use super::{CLONED, REMOVED};
 use crate::View;
 
 /// One connection. A new connection to the same peer has a new id.
@@ -35,6 +34,8 @@ pub struct Topology {
     pub links: BTreeMap<ComputerId, Link>,
     /// Why this computer takes no part in the cluster, if it does not.
     pub shut_out: Option<String>,
+    /// Why it was last turned away. It goes on dialling, and may yet be let in.
+    pub turned_away: Option<String>,
 }
 
 /// A neighbour from which a target can be reached.
@@ -193,14 +194,11 @@ impl Topology {
 
     /// Why this computer takes no part in the cluster, by its own knowledge or its peers' word.
     pub fn exclusion(&self) -> Option<&str> {
-        let connected = self.links.values().any(|link| matches!(link, Link::Up(_)));
-        let told = self.links.values().find_map(|link| match link {
-            Link::Down { error, .. } if error == REMOVED || error.starts_with(CLONED) => {
-                Some(error)
-            }
-            _ => None,
-        });
-        self.shut_out.as_ref().or(told.filter(|_| !connected)).map(String::as_str)
+        self.shut_out.as_deref().or(self.turned_away.as_deref())
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.links.values().any(|link| matches!(link, Link::Up(_)))
     }
 
     /// Describes every member, by name.

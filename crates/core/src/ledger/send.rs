@@ -21,6 +21,9 @@ impl Decider<'_> {
     /// Marks, seals and signs the copies, and checks that all of them fit.
     /// `freed` is the size of what the same work removes.
     pub(super) fn plan(&mut self, mut copies: Vec<Addressed>, freed: u64) -> Result<Vec<Planned>> {
+        if copies.iter().any(|copy| copy.place != Place::Here) {
+            self.view.require_membership()?;
+        }
         let bytes: usize = copies.iter().map(|copy| copy.envelope.draft.size()).sum();
         if bytes > limits::TRANSACTION_BYTES {
             refuse!(

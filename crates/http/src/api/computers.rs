@@ -76,7 +76,7 @@ struct Invite {
     /// Lets it pass on the messages of others.
     #[serde(default)]
     router: bool,
-    /// Gives it the GUID of the member of that name, which was wiped.
+    /// Takes the place of the member or unused invite of that name, whose key is revoked at once.
     #[serde(default)]
     replace: bool,
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_core::{
     Computer,
-    cluster::{LinkId, Output},
+    cluster::{LinkId, Output, Peer},
     ledger::Proposal,
 };
 use postroad_model::{ComputerId, Result, error, text};
@@ -20,10 +20,12 @@ use crate::{
 pub(crate) enum ComputerMessage {
     ViewChanged,
     /// Why a link with this peer must be refused, if it must.
-    Refusal(ComputerId, oneshot::Sender<Option<String>>),
-    LinkUp(ComputerId, LinkId),
+    Refusal(Arc<Peer>, oneshot::Sender<Option<String>>),
+    LinkUp(Arc<Peer>, LinkId),
     LinkDown(ComputerId, LinkId, String),
     DialFailed(ComputerId, String),
+    /// The words with which a peer closed a connection.
+    Farewell(Arc<Peer>, String),
     Want(ComputerId),
     Alarm,
 }
@@ -59,12 +61,12 @@ impl Actor for ComputerActor {
         let now = now();
         match message {
             ComputerMessage::ViewChanged => state.machine.handle_view(self.0.view()),
-            ComputerMessage::Refusal(peer, reply) => drop(reply.send(state.machine.refusal(peer))),
+            ComputerMessage::Refusal(peer, reply) => drop(reply.send(state.machine.refusal(&peer))),
             ComputerMessage::LinkUp(peer, link) => {
-                if state.logged.remove(&peer).is_some() {
-                    tracing::info!("connected to {}", self.name_of(peer));
+                if state.logged.remove(&peer.id).is_some() {
+                    tracing::info!("connected to {}", peer.name);
                 }
-                state.machine.handle_link_up(peer, link);
+                state.machine.handle_link_up(&peer, link);
             }
             ComputerMessage::LinkDown(peer, link, error) => {
                 if state.machine.topology().link(peer) == Some(link) {
@@ -78,6 +80,7 @@ impl Actor for ComputerActor {
                 }
                 state.machine.handle_dial_failed(peer, error, now);
             }
+            ComputerMessage::Farewell(peer, words) => state.machine.handle_farewell(&peer, &words),
             ComputerMessage::Want(peer) => state.machine.handle_want(peer),
             ComputerMessage::Alarm => state.alarm.clear(),
         }
@@ -125,6 +128,7 @@ impl ComputerActor {
                     .iter()
                     .for_each(|actor| tell(actor, OutgoingMessage::TopologyChanged));
             }
+            Output::Propose(proposal) => shared.writer.propose(proposal),
             Output::Problem(problem) => shared.status.report(problem),
         }
     }

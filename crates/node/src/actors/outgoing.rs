@@ -7,7 +7,7 @@ use std::{
 
 use postroad_core::{
     Event, Outgoing, QueueId,
-    cluster::{LinkId, Topology},
+    cluster::{LinkId, Renewal, Topology},
     outgoing::Output,
 };
 use postroad_model::{
@@ -51,6 +51,7 @@ pub(super) struct State {
     topology: Arc<Topology>,
     alarm: Alarm,
     share: Share,
+    renewal: Renewal,
 }
 
 impl Actor for OutgoingActor {
@@ -66,7 +67,8 @@ impl Actor for OutgoingActor {
         let topology = self.shared.topology();
         // By message, in case the topology changes before this actor can be found.
         tell(&me, OutgoingMessage::TopologyChanged);
-        Ok(State { machine, topology, alarm: Alarm::default(), share: Share::default() })
+        let (alarm, share, renewal) = Default::default();
+        Ok(State { machine, topology, alarm, share, renewal })
     }
 
     /// The machine first runs here, since a failure in `pre_start` reaches no supervisor.
@@ -98,11 +100,15 @@ impl Actor for OutgoingActor {
                 }
             }
             OutgoingMessage::PolicyChanged => machine.handle_policy_changed(),
-            OutgoingMessage::Loaded(loaded) if self.shared.policies.plugins.has_router() => {
-                self.route_in_turns(machine, loaded).await
-            }
-            OutgoingMessage::Loaded(loaded) => {
-                machine.handle_loaded(loaded, &self.shared.policies, now)
+            OutgoingMessage::Loaded(mut loaded) => {
+                let view = self.shared.view();
+                for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
+                    state.renewal.renew(stored, &view, &self.shared.keyring, now);
+                }
+                match self.shared.policies.plugins.has_router() {
+                    true => self.route_in_turns(machine, loaded).await,
+                    false => machine.handle_loaded(loaded, &self.shared.policies, now),
+                }
             }
             OutgoingMessage::Answer(link, answer) => machine.handle_answer(link, answer, now),
             OutgoingMessage::Purge(reply) => machine.handle_purge(reply),

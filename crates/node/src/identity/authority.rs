@@ -1,5 +1,6 @@
 //! The certificate authority of a cluster. Only the founder has its key.
 
+use postroad_core::cluster::Peer;
 use postroad_model::{ComputerId, Error, Result, error, internal::check_computer_name};
 use postroad_wire::Member;
 use rcgen::{
@@ -8,6 +9,9 @@ use rcgen::{
 };
 
 use super::credentials::{Credentials, Der};
+
+/// The object identifier of X.520's generation qualifier.
+const GENERATION: [u64; 4] = [2, 5, 4, 44];
 
 /// Makes a new cluster, and returns the credentials of its first computer.
 pub(super) fn found(name: &str) -> Result<Credentials> {
@@ -18,7 +22,8 @@ pub(super) fn found(name: &str) -> Result<Credentials> {
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
     let certificate = params.self_signed(&key).map_err(failed)?;
     let authority = Authority { certificate: certificate.der(), key: key.serialized_der() };
-    let mut credentials = authority.issue(name, id, true, true)?;
+    let founder = Peer { id, name: name.into(), router: true, generation: 0 };
+    let mut credentials = authority.issue(&founder, true)?;
     credentials.authority_key = Some(Der(key.serialize_der()));
     Ok(credentials)
 }
@@ -30,23 +35,21 @@ pub(super) struct Authority<'a> {
 
 impl Authority<'_> {
     /// Makes a key for a computer, and certifies it.
-    pub(super) fn issue(
-        &self,
-        name: &str,
-        id: ComputerId,
-        router: bool,
-        founder: bool,
-    ) -> Result<Credentials> {
+    pub(super) fn issue(&self, peer: &Peer, founder: bool) -> Result<Credentials> {
+        let Peer { id, ref name, router, generation } = *peer;
         check_computer_name(name)?;
         let name = name.to_ascii_lowercase();
         let signer = KeyPair::try_from(self.key).map_err(failed)?;
         let issuer = Issuer::from_ca_cert_der(&self.certificate.into(), signer).map_err(failed)?;
         let key = KeyPair::generate_for(&PKCS_ED25519).map_err(failed)?;
         let public_key = key.public_key_raw().try_into().expect("Ed25519 keys have 32 bytes");
-        let member = Member { id, name, router, founder, public_key };
+        let member = Member { id, name, router, founder, generation, public_key };
 
         let mut params = everlasting(&member.name);
         params.distinguished_name.push(DnType::OrganizationalUnitName, member.role());
+        if generation > 0 {
+            params.distinguished_name.push(DnType::from_oid(&GENERATION), generation.to_string());
+        }
         let dns_name = Member::dns_name(id).try_into().map_err(failed)?;
         params.subject_alt_names = vec![rcgen::SanType::DnsName(dns_name)];
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];

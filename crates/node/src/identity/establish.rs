@@ -87,6 +87,11 @@ fn find(path: &Path, name: Option<&str>, start: &Start, listen: SocketAddr) -> R
     name.map(check_computer_name).transpose()?;
     if let Some(stored) = stored(path)? {
         check_resume(path, &stored, name, start)?;
+        if let Start::Join(invite) = start
+            && let Some(rekeyed) = stored.rekeyed(invite)?
+        {
+            return Ok(Found::New(rekeyed));
+        }
         return Ok(Found::Stored(stored));
     }
     check_empty(path, start)?;

@@ -3,8 +3,9 @@
 use std::{fmt, iter};
 
 use bytes::Bytes;
+use postroad_core::cluster::Peer;
 use postroad_model::{
-    ComputerId, Error, Result, error,
+    Error, Result, error,
     internal::{Secret, Signed},
 };
 use postroad_wire::{Member, Tls, credentials::Kind};
@@ -13,6 +14,7 @@ use ring::{
     hmac,
     signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey},
 };
+use tokio::sync::Mutex;
 
 use super::{
     authority::Authority,
@@ -23,6 +25,8 @@ use super::{
 /// The keys of one computer.
 pub struct Keyring {
     pub(super) credentials: Credentials,
+    /// Held while the founder invites or removes, so that each sees what the one before did.
+    pub(crate) authority_turn: Mutex<()>,
     tls: Tls,
     signer: Ed25519KeyPair,
     authority_signer: Option<Ed25519KeyPair>,
@@ -36,6 +40,7 @@ impl Keyring {
         let Credentials { authority, certificate, key, authority_key, former, .. } = &credentials;
         let recipient = |key: &Der| Recipient::from_seed(derive(key, "encryption").as_ref());
         Ok(Self {
+            authority_turn: Mutex::default(),
             tls: Tls::new(&authority.0, &certificate.0, &key.0)?,
             signer: signer(key)?,
             authority_signer: authority_key.as_ref().map(signer).transpose()?,
@@ -110,22 +115,20 @@ impl Keyring {
         self.recipients.iter().find_map(|recipient| recipient.open(sealed, aad))
     }
 
-    /// The text of an invite for a new computer, which only the founder can make.
-    pub fn invite(
-        &self,
-        name: &str,
-        id: ComputerId,
-        router: bool,
-        directory: Vec<Signed>,
-    ) -> Result<Secret> {
+    /// The keys of a new computer, which only the founder can make.
+    pub fn issue(&self, peer: &Peer) -> Result<Self> {
         let key = self.credentials.authority_key.as_ref().ok_or_else(|| self.not_the_founder())?;
-        let authority = Authority { certificate: self.authority(), key: &key.0 };
-        let invite = Credentials { directory, ..authority.issue(name, id, router, false)? };
+        Self::new(Authority { certificate: self.authority(), key: &key.0 }.issue(peer, false)?)
+    }
+
+    /// The text of the invite that hands these keys to their computer.
+    pub fn into_invite(self, directory: Vec<Signed>) -> Secret {
         let comment = format!(
-            "A Postroad invite for the computer {name}. Use it with `postroad serve --join FILE`.\n\
-             Whoever has this file can be that computer: keep it secret."
+            "A Postroad invite for the computer {}. Use it with `postroad serve --join FILE`.\n\
+             Whoever has this file can be that computer: keep it secret.",
+            self.member().name
         );
-        Ok(Secret(invite.to_text(Kind::Invite, &comment)))
+        Secret(Credentials { directory, ..self.credentials }.to_text(Kind::Invite, &comment))
     }
 
     fn not_the_founder(&self) -> Error {

@@ -1,4 +1,4 @@
-//! Taking a new identity in place of the stored one.
+//! Taking a new identity, or a new key, in place of the stored one.
 
 use std::path::Path;
 
@@ -31,15 +31,30 @@ impl Keyring {
         let problem = if new.authority() != old.authority() {
             "is from another cluster; make one on this cluster's founder"
         } else if formers.iter().chain([&was]).any(|earlier| earlier.id == becomes.id) {
-            "is for an identity that this computer has had; make a new one, without --replace"
+            "is for an identity that this computer has had; make a new one, without --replace, or give this one to `postroad serve --join`"
         } else if was.router && !becomes.router {
             "would keep this router from passing on what it holds; make one with --router"
         } else {
-            let Credentials { certificate, key, mut former, .. } = old.credentials;
-            former.push(Former { certificate, key });
-            return Ok((was, Self::new(Credentials { former, ..new.credentials })?));
+            return Ok((was, new.after(&old)?));
         };
         refuse!(InvalidConfiguration, "the invite {} {problem}", shown(invite))
+    }
+
+    /// The keys in an invite, if it replaces this very computer.
+    pub(super) fn rekeyed(&self, invite: &Path) -> Result<Option<Self>> {
+        let replaces = |new: &Self| {
+            new.authority() == self.authority()
+                && new.member().id == self.member().id
+                && new.member().generation > self.member().generation
+        };
+        invited(invite).ok().filter(replaces).map(|new| new.after(self)).transpose()
+    }
+
+    /// These keys, with the old ones kept to open what was sealed for them.
+    fn after(self, old: &Self) -> Result<Self> {
+        let Credentials { certificate, key, mut former, .. } = old.credentials.clone();
+        former.push(Former { certificate, key });
+        Self::new(Credentials { former, ..self.credentials })
     }
 
     /// Who this computer was before, oldest first.

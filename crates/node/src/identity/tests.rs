@@ -4,6 +4,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use postroad_core::cluster::Peer;
 use postroad_model::{ComputerId, ErrorKind, Result, internal::Signed};
 use tempfile::tempdir;
 
@@ -43,8 +44,9 @@ fn records() -> Vec<Signed> {
 
 fn invite(founder: &Keyring, root: &Path, name: &str) -> PathBuf {
     let id = ComputerId(uuid::Uuid::from_u128(rand::random()));
+    let peer = Peer { id, name: name.into(), router: false, generation: 0 };
     let path = root.join(format!("{name}.invite"));
-    fs::write(&path, founder.invite(name, id, false, records()).unwrap().0).unwrap();
+    fs::write(&path, founder.issue(&peer).unwrap().into_invite(records()).0).unwrap();
     path
 }
 
@@ -180,7 +182,7 @@ fn a_signature_serves_one_signer_and_one_purpose() {
     assert!(!shop.verify_authority("removal", b"text", &hq.sign("removal", b"text")));
     let refused = shop.sign_as_authority("removal", b"text").unwrap_err();
     assert!(refused.message().contains("run the command on the founder"));
-    assert_eq!(shop.invite("x", hq.member().id, false, Vec::new()), Err(refused));
+    assert_eq!(shop.issue(&crate::signing::peer(hq.member())).unwrap_err(), refused);
 }
 
 #[test]

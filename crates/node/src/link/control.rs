@@ -8,7 +8,7 @@ use postroad_core::{
     ledger::Proposal,
 };
 use postroad_model::{
-    Error, Result, error,
+    Error, ErrorKind, Result, error,
     internal::{LinkPacket, Signed, TransferAnswer},
     refuse,
 };
@@ -106,7 +106,11 @@ async fn learn(shared: &Shared, gossip: &Mutex<Gossip>, signed: Signed) -> Resul
     gossip.lock().learn(&document);
     if shared.view().directory.is_news(&document) {
         let room = shared.writer.room(1, signed.document.len()).await;
-        let verified = shared.keyring.verify_document(document, signed)?;
+        let verified = match shared.keyring.verify_document(document, signed) {
+            // A peer that does not know of generations passes such a record on in good faith.
+            Err(error) if error.kind() == ErrorKind::AccessDenied => return Ok(()),
+            verified => verified?,
+        };
         shared
             .writer
             .submit(vec![Proposal::Learn(Box::new(verified))], Pace::Prompt, |_| drop(room));

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use postroad_core::cluster::{CLONED, Gossip, LinkId, Peer, REMOVED};
+use postroad_core::cluster::{CLONED, Gossip, LinkId, Peer};
 use postroad_model::{
     ComputerId, Error, Result, Warning, error,
     internal::{LinkHello, LinkPacket},
@@ -21,13 +21,11 @@ use crate::{
 };
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
-/// The close code by which a computer learns that a copy of it is being served instead.
-const CLONE: u8 = 1;
 
 /// A connection whose two sides have accepted each other.
 struct Greeted {
     connection: Connection,
-    peer: Peer,
+    peer: Arc<Peer>,
     hello: LinkHello,
     send: SendStream,
     receive: RecvStream,
@@ -83,6 +81,7 @@ async fn greet(
     member: &Member,
     dialled: bool,
 ) -> Result<Greeted> {
+    let peer = Arc::new(signing::peer(member));
     let exchange = async {
         let ours = LinkPacket::Hello(Gossip::hello(&shared.view().directory, shared.epoch));
         let streams =
@@ -95,7 +94,7 @@ async fn greet(
         let LinkPacket::Hello(hello) = read_one(&mut receive, MAX_FRAME_BYTES).await? else {
             refuse!(Protocol, "a link must begin with a hello");
         };
-        admit(shared, &connection, member, &hello).await?;
+        admit(shared, &connection, &peer, &hello).await?;
         if !dialled {
             write_one(&mut send, &ours).await?;
         }
@@ -105,35 +104,39 @@ async fn greet(
         Err(error!(ComputerUnreachable, "it sent no hello within {} s", HELLO_TIMEOUT.as_secs()))
     };
     match tokio::time::timeout(HELLO_TIMEOUT, exchange).await.unwrap_or_else(timed_out) {
-        Ok((hello, send, receive)) => {
-            Ok(Greeted { connection, peer: signing::peer(member), hello, send, receive })
+        Ok((hello, send, receive)) => Ok(Greeted { connection, peer, hello, send, receive }),
+        Err(error) => {
+            pass_on_farewell(shared, &connection, &peer);
+            Err(error!(ComputerUnreachable, "{}", end(&connection, &error)))
         }
-        Err(error) => Err(error!(ComputerUnreachable, "{}", end(shared, &connection, &error))),
     }
 }
 
 async fn admit(
     shared: &Shared,
     connection: &Connection,
-    member: &Member,
+    peer: &Arc<Peer>,
     hello: &LinkHello,
 ) -> Result<()> {
     let (reply, refusal) = oneshot::channel();
-    shared.actors.tell_computer(ComputerMessage::Refusal(member.id, reply));
+    shared.actors.tell_computer(ComputerMessage::Refusal(peer.clone(), reply));
     if let Some(reason) = refusal.await.map_err(|_| stopping())? {
-        refuse!(AccessDenied, "{reason}");
+        close(connection, &reason);
+        refuse!(AccessDenied, "the machine that answered was turned away, and told: {reason}");
     }
-    // Another epoch means a restart, unless the earlier one still answers.
-    if let Some(earlier) =
-        shared.links.of(member.id).filter(|earlier| earlier.peer_epoch != hello.epoch)
+    // Another epoch means a restart, unless the earlier one still answers. A replacement takes
+    // over at once, even if this link is the first to bring word of it.
+    let is_rival = |earlier: &Arc<Link>| {
+        earlier.peer_epoch != hello.epoch && earlier.peer.generation >= peer.generation
+    };
+    if let Some(earlier) = shared.links.of(peer.id).filter(is_rival)
         && earlier.is_alive().await
     {
         let clash = format!(
             "{CLONED} {}, from copies of one data directory, and the one at {} is being served; stop the other, or run `postroad computer reidentify` on it",
-            member.name,
+            peer.name,
             earlier.connection.remote_address()
         );
-        connection.close(CLONE.into(), clash.as_bytes());
         shared.status.report(Warning::new("clone", &clash));
         refuse!(AccessDenied, "{clash}");
     }
@@ -141,23 +144,19 @@ async fn admit(
 }
 
 /// Closes a connection over an error, and tells why it ended: in the peer's words if it spoke first.
-fn end(shared: &Shared, connection: &Connection, error: &Error) -> String {
+fn end(connection: &Connection, error: &Error) -> String {
     match connection.close_reason() {
-        None | Some(ConnectionError::LocallyClosed) => {
-            close(connection, error.message());
-            error.to_string()
-        }
-        Some(reason) => {
-            if matches!(&reason, ConnectionError::ApplicationClosed(close) if close.error_code == CLONE.into())
-            {
-                shared.status.report(Warning::new("clone", explain(&reason)));
-            }
-            let words = explain(&reason);
-            if words == REMOVED {
-                shared.status.report(Warning::new("removed", REMOVED));
-            }
-            words
-        }
+        None => close(connection, error.message()),
+        Some(ConnectionError::LocallyClosed) => {}
+        Some(reason) => return explain(&reason),
+    }
+    error.to_string()
+}
+
+/// The words with which the peer closed a connection may say that this computer is shut out.
+fn pass_on_farewell(shared: &Shared, connection: &Connection, peer: &Arc<Peer>) {
+    if let Some(reason @ ConnectionError::ApplicationClosed(_)) = connection.close_reason() {
+        shared.actors.tell_computer(ComputerMessage::Farewell(peer.clone(), explain(&reason)));
     }
 }
 
@@ -169,7 +168,7 @@ async fn run(shared: &Arc<Shared>, greeted: Greeted, dialled: bool) -> Result<()
     let link = Arc::new(Link {
         id: LinkId(shared.next_serial()),
         preferred: dialled == (shared.keyring.member().id < peer.id),
-        peer: Arc::new(peer),
+        peer,
         peer_epoch: hello.epoch,
         connection,
         control,
@@ -177,10 +176,9 @@ async fn run(shared: &Arc<Shared>, greeted: Greeted, dialled: bool) -> Result<()
         streams: Default::default(),
     });
     let peer = link.peer.id;
-    if !shared
-        .links
-        .insert(&link, || shared.actors.tell_computer(ComputerMessage::LinkUp(peer, link.id)))
-    {
+    if !shared.links.insert(&link, || {
+        shared.actors.tell_computer(ComputerMessage::LinkUp(link.peer.clone(), link.id))
+    }) {
         let error = error!(ComputerUnreachable, "another link is already up");
         link.close(error.message());
         return Err(error);
@@ -190,8 +188,9 @@ async fn run(shared: &Arc<Shared>, greeted: Greeted, dialled: bool) -> Result<()
         error = transfers::accept(shared, &link) => error,
         error = tunnel::accept(shared, &link) => error,
     };
-    let why = end(shared, &link.connection, &error);
+    let why = end(&link.connection, &error);
     shared.links.remove(&link);
     shared.actors.tell_computer(ComputerMessage::LinkDown(peer, link.id, why));
+    pass_on_farewell(shared, &link.connection, &link.peer);
     Ok(())
 }

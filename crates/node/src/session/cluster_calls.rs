@@ -1,25 +1,21 @@
 //! Calls about computers and users.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::SystemTime};
 
-use bytes::Bytes;
 use postroad_core::{
     View,
-    cluster::Found,
+    cluster::Verified,
     ledger::{Management, Proposal},
 };
 use postroad_model::{
     ComputerId, ComputerInfo, ComputerStatus, ErrorKind, Result, User, UserInfo, Warning,
-    internal::{Credentials, Host, Secret, check_computer_name},
+    internal::{Credentials, Secret},
     refuse,
 };
 use postroad_wire::Profile;
 
 use super::Session;
 use crate::signing;
-
-/// The founder notes each invite in an attachment named `invited/NAME/GUID`.
-const INVITED: &str = "invited/";
 
 impl Session {
     pub(super) fn list_computers(&self) -> Result<Vec<ComputerInfo>> {
@@ -45,6 +41,7 @@ impl Session {
     }
 
     pub(super) async fn remove_computer(&self, name: &str) -> Result<()> {
+        let _turn = self.shared.keyring.authority_turn.lock().await;
         let view = self.founding()?;
         let (typed, member) = (name.trim().to_ascii_lowercase(), view.member(name));
         let name = member.as_ref().map_or(&typed, |member| &member.name);
@@ -55,7 +52,7 @@ impl Session {
             );
         }
         // An invite that was never used would let its holder in under the same name.
-        let mut ids = unused_invites(&view, &typed);
+        let mut ids = view.unused_invites(&typed);
         match &member {
             Ok(member) => ids.push(member.id),
             Err(error) if ids.is_empty() || error.kind() == ErrorKind::AmbiguousName => {
@@ -64,8 +61,7 @@ impl Session {
             Err(_) => {}
         }
         for id in ids {
-            let removal = self.shared.keyring.sign_removal(id, name.clone())?;
-            self.shared.writer.decide(Proposal::Learn(Box::new(removal))).await?;
+            self.publish(self.shared.keyring.sign_removal(id, name.clone())?).await?;
         }
         Ok(())
     }
@@ -76,37 +72,24 @@ impl Session {
         router: bool,
         replace: bool,
     ) -> Result<Credentials> {
-        let view = self.founding()?;
-        check_computer_name(name)?;
-        let name = name.to_ascii_lowercase();
-        let member = match view.find(&Host::Name(name.clone())) {
-            Found::Member(id, known) if known == name => view.directory.get(id),
-            Found::Several => Some(view.member(&name)?),
-            _ => None,
-        };
-        let (id, router) = match (member, replace) {
-            (Some(member), _) if member.founder => {
-                refuse!(ComputerExists, "{name} is the founder itself; invite another name")
-            }
-            (Some(member), true) => (member.id, router || member.router),
-            (Some(_), false) => refuse!(
-                ComputerExists,
-                "{name} is already a member; if it was wiped, invite it again with --replace"
-            ),
-            (None, true) => refuse!(
-                ComputerNotFound,
-                "{name} is not a member, so there is nothing to replace; leave out --replace"
-            ),
-            (None, false) => {
-                (ComputerId(uuid::Builder::from_random_bytes(rand::random()).into_uuid()), router)
-            }
-        };
-        self.manage(Management::Attach(format!("{INVITED}{name}/{id}"), Some(Bytes::new())))
-            .await?;
+        let keyring = &self.shared.keyring;
+        let _turn = keyring.authority_turn.lock().await;
+        let fresh = ComputerId(uuid::Builder::from_random_bytes(rand::random()).into_uuid());
+        let invitation =
+            self.founding()?.invitation(name, router, replace, fresh, SystemTime::now().into())?;
+        let invitee = keyring.issue(&invitation.peer)?;
+        self.manage(invitation.note()).await?;
+        if let Some(record) = invitation.first_record(invitee.blank_record()) {
+            self.publish(invitee.sign_record(Box::new(record))).await?;
+        }
+        for id in invitation.spares {
+            self.publish(keyring.sign_removal(id, invitee.member().name.clone())?).await?;
+        }
+        let view = self.shared.view();
         let records = view.directory.documents().map(|verified| verified.signed.clone()).collect();
         let routers = view.directory.members().filter(|member| member.router);
         let warnings = loopback_warning(routers.flat_map(|member| &member.addresses));
-        Ok(Credentials { text: self.shared.keyring.invite(&name, id, router, records)?, warnings })
+        Ok(Credentials { text: invitee.into_invite(records), warnings })
     }
 
     pub(super) async fn add_user(&self, name: String) -> Result<Credentials> {
@@ -145,6 +128,10 @@ impl Session {
         Ok(token)
     }
 
+    async fn publish(&self, document: Verified) -> Result<()> {
+        self.shared.writer.decide(Proposal::Learn(Box::new(document))).await.map(drop)
+    }
+
     /// The view, for an administrator on the founder.
     fn founding(&self) -> Result<View> {
         let view = self.shared.view();
@@ -160,14 +147,6 @@ impl Session {
         }
         Ok(view)
     }
-}
-
-/// The computers that were invited under a name, and have neither joined nor been removed.
-fn unused_invites(view: &View, name: &str) -> Vec<ComputerId> {
-    let prefix = format!("{INVITED}{name}/");
-    let ids =
-        view.catalog.attachments.keys().filter_map(|key| key.strip_prefix(&prefix)?.parse().ok());
-    ids.filter(|id| view.directory.get(*id).is_none() && !view.directory.is_removed(*id)).collect()
 }
 
 fn loopback_warning<'a>(mut addresses: impl Iterator<Item = &'a String>) -> Vec<Warning> {

@@ -2,10 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use postroad_core::View;
-use postroad_model::{
-    ComputerId, Error, Identity, Result, User, error, internal::Greeting, refuse,
-};
+use postroad_core::{View, cluster::Peer};
+use postroad_model::{Error, Identity, Result, User, error, internal::Greeting, refuse};
 use postroad_wire::{MAX_GREETING_BYTES, read_one, write_one};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -23,10 +21,7 @@ pub(crate) enum Entrance {
     Network,
     InProcess(User),
     /// From a member, which vouches for its own users.
-    Tunnel {
-        name: String,
-        credential: Credential,
-    },
+    Tunnel(Peer),
 }
 
 /// What a session rests on. It ends as soon as this no longer holds.
@@ -38,17 +33,17 @@ pub(crate) enum Credential {
         name: String,
         secret_hash: Option<String>,
     },
-    Member(ComputerId),
+    Member(Peer),
 }
 
 impl Credential {
-    fn holds(&self, view: &View) -> bool {
+    pub(crate) fn holds(&self, view: &View) -> bool {
         match self {
             Self::BuiltIn => true,
             Self::User { name, secret_hash } => {
                 view.catalog.users.get(name).is_some_and(|user| user.secret_hash == *secret_hash)
             }
-            Self::Member(id) => !view.directory.is_removed(*id),
+            Self::Member(peer) => view.directory.revocation(peer).is_none(),
         }
     }
 }
@@ -165,16 +160,18 @@ fn identify(view: &View, greeting: &Greeting, entrance: Entrance) -> Result<(Use
                 Some(signing::hash(secret)),
             )
         }
-        Entrance::Tunnel { .. } if greeting.computer.is_some() => {
+        Entrance::Tunnel(_) if greeting.computer.is_some() => {
             refuse!(Protocol, "a relayed session cannot be relayed again")
         }
-        Entrance::Tunnel { name, credential } => {
-            // Rights go by name, so the name must be that of this member and no other.
-            let known = view.member(&name)?.id;
-            if !matches!(credential, Credential::Member(id) if id == known) {
-                refuse!(AccessDenied, "{me} knows another computer as {name}");
+        Entrance::Tunnel(peer) => {
+            if let Some(reason) = view.directory.revocation(&peer) {
+                refuse!(AccessDenied, "{me} turned {} away: {reason}", peer.name);
             }
-            (User::new(claimed, &name)?, credential)
+            // Rights go by name, so the name must be that of this member and no other.
+            if view.member(&peer.name)?.id != peer.id {
+                refuse!(AccessDenied, "{me} knows another computer as {}", peer.name);
+            }
+            (User::new(claimed, &peer.name)?, Credential::Member(peer))
         }
     };
     if !credential.holds(view) {

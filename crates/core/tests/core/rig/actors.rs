@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_core::{
     Computer, Disk, Event, Key, Machines, Outgoing, Queue, QueueId, Recovery, View,
-    cluster::{self, Document, LinkId, MemberRecord, Topology, Verified},
+    cluster::{self, Document, LinkId, MemberRecord, Renewal, Topology, Verified},
     ledger::{Proposal, Settlement},
     outgoing,
     policy::Policy,
@@ -16,7 +16,7 @@ use postroad_model::{
 };
 
 use super::{
-    Answer, HostId, Ticket, World,
+    Answer, FakeKeys, HostId, Ticket, World,
     writer::{ReplyTo, Writer},
 };
 
@@ -29,6 +29,7 @@ pub(super) struct Process {
     pub(super) computer: Computer,
     pub(super) links: BTreeMap<ComputerId, LinkId>,
     topology: Option<Arc<Topology>>,
+    renewals: BTreeMap<u32, Renewal>,
     mailboxes: BTreeMap<Actor, Mailbox>,
 }
 
@@ -61,7 +62,10 @@ impl World {
             recovery.add(*key, stored.entry.clone()).unwrap();
         }
         let Machines { mut ledger, queues, outgoing } = recovery.finish();
-        if joins {
+        // A new key comes with an invite too.
+        let is_rekeyed =
+            ledger.view().directory.get(me.id).is_some_and(|it| it.generation() < me.generation);
+        if joins || is_rekeyed {
             for verified in self.view(0).directory.documents() {
                 let proposal = Proposal::Learn(Box::new(verified.clone()));
                 self.with_context(host, |context| ledger.decide(proposal, context));
@@ -72,7 +76,7 @@ impl World {
             epoch,
             started_at: now,
             live_epochs: ledger.live_epochs(),
-            ..MemberRecord::new(&me)
+            ..FakeKeys::blank_record(&me)
         };
         let view = ledger.view().clone();
         let ids: Vec<QueueId> = queues.keys().copied().collect();
@@ -85,6 +89,7 @@ impl World {
             outgoing,
             links: BTreeMap::new(),
             topology: None,
+            renewals: BTreeMap::new(),
             mailboxes: BTreeMap::new(),
         });
         self.poll(host, Actor::Computer);
@@ -281,6 +286,7 @@ impl World {
                 cluster::Output::Dial { peer, .. } => self.dial(host, peer),
                 cluster::Output::Close { link, .. } => self.break_link(link),
                 cluster::Output::Publish(record) => self.publish(host, Document::Member(record)),
+                cluster::Output::Propose(proposal) => self.submit(host, proposal, ReplyTo::Nobody),
                 cluster::Output::Problem(problem) => self.hosts[host].problems.push(problem),
                 cluster::Output::Topology(topology) => {
                     let process = self.process(host);
@@ -302,7 +308,12 @@ impl World {
         self.plan_on(host, at, move |world| {
             let (disk, queue) = (&world.hosts[host].disk, QueueId::Outgoing(number));
             let read = |lookup| (lookup, disk.message(Key { queue, lookup }));
-            let loaded: Vec<_> = lookups.into_iter().map(read).collect();
+            let mut loaded: Vec<_> = lookups.into_iter().map(read).collect();
+            let (keys, now) = (FakeKeys::of(&world.hosts[host].peer), world.clock(host));
+            let Process { renewals, view, .. } = world.process(host);
+            for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
+                renewals.entry(number).or_default().renew(stored, view, &keys, now);
+            }
             world.tell_outgoing(host, number, |queue, policy, now| {
                 queue.handle_loaded(loaded, policy, now);
             });

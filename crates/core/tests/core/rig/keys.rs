@@ -3,10 +3,27 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytes::Bytes;
-use postroad_core::{cluster::MemberRecord, policy::Keys};
+use postroad_core::{
+    cluster::{MemberRecord, Peer},
+    policy::Keys,
+};
 use postroad_model::{ComputerId, internal::Envelope};
+use uuid::Uuid;
 
+/// A computer's first key is its GUID.
 pub(crate) struct FakeKeys(pub(crate) ComputerId);
+
+impl FakeKeys {
+    pub(crate) fn of(peer: &Peer) -> Self {
+        Self(ComputerId(Uuid::from_u128(peer.id.0.as_u128() ^ u128::from(peer.generation))))
+    }
+
+    /// A record with only the computer's identity and keys filled in.
+    pub(crate) fn blank_record(peer: &Peer) -> MemberRecord {
+        let key = Self::of(peer).0.to_string();
+        MemberRecord { signing_key: key.clone(), encryption_key: key, ..MemberRecord::new(peer) }
+    }
+}
 
 impl Keys for FakeKeys {
     fn sign(&self, envelope: &Envelope) -> Bytes {
@@ -17,11 +34,15 @@ impl Keys for FakeKeys {
     }
 
     fn verify(&self, envelope: &Envelope, signer: &MemberRecord) -> bool {
-        envelope.signature == Some(Self(signer.id).sign(envelope))
+        signer
+            .signing_key
+            .parse()
+            .is_ok_and(|key| envelope.signature == Some(Self(key).sign(envelope)))
     }
 
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes> {
-        let readers = [self.0, target.map_or(self.0, |target| target.id)];
+        let readers =
+            [self.0, target.map_or(self.0, |target| target.encryption_key.parse().unwrap())];
         let header = readers.into_iter().flat_map(|reader| reader.0.into_bytes());
         Some(header.chain(envelope.draft.body.iter().map(|byte| !byte)).collect())
     }

@@ -124,7 +124,8 @@ impl World {
     /// Starts a new member. The first is the founder.
     pub(crate) fn add(&mut self, name: &str, router: bool, position: Position) -> HostId {
         let id = ComputerId(Uuid::from_u128(self.random.u128(..)));
-        let host = self.add_stopped(Arc::new(Peer { id, name: name.into(), router }), position);
+        let host = self
+            .add_stopped(Arc::new(Peer { id, name: name.into(), router, generation: 0 }), position);
         self.start(host);
         self.settle();
         host

@@ -98,9 +98,17 @@ impl World {
             match (0..world.hosts.len()).find(|other| world.accepts(*other, peer, host)) {
                 Some(other) if world.link_between(host, other).is_some() => {}
                 Some(other) => world.connect(host, other),
-                None => world.tell_computer(host, move |computer, now| {
-                    computer.handle_dial_failed(peer, "no answer".into(), now);
-                }),
+                None => {
+                    let farewell = (0..world.hosts.len())
+                        .filter(|other| world.answers_call(*other, peer, host))
+                        .find_map(|other| {
+                            Some((world.hosts[other].peer.clone(), world.refusal(other, host)?))
+                        });
+                    world.tell_computer(host, move |computer, now| {
+                        farewell.iter().for_each(|(by, words)| computer.handle_farewell(by, words));
+                        computer.handle_dial_failed(peer, "no answer".into(), now);
+                    });
+                }
             }
         });
     }
@@ -161,16 +169,22 @@ impl World {
     }
 
     fn accepts(&self, host: HostId, dialled: ComputerId, caller: HostId) -> bool {
-        let (callee, caller_id) = (&self.hosts[host], self.hosts[caller].peer.id);
-        let welcomes = |host: HostId, peer| {
-            self.hosts[host].process.as_ref().is_some_and(|it| it.computer.refusal(peer).is_none())
-        };
+        self.answers_call(host, dialled, caller)
+            && self.refusal(host, caller).is_none()
+            && self.refusal(caller, host).is_none()
+    }
+
+    fn answers_call(&self, host: HostId, dialled: ComputerId, caller: HostId) -> bool {
+        let callee = &self.hosts[host];
         let behind_nat = !callee.peer.router && !callee.position.via.is_empty();
         callee.peer.id == dialled
+            && self.is_up(host)
             && !behind_nat
             && !self.cuts.contains(&(host.min(caller), host.max(caller)))
-            && welcomes(host, caller_id)
-            && welcomes(caller, dialled)
+    }
+
+    fn refusal(&self, host: HostId, peer: HostId) -> Option<String> {
+        self.hosts[host].process.as_ref()?.computer.refusal(&self.hosts[peer].peer)
     }
 
     fn connect(&mut self, one: HostId, other: HostId) {
@@ -184,11 +198,11 @@ impl World {
         let slowness = [2, 10, 10, 100][self.random.usize(..4)];
         self.connections.insert(link, Connection { ends, slowness, broken: false });
         for (host, peer) in pairs {
-            let peer = self.hosts[peer].peer.id;
-            if let Some(replaced) = self.process(host).links.insert(peer, link) {
+            let peer = self.hosts[peer].peer.clone();
+            if let Some(replaced) = self.process(host).links.insert(peer.id, link) {
                 self.break_link(replaced);
             }
-            self.tell_computer(host, move |computer, _| computer.handle_link_up(peer, link));
+            self.tell_computer(host, move |computer, _| computer.handle_link_up(&peer, link));
             self.gossip(host);
         }
     }

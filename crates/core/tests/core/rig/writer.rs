@@ -74,7 +74,7 @@ impl World {
         with(Context {
             now,
             disk: &host.disk,
-            keys: &FakeKeys(host.peer.id),
+            keys: &FakeKeys::of(&host.peer),
             policy: &*host.policy,
         })
     }

@@ -1,9 +1,9 @@
 use postroad_core::cluster::{Document, MemberRecord};
-use postroad_model::{Draft, Timestamp};
+use postroad_model::Timestamp;
 
 use super::{
-    A, B, Class, ErrorKind, HostId, QueueOptions, R, SECOND, World, classes, only, problems,
-    refusal, relayed,
+    A, B, Class, ErrorKind, HostId, QueueOptions, R, SECOND, World, classes, direct, only,
+    problems, refusal, relayed,
 };
 use crate::rig::{Contents, name};
 
@@ -31,7 +31,18 @@ fn recall_undone_life(world: &mut World, version: u64) {
     world.wait(SECOND);
 }
 
-fn send_both_kinds(world: &mut World, host: HostId, body: &str) {
+#[track_caller]
+pub(super) fn assert_sends_only_locally(world: &mut World, host: HostId, words: &str) {
+    for destination in ["plain@r", "plain@nobody", "plain,plain@r"] {
+        let error = world.try_send(host, destination, "x").unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::ComputerUnreachable);
+        assert!(error.message().contains(words), "{error}");
+    }
+    world.send(host, "plain", "local");
+    world.receive(host, "plain");
+}
+
+pub(super) fn send_both_kinds(world: &mut World, host: HostId, body: &str) {
     world.send(host, "plain@b", body);
     world.pay(host, "paid@b", body);
 }
@@ -120,7 +131,7 @@ fn the_record_of_an_undone_life_does_not_erase_the_duplicate_filter() {
 }
 
 #[test]
-fn of_two_running_copies_the_later_stands_aside_and_keeps_its_messages() {
+fn of_two_running_copies_the_later_stands_aside_until_it_is_the_only_one() {
     let mut world = relayed();
     let original = &world.hosts[A];
     let copy = world.add_stopped(original.peer.clone(), original.position.clone());
@@ -129,11 +140,19 @@ fn of_two_running_copies_the_later_stands_aside_and_keeps_its_messages() {
     world.wait(SECOND * 30);
     assert_eq!(problems(&world, copy).last(), Some(&"clone"));
     world.send(A, "plain@b", "from the original");
-    world.send(copy, "plain@b", Draft::from("from the copy"));
-    world.wait(SECOND * 5);
     assert_eq!(world.texts(B, "plain"), ["from the original"]);
-    let waiting = world.outgoing(copy, "plain@b");
-    assert!(waiting.last_error.unwrap().contains("another computer is running as a"));
+    assert_sends_only_locally(&mut world, copy, "another computer is running as a");
+    world.restart(copy);
+    for _ in 0..10 {
+        assert_sends_only_locally(&mut world, copy, "reidentify");
+        world.wait(SECOND);
+    }
+
+    world.kill(A);
+    world.restart(copy);
+    world.wait(SECOND * 10);
+    world.send(copy, "plain@b", "from the copy");
+    assert_eq!(world.texts(B, "plain"), ["from the original", "from the copy"]);
 }
 
 #[test]
@@ -151,4 +170,31 @@ fn removing_a_computer_refuses_what_waits_for_it_and_shuts_it_out() {
     }
     assert_eq!(refusal(world.try_send(A, "plain@b", "x")), ErrorKind::ComputerNotFound);
     assert_eq!(world.total(R), (0, 0));
+}
+
+#[test]
+fn a_removed_computer_takes_no_remote_send_even_after_a_restart_while_cut_off() {
+    let mut world = relayed();
+    world.cut(R, B);
+    world.publish(R, Document::Removal { id: world.hosts[B].peer.id, name: "b".into() });
+    world.mend(R, B);
+    world.wait(SECOND * 5);
+    assert!(!world.view(B).directory.is_removed(world.hosts[B].peer.id), "it was only told");
+    assert_sends_only_locally(&mut world, B, "computer reidentify");
+    world.cut(R, B);
+    world.restart(B);
+    assert_sends_only_locally(&mut world, B, "computer reidentify");
+}
+
+#[test]
+fn a_computer_that_is_shut_out_does_not_make_its_callers_think_that_they_are() {
+    let mut world = direct();
+    [A, B].into_iter().for_each(|host| world.cut(host, R));
+    world.publish(B, Document::Removal { id: world.hosts[B].peer.id, name: "b".into() });
+    world.settle();
+    for body in ["dials b", "is still taken"] {
+        world.send(A, "plain@b", body);
+        world.wait(SECOND * 5);
+    }
+    assert_eq!((problems(&world, A), problems(&world, B)), (vec![], vec!["removed"]));
 }

@@ -1,0 +1,59 @@
+//! Sealing and signing waiting messages again, once their source or target has a new key.
+
+use std::sync::Arc;
+
+use postroad_model::{Timestamp, internal::Envelope};
+
+use super::MemberRecord;
+use crate::{Place, Stored, View, policy::Keys};
+
+/// Brings the messages of one outgoing queue up to date as they are loaded to leave. The stored
+/// copies stay as they are, since rewriting a backlog would not fit one commit.
+#[derive(Debug, Default)]
+pub struct Renewal {
+    /// Of this computer and of the target, as last seen.
+    generations: (u32, u32),
+    /// When they were first seen. What was stored later has the present keys.
+    since: Timestamp,
+}
+
+impl Renewal {
+    /// `view` must be at least as new as the message.
+    pub fn renew(
+        &mut self,
+        stored: &mut Arc<Stored>,
+        view: &View,
+        keys: &dyn Keys,
+        now: Timestamp,
+    ) {
+        let Stored { entry, trip, envelope } = &**stored;
+        let is_ours = trip.hops == 0 && trip.failure.is_none() && envelope.source == view.me.id;
+        if !is_ours || !(envelope.sealed || envelope.signature.is_some()) {
+            return;
+        }
+        let Ok((Place::Member(id), _)) = view.resolve(&envelope.destination) else { return };
+        let Some(target) = view.directory.get(id) else { return };
+        let generations = (view.me.generation, target.generation());
+        if generations != self.generations {
+            *self = Self { generations, since: now };
+        }
+        if generations != (0, 0)
+            && entry.arrived_at <= self.since
+            && let Some(renewed) = renewed(envelope, target, keys)
+        {
+            Arc::make_mut(stored).envelope = Arc::new(renewed);
+        }
+    }
+}
+
+fn renewed(original: &Envelope, target: &MemberRecord, keys: &dyn Keys) -> Option<Envelope> {
+    let mut envelope = original.clone();
+    if envelope.sealed {
+        envelope.draft.body = keys.open(original)?;
+        envelope.draft.body = keys.seal(&envelope, Some(target))?;
+    }
+    if envelope.signature.is_some() {
+        envelope.signature = Some(keys.sign(&envelope));
+    }
+    Some(envelope)
+}
