@@ -65,7 +65,7 @@ fn another_major_version_is_refused() {
 #[test]
 fn a_later_minor_version_loads_unless_it_calls_something_new() {
     let bytes = renamed(&[("@1.0.0", "@1.7.0")]);
-    assert_eq!(plain(&Component::compile(&bytes).unwrap()).kind(), Kind::ReportPolicy);
+    assert_eq!(plain(&Component::compile(&bytes).unwrap()).info().kind, Kind::ReportPolicy);
 
     let refusal = refusal_with(&[("@1.0.0", "@1.7.0"), ("message.label", "message.color")]);
     assert!(matches!(&refusal, LoadError::Mismatch(why) if why.contains("color")), "{refusal}");
