@@ -7,9 +7,11 @@
 //! - [`Queue`] orders the messages of a queue or journal, and hands them to readers.
 //! - [`Outgoing`] moves the messages for one remote queue to the next hop.
 //! - [`Computer`] keeps the links up and the computer's directory record current.
+//! - [`clock::Clock`] keeps the steady time that the others are given.
 
 mod access;
 mod catalog;
+pub mod clock;
 pub mod cluster;
 mod commit;
 mod disposals;

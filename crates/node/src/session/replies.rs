@@ -24,10 +24,7 @@ use super::{
     Session,
     shares::{STALL, stalled},
 };
-use crate::{
-    actors::{queue::QueueMessage, tell},
-    shared::now,
-};
+use crate::actors::{queue::QueueMessage, tell};
 
 const WRITE_BYTES: usize = 128 << 10;
 
@@ -182,11 +179,12 @@ impl Session {
             return Ok(Progress::Restarted);
         }
         frames.reserve(sizes.iter().map(|size| *size as usize + 128).sum());
-        let now = now();
+        let (clock, now) = (&self.shared.clock, self.shared.clock.now());
         for (lookup, stored) in loaded {
             if let Some(stored) = stored {
-                (ticket.id, Reply::Message(self.unsealed(stored.to_message(lookup, now))))
-                    .encode(frames);
+                let mut message = stored.to_message(lookup, now);
+                message.placement.arrived_at = clock.wall_at(stored.entry.arrived_at);
+                (ticket.id, Reply::Message(self.unsealed(message))).encode(frames);
             }
         }
         (ticket.id, Reply::Done).encode(frames);

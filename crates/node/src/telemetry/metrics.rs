@@ -11,10 +11,7 @@ use prometheus::{
     core::Collector, exponential_buckets,
 };
 
-use crate::{
-    Node,
-    shared::{Shared, now},
-};
+use crate::{Node, shared::Shared};
 
 /// The usual reasons for a discard that are not the class of a failure.
 const DROPPED_COPIES: [&str; 3] = ["journal_full", "retention", "dead_letter_dropped"];
@@ -151,7 +148,9 @@ impl Page {
             for (queue, depth) in std::mem::take(&mut queues).into_iter().zip(depths) {
                 let kind = if queue.subqueue.is_some() { "subqueue" } else { kind(queue.id) };
                 let labels = [queue.path.as_str(), kind];
-                let age = depth.oldest_arrival.map_or(0.0, |at| now().since(at).as_secs_f64());
+                let age = depth
+                    .oldest_arrival
+                    .map_or(0.0, |at| shared.clock.now().since(at).as_secs_f64());
                 let [messages, bytes, locked, readers] =
                     [depth.messages, depth.bytes, depth.locked, depth.readers].map(|n| n as f64);
                 for (gauge, value) in gauges.iter().zip([messages, bytes, age, locked, readers]) {
