@@ -106,6 +106,23 @@ fn a_redirect_leaves_alone_what_may_have_left_unless_told() {
 }
 
 #[test]
+fn a_backlog_that_a_full_next_hop_put_off_is_not_in_doubt_after_a_crash() {
+    let Chain { a, r, b: _b } = Chain::start();
+    a.run("queue create aside");
+    r.run("computer set --quota 1");
+    send_numbers(&a, "orders@b", 0..21);
+    await_explanation(&a, "orders", "r is full");
+    // Its commit follows the one that notes the deferral.
+    a.run("queue create later");
+    a.kill();
+    r.stop();
+    a.start();
+    // The first is offered again every second, so it may have been taken.
+    let done = a.one("outgoing redirect orders@b aside");
+    assert!(done["redirected"].as_u64() >= Some(20), "{done}");
+}
+
+#[test]
 fn a_full_computer_makes_its_sender_wait_and_stalls_no_other_destination() {
     let hq = Computer::alone();
     let [a, b] = ["a", "b"].map(|name| hq.invite(name, ""));

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{Computer, assert_has, assert_says, column, numbered};
+use crate::cluster::{await_explanation, send_numbers};
+use crate::support::{Chain, Computer, assert_has, assert_says, column, numbered};
 
 #[test]
 fn a_full_queue_or_computer_refuses_a_send_until_there_is_room() {
@@ -96,4 +97,17 @@ fn application_and_outgoing_queues_can_be_purged_but_journals_and_dead_letters_c
     hq.receive("orders:journal");
     hq.run("queue delete orders");
     assert!(hq.json("queue list").is_empty());
+}
+
+#[test]
+fn a_full_transactional_queue_makes_a_source_behind_a_router_wait_and_leaves_no_hole() {
+    let Chain { a, r: _r, b } = Chain::start();
+    b.run("queue create payments --transactional --quota 900");
+    send_numbers(&a, "payments@b --transactional", 0..8);
+    await_explanation(&a, "payments", "no room within its quota");
+    let first = b.run("receive payments -n 3 --lines").text();
+    send_numbers(&a, "payments@b --transactional", 8..10);
+    let rest = b.run("receive payments -n 7 --wait 50s --lines").text();
+    assert_eq!(first + &rest, numbered(0..10));
+    assert_eq!(a.depth("system:deadxact"), 0);
 }
