@@ -137,6 +137,101 @@ fn oversize_and_unfinished_requests_send_nothing() {
 }
 
 #[test]
+fn an_early_refusal_reaches_a_caller_that_sends_everything_before_it_reads() {
+    let hq = Computer::alone();
+    let (admin, mut stranger) = (Api::new(&hq, "admin"), Api::new(&hq, "admin"));
+    stranger.token = "guessed".into();
+    let begin = |api: &Api, headers: &str| {
+        begin_request(&hq, api, "POST /v1/queues/orders/messages/raw", headers)
+    };
+    let body = vec![b'x'; 40 << 20];
+    let length = format!("Content-Length: {}\r\n", body.len());
+    let chunked = format!("Transfer-Encoding: chunked\r\n\r\n{:x}", body.len());
+    for (api, headers, expected) in
+        [(&stranger, &length, "401"), (&admin, &length, "413"), (&admin, &chunked, "413")]
+    {
+        let mut upload = begin(api, headers);
+        upload.write_all(&body).unwrap();
+        assert_eq!(status(upload), expected);
+    }
+    assert_eq!(status(begin(&admin, &format!("{length}Expect: 100-continue\r\n"))), "413");
+
+    let mut endless = begin(&stranger, "Content-Length: 99999999999\r\n");
+    assert!((0..10).any(|_| endless.write_all(&body).is_err()), "only so much is read");
+}
+
+#[test]
+fn a_caller_that_half_closes_gets_its_answer_even_after_a_wait() {
+    let hq = Computer::alone();
+    hq.run("queue create orders");
+    let api = Api::new(&hq, "admin");
+    let ask = |line: &str, headers: &str, body: &[u8]| {
+        let mut stream = begin_request(&hq, &api, line, headers);
+        stream.write_all(body).unwrap();
+        stream.shutdown(std::net::Shutdown::Write).unwrap();
+        stream
+    };
+    let poll = ask("POST /v1/queues/orders/receive?wait_seconds=50", "", b"");
+    poll.peek(&mut [0]).unwrap();
+    let send = ask("POST /v1/queues/orders/messages/raw", "Content-Length: 4\r\n", b"late");
+    for (stream, part) in [(send, r#""id":"#), (poll, r#""text":"late""#)] {
+        let answer = std::io::read_to_string(stream).unwrap();
+        assert!(answer.starts_with("HTTP/1.1 200 OK\r\n") && answer.contains(part), "{answer}");
+    }
+}
+
+#[test]
+fn tracestate_reaches_the_reader_from_several_lines_and_as_far_as_it_fits() {
+    let hq = Computer::alone();
+    hq.run("queue create orders");
+    let api = Api::new(&hq, "admin");
+    let parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let member = |key: char, bytes: usize| format!("{key}={}", "x".repeat(bytes - 2));
+    let [a, b, c, d, e] = ['a', 'b', 'c', 'd', 'e'].map(|key| member(key, 120));
+    let (overlong, fitting) =
+        (format!("{a},{},{b},{c},{d},{e}", member('z', 200)), [a, b, c, d].join(","));
+    for (lines, body, expected) in [
+        (&["a=1, b=2", "c=3"][..], json!({}), "a=1, b=2,c=3"),
+        (&[&overlong], json!({}), &fitting),
+        (&["a=1"], json!({ "traceparent": parent }), "a=1"),
+        (&[], json!({ "tracestate": "own=1" }), "own=1"),
+    ] {
+        let send = api.request("POST queues/orders/messages").header("traceparent", parent);
+        succeeds(
+            lines.iter().fold(send, |send, line| send.header("tracestate", *line)).json(&body),
+        );
+        assert_eq!(hq.receive("orders")["tracestate"], expected);
+    }
+    hq.command("send orders x").env("TRACEPARENT", parent).env("TRACESTATE", overlong).run();
+    assert_eq!(hq.receive("orders")["tracestate"], fitting);
+}
+
+#[test]
+fn no_error_repeats_much_of_its_input() {
+    let hq = Computer::alone();
+    hq.run("queue create orders");
+    let api = Api::new(&hq, "admin");
+    for unit in ["x", "\u{e9} ", "\u{1}\n"] {
+        let (huge, argument) = (unit.repeat(1 << 20), unit.repeat(20_000));
+        for body in
+            [json!({ &huge: 1 }), json!({ "priority": huge }), json!({ "admin_queue": huge })]
+        {
+            let answer = api.request("POST queues/orders/messages").json(&body).send().unwrap();
+            assert_eq!(answer.status(), 400);
+            assert!(answer.text().unwrap().len() < 1500);
+            let said = hq.command("import orders").stdin(format!("{body}\n")).output().expect(1);
+            assert!(said.stderr.len() < 1500 && said.stderr.contains("line 1"), "{}", said.stderr);
+        }
+        for command in ["peek", "peek orders --wait", "peek orders", "send orders --file"] {
+            let said = hq.command(command).arg(&argument).output().stderr;
+            assert!(said.starts_with("error: ") && said.len() < 2500, "{command}: {}", said.len());
+        }
+    }
+    let unknown = api.request("POST queues/orders/messages").json(&json!({ "x".repeat(9999): 1 }));
+    assert_says(&fails(unknown, 400, "invalid_argument"), &["xxx...xxx", "label"]);
+}
+
+#[test]
 fn beyond_loopback_it_takes_tls_or_an_explicit_choice() {
     let hq = Computer::founder("hq");
     let [own, other] =

@@ -125,7 +125,7 @@ async fn after_a_panic_over_a_batch_every_reader_still_gets_all_of_it_in_order()
         jobs.confirm(job).unwrap();
     }
     jobs.flush().await.unwrap();
-    assert_eq!(hq.run("receive jobs -n 3 --wait 50s --lines").text(), "d\ne\nf\n");
+    assert_eq!(hq.run("receive jobs --all --lines").text(), "d\ne\nf\n");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -197,7 +197,7 @@ namespace Tests
         public static void TheCurrentActivityIsTheParent()
         {
             var queue = Create();
-            using (var activity = new System.Diagnostics.Activity("checkout") { TraceStateString = "shop=7" }.Start())
+            using (var activity = new System.Diagnostics.Activity("checkout") { TraceStateString = "long=" + new string('x', 600) + ",shop=7" }.Start())
             {
                 queue.Send("");
                 var message = queue.Receive();

@@ -36,7 +36,7 @@ impl Failure {
     }
 
     pub(crate) fn usage(message: impl Display) -> Self {
-        Self::new(Status::Usage, "usage", message)
+        Self::new(Status::Usage, "usage", shortened(message))
     }
 
     pub(crate) fn no_message(message: impl Display) -> Self {
@@ -57,6 +57,11 @@ impl Failure {
         output.failure(self, None);
         ExitCode::from(self.status as u8)
     }
+}
+
+/// Text that may quote an argument, at no more than the length of any other error.
+fn shortened(text: impl Display) -> String {
+    Error::new(ErrorKind::InvalidArgument, text.to_string()).to_string()
 }
 
 pub(crate) fn io_error(attempt: impl Display, cause: &io::Error) -> Error {
@@ -90,11 +95,14 @@ impl From<&clap::Error> for Failure {
             return Self::usage("a subcommand is missing; --help lists them");
         }
         let text = error.render().to_string();
-        let (message, advice) = text.split_once("\n\n").unwrap_or((&text, ""));
+        // Not at the first blank line, which may be within an argument that it quotes.
+        let starts = ["\n\n  tip:", "\n\nUsage:", "\n\nFor more"].map(|start| text.find(start));
+        let (message, advice) =
+            text.split_at(starts.into_iter().flatten().min().unwrap_or(text.len()));
         let message: Vec<_> =
             message.trim_start_matches("error: ").lines().map(str::trim).collect();
         Self {
-            advice: advice.lines().map(str::to_owned).collect(),
+            advice: shortened(advice.trim_start_matches('\n')).lines().map(str::to_owned).collect(),
             ..Self::usage(message.join(" "))
         }
     }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use axum::{
-    body::Body,
+    body::{Body, HttpBody},
     extract::{Request, State},
     http::StatusCode,
     middleware::Next,
@@ -134,6 +134,17 @@ pub(crate) async fn read_body(
     limit: usize,
     take: impl Fn(usize) -> Result<Charge>,
 ) -> Result<(Vec<u8>, Charge)> {
+    let check_size = |bytes: u64| -> Result<()> {
+        if bytes > limit as u64 {
+            refuse!(
+                MessageTooLarge,
+                "the request's body is over {}; send fewer messages at a time, each of at most 4 MiB",
+                text::size(limit as u64)
+            );
+        }
+        Ok(())
+    };
+    check_size(body.size_hint().lower())?;
     let (mut chunks, end) = (body.into_data_stream(), Instant::now() + limits::UPLOAD);
     let (mut bytes, mut charge) = (Vec::new(), take(0)?);
     loop {
@@ -157,13 +168,7 @@ pub(crate) async fn read_body(
                 return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, error));
             }
         };
-        if bytes.len() + chunk.len() > limit {
-            refuse!(
-                MessageTooLarge,
-                "the request's body is over {}; send fewer messages at a time, each of at most 4 MiB",
-                text::size(limit as u64)
-            );
-        }
+        check_size((bytes.len() + chunk.len()) as u64)?;
         charge.merge(take(chunk.len())?);
         bytes.extend_from_slice(&chunk);
     }

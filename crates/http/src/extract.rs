@@ -125,8 +125,9 @@ pub(crate) struct Trace(Option<TraceContext>, Option<String>);
 impl Trace {
     /// Has the message continue the trace, unless it names one itself.
     pub(crate) fn apply(&self, mut draft: Draft) -> Draft {
-        if draft.traceparent.is_none() && self.0.is_some() {
-            (draft.traceparent, draft.tracestate) = (self.0, self.1.clone());
+        let Some(parent) = self.0 else { return draft };
+        if draft.traceparent.get_or_insert(parent).trace_id == parent.trace_id {
+            draft.tracestate = draft.tracestate.or_else(|| self.1.clone());
         }
         draft
     }
@@ -137,9 +138,8 @@ impl FromRequestParts<()> for Trace {
 
     async fn from_request_parts(head: &mut Parts, (): &()) -> Result<Self> {
         let parent = header_text(&head.headers, "traceparent").and_then(|text| text.parse().ok());
-        let state = header_text(&head.headers, "tracestate")
-            .filter(|state| (1..=model_limits::TRACESTATE_BYTES).contains(&state.len()));
-        Ok(Self(parent, state.map(str::to_owned)))
+        let lines = head.headers.get_all("tracestate").iter().filter_map(|line| line.to_str().ok());
+        Ok(Self(parent, TraceContext::fitting_state(&lines.collect::<Vec<_>>().join(","))))
     }
 }
 

@@ -15,6 +15,12 @@ pub(crate) const PARSED_BYTES: usize = 128 * 1024 * 1024;
 pub(crate) const STALL: Duration = Duration::from_secs(30);
 /// How long a whole request body may take.
 pub(crate) const UPLOAD: Duration = Duration::from_secs(600);
+/// The most that is read and discarded of a request that has been refused already.
+pub(crate) const DRAIN_BYTES: u64 = 256 * 1024 * 1024;
+/// How long that may take.
+pub(crate) const DRAIN: Duration = Duration::from_secs(60);
+/// The longest pause within it.
+pub(crate) const DRAIN_PAUSE: Duration = Duration::from_secs(5);
 /// The most bytes that one user keeps here, in request bodies, leases and transactions.
 pub(crate) const USER_BYTES: usize = 256 * 1024 * 1024;
 /// The most leases, the most readers and the most open transactions of one user.

@@ -1,9 +1,16 @@
 //! Accepting connections, and dropping those that stall.
 
+mod connection;
+
 use std::{sync::Arc, time::Duration};
 
 use axum::{Extension, Router, extract::ConnectInfo};
-use hyper::server::conn::http1;
+use hyper::{
+    Request,
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -19,6 +26,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use self::connection::Connection;
 use crate::limits;
 
 /// How long to wait when a connection cannot be accepted, usually for lack of descriptors.
@@ -67,12 +75,26 @@ fn most_connections() -> usize {
 }
 
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+    let (connection, routes) = (Connection::new(stream), TowerToHyperService::new(routes));
+    let answer = service_fn(|request: Request<Incoming>| {
+        if request.uri().query().is_some_and(|query| query.contains("wait_seconds=")) {
+            connection.begin_wait();
+        }
+        routes.call(request)
+    });
     let conversation = http1::Builder::new()
+        .half_close(true)
         .timer(TokioTimer::new())
         .header_read_timeout(limits::STALL)
         .max_buf_size(limits::HEADER_BYTES)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
-    if let Err(cause) = conversation.await {
+        .serve_connection(TokioIo::new(connection.clone()), answer);
+    let ended = tokio::select! {
+        biased;
+        ended = conversation => ended,
+        () = connection.hung_up() => return,
+    };
+    if let Err(cause) = ended {
         tracing::debug!("an HTTP connection ended: {cause}");
     }
+    connection.close().await;
 }

@@ -1,5 +1,10 @@
 use serde::{Deserialize, Serialize};
 
+/// More than any explanation needs, so a longer one quotes too much of its input.
+const MESSAGE_BYTES: usize = 1000;
+/// What is kept of each word of such a one.
+const WORD_BYTES: usize = 80;
+
 /// The result of anything Postroad can refuse.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -13,9 +18,9 @@ pub struct Error {
 }
 
 impl Error {
-    /// An error of this kind, explained by `message`.
+    /// An error of this kind, explained by `message`. A very long one is shortened.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: shortened(message.into()) }
     }
 
     /// What went wrong, for programs.
@@ -27,6 +32,26 @@ impl Error {
     pub fn message(&self) -> &str {
         &self.message
     }
+}
+
+/// Keeps the cause at the start and the way out at the end, and little of the input between them.
+fn shortened(message: String) -> String {
+    if message.len() <= MESSAGE_BYTES {
+        return message;
+    }
+    let ends = |text: &str, start: usize, end: usize| {
+        if text.len() <= start + end {
+            return text.to_owned();
+        }
+        let (start, end) =
+            (text.floor_char_boundary(start), text.ceil_char_boundary(text.len() - end));
+        format!("{}...{}", &text[..start], &text[end..])
+    };
+    let words: String = ends(&message, MESSAGE_BYTES, MESSAGE_BYTES)
+        .split_inclusive(' ')
+        .map(|word| ends(word, WORD_BYTES * 3 / 4, WORD_BYTES / 4))
+        .collect();
+    if words.len() <= MESSAGE_BYTES { words } else { ends(&words, 150, 250) }
 }
 
 /// Builds an [`Error`] from the name of a kind and a format string.
@@ -185,7 +210,7 @@ pub struct Warning {
 impl Warning {
     /// A warning with this code, explained by `message`.
     pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into() }
+        Self { code: code.into(), message: shortened(message.into()) }
     }
 }
 

@@ -1,6 +1,9 @@
 use std::{fmt, str::FromStr};
 
-use crate::{Error, error};
+use crate::{Error, error, limits::TRACESTATE_BYTES};
+
+/// The members of a `tracestate` that are longer than this are the first to be left out.
+const LONG_MEMBER_BYTES: usize = 128;
 
 /// A place in a distributed trace. Its text is a W3C `traceparent`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -11,6 +14,27 @@ pub struct TraceContext {
     pub span_id: u64,
     /// Whether the trace is being recorded.
     pub sampled: bool,
+}
+
+impl TraceContext {
+    /// As much of a W3C `tracestate` as a message can carry. As that standard asks, whole members
+    /// are left out: long ones first, and then those at the end.
+    pub fn fitting_state(state: &str) -> Option<String> {
+        let mut members: Vec<_> =
+            state.split(',').map(str::trim).filter(|member| !member.is_empty()).collect();
+        if state.len() <= TRACESTATE_BYTES {
+            return (!members.is_empty()).then(|| state.to_owned());
+        }
+        let mut bytes: usize = members.iter().map(|member| member.len() + 1).sum();
+        for longest_kept in [LONG_MEMBER_BYTES, 0] {
+            for at in (0..members.len()).rev() {
+                if bytes > TRACESTATE_BYTES + 1 && members[at].len() > longest_kept {
+                    bytes -= members.remove(at).len() + 1;
+                }
+            }
+        }
+        (!members.is_empty()).then(|| members.join(","))
+    }
 }
 
 impl fmt::Display for TraceContext {

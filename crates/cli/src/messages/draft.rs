@@ -91,12 +91,12 @@ impl DraftFlags {
         draft.dead_letter_queue = self.dead_letter_queue;
         draft.traceparent = self.traceparent;
         // A context that is only inherited is no reason to fail, so a bad one is ignored.
-        if let (None, Some(Ok(inherited))) =
-            (self.traceparent, variable("TRACEPARENT").map(|text| text.parse()))
+        if let Some(Ok(inherited)) =
+            variable("TRACEPARENT").map(|text| text.parse::<TraceContext>())
+            && draft.traceparent.get_or_insert(inherited).trace_id == inherited.trace_id
         {
-            draft.traceparent = Some(inherited);
             draft.tracestate =
-                variable("TRACESTATE").filter(|state| state.len() <= limits::TRACESTATE_BYTES);
+                variable("TRACESTATE").as_deref().and_then(TraceContext::fitting_state);
         }
         if let Some(path) = self.extension_file {
             draft.extension = input::read_file(&path, limits::MESSAGE_BYTES)?.into();
