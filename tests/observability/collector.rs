@@ -56,7 +56,7 @@ pub(super) struct Collector {
 
 #[derive(Default)]
 struct Inbox {
-    /// What HTTP requests are answered with. Over gRPC, any but 200 means `unavailable`.
+    /// What HTTP requests are answered with. Over gRPC, any error status means `unavailable`.
     status: AtomicU16,
     /// How many spans of each batch are said to be rejected.
     rejected: AtomicI64,
@@ -232,8 +232,10 @@ impl TraceService for Inbox {
         &self,
         request: tonic::Request<ExportTraceServiceRequest>,
     ) -> Result<tonic::Response<ExportTraceServiceResponse>, tonic::Status> {
-        if self.attempt() != 200 {
-            return Err(tonic::Status::unavailable("not now"));
+        match self.attempt() {
+            200 => {}
+            SILENCE => std::future::pending().await,
+            _ => return Err(tonic::Status::unavailable("not now")),
         }
         let (metadata, _, request) = request.into_parts();
         self.requests.lock().unwrap().push((metadata.into_headers(), request));

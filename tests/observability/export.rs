@@ -191,6 +191,21 @@ fn spans_wait_out_an_outage_that_health_shows() {
 }
 
 #[test]
+fn a_batch_outlives_a_collector_that_dies_before_it_answers() {
+    for (grpc, protocol) in PROTOCOLS {
+        let port = Port::reserve();
+        let dying = Collector::start_answering(SILENCE, port.address, grpc, None);
+        let hq = exporting(Computer::founder("hq"), &dying)
+            .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+            .started();
+        let id = send_one(&hq);
+        wait_until("an attempt", || !dying.attempts().is_empty());
+        drop(dying);
+        Collector::start_answering(200, port.address, grpc, None).await_spans(&id, 1);
+    }
+}
+
+#[test]
 fn a_collector_that_asks_for_a_pause_gets_it_and_then_the_spans() {
     let collector = Collector::http();
     collector.answer_with(429);

@@ -105,7 +105,7 @@ fn a_router_that_does_not_start_holds_what_passes_through() {
     }
     let held = || {
         let mut queues = r.json("outgoing list");
-        queues.retain(|queue| queue["last_error"].to_string().contains("plugin"));
+        queues.retain(|queue| queue["last_error"].to_string().contains("guard on r did not start"));
         queues.iter().map(|queue| queue["unsent"].as_u64().unwrap()).collect::<Vec<_>>()
     };
     eventually(held, [3, 3]);

@@ -63,6 +63,8 @@ pub enum Routing {
     Via(String),
     Delay(Duration),
     Reject(String),
+    /// Whoever decides cannot be asked, for this reason. The message waits until the policy changes.
+    Unavailable(String),
 }
 
 /// A traced message leaving or reaching this computer.

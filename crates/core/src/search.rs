@@ -60,6 +60,7 @@ impl Topology {
                 let until = now + delay;
                 rehearsal.problem = Some(format!("a plugin would delay it until {until}"));
             }
+            Routing::Unavailable(reason) => rehearsal.problem = Some(reason),
             Routing::Reject(reason) => {
                 (rehearsal.onward, rehearsal.problem) = (Vec::new(), Some(reason))
             }

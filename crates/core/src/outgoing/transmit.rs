@@ -27,6 +27,8 @@ const LOAD_MESSAGES: usize = 512;
 const RETRY: Duration = Duration::from_secs(1);
 /// Or a plugin that always answers zero would be asked without pause.
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
+/// The delay while the policy is unavailable. It can be long, since a change of policy ends it.
+const HOLD: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Debug)]
 pub(super) struct Flight {
@@ -183,6 +185,7 @@ impl<T> Outgoing<T> {
                     "a plugin has delayed it".into(),
                 );
             }
+            Routing::Unavailable(reason) => return self.delay(number, now + HOLD, reason),
             Routing::Reject(reason) => Err(reason),
         };
         match chosen.cloned() {

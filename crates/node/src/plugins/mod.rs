@@ -6,7 +6,7 @@ mod manage;
 mod stored;
 mod upload;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use postroad_core::{
@@ -21,9 +21,6 @@ pub(crate) use self::{
     manage::{list, load, start_configured, unload, upload},
 };
 use crate::clock::wall_time;
-
-/// The delay for a router that did not start. Loading or unloading a plugin ends it.
-const HOLD: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Default)]
 pub(crate) struct Plugins {
@@ -80,7 +77,7 @@ impl Plugins {
             Ok(host::Choice::Via(hop)) => Routing::Via(hop),
             Ok(host::Choice::Delay(delay)) => Routing::Delay(delay),
             Ok(host::Choice::Reject(reason)) => Routing::Reject(self.refusal(&plugin, &reason)),
-            Err(Fault::NotRunning) => Routing::Delay(HOLD),
+            Err(fault @ Fault::NotRunning) => Routing::Unavailable(self.failure(&plugin, &fault)),
             Err(fault) => Routing::Reject(self.failure(&plugin, &fault)),
         }
     }

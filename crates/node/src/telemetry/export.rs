@@ -28,7 +28,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{Dispatch, instrument::WithSubscriber};
 
 use super::{
-    Step, Tracing,
+    Protocol, Step, Tracing,
     attempts::{Attempts, Rejection},
     collector::Collector,
 };
@@ -72,6 +72,7 @@ impl Export {
         let state = Arc::<State>::default();
         let mut exporter = Accounted {
             origin: collector.origin(),
+            protocol: settings.protocol,
             exporter: collector.exporter(attempts.clone())?,
             listener: attempts.listener(),
             attempts,
@@ -121,6 +122,7 @@ impl Export {
 struct Accounted {
     exporter: opentelemetry_otlp::SpanExporter,
     origin: String,
+    protocol: Protocol,
     attempts: Arc<Attempts>,
     listener: Dispatch,
     runtime: Handle,
@@ -138,18 +140,15 @@ impl SpanExporter for Accounted {
 
 impl Accounted {
     async fn deliver(&self, batch: Vec<SpanData>) {
-        let (count, mut failures) = (batch.len() as u64, 0);
-        let mut export = pin!(self.exporter.export(batch).with_subscriber(self.listener.clone()));
-        let outcome = loop {
-            tokio::select! {
-                outcome = &mut export => break outcome,
-                () = self.attempts.retrying.notified() => failures += 1,
-            }
-            let cause = self.attempts.cause.lock().take();
-            if failures >= OUTAGE_ATTEMPTS {
-                self.note_outage(cause.as_deref().unwrap_or("it is busy, or does not answer"));
-            }
-        };
+        let count = batch.len() as u64;
+        // Over gRPC, the exporter gives up a batch whose connection breaks before the answer.
+        let spare = (self.protocol == Protocol::Grpc).then(|| batch.clone());
+        let mut outcome = self.watch_export(batch).await;
+        if let Some(batch) = spare
+            && outcome.as_ref().is_err_and(|error| error.to_string().contains("transport error"))
+        {
+            outcome = self.watch_export(batch).await;
+        }
         let cause = self.attempts.cause.lock().take();
         let Err(error) = outcome else { return self.note_success(count) };
         self.note_outage(&cause.unwrap_or_else(|| match error {
@@ -157,6 +156,22 @@ impl Accounted {
             other => other.to_string(),
         }));
         self.state.failed.fetch_add(count, Relaxed);
+    }
+
+    /// Notes an outage while the exporter is still trying.
+    async fn watch_export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let mut export = pin!(self.exporter.export(batch).with_subscriber(self.listener.clone()));
+        let mut failures = 0;
+        loop {
+            tokio::select! {
+                outcome = &mut export => return outcome,
+                () = self.attempts.retrying.notified() => failures += 1,
+            }
+            let cause = self.attempts.cause.lock().take();
+            if failures >= OUTAGE_ATTEMPTS {
+                self.note_outage(cause.as_deref().unwrap_or("it is busy, or does not answer"));
+            }
+        }
     }
 
     /// An outage is logged when it begins and when it ends.
