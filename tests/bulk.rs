@@ -119,9 +119,7 @@ fn import_takes_every_spelling_that_has_one_meaning() {
             json!({ "priority": 5, "journal": "both", "express": true, "label": "17" }),
         );
     }
-    hq.command("import q")
-        .stdin(r#"{"label": "ping", "time_to_be_received_seconds": "900"}"#)
-        .run();
+    hq.command("import q").stdin(r#"{"text": "", "time_to_be_received_seconds": "900"}"#).run();
     assert_has(&hq.receive("q"), json!({ "text": "", "time_to_be_received_seconds": 900.0 }));
 }
 
@@ -158,7 +156,7 @@ fn a_bad_line_is_named_and_it_is_clear_what_was_sent() {
         (r#"{"text": "a", "Text": "b"}"#, "twice"),
         ("{}", "no body"),
         (r#"{"label": "a", "text": null}"#, "no body"),
-        (r#"{"label": "a", "lookup_id": "1"}"#, "no body"),
+        (r#"{"label": "a"}"#, "no body"),
         ("{\"text\": \"a\"}\r{\"text\": \"b\"}", "not CR alone"),
         (r#"{"body_base64": "!"}"#, "base64"),
         (r#"{"text": "edited", "body_base64": "b2xk"}"#, "differ"),

@@ -165,7 +165,7 @@ fn a_long_import_shows_progress_on_a_terminal_and_nowhere_else() {
         // A second passes after the first message is safe, so this is long however fast the machine.
         let seen = format!(r#""$PROGRAM" peek q --correlation-id {name} --wait 50s >/dev/null"#);
         format!(
-            r#"(echo '{{"correlation_id":"{name}"}}'; {seen}; sleep 1; echo '{{"text":""}}') | "$PROGRAM" import q"#
+            r#"(echo '{{"text":"","correlation_id":"{name}"}}'; {seen}; sleep 1; echo '{{"text":""}}') | "$PROGRAM" import q"#
         )
     };
     let (shown, piped) =

@@ -160,24 +160,13 @@ impl Fields {
             .map_err(|cause| Error::new(cause.kind(), format!("{name}: {cause}")))
     }
 
-    /// Takes out what only a computer sets, and tells whether there was any.
-    fn drop_those_set_by_the_computer(&mut self) -> bool {
-        let before = self.0.len();
-        SET_BY_THE_COMPUTER.iter().for_each(|name| drop(self.0.remove(&plain_name(name))));
-        self.0.len() < before
-    }
-
-    /// A message of properties alone is fine if it was written so. A line that says nothing, or
-    /// that once had a body, has lost it to a filter or an editor.
+    /// A line without a body has most likely lost it, to a filter or an editor.
     fn into_line(mut self) -> Result<ImportLine> {
         let subqueue = self.take::<String>("subqueue")?.filter(|name| !name.trim().is_empty());
-        let was_exported = self.drop_those_set_by_the_computer();
         let bodies = ["text", "body_base64"].map(|name| self.0.get(&plain_name(name)));
         let has_body = bodies.iter().flatten().any(|(_, value)| !value.is_null());
-        let had_body = was_exported || bodies.iter().any(Option::is_some);
-        let says_nothing = self.0.values().all(|(_, value)| value.is_null() || value == "");
         let draft = self.into_draft()?;
-        if !has_body && (had_body || says_nothing) {
+        if !has_body {
             refuse!(
                 InvalidArgument,
                 "the message has no body; give text or body_base64, or \"text\": \"\" for an empty one"
@@ -223,7 +212,7 @@ impl Fields {
             traceparent: self.take("traceparent")?,
             tracestate: self.take("tracestate")?,
         };
-        self.drop_those_set_by_the_computer();
+        SET_BY_THE_COMPUTER.iter().for_each(|name| drop(self.0.remove(&plain_name(name))));
         match self.0.into_values().next() {
             Some((name, _)) => refuse!(
                 InvalidArgument,

@@ -33,6 +33,19 @@ pub fn is_damaged(encoding: &'static Encoding) -> Error {
     error!(InvalidArgument, "the line is not valid {}; save the file as UTF-8", encoding.name())
 }
 
+/// The cure, if a line of TOML or JSON that looks right has one of the usual reasons not to parse.
+pub fn unseen_mistake(line: &str) -> Option<&'static str> {
+    if line.contains('\r') {
+        Some("save the file with LF or CRLF line endings, not CR alone")
+    } else if line.contains(['“', '”', '‘', '’']) {
+        Some("replace the typographic quotes with straight ones")
+    } else if line.contains(['\u{A0}', '\u{202F}', '\u{200B}']) {
+        Some("retype the line, which has an invisible character or a non-breaking space")
+    } else {
+        None
+    }
+}
+
 /// Makes text safe for one line of a terminal or log, by spelling out control characters and
 /// those that change the direction of text.
 pub fn harmless(text: &str) -> Cow<'_, str> {

@@ -167,13 +167,8 @@ fn parse(line: &str) -> Result<Option<Draft>> {
         if cause.is_data() {
             return error!(InvalidArgument, "{words}");
         }
-        let cure = if text.contains('\r') {
-            "save the file with LF or CRLF line endings, not CR alone"
-        } else if text.contains(['“', '”']) {
-            "replace the typographic quotes with straight ones"
-        } else {
-            "write one JSON object a line, like {\"text\": \"two crates\"}"
-        };
+        let cure = postroad_model::text::unseen_mistake(text)
+            .unwrap_or("write one JSON object a line, like {\"text\": \"two crates\"}");
         error!(InvalidArgument, "this is not JSON: {words}, at column {}; {cure}", cause.column())
     })?;
     if subqueue.is_some() {

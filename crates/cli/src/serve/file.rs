@@ -109,12 +109,8 @@ fn word(value: &DeValue) -> Option<String> {
 fn hint(line: &str, problem: &str) -> &'static str {
     if problem.contains("duplicate") {
         "keep one of the two"
-    } else if line.contains('\r') {
-        "save the file with LF or CRLF line endings, not CR alone"
-    } else if line.contains(['“', '”', '‘', '’']) {
-        "replace the typographic quotes with straight ones"
-    } else if line.contains(['\u{A0}', '\u{202F}', '\u{200B}']) {
-        "retype the line, which has an invisible character or a non-breaking space"
+    } else if let Some(cure) = text::unseen_mistake(line) {
+        cure
     } else if line.contains('\\') {
         "put text with backslashes in single quotes"
     } else {

@@ -139,7 +139,9 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
     let line = |offset: usize| source.bytes().take(offset).filter(|b| *b == b'\n').count() + 1;
     let file: Cases = toml::from_str(&source).map_err(|cause| {
         let line = line(cause.span().unwrap_or_default().start);
-        error!(InvalidArgument, "line {line}: {}", cause.message().trim())
+        let cure = source.lines().nth(line - 1).and_then(text::unseen_mistake);
+        let cure = cure.map(|cure| format!("; {cure}")).unwrap_or_default();
+        error!(InvalidArgument, "line {line}: {}{cure}", cause.message().trim())
     })?;
     if file.case.is_empty() {
         refuse!(InvalidArgument, "there are no cases; begin each with a line `[[case]]`");

@@ -146,5 +146,7 @@ fn a_mistake_in_a_file_is_named_with_its_line() {
         let error = cases::parse(format!("\n[[case]]\n{case}").as_bytes()).unwrap_err();
         assert!(error.message().starts_with(complaint), "{error}");
     }
+    let pasted = cases::parse("[[case]]\nname =\u{A0}'a'".as_bytes()).unwrap_err();
+    assert!(pasted.message().contains("non-breaking space"), "{pasted}");
     assert!(cases::parse(b"").unwrap_err().message().starts_with("there are no cases"));
 }
