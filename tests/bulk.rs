@@ -1,5 +1,6 @@
 //! `send --lines`, `export`, `import` and `requeue`.
 
+use postroad_client::{NO_WAIT, Select};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -195,6 +196,112 @@ fn import_sends_in_transactions_where_the_queue_needs_them() {
     a.command("import ordered@b").stdin(exported).run();
     b.start();
     assert_eq!(column(&b.await_messages("ordered", 2), "text"), ["0", "1"]);
+}
+
+/// The text and the subqueue of all that an export has.
+fn places(computer: &Computer, queue: &str) -> Vec<String> {
+    let place = |line: &serde_json::Value| {
+        format!("{}{}", line["text"].as_str().unwrap(), line["subqueue"].as_str().unwrap_or(""))
+    };
+    computer.json(&format!("export {queue}")).iter().map(place).collect()
+}
+
+fn set_aside(computer: &Computer, text: &str, subqueue: &str) {
+    let message = computer.messages("q").into_iter().find(|message| message["text"] == text);
+    let lookup = message.unwrap()["lookup_id"].as_str().unwrap().to_owned();
+    computer.run(&format!("move q q:{subqueue} --lookup {lookup}"));
+}
+
+#[tokio::test]
+async fn an_export_has_every_message_and_an_import_puts_each_back_in_its_subqueue() {
+    let hq = with_queue("--transactional --retry-limit 5 --retry-delay 1h");
+    hq.command("send q --lines --transactional").stdin(numbered(0..6)).run();
+    for (text, subqueue) in [("1", "poison"), ("3", "later"), ("5", "poison")] {
+        set_aside(&hq, text, subqueue);
+    }
+    let client = hq.client().await;
+    let (reader, poison) =
+        (client.open("q").await.unwrap(), client.open("q:poison").await.unwrap());
+    reader.receive(Select::First, NO_WAIT).await.unwrap().unwrap().abort().await.unwrap();
+    let _held = reader.receive(Select::First, NO_WAIT).await.unwrap().unwrap();
+    let _also_held = poison.receive(Select::Last, NO_WAIT).await.unwrap().unwrap();
+    assert_eq!(column(&hq.messages("q"), "text"), ["4"]);
+
+    let all = ["0", "1poison", "2", "3later", "4", "5poison"];
+    assert_eq!(places(&hq, "q"), all);
+    assert_eq!(places(&hq, "q:poison"), ["1", "5"]);
+    let exported = hq.run("export q");
+    assert_eq!(exported.stderr, "");
+    hq.write("all", exported.stdout);
+    for (copy, flags) in [("plain", ""), ("ordered", "--transactional")] {
+        hq.run(&format!("queue create {copy} {flags}"));
+        let import = format!("import {copy} all --idempotency-key {copy}");
+        assert_eq!(hq.one(&import), json!({ "imported": 6, "repeated": 0 }));
+        assert_eq!(hq.one(&import), json!({ "imported": 0, "repeated": 6 }));
+    }
+    hq.command("import plain:again").stdin(hq.run("export q:poison").stdout).run();
+    hq.crash_and_restart();
+    assert_eq!(places(&hq, "ordered"), all);
+    assert_eq!(places(&hq, "plain"), [&all[..], &["1again", "5again"]].concat());
+    assert_eq!(column(&hq.messages("plain"), "text"), ["0", "2", "4"]);
+
+    let keyed = |line: &str| hq.command("import plain --idempotency-key k").stdin(line);
+    keyed(r#"{"text": "x", "subqueue": "a"}"#).run();
+    keyed(r#"{"text": "x", "subqueue": "b"}"#).fails(1, "idempotency_conflict");
+    hq.refuses("import plain,ordered all", "unsupported_operation");
+    let journal = hq.command("import plain").stdin(r#"{"text": "x", "subqueue": "journal"}"#);
+    journal.fails(1, "unsupported_operation");
+}
+
+#[tokio::test]
+async fn a_message_that_moves_during_an_export_comes_once() {
+    let hq = with_queue("");
+    hq.command("send q --lines").stdin(numbered(0..1500)).run();
+    set_aside(&hq, "1400", "a");
+    let client = hq.client().await;
+    let mut export = client.open_peek("q").await.unwrap().export().await.unwrap();
+    let mut seen = export.next_batch().await.unwrap();
+    assert!(seen.len() < 1300);
+    set_aside(&hq, "0", "z");
+    set_aside(&hq, "1300", "b");
+    hq.run("requeue q:a --all --to q");
+    seen.extend(export.next_batch().await.unwrap());
+    assert!(export.next_batch().await.unwrap().is_empty());
+    let texts: String =
+        seen.iter().map(|message| format!("{}\n", message.text().unwrap())).collect();
+    assert_eq!(texts, numbered(0..1400) + &numbered(1401..1500));
+    assert_eq!(seen[1300].subqueue(), Some("b"));
+}
+
+#[test]
+fn filling_another_computers_subqueue_takes_a_route_and_the_right_to_receive() {
+    let hq = Computer::alone();
+    let shop = hq.invite("shop", "").flags("--via hq").started();
+    Computer::await_cluster(&[&hq, &shop]);
+    let lines = r#"{"text": "0"}
+        {"text": "1", "subqueue": "poison"}
+        {"text": "2"}
+        {"text": "3", "subqueue": "poison"}"#;
+    shop.write("lines", lines);
+    for (queue, flags) in [("plain", ""), ("ordered", "--transactional")] {
+        hq.run(&format!("queue create {queue} {flags}"));
+        let import = format!("import {queue}@hq lines --idempotency-key {queue}");
+        assert_says(&shop.refuses(&import, "access_denied"), &["receive", "Nothing was sent."]);
+        let piped = shop.command(&format!("import {queue}:poison@hq")).stdin(r#"{"text": "x"}"#);
+        assert_says(&piped.fails(1, "access_denied"), &["receive", "Nothing was sent."]);
+
+        hq.run(&format!("queue grant {queue} admin@shop receive"));
+        assert_eq!(shop.one(&import), json!({ "imported": 4, "repeated": 0 }));
+        assert_eq!(shop.one(&import), json!({ "imported": 0, "repeated": 4 }));
+        assert_eq!(column(&hq.await_messages(queue, 2), "text"), ["0", "2"]);
+        assert_eq!(column(&hq.messages(&format!("{queue}:poison")), "text"), ["1", "3"]);
+        assert_eq!(places(&shop, &format!("{queue}@hq")).len(), 4);
+    }
+    hq.stop();
+    assert_says(
+        &shop.command("import plain@hq lines").output().expect(1).stderr,
+        &["Nothing was sent."],
+    );
 }
 
 #[test]

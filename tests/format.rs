@@ -68,10 +68,16 @@ fn assert_holds_all(hq: &Computer) {
     let seen: Value =
         serde_json::from_slice(&fs::read(fixture(1).join("seen.json")).unwrap()).unwrap();
     for view in VIEWS {
-        let (now, then) = (hq.json(view), seen[view].as_array().unwrap());
+        let (mut now, then) = (hq.json(view), seen[view].as_array().unwrap());
+        // The fixture lists each subqueue by itself.
+        now.retain(|item| item.get("subqueue").is_none());
         assert!(!then.is_empty() && now.len() == then.len(), "{view}: {now:?}");
         now.iter().zip(then).for_each(|(now, then)| assert_has(now, then.clone()));
     }
+    let moved: Vec<_> =
+        hq.json("export orders").into_iter().filter(|item| item["subqueue"] == "retry").collect();
+    assert_eq!(moved.len(), 1);
+    assert_has(&moved[0], seen["export orders;retry"][0].clone());
     assert_has(&hq.one("computer show"), json!({ "name": "hq", "quota": 1 << 30 }));
     let members = hq.json("computer list");
     assert!(members.iter().any(|member| member["name"] == "shop"));

@@ -198,7 +198,7 @@ fn a_message_moves_between_a_queue_and_its_subqueues_and_nowhere_else() {
         hq.one("queue show in")["subqueues"],
         json!([{ "name": "other", "messages": 1, "bytes": 257 }])
     );
-    assert_says(&hq.run("export in").stderr, &["1 message", "other"]);
+    assert_has(&hq.json("export in")[0], json!({ "text": "0", "subqueue": "other" }));
 
     hq.run(&format!("move in:other in --lookup {}", lookup("in:other")));
     assert_has(

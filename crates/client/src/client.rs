@@ -7,6 +7,7 @@ use tokio::io::DuplexStream;
 use crate::{
     Identity, Ping, QueueName, Result, ToQueueName,
     connect::{Sessions, Transport},
+    names::qualify,
     session::Session,
 };
 
@@ -23,6 +24,8 @@ use crate::{
 pub struct Client {
     sessions: Arc<Sessions>,
     identity: Arc<Identity>,
+    /// The computer that takes its sends, if not the user's own.
+    sends_on: Option<Arc<str>>,
 }
 
 impl Client {
@@ -49,7 +52,11 @@ impl Client {
 
     async fn connect(transport: Transport) -> Result<Self> {
         let sessions = Sessions::open(transport).await?;
-        Ok(Self { identity: Arc::new(sessions.home.clone()), sessions: Arc::new(sessions) })
+        Ok(Self {
+            identity: Arc::new(sessions.home.clone()),
+            sessions: Arc::new(sessions),
+            sends_on: None,
+        })
     }
 
     /// Who the client acts as, and on which computer.
@@ -72,7 +79,18 @@ impl Client {
     /// ```
     pub async fn on(&self, computer: &str) -> Result<Self> {
         let identity = Arc::new(self.session_with(computer).await?.identity.clone());
-        Ok(Self { sessions: self.sessions.clone(), identity })
+        Ok(Self { identity, ..self.clone() })
+    }
+
+    /// If `queue` is on another computer: a client whose sends commit there, and the queue's name
+    /// there. Such sends need a route, and can fill the queue's subqueues.
+    #[doc(hidden)]
+    pub async fn beside(&self, queue: QueueName) -> Result<Option<(Self, QueueName)>> {
+        let (session, queue) = self.locate(queue).await?;
+        let Identity { computer, computer_id, .. } = &session.identity;
+        let client = Self { sends_on: Some(computer.as_str().into()), ..self.clone() };
+        let is_elsewhere = *computer_id != self.sessions.home.computer_id;
+        Ok(is_elsewhere.then(|| (client, qualify(&queue, computer))))
     }
 
     /// Measures a round trip from the user's own computer to another, and tells its route.
@@ -130,6 +148,11 @@ impl Client {
     /// The session with the user's own computer.
     pub(crate) async fn home(&self) -> Result<Arc<Session>> {
         self.sessions.get(&self.sessions.home.computer).await
+    }
+
+    /// The session that takes the client's sends.
+    pub(crate) async fn sending(&self) -> Result<Arc<Session>> {
+        self.sessions.get(self.sends_on.as_deref().unwrap_or(&self.sessions.home.computer)).await
     }
 
     /// What `.` stands for, if it would be misread on `session`.

@@ -55,6 +55,7 @@ mod client;
 mod connect;
 mod cursor;
 mod delivery;
+mod export;
 mod journey;
 mod manage;
 mod names;
@@ -87,6 +88,7 @@ pub use self::{
     client::Client,
     cursor::Cursor,
     delivery::Delivery,
+    export::Export,
     manage::{Credentials, InviteOptions},
     names::{ToDestinations, ToQueueName},
     reader::{OpenOptions, Reader},

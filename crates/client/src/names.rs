@@ -66,7 +66,10 @@ pub(crate) fn qualify(queue: &QueueName, computer: &str) -> QueueName {
 }
 
 pub(crate) fn qualify_all(list: &Destinations, computer: &str) -> Result<Destinations> {
-    Destinations::new(list.queues().iter().map(|queue| qualify(queue, computer)))
+    match list.queues() {
+        [only] => Destinations::subqueue(qualify(only, computer)),
+        queues => Destinations::new(queues.iter().map(|queue| qualify(queue, computer))),
+    }
 }
 
 pub(crate) fn qualify_send(Send { to, draft }: &mut Send, computer: &str) -> Result<()> {

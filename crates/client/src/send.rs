@@ -104,7 +104,7 @@ impl Client {
     }
 
     async fn begin_send(&self, mut send: Send, key: Option<String>) -> Result<PendingSend> {
-        let session = self.home().await?;
+        let session = self.sending().await?;
         if let Some(computer) = self.qualifier(&session) {
             qualify_send(&mut send, computer)?;
         }

@@ -247,7 +247,7 @@ impl Transaction {
     ) -> Result<PendingCommit> {
         let session = match self.held.session() {
             Some(session) => session.clone(),
-            None => self.client.home().await?,
+            None => self.client.sending().await?,
         };
         if let Some(computer) = self.client.qualifier(&session) {
             self.sends.iter_mut().try_for_each(|send| qualify_send(send, computer))?;

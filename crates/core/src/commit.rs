@@ -108,6 +108,7 @@ impl Stored {
     pub fn to_message(&self, lookup_id: LookupId, now: Timestamp) -> Message {
         let placement = Placement {
             lookup_id,
+            subqueue: self.entry.subqueue.clone(),
             arrived_at: self.entry.arrived_at,
             time_remaining: self.entry.receive_by.remaining(now),
             failure: self.trip.failure.clone(),

@@ -67,6 +67,11 @@ impl Message {
         self.placement.lookup_id
     }
 
+    /// The subqueue that this copy is in, such as `poison`.
+    pub fn subqueue(&self) -> Option<&str> {
+        self.placement.subqueue.as_deref()
+    }
+
     /// What the message is or, for a dead letter, why it failed.
     pub fn class(&self) -> Class {
         self.placement.failure.as_ref().map_or(self.envelope.class, |failure| failure.class)

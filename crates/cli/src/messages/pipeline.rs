@@ -8,8 +8,10 @@
 use std::{collections::VecDeque, ops::RangeInclusive};
 
 use futures_util::{FutureExt, TryFutureExt, future::LocalBoxFuture};
-use postroad_client::{Client, Destinations, Draft, ErrorKind, Result, Sent, Warning, limits};
-use postroad_model::{error, refuse};
+use postroad_client::{
+    Client, Destinations, Draft, ErrorKind, QueueName, Result, Sent, Warning, limits,
+};
+use postroad_model::{error, internal::Part, refuse};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -50,10 +52,23 @@ pub(super) trait Receipts {
 
 pub(super) struct Pipeline {
     pub(super) client: Client,
-    pub(super) to: Destinations,
     pub(super) grouping: Grouping,
     pub(super) key: Option<String>,
     pub(super) output: Output,
+}
+
+/// The message that a line makes.
+pub(super) struct Addressed {
+    pub(super) to: Destinations,
+    pub(super) draft: Draft,
+}
+
+/// A message of the next transaction.
+struct Batched {
+    line: u64,
+    message: Addressed,
+    /// Whether it commits on its queue's computer instead of the user's.
+    remote: bool,
 }
 
 /// One send or commit.
@@ -68,7 +83,7 @@ impl Pipeline {
         self,
         ahead: Option<Vec<Line>>,
         input: mpsc::Receiver<Vec<Line>>,
-        parse: impl Fn(String) -> Result<Option<Draft>>,
+        parse: impl Fn(String) -> Result<Option<Addressed>>,
         receipts: &mut impl Receipts,
     ) -> Outcome {
         let longest = limits::IDEMPOTENCY_KEY_BYTES - KEY_SUFFIX_BYTES;
@@ -89,6 +104,7 @@ impl Pipeline {
             bytes: 0,
             covered: None,
             begun: false,
+            remote: None,
         };
         let (finished, mut ledger) = tokio::join!(
             submitter.submit_all(ahead, input, parse, &stop),
@@ -151,11 +167,13 @@ struct Submitter<'a> {
     pipeline: &'a Pipeline,
     submitted: mpsc::Sender<UnderWay>,
     /// The lines of the next transaction, and their size.
-    batch: VecDeque<(u64, Draft)>,
+    batch: VecDeque<Batched>,
     bytes: usize,
     /// How many lines an earlier run sent under the key of the batch's first line.
     covered: Option<usize>,
     begun: bool,
+    /// Found when the first line for a subqueue comes: its queue, if that is on another computer.
+    remote: Option<Option<(Client, QueueName)>>,
 }
 
 /// The lines at fault, and why.
@@ -167,7 +185,7 @@ impl Submitter<'_> {
         mut self,
         mut ahead: Option<Vec<Line>>,
         mut input: mpsc::Receiver<Vec<Line>>,
-        parse: impl Fn(String) -> Result<Option<Draft>>,
+        parse: impl Fn(String) -> Result<Option<Addressed>>,
         stop: &CancellationToken,
     ) -> bool {
         let work = async {
@@ -187,10 +205,10 @@ impl Submitter<'_> {
                     if stop.is_cancelled() {
                         return Ok(false);
                     }
-                    if let Some(draft) =
+                    if let Some(message) =
                         text.and_then(&parse).map_err(|error| (number..=number, error))?
                     {
-                        self.take(number, draft).await?;
+                        self.take(number, message).await?;
                     }
                 }
                 if let Grouping::AsRead = self.pipeline.grouping {
@@ -207,9 +225,34 @@ impl Submitter<'_> {
         }
     }
 
-    async fn take(&mut self, line: u64, draft: Draft) -> Result<(), Fault> {
-        let Pipeline { client, to, grouping, key, .. } = self.pipeline;
+    /// A message cannot travel to a subqueue, so one for another computer's is committed there.
+    /// Tells whether that is so, and then gives `to` its name there.
+    async fn locate(&mut self, to: &mut Destinations) -> Result<bool> {
+        let name = &to.queues()[0];
+        if *name.part() == Part::Main {
+            return Ok(false);
+        }
+        if self.remote.is_none() {
+            self.remote = Some(self.pipeline.client.beside(name.clone()).await?);
+        }
+        let Some(Some((_, queue))) = &self.remote else { return Ok(false) };
+        *to = Destinations::subqueue(queue.with_part(name.part().clone()))?;
+        Ok(true)
+    }
+
+    fn client(&self, remote: bool) -> &Client {
+        match &self.remote {
+            Some(Some((client, _))) if remote => client,
+            _ => &self.pipeline.client,
+        }
+    }
+
+    async fn take(&mut self, line: u64, message: Addressed) -> Result<(), Fault> {
+        let (Pipeline { grouping, key, .. }, Addressed { mut to, draft }) =
+            (self.pipeline, message);
         let at_fault = |error| (line..=line, error);
+        let remote = self.locate(&mut to).await.map_err(at_fault)?;
+        let client = self.client(remote);
         let most = match grouping {
             Grouping::None => {
                 let pending = match key {
@@ -240,7 +283,7 @@ impl Submitter<'_> {
                 limits::TRANSACTION_OPERATIONS
             )));
         }
-        self.batch.push_back((line, draft));
+        self.batch.push_back(Batched { line, message: Addressed { to, draft }, remote });
         if self.batch.len() >= self.covered.unwrap_or(most) {
             self.commit(false).await?;
         }
@@ -250,18 +293,21 @@ impl Submitter<'_> {
     /// A transaction's key is that of its first line. An earlier run may have put more or fewer
     /// lines under it; just those are then offered again, so that each is checked against the key.
     async fn commit(&mut self, input_ended: bool) -> Result<(), Fault> {
-        let Pipeline { client, to, key, .. } = self.pipeline;
-        while let Some(&(first, _)) = self.batch.front() {
+        let key = &self.pipeline.key;
+        while let Some(&Batched { line: first, remote, .. }) = self.batch.front() {
+            let client = self.client(remote).clone();
             let covered = self.covered.unwrap_or(self.batch.len());
             if covered > self.batch.len() && !input_ended {
                 break;
             }
-            let count = covered.min(self.batch.len());
-            let lines = first..=self.batch[count - 1].0;
+            let count =
+                self.batch.iter().take(covered).take_while(|it| it.remote == remote).count();
+            let lines = first..=self.batch[count - 1].line;
             let at_fault = |error| (lines.clone(), error);
             let mut transaction = client.transaction();
-            let drafts = self.batch.range(..count).map(|(_, draft)| draft.clone());
-            transaction.send_all(to, drafts).map_err(at_fault)?;
+            for Batched { message, .. } in self.batch.range(..count) {
+                transaction.send(&message.to, message.draft.clone()).map_err(at_fault)?;
+            }
             let bytes = transaction.size();
             let outcome = match key.as_ref().map(|key| format!("{key}#{first}")) {
                 None => transaction.commit().await,

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     draft::DraftFlags,
-    pipeline::{Grouping, Pipeline, Receipts},
+    pipeline::{Addressed, Grouping, Pipeline, Receipts},
 };
 use crate::{
     context::Context,
@@ -77,9 +77,9 @@ impl Send {
                                 output.warn(&Warning::new("blank_line", message), None)
                             });
                         }
-                        Ok(Some(draft.clone().body(line)))
+                        Ok(Some(Addressed { to: to.clone(), draft: draft.clone().body(line) }))
                     };
-                    return Pipeline { client, to, grouping, key, output }
+                    return Pipeline { client, grouping, key, output }
                         .run(None, lines, parse, &mut ids)
                         .await;
                 }

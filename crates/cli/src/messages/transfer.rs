@@ -3,20 +3,16 @@
 use std::{
     io::{self, IsTerminal, Seek, SeekFrom},
     path::PathBuf,
+    str::FromStr,
 };
 
 use clap::Args;
-use postroad_client::{
-    Client, Destinations, Draft, Error, ErrorKind, NO_WAIT, QueueName, Result, Select, Sent,
-    Warning,
-};
-use postroad_model::{ImportLine, error, refuse};
+use postroad_client::{Client, Destinations, Error, ErrorKind, Message, QueueName, Result, Sent};
+use postroad_model::{ImportLine, error, internal::Part, refuse};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    BATCH_MESSAGES,
-    pipeline::{Grouping, Pipeline, Receipts},
-};
+use super::pipeline::{Addressed, Grouping, Pipeline, Receipts};
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
@@ -29,52 +25,78 @@ const LINE_BYTES: usize = 32 * 1024 * 1024;
 
 #[derive(Args)]
 pub(crate) struct Export {
-    /// A queue, journal, subqueue or dead-letter queue
+    /// A queue with its subqueues, or one subqueue, journal or dead-letter queue
     queue: QueueName,
+}
+
+#[derive(Serialize)]
+struct ExportLine<'a> {
+    #[serde(flatten)]
+    message: &'a Message,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subqueue: Option<&'a str>,
 }
 
 impl Export {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let client = context.connect().await?;
-        let reader = client.open_peek(&self.queue).await?;
-        let info = client.queue(&self.queue).await.ok();
-        let total = info.as_ref().map(|info| info.messages);
+        let mut export = client.open_peek(&self.queue).await?.export().await?;
+        let total = client.queue(&self.queue).await.ok().map(|queue| {
+            queue.messages + queue.subqueues.iter().map(|part| part.messages).sum::<u64>()
+        });
         let mut progress = (!io::stdout().is_terminal())
             .then(|| Progress::new(context.output, "Exporting", total));
-        // What arrives behind this is left out, so that a busy queue does not keep it going for ever.
-        let end = reader.peek(Select::Last, NO_WAIT).await?.map(|last| last.lookup_id());
-        let mut select = Select::First;
-        loop {
-            let mut batch = reader.peek_many(select, BATCH_MESSAGES, NO_WAIT).await?;
-            batch.retain(|message| Some(message.lookup_id()) <= end);
-            let Some(last) = batch.last() else { break };
-            select = Select::After(last.lookup_id());
-            output::print(&batch.iter().map(output::json_line).collect::<String>())?;
+        // A subqueue by itself is exported as a queue of its own.
+        let has_subqueues = *self.queue.part() == Part::Main;
+        let line = |message: &Message| {
+            let subqueue = message.subqueue().filter(|_| has_subqueues);
+            output::json_line(&ExportLine { message, subqueue })
+        };
+        while let batch @ [_, ..] = &export.next_batch().await?[..] {
+            output::print(&batch.iter().map(line).collect::<String>())?;
             progress.iter_mut().for_each(|progress| progress.advance(batch.len() as u64));
         }
-        drop(progress);
-        let Some(info) = info else { return Ok(()) };
-        let left_out = |messages, place: String| {
-            let message = format!("the export leaves out {} {place}", count(messages, "message"));
-            context.output.warn(&Warning::new("not_exported", message), None);
-        };
-        if info.locked_messages > 0 {
-            left_out(info.locked_messages, "that readers held".into());
+        // The queue may be purged next. Only a file can be synced.
+        match rustix::fs::fdatasync(io::stdout()) {
+            Ok(()) | Err(rustix::io::Errno::INVAL | rustix::io::Errno::ROFS) => Ok(()),
+            Err(cause) => Err(output::write_failure(&cause.into())),
         }
-        for part in &info.subqueues {
-            left_out(
-                part.messages,
-                format!("in the subqueue {}; export that by itself", part.name),
-            );
+    }
+}
+
+/// Where an import goes: as a send would, or to one subqueue.
+#[derive(Clone)]
+struct Target(Destinations);
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let subqueue = |refusal| text.parse().and_then(Destinations::subqueue).or(Err(refusal));
+        text.parse().or_else(subqueue).map(Self)
+    }
+}
+
+impl Target {
+    /// Where a line goes that names this subqueue, or none.
+    fn of(&self, subqueue: Option<&str>) -> Result<Destinations> {
+        match (subqueue, self.0.queues()) {
+            (None, _) => Ok(self.0.clone()),
+            (Some(name), [queue]) => {
+                Destinations::subqueue(queue.with_part(queue.subqueue(name.trim())?.part().clone()))
+            }
+            (Some(_), _) => refuse!(
+                UnsupportedOperation,
+                "a message for a subqueue goes to one queue at a time; import to each by itself"
+            ),
         }
-        Ok(())
     }
 }
 
 #[derive(Args)]
 pub(crate) struct Import {
-    /// Where the messages go
-    queue: Destinations,
+    /// Where the messages go; those that name a subqueue go in that subqueue of it
+    queue: Target,
     /// One JSON object a line, as `export` writes [default: standard input]
     file: Option<PathBuf>,
     /// Send in transactions; needed only if the queue's computer cannot be asked whether it takes them
@@ -89,46 +111,67 @@ impl Import {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let (client, output) = (context.connect().await?, context.output);
         let mut input = Input::open(self.file.as_deref())?;
-        let total = check_file(&mut input)?;
+        let Target(to) = &self.queue;
+        let checked = check_file(&mut input, &self.queue)?;
+        if let Some(subqueue) = checked.as_ref().and_then(|file| file.subqueue.as_ref()) {
+            // Opening it takes the route and the right that filling it does.
+            client.open(subqueue).await.map_err(|error| {
+                Error::new(
+                    error.kind(),
+                    format!("cannot fill {subqueue}: {error}. Nothing was sent."),
+                )
+            })?;
+        }
+        let total = checked.map(|file| file.messages);
         let mut lines = Lines::new(input.file, &input.name, LINE_BYTES).in_background();
         let ahead = lines.recv().await;
-        let transactional = self.transactional
-            || takes_transactions(&client, &self.queue, ahead.as_deref()).await?;
+        let transactional =
+            self.transactional || takes_transactions(&client, to, ahead.as_deref()).await?;
         let grouping = if transactional { Grouping::AsRead } else { Grouping::None };
-        let to = self.queue.clone();
-        let pipeline = Pipeline { client, to, grouping, key: self.idempotency_key, output };
+        let pipeline = Pipeline { client, grouping, key: self.idempotency_key, output };
         let mut tally =
             Tally { progress: Progress::new(output, "Importing", total), imported: 0, repeated: 0 };
-        pipeline.run(ahead, lines, |line| parse(&line), &mut tally).await?;
+        pipeline.run(ahead, lines, |line| parse(&line, &self.queue), &mut tally).await?;
 
         let Tally { progress, imported, repeated } = tally;
         drop(progress);
         let before =
             if repeated > 0 { format!("; {repeated} had been sent before") } else { String::new() };
-        let sentence =
-            format!("Imported {} to {}{before}.", count(imported, "message"), self.queue);
+        let sentence = format!("Imported {} to {to}{before}.", count(imported, "message"));
         output.done(&json!({ "imported": imported, "repeated": repeated }), sentence)
     }
 }
 
-/// Reads a file through once, so that a bad line stops the import before it has begun, and counts
-/// its messages. A pipe cannot be read twice.
-fn check_file(input: &mut Input) -> Outcome<Option<u64>> {
+#[derive(Default)]
+struct Checked {
+    messages: u64,
+    /// One of the subqueues that they go in.
+    subqueue: Option<QueueName>,
+}
+
+/// Reads a file through once, so that a bad line stops the import before it has begun. A pipe
+/// cannot be read twice.
+fn check_file(input: &mut Input, target: &Target) -> Outcome<Option<Checked>> {
     let is_file = input.file.metadata().is_ok_and(|found| found.is_file());
     let Some(start) = input.file.stream_position().ok().filter(|_| is_file) else {
         return Ok(None);
     };
-    let mut messages = 0;
+    let mut checked = Checked::default();
     for Line { number, text } in Lines::new(&input.file, &input.name, LINE_BYTES).flatten() {
-        let draft = text.and_then(|text| parse(&text));
+        let message = text.and_then(|text| parse(&text, target));
         let located = |error: Error| {
             Error::new(error.kind(), format!("line {number}: {error}. Nothing was sent."))
         };
-        messages += u64::from(draft.map_err(located)?.is_some());
+        if let Some(Addressed { to, .. }) = message.map_err(located)? {
+            checked.messages += 1;
+            if *to.queues()[0].part() != Part::Main {
+                checked.subqueue = Some(to.queues()[0].clone());
+            }
+        }
     }
     let rewound = input.file.seek(SeekFrom::Start(start));
     rewound.map_err(|cause| Failure::io(format!("cannot read {} again", input.name), &cause))?;
-    Ok(Some(messages))
+    Ok(Some(checked))
 }
 
 /// Asks the queue. If it cannot say, the first message tells what kind of queue it came from.
@@ -137,7 +180,7 @@ async fn takes_transactions(
     to: &Destinations,
     first: Option<&[Line]>,
 ) -> Result<bool> {
-    match client.queue(&to.queues()[0]).await {
+    match client.queue(to.queues()[0].with_part(Part::Main)).await {
         Ok(queue) => Ok(queue.properties.transactional),
         Err(error) if error.kind() == ErrorKind::QueueNotFound => Err(error),
         Err(_) => {
@@ -149,7 +192,7 @@ async fn takes_transactions(
 }
 
 /// A blank line is no message.
-fn parse(line: &str) -> Result<Option<Draft>> {
+fn parse(line: &str, target: &Target) -> Result<Option<Addressed>> {
     // Old Windows tools end a file with Ctrl-Z.
     let text = line.trim_end_matches('\x1a').trim_end();
     if text.trim_start().is_empty() {
@@ -171,10 +214,8 @@ fn parse(line: &str) -> Result<Option<Draft>> {
             .unwrap_or("write one JSON object a line, like {\"text\": \"two crates\"}");
         error!(InvalidArgument, "this is not JSON: {words}, at column {}; {cure}", cause.column())
     })?;
-    if subqueue.is_some() {
-        refuse!(InvalidArgument, "a subqueue cannot be sent to; remove the field subqueue");
-    }
-    draft.check().map(|()| Some(draft))
+    draft.check()?;
+    Ok(Some(Addressed { to: target.of(subqueue.as_deref())?, draft }))
 }
 
 struct Tally {

@@ -1,9 +1,11 @@
 //! Turning a sender's draft into one envelope for each of its queues.
 
+use std::sync::Arc;
+
 use postroad_model::{
     Class, Destinations, Draft, MessageId, QueueName, Result, Right, TransactionPart, User,
     Warning, error,
-    internal::{Envelope, Send},
+    internal::{Envelope, Part, Send},
     refuse,
 };
 
@@ -14,6 +16,8 @@ use crate::{Place, policy::Admission, view};
 pub(super) struct Addressed {
     pub(super) envelope: Envelope,
     pub(super) place: Place,
+    /// Where an import puts it, in a queue that is here.
+    pub(super) subqueue: Option<Arc<str>>,
     pub(super) decision: Option<String>,
 }
 
@@ -33,6 +37,9 @@ impl Decider<'_> {
         envelope.sender = user.clone();
         envelope.transaction =
             transaction.map(|id| TransactionPart { id, first: false, last: false });
+        if let Part::Subqueue(name) = to.queues()[0].part() {
+            return Ok(vec![self.address_to_subqueue(envelope, name, warnings)?]);
+        }
         let [_, _, ..] = to.queues() else {
             return Ok(vec![self.address_copy(envelope, warnings)?]);
         };
@@ -131,6 +138,26 @@ impl Decider<'_> {
         Ok(())
     }
 
+    /// Does what a send and a move would do, so it takes the rights for both.
+    fn address_to_subqueue(
+        &mut self,
+        mut envelope: Envelope,
+        subqueue: &str,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Addressed> {
+        envelope.destination = envelope.destination.with_part(Part::Main);
+        let copy = self.address_copy(envelope, warnings)?;
+        let Envelope { destination, sender, .. } = &copy.envelope;
+        if copy.place != Place::Here {
+            refuse!(
+                UnsupportedOperation,
+                "the message is for a subqueue of {destination}, which only that queue's computer can fill; import it there"
+            );
+        }
+        self.view.require(sender, Right::Receive, &self.view.local(destination)?)?;
+        Ok(Addressed { subqueue: Some(subqueue.into()), ..copy })
+    }
+
     fn address_copy(
         &mut self,
         mut envelope: Envelope,
@@ -153,7 +180,7 @@ impl Decider<'_> {
             }
         }
         if place == Place::Here {
-            return Ok(Addressed { envelope, place, decision });
+            return Ok(Addressed { envelope, place, subqueue: None, decision });
         }
         let me = &self.view.me.name;
         if *envelope.sender.computer() != **me {
@@ -186,7 +213,7 @@ impl Decider<'_> {
                 warn(warnings, "no_report_queue", &message);
             }
         }
-        Ok(Addressed { envelope, place, decision })
+        Ok(Addressed { envelope, place, subqueue: None, decision })
     }
 
     fn absolute_list(&self, list: &Destinations) -> Destinations {

@@ -3,17 +3,18 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::{
-    Error, Result, TraceContext, error, internal::Envelope, limits, refuse, text,
+    Class, Error, Result, TraceContext, error, internal::Envelope, limits, refuse, text,
 };
 
 use super::{Decider, addressing::Addressed, messages::Parcel};
-use crate::{Place, Span, SpanKind};
+use crate::{Place, QueueId, Span, SpanKind};
 
 /// A copy that is ready to be stored.
 pub(super) struct Planned {
     parcel: Parcel,
     /// Its queue, if that is here.
     queue: Option<u32>,
+    subqueue: Option<Arc<str>>,
     decision: Option<String>,
 }
 
@@ -41,7 +42,7 @@ impl Decider<'_> {
         self.mark_transaction(&mut copies);
         let mut claimed: BTreeMap<u32, u64> = BTreeMap::new();
         let mut planned = Vec::with_capacity(copies.len());
-        for Addressed { mut envelope, place, decision } in copies {
+        for Addressed { mut envelope, place, subqueue, decision } in copies {
             self.secure(&mut envelope, place)?;
             let (reach, receive) =
                 (envelope.draft.time_to_reach_queue, envelope.draft.time_to_be_received);
@@ -69,14 +70,21 @@ impl Decider<'_> {
                 self.require_outgoing(&parcel.envelope.destination)?;
                 None
             };
-            planned.push(Planned { parcel, queue, decision });
+            planned.push(Planned { parcel, queue, subqueue, decision });
         }
         Ok(planned)
     }
 
-    pub(super) fn send(&mut self, Planned { mut parcel, queue, decision }: Planned) {
+    pub(super) fn send(&mut self, Planned { mut parcel, queue, subqueue, decision }: Planned) {
         parcel.trip.trace = self.start_trace(&parcel.envelope, decision);
         match queue {
+            Some(queue) if subqueue.is_some() => {
+                let envelope = parcel.envelope.clone();
+                self.put_with(QueueId::Application(queue), parcel, |entry| {
+                    entry.subqueue = subqueue
+                });
+                self.acknowledge(&envelope, Class::ACK_REACH_QUEUE, None);
+            }
             Some(queue) => self.deliver(queue, parcel),
             None => self.dispatch(&parcel.envelope.destination.clone(), parcel),
         }

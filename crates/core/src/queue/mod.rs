@@ -6,6 +6,7 @@
 mod reading;
 mod retries;
 mod shelf;
+mod whole;
 
 use std::{
     collections::{BTreeMap, VecDeque},

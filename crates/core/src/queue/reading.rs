@@ -261,6 +261,10 @@ impl<R, P> Queue<R, P> {
         let reader = self.readers.get(&id).ok_or_else(closed)?;
         let (select, cursor) = match read.position {
             Position::Select(select) => (select, None),
+            Position::Whole(select) => {
+                let messages = self.peek_whole(&reader.subqueue, select, read)?;
+                return Ok(Offer { messages, ..Offer::default() });
+            }
             Position::CursorCurrent(number) | Position::CursorNext(number) => {
                 match *reader.cursors.get(&number).ok_or_else(closed)? {
                     Cursor::After(lookup) => (Select::After(LookupId(lookup)), Some(number)),

@@ -12,8 +12,8 @@ use super::{Queue, shelf::Slot};
 use crate::ReaderId;
 
 /// One answer holds no more than this, unless it is a single message.
-const READ_BYTES: u64 = 1 << 20;
-const READ_MESSAGES: u32 = 1024;
+pub(super) const READ_BYTES: u64 = 1 << 20;
+pub(super) const READ_MESSAGES: u32 = 1024;
 /// How long a reader that holds messages is kept from more. It may need more to finish at all.
 const PATIENCE: Duration = Duration::from_secs(20);
 

@@ -125,6 +125,24 @@ impl Shelf {
         }
     }
 
+    /// The messages after a lookup id that are not being discarded, with their sizes: two runs,
+    /// each in order.
+    pub(super) fn kept_after(&self, lookup: u64) -> [Box<dyn Iterator<Item = (u64, u32)> + '_>; 2] {
+        let after = (Excluded(lookup), Unbounded);
+        let held = self.held.range(after).filter(|(_, (_, hold))| *hold != Hold::Discarding);
+        [
+            Box::new(self.available.range(after).map(|(lookup, slot)| (*lookup, slot.size))),
+            Box::new(held.map(|(lookup, (slot, _))| (*lookup, slot.size))),
+        ]
+    }
+
+    /// The last message that is not being discarded, with its size.
+    pub(super) fn last_kept(&self) -> Option<(u64, u32)> {
+        let held = self.held.iter().rfind(|(_, (_, hold))| *hold != Hold::Discarding);
+        let available = self.available.last_key_value().map(|(lookup, slot)| (*lookup, slot.size));
+        available.max(held.map(|(lookup, (slot, _))| (*lookup, slot.size)))
+    }
+
     /// Every copy of a message, held or not.
     pub(super) fn with_id(&self, id: MessageId) -> impl Iterator<Item = u64> {
         let source = self.sources.get(&id.computer).into_iter();

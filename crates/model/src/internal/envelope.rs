@@ -1,6 +1,6 @@
 //! A message inside a computer.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -54,6 +54,7 @@ impl Failure {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Placement {
     pub lookup_id: LookupId,
+    pub subqueue: Option<Arc<str>>,
     pub arrived_at: Timestamp,
     pub time_remaining: Option<Duration>,
     pub failure: Option<Failure>,

@@ -102,6 +102,9 @@ pub enum Position {
     /// The message under a cursor. A cursor is made by its first use.
     CursorCurrent(u32),
     CursorNext(u32),
+    /// For a peek: among all messages of the queue and its subqueues, even those that a reader
+    /// holds or that wait for a retry. It selects the first, the last, or those after a lookup id.
+    Whole(Select),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

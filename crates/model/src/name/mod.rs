@@ -233,6 +233,15 @@ impl Destinations {
         }
     }
 
+    /// A subqueue, for an import. Only a send that commits on its computer can reach one.
+    #[doc(hidden)]
+    pub fn subqueue(name: QueueName) -> Result<Self> {
+        match name.part() {
+            Part::Subqueue(_) => Ok(Self([name].into())),
+            _ => Self::new([name]),
+        }
+    }
+
     /// The queues, in the order given.
     pub fn queues(&self) -> &[QueueName] {
         &self.0

@@ -104,6 +104,7 @@ pub(super) fn requests() -> Vec<(RequestId, Request)> {
 
 pub(super) fn replies() -> Vec<(RequestId, Reply)> {
     let placement = Placement {
+        subqueue: None,
         lookup_id: LookupId(1),
         arrived_at: Timestamp::from_micros(2),
         time_remaining: Some(Duration::from_secs(3)),

@@ -56,9 +56,23 @@ struct Extra<'a> {
     value: Blob<'a>,
 }
 
+const ESSENTIAL: u16 = 0x8000;
+/// Of a message that is read: the name of its subqueue.
+const SUBQUEUE: u16 = 1;
+/// Of a read: it is of the whole queue. There is no value.
+const WHOLE_QUEUE: u16 = ESSENTIAL | 2;
+
+fn extra<'a>(extras: &'a [ArchivedExtra<'_>], tag: u16) -> Option<&'a [u8]> {
+    extras.iter().find(|extra| extra.tag == tag).map(|extra| extra.value.0.get())
+}
+
 fn check_extras(extras: &[ArchivedExtra<'_>]) -> Result<()> {
-    const ESSENTIAL: u16 = 0x8000;
-    if let Some(extra) = extras.iter().find(|extra| extra.tag.to_native() & ESSENTIAL != 0) {
+    check_extras_beside(&[], extras)
+}
+
+fn check_extras_beside(known: &[u16], extras: &[ArchivedExtra<'_>]) -> Result<()> {
+    let is_missed = |tag: u16| tag & ESSENTIAL != 0 && !known.contains(&tag);
+    if let Some(extra) = extras.iter().find(|extra| is_missed(extra.tag.to_native())) {
         refuse!(
             UnsupportedVersion,
             "a packet depends on property {:#06x}, which Postroad {} does not know; upgrade it",

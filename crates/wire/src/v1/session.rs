@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use postroad_model::{
-    CorrelationId, LookupId, Message, Result, Select, Timestamp, Warning,
+    CorrelationId, Destinations, LookupId, Message, Result, Select, Timestamp, Warning,
     internal::{
         Action, ActionKind, Committed, Handle, Placement, Position, Read, ReadMode, Request, Send,
     },
@@ -16,7 +16,8 @@ use rkyv::{
 };
 
 use super::{
-    ArchivedText, Extra, FailureV1, Text, TraceV1, at_most, check_extras,
+    ArchivedText, Blob, Extra, FailureV1, SUBQUEUE, Text, TraceV1, WHOLE_QUEUE, at_most,
+    check_extras, check_extras_beside, extra,
     message::{DraftV1, EnvelopeV1, put_raw},
     message_id, names,
 };
@@ -37,7 +38,12 @@ pub(crate) fn put_send(out: &mut Vec<u8>, Send { to, draft }: &Send, key: Option
 
 pub(crate) fn send(payload: &Bytes) -> Result<(Send, Option<String>)> {
     let (send, raw) = archive::<ArchivedSendV1<'_>>(payload)?;
-    let to = names::destinations(&send.to)?.ok_or_else(|| malformed("it names no queue"))?;
+    let to = match &send.to[..] {
+        [only] if only.as_str().contains(';') => {
+            Destinations::subqueue(names::queue(only)?).map_err(malformed)?
+        }
+        list => names::destinations(list)?.ok_or_else(|| malformed("it names no queue"))?,
+    };
     let draft = send.draft.get(raw, limits::MESSAGE_BYTES)?;
     Ok((Send { to, draft }, send.key.as_ref().map(ArchivedText::string)))
 }
@@ -148,6 +154,14 @@ enum ModeV1 {
 }
 
 pub(crate) fn put_read(out: &mut Vec<u8>, &Read { handle, position, mode, count, wait }: &Read) {
+    let mut extras = Vec::new();
+    let position = match position {
+        Position::Whole(select) => {
+            extras.push(Extra { tag: WHOLE_QUEUE, value: Blob(&[]) });
+            Position::Select(select)
+        }
+        other => other,
+    };
     let position = match position {
         Position::Select(Select::First) => PositionV1::First,
         Position::Select(Select::Last) => PositionV1::Last,
@@ -156,7 +170,9 @@ pub(crate) fn put_read(out: &mut Vec<u8>, &Read { handle, position, mode, count,
         Position::Select(Select::Before(lookup)) => PositionV1::Before(lookup.0),
         Position::Select(Select::Id(id)) => PositionV1::Id(id.to_bytes()),
         Position::Select(Select::Correlation(id)) => PositionV1::Correlation(id.0),
-        Position::Select(other) => unreachable!("{other:?} needs a form on the wire"),
+        Position::Select(other) | Position::Whole(other) => {
+            unreachable!("{other:?} needs a form on the wire")
+        }
         Position::CursorCurrent(cursor) => PositionV1::CursorCurrent(cursor),
         Position::CursorNext(cursor) => PositionV1::CursorNext(cursor),
     };
@@ -166,13 +182,13 @@ pub(crate) fn put_read(out: &mut Vec<u8>, &Read { handle, position, mode, count,
         ReadMode::Transactional => ModeV1::Transactional,
         ReadMode::Move => ModeV1::Move,
     };
-    put_archive(out, &ReadV1 { handle, position, mode, count, wait, extras: Vec::new() });
+    put_archive(out, &ReadV1 { handle, position, mode, count, wait, extras });
 }
 
 pub(crate) fn read(payload: &Bytes) -> Result<Read> {
     use ArchivedPositionV1 as At;
     let (read, _) = archive::<ArchivedReadV1<'_>>(payload)?;
-    check_extras(&read.extras)?;
+    check_extras_beside(&[WHOLE_QUEUE], &read.extras)?;
     let position = match &read.position {
         At::First => Position::Select(Select::First),
         At::Last => Position::Select(Select::Last),
@@ -183,6 +199,11 @@ pub(crate) fn read(payload: &Bytes) -> Result<Read> {
         At::Correlation(id) => Position::Select(Select::Correlation(CorrelationId(*id))),
         At::CursorCurrent(cursor) => Position::CursorCurrent(cursor.to_native()),
         At::CursorNext(cursor) => Position::CursorNext(cursor.to_native()),
+    };
+    let position = match (position, extra(&read.extras, WHOLE_QUEUE)) {
+        (Position::Select(select), Some(_)) => Position::Whole(select),
+        (_, Some(_)) => return Err(malformed("a cursor cannot read a whole queue")),
+        (_, None) => position,
     };
     let mode = match read.mode {
         ArchivedModeV1::Peek => ReadMode::Peek,
@@ -277,6 +298,8 @@ struct MessageV1<'a> {
 }
 
 pub(crate) fn put_message(out: &mut Vec<u8>, Message { envelope, placement }: &Message) {
+    let subqueue = placement.subqueue.as_deref();
+    let subqueue = subqueue.map(|name| Extra { tag: SUBQUEUE, value: Blob(name.as_bytes()) });
     let mirror = MessageV1 {
         lookup_id: placement.lookup_id.0,
         arrived_at: placement.arrived_at.as_micros(),
@@ -287,7 +310,7 @@ pub(crate) fn put_message(out: &mut Vec<u8>, Message { envelope, placement }: &M
         move_count: placement.move_count,
         hops: placement.hops,
         trace: placement.trace.map(TraceV1::new),
-        extras: Vec::new(),
+        extras: Vec::from_iter(subqueue),
         envelope: EnvelopeV1::new(envelope),
     };
     put_archive(out, &mirror);
@@ -297,7 +320,9 @@ pub(crate) fn put_message(out: &mut Vec<u8>, Message { envelope, placement }: &M
 pub(crate) fn message(payload: &Bytes) -> Result<Message> {
     let (message, raw) = archive::<ArchivedMessageV1<'_>>(payload)?;
     check_extras(&message.extras)?;
+    let subqueue = extra(&message.extras, SUBQUEUE).map(str::from_utf8).transpose();
     let placement = Placement {
+        subqueue: subqueue.map_err(malformed)?.map(Arc::from),
         lookup_id: LookupId(message.lookup_id.to_native()),
         arrived_at: Timestamp::from_micros(message.arrived_at.to_native()),
         time_remaining: message.time_remaining.as_deref().map(|time| (*time).into()),
