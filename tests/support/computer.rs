@@ -336,10 +336,12 @@ impl Computer {
         self.one(&format!("receive {queue} --wait 50s"))
     }
 
-    /// Peeks at all that a queue holds now.
+    /// Peeks at all that a reader could get from a queue now.
     #[track_caller]
     pub(crate) fn messages(&self, queue: &str) -> Vec<Value> {
-        self.json(&format!("export {queue}"))
+        let ran = self.command(&format!("peek {queue} --all --json")).output();
+        let status = if ran.stdout.is_empty() { 3 } else { 0 };
+        ran.expect(status).items()
     }
 
     /// Waits until a queue holds exactly this many messages, and peeks at them.
