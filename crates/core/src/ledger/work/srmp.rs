@@ -267,8 +267,7 @@ impl Decider<'_> {
         let key = Owed::key(key.lookup);
         match self.recall::<Owed>(&key) {
             Ok(Some(owed)) => {
-                self.unwritten_keys.insert(key.clone(), Bytes::new());
-                self.change(Change::DeleteRecord(Table::History, key));
+                self.forget(key);
                 self.pay(owed, outcome);
             }
             Ok(None) => {}
@@ -340,13 +339,18 @@ impl Decider<'_> {
     }
 
     /// In `unwritten_keys`, a record that the open batch has deleted is empty.
-    fn recall<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+    pub(in crate::ledger) fn recall<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let stored = self.unwritten_keys.get(key).cloned().or_else(|| self.disk.history(key));
         let stored = stored.filter(|bytes| !bytes.is_empty());
         stored.map(|bytes| records::decode(key, &bytes)).transpose()
     }
 
-    fn note(&mut self, key: String, record: &impl Serialize) {
+    pub(in crate::ledger) fn forget(&mut self, key: String) {
+        self.unwritten_keys.insert(key.clone(), Bytes::new());
+        self.change(Change::DeleteRecord(Table::History, key));
+    }
+
+    pub(in crate::ledger) fn note(&mut self, key: String, record: &impl Serialize) {
         let record = records::encode(record);
         self.unwritten_keys.insert(key.clone(), record.clone());
         self.change(Change::PutRecord(Table::History, key, record));
