@@ -1,5 +1,6 @@
 # Build it from the top of the repository, after `make package`:
 #   docker build -f deploy/Dockerfile -t postroad dist
+# It serves a volume that `init` or `serve --join` has filled, and refuses an empty one.
 ARG BASE=debian:12-slim
 FROM ${BASE}
 
@@ -18,4 +19,4 @@ EXPOSE 7801/udp
 # A start reads the index of every stored message. The first success ends the start period.
 HEALTHCHECK --interval=5s --start-period=1h CMD ["postroad", "health"]
 ENTRYPOINT ["postroad"]
-CMD ["serve"]
+CMD ["serve", "--no-init"]

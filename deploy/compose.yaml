@@ -1,6 +1,7 @@
 # A head office, a router and two shops. Each shop has a network of its own, with only the router.
 #
 #   make package
+#   docker compose -f deploy/compose.yaml run --rm hq init --name hq    # once: founds the cluster
 #   docker compose -f deploy/compose.yaml up -d
 
 x-computer: &computer
@@ -31,7 +32,7 @@ services:
       context: ../dist
       dockerfile: ../deploy/Dockerfile
       args: { BASE: "${POSTROAD_BASE:-debian:12-slim}" }
-    command: serve --init --name hq --advertise hq:7801
+    command: serve --name hq --advertise hq:7801
     networks: [office]
     volumes: ["hq:/var/lib/postroad"]
 

@@ -6,13 +6,17 @@ use serde_json::{Value, json};
 
 use crate::{
     disk::rot,
-    support::{Computer, assert_has, assert_says, column, numbered, postroad, wait_until},
+    http::{Api, fails},
+    support::{
+        Command, Computer, PROGRAM, assert_has, assert_says, column, numbered, postroad,
+        supervised, wait_until,
+    },
 };
 
 fn lose_disk_and_restore(computer: &Computer) {
     computer.kill();
     fs::remove_dir_all(computer.data()).unwrap();
-    computer.run("restore backup");
+    computer.run("restore backup --credentials keep");
     computer.start();
 }
 
@@ -90,6 +94,66 @@ fn transactions_flow_again_after_either_end_is_restored() {
     lose_disk_and_restore(&shop);
     pay(6..8);
     assert_eq!(column(&hq.await_messages("payments", 6), "text"), ["0", "1", "4", "5", "6", "7"]);
+}
+
+#[test]
+fn a_backup_with_users_needs_a_choice_and_suspended_ones_wait_to_be_resumed() {
+    let hq = Computer::alone();
+    hq.run("queue create orders");
+    let [till, clerk, thief] = ["till", "clerk", "thief"].map(|name| hq.add_user(name));
+    let [admin, web] = ["admin", "thief"].map(|name| Api::new(&hq, name));
+    hq.run("backup backup");
+    hq.run("user remove thief");
+    hq.kill();
+    fs::remove_dir_all(hq.data()).unwrap();
+    let users = ["admin@hq", "clerk@hq", "thief@hq", "till@hq"];
+    assert_says(&hq.refuses("restore backup", "not_confirmed"), &[&users.join(", "), "suspend"]);
+    assert!(!hq.data().exists());
+    let restored = hq.one("restore backup --credentials suspend");
+    assert_has(&restored, json!({ "users": users, "credentials": "suspend" }));
+    hq.start();
+    hq.crash_and_restart();
+
+    let send = |profile| postroad("send orders hello --profile").arg(profile);
+    let suspended = || Vec::from_iter(hq.json("user list").iter().map(|u| u["suspended"] == true));
+    assert_eq!(suspended(), [true; 4]);
+    assert_says(&send(&thief).fails(1, "invalid_credentials"), &["suspended", "user resume thief"]);
+    for api in [&admin, &web] {
+        fails(api.request("GET identity"), 401, "invalid_credentials");
+    }
+    assert_says(&hq.refuses("user token thief", "access_denied"), &["suspended"]);
+
+    hq.run("user resume TILL");
+    send(&till).run();
+    postroad("user resume thief --profile").arg(&till).fails(1, "access_denied");
+    hq.refuses("user resume nobody", "user_not_found");
+    hq.run("user resume admin");
+    admin.call("POST users/clerk/resume");
+    send(&clerk).run();
+    assert_has(
+        &admin.call("GET users")["users"][2],
+        json!({ "name": users[2], "suspended": true }),
+    );
+    assert_has(&hq.one("user resume --all"), json!({ "name": "thief@hq", "suspended": false }));
+    web.call("GET identity");
+    assert_eq!(admin.call("POST users/resume")["resumed"], json!([]));
+    assert_eq!(suspended(), [false; 4]);
+}
+
+#[test]
+fn a_terminal_is_asked_what_becomes_of_the_users() {
+    let hq = Computer::alone();
+    hq.add_user("till");
+    hq.run("backup backup");
+    let new = Computer::blank("hq");
+    let restore = |answer: &str| {
+        let script = Command::from(supervised("script")).env("PROGRAM", PROGRAM);
+        let script = script.args(["-qefc", "$PROGRAM restore backup", "/dev/null"]);
+        script.env("POSTROAD_DATA", new.data()).current_dir(hq.path("")).stdin(answer).output()
+    };
+    assert_says(&restore("yes\n").expect(1).text(), &["till@hq", "nothing was restored"]);
+    restore("Suspend\n").expect(0);
+    assert_eq!(new.started().json("user list")[1]["suspended"], true);
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn a_data_directory_of_format_1_opens_with_all_it_held() {
 #[test]
 fn a_backup_of_format_1_is_restored_with_all_it_held() {
     let hq = Computer::blank("hq");
-    hq.command("restore").arg(fixture(1)).run();
+    hq.command("restore --credentials keep").arg(fixture(1)).run();
     assert_holds_all(&hq.started());
 }
 

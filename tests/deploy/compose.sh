@@ -42,6 +42,9 @@ texts() { on hq receive "$1" --all --json | grep -oP '"text":"\K[^"]*'; }
 try_compose() {
     say "starting a head office, a router and two shops"
     compose build -q
+    # An empty volume may be a lost one, and must found nothing.
+    grep -q 'postroad init' <<<"$(compose run --rm -T hq 2>&1)"
+    compose run --rm -T hq init --name hq
     compose up -d
     await on shop1 ping hq
     docker exec "$(container hq)" test -s /etc/ssl/certs/ca-certificates.crt

@@ -47,7 +47,12 @@ try_cluster() {
     local machine
     say "installing the .deb on three machines"
     for machine in "${machines[@]}"; do boot "$machine"; done
-    configure hq 'init = true' 'name = "hq"' 'listen = "0.0.0.0:7801"' 'advertise = ["hq.example.com:7801"]'
+    # An empty directory may be a lost one, and must found nothing.
+    if on hq systemctl start postroad 2>/dev/null; then say "the service founded a cluster" && exit 1; fi
+    on hq systemctl stop postroad
+    on hq test ! -e /var/lib/postroad/identity.toml
+    configure hq 'name = "hq"' 'listen = "0.0.0.0:7801"' 'advertise = ["hq.example.com:7801"]'
+    on hq postroad init --config /etc/postroad/postroad.toml
     # Each start returns only once the computer is ready, so nothing here waits.
     on hq systemctl enable --now postroad
     on hq postroad queue create orders --transactional

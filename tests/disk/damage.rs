@@ -125,6 +125,18 @@ fn a_log_that_lost_its_last_acknowledged_commit_stops_the_start() {
 }
 
 #[test]
+fn a_lost_store_is_not_taken_for_a_new_one_and_salvage_keeps_the_identity() {
+    let hq = holding(3, 10);
+    let id = hq.one("computer list")["id"].clone();
+    hq.stop();
+    fs::remove_dir_all(hq.data().join("store")).unwrap();
+    assert_says(&hq.serve().fails(1, "storage"), &["is missing", "check --salvage"]);
+    hq.refuses("backup copy", "storage");
+    assert_eq!(salvage(&hq)["messages"], 0);
+    assert_eq!(hq.one("computer list")["id"], id);
+}
+
+#[test]
 fn a_rotten_body_is_never_delivered_and_salvage_names_it() {
     let hq = holding(5, 5000);
     let id = hq.messages("orders")[2]["id"].as_str().unwrap().to_owned();

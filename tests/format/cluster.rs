@@ -67,7 +67,7 @@ fn messages_under_way_on_every_hop_arrive_once_and_in_order_and_all_else_still_w
 
     hq.kill();
     fs::remove_dir_all(hq.data()).unwrap();
-    hq.command("restore").arg(fixture("backup")).run();
+    hq.command("restore --credentials keep").arg(fixture("backup")).run();
     hq.start();
     assert_numbers(&hq, "payments", 3);
     postroad("peek notes --profile").arg(fixture("clerk.profile")).run();

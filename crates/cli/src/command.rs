@@ -46,6 +46,8 @@ macro_rules! commands {
 commands! {
     /// Show three computers carry a message, through an outage
     Demo(demo::Demo),
+    /// Found a cluster in an empty data directory, and exit
+    Init(serve::Init),
     /// Run a computer in the foreground
     Serve(serve::Serve),
     /// Write the file with which a new computer joins the cluster

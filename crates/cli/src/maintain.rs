@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use postroad_client::{Client, ErrorKind};
 use postroad_model::{error, internal::Call};
 use postroad_node::maintenance::{self, Verdict};
@@ -10,7 +10,7 @@ use postroad_node::maintenance::{self, Verdict};
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
-    output::{count, shell_word, to_value},
+    output::{Output, count, not_confirmed, shell_word, to_value},
 };
 
 #[derive(Args)]
@@ -50,22 +50,71 @@ pub(crate) struct Restore {
     /// The directory that `postroad backup` wrote
     #[arg(value_name = "DIR")]
     directory: PathBuf,
+    /// Whether the backup's profiles and tokens work at once; needed if it has users
+    #[arg(long, ignore_case = true)]
+    credentials: Option<Credentials>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Credentials {
+    /// They do, even those that were removed or revoked since the backup
+    Keep,
+    /// They wait for `postroad user resume`
+    Suspend,
 }
 
 impl Restore {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let data = data_directory(context, "restore")?;
-        let backup = maintenance::restore(&self.directory, &data)?;
+        let (mut users, mut chosen) = (Vec::new(), None);
+        let backup = maintenance::restore(&self.directory, &data, |names| {
+            let given = self.credentials.map_or_else(|| ask(&names, context.output), Ok);
+            users = names;
+            given.map(|given| {
+                *chosen.insert(match given {
+                    Credentials::Keep => maintenance::Credentials::Keep,
+                    Credentials::Suspend => maintenance::Credentials::Suspend,
+                })
+            })
+        })?;
+        let names = users.join(", ");
+        let of_users = match chosen {
+            Some(maintenance::Credentials::Keep) => {
+                format!(" The profiles and tokens of {names} are kept.")
+            }
+            Some(maintenance::Credentials::Suspend) => {
+                format!(" Suspended until `postroad user resume`: {names}.")
+            }
+            None => String::new(),
+        };
         let sentence = format!(
-            "Restored {} as of {}: {} in {}. Make sure that the original is stopped, then run: postroad serve --data {}",
+            "Restored {} as of {}: {} in {}.{of_users} Make sure that the original is stopped, then run: postroad serve --data {}",
             backup.computer,
             backup.taken_at,
             count(backup.messages, "message"),
             count(backup.queues, "queue"),
             word(&data),
         );
-        context.output.done(&backup, sentence)
+        let mut item = to_value(&backup);
+        (item["users"], item["credentials"]) = (users.into(), to_value(chosen));
+        context.output.done(&item, sentence)
     }
+}
+
+fn ask(users: &[String], output: Output) -> Outcome<Credentials> {
+    let facts = format!(
+        "backup has profiles or tokens of {}, some of which may have been removed or revoked since",
+        users.join(", ")
+    );
+    let question = format!("The {facts}. Keep them, or suspend them for now? [keep/suspend]");
+    let Some(answer) = output.ask(&question) else {
+        return Err(not_confirmed(format!(
+            "the {facts}; add --credentials keep to let them all work, or --credentials suspend to let each in with `postroad user resume`"
+        )));
+    };
+    Credentials::from_str(&answer, true).map_err(|_| {
+        not_confirmed("the answer was neither keep nor suspend, so nothing was restored".into())
+    })
 }
 
 #[derive(Args)]

@@ -215,6 +215,21 @@ impl Client {
         self.call(Call::RemoveUser { name: name.to_owned() }).await
     }
 
+    /// Lets a user whom a restore suspended in again, with the profile and tokens of the backup.
+    pub async fn resume_user(&self, name: &str) -> Result<()> {
+        self.call(Call::ResumeUser { name: name.to_owned() }).await
+    }
+
+    /// Resumes every suspended user, and returns their names.
+    pub async fn resume_all_users(&self) -> Result<Vec<String>> {
+        let mut resumed = Vec::new();
+        for user in self.users().await?.into_iter().filter(|user| user.suspended) {
+            self.resume_user(&user.name).await?;
+            resumed.push(user.name);
+        }
+        Ok(resumed)
+    }
+
     /// Makes a bearer token with which a user calls the HTTP API. It cannot be shown again.
     pub async fn new_token(&self, user: &str) -> Result<String> {
         self.call(Call::NewToken { name: user.to_owned() }).await

@@ -82,9 +82,9 @@ impl Catalog {
         }
     }
 
-    /// The user that a bearer token belongs to.
+    /// The user that a bearer token lets in.
     pub fn user_with_token(&self, token_hash: &str) -> Option<&Arc<UserRecord>> {
-        self.users.values().find(|user| user.token_hashes.contains(token_hash))
+        self.users.values().find(|user| !user.suspended && user.token_hashes.contains(token_hash))
     }
 
     pub(crate) fn deleted_queues(&self) -> impl Iterator<Item = u32> {

@@ -144,6 +144,15 @@ pub struct UserRecord {
     pub secret_hash: Option<String>,
     pub token_hashes: BTreeSet<String>,
     pub created_at: Option<Timestamp>,
+    /// The secret and tokens come from a backup, and may have been withdrawn since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+}
+
+impl UserRecord {
+    pub fn has_credentials(&self) -> bool {
+        self.secret_hash.is_some() || !self.token_hashes.is_empty()
+    }
 }
 
 /// A run of transfers that this computer has stored.

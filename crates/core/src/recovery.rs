@@ -49,6 +49,11 @@ impl<R, P, T> Recovery<R, P, T> {
         self.machines.ledger.number_messages_afresh();
     }
 
+    /// Passes over ids that a forgotten run may have used. Returns the next message id.
+    pub fn skip_ids(&mut self, messages: u64, lookups: u64) -> u64 {
+        self.machines.ledger.skip_ids(messages, lookups)
+    }
+
     pub fn view(&self) -> &View {
         self.machines.ledger.view()
     }

@@ -110,7 +110,7 @@ pub(crate) async fn admit(
     let Some(user) = accounts.node.authenticate(&token) else {
         refuse!(
             InvalidCredentials,
-            "the token is not valid on this computer; make a new one with `postroad user token NAME`"
+            "the token is not valid on this computer; make a new one with `postroad user token NAME`, or see in `postroad user list` whether a restore suspended its user"
         );
     };
     let account = accounts.of(user).await?;

@@ -139,14 +139,18 @@ pub struct Ping {
 
 /// A user made on a computer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct UserInfo {
     /// The name, as `name@computer`.
     pub name: String,
     /// When the user was added; absent for `admin`.
     pub created_at: Option<Timestamp>,
-    /// How many bearer tokens are valid.
+    /// How many bearer tokens the user has.
     pub tokens: u64,
+    /// Whether the user's profile and tokens are refused, after a restore, until the user is resumed.
+    #[serde(default)]
+    pub suspended: bool,
 }
 
 /// The messages that wait on a computer for one queue elsewhere.

@@ -17,6 +17,7 @@ use crate::{
     DataDirectory, Keyring, Settings,
     actors::Actors,
     listen,
+    maintenance::ids,
     plugins::Plugins,
     policy::Policies,
     reidentify,
@@ -74,6 +75,9 @@ impl Node {
         let address =
             endpoint.local_addr().map_err(|cause| error!(Io, "cannot listen: {cause}"))?;
         let socket = local::listen(directory.path())?;
+        if let Err(error) = directory.leave_to_owner() {
+            tracing::warn!("{error}");
+        }
 
         let view = ledger.view().clone();
         let record = MemberRecord {
@@ -185,6 +189,7 @@ impl Node {
 
         shared.writer.stop();
         tokio::task::spawn_blocking(|| writer.join()).await.ok();
+        ids::Run::end(&directory.store_path());
         shared.actors.stop();
         actors.await.ok();
         shared.telemetry.flush().await;
@@ -219,7 +224,10 @@ fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
     let member = keyring.member();
     settings.check_role(member)?;
     let endpoint = keyring.tls().endpoint(settings.listen, keyring.endpoint_secret())?;
-    let store = Store::open(&directory.store_path())?;
+    let path = directory.store_path();
+    let last_synced = Store::last_synced(&path);
+    let store = directory.open_store()?;
+    let skip = ids::resume(&store, last_synced)?;
     reidentify::hand_over(&store, &keyring)?;
     let state = store.state()?;
     let is_joining = state.is_empty() && !member.founder;
@@ -227,6 +235,7 @@ fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
     if is_joining {
         recovery.doubt_the_past();
     }
+    ids::Run::begin(&path, recovery.skip_ids(skip.messages, skip.lookups))?;
     store.entries(|key, entry| recovery.add(key, entry))?;
     let mut machines = recovery.finish();
     learn(&mut machines, &store, &keyring, epoch, invited_with)?;

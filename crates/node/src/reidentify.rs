@@ -65,7 +65,7 @@ impl Reidentification {
     /// It blocks for as long as rewriting the waiting messages takes.
     pub fn carry_out(self) -> Result<Reidentified> {
         let Self { directory, former, keyring } = self;
-        let store = Store::open(&directory.store_path())?;
+        let store = directory.open_store()?;
         let outcomes = keyring.save(&directory).and_then(|()| hand_over(&store, &keyring));
         drop(store);
         directory.leave_to_owner()?;

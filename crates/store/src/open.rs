@@ -30,7 +30,7 @@ const FORMAT_FILE: &str = "FORMAT";
 
 impl Store {
     /// Whether a store has been made at this path, however damaged it is now.
-    pub fn exists(path: &Path) -> bool {
+    fn exists(path: &Path) -> bool {
         [FORMAT_FILE, mark::FILE].iter().any(|name| path.join(name).exists())
     }
 

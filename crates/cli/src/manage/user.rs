@@ -36,6 +36,15 @@ enum Action {
         /// The user, such as alice
         name: String,
     },
+    /// Let a user whom a restore suspended in again, with the profile and tokens of the backup
+    Resume {
+        /// The user, such as alice
+        #[arg(required_unless_present = "all")]
+        name: Option<String>,
+        /// Every suspended user
+        #[arg(long, conflicts_with = "name")]
+        all: bool,
+    },
     /// Print a new bearer token for the HTTP API; it cannot be shown again
     Token {
         /// The user, such as alice
@@ -81,7 +90,12 @@ impl Action {
                 reserved.write(&client.add_user(name).await?, json!({ "name": user }), sentence)?
             }
             Self::List => {
-                let columns = &[("USER", "name"), ("ADDED", "created_at"), ("TOKENS", "tokens")];
+                let columns = &[
+                    ("USER", "name"),
+                    ("ADDED", "created_at"),
+                    ("TOKENS", "tokens"),
+                    ("SUSPENDED", "suspended"),
+                ];
                 Answer::table(client.users().await?, columns, "There are no users.")
             }
             Self::Remove { name } => {
@@ -89,6 +103,20 @@ impl Action {
                 Answer::done(
                     json!({ "name": full(name), "removed": true }),
                     format!("Removed {}.", full(name)),
+                )
+            }
+            Self::Resume { name: Some(name), .. } => {
+                client.resume_user(name).await?;
+                let item = json!({ "name": full(name), "suspended": false });
+                Answer::done(item, format!("Resumed {}.", full(name)))
+            }
+            Self::Resume { name: None, .. } => {
+                let resumed = client.resume_all_users().await?;
+                let items = resumed.iter().map(|name| json!({ "name": name, "suspended": false }));
+                Answer::table(
+                    Vec::from_iter(items),
+                    &[("RESUMED", "name")],
+                    "No user is suspended.",
                 )
             }
             Self::Token { name } => {

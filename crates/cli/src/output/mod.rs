@@ -99,18 +99,27 @@ impl Output {
     /// Asks before something that cannot be undone. `action` completes "This will ...", and
     /// `flag` is what says yes where nobody can be asked.
     pub(crate) fn confirm(self, action: impl Display, flag: &str) -> Outcome {
-        let refusal = |message: String| Failure::new(Status::Failed, "not_confirmed", message);
-        if self.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-            return Err(refusal(format!("this would {action}; add {flag} to go ahead")));
-        }
-        print_error(&format!("This will {}. Go ahead? [y/N] ", harmless(&action.to_string())));
-        let mut answer = String::new();
-        let _ = io::stdin().read_line(&mut answer);
-        match answer.trim().to_lowercase().as_str() {
-            "y" | "yes" => Ok(()),
-            _ => Err(refusal("the answer was not yes, so nothing was changed".into())),
+        match self.ask(&format!("This will {action}. Go ahead? [y/N]")).as_deref() {
+            Some("y" | "yes") => Ok(()),
+            Some(_) => Err(not_confirmed("the answer was not yes, so nothing was changed".into())),
+            None => Err(not_confirmed(format!("this would {action}; add {flag} to go ahead"))),
         }
     }
+
+    /// A person's answer, in lower case, or none if nobody can be asked.
+    pub(crate) fn ask(self, question: &str) -> Option<String> {
+        if self.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+            return None;
+        }
+        print_error(&format!("{} ", harmless(question)));
+        let mut answer = String::new();
+        let _ = io::stdin().read_line(&mut answer);
+        Some(answer.trim().to_lowercase())
+    }
+}
+
+pub(crate) fn not_confirmed(message: String) -> Failure {
+    Failure::new(Status::Failed, "not_confirmed", message)
 }
 
 /// Writes text that is already harmless to standard output.

@@ -1,6 +1,7 @@
 //! `postroad serve`: runs one computer until it is told to stop or fails.
 
 mod file;
+mod init;
 mod layers;
 mod logging;
 mod otel;
@@ -18,6 +19,7 @@ use postroad_node::{Node, Start};
 use serde_json::json;
 use tokio::{net::TcpListener, signal::unix::Signal, task::JoinHandle};
 
+pub(crate) use self::init::Init;
 use self::{
     settings::{LogFormat, Settings},
     systemd::Starting,
@@ -170,6 +172,7 @@ fn node_settings(settings: &Settings, context: &Context) -> Outcome<postroad_nod
     node.name = settings.name.clone();
     node.start = match &settings.join {
         Some(invite) => Start::Join(invite.clone()),
+        None if settings.no_init => Start::Refuse,
         None if settings.init => Start::Init,
         None => Start::Resume,
     };

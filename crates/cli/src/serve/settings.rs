@@ -22,9 +22,12 @@ pub(super) struct Settings {
     /// The name of the computer that founds the cluster [default: the host name]
     #[arg(long, value_parser = values::computer_name)]
     pub(super) name: Option<String>,
-    /// Found a new cluster if the directory is empty
+    /// Found a new cluster if the directory is empty; for a service, run `postroad init` once instead
     #[arg(long, conflicts_with = "join")]
     pub(super) init: bool,
+    /// Never found a cluster, even on loopback or with --init
+    #[arg(long)]
+    pub(super) no_init: bool,
     /// Join a cluster with this invite if the directory is empty
     #[arg(long, value_name = "FILE")]
     pub(super) join: Option<PathBuf>,

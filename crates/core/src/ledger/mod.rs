@@ -71,6 +71,8 @@ pub struct Ledger {
     random: fastrand::Rng,
     next: Counters,
     reserved: Counters,
+    /// Message ids to pass over before the first is given out, so that an idle run costs none.
+    skip: u64,
     usages: Usages,
     outboxes: Outboxes,
     taken: Taken,
@@ -156,6 +158,7 @@ impl Ledger {
             random: fastrand::Rng::with_seed(epoch.rotate_left(32)),
             next: counters,
             reserved: counters,
+            skip: 0,
             usages: Usages::default(),
             outboxes,
             taken,
@@ -188,6 +191,12 @@ impl Ledger {
     /// Starts at a random id, low enough to stay positive in .NET for a billion messages.
     pub(crate) fn number_messages_afresh(&mut self) {
         self.next.message = self.random.u64(1..1 << 30);
+    }
+
+    pub(crate) fn skip_ids(&mut self, messages: u64, lookups: u64) -> u64 {
+        self.skip = messages;
+        self.next.lookup += lookups;
+        self.next.message + messages
     }
 
     /// The view, including what the open batch has changed.
@@ -320,7 +329,7 @@ impl Ledger {
     }
 
     fn new_id(&mut self) -> MessageId {
-        self.next.message += 1;
+        self.next.message += std::mem::take(&mut self.skip) + 1;
         MessageId { computer: self.view.me.id, counter: (self.next.message - 1) as u32 }
     }
 

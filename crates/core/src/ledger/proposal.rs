@@ -100,6 +100,7 @@ pub enum Management {
         token_hash: String,
     },
     RevokeTokens(String),
+    ResumeUser(String),
     /// Takes in a message from outside the cluster.
     Import(Box<srmp::Import>),
     /// Stores an attachment, or removes it.

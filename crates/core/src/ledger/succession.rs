@@ -59,8 +59,13 @@ impl Ledger {
         }
         // Profiles and tokens were issued for the old identity.
         for user in catalog.users.values() {
-            let (secret_hash, token_hashes) = Default::default();
-            self.store(Record::User(UserRecord { secret_hash, token_hashes, ..(**user).clone() }));
+            let (secret_hash, token_hashes, suspended) = Default::default();
+            self.store(Record::User(UserRecord {
+                secret_hash,
+                token_hashes,
+                suspended,
+                ..(**user).clone()
+            }));
         }
         // What this copy said of itself must not outrank what the other one says.
         for id in survivors {

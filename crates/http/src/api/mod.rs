@@ -11,6 +11,7 @@ mod rights;
 mod send;
 mod traces;
 mod transactions;
+mod users;
 
 use axum::Router;
 use schemars::JsonSchema;
@@ -26,6 +27,7 @@ const PATH_PARTS: &[(&str, &str)] = &[
     ),
     ("destination", "The queue that the outgoing queue's messages are for."),
     ("computer", "The name of a member of the cluster."),
+    ("user", "The name of a user of the computer."),
     ("lookup_id", "The id of a message within its queue, a decimal number."),
     ("message_id", "The id of a message, as `GUID%2FNUMBER` or `GUID%5CNUMBER`."),
     ("lease", "What a receive returned."),
@@ -48,6 +50,7 @@ pub(crate) fn routes() -> Router {
     queues::routes(&mut api);
     outgoing::routes(&mut api);
     computers::routes(&mut api);
+    users::routes(&mut api);
     rights::routes(&mut api);
     traces::routes(&mut api);
     api.finish("/v1/openapi.json", INTRODUCTION)

@@ -88,6 +88,8 @@ pub enum Call {
     NewToken { name: String },
     /// `()`.
     RevokeTokens { name: String },
+    /// `()`.
+    ResumeUser { name: String },
     /// `String`: a link that signs the caller in to the web console, once.
     ConsoleLink,
 

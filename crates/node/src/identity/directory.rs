@@ -5,12 +5,16 @@ use std::{
     io::{self, ErrorKind, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use postroad_model::{Result, error, refuse, text};
+use postroad_store::{CURE_FOR_DAMAGE, Store};
 
 pub(crate) const IDENTITY: &str = "identity.toml";
 pub(super) const UNFINISHED_IDENTITY: &str = "identity.toml.new";
+/// Exists from before a new identity until its store is made, so that a store can be known to be lost.
+pub(super) const FIRST_START: &str = "first-start";
 pub(crate) const STORE: &str = "store";
 
 /// A data directory, locked until this is dropped.
@@ -24,6 +28,7 @@ pub struct DataDirectory {
     /// The directories that did not exist, innermost first.
     created: Vec<PathBuf>,
     had_identity: bool,
+    opened_store: AtomicBool,
 }
 
 impl DataDirectory {
@@ -52,7 +57,7 @@ impl DataDirectory {
             Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
         }
         let had_identity = !is_absent(&path.join(IDENTITY));
-        Ok(Self { path: absolute, lock, created, had_identity })
+        Ok(Self { path: absolute, lock, created, had_identity, opened_store: false.into() })
     }
 
     /// The directory itself.
@@ -65,7 +70,36 @@ impl DataDirectory {
         self.path.join(STORE)
     }
 
-    /// Makes what root has written here the owner's. Call it once the store is closed.
+    /// Opens the store, which only a first start may create.
+    pub(crate) fn open_store(&self) -> Result<Store> {
+        let (path, first_start) = (self.store_path(), self.path.join(FIRST_START));
+        if super::is_blank(&path) && is_absent(&first_start) {
+            refuse!(Storage, "the store in {} is missing; {CURE_FOR_DAMAGE}", shown(&self.path));
+        }
+        super::owner::share_new_files(&self.lock);
+        self.opened_store.store(true, Ordering::Relaxed);
+        let store = Store::open(&path)?;
+        let _ = fs::remove_file(first_start);
+        Ok(store)
+    }
+
+    /// Call it before an identity is written, which may be the directory's first.
+    pub(super) fn begin_first_start(&self) -> Result<()> {
+        if self.had_identity {
+            return Ok(());
+        }
+        let path = self.path.join(FIRST_START);
+        let _ = fs::remove_file(&path);
+        File::create_new(&path).and_then(|_| self.lock.sync_all()).map_err(|cause| {
+            error!(
+                Io,
+                "cannot write {}: {cause}; check the disk and the directory's owner",
+                shown(&path)
+            )
+        })
+    }
+
+    /// Makes what root has written here the owner's.
     pub(crate) fn leave_to_owner(&self) -> Result<()> {
         super::owner::give_contents(&self.lock).map_err(|cause| {
             let path = shown(&self.path);
@@ -106,10 +140,14 @@ impl Drop for DataDirectory {
     fn drop(&mut self) {
         if !self.had_identity && is_absent(&self.store_path()) {
             let _ = fs::remove_file(self.path.join(IDENTITY));
+            let _ = fs::remove_file(self.path.join(FIRST_START));
             // Only empty directories can be removed this way.
             for directory in &self.created {
                 let _ = fs::remove_dir(directory);
             }
+        }
+        if *self.opened_store.get_mut() {
+            let _ = self.leave_to_owner();
         }
         // A child process that is just being started shares the lock, and closing would leave it.
         let _ = self.lock.unlock();

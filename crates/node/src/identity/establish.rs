@@ -17,7 +17,8 @@ use postroad_wire::{Member, credentials::Kind, local::SOCKET_NAME};
 use super::{
     DataDirectory, Keyring, authority,
     credentials::{Credentials, read_file},
-    directory::{IDENTITY, STORE, UNFINISHED_IDENTITY, shown},
+    directory::{FIRST_START, IDENTITY, STORE, UNFINISHED_IDENTITY, shown},
+    is_volumes_own,
 };
 
 /// What to do if the data directory is empty. One that holds a computer is always resumed.
@@ -26,6 +27,8 @@ pub enum Start {
     /// Found a cluster if it listens on loopback only; otherwise refuse.
     #[default]
     Resume,
+    /// Refuse, as a service does: its directory can only have been lost.
+    Refuse,
     /// Found a cluster.
     Init,
     /// Join with this invite.
@@ -49,6 +52,7 @@ impl Keyring {
         let keyring = match find(directory.path(), name, start, listen)? {
             Found::Stored(keyring) => keyring,
             Found::New(keyring) => {
+                directory.begin_first_start()?;
                 keyring.save(directory)?;
                 keyring
             }
@@ -97,11 +101,10 @@ fn find(path: &Path, name: Option<&str>, start: &Start, listen: SocketAddr) -> R
     check_empty(path, start)?;
     let keyring = match start {
         Start::Join(invite) => invited(invite)?,
-        Start::Resume if !listen.ip().is_loopback() => refuse!(
-            InvalidConfiguration,
-            "{} holds no computer; add --init to found a new cluster or --join FILE to join one, or check that the right volume is mounted",
-            shown(path)
-        ),
+        Start::Refuse => return Err(no_computer(path, "")),
+        Start::Resume if !listen.ip().is_loopback() => {
+            return Err(no_computer(path, " (or add --init, for a throwaway one)"));
+        }
         Start::Resume | Start::Init => {
             let name = name.map_or_else(host_name, |name| Ok(name.to_owned()))?;
             Keyring::new(authority::found(&name)?)?
@@ -115,6 +118,14 @@ fn find(path: &Path, name: Option<&str>, start: &Start, listen: SocketAddr) -> R
         );
     }
     Ok(Found::New(keyring))
+}
+
+fn no_computer(path: &Path, or_else: &str) -> Error {
+    error!(
+        InvalidConfiguration,
+        "{} holds no computer; check that the right volume is mounted, or restore a backup; to found a new cluster run `postroad init` once{or_else}, and to join one add --join FILE",
+        shown(path)
+    )
 }
 
 fn stored(directory: &Path) -> Result<Option<Keyring>> {
@@ -179,7 +190,7 @@ fn check_resume(path: &Path, stored: &Keyring, name: Option<&str>, start: &Start
                 member.name
             )
         }
-        Start::Resume | Start::Init => Ok(()),
+        Start::Resume | Start::Refuse | Start::Init => Ok(()),
     }
 }
 
@@ -198,11 +209,12 @@ fn check_empty(path: &Path, start: &Start) -> Result<()> {
     }
     let invite = match start {
         Start::Join(invite) => invite.canonicalize().ok(),
-        Start::Resume | Start::Init => None,
+        Start::Resume | Start::Refuse | Start::Init => None,
     };
     for entry in entries.flatten() {
         let name = entry.file_name();
-        let harmless = ["lost+found", UNFINISHED_IDENTITY, SOCKET_NAME].iter().any(|n| name == *n);
+        let harmless = is_volumes_own(&name)
+            || [FIRST_START, UNFINISHED_IDENTITY, SOCKET_NAME].iter().any(|n| name == *n);
         if !harmless && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
             refuse!(
                 InvalidConfiguration,

@@ -10,6 +10,10 @@ mod replace;
 mod seal;
 #[cfg(test)]
 mod tests;
+mod volume;
 
-pub(crate) use self::directory::{IDENTITY, STORE, shown};
 pub use self::{directory::DataDirectory, establish::Start, keyring::Keyring};
+pub(crate) use self::{
+    directory::{IDENTITY, STORE, shown},
+    volume::{is_blank, is_volumes_own},
+};

@@ -1,13 +1,35 @@
-//! Root often restores or repairs a computer that runs as another user.
+//! Root often founds, tries out, restores or repairs a computer that runs as another user.
 
-use std::{fs::File, io, os::fd::AsFd};
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io,
+    os::{fd::AsFd, unix::ffi::OsStrExt},
+};
 
-use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, Uid, chownat, fstat, openat};
+use rustix::{
+    fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, Stat, Uid, chownat, fstat, openat},
+    io::Errno,
+};
+
+use super::is_volumes_own;
+
+/// Lets the directory's owner read what root makes from now on, which a crash would leave root's.
+/// The directory's own mode must keep others out.
+pub(super) fn share_new_files(directory: &File) {
+    if fstat(directory).is_ok_and(|owner| is_visiting(&owner) && owner.st_mode & 0o077 == 0) {
+        rustix::process::umask(Mode::from_raw_mode(0o022));
+    }
+}
+
+fn is_visiting(directory: &Stat) -> bool {
+    rustix::process::geteuid().is_root() && directory.st_uid != 0
+}
 
 /// Gives all that root owns in a directory to that directory's owner, if this process is root's.
 pub(super) fn give_contents(directory: &File) -> io::Result<()> {
     let owner = fstat(directory)?;
-    if rustix::process::geteuid().is_root() && owner.st_uid != 0 {
+    if is_visiting(&owner) {
         give(directory, Uid::from_raw(owner.st_uid), Gid::from_raw(owner.st_gid))?;
     }
     Ok(())
@@ -18,11 +40,15 @@ fn give(directory: impl AsFd, user: Uid, group: Gid) -> io::Result<()> {
     for entry in Dir::read_from(&directory)? {
         let entry = entry?;
         let name = entry.file_name();
-        if [c".", c"..", c"lost+found"].contains(&name) {
+        if is_volumes_own(OsStr::from_bytes(name.to_bytes())) {
             continue;
         }
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let file = openat(&directory, name, flags, Mode::empty())?;
+        let file = match openat(&directory, name, flags, Mode::empty()) {
+            // An open store removes files at any time.
+            Err(Errno::NOENT) => continue,
+            file => file?,
+        };
         let found = fstat(&file)?;
         let is_directory = FileType::from_raw_mode(found.st_mode).is_dir();
         if is_directory {

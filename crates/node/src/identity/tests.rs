@@ -75,7 +75,7 @@ fn a_founder_resumes_with_the_same_keys_in_private_files() {
 fn only_loopback_founds_a_cluster_unasked() {
     let root = tempdir().unwrap();
     let path = root.path().join("data");
-    assert!(refusal(&path, Some("hq"), &Start::Resume).contains("add --init"));
+    assert!(refusal(&path, Some("hq"), &Start::Resume).contains("`postroad init`"));
     assert!(start_on(LOOPBACK, &path, Some("hq"), &Start::Resume).unwrap().0.member().founder);
 }
 

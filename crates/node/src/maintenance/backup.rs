@@ -10,16 +10,26 @@ use std::{
     path::Path,
 };
 
-use postroad_model::{ComputerId, Result, Timestamp, Warning, error, refuse, text};
+use postroad_core::{
+    Commit,
+    records::{Record, UserRecord},
+};
+use postroad_model::{ComputerId, Error, Result, Timestamp, Warning, error, refuse, text};
 use postroad_store::Store;
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
-use super::{Unfinished, cannot, check::verify, fresh_start, shown, stopped, sync_directory};
+use super::{
+    Unfinished, cannot,
+    check::{Verdict, verify},
+    fresh_start, ids,
+    lost_past::put,
+    shown, stopped, sync_directory,
+};
 use crate::{
     DataDirectory, Keyring,
     clock::wall_time,
-    identity::{IDENTITY, STORE},
+    identity::{IDENTITY, STORE, is_blank, is_volumes_own},
 };
 
 const FORMAT: u32 = 1;
@@ -61,6 +71,9 @@ pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup>
             shown(to)
         );
     }
+    if is_blank(&data.join(STORE)) {
+        refuse!(Storage, "no backup was made, as the store is missing; run `postroad check`");
+    }
     require_empty(to)?;
     let target = DataDirectory::lock(to)?;
     let (files, store) = (Unfinished(to.join(FILES)), to.join(FILES).join(STORE));
@@ -95,8 +108,39 @@ pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup>
     Ok(manifest.backup)
 }
 
-/// Makes a new or empty directory the data directory of the computer in a backup.
-pub fn restore(from: &Path, data: &Path) -> Result<Backup> {
+/// What becomes of the profiles and tokens in a backup, some of which may have been withdrawn since.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Credentials {
+    Keep,
+    Suspend,
+}
+
+/// Makes a new or empty directory the data directory of the computer in a backup. If that has
+/// users, `choose` is given their names.
+pub fn restore<E: From<Error>>(
+    from: &Path,
+    data: &Path,
+    choose: impl FnOnce(Vec<String>) -> Result<Credentials, E>,
+) -> Result<Backup, E> {
+    let staged = stage(from, data)?;
+    let name = |user: &UserRecord| format!("{}@{}", user.name, staged.backup.computer);
+    let users = Vec::from_iter(staged.verdict.users.iter().map(name));
+    let credentials = if users.is_empty() { Credentials::Keep } else { choose(users)? };
+    Ok(finish(staged, credentials)?)
+}
+
+/// A verified copy of a backup's store, which is nothing yet that `serve` would start.
+struct Staged {
+    /// Dropped before the directory, which can then be removed if it was new.
+    store: Unfinished,
+    directory: DataDirectory,
+    keyring: Keyring,
+    backup: Backup,
+    verdict: Verdict,
+}
+
+fn stage(from: &Path, data: &Path) -> Result<Staged> {
     let Manifest { backup, store: hashes, .. } = read_manifest(from)?;
     let files = from.join(FILES);
     let keyring = identity(&files)?;
@@ -117,7 +161,6 @@ pub fn restore(from: &Path, data: &Path) -> Result<Backup> {
     }
     require_empty(data)?;
     let directory = DataDirectory::lock(data)?;
-    // Until the last step, what is here is nothing that `serve` would start or found a cluster in.
     let staged = Unfinished(directory.path().join("restoring"));
     create_directory(&staged.0)?;
     for (name, hash) in &hashes {
@@ -135,12 +178,25 @@ pub fn restore(from: &Path, data: &Path) -> Result<Backup> {
     if let Some(problem) = verdict.problems.first() {
         refuse!(Storage, "the backup is damaged, as {problem}; use another backup");
     }
-    let note = format!(
+    Ok(Staged { store: staged, directory, keyring, backup, verdict })
+}
+
+fn finish(staged: Staged, credentials: Credentials) -> Result<Backup> {
+    let Staged { directory, store: staged, keyring, backup, verdict } = staged;
+    let mut note = format!(
         "{} was restored from its backup of {}; what it handled after that may be lost or repeated",
         backup.computer, backup.taken_at
     );
     let store = Store::open(&staged.0)?;
-    store.write(&fresh_start(verdict.counters, Warning::new("restored", note)))?;
+    if credentials == Credentials::Suspend {
+        let suspend = |user| put(&Record::User(UserRecord { suspended: true, ..user }));
+        let changes = verdict.users.into_iter().map(suspend).collect();
+        store.write(&Commit { changes, sync: false })?;
+        note += "; its users were suspended, as `postroad user list` shows";
+    }
+    fresh_start(&store, verdict.counters, Warning::new("restored", note))?;
+    // The counters have leapt, and need not do so again for being a copy.
+    fs::remove_file(staged.0.join(ids::FILE)).ok();
     store.close()?;
     drop(store);
     fs::rename(&staged.0, directory.store_path()).map_err(cannot("rename", &staged.0))?;
@@ -181,7 +237,7 @@ fn identity(directory: &Path) -> Result<Keyring> {
 
 fn require_empty(path: &Path) -> Result<()> {
     let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
-    match entries.find(|entry| entry.file_name() != "lost+found") {
+    match entries.find(|entry| !is_volumes_own(&entry.file_name())) {
         Some(entry) => refuse!(
             InvalidArgument,
             "{} is not empty (it has {}); choose an empty or new directory",

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
 use bytes::Bytes;
 use postroad_core::{
     Change, Commit, Entry, Key, QueueId, Recovery, Stage, Stored, Table,
-    records::{self, Counters, KeyRecord, LaneRecord, Record},
+    records::{self, Counters, KeyRecord, LaneRecord, Record, UserRecord},
 };
 use postroad_model::{
     Class, ErrorKind, LookupId, Result, Timestamp, Warning,
@@ -15,7 +15,7 @@ use postroad_store::{CURE_FOR_DAMAGE, Finding, Store};
 use serde::Serialize;
 
 use super::{Unfinished, cannot, fresh_start, stopped, sync_directory};
-use crate::{Keyring, shared::now, signing};
+use crate::{Keyring, identity::is_blank, shared::now, signing};
 
 const LISTED_PROBLEMS: usize = 1000;
 const COPY_BYTES: usize = 4 << 20;
@@ -40,6 +40,9 @@ pub struct Verdict {
     /// At or above all that the store shows to have been used.
     #[serde(skip)]
     pub(super) counters: Counters,
+    /// Those who have a profile or a token.
+    #[serde(skip)]
+    pub(super) users: Vec<UserRecord>,
 }
 
 impl Verdict {
@@ -58,6 +61,10 @@ pub fn check(data: &Path) -> Result<Verdict> {
 
 pub(super) fn verify(path: &Path, keyring: &Keyring) -> Result<Verdict> {
     let mut verdict = Verdict { computer: keyring.member().name.clone(), ..Verdict::default() };
+    if is_blank(path) {
+        verdict.add("the store is missing".into());
+        return Ok(verdict);
+    }
     let store = match Store::inspect(path) {
         Err(error) if error.kind() == ErrorKind::Storage => {
             let cause = error.message().trim_end_matches(CURE_FOR_DAMAGE).trim_end_matches("; ");
@@ -77,6 +84,10 @@ pub fn salvage(data: &Path) -> Result<Verdict> {
     let mut verdict = verify(&path, &keyring)?;
     if verdict.problems.is_empty() {
         return Ok(verdict);
+    }
+    if is_blank(&path) {
+        // The computer keeps its identity, and goes on with no messages.
+        Store::open(&path)?.close()?;
     }
     let new = Unfinished(path.with_extension("salvaged"));
     fs::remove_dir_all(&new.0).ok();
@@ -106,11 +117,11 @@ pub fn salvage(data: &Path) -> Result<Verdict> {
         "the store of {} was damaged and has been salvaged; messages may have been lost or may be repeated",
         verdict.computer
     );
-    sound.write(&fresh_start(counters, Warning::new("salvaged", note)))?;
+    fresh_start(&sound, counters, Warning::new("salvaged", note))?;
     sound.close()?;
     drop((remains, sound));
 
-    // In one step, as a computer without a store would start afresh.
+    // In one step, so that a crash cannot leave the computer without a store.
     let kept = path.with_extension(format!("damaged-{}", now().as_micros() / 1_000_000));
     fs::rename(&new.0, &kept).map_err(cannot("write", &kept))?;
     let (here, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
@@ -159,6 +170,7 @@ fn sort(
                     verdict.queues += u64::from(!queue.deleted);
                 }
                 Some(Record::Outgoing(record)) => queues.extend([QueueId::Outgoing(record.number)]),
+                Some(Record::User(user)) if user.has_credentials() => verdict.users.push(user),
                 _ => {}
             }
             keep(Kept::Whole(Change::PutRecord(table, key, value)))

@@ -1,7 +1,10 @@
-//! Checking, salvaging, backing up and restoring a data directory. All of it blocks on the disk.
+//! Founding, checking, salvaging, backing up and restoring a data directory. All of it blocks on the disk.
 
 mod backup;
 mod check;
+mod found;
+pub(crate) mod ids;
+mod lost_past;
 mod snapshot;
 
 use std::{
@@ -10,22 +13,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use postroad_core::{
-    Change, Commit, Table,
-    records::{self, Counters, Record},
-};
+use postroad_core::{Change, Commit, Table, records};
 use postroad_model::{Error, ErrorKind, Result, Warning, error, refuse};
 use postroad_store::Store;
 
+use self::lost_past::{NOTE, fresh_start};
 pub(crate) use self::snapshot::Snapshot;
 pub use self::{
-    backup::{Backup, back_up, restore},
+    backup::{Backup, Credentials, back_up, restore},
     check::{Verdict, check, salvage},
+    found::found,
 };
 use crate::{DataDirectory, Keyring, identity::shown};
-
-/// In the history table: what the next start must say about how the store came to be.
-const NOTE: &str = "note";
 
 /// Takes the directory of a computer that is not running.
 fn stopped(data: &Path) -> Result<(DataDirectory, Keyring)> {
@@ -43,24 +42,6 @@ fn stopped(data: &Path) -> Result<(DataDirectory, Keyring)> {
         _ => cause,
     })?;
     Ok((directory, keyring))
-}
-
-/// The commit that lets a store go on after losing some of its past.
-///
-/// That past gave out numbers which applications and peers remember, so the counters leap. Part of
-/// each leap is random, since the same backup may be restored again.
-fn fresh_start(counters: Counters, note: Warning) -> Commit {
-    let leap = |least: u64, more: u64| least + rand::random_range(0..more);
-    let counters = Record::Counters(Counters {
-        message: counters.message + leap(1 << 28, 1 << 28),
-        lookup: counters.lookup + leap(1 << 40, 1 << 40),
-        queue: counters.queue.saturating_add(leap(1 << 16, 1 << 22) as u32),
-    });
-    let changes = vec![
-        Change::PutRecord(Table::State, counters.key(), records::encode(&counters)),
-        Change::PutRecord(Table::History, NOTE.into(), records::encode(&note)),
-    ];
-    Commit { changes, sync: true }
 }
 
 /// Clears what the last run or a repair left behind, and returns what this start must report.

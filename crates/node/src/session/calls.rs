@@ -72,6 +72,7 @@ impl Session {
             Call::AddUser { name } => answer(&self.add_user(name).await?),
             Call::ListUsers => answer(&self.list_users()?),
             Call::RemoveUser { name } => self.shut_out(name, Management::RemoveUser).await?,
+            Call::ResumeUser { name } => self.order(Management::ResumeUser(name)).await?,
             Call::NewToken { name } => answer(&self.new_token(name).await?),
             Call::RevokeTokens { name } => self.shut_out(name, Management::RevokeTokens).await?,
             Call::ConsoleLink => answer(&self.shared.console.link(&self.user, self.shared.name())?),

@@ -116,6 +116,7 @@ impl Session {
             let (record, mut info) = (view.catalog.users.get(name), UserInfo::default());
             info.name = format!("{name}@{}", view.me.name);
             info.created_at = record.and_then(|record| record.created_at);
+            info.suspended = record.is_some_and(|record| record.suspended);
             info.tokens = record.map_or(0, |record| record.token_hashes.len() as u64);
             info
         };

@@ -177,6 +177,14 @@ fn identify(view: &View, greeting: &Greeting, entrance: Entrance) -> Result<(Use
     if !credential.holds(view) {
         return Err(unknown_user(me));
     }
+    if let Credential::User { name, .. } = &credential
+        && view.catalog.users.get(name).is_some_and(|record| record.suspended)
+    {
+        refuse!(
+            InvalidCredentials,
+            "{user} has been suspended since {me} was restored; ask its admin to run `postroad user resume {name}`"
+        );
+    }
     Ok((user, credential))
 }
 

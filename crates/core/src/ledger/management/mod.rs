@@ -34,8 +34,10 @@ impl Decider<'_> {
             Management::AddUser { name, secret_hash } => self.add_user(user, &name, secret_hash)?,
             Management::Import(import) => self.import(user, *import)?,
             Management::RemoveUser(name) => self.remove_user(user, &name)?,
+            Management::ResumeUser(name) => self.resume_user(user, &name)?,
             Management::AddToken { name, token_hash } => {
                 let mut record = self.user_record(user, &name)?;
+                users::require_active(&record)?;
                 if record.token_hashes.len() >= TOKENS_PER_USER {
                     refuse!(
                         LimitExceeded,
@@ -47,7 +49,9 @@ impl Decider<'_> {
             }
             Management::RevokeTokens(name) => {
                 let record = self.user_record(user, &name)?;
-                self.put_user(UserRecord { token_hashes: BTreeSet::new(), ..record });
+                // With no profile either, nothing from a backup is left to suspend.
+                let suspended = record.suspended && record.secret_hash.is_some();
+                self.put_user(UserRecord { token_hashes: BTreeSet::new(), suspended, ..record });
             }
             Management::Attach(name, value) => {
                 self.view.require_administrator(user)?;

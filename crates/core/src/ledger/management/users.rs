@@ -1,4 +1,4 @@
-//! Adding and removing users.
+//! Adding, resuming and removing users.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -8,6 +8,17 @@ use crate::{
     ledger::Decider,
     records::{Record, UserRecord},
 };
+
+/// New credentials would not work, and resuming for their sake would bring back the old ones unseen.
+pub(super) fn require_active(UserRecord { name, suspended, .. }: &UserRecord) -> Result<()> {
+    if *suspended {
+        refuse!(
+            AccessDenied,
+            "{name} has been suspended since a restore; accept the old credentials with `postroad user resume {name}`, or end them with `postroad user remove {name}`"
+        );
+    }
+    Ok(())
+}
 
 impl Decider<'_> {
     pub(super) fn add_user(&mut self, user: &User, name: &str, secret_hash: String) -> Result<()> {
@@ -26,6 +37,7 @@ impl Decider<'_> {
                 "{name} already exists; remove the user first to issue a new profile"
             );
         }
+        earlier.map(|earlier| require_active(earlier)).transpose()?;
         let token_hashes = earlier.map(|earlier| earlier.token_hashes.clone()).unwrap_or_default();
         let created_at = Some(self.now);
         self.put_user(UserRecord {
@@ -33,7 +45,17 @@ impl Decider<'_> {
             secret_hash: Some(secret_hash),
             token_hashes,
             created_at,
+            suspended: false,
         });
+        Ok(())
+    }
+
+    pub(super) fn resume_user(&mut self, user: &User, name: &str) -> Result<()> {
+        self.view.require_administrator(user)?;
+        let record = self.user_record(user, name)?;
+        if record.suspended {
+            self.put_user(UserRecord { suspended: false, ..record });
+        }
         Ok(())
     }
 
@@ -64,6 +86,7 @@ impl Decider<'_> {
                 secret_hash: None,
                 token_hashes: BTreeSet::new(),
                 created_at: None,
+                suspended: false,
             }),
             None => refuse!(
                 UserNotFound,

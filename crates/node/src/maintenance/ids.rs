@@ -1,0 +1,162 @@
+//! Keeping clear of the ids that a store may have given out in a past which it does not remember.
+//!
+//! Files that were copied back give themselves away, as no copy keeps the time at which a file was
+//! created, and then the counters leap. A file system that was rolled back shows nothing, except
+//! that the store has been idle for a while, so every start skips what that time could have used.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use postroad_core::records::{self, Counters};
+use postroad_model::Result;
+use postroad_store::Store;
+use serde::{Deserialize, Serialize};
+
+use super::{cannot, lost_past};
+
+/// In the store's directory, so that it is copied with the store.
+pub(super) const FILE: &str = "RUN";
+/// More message ids than any computer uses in a second.
+const TOP_PACE: f64 = (1 << 18) as f64;
+const LEAST_LEAP: u64 = 1 << 22;
+const LARGEST_LEAP: u64 = 1 << 27;
+/// Skipped for each of the first seconds of idleness. A longer one adds a random number instead.
+const BRISK_PACE: f64 = (1 << 14) as f64;
+const BRISK_SECONDS: f64 = 5.0;
+const RANDOM_SKIP: u64 = 1 << 17;
+
+/// The latest run of a computer on a store.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Run {
+    started_at: SystemTime,
+    first_message: u64,
+    /// Of the file that holds this.
+    birth: Birth,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Birth {
+    At(SystemTime),
+    /// For a file system that does not tell the time.
+    Inode(u64),
+}
+
+/// How many ids a start passes over.
+#[derive(Default)]
+pub(crate) struct Skip {
+    pub(crate) messages: u64,
+    pub(crate) lookups: u64,
+}
+
+/// Makes the counters of a copied store leap, or else says what to skip. `last_synced` is from
+/// before the store was opened.
+pub(crate) fn resume(store: &Store, last_synced: Option<SystemTime>) -> Result<Skip> {
+    let state = store.state()?;
+    let counters = state.iter().find_map(|(key, value)| match records::decode(key, value) {
+        Ok(records::Record::Counters(counters)) => Some(counters),
+        _ => None,
+    });
+    let mut counters: Counters = counters.unwrap_or_default();
+    let (leap, mut commit) = match Run::read(store.path()) {
+        Some((run, birth)) if run.birth == birth => {
+            let used = counters.message.saturating_sub(run.first_message);
+            let busy = last_synced.and_then(|time| time.duration_since(run.started_at).ok());
+            let idle = last_synced.and_then(|time| time.elapsed().ok());
+            return Ok(Skip::after(used, busy.unwrap_or_default(), idle));
+        }
+        Some((run, _)) => {
+            tracing::warn!(
+                "the store's files are a copy; if the computer ran after it was made, what it handled then may be lost or repeated"
+            );
+            let since = run.started_at.elapsed().unwrap_or(Duration::MAX);
+            ((since.as_secs_f64() * TOP_PACE) as u64, lost_past::doubt_departures(&state))
+        }
+        None if state.is_empty() => return Ok(Skip::default()),
+        // It was restored, or last run by a version that kept no such file.
+        None => (0, Default::default()),
+    };
+    counters = lost_past::leap(counters, leap.clamp(LEAST_LEAP, LARGEST_LEAP));
+    commit.changes.push(lost_past::put(&records::Record::Counters(counters)));
+    commit.sync = true;
+    store.write(&commit)?;
+    Ok(Skip::default())
+}
+
+impl Skip {
+    /// After a run that used so many message ids in the time `busy`. `idle` is unknown if the
+    /// clock was set back.
+    fn after(used: u64, busy: Duration, idle: Option<Duration>) -> Self {
+        let seconds = idle.map_or(f64::INFINITY, |idle| idle.as_secs_f64());
+        let known_seconds = idle.unwrap_or_default().as_secs_f64();
+        // It grows with the time, so a later start from the same snapshot begins higher.
+        let brisk = seconds.min(BRISK_SECONDS) * BRISK_PACE + known_seconds.min(1e6);
+        let random = if seconds > BRISK_SECONDS { rand::random_range(0..RANDOM_SKIP) } else { 0 };
+        // Twice the pace of that run. By skipping no more than it used, this at most halves the supply.
+        let usual = (2.0 * seconds / busy.as_secs_f64().max(1.0)).min(1.0) * used as f64;
+        // Lookup ids have 56 bits, and need no such thrift.
+        let lookups = ((known_seconds * 1e6) as u64).min(1 << 40) + rand::random_range(0..1 << 32);
+        Self { messages: brisk as u64 + random + (usual as u64).min(LARGEST_LEAP), lookups }
+    }
+}
+
+impl Run {
+    /// Notes in a store that a run begins, once any leap is on disk.
+    pub(crate) fn begin(store: &Path, first_message: u64) -> Result<()> {
+        write(store, SystemTime::now(), first_message).map_err(cannot("write", &store.join(FILE)))
+    }
+
+    /// Makes the file anew, so that a copy from during the run is known even if it is written over it.
+    pub(crate) fn end(store: &Path) {
+        if let Some((run, _)) = Self::read(store) {
+            // On a full disk the old file serves nearly as well.
+            write(store, run.started_at, run.first_message).ok();
+        }
+    }
+
+    fn read(store: &Path) -> Option<(Self, Birth)> {
+        let file = File::open(store.join(FILE)).ok()?;
+        Some((serde_json::from_reader(&file).ok()?, birth(&file).ok()?))
+    }
+}
+
+fn write(store: &Path, started_at: SystemTime, first_message: u64) -> io::Result<()> {
+    let unfinished = store.join(FILE).with_extension("new");
+    fs::remove_file(&unfinished).ok();
+    let mut file = File::create(&unfinished)?;
+    file.write_all(&serde_json::to_vec(&Run { started_at, first_message, birth: birth(&file)? })?)?;
+    file.sync_all()?;
+    fs::rename(unfinished, store.join(FILE))
+}
+
+fn birth(file: &File) -> io::Result<Birth> {
+    let metadata = file.metadata()?;
+    Ok(metadata.created().map_or(Birth::Inode(metadata.ino()), Birth::At))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    #[test]
+    fn a_shop_that_is_switched_off_each_night_keeps_positive_ids_for_twenty_years() {
+        let day = || 5000 + Skip::after(5000, 10 * HOUR, Some(14 * HOUR)).messages;
+        let used: u64 = (0..20 * 365).map(|_| day()).sum();
+        assert!(used < 1 << 31, "{used}");
+    }
+
+    #[test]
+    fn a_busy_computer_skips_what_it_would_have_used_since_a_snapshot() {
+        let hourly = 1_000_000;
+        let skip = Skip::after(100 * hourly, 100 * HOUR, Some(3 * HOUR));
+        assert!((3 * hourly..7 * hourly).contains(&skip.messages), "{}", skip.messages);
+        assert!(skip.lookups > 3 * hourly);
+        assert!(Skip::after(hourly, HOUR, None).messages > hourly);
+    }
+}

@@ -1,0 +1,48 @@
+//! What lets a store go on after it has lost some of its past.
+
+use bytes::Bytes;
+use postroad_core::{
+    Change, Commit, Table,
+    records::{self, Counters, Departures, OutgoingRecord, Record},
+};
+use postroad_model::{Result, Warning};
+use postroad_store::Store;
+
+/// In the history table: what the next start must say about how the store came to be.
+pub(super) const NOTE: &str = "note";
+
+/// Readies a restored or salvaged store. The counters are at or above all that it shows to be used.
+pub(super) fn fresh_start(store: &Store, counters: Counters, note: Warning) -> Result<()> {
+    let mut commit = doubt_departures(&store.state()?);
+    commit.changes.extend([
+        put(&Record::Counters(leap(counters, 1 << 28))),
+        Change::PutRecord(Table::History, NOTE.into(), records::encode(&note)),
+    ]);
+    store.write(&commit)
+}
+
+/// That past gave out numbers which applications and peers remember, so the counters leap. Part of
+/// each leap is random, since the same copy may be put back again.
+pub(super) fn leap(counters: Counters, messages: u64) -> Counters {
+    let leap = |least: u64, more: u64| least + rand::random_range(0..more);
+    Counters {
+        message: counters.message + leap(messages, messages),
+        lookup: counters.lookup + leap(1 << 40, 1 << 40),
+        queue: counters.queue.saturating_add(leap(1 << 16, 1 << 22) as u32),
+    }
+}
+
+/// Any message that waits in an outgoing queue may have left in that past.
+pub(super) fn doubt_departures(state: &[(String, Bytes)]) -> Commit {
+    let changes = state.iter().filter_map(|(key, value)| match records::decode(key, value) {
+        Ok(Record::Outgoing(record)) => {
+            Some(put(&Record::Outgoing(OutgoingRecord { departures: Departures::Open, ..record })))
+        }
+        _ => None,
+    });
+    Commit { changes: changes.collect(), sync: true }
+}
+
+pub(super) fn put(record: &Record) -> Change {
+    Change::PutRecord(Table::State, record.key(), records::encode(record))
+}
