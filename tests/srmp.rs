@@ -248,9 +248,17 @@ fn what_can_never_enter_its_queue_is_refused_and_kept() {
     assert_has(&hq.receive("system:deadletter"), json!({ "class": "nack_not_transactional_msg" }));
     assert_says(hq.receive("system:deadxact")["text"].as_str().unwrap(), &["kept too"]);
 
-    let expired = Letter { expires_at: "20200102T000000", ..Letter::new("orders", 2) };
+    let expired = Letter { expires_at: "20200101T000000", ..Letter::new("orders", 2) };
     hq.answers(200, &expired.with("<DeadLetter/>"));
     assert_has(&hq.receive("system:deadletter"), json!({ "class": "nack_receive_timeout" }));
+}
+
+#[test]
+fn a_message_keeps_its_lifetime_though_its_senders_clock_is_years_behind() {
+    let hq = Gateway::start();
+    hq.answers(200, &Letter { expires_at: "20200101T010000", ..Letter::new("orders", 1) });
+    let left = hq.receive("orders")["time_remaining_seconds"].as_f64().unwrap();
+    assert!((3000.0..=3600.0).contains(&left), "{left}");
 }
 
 #[test]

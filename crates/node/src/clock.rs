@@ -1,24 +1,112 @@
-//! Where a computer reads the time.
+//! Reads the machine's clocks for the computer's steady time, whose rules are in core.
 
-use std::time::SystemTime;
+use std::{
+    fs::{self, File},
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant, SystemTime},
+};
 
-use postroad_model::Timestamp;
+use parking_lot::RwLock;
+use postroad_core::{
+    Change,
+    clock::{self, Reading},
+};
+use postroad_model::{Result, Timestamp};
+use postroad_store::Store;
 
-pub(crate) struct Clock;
+const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+const UPTIME: &str = "/proc/uptime";
+/// systemd-timesyncd touches it each time that it has checked the wall clock.
+const SYNCHRONIZED: &str = "/run/systemd/timesync/synchronized";
+
+/// Two clocks that were read further apart than this were not read at one moment.
+const ONE_MOMENT: Duration = Duration::from_millis(1);
+const READ_ATTEMPTS: usize = 8;
+
+pub(crate) struct Clock {
+    state: RwLock<State>,
+    stepped: AtomicBool,
+}
+
+struct State {
+    machine: clock::Clock,
+    /// An instant, and the uptime then. Instants are cheap to read, but leave out a machine's sleep.
+    origin: (Instant, Duration),
+}
 
 impl Clock {
-    /// The time for timers.
-    pub(crate) fn now(&self) -> Timestamp {
-        wall_time()
+    pub(crate) fn recover(store: &Store) -> Result<Self> {
+        let (uptime, last_sync) = (uptime(), last_sync());
+        let boot = uptime.and(fs::read_to_string(BOOT_ID).ok()).map(|id| id.trim().to_owned());
+        let origin = (Instant::now(), uptime.unwrap_or_default());
+        let machine =
+            clock::Clock::recover(|key| store.history(key), boot, read(origin), last_sync)?;
+        Ok(Self { state: RwLock::new(State { machine, origin }), stepped: AtomicBool::new(false) })
     }
 
-    /// A timer's time as it is shown.
-    pub(crate) fn wall_at(&self, time: Timestamp) -> Timestamp {
-        time
+    /// The steady time, for timers.
+    pub(crate) fn now(&self) -> Timestamp {
+        let State { machine, origin: (instant, uptime) } = &*self.state.read();
+        machine.steady_at(*uptime + instant.elapsed())
+    }
+
+    /// A steady time as it is shown.
+    pub(crate) fn wall_at(&self, steady: Timestamp) -> Timestamp {
+        self.state.read().machine.wall_at(steady)
+    }
+
+    /// The steady time and the wall time, for what is about to be stored.
+    pub(crate) fn stamp(&self) -> (Timestamp, Timestamp) {
+        let State { machine, origin } = &mut *self.state.write();
+        let mut reading = read(*origin);
+        if machine.is_stepped(reading) {
+            // It looks the same if the machine has slept, which the kernel's uptime includes.
+            if let Some(uptime) = uptime() {
+                let instant = Instant::now();
+                *origin = (instant, uptime.max(origin.1 + (instant - origin.0)));
+            }
+            reading = read(*origin);
+            self.stepped.store(true, Ordering::Relaxed);
+        }
+        let now = machine.handle_reading(reading);
+        (now, machine.wall_at(now))
+    }
+
+    /// Whether a stamp has found that the wall clock jumped, since this was last asked.
+    pub(crate) fn take_step(&self) -> bool {
+        self.stepped.swap(false, Ordering::Relaxed)
+    }
+
+    /// Takes a stamp, and looks whether a time service vouches for the wall clock.
+    pub(crate) fn check(&self) {
+        let last_sync = last_sync();
+        self.stamp();
+        self.state.write().machine.handle_sync(last_sync);
+    }
+
+    /// Stores the time of the last stamp.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = Change> + use<> {
+        self.state.write().machine.changes()
     }
 }
 
 /// The wall clock, for times that are only shown. No timer may depend on it.
 pub(crate) fn wall_time() -> Timestamp {
     SystemTime::now().into()
+}
+
+fn read((instant, uptime): (Instant, Duration)) -> Reading {
+    let attempt = || Reading { uptime: uptime + instant.elapsed(), wall: wall_time() };
+    // A thread that is held up between the two clocks would see a step.
+    let is_prompt = |reading: &Reading| uptime + instant.elapsed() < reading.uptime + ONE_MOMENT;
+    std::iter::repeat_with(attempt).take(READ_ATTEMPTS).find(is_prompt).unwrap_or_else(attempt)
+}
+
+fn uptime() -> Option<Duration> {
+    let seconds = fs::read_to_string(UPTIME).ok()?.split(' ').next()?.parse().ok()?;
+    Duration::try_from_secs_f64(seconds).ok()
+}
+
+fn last_sync() -> Option<Timestamp> {
+    Some(File::open(SYNCHRONIZED).ok()?.metadata().ok()?.modified().ok()?.into())
 }

@@ -16,13 +16,14 @@ use tokio::sync::{Mutex, Semaphore, oneshot, watch};
 use crate::{
     DataDirectory, Keyring, Settings,
     actors::Actors,
+    clock::{Clock, wall_time},
     listen,
     maintenance::ids,
     plugins::Plugins,
     policy::Policies,
     reidentify,
     session::{self, Entrance, ReadTicket},
-    shared::{DISK_READERS, Shared, now, stopping},
+    shared::{DISK_READERS, Shared, stopping},
     signing,
     telemetry::{Sampler, Telemetry},
     writer::{self, Writer},
@@ -55,6 +56,7 @@ struct Opened {
     keyring: Keyring,
     endpoint: quinn::Endpoint,
     store: Store,
+    clock: Clock,
     machines: Recovered,
     plugins: Plugins,
 }
@@ -63,12 +65,12 @@ impl Node {
     /// Recovers the computer from its data directory, and returns once it takes requests.
     pub async fn start(settings: Settings) -> Result<Self> {
         settings.check_values()?;
-        let (epoch, started_at) = (rand::random(), now());
+        let (epoch, started_at) = (rand::random(), wall_time());
         let opening = tokio::task::spawn_blocking({
             let settings = settings.clone();
             move || open(&settings, epoch)
         });
-        let Opened { directory, keyring, endpoint, store, machines, plugins } = opening
+        let Opened { directory, keyring, endpoint, store, clock, machines, plugins } = opening
             .await
             .map_err(|cause| error!(Storage, "cannot recover the store: {cause}"))??;
         let Machines { ledger, queues, outgoing } = machines;
@@ -94,7 +96,7 @@ impl Node {
             keyring,
             epoch,
             started_at,
-            clock: crate::clock::Clock,
+            clock,
             endpoint,
             store,
             writer,
@@ -229,32 +231,33 @@ fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
     let store = directory.open_store()?;
     let skip = ids::resume(&store, last_synced)?;
     reidentify::hand_over(&store, &keyring)?;
-    let state = store.state()?;
+    let (state, clock) = (store.state()?, Clock::recover(&store)?);
     let is_joining = state.is_empty() && !member.founder;
-    let mut recovery = Recovery::new(signing::peer(member), epoch, state, now())?;
+    let mut recovery = Recovery::new(signing::peer(member), epoch, state, clock.now())?;
     if is_joining {
         recovery.doubt_the_past();
     }
     ids::Run::begin(&path, recovery.skip_ids(skip.messages, skip.lookups))?;
     store.entries(|key, entry| recovery.add(key, entry))?;
     let mut machines = recovery.finish();
-    learn(&mut machines, &store, &keyring, epoch, invited_with)?;
+    learn(&mut machines, &store, &clock, &keyring, epoch, invited_with)?;
     let attachments = &machines.ledger.view().catalog.attachments;
     let plugins = Plugins::start(&member.name, &settings.plugins, attachments)?;
-    Ok(Opened { directory, keyring, endpoint, store, machines, plugins })
+    Ok(Opened { directory, keyring, endpoint, store, clock, machines, plugins })
 }
 
 /// Notes this run, and the records that came with the invite, for the writer's first batch.
 fn learn(
     machines: &mut Recovered,
     store: &Store,
+    clock: &Clock,
     keyring: &Keyring,
     epoch: u64,
     records: Vec<Signed>,
 ) -> Result<()> {
-    let disk = writer::Reads::new(store);
+    let (disk, (now, wall)) = (writer::Reads::new(store), clock.stamp());
     let context =
-        Context { now: now(), disk: &disk, keys: keyring, policy: &postroad_core::policy::BuiltIn };
+        Context { now, wall, disk: &disk, keys: keyring, policy: &postroad_core::policy::BuiltIn };
     reidentify::claim(&mut machines.ledger, epoch, context)?;
     for signed in records {
         let document = Document::parse(&signed.document)?;

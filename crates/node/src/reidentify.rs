@@ -16,7 +16,7 @@ use postroad_store::Store;
 use postroad_wire::Member;
 use serde::{Deserialize, Serialize};
 
-use crate::{DataDirectory, Keyring, shared::now, signing, writer::Reads};
+use crate::{DataDirectory, Keyring, clock::Clock, signing, writer::Reads};
 
 /// The attachment that holds an [`Owner`].
 const OWNER: &str = "owner";
@@ -96,8 +96,9 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Inherite
     if former.is_empty() {
         return Ok(Vec::new());
     }
+    let (now, wall) = Clock::recover(store)?.stamp();
     let mut recovery: Recovery<(), (), ()> =
-        Recovery::new(signing::peer(me), epoch, store.state()?, now())?;
+        Recovery::new(signing::peer(me), epoch, store.state()?, now)?;
     let owner = recovery.view().catalog.attachments.get(OWNER);
     let owner =
         owner.map(|owner| postroad_core::records::decode::<Owner>(OWNER, owner)).transpose()?;
@@ -111,7 +112,7 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Inherite
     })?;
     let mut ledger = recovery.finish().ledger;
     let disk = Reads::new(store);
-    let context = Context { now: now(), disk: &disk, keys: keyring, policy: &BuiltIn };
+    let context = Context { now, wall, disk: &disk, keys: keyring, policy: &BuiltIn };
     let commit = |ledger: &mut Ledger| {
         let batch = ledger.finish(context);
         disk.check()?;

@@ -1,11 +1,8 @@
 //! What all the tasks and actors of one computer have in common.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::SystemTime,
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
 };
 
 use postroad_core::{Key, QueueId, Stored, View, cluster::Topology};
@@ -117,10 +114,6 @@ impl Shared {
             self.tasks.spawn_blocking(read).await.map_err(|_| stopping())?;
         loaded.inspect_err(|error| self.fail(error.clone()))
     }
-}
-
-pub(crate) fn now() -> Timestamp {
-    SystemTime::now().into()
 }
 
 pub(crate) fn stopping() -> Error {

@@ -19,6 +19,8 @@ const PUBLISH_SPACING_PER_LINK: Duration = Duration::from_millis(5);
 const PUBLISH_SPACING: Duration = Duration::from_millis(20);
 /// Clears every version that a dead predecessor may have left with other peers.
 const VERSION_LEAP: u64 = 1 << 20;
+/// A peer that misses more starts than this keeps a few duplicate filters that it could drop.
+const EARLIER_EPOCHS: usize = 8;
 /// How long a computer that was turned away must stay connected to count as let in again. A peer
 /// may yet have to hear of a removal, and a running copy takes a moment to answer.
 const PROBATION: Duration = Duration::from_secs(5);
@@ -94,6 +96,10 @@ impl Computer {
         let earlier = view.directory.get(record.id);
         record.version = earlier.map_or(0, |earlier| earlier.version).max(view.me.first_version());
         record.revoked_keys = earlier.map_or_else(Vec::new, |earlier| earlier.revoked_keys.clone());
+        if let Some(earlier) = earlier.filter(|earlier| earlier.has_run()) {
+            let epochs = [&earlier.epoch].into_iter().chain(&earlier.earlier_epochs);
+            record.earlier_epochs = epochs.copied().take(EARLIER_EPOCHS).collect();
+        }
         let mut dialling: BTreeMap<ComputerId, Dialling> = BTreeMap::new();
         if earlier.is_some_and(|earlier| earlier.addresses != record.addresses) {
             // Those who dial us have the old address, and can learn the new one only from us.
@@ -234,8 +240,6 @@ impl Computer {
                 self.handle_want(peer);
             }
             for (peer, dialling) in &mut self.dialling {
-                // A clock set back must not put off the next attempt.
-                dialling.not_before = dialling.not_before.min(now + LONGEST_RETRY);
                 if dialling.wanted && !dialling.active && dialling.not_before <= now {
                     dialling.wanted = false;
                     if let Some(record) = directory.get(*peer) {
@@ -273,7 +277,6 @@ impl Computer {
 
     fn publish(&mut self, now: Timestamp) {
         let spacing = PUBLISH_SPACING + PUBLISH_SPACING_PER_LINK * self.topology.links.len() as u32;
-        self.publish_not_before = self.publish_not_before.min(now + spacing);
         if self.record_stale && self.publish_not_before <= now {
             self.record_stale = false;
             self.publish_not_before = now + spacing;
@@ -348,7 +351,8 @@ impl Computer {
             let clash = format!(
                 "another computer is running as {name}, from a copy of the same data directory; stop one, or run `postroad computer reidentify` on it"
             );
-            if (known.started_at, known.epoch) < (self.record.started_at, self.record.epoch) {
+            let start = |of: &MemberRecord, other| (of.follows(other), of.started_at, of.epoch);
+            if start(known, &self.record) < start(&self.record, known) {
                 return self.shut_out(Warning::new("clone", clash));
             }
             self.outputs.push(Output::Problem(Warning::new("clone", clash)));

@@ -48,7 +48,11 @@ pub struct MemberRecord {
 
     pub version: u64,
     pub epoch: Epoch,
+    /// By its wall clock, which may be wrong.
     pub started_at: Timestamp,
+    /// The latest runs that it knew of when it started, which orders records without a clock.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_epochs: Vec<Epoch>,
     /// The epochs whose transfers it may still repeat.
     pub live_epochs: Vec<Epoch>,
     pub software: String,
@@ -81,6 +85,7 @@ impl MemberRecord {
             version: 0,
             epoch: 0,
             started_at: Timestamp::default(),
+            earlier_epochs: Vec::new(),
             live_epochs: Vec::new(),
             software: String::new(),
             encryption_key: String::new(),
@@ -104,6 +109,11 @@ impl MemberRecord {
     /// False for the record that the founder wrote for a computer that has never run.
     pub(super) fn has_run(&self) -> bool {
         self.started_at != Timestamp::default()
+    }
+
+    /// Whether this record's run is known to have started after the other's.
+    pub fn follows(&self, other: &Self) -> bool {
+        self.earlier_epochs.contains(&other.epoch)
     }
 
     /// The listing of the queue that a locator names on this member.

@@ -76,7 +76,7 @@ impl Decider<'_> {
             sender: self.system.clone(),
             on_behalf_of: None,
             reason: None,
-            sent_at: self.now,
+            sent_at: self.wall,
             transaction: None,
             report_queue: None,
             sealed: false,

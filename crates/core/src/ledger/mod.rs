@@ -56,7 +56,10 @@ const MESSAGE_LEAP: u64 = 1 << 24;
 /// What the ledger needs from outside to decide.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
+    /// Steady time, for timers.
     pub now: Timestamp,
+    /// The same moment by the wall clock, for times that are shown or sent.
+    pub wall: Timestamp,
     pub disk: &'a dyn Disk,
     pub keys: &'a dyn Keys,
     pub policy: &'a dyn Policy,
@@ -98,6 +101,7 @@ pub struct Ledger {
 struct Decider<'a> {
     ledger: &'a mut Ledger,
     now: Timestamp,
+    wall: Timestamp,
     disk: &'a dyn Disk,
     keys: &'a dyn Keys,
     policy: &'a dyn Policy,
@@ -285,8 +289,8 @@ impl Ledger {
     }
 
     fn decider<'a>(&'a mut self, context: Context<'a>) -> Decider<'a> {
-        let Context { now, disk, keys, policy } = context;
-        Decider { ledger: self, now, disk, keys, policy }
+        let Context { now, wall, disk, keys, policy } = context;
+        Decider { ledger: self, now, wall, disk, keys, policy }
     }
 
     fn learn(&mut self, verified: Verified) {
@@ -298,7 +302,8 @@ impl Ledger {
         let mut dead_epochs = known.map(|known| known.live_epochs.clone()).unwrap_or_default();
         if let Document::Member(record) = &verified.document {
             // After a restore, a record of the life that was undone can outrank the present one's.
-            let is_later = known.is_some_and(|known| known.started_at <= record.started_at);
+            let is_later =
+                known.is_some_and(|known| known.epoch == record.epoch || record.follows(known));
             dead_epochs.retain(|epoch| is_later && !record.live_epochs.contains(epoch));
             if id == self.view.me.id && record.epoch != self.epoch {
                 self.next.message += MESSAGE_LEAP;

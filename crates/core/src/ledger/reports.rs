@@ -45,7 +45,7 @@ impl Decider<'_> {
         for order in orders {
             let (queue, label, text) = match order {
                 ReportOrder::Route(queue) => {
-                    (queue, route_label(&passage, self.now), route_text(&passage))
+                    (queue, route_label(&passage, self.wall), route_text(&passage))
                 }
                 ReportOrder::Conflict(queue) => {
                     (queue, "Report Message Conflict".to_owned(), conflict_text(&passage))

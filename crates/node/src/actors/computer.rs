@@ -12,10 +12,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::oneshot;
 
 use super::{alarm::Alarm, outgoing::OutgoingMessage, tell};
-use crate::{
-    link,
-    shared::{Shared, now},
-};
+use crate::{link, shared::Shared};
 
 pub(crate) enum ComputerMessage {
     ViewChanged,
@@ -58,7 +55,7 @@ impl Actor for ComputerActor {
         message: ComputerMessage,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let now = now();
+        let now = self.0.clock.now();
         match message {
             ComputerMessage::ViewChanged => state.machine.handle_view(self.0.view()),
             ComputerMessage::Refusal(peer, reply) => drop(reply.send(state.machine.refusal(&peer))),

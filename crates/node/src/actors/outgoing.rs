@@ -11,7 +11,7 @@ use postroad_core::{
     outgoing::Output,
 };
 use postroad_model::{
-    LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result,
+    LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result, Timestamp,
     internal::{Transfer, TransferAnswer},
 };
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 use super::{alarm::Alarm, computer::ComputerMessage, tell};
 use crate::{
     plugins::Share,
-    shared::{Loaded, Shared, now},
+    shared::{Loaded, Shared},
 };
 
 /// How long plugins may keep a thread before other tasks get a turn.
@@ -77,7 +77,7 @@ impl Actor for OutgoingActor {
         _: ActorRef<OutgoingMessage>,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        state.machine.handle_topology(&state.topology, now());
+        state.machine.handle_topology(&state.topology, self.shared.clock.now());
         Ok(())
     }
 
@@ -87,7 +87,7 @@ impl Actor for OutgoingActor {
         message: OutgoingMessage,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let (machine, now) = (&mut state.machine, now());
+        let (machine, now) = (&mut state.machine, self.shared.clock.now());
         match message {
             OutgoingMessage::Events(events) => {
                 events.into_iter().for_each(|event| machine.handle_event(event, now))
@@ -115,10 +115,10 @@ impl Actor for OutgoingActor {
             OutgoingMessage::Redirect { to, include_in_doubt, reply } => {
                 machine.handle_redirect(&to, include_in_doubt, reply)
             }
-            OutgoingMessage::Describe(reply) => drop(reply.send(machine.describe(now))),
+            OutgoingMessage::Describe(reply) => drop(reply.send(self.describe(machine, now))),
             OutgoingMessage::Find(id, reply) => {
                 let found = machine.find(id);
-                reply.send((!found.is_empty()).then(|| (found, machine.describe(now)))).ok();
+                reply.send((!found.is_empty()).then(|| (found, self.describe(machine, now)))).ok();
             }
             OutgoingMessage::Alarm => state.alarm.clear(),
         }
@@ -128,21 +128,27 @@ impl Actor for OutgoingActor {
 }
 
 impl OutgoingActor {
+    fn describe(&self, machine: &OutgoingMachine, now: Timestamp) -> OutgoingInfo {
+        let mut info = machine.describe(now);
+        info.next_retry_at = info.next_retry_at.map(|at| self.shared.clock.wall_at(at));
+        info
+    }
+
     /// A plugin that spends all its fuel on every message must not starve the links.
     async fn route_in_turns(&self, machine: &mut OutgoingMachine, loaded: Loaded) {
-        let (mut turn, mut time) = (Instant::now(), now());
+        let (mut turn, mut time) = (Instant::now(), self.shared.clock.now());
         for message in loaded {
             machine.handle_loaded([message], &self.shared.policies, time);
             if turn.elapsed() > PLUGIN_TURN {
                 tokio::task::yield_now().await;
-                (turn, time) = (Instant::now(), now());
+                (turn, time) = (Instant::now(), self.shared.clock.now());
             }
         }
     }
 
     fn carry_out(&self, me: &ActorRef<OutgoingMessage>, state: &mut State) {
         let State { machine, alarm, share, .. } = state;
-        let (shared, now) = (&self.shared, now());
+        let (shared, now) = (&self.shared, self.shared.clock.now());
         let mut runs: Vec<(LinkId, u8, Vec<Transfer>)> = Vec::new();
         for output in machine.poll(now) {
             match output {

@@ -15,7 +15,12 @@ use postroad_store::{CURE_FOR_DAMAGE, Finding, Store};
 use serde::Serialize;
 
 use super::{Unfinished, cannot, fresh_start, stopped, sync_directory};
-use crate::{Keyring, identity::is_blank, shared::now, signing};
+use crate::{
+    Keyring,
+    clock::{Clock, wall_time},
+    identity::is_blank,
+    signing,
+};
 
 const LISTED_PROBLEMS: usize = 1000;
 const COPY_BYTES: usize = 4 << 20;
@@ -92,13 +97,15 @@ pub fn salvage(data: &Path) -> Result<Verdict> {
     let new = Unfinished(path.with_extension("salvaged"));
     fs::remove_dir_all(&new.0).ok();
     let (remains, sound) = (Store::inspect_remains(&path)?, Store::open(&new.0)?);
+    // Without its records, the clock begins again at the wall clock's time.
+    let now = Clock::recover(&remains).map_or_else(|_| wall_time(), |clock| clock.now());
     let (mut commit, mut bytes, mut counters) = (Commit::default(), 0, verdict.counters);
     sort(&remains, &keyring, &mut Verdict::default(), |kept| {
         let change = match kept {
             Kept::Whole(change) => change,
             Kept::Stray(envelope) => {
                 counters.lookup += 1;
-                dead_letter(*envelope, counters.lookup)
+                dead_letter(*envelope, counters.lookup, now)
             }
         };
         bytes += match &change {
@@ -122,7 +129,7 @@ pub fn salvage(data: &Path) -> Result<Verdict> {
     drop((remains, sound));
 
     // In one step, so that a crash cannot leave the computer without a store.
-    let kept = path.with_extension(format!("damaged-{}", now().as_micros() / 1_000_000));
+    let kept = path.with_extension(format!("damaged-{}", wall_time().as_micros() / 1_000_000));
     fs::rename(&new.0, &kept).map_err(cannot("write", &kept))?;
     let (here, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
     if rustix::fs::renameat_with(here, &kept, here, &path, swap).is_err() {
@@ -206,8 +213,9 @@ fn is_sound(keyring: &Keyring, table: Table, key: &str, value: &Bytes) -> bool {
     match (table, key.split('/').next()) {
         (Table::State, _) => {
             let (me, state) = (signing::peer(keyring.member()), vec![(key.into(), value.clone())]);
-            Recovery::<(), (), ()>::new(me, 0, state, now()).is_ok()
+            Recovery::<(), (), ()>::new(me, 0, state, Timestamp::default()).is_ok()
         }
+        (_, Some("clock")) => postroad_core::clock::Clock::is_sound(key, value),
         (_, Some("lane")) => records::decode::<LaneRecord>(key, value).is_ok(),
         (_, Some("key")) => records::decode::<KeyRecord>(key, value).is_ok(),
         _ => true,
@@ -215,14 +223,14 @@ fn is_sound(keyring: &Keyring, table: Table, key: &str, value: &Bytes) -> bool {
 }
 
 /// It may have been a journal copy or have gone on already, so it is in doubt.
-fn dead_letter(envelope: Envelope, counter: u64) -> Change {
+fn dead_letter(envelope: Envelope, counter: u64, now: Timestamp) -> Change {
     let reason = "it was salvaged from a damaged store, which no longer told its place";
     let failure = Failure { in_doubt: true, ..Failure::new(Class::NACK_Q_DELETED, reason) };
     let entry = Entry {
         id: envelope.id,
         correlation_id: envelope.draft.correlation_id,
         size: envelope.draft.size() as u32,
-        arrived_at: now(),
+        arrived_at: now,
         expires_at: Timestamp::NEVER,
         receive_by: Timestamp::NEVER,
         express: false,

@@ -6,6 +6,7 @@
 mod reads;
 mod syncer;
 mod thread;
+mod timekeeper;
 
 use std::sync::{Arc, mpsc};
 

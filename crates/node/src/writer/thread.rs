@@ -16,8 +16,9 @@ use postroad_model::{Result, error, text};
 use super::{
     Completion, Inbox, Job, Pace, Reads,
     syncer::{Syncer, Written},
+    timekeeper::Timekeeper,
 };
-use crate::shared::{Shared, now};
+use crate::shared::Shared;
 
 const BATCH_BYTES: u64 = 8 << 20;
 const BATCH_PROPOSALS: usize = 8192;
@@ -42,6 +43,7 @@ pub(crate) fn start(
             shared,
             ledger,
             syncer,
+            timekeeper: Timekeeper::new(shared),
             disk_floor,
             disk_checked,
             unchecked_bytes,
@@ -78,6 +80,7 @@ struct Thread<'a> {
     shared: &'a Arc<Shared>,
     ledger: Ledger,
     syncer: Syncer,
+    timekeeper: Timekeeper<'a>,
     disk_floor: u64,
     disk_checked: Option<Instant>,
     unchecked_bytes: u64,
@@ -98,6 +101,7 @@ impl Thread<'_> {
             }
         }
         self.syncer.finish()?;
+        self.timekeeper.store()?;
         self.shared.store.close()
     }
 
@@ -105,12 +109,15 @@ impl Thread<'_> {
     fn commit(&mut self, first: Job, inbox: &mpsc::Receiver<Job>) -> Result<Option<Job>> {
         let shared = self.shared;
         let disk = Reads::new(&shared.store);
-        let context =
-            || Context { now: now(), disk: &disk, keys: &shared.keyring, policy: &shared.policies };
+        let context = || {
+            let (now, wall) = shared.clock.stamp();
+            Context { now, wall, disk: &disk, keys: &shared.keyring, policy: &shared.policies }
+        };
         let (completions, carried) = self.decide(first, inbox, context);
         let taken_in = self.ledger.batch_bytes();
         self.unchecked_bytes += taken_in;
         let mut batch = self.ledger.finish(context());
+        self.timekeeper.complete(&mut batch);
         disk.check()?;
         self.syncer.finish()?;
 
@@ -191,6 +198,11 @@ impl Thread<'_> {
             .then(|| format!("{} free, and the floor is {}", text::size(free), text::size(floor)));
         self.shared.status.set_disk_problem(problem.clone());
         self.ledger.set_disk_problem(problem);
+        self.timekeeper.watch();
+        if free >= floor && self.timekeeper.is_overdue() {
+            self.syncer.finish()?;
+            self.timekeeper.store()?;
+        }
         self.shared.store.reclaim(self.ledger.total().1, free < floor)
     }
 }

@@ -65,8 +65,8 @@ impl Decider<'_> {
             guid,
             properties,
             permissions: access::of_new_queue(user),
-            created_at: self.now,
-            modified_at: self.now,
+            created_at: self.wall,
+            modified_at: self.wall,
             deleted: false,
         });
         Ok(())
@@ -125,7 +125,7 @@ impl Decider<'_> {
         if let Some(record) = self.record_of(&queue) {
             self.ledger.put_queue(QueueRecord {
                 properties: after,
-                modified_at: self.now,
+                modified_at: self.wall,
                 ..record
             });
             return Ok(());

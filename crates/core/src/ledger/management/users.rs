@@ -39,7 +39,7 @@ impl Decider<'_> {
         }
         earlier.map(|earlier| require_active(earlier)).transpose()?;
         let token_hashes = earlier.map(|earlier| earlier.token_hashes.clone()).unwrap_or_default();
-        let created_at = Some(self.now);
+        let created_at = Some(self.wall);
         self.put_user(UserRecord {
             name,
             secret_hash: Some(secret_hash),

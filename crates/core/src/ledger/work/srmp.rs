@@ -34,6 +34,7 @@ pub struct Import {
     pub id: Option<MessageId>,
     pub class: Class,
     pub sent_at: Option<Timestamp>,
+    /// By the sender's clock, like `sent_at`.
     pub receive_by: Timestamp,
     pub step: Option<Step>,
     pub delivery_receipt: Option<Address>,
@@ -188,7 +189,9 @@ impl Decider<'_> {
         let rejection = self.admit_import(&mut envelope)?;
         let queue = self.view.application_queue(&envelope.destination)?.number;
         let id = envelope.id;
-        let mut parcel = Parcel { receive_by: import.receive_by, ..Parcel::new(envelope) };
+        // The clocks may differ, so nothing tells how long the message has been on its way.
+        let receive_by = self.now.deadline(import.receive_by.remaining(envelope.sent_at));
+        let mut parcel = Parcel { receive_by, ..Parcel::new(envelope) };
         self.require_room(parcel.size())?;
         let flaw = match self.screen(&parcel, 0) {
             Err(error) if error.kind() == ErrorKind::TransactionUsage => Some(error),
@@ -306,7 +309,7 @@ impl Decider<'_> {
     ) -> (Envelope, Option<StreamRecord>) {
         let mut envelope = self.system_message(import.class, import.draft.clone(), queue);
         envelope.sender = sender;
-        envelope.sent_at = import.sent_at.unwrap_or(self.now);
+        envelope.sent_at = import.sent_at.unwrap_or(self.wall);
         // Nothing proves who the sender is, so it cannot have the id of a member's message.
         let foreign = import.id.filter(|id| self.view.directory.get(id.computer).is_none());
         envelope.id = foreign.unwrap_or(envelope.id);

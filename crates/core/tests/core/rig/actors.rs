@@ -74,7 +74,7 @@ impl World {
         let record = MemberRecord {
             founder: me == self.hosts[0].peer,
             epoch,
-            started_at: now,
+            started_at: self.wall_clock(host),
             live_epochs: ledger.live_epochs(),
             ..FakeKeys::blank_record(&me)
         };

@@ -72,6 +72,8 @@ pub(crate) struct Host {
     pub(crate) disk: FakeDisk,
     /// How far its clock is ahead, in microseconds.
     pub(crate) skew: i64,
+    /// How far its wall clock has been set since, which its steady time ignores.
+    pub(crate) stepped: i64,
     /// Where in its next commit it is to lose power.
     pub(crate) power_fails_at: Option<CommitPoint>,
     pub(crate) power_failed_at: Option<Timestamp>,
@@ -138,6 +140,7 @@ impl World {
             policy: Rc::new(BuiltIn),
             disk: FakeDisk::default(),
             skew: 0,
+            stepped: 0,
             power_fails_at: None,
             power_failed_at: None,
             problems: Vec::new(),
@@ -150,6 +153,11 @@ impl World {
 
     pub(crate) fn clock(&self, host: HostId) -> Timestamp {
         Timestamp::from_micros(self.now.as_micros().saturating_add_signed(self.hosts[host].skew))
+    }
+
+    pub(crate) fn wall_clock(&self, host: HostId) -> Timestamp {
+        let steady = self.clock(host).as_micros();
+        Timestamp::from_micros(steady.saturating_add_signed(self.hosts[host].stepped))
     }
 
     pub(crate) fn is_up(&self, host: HostId) -> bool {

@@ -70,9 +70,10 @@ impl World {
     }
 
     pub(super) fn with_context<T>(&self, host: HostId, with: impl FnOnce(Context<'_>) -> T) -> T {
-        let (now, host) = (self.clock(host), &self.hosts[host]);
+        let (now, wall, host) = (self.clock(host), self.wall_clock(host), &self.hosts[host]);
         with(Context {
             now,
+            wall,
             disk: &host.disk,
             keys: &FakeKeys::of(&host.peer),
             policy: &*host.policy,

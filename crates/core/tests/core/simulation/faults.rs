@@ -201,8 +201,8 @@ impl Simulation {
                 position.links.values_mut().for_each(|cost| *cost = self.world.random.u32(1..9));
             }
             Fault::ClockJump => {
-                let reach = if self.one_in(2) { 2_000_000 } else { 60_000_000 };
-                self.world.hosts[host].skew += self.world.random.i64(-reach..reach);
+                let reach = if self.one_in(2) { 2_000_000 } else { 7 * 86_400_000_000 };
+                self.world.hosts[host].stepped += self.world.random.i64(-reach..reach);
             }
             Fault::Rollback => self.back_up_or_restore(host),
             Fault::QueueQuota => {
