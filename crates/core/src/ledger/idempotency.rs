@@ -117,7 +117,7 @@ impl Decider<'_> {
     }
 
     fn key_record(&self, user: &User, key: &str) -> Result<Option<KeyRecord>> {
-        // Next week too, in case the clock was set back.
+        // Next week too: a store that had no steady time takes it from a clock that may be behind.
         for week in self.week().saturating_sub(1)..=self.week() + 1 {
             let key = KeyRecord::key(week, user, key);
             if let Some(stored) =
