@@ -125,6 +125,18 @@ namespace Tests
             Equal(1L, queue.Peek(Patience).AbortCount);
         }
 
+        public static void ARefusedCommitCountsAsAnAttempt()
+        {
+            var queue = Create(true);
+            queue.Send("", MessageQueueTransactionType.Single);
+            var transaction = new MessageQueueTransaction();
+            transaction.Begin();
+            queue.Receive(transaction);
+            new MessageQueue(queue.Path + "-missing").Send("", transaction);
+            Fails(MessageQueueErrorCode.QueueNotFound, transaction.Commit);
+            Equal(1L, queue.Peek(Patience).AbortCount);
+        }
+
         public static void RightsAreMappedAndNeverWidened()
         {
             var queue = Create();
