@@ -212,7 +212,7 @@ fn no_error_repeats_much_of_its_input() {
     hq.run("queue create orders");
     let api = Api::new(&hq, "admin");
     for unit in ["x", "\u{e9} ", "\u{1}\n"] {
-        let (huge, argument) = (unit.repeat(1 << 20), unit.repeat(20_000));
+        let (huge, argument) = (unit.repeat(50_000), unit.repeat(20_000));
         for body in
             [json!({ &huge: 1 }), json!({ "priority": huge }), json!({ "admin_queue": huge })]
         {
@@ -227,8 +227,8 @@ fn no_error_repeats_much_of_its_input() {
             assert!(said.starts_with("error: ") && said.len() < 2500, "{command}: {}", said.len());
         }
     }
-    let unknown = api.request("POST queues/orders/messages").json(&json!({ "x".repeat(9999): 1 }));
-    assert_says(&fails(unknown, 400, "invalid_argument"), &["xxx...xxx", "label"]);
+    let unknown = api.request("GET identity").header("host", "x".repeat(9999));
+    assert_says(&fails(unknown, 421, "access_denied"), &["xxx...xxx", "--http-host"]);
 }
 
 #[test]

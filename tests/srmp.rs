@@ -4,6 +4,7 @@ use std::{net::SocketAddr, ops::Deref};
 
 use serde_json::json;
 
+use crate::http::Api;
 use crate::srmp_sender::{GUID, Inbox, Letter, post};
 use crate::support::{Computer, Port, assert_has, assert_says, column, eventually, wait_until};
 
@@ -259,6 +260,54 @@ fn a_message_keeps_its_lifetime_though_its_senders_clock_is_years_behind() {
     hq.answers(200, &Letter { expires_at: "20200101T010000", ..Letter::new("orders", 1) });
     let left = hq.receive("orders")["time_remaining_seconds"].as_f64().unwrap();
     assert!((3000.0..=3600.0).contains(&left), "{left}");
+}
+
+#[test]
+fn a_certificate_is_neither_the_body_nor_a_reason_to_refuse() {
+    let hq = Gateway::start();
+    let part = |name: &'static str| (name, name.as_bytes().to_vec());
+    for (number, names) in
+        [&["certificate"][..], &["Certificate", "body", "extension"]].into_iter().enumerate()
+    {
+        let attachments = names.iter().copied().map(part).collect();
+        hq.answers(200, &Letter { attachments, ..Letter::new("orders", number as u32) });
+    }
+    assert_eq!(column(&hq.messages("orders"), "text"), ["", "body"]);
+}
+
+#[test]
+fn receipts_have_only_classes_that_a_sender_knows() {
+    let hq = Gateway::start();
+    let to = hq.inbox.url("admin");
+    let mut misplaced = asking_for_receipts(1, &to);
+    misplaced.to = misplaced.to.replace("orders", "payments");
+    hq.answers(400, &misplaced);
+    hq.answers(200, &asking_for_receipts(2, &to));
+    let api = Api::new(&hq, "admin");
+    let held = api.call("POST queues/orders/receive?lease_seconds=600");
+    api.call(&format!("POST leases/{}/reject", held["lease"].as_str().unwrap()));
+    // Receipts come in order, so the first message has caused none.
+    let receipt = hq.inbox.next(200, "<decision>negative</decision>");
+    assert_says(&receipt, &[&format!("<id>uuid:2@{GUID}</id></commit"), "<Class>49153</Class>"]);
+}
+
+#[test]
+fn a_stream_goes_on_past_a_message_that_cannot_be_understood() {
+    let hq = Gateway::start();
+    let msmq = "<Class>0</Class><Priority>9</Priority>".into();
+    assert_says(&hq.answers(400, &Letter { msmq, ..hq.payment(1, 1, "") }), &["<Priority>"]);
+    hq.answers(200, &hq.payment(1, 2, ""));
+    hq.inbox.next(200, &confirmed(1, 2));
+    assert_eq!((hq.labels("payments").as_str(), hq.depth("system:deadxact")), ("12", 1));
+}
+
+#[test]
+fn a_stream_whose_start_is_unknown_gets_receipts_at_its_senders_usual_address() {
+    let hq = Gateway::start();
+    hq.answers(200, &hq.payment(1, 3, "<previous>1</previous>"));
+    hq.answers(200, &hq.payment(1, 3, "<previous>0</previous>"));
+    let receipt = hq.inbox.next(200, &confirmed(1, 3));
+    assert_says(&receipt, &["POST /MSMQ/PRIVATE$/order_queue$ "]);
 }
 
 #[test]

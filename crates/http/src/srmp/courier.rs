@@ -81,7 +81,7 @@ impl Courier {
                 Entry::Vacant(free) => free.insert(Unconfirmed { lane, heard_at }),
                 Entry::Occupied(mut known) => {
                     let known = known.get_mut();
-                    if (lane.stream, lane.position) >= (known.lane.stream, known.lane.position) {
+                    if lane.stream != known.lane.stream || lane.position >= known.lane.position {
                         *known = Unconfirmed { lane, heard_at };
                     }
                     return None;

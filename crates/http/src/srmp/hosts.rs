@@ -1,10 +1,12 @@
 //! Where receipts may go. A sender chooses their URL, so the operator chooses the hosts.
 
-use std::str::FromStr;
+use std::{collections::HashMap, net::IpAddr, str::FromStr};
 
+use futures_util::future::join_all;
 use postroad_core::ledger::srmp::Address;
 use postroad_model::{Error, Result, error, limits::SUBQUEUE_NAME_CHARACTERS};
 use reqwest::Url;
+use tokio::net::lookup_host;
 
 /// A host that receipts may be posted to: `HOST[:PORT]`, or `HOST[:PORT]=HOST[:PORT]` for one
 /// that is reached under another name than it gives.
@@ -83,6 +85,24 @@ impl Hosts {
             target.set_port(*port).map_err(|()| format!("{host} takes no port"))?;
         }
         Ok(target)
+    }
+
+    /// The listed host at each address, as `HOST[:PORT]`.
+    pub(super) async fn by_address(&self) -> HashMap<IpAddr, String> {
+        let resolve = async |host: &ReceiptHost| {
+            let name = &host.reached_at.as_ref().unwrap_or(&host.named).host;
+            let found = lookup_host(format!("{name}:0")).await.into_iter().flatten();
+            let port = host.named.port.map(|port| format!(":{port}")).unwrap_or_default();
+            found.map(|at| (at.ip(), format!("{}{port}", host.named.host))).collect::<Vec<_>>()
+        };
+        // The first that is listed wins.
+        join_all(self.0.iter().rev().map(resolve)).await.into_iter().flatten().collect()
+    }
+
+    /// Where a host takes receipts for what it sends to `queue`, unless it is set up otherwise.
+    pub(super) fn order_queue(&self, host: &str, queue: &str) -> Option<Address> {
+        let (scheme, _) = queue.split_once(':')?;
+        self.address(&format!("{scheme}://{host}/MSMQ/PRIVATE$/order_queue$")).ok()
     }
 
     pub(super) fn subqueues(&self) -> std::collections::BTreeSet<String> {

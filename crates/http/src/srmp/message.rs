@@ -9,7 +9,7 @@ use postroad_client::{
     QueueName, Timestamp,
 };
 use postroad_core::ledger::srmp::{Address, Import, Step};
-use postroad_model::{Result, error, refuse, text};
+use postroad_model::{Error, Result, error, text};
 
 use super::{
     hosts::Hosts,
@@ -31,25 +31,19 @@ pub(super) struct Incoming {
 }
 
 pub(super) fn read(content_type: &str, entity: &Bytes, hosts: &Hosts) -> Result<Incoming> {
-    let mut reading = Reading { hosts, warnings: Vec::new(), unlisted_stream: None };
-    let import = reading.import(content_type, entity).map_err(|problem| {
-        error!(
-            InvalidArgument,
-            "the request is not an SRMP message: {}; correct the sender",
-            text::harmless(&problem)
-        )
-    })?;
-    // Without receipts its sender would repeat the whole stream for ever.
-    if let Some(problem) = reading.unlisted_stream {
-        refuse!(InvalidConfiguration, "a transactional stream cannot begin: {problem}");
-    }
+    let mut reading = Reading { hosts, warnings: Vec::new() };
+    let import = reading.import(content_type, entity).map_err(|problem| malformed(&problem))?;
     Ok(Incoming { import, warnings: reading.warnings })
+}
+
+fn malformed(problem: &str) -> Error {
+    let problem = text::harmless(problem);
+    error!(InvalidArgument, "the request is not an SRMP message: {problem}; correct the sender")
 }
 
 struct Reading<'a> {
     hosts: &'a Hosts,
     warnings: Vec<String>,
-    unlisted_stream: Option<String>,
 }
 
 impl Reading<'_> {
@@ -75,6 +69,7 @@ impl Reading<'_> {
             commitment_receipt: None,
             commitment_outcomes: Acks::NONE,
             flaw: None,
+            hindrance: None,
         };
         import.draft.time_to_be_received = timer(import.sent_at, expires_at);
         let label = path.required_in(ROUTING, "action")?.text.trim_start().strip_prefix("MSMQ:");
@@ -84,11 +79,15 @@ impl Reading<'_> {
         if let Some(services) = header.child_in(SRMP, "services") {
             self.services(&mut import, services)?;
         }
-        if let Some(msmq) = header.child_in(MSMQ, "Msmq") {
-            msmq_properties(&mut import, path, msmq)?;
-        }
-        if let Some(stream) = header.child_in(SRMP, "stream") {
-            self.stream(&mut import, stream, header.required_in(MSMQ, "Msmq")?)?;
+        let msmq = header.child_in(MSMQ, "Msmq");
+        let understood = msmq.map_or(Ok(()), |msmq| msmq_properties(&mut import, path, msmq));
+        let Some(stream) = header.child_in(SRMP, "stream") else {
+            return understood.map(|()| import);
+        };
+        self.stream(&mut import, stream, header.required_in(MSMQ, "Msmq")?)?;
+        // It must still use up its position, or the rest of its stream would wait for it.
+        if let Err(problem) = understood {
+            import.flaw = Some(malformed(&problem));
         }
         Ok(import)
     }
@@ -147,7 +146,10 @@ impl Reading<'_> {
             stream.required("current", |text| parsed(text).filter(|at: &u64| *at > 0))?;
         let start = stream.optional("start/sendReceiptsTo", url)?;
         let receipts_to = start.map(|url| self.hosts.address(&url)).transpose();
-        self.unlisted_stream = receipts_to.clone().err();
+        // Without receipts its sender would repeat the whole stream for ever.
+        import.hindrance = receipts_to.as_ref().err().map(|problem| {
+            error!(InvalidConfiguration, "a transactional stream cannot begin: {problem}")
+        });
         let draft = &mut import.draft;
         import.step = Some(Step {
             lane: format!("{sender}/{}", import.url.to_lowercase()),
@@ -156,6 +158,7 @@ impl Reading<'_> {
             position,
             previous: stream.optional("previous", parsed)?.unwrap_or(position - 1),
             receipts_to: receipts_to.unwrap_or_default(),
+            usual_receipts_to: None,
             first_in_transaction: msmq.has("Eod/First"),
             last_in_transaction: msmq.has("Eod/Last"),
             awaits_outcome: draft.journal.is_negative(),
@@ -201,13 +204,15 @@ fn msmq_properties(import: &mut Import, path: &Element, msmq: &Element) -> Parse
 }
 
 fn attach(import: &mut Import, entity: &Bytes, attachments: &[Part<'_>]) {
-    let is_extension = |part: &&Part<'_>| part.id.to_ascii_lowercase().starts_with("extension@");
-    let (extensions, bodies): (Vec<_>, Vec<_>) = attachments.iter().partition(is_extension);
+    let name = |part: &Part<'_>| part.id.split('@').next().unwrap_or_default().to_ascii_lowercase();
+    // Like the signature that it goes with, the sender's certificate is not used.
+    let wanted = attachments.iter().filter(|part| !name(part).contains("cert"));
+    let (extensions, bodies): (Vec<_>, Vec<_>) = wanted.partition(|part| name(part) == "extension");
     if extensions.len() > 1 || bodies.len() > 1 {
         import.draft.body = entity.clone();
         import.flaw = Some(error!(
             UnsupportedOperation,
-            "the message has attachments beside a body and an extension, so the whole request is kept as a dead letter; send one body"
+            "the message has attachments beside a body, an extension and a certificate, so the whole request is kept as a dead letter; send one body"
         ));
         return;
     }

@@ -11,7 +11,13 @@ mod receipt;
 mod tests;
 mod xml;
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Router,
@@ -38,6 +44,8 @@ const REQUEST_BYTES: usize = MESSAGE_BYTES + 2 * xml::BYTES;
 const MEMORY_BYTES: usize = 64 * 1024 * 1024;
 /// The least time between two warnings, since anyone who can connect can cause one.
 const WARNING_PAUSE: Duration = Duration::from_secs(1);
+/// The least time between two look-ups of the listed hosts, for the same reason.
+const LOOKUP_PAUSE: Duration = Duration::from_secs(20);
 
 /// How a computer takes SRMP.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,6 +71,9 @@ struct Receiver {
     memory: Arc<Semaphore>,
     stop: CancellationToken,
     warned_at: Mutex<Option<Instant>>,
+    /// The listed host at each address. Only a stream that has lost its place needs it.
+    senders: Mutex<HashMap<IpAddr, String>>,
+    looked_up_at: Mutex<Option<Instant>>,
 }
 
 impl Server {
@@ -101,6 +112,8 @@ impl Server {
             memory: Arc::new(Semaphore::new(MEMORY_BYTES)),
             stop: CancellationToken::new(),
             warned_at: Mutex::default(),
+            senders: Mutex::default(),
+            looked_up_at: Mutex::default(),
         });
         // The envelope names the queue, and in its own case.
         let routes = Router::new().route("/{*queue}", post(answer)).with_state(receiver.clone());
@@ -164,11 +177,17 @@ impl Receiver {
                 }
             })?;
         let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let Incoming { import, warnings } = message::read(
+        let Incoming { mut import, warnings } = message::read(
             content_type.unwrap_or_default(),
             &Bytes::from(entity),
             &self.courier.hosts,
         )?;
+
+        if let Some(step) = &mut import.step
+            && let Some(host) = self.senders.lock().get(&peer.ip().to_canonical())
+        {
+            step.usual_receipts_to = self.courier.hosts.order_queue(host, &import.url);
+        }
 
         let (step, queue) = (import.step.clone(), import.url.clone());
         let outcome = self.node.import(import).await;
@@ -180,6 +199,9 @@ impl Receiver {
         if let Some(step) = step.filter(|_| outcome.as_ref().err().is_none_or(is_decided)) {
             let lane =
                 self.node.stream(&step.lane).await?.filter(|lane| lane.stream == step.stream);
+            if lane.as_ref().is_none_or(|lane| lane.receipts_to.is_none()) {
+                self.look_up_senders().await;
+            }
             let reached = lane.as_ref().map_or(0, |lane| lane.position);
             if outcome.is_ok() && reached < step.position {
                 let (position, stream) = (step.position, &step.stream_id);
@@ -193,6 +215,18 @@ impl Receiver {
             }
         }
         outcome
+    }
+
+    async fn look_up_senders(&self) {
+        {
+            let mut looked_up_at = self.looked_up_at.lock();
+            if looked_up_at.is_some_and(|at| at.elapsed() < LOOKUP_PAUSE) {
+                return;
+            }
+            *looked_up_at = Some(Instant::now());
+        }
+        let senders = self.courier.hosts.by_address().await;
+        *self.senders.lock() = senders;
     }
 
     fn warn(&self, peer: SocketAddr, warning: &str) {

@@ -44,7 +44,7 @@ pub(super) fn of_stream(from: ComputerId, to: &str, queue: &str, lane: &StreamRe
 
 /// Tells what became of one message. `queued` is the message that holds `receipt`.
 pub(super) fn of_message(queued: &Message, receipt: &Receipt) -> String {
-    let (class, at, id) = (queued.class(), time(queued.sent_at()), uuid(receipt.id));
+    let (class, at, id) = (known_class(queued.class()), time(queued.sent_at()), uuid(receipt.id));
     let outcome = if class == Class::ACK_REACH_QUEUE {
         format!("<deliveryReceipt><receivedAt>{at}</receivedAt><id>{id}</id></deliveryReceipt>")
     } else {
@@ -65,6 +65,18 @@ pub(super) fn of_message(queued: &Message, receipt: &Receipt) -> String {
         about: Some(receipt.id),
     }
     .write()
+}
+
+/// A sender ignores a receipt of a class that it does not know, and would keep its copy for ever.
+/// To all of them, any other way to leave a queue unreceived is a purge.
+fn known_class(class: Class) -> Class {
+    match class {
+        Class::ACK_REACH_QUEUE
+        | Class::ACK_RECEIVE
+        | Class::NACK_Q_DELETED
+        | Class::NACK_RECEIVE_TIMEOUT => class,
+        _ => Class::NACK_Q_PURGED,
+    }
 }
 
 impl Envelope<'_> {

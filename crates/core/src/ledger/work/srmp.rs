@@ -3,13 +3,15 @@
 //!
 //! What is serialized here is part of the store's format.
 
+mod stall;
+
 use std::time::Duration;
 
 use bytes::Bytes;
 use postroad_model::{
     Acks, Class, Draft, Error, ErrorKind, LookupId, MessageId, QueueName, Result, Right, Timestamp,
     TransactionPart, User,
-    internal::{Envelope, Failure, Host, Locator, Part},
+    internal::{Envelope, Epoch, Failure, Host, Locator, Part},
     refuse,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -43,6 +45,8 @@ pub struct Import {
     pub commitment_outcomes: Acks,
     /// Why the message can never enter a queue, if that is known already.
     pub flaw: Option<Error>,
+    /// Why it cannot be taken for now, if that is known already.
+    pub hindrance: Option<Error>,
 }
 
 /// A transactional message's place in its stream.
@@ -59,6 +63,8 @@ pub struct Step {
     pub previous: u64,
     /// Only a stream's first message has it.
     pub receipts_to: Option<Address>,
+    /// Where the sender takes receipts by default, for a lane that has lost its address.
+    pub usual_receipts_to: Option<Address>,
     pub first_in_transaction: bool,
     pub last_in_transaction: bool,
     /// Whether the sender keeps a copy until it hears how the message left its queue.
@@ -82,6 +88,9 @@ pub struct StreamRecord {
     pub receipts_to: Option<Address>,
     /// The transaction whose last message has yet to come.
     pub transaction: Option<MessageId>,
+    /// The run of this computer in which it last moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<Epoch>,
 }
 
 /// The body of a message in the [`receipt_queue`]. That message's class is the outcome to tell.
@@ -161,20 +170,26 @@ impl Import {
 }
 
 impl Decider<'_> {
-    /// A duplicate, or a message out of its turn, changes nothing and is no error.
-    /// One that can never enter its queue is refused, but uses up its turn and becomes a dead
-    /// letter. Any other refusal changes nothing, so that the sender can try again.
+    /// A duplicate, or a message out of its turn, is not stored and is no error.
+    /// One that can never enter its queue is refused, but uses up its turn and, unless it is over a
+    /// limit, becomes a dead letter. After any other refusal the sender can try again.
     pub(in crate::ledger) fn import(&mut self, user: &User, import: Import) -> Result<()> {
-        import.draft.check()?;
+        if import.step.is_none() {
+            import.draft.check()?;
+        }
         let queue = self.view.application_queue(&import.queue)?.clone();
         let path = self.view.path(&queue);
         self.view.require_in(&queue.permissions, user, Right::Send, Some(&path))?;
 
         let lane = import.step.as_ref().map(|step| self.recall(&StreamRecord::key(&step.lane)));
         let lane: Option<StreamRecord> = lane.transpose()?.flatten();
-        if import.step.as_ref().is_some_and(|step| !step.follows(lane.as_ref())) {
-            return Ok(());
+        let is_next = import.step.as_ref().is_none_or(|step| step.follows(lane.as_ref()));
+        match &import.step {
+            Some(step) if is_next => self.forget_stall(step),
+            Some(step) if !self.has_stalled(step, lane.as_ref())? => return Ok(()),
+            _ => {}
         }
+        import.hindrance.clone().map_or(Ok(()), Err)?;
         // The time tells a message from an old one whose number has come round again.
         let sent_at = import.sent_at.unwrap_or_default().as_micros();
         let key = import.id.filter(|_| import.step.is_none());
@@ -185,7 +200,16 @@ impl Decider<'_> {
             return Ok(());
         }
 
-        let (mut envelope, lane) = self.imported(&import, user.clone(), path, lane);
+        let before = lane;
+        let (mut envelope, lane) = self.imported(&import, user.clone(), path, before.clone());
+        let move_lane = |this: &mut Self| {
+            let Some((step, lane)) = import.step.as_ref().zip(lane.as_ref()) else { return };
+            this.note(StreamRecord::key(&step.lane), lane);
+            if !is_next {
+                this.report_reset(&import, step, before.as_ref());
+            }
+        };
+        import.draft.check().inspect_err(|_| move_lane(self))?;
         let rejection = self.admit_import(&mut envelope)?;
         let queue = self.view.application_queue(&envelope.destination)?.number;
         let id = envelope.id;
@@ -208,9 +232,7 @@ impl Decider<'_> {
         if let Some(key) = key {
             self.remember_outcome(user, &key, None, &[id]);
         }
-        if let Some((step, lane)) = import.step.as_ref().zip(lane.as_ref()) {
-            self.note(StreamRecord::key(&step.lane), lane);
-        }
+        move_lane(self);
         let owed = import.owed(id, lane.as_ref());
         let owes = !owed.if_received.is_empty() || !owed.if_not.is_empty();
         if let Some(error) = flaw {
@@ -221,7 +243,7 @@ impl Decider<'_> {
                 _ => refusal(&parcel.envelope, &error),
             };
             self.announce_failure(&parcel, &failure);
-            self.pay(owed, failure.class);
+            // It gets no receipt, as those are for messages that leave a queue.
             parcel.trip.failure = Some(failure);
             self.dead_letter(parcel);
             return Err(error);
@@ -322,8 +344,10 @@ impl Decider<'_> {
             stream: step.stream,
             stream_id: step.stream_id.clone(),
             position: step.position,
-            receipts_to: step.receipts_to.clone().or(receipts_to.flatten()),
+            receipts_to: (step.receipts_to.clone().or(receipts_to.flatten()))
+                .or_else(|| step.usual_receipts_to.clone()),
             transaction: (!last).then_some(id),
+            epoch: Some(self.epoch),
         };
         (envelope, Some(lane))
     }

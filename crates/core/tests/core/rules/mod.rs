@@ -11,6 +11,7 @@ mod reading;
 mod reports;
 mod rights;
 mod routing;
+mod srmp;
 mod subqueues;
 mod timers;
 mod transactions;
