@@ -1,5 +1,7 @@
 //! The directory: how it spreads and lasts, and how members come and go.
 
+mod replacement;
+
 use std::ops::Range;
 
 use serde_json::{Value, json};

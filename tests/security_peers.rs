@@ -260,18 +260,31 @@ async fn a_member_speaks_only_for_its_own_users_and_writes_only_its_own_record()
     returned.draft.dead_letter_queue = Some("payments@b".parse().unwrap());
     let failure = Some(Failure::new(Class::NACK_RECEIVE_REJECTED, "rejected"));
 
+    b.run("queue create answers");
+    b.run("queue revoke answers * send");
+    let acknowledgment = Envelope {
+        class: Class::NACK_BAD_DST_Q,
+        sender: "system@liar".parse().unwrap(),
+        on_behalf_of: Some("admin@b".parse().unwrap()),
+        ..liar.message("answers@b", "planted")
+    };
+
     for (door, first_number) in [(&r, 0), (&b, 100)] {
         let mut link = Link { sent: first_number, ..liar.link(door).await };
         for forged in [&as_a, &as_a_user_of_a, &for_a_user_of_a] {
             link.transfer(forged.clone(), Trip::default()).await;
         }
         link.transfer(returned.clone(), Trip { failure: failure.clone(), ..Trip::default() }).await;
+        link.transfer(acknowledgment.clone(), Trip::default()).await;
         link.transfer(honest.clone(), Trip::default()).await;
         assert_has(&b.receive("orders"), json!({ "text": "honest", "sender": "admin@liar" }));
         assert_eq!(door.one("computer show")["discards"]["forged_source"], 3);
     }
     r.await_drained();
     assert_eq!((b.depth("orders"), b.depth("payments")), (0, 0));
+    assert_eq!(b.one("computer show")["discards"]["nack_access_denied"], 2);
+    b.send("missing@a honest --admin-queue answers --ack no-arrival");
+    assert_has(&b.receive("answers"), json!({ "text": "honest", "sender": "system@a" }));
 
     let mut link = liar.link(&r).await;
     let record = loop {

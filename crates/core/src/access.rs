@@ -93,7 +93,7 @@ impl View {
         )
     }
 
-    fn allows(&self, permissions: &[Permission], user: &User, right: Right) -> bool {
+    pub(crate) fn allows(&self, permissions: &[Permission], user: &User, right: Right) -> bool {
         let administers = || self.is_administrator(user);
         // No list can lock the administrators out.
         if matches!(right, Right::Read | Right::Manage) && administers() {

@@ -1,19 +1,30 @@
 //! What a computer does with a transfer from a peer.
 
+mod expected_acks;
+mod rebuilding;
+mod reserve;
+
+use std::sync::Arc;
+
 use postroad_model::{
     Class, Error, ErrorKind, QueueName, Result, error,
-    internal::{Envelope, Failure, Origin, Part, Transfer, TransferAnswer},
+    internal::{Envelope, Failure, Host, Origin, Part, Transfer, TransferAnswer},
     limits, refuse, text,
 };
 
 use super::{Decider, lanes::Turn, messages::Parcel};
 use crate::{
-    Change, Place, QueueId, SpanKind, Table, cluster::Peer, records, span, view::system_queue,
+    Place, QueueId, SpanKind,
+    cluster::{MemberRecord, Peer},
+    records, span,
+    view::system_queue,
 };
 
 /// Peers' outgoing queues whose deferral is remembered. Forgetting one risks only the order of
 /// messages that are not transactional.
 const DEFERRALS: usize = 65_536;
+/// A member writes its own record, and could list any number.
+const REVOKED_KEYS_TRIED: usize = 8;
 
 impl Decider<'_> {
     pub(super) fn transfer(&mut self, peer: &Peer, transfer: Transfer) -> TransferAnswer {
@@ -36,6 +47,10 @@ impl Decider<'_> {
 
     /// Takes charge of a transfer. An error changes nothing, and means "not now".
     fn take(&mut self, peer: &Peer, transfer: Transfer) -> Result<()> {
+        // Its link is being closed, but this was already read from it.
+        if let Some(reason) = self.view.directory.revocation(peer) {
+            refuse!(AccessDenied, "{reason}");
+        }
         let hop = Origin { computer: peer.id, stamp: transfer.stamp, floor: transfer.floor };
         let mut parcel = Parcel {
             envelope: transfer.envelope,
@@ -72,7 +87,10 @@ impl Decider<'_> {
         if !is_here {
             self.relay(peer, &destination, parcel)?;
         } else if returning {
-            if parcel.envelope.transaction.is_none() || self.is_first_return(&origin) {
+            self.require_room_for_returned()?;
+            if parcel.envelope.transaction.is_none()
+                || self.is_first_return(&origin, &parcel.envelope)
+            {
                 self.dead_letter(parcel);
             }
         } else if parcel.envelope.class == Class::ORDER_ACK {
@@ -89,22 +107,33 @@ impl Decider<'_> {
 
     /// The duplicate filter forgets a computer's past epochs, while a copy of a returned message may
     /// still wait on another route. Two dead letters of one payment would be requeued as two.
-    fn is_first_return(&mut self, origin: &Origin) -> bool {
-        let key = records::returned_key(origin);
-        if self.unwritten_keys.contains_key(&key) || self.disk.history(&key).is_some() {
+    fn is_first_return(&mut self, origin: &Origin, envelope: &Envelope) -> bool {
+        let Envelope { id, sent_at, destination, .. } = envelope;
+        // A signature lets it into an application queue, and its target could use that many times.
+        let signed = (envelope.signature.as_ref())
+            .map(|_| format!("returned/{id}/{}/{}", sent_at.as_micros(), destination.key()));
+        let keys: Vec<String> = signed.into_iter().chain([records::returned_key(origin)]).collect();
+        if keys.iter().any(|key| self.recall::<bool>(key) != Ok(None)) {
             return false;
         }
-        let mark = records::encode(&true);
-        self.unwritten_keys.insert(key.clone(), mark.clone());
-        self.change(Change::PutRecord(Table::History, key, mark));
+        keys.into_iter().for_each(|key| self.note(key, &true));
         true
     }
 
     /// Only a router may bring what another computer sent, and a source speaks only for its own users.
     fn may_bring(&self, peer: &Peer, Parcel { envelope, trip, .. }: &Parcel) -> bool {
         if trip.failure.is_some() {
-            let elsewhere = matches!(self.view.resolve(&envelope.destination), Ok((place, _)) if place != Place::Member(peer.id) && place != Place::Unknown);
-            return peer.router || !elsewhere;
+            let was_for_peer = match self.view.resolve(&envelope.destination) {
+                // The peer's record may be on its way here.
+                Ok((Place::Unknown, name)) => name.locator().host().is_some_and(|host| {
+                    host == Host::Id(peer.id) || host == Host::Name(peer.name.to_string())
+                }),
+                Ok((place, _)) => place == Place::Member(peer.id),
+                // It may have had the name of a computer that was removed.
+                Err(_) => true,
+            };
+            return (was_for_peer || peer.router)
+                && envelope.sender.computer() == envelope.source_name;
         }
         let from_peer = envelope.source == peer.id && *envelope.source_name == *peer.name;
         let is_acknowledgment =
@@ -124,9 +153,7 @@ impl Decider<'_> {
                 me.name
             );
         }
-        // Notices and returned messages free room elsewhere, so they are never kept waiting for it.
-        let exempt = parcel.envelope.class == Class::ORDER_ACK || parcel.trip.failure.is_some();
-        if !exempt {
+        if !self.fits_reserve(destination, &parcel) {
             self.require_room(parcel.size())?;
             self.require_outgoing(destination)?;
             self.require_transit_room(destination, parcel.size())?;
@@ -177,15 +204,24 @@ impl Decider<'_> {
         let refusal = self.arrive(peer, parcel)?.map(|(parcel, failure)| {
             // The source still has its copy, and makes the dead letter.
             self.announce_failure(&parcel, &failure);
+            if self.has_revoked_signature(&envelope) {
+                // Unless it has been replaced, and its copy is most likely gone.
+                self.dead_letter_if_wanted(parcel, Failure { in_doubt: true, ..failure.clone() });
+            }
             failure
         });
         self.decide_turn(&envelope, &sequence, refusal);
         Ok(())
     }
 
-    /// Why a transactional message must wait for room in its queue. Refusing it would leave a hole
-    /// in the order, so that is only for one that even the empty queue could not hold.
+    /// Why a transactional message must wait for its queue, or for room in it. Refusing it would
+    /// leave a hole in the order, so that is only for one that even the empty queue could not hold.
     fn must_wait(&self, parcel: &Parcel) -> Option<String> {
+        let envelope = &parcel.envelope;
+        if let Some(reason) = self.awaits_queue(envelope).or_else(|| self.awaits_new_seal(envelope))
+        {
+            return Some(reason);
+        }
         let queue = self.view.application_queue(&parcel.envelope.destination).ok()?;
         queue.properties.quota.filter(|quota| parcel.size() <= *quota)?;
         // A signature that fails is refused in its turn.
@@ -196,6 +232,9 @@ impl Decider<'_> {
 
     /// Delivers a message that has reached its target, or hands it back with the refusal.
     fn arrive(&mut self, peer: &Peer, mut parcel: Parcel) -> Result<Option<(Parcel, Failure)>> {
+        if let Some(reason) = self.awaits_queue(&parcel.envelope) {
+            refuse!(QueueNotFound, "{reason}");
+        }
         let signature = parcel
             .envelope
             .signature
@@ -203,12 +242,19 @@ impl Decider<'_> {
             .then(|| self.verify(&parcel.envelope))
             .transpose()?;
         parcel.authenticated = signature == Some(true);
+        if signature == Some(false) && self.has_revoked_signature(&parcel.envelope) {
+            // It proves nothing any more, but was most likely made in good faith.
+            Arc::make_mut(&mut parcel.envelope).signature = None;
+        }
         let screened = self
             .screen(&parcel, 0)
             .and_then(|queue| self.unsealable(&parcel.envelope).map(|()| queue));
-        if screened.is_ok() {
-            self.require_room(parcel.size())?;
+        match screened {
+            Ok(_) => self.require_room(parcel.size())?,
+            Err(_) => self.require_room_to_refuse(&parcel)?,
         }
+        let screened =
+            screened.and_then(|queue| self.admit_ack(&parcel.envelope, queue).map(|()| queue));
         self.note_arrival(peer, &mut parcel);
         Ok(match screened {
             Ok(queue) => {
@@ -245,6 +291,17 @@ impl Decider<'_> {
                 envelope.source_name
             ),
         }
+    }
+
+    /// Whether a message was signed by a machine that its source has since replaced.
+    fn has_revoked_signature(&self, envelope: &Envelope) -> bool {
+        let source = self.view.directory.get(envelope.source);
+        let revoked = source.into_iter().flat_map(|source| source.revoked_keys.iter().rev());
+        revoked.take(REVOKED_KEYS_TRIED).any(|key| {
+            let signer =
+                MemberRecord { signing_key: key.clone(), ..MemberRecord::new(&self.view.me) };
+            self.keys.verify(envelope, &signer)
+        })
     }
 
     fn unsealable(&self, envelope: &Envelope) -> Result<()> {

@@ -145,12 +145,7 @@ impl Decider<'_> {
 
     /// Tells the admin queue of an outcome, if the sender asked for that kind.
     pub(super) fn acknowledge(&mut self, original: &Envelope, class: Class, reason: Option<&str>) {
-        let kind = match (class.is_negative(), class.concerns_receipt()) {
-            (false, false) => Acks::ARRIVAL,
-            (false, true) => Acks::RECEIPT,
-            (true, false) => Acks::NO_ARRIVAL,
-            (true, true) => Acks::NO_RECEIPT,
-        };
+        let kind = ack_kind(class);
         let asked = &original.draft;
         let Some(admin_queue) = asked.admin_queue.clone().filter(|_| asked.acks.contains(kind))
         else {
@@ -172,5 +167,15 @@ impl Decider<'_> {
         envelope.on_behalf_of = Some(original.sender.clone());
         envelope.reason = reason.map(str::to_owned);
         self.post(envelope);
+    }
+}
+
+/// What a sender asks for to get an acknowledgment of this class.
+pub(super) fn ack_kind(class: Class) -> Acks {
+    match (class.is_negative(), class.concerns_receipt()) {
+        (false, false) => Acks::ARRIVAL,
+        (false, true) => Acks::RECEIPT,
+        (true, false) => Acks::NO_ARRIVAL,
+        (true, true) => Acks::NO_RECEIPT,
     }
 }

@@ -243,7 +243,10 @@ impl Ledger {
             Proposal::Transfer(peer, transfer) => {
                 return Outcome::Answer(decider.transfer(&peer, *transfer));
             }
-            Proposal::Learn(verified) => decider.learn(*verified),
+            Proposal::Learn(verified) => {
+                decider.notice_predecessor(&verified.document);
+                decider.learn(*verified)
+            }
             Proposal::Discard { queue, messages } => {
                 messages
                     .into_iter()

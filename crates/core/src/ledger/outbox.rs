@@ -1,8 +1,8 @@
 //! Which outgoing queue a message waits in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use postroad_model::{LookupId, QueueName, Result, refuse};
+use postroad_model::{LookupId, QueueName, Result, internal::Part, refuse};
 
 use super::{
     Decider, Ledger,
@@ -26,6 +26,7 @@ struct Outbox {
     /// For each band, the last lookup id given. They run without holes, which keeps the next
     /// hop's duplicate filter small.
     last: [u64; BANDS],
+    messages: u64,
 }
 
 #[derive(Debug, Default)]
@@ -34,6 +35,10 @@ pub(super) struct Outboxes {
     /// By the key of the outgoing name. Rebuilt when the directory may have changed those.
     by_name: Option<BTreeMap<String, u32>>,
     by_host: BTreeMap<String, Usage>,
+    /// The messages that are on their way back to their sources.
+    returned: Usage,
+    /// Whether a queue may be idle. Without it, each refusal at the limit would search them all.
+    may_have_idle: bool,
     last_number: u32,
 }
 
@@ -48,8 +53,11 @@ impl Outboxes {
             }
         }
         self.last_number = self.last_number.max(record.number);
-        self.by_number
-            .insert(record.number, Outbox { host: host_of(&record.destination), record, last });
+        self.by_number.insert(
+            record.number,
+            Outbox { host: host_of(&record.destination), record, last, messages: 0 },
+        );
+        self.may_have_idle = true;
     }
 
     /// Notes a stored message. False if its queue does not exist.
@@ -82,11 +90,22 @@ impl Outboxes {
     }
 
     pub(super) fn count(&mut self, number: u32, entry: &Entry, added: bool) {
-        let Some(Outbox { host, .. }) = self.by_number.get(&number) else { return };
+        let Some(Outbox { record, host, messages, .. }) = self.by_number.get_mut(&number) else {
+            return;
+        };
+        *messages = if added { *messages + 1 } else { *messages - 1 };
+        self.may_have_idle |= *messages == 0;
+        if *record.destination.part() == Part::DeadLetter {
+            self.returned.count(entry, added);
+        }
         match self.by_host.get_mut(host) {
             Some(usage) => usage.count(entry, added),
             None => self.by_host.entry(host.clone()).or_default().count(entry, added),
         }
+    }
+
+    pub(super) fn returned_bytes(&self) -> u64 {
+        self.returned.bytes
     }
 
     /// The size of all that waits for the computer of a queue.
@@ -106,6 +125,9 @@ impl Ledger {
 
     /// Empty outgoing queues are otherwise kept, since each new one costs its target a record.
     pub(crate) fn drop_idle_outgoing(&mut self) {
+        if !std::mem::take(&mut self.outboxes.may_have_idle) {
+            return;
+        }
         let is_idle = |record: &&OutgoingRecord| {
             !record.paused && self.usages.of(QueueId::Outgoing(record.number)).messages == 0
         };
@@ -119,20 +141,39 @@ impl Ledger {
         self.outboxes.names_changed();
     }
 
-    /// Checks that a user's or a peer's message would not need one outgoing queue too many.
+    /// Checks that a message would not need one outgoing queue too many.
     pub(super) fn require_outgoing(&mut self, destination: &QueueName) -> Result<()> {
-        let is_full = |ledger: &Self| ledger.outboxes.by_number.len() >= OUTGOING_QUEUES;
-        if is_full(self) && self.find_outgoing(&self.view.outgoing_name(destination)).is_none() {
+        self.claim_outgoing(destination, &mut BTreeSet::new())
+    }
+
+    /// The same for one of several messages. `claimed` gathers the queues that they will add.
+    pub(super) fn claim_outgoing(
+        &mut self,
+        destination: &QueueName,
+        claimed: &mut BTreeSet<String>,
+    ) -> Result<()> {
+        let name = self.view.outgoing_name(destination);
+        if self.find_outgoing(&name).is_some() || !claimed.insert(name.key()) {
+            return Ok(());
+        }
+        let fits =
+            |ledger: &Self| ledger.outboxes.by_number.len() + claimed.len() <= OUTGOING_QUEUES;
+        if !fits(self) {
             self.drop_idle_outgoing();
-            if is_full(self) {
-                refuse!(
-                    LimitExceeded,
-                    "{} has messages waiting for {OUTGOING_QUEUES} destinations, which is the limit; purge or redirect some",
-                    self.view.me.name
-                );
-            }
+        }
+        if !fits(self) {
+            refuse!(
+                LimitExceeded,
+                "{} can have messages waiting for {OUTGOING_QUEUES} destinations, which is the limit; purge or redirect some",
+                self.view.me.name
+            );
         }
         Ok(())
+    }
+
+    pub(super) fn bytes_waiting_for(&mut self, destination: &QueueName) -> u64 {
+        let number = self.find_outgoing(&self.view.outgoing_name(destination));
+        number.map_or(0, |number| self.usages.of(QueueId::Outgoing(number)).bytes)
     }
 
     /// The outgoing queue for a destination, made if need be.
@@ -157,6 +198,7 @@ impl Ledger {
     ) {
         let Some(outbox) = self.outboxes.by_number.get_mut(&number) else { return };
         change(&mut outbox.record);
+        self.outboxes.may_have_idle |= outbox.messages == 0;
         let record = outbox.record.clone();
         self.tell(QueueId::Outgoing(number), Event::OutgoingConfigured(record.clone()));
         self.store(Record::Outgoing(record));
@@ -183,6 +225,7 @@ impl Ledger {
 impl Decider<'_> {
     /// Has a message wait for its turn to travel toward `destination`.
     pub(super) fn dispatch(&mut self, destination: &QueueName, parcel: Parcel) {
+        self.expect_acks(&parcel);
         let number = self.outgoing_for(destination);
         self.put(QueueId::Outgoing(number), parcel);
     }

@@ -21,6 +21,9 @@ impl Decider<'_> {
     pub(super) fn post(&mut self, mut envelope: Envelope) {
         match self.view.resolve(&envelope.destination) {
             Ok((place, destination)) => {
+                if place != Place::Here && self.require_outgoing(&destination).is_err() {
+                    return self.count_discard("outgoing_limit");
+                }
                 envelope.destination = destination;
                 self.route_own(place, Parcel::new(envelope));
             }

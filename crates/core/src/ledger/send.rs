@@ -1,6 +1,9 @@
 //! Finding room for the copies of a send, securing them, and storing them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use postroad_model::{
     Class, Error, Result, TraceContext, error, internal::Envelope, limits, refuse, text,
@@ -41,6 +44,7 @@ impl Decider<'_> {
         }
         self.mark_transaction(&mut copies);
         let mut claimed: BTreeMap<u32, u64> = BTreeMap::new();
+        let mut new_outgoing = BTreeSet::new();
         let mut planned = Vec::with_capacity(copies.len());
         for Addressed { mut envelope, place, subqueue, decision } in copies {
             self.secure(&mut envelope, place)?;
@@ -67,7 +71,7 @@ impl Decider<'_> {
                 *claimed += parcel.size();
                 Some(number)
             } else {
-                self.require_outgoing(&parcel.envelope.destination)?;
+                self.claim_outgoing(&parcel.envelope.destination, &mut new_outgoing)?;
                 None
             };
             planned.push(Planned { parcel, queue, subqueue, decision });

@@ -1,11 +1,14 @@
-use postroad_core::{ledger::Work, policy::Routing};
-use postroad_model::{ComputerOptions, Draft, Journal, OutgoingState, internal::ActionKind};
+use postroad_core::{
+    ledger::{Proposal, Work},
+    policy::Routing,
+};
+use postroad_model::{Acks, ComputerOptions, Draft, Journal, OutgoingState, internal::ActionKind};
 
 use super::{
     A, B, Class, ErrorKind, HQ, QueueOptions, R, SECOND, alone, assert_empty, direct, join, only,
     problems, refusal, relayed, route_by, text, via,
 };
-use crate::rig::send;
+use crate::rig::{name, send};
 
 /// Room for this many messages with a body of one byte.
 fn room_for(messages: u64) -> u64 {
@@ -159,4 +162,62 @@ fn dead_letters_are_never_dropped_and_past_their_budget_stop_new_sends() {
         world.receive(A, "system:deadletter");
     }
     world.send(A, "plain", "x");
+}
+
+#[test]
+fn returned_messages_fill_only_a_reserve_below_the_disk_floor_and_none_is_lost() {
+    let mut world = relayed();
+    for _ in 0..40 {
+        world.send(A, "plain@b", Draft::new(vec![0; 1 << 20]).journal(Journal::Negative));
+    }
+    world.pay(A, "paid@b", Draft::from("x").journal(Journal::Negative));
+    [A, R].into_iter().for_each(|host| world.set_disk_problem(host, Some("no room")));
+    world.purge(B, "plain").unwrap();
+    world.wait(SECOND * 30);
+    // The notice of this receipt passes them all the same, and frees the source's copy.
+    world.receive(B, "paid");
+    assert_eq!([A, R, B].map(|host| world.total(host).0), [16, 16, 8]);
+
+    for _ in 0..40 {
+        world.receive(A, "system:deadletter");
+        world.wait(SECOND * 2);
+    }
+    assert_eq!([A, R, B].map(|host| world.total(host).0), [0; 3]);
+}
+
+#[test]
+fn a_full_target_puts_off_what_it_would_return_and_two_full_computers_free_each_other() {
+    let mut world = direct();
+    world.cut(A, R);
+    world.send(A, "plain@b", Draft::from("returned").journal(Journal::Negative));
+    world.stall(A, B, SECOND);
+    world.send(A, "missing@b", "put off");
+    world.pay(A, "absent@b", "refused by a notice");
+    [A, B].into_iter().for_each(|host| world.set_disk_problem(host, Some("no room")));
+    world.purge(B, "plain").unwrap();
+    world.wait(SECOND * 5);
+    assert_eq!(world.texts(A, "system:deadletter"), ["returned"]);
+    assert_eq!(world.texts(A, "system:deadxact"), ["refused by a notice"]);
+    assert_eq!(world.total(B), (0, 0));
+    assert!(world.outgoing(A, "missing@b").last_error.unwrap().contains("disk of b is full"));
+    world.set_disk_problem(B, None);
+    world.wait(SECOND * 2);
+    assert_eq!(world.texts(A, "system:deadletter"), ["returned", "put off"]);
+}
+
+#[test]
+fn neither_acknowledgments_nor_one_large_commit_pass_the_limit_on_outgoing_queues() {
+    let mut world = alone();
+    let sends = (0..50_001).map(|n| send(&format!("q{n}@gone"), "x")).collect();
+    let refused = world.commit(HQ, Work { sends, ..world.work(HQ) });
+    assert_eq!(refusal(refused), ErrorKind::LimitExceeded);
+
+    let asking = |n| Draft::from("x").admin_queue(name(&format!("q{n}@gone"))).acks(Acks::ARRIVAL);
+    let sends = (0..51_000).map(|n| send("plain", asking(n))).collect();
+    let ticket = world.propose(HQ, Proposal::Work(Work { sends, ..world.work(HQ) }));
+    while !world.answers.contains_key(&ticket) {
+        assert!(world.step(world.now));
+    }
+    assert_eq!(world.view(HQ).catalog.outgoing.len(), 50_000);
+    assert_eq!(world.hosts[HQ].discards["outgoing_limit"], 1_000);
 }

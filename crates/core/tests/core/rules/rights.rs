@@ -1,3 +1,6 @@
+mod forgery;
+mod replacement;
+
 use postroad_core::{
     Access,
     ledger::{Management, Proposal, Work},

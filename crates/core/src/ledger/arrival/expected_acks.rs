@@ -1,0 +1,116 @@
+//! Telling the acknowledgments that a sender asked for from those that a member makes up.
+//!
+//! An acknowledgment enters its admin queue on the right of the sender that it answers, and only
+//! its writer says who that is. So where the writer has no right of its own, the source notes what
+//! was asked of whom, and takes just that, once. Under the default rights nothing is noted.
+
+use std::time::Duration;
+
+use postroad_model::{
+    Acks, Class, CorrelationId, QueueName, Result, Right, User, internal::Envelope, refuse,
+};
+
+use crate::{
+    Change, Place, QueueId, Table,
+    ledger::{Decider, failure::ack_kind, messages::Parcel},
+};
+
+/// Notes are filed by period and kept for two, since a message that succeeds may cause no word.
+const PERIOD: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+
+impl Decider<'_> {
+    /// Notes the acknowledgments that one of our messages asks of another computer, if need be.
+    pub(in crate::ledger) fn expect_acks(&mut self, Parcel { envelope, trip, .. }: &Parcel) {
+        let draft = &envelope.draft;
+        let is_ours = trip.hops == 0 && trip.failure.is_none() && draft.acks != Acks::NONE;
+        let admin_queue = draft.admin_queue.as_ref().filter(|_| is_ours);
+        let Some(QueueId::Application(queue)) =
+            admin_queue.and_then(|name| Some(self.view.local(name).ok()?.id))
+        else {
+            return;
+        };
+        let target = self.view.computer_of(&envelope.destination);
+        let writer = target.and_then(|name| User::new(User::SYSTEM, &name).ok());
+        if writer.is_some_and(|writer| self.may_send(&writer, queue)) {
+            return;
+        }
+        let period = self.period();
+        // The first note of a period clears out the old ones.
+        if self.recall::<bool>(&prefix(period)) == Ok(None) {
+            self.note(prefix(period), &true);
+            let old = prefix(0)..prefix(period.saturating_sub(1));
+            self.change(Change::DeleteRecords(Table::History, old));
+        }
+        let key = key(period, envelope.id.into(), &envelope.sender, &envelope.destination, queue);
+        self.note(key, &draft.acks.bits());
+    }
+
+    /// Checks that a message from another computer, if it leans on someone else's right to enter
+    /// `queue`, may do so. It must then be delivered, as it is no longer expected.
+    pub(super) fn admit_ack(&mut self, ack: &Envelope, queue: u32) -> Result<()> {
+        let Some(asker) = &ack.on_behalf_of else { return Ok(()) };
+        // A computer vouches for its own users, and a router could forge the sender's message too.
+        let is_router = self.view.directory.get(ack.source).is_some_and(|writer| writer.router);
+        if asker.computer() == ack.source_name || is_router || self.may_send(&ack.sender, queue) {
+            return Ok(());
+        }
+        let Some((key, expected)) = self.expectation(ack, asker, queue) else {
+            refuse!(
+                AccessDenied,
+                "{} lacks the send right on {}, and no message from {} asked it for this acknowledgment",
+                ack.sender,
+                ack.destination,
+                self.view.me.name
+            );
+        };
+        let answered = match ack.class {
+            class if class.concerns_receipt() => Acks::RECEIPT | Acks::NO_RECEIPT,
+            Class::ACK_REACH_QUEUE => Acks::ARRIVAL | Acks::NO_ARRIVAL,
+            _ => expected,
+        };
+        match expected.bits() & !answered.bits() {
+            0 => self.forget(key),
+            left => self.note(key, &left),
+        }
+        Ok(())
+    }
+
+    /// The note that an acknowledgment answers, and all that this still expects.
+    fn expectation(&self, ack: &Envelope, asker: &User, queue: u32) -> Option<(String, Acks)> {
+        let [destination] = ack.draft.response_queue.as_ref()?.queues() else { return None };
+        if self.view.resolve(destination).ok()?.0 != Place::Member(ack.source) {
+            return None;
+        }
+        (self.period().saturating_sub(1)..=self.period()).rev().find_map(|period| {
+            let key = key(period, ack.draft.correlation_id?, asker, destination, queue);
+            let expected = Acks::from_bits(self.recall(&key).ok()??);
+            expected.contains(ack_kind(ack.class)).then_some((key, expected))
+        })
+    }
+
+    fn may_send(&self, user: &User, queue: u32) -> bool {
+        self.view.allows(
+            self.view.permissions(Some(QueueId::Application(queue))),
+            user,
+            Right::Send,
+        )
+    }
+
+    fn period(&self) -> u64 {
+        self.now.as_micros() / PERIOD.as_micros() as u64
+    }
+}
+
+fn prefix(period: u64) -> String {
+    format!("acks/{period:08x}/")
+}
+
+fn key(
+    period: u64,
+    id: CorrelationId,
+    asker: &User,
+    destination: &QueueName,
+    queue: u32,
+) -> String {
+    format!("{}{id}/{queue:08x}/{asker}/{}", prefix(period), destination.key())
+}
