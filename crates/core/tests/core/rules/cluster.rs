@@ -109,6 +109,55 @@ fn a_restored_target_resumes_unaided_and_reports_the_gap() {
 }
 
 #[test]
+fn hidden_copies_of_what_a_restored_target_lost_become_dead_letters_in_doubt() {
+    for (source_restarts, sends_more) in
+        [(false, false), (false, true), (true, false), (true, true)]
+    {
+        let mut world = relayed();
+        let kept = |body: &str| Draft::from(body).journal(postroad_model::Journal::Both);
+        world.pay(A, "paid@b", kept("1"));
+        let backup = back_up(&world, B);
+        world
+            .transact(A, ["2", "3"].map(|body| crate::rig::send("paid@b", kept(body))).into())
+            .unwrap();
+        if source_restarts {
+            world.kill(A);
+        }
+        world.cut(A, R);
+        restore(&mut world, B, backup);
+        if source_restarts {
+            world.start(A);
+        }
+        if sends_more {
+            world.pay(A, "paid@b", kept("4"));
+        }
+        world.mend_all();
+        world.wait(SECOND * 10);
+
+        assert_eq!(world.texts(A, "system:deadxact"), ["2", "3"]);
+        assert!(world.peek_all(A, "system:deadxact").iter().all(|it| it.in_doubt()));
+        assert!(problems(&world, B).contains(&"gap"));
+        let arrived = if sends_more { &["1", "4"][..] } else { &["1"] };
+        arrived.iter().for_each(|_| drop(world.receive(B, "paid")));
+        world.settle();
+        assert_eq!(world.texts(A, "system:journal"), arrived);
+        assert_eq!(world.outgoing(A, "paid@b").awaiting_receipt, 0);
+    }
+}
+
+#[test]
+fn a_restored_target_reports_its_gap_without_further_traffic_and_a_restarted_one_has_none() {
+    let mut world = relayed();
+    let backup = back_up(&world, B);
+    world.pay(A, "paid@b", "no copy is kept");
+    world.restart(B);
+    world.wait(SECOND * 5);
+    assert!(problems(&world, B).is_empty());
+    restore(&mut world, B, backup);
+    assert!(problems(&world, B).contains(&"gap"));
+}
+
+#[test]
 fn a_computer_that_was_restored_twice_is_not_taken_for_a_copy() {
     let mut world = relayed();
     // The undone life had itself published above the one before it.
