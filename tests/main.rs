@@ -7,6 +7,7 @@ mod browser;
 mod bulk;
 mod chaos;
 mod client;
+mod clock;
 mod cluster;
 mod cluster_copies;
 mod cluster_outgoing;

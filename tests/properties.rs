@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Chain, Command, Computer, assert_has, assert_says, column, supervised};
+use crate::support::{Chain, Computer, assert_has, assert_says, column};
 
 const TRACE_ID: &str = "0af7651916cd43dd8448eb211c80319c";
 
@@ -114,43 +114,6 @@ fn a_message_expires_with_no_reader_present_and_while_its_computer_is_down() {
     dead.sort_by_key(|letter| letter["text"].to_string());
     assert_eq!(column(&dead, "class"), ["nack_receive_timeout", "nack_reach_queue_timeout"]);
     assert_eq!(column(&hq.messages("orders"), "text"), ["stays"]);
-}
-
-/// Preloaded into a process, it puts the wall clock five minutes ahead.
-const FAST_CLOCK: &str = "
-#define _GNU_SOURCE
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-int clock_gettime(clockid_t clock, struct timespec *time) {
-    int result = syscall(SYS_clock_gettime, clock, time);
-    if (clock == CLOCK_REALTIME) time->tv_sec += 300;
-    return result;
-}";
-
-#[test]
-fn a_timer_keeps_its_length_on_a_computer_whose_clock_is_ahead() {
-    let a = Computer::founder("a").started();
-    let b = a.invite("b", "");
-    let library = b.path("fast-clock.so");
-    let compile = Command::from(supervised("cc")).args(["-shared", "-fPIC", "-x", "c", "-", "-o"]);
-    compile.arg(&library).stdin(FAST_CLOCK).run();
-    let b = b.env("LD_PRELOAD", library.to_str().unwrap()).started();
-    b.run("queue create orders");
-    Computer::await_cluster(&[&a, &b]);
-
-    let began = std::time::Instant::now();
-    a.send("orders@b x --time-to-be-received 60s");
-    let message = b.receive("orders");
-    let time = |field: &str| {
-        message[field].as_str().unwrap().parse::<postroad_client::Timestamp>().unwrap()
-    };
-    assert!(
-        time("arrived_at").since(time("sent_at")).as_secs() >= 300,
-        "the clock is not ahead: {message}"
-    );
-    let left = message["time_remaining_seconds"].as_f64().unwrap();
-    assert!((60.0 - began.elapsed().as_secs_f64()..=60.0).contains(&left), "{left}");
 }
 
 #[test]

@@ -1,5 +1,5 @@
 use postroad_core::cluster::{Document, MemberRecord};
-use postroad_model::Timestamp;
+use postroad_model::Draft;
 
 use super::{
     A, B, Class, ErrorKind, HostId, QueueOptions, R, SECOND, World, classes, direct, only,
@@ -24,7 +24,8 @@ fn recall_undone_life(world: &mut World, version: u64) {
         version,
         epoch: 7,
         live_epochs: vec![7],
-        started_at: Timestamp::default(),
+        // Its clock was ahead.
+        started_at: world.wall_clock(A) + SECOND * 86_400,
         ..world.view(R).directory.get(world.hosts[A].peer.id).unwrap().clone()
     };
     world.publish(R, Document::Member(Box::new(record)));
@@ -180,11 +181,27 @@ fn the_record_of_an_undone_life_does_not_erase_the_duplicate_filter() {
 }
 
 #[test]
+fn the_duplicate_filter_forgets_a_finished_run_though_the_next_has_an_earlier_clock() {
+    let mut world = relayed();
+    let filtered = |world: &World| {
+        let prefix = format!("taken/{}/", world.hosts[A].peer.id);
+        world.hosts[R].disk.written.state.keys().any(|key| key.starts_with(&prefix))
+    };
+    world.send(A, "plain@b", "x");
+    assert!(filtered(&world));
+    world.hosts[A].stepped = -3 * 86_400_000_000;
+    world.restart(A);
+    world.wait(SECOND * 5);
+    assert!(!filtered(&world));
+}
+
+#[test]
 fn of_two_running_copies_the_later_stands_aside_until_it_is_the_only_one() {
     let mut world = relayed();
     let original = &world.hosts[A];
     let copy = world.add_stopped(original.peer.clone(), original.position.clone());
     let backup = back_up(&world, A);
+    world.hosts[copy].stepped = -3 * 86_400_000_000;
     restore(&mut world, copy, backup);
     world.wait(SECOND * 30);
     assert_eq!(problems(&world, copy).last(), Some(&"clone"));
