@@ -1,5 +1,7 @@
 //! Journals, dead-letter queues and the hidden copy of a transactional message.
 
+mod requeue;
+
 use serde_json::json;
 
 use crate::support::{Chain, Computer, assert_has, assert_says, column, eventually, numbered};

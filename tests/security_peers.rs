@@ -73,6 +73,7 @@ impl Impostor {
             sent_at: Timestamp::default(),
             transaction: None,
             report_queue: None,
+            first_send: None,
             sealed: false,
             signature: None,
         }

@@ -68,6 +68,9 @@ impl Client {
     /// new ids. Each leaves its queue in the commit that sends it, on that queue's computer.
     /// One that was refused for being transactional, or for not being so, goes back the other way.
     ///
+    /// A message keeps its sender if it is requeued on its source, to its own destination. Anywhere
+    /// else it is sent by the caller.
+    ///
     /// `progress` is told the counts after each commit. A message whose send is refused stays where
     /// it is and the others go on; the first refusal is then returned, with the counts in its text.
     ///

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Class, ComputerId, CorrelationId, Destinations, Draft, LookupId, MessageId, QueueName,
     Timestamp, TraceContext, User, Warning,
-    internal::{Envelope, Placement},
+    internal::{Envelope, FirstSend, Placement},
 };
 
 /// A message as a reader sees it. It serializes to the JSON that the command line prints.
@@ -141,6 +141,16 @@ impl Message {
     /// When the source took the message, by its clock.
     pub fn sent_at(&self) -> Timestamp {
         self.envelope.sent_at
+    }
+
+    /// For a requeued message, the id that it had when it was first sent.
+    pub fn first_id(&self) -> Option<MessageId> {
+        self.envelope.first_send.map(FirstSend::id)
+    }
+
+    /// For a requeued message, when it was first sent.
+    pub fn first_sent_at(&self) -> Option<Timestamp> {
+        self.envelope.first_send.map(FirstSend::sent_at)
     }
 
     /// When this copy entered its queue, by the clock of the queue's computer.

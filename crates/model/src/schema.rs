@@ -84,6 +84,8 @@ fn fields(generator: &mut SchemaGenerator) -> Map<String, Value> {
         sealed: bool = "Whether the body is still ciphertext, as in a router's journal.",
         authenticated: bool = "Whether the source signs it; when read, whether that was verified.",
         sent_at: Timestamp = "When the source took it.",
+        first_id: Option<MessageId> = "If it was requeued, the id that it had when it was first sent.",
+        first_sent_at: Option<Timestamp> = "If it was requeued, when it was first sent.",
         arrived_at: Timestamp = "When this copy entered its queue.",
         time_to_reach_queue_seconds: Option<f64> = "How long it may take to reach its queue.",
         time_to_be_received_seconds: Option<f64> = "How long it may take to be received.",

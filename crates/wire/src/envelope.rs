@@ -46,6 +46,7 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
         on_behalf_of,
         reason,
         sent_at,
+        first_send,
         transaction,
         report_queue,
         sealed,
@@ -84,6 +85,7 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
     fields.optional(26, draft.tracestate.as_ref());
     fields.put(27, &draft.extension);
     fields.put(28, &draft.body);
+    fields.optional(29, first_send.map(|first| first.0));
     fields.0
 }
 

@@ -31,6 +31,8 @@ pub(crate) fn describe(message: &Message) -> String {
         "sender": message.sender(),
         "destination": message.destination(),
         "sent_at": message.sent_at(),
+        "first_id": message.first_id(),
+        "first_sent_at": message.first_sent_at(),
         "priority": (message.transaction().is_none() && draft.priority != 3).then_some(draft.priority),
         "marks": marks.join(", "),
         "correlation_id": draft.correlation_id,

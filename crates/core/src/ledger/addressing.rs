@@ -5,7 +5,7 @@ use std::sync::Arc;
 use postroad_model::{
     Class, Destinations, Draft, MessageId, QueueName, Result, Right, TransactionPart, User,
     Warning, error,
-    internal::{Envelope, Part, Send},
+    internal::{Envelope, FirstSend, Part, Send},
     refuse,
 };
 
@@ -27,14 +27,14 @@ impl Decider<'_> {
         &mut self,
         user: &User,
         Send { to, mut draft }: Send,
-        id: MessageId,
+        (id, first_send): (MessageId, Option<FirstSend>),
         class: Class,
         transaction: Option<MessageId>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Addressed>> {
         self.prepare(user, &mut draft, transaction.is_some(), warnings)?;
         let mut envelope = self.envelope(id, class, draft, to.queues()[0].clone());
-        envelope.sender = user.clone();
+        (envelope.sender, envelope.first_send) = (user.clone(), first_send);
         envelope.transaction =
             transaction.map(|id| TransactionPart { id, first: false, last: false });
         if let Part::Subqueue(name) = to.queues()[0].part() {
@@ -79,6 +79,7 @@ impl Decider<'_> {
             sent_at: self.wall,
             transaction: None,
             report_queue: None,
+            first_send: None,
             sealed: false,
             signature: None,
         }

@@ -11,7 +11,7 @@ impl Decider<'_> {
     pub(super) fn probe(&mut self, user: &User, probe: &Probe) -> Result<Committed> {
         let to = Destinations::new([probe.destination.clone()])?;
         let (send, id) = (Send { to, draft: probe.draft() }, self.new_id());
-        let copies = self.address(user, send, id, Class::PROBE, None, &mut Vec::new())?;
+        let copies = self.address(user, send, (id, None), Class::PROBE, None, &mut Vec::new())?;
         // Or a mistyped computer would leave an outgoing queue behind.
         for copy in &copies {
             self.view.known_place(&copy.envelope.destination)?;

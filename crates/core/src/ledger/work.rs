@@ -1,12 +1,13 @@
 //! A user's sends, receives and moves: checked in full first, then applied in full.
 
+mod requeue;
 pub mod srmp;
 
 use std::sync::Arc;
 
 use postroad_model::{
     Class, Result,
-    internal::{ActionKind, Committed, Failure},
+    internal::{ActionKind, Committed, Failure, FirstSend},
     limits, refuse, text,
 };
 
@@ -51,17 +52,20 @@ impl Decider<'_> {
         let transaction = (transactional && !sends.is_empty()).then(|| self.new_id());
         let mut committed = Committed::default();
         let mut copies = Vec::with_capacity(sends.len());
-        for send in sends {
+        for (position, send) in sends.into_iter().enumerate() {
             let id = self.new_id();
             committed.ids.push(id);
-            copies.extend(self.address(
-                &user,
-                send,
-                id,
-                Class::NORMAL,
-                transaction,
-                &mut committed.warnings,
-            )?);
+            let requeued = (receipts.get(position))
+                .and_then(|receipt| Some((receipt.key.queue, self.original_of(&send, receipt)?)));
+            let sender = match &requeued {
+                Some((from, original)) if self.keeps_sender(&user, *from, original, &send) => {
+                    &original.sender
+                }
+                _ => &user,
+            };
+            let ids = (id, requeued.as_ref().map(|(_, original)| FirstSend::of(original)));
+            let warnings = &mut committed.warnings;
+            copies.extend(self.address(sender, send, ids, Class::NORMAL, transaction, warnings)?);
             // Comma lists multiply the copies, so the size limit must not wait for all of them.
             if copies.len() > limits::TRANSACTION_BYTES / limits::FIXED_PROPERTY_BYTES {
                 refuse!(

@@ -27,12 +27,37 @@ pub struct Envelope {
     /// For a negative acknowledgment, what went wrong.
     pub reason: Option<String>,
     pub sent_at: Timestamp,
+    /// Set if the message was requeued.
+    pub first_send: Option<FirstSend>,
     pub transaction: Option<TransactionPart>,
     /// Where route reports go; set only if the message is traced.
     pub report_queue: Option<QueueName>,
     /// Whether the body is ciphertext.
     pub sealed: bool,
     pub signature: Option<Bytes>,
+}
+
+/// The id and time that a requeued message first had, in the form that is stored and signed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FirstSend(pub [u8; 28]);
+
+impl FirstSend {
+    pub fn of(envelope: &Envelope) -> Self {
+        envelope.first_send.unwrap_or_else(|| {
+            let mut bytes = [0; 28];
+            bytes[..20].copy_from_slice(&envelope.id.to_bytes());
+            bytes[20..].copy_from_slice(&envelope.sent_at.as_micros().to_le_bytes());
+            Self(bytes)
+        })
+    }
+
+    pub fn id(self) -> MessageId {
+        MessageId::from_bytes(std::array::from_fn(|at| self.0[at]))
+    }
+
+    pub fn sent_at(self) -> Timestamp {
+        Timestamp::from_micros(u64::from_le_bytes(std::array::from_fn(|at| self.0[20 + at])))
+    }
 }
 
 /// Why a message will not be received.

@@ -57,6 +57,7 @@ pub(super) fn envelope() -> Envelope {
         sent_at: Timestamp::from_micros(1_000),
         transaction: Some(TransactionPart { id: ID, first: true, last: false }),
         report_queue: Some("reports@shop".parse().unwrap()),
+        first_send: None,
         sealed: true,
         signature: Some("signature".into()),
     }

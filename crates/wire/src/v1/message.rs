@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use postroad_model::{
     Acks, Class, CorrelationId, Draft, Journal, Result, Timestamp, TransactionPart,
-    internal::{Envelope, check_computer_name},
+    internal::{Envelope, FirstSend, check_computer_name},
     limits, text,
 };
 use rkyv::{
@@ -14,8 +14,8 @@ use rkyv::{
 };
 
 use super::{
-    ArchivedText, Blob, Extra, MAX_SEAL_OVERHEAD_BYTES, Text, TraceV1, at_most, check_extras, clip,
-    computer, message_id, names,
+    ArchivedText, Blob, Extra, FIRST_SEND, MAX_SEAL_OVERHEAD_BYTES, Text, TraceV1, at_most,
+    check_extras, clip, computer, extra, message_id, names,
 };
 use crate::frame::{archive, cut_short, malformed, put_archive};
 
@@ -166,6 +166,8 @@ pub(super) struct EnvelopeV1<'a> {
 
 impl<'a> EnvelopeV1<'a> {
     pub(super) fn new(envelope: &'a Envelope) -> Self {
+        let first_send =
+            envelope.first_send.iter().map(|it| Extra { tag: FIRST_SEND, value: Blob(&it.0) });
         Self {
             id: envelope.id.to_bytes(),
             class: envelope.class.0,
@@ -183,7 +185,7 @@ impl<'a> EnvelopeV1<'a> {
             report_queue: names::optional(envelope.report_queue.as_ref()),
             sealed: envelope.sealed,
             signature: envelope.signature.as_deref().map(Blob),
-            draft: DraftV1::new(&envelope.draft),
+            draft: DraftV1 { extras: first_send.collect(), ..DraftV1::new(&envelope.draft) },
         }
     }
 }
@@ -196,7 +198,9 @@ impl ArchivedEnvelopeV1<'_> {
         if sender.computer() != self.source_name.as_str() {
             check_computer_name(self.source_name.as_str()).map_err(malformed)?;
         }
+        let first_send = extra(&self.draft.extras, FIRST_SEND).map(TryInto::try_into).transpose();
         Ok(Envelope {
+            first_send: first_send.map_err(malformed)?.map(FirstSend),
             id: message_id(&self.id),
             class: Class(self.class.to_native()),
             draft: self.draft.get(raw, limits::MESSAGE_BYTES + MAX_SEAL_OVERHEAD_BYTES)?,

@@ -61,6 +61,8 @@ const ESSENTIAL: u16 = 0x8000;
 const SUBQUEUE: u16 = 1;
 /// Of a read: it is of the whole queue. There is no value.
 const WHOLE_QUEUE: u16 = ESSENTIAL | 2;
+/// Of an envelope, among its draft's: how a requeued message was first sent.
+const FIRST_SEND: u16 = 3;
 
 fn extra<'a>(extras: &'a [ArchivedExtra<'_>], tag: u16) -> Option<&'a [u8]> {
     extras.iter().find(|extra| extra.tag == tag).map(|extra| extra.value.0.get())

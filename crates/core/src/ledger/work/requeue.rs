@@ -1,0 +1,52 @@
+//! Sending a stored message again, and in whose name.
+
+use std::sync::Arc;
+
+use postroad_model::{
+    Class, Right, User,
+    internal::{ActionKind, Envelope, Send},
+};
+
+use crate::{
+    QueueId,
+    ledger::{Decider, Receipt},
+};
+
+impl Decider<'_> {
+    /// The message that a send repeats, if it is a requeue: the receipt beside it removes a message
+    /// that was held in order to be moved, and the send is that very message.
+    pub(super) fn original_of(&self, send: &Send, receipt: &Receipt) -> Option<Arc<Envelope>> {
+        if receipt.is_attempt || receipt.action != ActionKind::Confirm {
+            return None;
+        }
+        let original = self.load(receipt.key)?.envelope.clone();
+        let mut draft = original.draft.clone();
+        if original.sealed {
+            draft.body = self.keys.open(&original)?;
+        }
+        (draft == send.draft).then_some(original)
+    }
+
+    /// Whether a message that `operator` requeues goes out from its first sender. That is only for
+    /// one that this computer took from them, on its way to the same queue, so that requeuing is no
+    /// way to send as someone else.
+    pub(super) fn keeps_sender(
+        &self,
+        operator: &User,
+        from: QueueId,
+        original: &Envelope,
+        send: &Send,
+    ) -> bool {
+        let view = &self.view;
+        let same_queue = matches!(send.to.queues(), [to]
+            if view.outgoing_name(to) == view.outgoing_name(&original.destination));
+        // A journal copy has been delivered, and each replay would leave another to replay.
+        let is_replay = matches!(from, QueueId::Journal(_) | QueueId::ComputerJournal);
+        let may_send = (view.local(&original.destination).ok())
+            .is_none_or(|queue| view.require(operator, Right::Send, &queue).is_ok());
+        same_queue
+            && original.source == view.me.id
+            && original.class == Class::NORMAL
+            && (view.is_administrator(operator) || (may_send && !is_replay))
+    }
+}
