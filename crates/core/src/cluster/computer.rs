@@ -8,7 +8,7 @@ use std::{
 
 use postroad_model::{ComputerId, Timestamp, Warning, internal::Epoch};
 
-use super::{Link, LinkId, MemberRecord, Peer, Topology, exclusion, topology::weight};
+use super::{Link, LinkId, MemberRecord, NewKeys, Peer, Topology, exclusion, topology::weight};
 use crate::{View, ledger::Proposal};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -78,6 +78,9 @@ pub struct Computer {
     peers: BTreeMap<ComputerId, Peer>,
     /// Set while it is connected after being turned away.
     probation_ends: Option<Timestamp>,
+    /// The keys that peers know of and this computer does not, and when to stop waiting for them.
+    awaited_keys: NewKeys,
+    keys_due: Option<Timestamp>,
     /// The peers to keep a link to at all times.
     standing: BTreeSet<ComputerId>,
     random: fastrand::Rng,
@@ -127,6 +130,8 @@ impl Computer {
             dialling,
             peers: BTreeMap::new(),
             probation_ends: None,
+            awaited_keys: NewKeys::default(),
+            keys_due: None,
             standing: BTreeSet::new(),
             outputs: Vec::new(),
         };
@@ -171,6 +176,12 @@ impl Computer {
             }
         }
         self.standing = self.standing_peers();
+    }
+
+    /// Takes a peer's news before its link is up. Routes then wait for the records, or a backlog
+    /// would rush out sealed for a revoked key.
+    pub fn handle_new_keys(&mut self, keys: NewKeys) {
+        self.awaited_keys.0.extend(keys.0);
     }
 
     pub fn handle_link_up(&mut self, peer: &Peer, link: LinkId) {
@@ -252,7 +263,7 @@ impl Computer {
                 }
             }
         }
-        if std::mem::take(&mut self.topology_changed) {
+        if !self.awaits_keys(now) && std::mem::take(&mut self.topology_changed) {
             self.outputs.push(Output::Topology(Arc::new(self.topology.clone())));
         }
         std::mem::take(&mut self.outputs)
@@ -265,6 +276,7 @@ impl Computer {
             .map(|dialling| dialling.not_before)
             .chain(publish)
             .chain(self.probation_ends)
+            .chain(self.keys_due)
             .min()
             .filter(|_| self.topology.shut_out.is_none())
     }
@@ -283,6 +295,18 @@ impl Computer {
             self.record.version += 1;
             self.outputs.push(Output::Publish(Box::new(self.record.clone())));
         }
+    }
+
+    fn awaits_keys(&mut self, now: Timestamp) -> bool {
+        let due = self.keys_due.unwrap_or(now + NewKeys::PATIENCE);
+        let waits = now < due
+            && self.topology.shut_out.is_none()
+            && !self.awaited_keys.are_in(&self.topology.view.directory);
+        if !waits {
+            self.awaited_keys = NewKeys::default();
+        }
+        self.keys_due = waits.then_some(due);
+        waits
     }
 
     fn serve_probation(&mut self, now: Timestamp) {

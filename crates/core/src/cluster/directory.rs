@@ -16,6 +16,10 @@ use crate::records::QueueRecord;
 const GENERATION_SHIFT: u32 = 36;
 pub(super) const LAST_GENERATION: u32 = (u64::MAX >> GENERATION_SHIFT) as u32;
 
+pub(super) fn generation_of(version: u64) -> u32 {
+    (version >> GENERATION_SHIFT) as u32
+}
+
 /// A member, as its certificate describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peer {
@@ -103,7 +107,7 @@ impl MemberRecord {
 
     /// Certificates of a lower generation are revoked.
     pub fn generation(&self) -> u32 {
-        (self.version >> GENERATION_SHIFT) as u32
+        generation_of(self.version)
     }
 
     /// False for the record that the founder wrote for a computer that has never run.

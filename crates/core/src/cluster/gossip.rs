@@ -1,11 +1,11 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use postroad_model::{
     ComputerId,
     internal::{Epoch, LinkHello, Signed},
 };
 
-use super::{Directory, Document};
+use super::{Directory, Document, directory::generation_of};
 
 /// What the peer on one link knows of the directory, so that it is sent only what it lacks.
 #[derive(Debug)]
@@ -42,4 +42,27 @@ impl Gossip {
         let news = directory.documents().filter(|verified| self.learn(&verified.document));
         news.map(|verified| verified.signed.clone()).collect()
     }
+}
+
+/// The replacements that a peer's hello shows this computer to have missed, with their generations.
+/// Messages wait for those records, since they are sealed and signed with the keys in them.
+#[derive(Clone, Debug, Default)]
+pub struct NewKeys(pub(super) BTreeMap<ComputerId, u32>);
+
+impl NewKeys {
+    /// The longest wait, since a peer may claim a record that it cannot show.
+    pub const PATIENCE: Duration = Duration::from_secs(10);
+
+    pub fn of(peer: &LinkHello, directory: &Directory) -> Self {
+        let known = peer.known.iter().map(|(id, version, _)| (*id, generation_of(*version)));
+        Self(known.filter(|(id, generation)| lacks(directory, *id, *generation)).collect())
+    }
+
+    pub fn are_in(&self, directory: &Directory) -> bool {
+        !self.0.iter().any(|(id, generation)| lacks(directory, *id, *generation))
+    }
+}
+
+fn lacks(directory: &Directory, member: ComputerId, generation: u32) -> bool {
+    directory.get(member).is_some_and(|record| record.generation() < generation)
 }

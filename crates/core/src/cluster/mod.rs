@@ -12,7 +12,7 @@ pub use self::{
     computer::{Computer, Output, Position},
     directory::{Directory, Document, Found, ListedQueue, MemberRecord, Peer, Verified},
     exclusion::CLONED,
-    gossip::Gossip,
+    gossip::{Gossip, NewKeys},
     invitation::Invitation,
     renewal::Renewal,
     topology::{Candidate, Link, LinkId, Route, Topology},

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_core::{
     Computer,
-    cluster::{LinkId, Output, Peer},
+    cluster::{LinkId, NewKeys, Output, Peer},
     ledger::Proposal,
 };
 use postroad_model::{ComputerId, Result, error, text};
@@ -18,6 +18,7 @@ pub(crate) enum ComputerMessage {
     ViewChanged,
     /// Why a link with this peer must be refused, if it must.
     Refusal(Arc<Peer>, oneshot::Sender<Option<String>>),
+    NewKeys(NewKeys),
     LinkUp(Arc<Peer>, LinkId),
     LinkDown(ComputerId, LinkId, String),
     DialFailed(ComputerId, String),
@@ -59,6 +60,7 @@ impl Actor for ComputerActor {
         match message {
             ComputerMessage::ViewChanged => state.machine.handle_view(self.0.view()),
             ComputerMessage::Refusal(peer, reply) => drop(reply.send(state.machine.refusal(&peer))),
+            ComputerMessage::NewKeys(keys) => state.machine.handle_new_keys(keys),
             ComputerMessage::LinkUp(peer, link) => {
                 if state.logged.remove(&peer.id).is_some() {
                     tracing::info!("connected to {}", peer.name);

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use postroad_core::cluster::{CLONED, Gossip, LinkId, Peer};
+use postroad_core::cluster::{CLONED, Gossip, LinkId, NewKeys, Peer};
 use postroad_model::{
     ComputerId, Error, Result, Warning, error,
     internal::{LinkHello, LinkPacket},
@@ -175,7 +175,8 @@ async fn run(shared: &Arc<Shared>, greeted: Greeted, dialled: bool) -> Result<()
         pong: Default::default(),
         streams: Default::default(),
     });
-    let peer = link.peer.id;
+    let (peer, new_keys) = (link.peer.id, NewKeys::of(&hello, &shared.view().directory));
+    shared.actors.tell_computer(ComputerMessage::NewKeys(new_keys.clone()));
     if !shared.links.insert(&link, || {
         shared.actors.tell_computer(ComputerMessage::LinkUp(link.peer.clone(), link.id))
     }) {
@@ -183,9 +184,15 @@ async fn run(shared: &Arc<Shared>, greeted: Greeted, dialled: bool) -> Result<()
         link.close(error.message());
         return Err(error);
     }
+    let take_transfers = async {
+        let mut views = shared.view.subscribe();
+        let learned = views.wait_for(|view| new_keys.are_in(&view.directory));
+        drop(tokio::time::timeout(NewKeys::PATIENCE, learned).await);
+        transfers::accept(shared, &link).await
+    };
     let error = tokio::select! {
         error = control::run(shared, &link, Gossip::new(&hello), send, receive, outbox) => error,
-        error = transfers::accept(shared, &link) => error,
+        error = take_transfers => error,
         error = tunnel::accept(shared, &link) => error,
     };
     let why = end(&link.connection, &error);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postroad_core::{
-    cluster::{Document, Gossip, LinkId, Verified},
+    cluster::{Document, Gossip, LinkId, NewKeys, Verified},
     ledger::Proposal,
 };
 use postroad_model::{
@@ -11,7 +11,7 @@ use postroad_model::{
     internal::{Transfer, TransferAnswer},
 };
 
-use super::{Bug, HostId, World, writer::ReplyTo};
+use super::{Bug, HostId, World, actors::Process, writer::ReplyTo};
 
 /// The stream of answers and directory records, after those of the eight urgencies.
 const CONTROL: usize = 8;
@@ -198,11 +198,17 @@ impl World {
         let slowness = [2, 10, 10, 100][self.random.usize(..4)];
         self.connections.insert(link, Connection { ends, slowness, broken: false });
         for (host, peer) in pairs {
+            let Process { view, epoch, .. } = self.process(peer);
+            let hello = Gossip::hello(&view.directory, *epoch);
+            let new_keys = NewKeys::of(&hello, &self.view(host).directory);
             let peer = self.hosts[peer].peer.clone();
             if let Some(replaced) = self.process(host).links.insert(peer.id, link) {
                 self.break_link(replaced);
             }
-            self.tell_computer(host, move |computer, _| computer.handle_link_up(&peer, link));
+            self.tell_computer(host, move |computer, _| {
+                computer.handle_new_keys(new_keys);
+                computer.handle_link_up(&peer, link)
+            });
             self.gossip(host);
         }
     }

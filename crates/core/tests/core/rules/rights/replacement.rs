@@ -155,6 +155,32 @@ fn a_wiped_computer_gets_a_day_to_make_its_queues_and_a_new_one_none() {
 }
 
 #[test]
+fn what_its_source_still_has_is_sealed_again_for_the_new_key() {
+    let mut world = relayed();
+    let secret = |text| Draft::from(text).encrypt(true).authenticate(true);
+    world.kill(B);
+    world.pay(A, "paid@b", secret("on the router too"));
+    world.send(A, "plain@b", secret("only on the router"));
+    world.cut(A, R);
+    world.send(A, "plain@b", secret("on the source"));
+    let new = replace(&mut world, B);
+    start(&mut world, new);
+    make_queues(&mut world, new);
+    world.mend(A, R);
+    world.wait(SECOND * 70);
+    for (host, queue, text) in [
+        (new, "paid", "on the router too"),
+        (new, "plain", "on the source"),
+        (A, "system:deadletter", "only on the router"),
+    ] {
+        let message = only(&mut world, host, queue);
+        let keys = FakeKeys::of(&world.hosts[host].peer);
+        assert_eq!(postroad_core::policy::Keys::open(&keys, &message.envelope).unwrap(), text);
+        assert!(message.is_authenticated());
+    }
+}
+
+#[test]
 fn what_the_old_machine_signed_counts_as_unsigned_and_comes_back_if_that_will_not_do() {
     let mut world = relayed();
     world.set_queue(B, "paid", QueueOptions::new().require_authentication(true));
