@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{assert_sends_only_locally, await_explanation, await_problem},
+    cluster::{assert_sends_only_locally, await_explanation, await_problem, outgoing},
     support::*,
 };
 
@@ -102,7 +102,11 @@ fn a_computer_that_still_has_its_directory_takes_the_new_key_and_keeps_everythin
     await_problem(&shop, "replaced");
     // The founder dials the old machine for this, and must not take its own answer to heart.
     hq.send("notes@shop later");
-    await_explanation(&hq, "notes", "turned away");
+    wait_until("hq to dial shop", || {
+        // Shop refuses first if it got to read the new record before its link was closed.
+        let why = outgoing(&hq, "notes")["last_error"].to_string();
+        why.contains("turned away") || why.contains("shut out")
+    });
     hq.send("notes@shop last");
 
     shop.restart();
