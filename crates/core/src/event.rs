@@ -6,7 +6,7 @@ use postroad_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, records::OutgoingRecord};
+use crate::{Entry, records::OutgoingRecord, runs::Runs};
 
 /// Names a reader within a computer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,8 +74,10 @@ pub enum Notice {
     /// From a router: it will not pass the message on.
     Stopped { stamp: Stamp, failure: Failure },
     /// From the source: the target has confirmed all up to this number. If it has lost any of
-    /// them since, it answers with `Decided`.
-    Audit { series: Series, confirmed: u64, queue: QueueName },
+    /// them since, it answers with `Decided`, and for hidden copies with `Finished`.
+    Audit { series: Series, confirmed: u64, queue: QueueName, has_hidden_copies: bool },
+    /// From the target: what its `Final` notices have said so far.
+    Finished { series: Series, received: Runs, failed: Runs },
 }
 
 impl Notice {
@@ -84,6 +86,7 @@ impl Notice {
             Self::Decided { series, .. }
             | Self::Gap { series, .. }
             | Self::Full { series, .. }
+            | Self::Finished { series, .. }
             | Self::Audit { series, .. } => *series,
             Self::Final { stamp, .. } | Self::Stopped { stamp, .. } => stamp.series,
         }

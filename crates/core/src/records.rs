@@ -173,6 +173,11 @@ pub struct LaneRecord {
     /// What arrived before a restore or a wipe. Kept for good, as hidden copies may be too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Refusal>,
+    /// What the final notices have said, for a source that is restored and must hear it again.
+    #[serde(default, skip_serializing_if = "Runs::is_empty")]
+    pub received: Runs,
+    #[serde(default, skip_serializing_if = "Runs::is_empty")]
+    pub failed: Runs,
 }
 
 impl LaneRecord {

@@ -13,6 +13,10 @@ impl Runs {
         self.run_with(number).is_some()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = RangeInclusive<u64>> {
         self.0.iter().map(|(first, last)| *first..=*last)
     }
@@ -50,6 +54,12 @@ impl Runs {
 
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(RangeInclusive<u64>) -> bool) {
         self.0.retain(|first, last| keep(*first..=*last));
+    }
+
+    pub(crate) fn keep_highest(&mut self, runs: usize) {
+        while self.0.len() > runs {
+            self.0.pop_first();
+        }
     }
 
     /// Fills the narrowest holes until at most this many runs are left.

@@ -46,7 +46,8 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
         on_behalf_of,
         reason,
         sent_at,
-        first_send,
+        // A router that does not know it drops it, which must not spoil the signature.
+        first_send: _,
         transaction,
         report_queue,
         sealed,
@@ -85,7 +86,6 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
     fields.optional(26, draft.tracestate.as_ref());
     fields.put(27, &draft.extension);
     fields.put(28, &draft.body);
-    fields.optional(29, first_send.map(|first| first.0));
     fields.0
 }
 

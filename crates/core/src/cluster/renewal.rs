@@ -1,8 +1,11 @@
-//! Sealing and signing waiting messages again, once their source or target has a new key.
+//! Addressing, sealing and signing waiting messages again, once their source or target is replaced.
 
 use std::sync::Arc;
 
-use postroad_model::{Timestamp, internal::Envelope};
+use postroad_model::{
+    QueueName, Timestamp,
+    internal::{Envelope, Locator},
+};
 
 use super::MemberRecord;
 use crate::{Place, Stored, View, policy::Keys};
@@ -21,6 +24,7 @@ impl Renewal {
     /// `view` must be at least as new as the message.
     pub fn renew(
         &mut self,
+        outgoing: u32,
         stored: &mut Arc<Stored>,
         view: &View,
         keys: &dyn Keys,
@@ -28,7 +32,8 @@ impl Renewal {
     ) {
         let Stored { entry, trip, envelope } = &**stored;
         let is_ours = trip.hops == 0 && trip.failure.is_none() && envelope.source == view.me.id;
-        if !is_ours || !(envelope.sealed || envelope.signature.is_some()) {
+        let by_number = matches!(envelope.destination.locator(), Locator::PrivateNumber(..));
+        if !is_ours || !(envelope.sealed || envelope.signature.is_some() || by_number) {
             return;
         }
         let Ok((Place::Member(id), _)) = view.resolve(&envelope.destination) else { return };
@@ -37,17 +42,26 @@ impl Renewal {
         if generations != self.generations {
             *self = Self { generations, since: now };
         }
+        // A replacement numbers its queues anew. The outgoing queue goes by the name, if it was known.
+        let is_gone = by_number && target.queue(envelope.destination.locator()).is_none();
+        let name = view.catalog.outgoing.get(&outgoing).filter(|_| is_gone);
         if generations != (0, 0)
             && entry.arrived_at <= self.since
-            && let Some(renewed) = renewed(envelope, target, keys)
+            && let Some(renewed) = renewed(envelope, name, target, keys)
         {
             Arc::make_mut(stored).envelope = Arc::new(renewed);
         }
     }
 }
 
-fn renewed(original: &Envelope, target: &MemberRecord, keys: &dyn Keys) -> Option<Envelope> {
+fn renewed(
+    original: &Envelope,
+    name: Option<&QueueName>,
+    target: &MemberRecord,
+    keys: &dyn Keys,
+) -> Option<Envelope> {
     let mut envelope = original.clone();
+    envelope.destination = name.unwrap_or(&original.destination).clone();
     if envelope.sealed {
         envelope.draft.body = keys.open(original)?;
         envelope.draft.body = keys.seal(&envelope, Some(target))?;

@@ -19,6 +19,9 @@ impl Decider<'_> {
             Settlement::Decided(_, refusal) => refusal.is_none(),
             _ => false,
         };
+        if let Settlement::Decided(..) = settlement {
+            self.note_confirmed(key, entry.epoch);
+        }
         if succeeded && !entry.observed && !entry.tracked {
             return self.remove(key, entry);
         }
@@ -34,6 +37,7 @@ impl Decider<'_> {
             Settlement::Decided(departure, refusal) => {
                 self.decided(key, &stored, departure, refusal)
             }
+            Settlement::Finished(failure) => self.finish_copy(key, &stored, failure),
             Settlement::Failed(failure) => {
                 self.remove(key, entry);
                 self.fail(Parcel::of(&stored), failure);
@@ -63,11 +67,17 @@ impl Decider<'_> {
             Departure { next_hop: peer.name.clone(), attempts: 1, decision: None },
             None,
         );
+        self.note_confirmed(key, epoch);
+        self.finish_copy(key, &stored, failure);
+    }
+
+    /// Lets go of the source's copy of a transactional message, whose outcome is known.
+    fn finish_copy(&mut self, key: Key, stored: &Stored, failure: Option<Failure>) {
         self.remove(key, stored.entry.clone());
         match failure {
-            Some(failure) => self.dead_letter_if_wanted(departed(&stored), failure),
+            Some(failure) => self.dead_letter_if_wanted(departed(stored), failure),
             None if stored.envelope.draft.journal.is_positive() => {
-                self.journal(QueueId::ComputerJournal, &stored);
+                self.journal(QueueId::ComputerJournal, stored);
             }
             None => {}
         }
@@ -108,14 +118,7 @@ impl Decider<'_> {
                 (entry.stage, entry.expires_at) = (Stage::AwaitingReceipt, give_up_at)
             });
         }
-        self.remove(key, stored.entry.clone());
-        match refusal {
-            Some(failure) => self.dead_letter_if_wanted(departed(stored), failure),
-            None if draft.journal.is_positive() => {
-                self.journal(QueueId::ComputerJournal, stored);
-            }
-            None => {}
-        }
+        self.finish_copy(key, stored, refusal);
     }
 
     /// Writes the reports and the span of a departure, unless that was done before.

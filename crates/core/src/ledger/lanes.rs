@@ -1,10 +1,12 @@
 //! The target's half of exactly-once delivery, and the notices that carry its word.
 
+mod audit;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use postroad_model::{
-    Class, ComputerId, Draft, Journal, LookupId, QueueName,
-    internal::{Envelope, Epoch, Failure, Part, Sequence, Series},
+    Class, ComputerId, Draft, Journal, LookupId,
+    internal::{Envelope, Failure, Part, Sequence, Series},
 };
 
 use super::{Decider, messages::Parcel};
@@ -20,7 +22,6 @@ const CACHED_LANES: usize = 16_384;
 const NOTICE_MESSAGE_BYTES: usize = 256 << 10;
 /// Keeps one notice well within one message, however the reasons vary.
 const REFUSALS_PER_NOTICE: usize = 512;
-const LOSSES_PER_LANE: usize = 16;
 
 type LaneKey = (ComputerId, Series);
 
@@ -32,6 +33,8 @@ pub(super) struct Lanes {
     to_answer: BTreeMap<LaneKey, String>,
     /// Other notices, by the name of the computer that they are for.
     notices: BTreeMap<String, Vec<Notice>>,
+    /// How far the open batch has seen this computer's own series confirmed.
+    confirmed: BTreeMap<Series, u64>,
 }
 
 /// Where a transmission stands in its lane.
@@ -86,6 +89,10 @@ impl Decider<'_> {
             (Some(failure), _) => {
                 lane.refusals.push(Refusal { first: number, last: number, failure })
             }
+            // No hidden copy waits for this one, so it may as well keep the runs whole.
+            (None, _) if !lane.received.is_empty() && !envelope.draft.journal.is_negative() => {
+                self.note_finished(key.0, sequence.stamp, true)
+            }
             (None, _) => {}
         }
         self.lanes.changed.insert(key);
@@ -103,52 +110,10 @@ impl Decider<'_> {
         self.notify(envelope, Notice::Full { series, pass, reason });
     }
 
-    /// Tells the target of an outgoing queue how far it has confirmed each of the queue's series.
-    pub(super) fn audit(&mut self, outgoing: u32, confirmed: BTreeMap<Epoch, u64>) {
-        let Some(queue) = self.outboxes.destination(outgoing).cloned() else { return };
-        let Some(target) = self.view.computer_of(&queue) else { return };
-        let audits = confirmed.into_iter().map(|(epoch, confirmed)| Notice::Audit {
-            series: Series { epoch, outgoing },
-            confirmed,
-            queue: queue.clone(),
-        });
-        self.lanes.notices.entry(target).or_default().extend(audits);
-    }
-
-    /// A source that was told of more arrivals than the lane shows has found a restore or a wipe.
-    fn note_losses(
-        &mut self,
-        source: ComputerId,
-        source_name: &str,
-        series: Series,
-        confirmed: u64,
-        queue: &QueueName,
-    ) {
-        let me = self.view.me.name.clone();
-        let lane = self.lane(source, series);
-        if confirmed <= lane.decided {
-            return;
-        }
-        let reason = format!(
-            "it had arrived, but {me} was then restored, wiped or replaced, and may have lost it before it was received"
-        );
-        let failure = Failure { in_doubt: true, ..Failure::new(Class::NACK_BAD_DST_Q, reason) };
-        let first = std::mem::replace(&mut lane.decided, confirmed) + 1;
-        // Only so many fit in a notice. Joining two calls some that arrived lost, which is safe.
-        let joined = (lane.losses.len() == LOSSES_PER_LANE).then(|| lane.losses.pop()).flatten();
-        let first = joined.map_or(first, |earlier| earlier.first);
-        lane.losses.push(Refusal { first, last: confirmed, failure });
-        self.lanes.changed.insert((source, series));
-        self.lanes.to_answer.insert((source, series), source_name.to_owned());
-        let message = format!(
-            "there is a gap in the transactional messages from {source_name} to {queue}: some that arrived before this computer was restored or wiped are missing; those that {source_name} kept a copy of are in its journal or, marked in doubt, in its dead letters"
-        );
-        self.report_problem("gap", message);
-    }
-
     /// Sends a notice to the source of a message, at the end of the batch.
     pub(super) fn notify(&mut self, about: &Envelope, notice: Notice) {
-        if let Notice::Final { .. } = notice {
+        if let Notice::Final { stamp, failure } = &notice {
+            self.note_finished(about.source, *stamp, failure.is_none());
             // The source copies all that one batch's notices name in one commit of its own.
             self.batch_bytes += about.draft.size() as u64;
         }
@@ -159,6 +124,7 @@ impl Decider<'_> {
     }
 
     pub(super) fn send_notices(&mut self) {
+        self.store_confirmed();
         for key in std::mem::take(&mut self.lanes.changed) {
             let record = records::encode(&self.lanes.cached[&key]);
             self.change(Change::PutRecord(Table::History, LaneRecord::key(key.0, key.1), record));
@@ -202,11 +168,8 @@ impl Decider<'_> {
                 self.count_discard("unknown_notice");
                 continue;
             };
-            if let Notice::Audit { series, confirmed, queue } = &notice {
-                self.note_losses(signer.id, &signer.name, *series, *confirmed, queue);
-                if !self.lane(signer.id, *series).losses.is_empty() {
-                    self.lanes.to_answer.insert((signer.id, *series), signer.name.clone());
-                }
+            if let Notice::Audit { .. } = notice {
+                self.answer_audit(signer, notice);
                 continue;
             }
             let outgoing = notice.series().outgoing;

@@ -268,7 +268,9 @@ impl Ledger {
             Proposal::Departures { outgoing, departures } => {
                 decider.change_outgoing(outgoing, |record| record.departures = departures);
             }
-            Proposal::Audit { outgoing, confirmed } => decider.audit(outgoing, confirmed),
+            Proposal::Audit { outgoing, confirmed, has_hidden_copies } => {
+                decider.audit(outgoing, confirmed, has_hidden_copies)
+            }
         }
         Outcome::Done(Ok(Committed::default()))
     }

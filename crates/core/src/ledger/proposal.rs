@@ -54,6 +54,7 @@ pub enum Proposal {
     Audit {
         outgoing: u32,
         confirmed: BTreeMap<Epoch, u64>,
+        has_hidden_copies: bool,
     },
 }
 
@@ -121,6 +122,8 @@ pub enum Settlement {
     Departed(Departure),
     /// The target has admitted a transactional message, or refused it.
     Decided(Departure, Option<Failure>),
+    /// The message of a hidden copy has left its queue, by being received unless there is a failure.
+    Finished(Option<Failure>),
     Failed(Failure),
     Redirected(QueueName),
 }

@@ -8,10 +8,10 @@
 //! A target that was restored or wiped has lost messages that it confirmed. So whenever either end
 //! has started again, the source *audits* the lane: it tells the target how far it was confirmed.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
 use postroad_model::{
-    ComputerId, Timestamp,
+    Class, ComputerId, Timestamp,
     internal::{Epoch, Failure, Sequence, Series, Stamp},
 };
 
@@ -144,6 +144,20 @@ impl<T> Outgoing<T> {
                 lane.held_until = lane.held_until.max(now + wait);
                 (lane.no_room, lane.window) = (Some(reason), 1);
             }
+            Notice::Finished { series, received, failed } => {
+                let reason = "it left its queue unreceived, and word of the cause was lost";
+                let failure = Failure::new(Class::NACK_RECEIVE_TIMEOUT_AT_SENDER, reason);
+                let failure = Failure { in_doubt: true, ..failure };
+                for (runs, outcome) in [(received, None), (failed, Some(failure))] {
+                    for run in runs.iter() {
+                        self.settle_hidden_copies(
+                            series.epoch,
+                            run,
+                            Settlement::Finished(outcome.clone()),
+                        );
+                    }
+                }
+            }
             Notice::Stopped { stamp: Stamp { series, number }, mut failure } => {
                 if let Some(slot) = self.backlog.get(number)
                     && slot.epoch == series.epoch
@@ -192,9 +206,16 @@ impl<T> Outgoing<T> {
     pub(super) fn audit_lane(&mut self) {
         if self.audit_is_due() && self.route.whole {
             self.lane.wants_audit = false;
-            let (outgoing, confirmed) = (self.record.number, self.lane.confirmed.clone());
-            self.outputs.push(Output::Propose(Proposal::Audit { outgoing, confirmed }));
+            self.propose_audit();
         }
+    }
+
+    fn propose_audit(&mut self) {
+        self.outputs.push(Output::Propose(Proposal::Audit {
+            outgoing: self.record.number,
+            confirmed: self.lane.confirmed.clone(),
+            has_hidden_copies: self.backlog.count(&[State::AwaitingReceipt]) > 0,
+        }));
     }
 
     /// While the path is broken, silence is no news, and a probe would only wait with the rest.
@@ -234,7 +255,12 @@ impl<T> Outgoing<T> {
     }
 
     fn decided(&mut self, epoch: Epoch, through: u64, refusals: &[Refusal], now: Timestamp) {
-        refusals.iter().for_each(|refusal| self.give_up_hidden_copies(epoch, refusal));
+        // A message that had arrived is refused only by a target that has lost it. It may have been
+        // received before that, so sending it again could deliver it twice.
+        for Refusal { first, last, failure } in refusals {
+            let failure = Failure { in_doubt: true, ..failure.clone() };
+            self.settle_hidden_copies(epoch, *first..=*last, Settlement::Failed(failure));
+        }
         for number in self.backlog.unconfirmed.range(..=through).copied().collect::<Vec<_>>() {
             let Some(&slot) = self
                 .backlog
@@ -244,6 +270,10 @@ impl<T> Outgoing<T> {
                 continue;
             };
             self.lane.progress(now);
+            if self.lane.confirmed.is_empty() {
+                // Only the ledger remembers what was confirmed before this computer started.
+                self.propose_audit();
+            }
             self.lane.confirm(epoch, number);
             (self.lane.no_room, self.lane.wait) = (None, FIRST_WAIT);
             self.lane.window = (self.lane.window + 1).min(WINDOW_MESSAGES);
@@ -265,14 +295,14 @@ impl<T> Outgoing<T> {
         }
     }
 
-    /// A message that had arrived is refused only by a target that has lost it. It may have been
-    /// received before that, so sending it again could deliver it twice.
-    fn give_up_hidden_copies(&mut self, epoch: Epoch, Refusal { first, last, failure }: &Refusal) {
-        let refused = self.backlog.slots_in(*first..=*last.max(first));
-        let hidden =
-            refused.filter(|(_, slot)| slot.epoch == epoch && slot.state == State::AwaitingReceipt);
+    fn settle_hidden_copies(&mut self, epoch: Epoch, run: RangeInclusive<u64>, how: Settlement) {
+        if run.is_empty() {
+            return;
+        }
+        let hidden = (self.backlog.slots_in(run))
+            .filter(|(_, slot)| slot.epoch == epoch && slot.state == State::AwaitingReceipt);
         for number in hidden.map(|(number, _)| number).collect::<Vec<_>>() {
-            self.dispose(number, Settlement::Failed(Failure { in_doubt: true, ..failure.clone() }));
+            self.dispose(number, how.clone());
         }
     }
 }

@@ -103,7 +103,7 @@ impl Actor for OutgoingActor {
             OutgoingMessage::Loaded(mut loaded) => {
                 let view = self.shared.view();
                 for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
-                    state.renewal.renew(stored, &view, &self.shared.keyring, now);
+                    state.renewal.renew(self.number, stored, &view, &self.shared.keyring, now);
                 }
                 match self.shared.policies.plugins.has_router() {
                     true => self.route_in_turns(machine, loaded).await,

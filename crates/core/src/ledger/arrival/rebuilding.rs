@@ -28,7 +28,9 @@ impl Decider<'_> {
             return;
         }
         let has_new_key = directory.get(me.id).is_some_and(|own| own.generation() < me.generation);
-        if has_new_key || self.next.queue == Counters::default().queue {
+        let lacks_queues =
+            self.next.queue == Counters::default().queue || self.next.queue < record.next_queue;
+        if has_new_key || lacks_queues {
             let admin = User::new(User::ADMIN, &me.name).expect("a member's name is valid");
             let end = records::encode(&(self.now + GRACE).as_micros());
             self.manage(&admin, Management::Attach(REBUILDING.into(), Some(end)))
@@ -39,8 +41,10 @@ impl Decider<'_> {
     /// Why a message must wait instead of being refused for want of its queue, if it must.
     pub(super) fn awaits_queue(&self, envelope: &Envelope) -> Option<String> {
         let queue = &envelope.destination;
-        // A queue's number is never given again, and a test message asks how things stand now.
-        let can_come = matches!(queue.locator(), Locator::Public(..) | Locator::Private(..))
+        // A queue's number is never given again, but a source that has the message can use the name.
+        let can_come = (matches!(queue.locator(), Locator::Public(..) | Locator::Private(..))
+            || envelope.transaction.is_some())
+            // A test message asks how things stand now.
             && envelope.class != Class::PROBE;
         (can_come && self.is_rebuilding() && self.view.catalog.find(queue.locator()).is_none()).then(|| {
             format!(

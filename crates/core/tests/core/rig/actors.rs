@@ -312,7 +312,7 @@ impl World {
             let (keys, now) = (FakeKeys::of(&world.hosts[host].peer), world.clock(host));
             let Process { renewals, view, .. } = world.process(host);
             for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
-                renewals.entry(number).or_default().renew(stored, view, &keys, now);
+                renewals.entry(number).or_default().renew(number, stored, view, &keys, now);
             }
             world.tell_outgoing(host, number, |queue, policy, now| {
                 queue.handle_loaded(loaded, policy, now);

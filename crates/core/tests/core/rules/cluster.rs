@@ -159,6 +159,39 @@ fn a_restored_target_reports_its_gap_without_further_traffic_and_a_restarted_one
 }
 
 #[test]
+fn a_source_that_has_restarted_since_still_finds_the_gap_of_a_restored_target() {
+    let mut world = relayed();
+    let backup = back_up(&world, B);
+    world.pay(A, "paid@b", "no copy is kept");
+    world.restart(A);
+    world.wait(SECOND * 5);
+    world.pay(A, "paid@b", "nor of this");
+    assert!(problems(&world, B).is_empty());
+    world.kill(A);
+    restore(&mut world, B, backup);
+    world.start(A);
+    world.wait(SECOND * 5);
+    world.pay(A, "paid@b", "next morning");
+    assert_eq!(problems(&world, B).iter().filter(|code| **code == "gap").count(), 2);
+}
+
+#[test]
+fn a_restored_source_hears_again_what_became_of_its_hidden_copies() {
+    use postroad_model::{Journal, internal::ActionKind};
+    let mut world = relayed();
+    for body in ["received", "rejected", "waiting"] {
+        world.pay(A, "paid@b", Draft::from(body).journal(Journal::Both));
+    }
+    let backup = back_up(&world, A);
+    world.receive(B, "paid");
+    world.take(B, "paid", ActionKind::Reject);
+    restore(&mut world, A, backup);
+    assert_eq!(world.texts(A, "system:journal"), ["received"]);
+    assert_eq!(world.texts(A, "system:deadxact"), ["rejected"]);
+    assert_eq!(world.outgoing(A, "paid@b").awaiting_receipt, 1);
+}
+
+#[test]
 fn a_computer_that_was_restored_twice_is_not_taken_for_a_copy() {
     let mut world = relayed();
     // The undone life had itself published above the one before it.

@@ -8,6 +8,7 @@ mod order;
 mod poison;
 mod quotas;
 mod reading;
+mod replacement;
 mod reports;
 mod rights;
 mod routing;

@@ -1,5 +1,4 @@
 mod forgery;
-mod replacement;
 
 use postroad_core::{
     Access,
