@@ -5,11 +5,12 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use serde_json::{Value, json};
 
 use crate::{
+    cluster::await_problem,
     disk::rot,
     http::{Api, fails},
     support::{
-        Command, Computer, PROGRAM, assert_has, assert_says, column, numbered, postroad,
-        supervised, wait_until,
+        Command, Computer, PROGRAM, assert_has, assert_says, column, eventually, numbered,
+        postroad, supervised, wait_until,
     },
 };
 
@@ -141,6 +142,55 @@ fn a_backup_with_users_needs_a_choice_and_suspended_ones_wait_to_be_resumed() {
 }
 
 #[test]
+fn a_restored_founder_names_whom_it_trusts_and_learns_from_a_member_who_was_shut_out_since() {
+    let hq = Computer::alone();
+    let [member, stolen, sold] =
+        ["member", "shop", "depot"].map(|name| hq.invite(name, "").flags("--via hq").started());
+    Computer::await_cluster(&[&hq, &member, &stolen, &sold]);
+    hq.invite("unused", "");
+    hq.run("backup backup");
+    stolen.stop();
+    sold.stop();
+    hq.invite("shop", "--replace");
+    hq.run("computer remove depot --yes");
+    eventually(|| member.json("computer list").iter().any(|it| it["name"] == "depot"), false);
+    member.stop();
+
+    let copy = Computer::blank("hq");
+    let said = copy.command("restore").arg(hq.path("backup")).run().text();
+    assert_says(&said, &["trusts depot, member, shop, unused", "computer remove", "--replace"]);
+    lose_disk_and_restore(&hq);
+    hq.run("queue create sales");
+    for computer in [&stolen, &sold] {
+        computer.start();
+        computer.send("sales@hq unnoticed");
+        hq.receive("sales");
+    }
+    member.start();
+    await_problem(&stolen, "replaced");
+    await_problem(&sold, "removed");
+}
+
+#[test]
+fn a_restored_founder_learns_of_a_replacement_from_the_replacement() {
+    let hq = Computer::alone();
+    let stolen = hq.invite("shop", "").flags("--via hq").started();
+    Computer::await_cluster(&[&hq, &stolen]);
+    hq.run("queue create sales");
+    hq.run("backup backup");
+    stolen.stop();
+    let shop = hq.invite("shop", "--replace").flags("--via hq");
+    lose_disk_and_restore(&hq);
+    stolen.start();
+    stolen.send("sales@hq unnoticed");
+    hq.receive("sales");
+    shop.start();
+    await_problem(&stolen, "replaced");
+    shop.send("sales@hq genuine");
+    assert_eq!(hq.receive("sales")["text"], "genuine");
+}
+
+#[test]
 fn a_terminal_is_asked_what_becomes_of_the_users() {
     let hq = Computer::alone();
     hq.add_user("till");
@@ -179,7 +229,7 @@ fn mistakes_are_refused_and_leave_nothing_behind() {
     let mut files = hq.path("backup/files/store").read_dir().unwrap().map(|f| f.unwrap().path());
     rot(&files.find(|file| file.extension() == Some("sst".as_ref())).unwrap(), |_| 0);
     assert_says(&refusal("backup", "storage"), &[".sst is missing or has changed"]);
-    hq.write("backup/backup.json", r#"{"format": 2}"#);
-    assert_says(&refusal("backup", "unsupported_version"), &["has format 2", "up to format 1"]);
+    hq.write("backup/backup.json", r#"{"format": 3}"#);
+    assert_says(&refusal("backup", "unsupported_version"), &["has format 3", "up to format 2"]);
     assert_eq!(hq.depth("orders"), 1);
 }

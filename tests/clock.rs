@@ -8,6 +8,8 @@ use std::{
 };
 
 use postroad_client::Timestamp;
+use postroad_core::{Change, Commit, Table};
+use postroad_store::Store;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -57,6 +59,14 @@ impl Computer {
         let now = SystemTime::now() + Duration::from_secs(ahead as u64);
         File::create(self.path("clock/synchronized")).unwrap().set_modified(now).unwrap();
     }
+}
+
+/// Stops a computer, and leaves its store without a clock, as format 1 had it.
+fn forget_clock(computer: &Computer) {
+    computer.stop();
+    let store = Store::open(&computer.data().join("store")).unwrap();
+    let changes = vec![Change::DeleteRecords(Table::History, "clock/".into().."clock0".into())];
+    store.write(&Commit { changes, sync: true }).unwrap();
 }
 
 /// How many whole hours a shown time is ahead of the true time.
@@ -210,4 +220,38 @@ fn a_plugin_that_waits_for_a_time_is_asked_again_when_the_clock_is_set() {
     assert_eq!(column(&hq.await_messages("orders", 1), "text"), ["other"]);
     shop.set_clock(0);
     hq.await_messages("orders", 2);
+}
+
+#[test]
+fn a_store_without_a_clock_keeps_its_timers_and_keys_whatever_the_wall_clock_says() {
+    // The shim leaves file times true, so a store that ran behind has those of a later copy.
+    for (before, after) in [(0, -400 * DAY), (0, YEAR), (-YEAR, 0), (-YEAR, -2 * YEAR)] {
+        let hq = Computer::founder("hq").with_clock(before).started();
+        hq.run("queue create orders");
+        hq.run("queue create delayed --retry-delay 2s");
+        let send = || hq.send("orders x --time-to-be-received 2h --idempotency-key once");
+        let id = send();
+        hq.send("delayed x");
+        let api = Api::new(&hq, "admin");
+        let lease = api.call("POST queues/delayed/receive");
+        api.call(&format!("POST leases/{}/abort", lease["lease"].as_str().unwrap()));
+        forget_clock(&hq);
+        hq.set_clock(after);
+        hq.start();
+        assert_eq!((send(), hours_left(&hq, "orders")), (id, vec![2]), "{before} to {after}");
+        assert_eq!(hours_ahead(&hq.messages("orders")[0], "arrived_at"), before / HOUR);
+        hq.receive("delayed");
+    }
+}
+
+#[test]
+fn a_copied_store_without_a_clock_or_a_message_keeps_its_keys() {
+    let hq = Computer::founder("hq").with_clock(-YEAR).started();
+    hq.run("queue create orders");
+    let id = hq.send("orders x --idempotency-key once");
+    hq.receive("orders");
+    forget_clock(&hq);
+    hq.set_clock(0);
+    hq.start();
+    assert_eq!((hq.send("orders x --idempotency-key once"), hq.depth("orders")), (id, 0));
 }

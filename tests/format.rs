@@ -64,6 +64,10 @@ fn copy(from: &Path, to: &Path) {
     Command::from(supervised("cp")).arg("-R").args([from, to]).run();
 }
 
+fn format_of(data: &Path) -> u32 {
+    fs::read_to_string(data.join("store/FORMAT")).unwrap().trim().parse().unwrap()
+}
+
 fn assert_holds_all(hq: &Computer) {
     let seen: Value =
         serde_json::from_slice(&fs::read(fixture(1).join("seen.json")).unwrap()).unwrap();
@@ -95,6 +99,8 @@ fn a_data_directory_of_format_1_opens_with_all_it_held() {
     let hq = Computer::blank("hq");
     copy(&fixture(1).join("files"), &hq.data());
     assert_eq!(hq.one("check")["sound"], true);
+    assert_eq!(hq.one("check --salvage")["sound"], true);
+    Command::from(supervised("diff")).arg("-r").args([hq.data(), fixture(1).join("files")]).run();
     let mut kinds = BTreeSet::new();
     let survey = Store::inspect(&hq.data().join("store")).unwrap().survey(|finding| {
         kinds.insert(match finding {
@@ -113,13 +119,19 @@ fn a_data_directory_of_format_1_opens_with_all_it_held() {
         message, outgoing, queue, returned, srmp, taken, user";
     assert_eq!(Vec::from_iter(kinds).join(", "), expected);
     hq.start();
+    assert_eq!(format_of(&hq.data()), 2);
     assert_holds_all(&hq);
+    hq.run("backup backup");
+    let manifest: Value =
+        serde_json::from_slice(&fs::read(hq.path("backup/backup.json")).unwrap()).unwrap();
+    assert_eq!((&manifest["format"], format_of(&hq.path("backup/files"))), (&json!(2), 2));
 }
 
 #[test]
 fn a_backup_of_format_1_is_restored_with_all_it_held() {
     let hq = Computer::blank("hq");
     hq.command("restore --credentials keep").arg(fixture(1)).run();
+    assert_eq!(format_of(&hq.data()), 2);
     assert_holds_all(&hq.started());
 }
 
@@ -155,7 +167,7 @@ fn reject_the_first(computer: &Computer, queue: &str) {
     });
 }
 
-/// For a new format, after `make plugins`:
+/// For a format that is about to be released, after `make plugins`:
 /// `cargo test --workspace --test integration write_fixture -- --ignored`.
 #[test]
 #[ignore = "writes the fixture of a new format"]

@@ -125,6 +125,35 @@ fn a_log_that_lost_its_last_acknowledged_commit_stops_the_start() {
 }
 
 #[test]
+fn a_salvage_that_lost_commits_needs_a_choice_for_the_users() {
+    for choice in ["keep", "suspend"] {
+        let hq = holding(1, 10);
+        let thief = hq.add_user("thief");
+        let log = store_files(&hq, "log").remove(0);
+        let before = fs::read(&log).unwrap();
+        hq.run("user remove thief");
+        hq.kill();
+        fs::write(log, before).unwrap();
+        let entries = || hq.data().read_dir().unwrap().count();
+        let untouched = entries();
+        let refusal = hq.refuses("check --salvage", "not_confirmed");
+        assert_says(&refusal, &["thief@hq", "--credentials suspend"]);
+        hq.refuses("check", "storage");
+        assert_eq!(entries(), untouched);
+
+        let salvaged = hq.one(&format!("check --salvage --credentials {choice}"));
+        assert_has(&salvaged, json!({ "users": ["thief@hq"], "credentials": choice }));
+        hq.start();
+        let send = || postroad("send orders hello --profile").arg(&thief);
+        if choice == "suspend" {
+            assert_says(&send().fails(1, "invalid_credentials"), &["suspended"]);
+            hq.run("user resume thief");
+        }
+        send().run();
+    }
+}
+
+#[test]
 fn a_lost_store_is_not_taken_for_a_new_one_and_salvage_keeps_the_identity() {
     let hq = holding(3, 10);
     let id = hq.one("computer list")["id"].clone();

@@ -57,7 +57,7 @@ pub(crate) struct Restore {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Credentials {
-    /// They do, even those that were removed or revoked since the backup
+    /// They do, even those that were removed or revoked in the time that is lost
     Keep,
     /// They wait for `postroad user resume`
     Suspend,
@@ -66,19 +66,80 @@ enum Credentials {
 impl Restore {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let data = data_directory(context, "restore")?;
-        let (mut users, mut chosen) = (Vec::new(), None);
-        let backup = maintenance::restore(&self.directory, &data, |names| {
-            let given = self.credentials.map_or_else(|| ask(&names, context.output), Ok);
-            users = names;
-            given.map(|given| {
-                *chosen.insert(match given {
-                    Credentials::Keep => maintenance::Credentials::Keep,
-                    Credentials::Suspend => maintenance::Credentials::Suspend,
-                })
-            })
+        let mut choice = Choice::new(self.credentials, context.output);
+        let restored = maintenance::restore(&self.directory, &data, |users| {
+            choice.make(users, "the backup", "since", "restored")
         })?;
-        let names = users.join(", ");
-        let of_users = match chosen {
+        let of_computers = match &restored.trusted {
+            Some(names) if !names.is_empty() => format!(
+                " It trusts {} by the keys that they had then. Repeat any `postroad computer remove` or `postroad invite --replace` made since, or the old key gets in until a member that knows better connects.",
+                names.join(", ")
+            ),
+            _ => String::new(),
+        };
+        let backup = &restored.backup;
+        let sentence = format!(
+            "Restored {} as of {}: {} in {}.{}{of_computers} Make sure that the original is stopped, then run: postroad serve --data {}",
+            backup.computer,
+            backup.taken_at,
+            count(backup.messages, "message"),
+            count(backup.queues, "queue"),
+            choice.sentence(),
+            word(&data),
+        );
+        let mut item = to_value(&restored);
+        choice.add_to(&mut item);
+        context.output.done(&item, sentence)
+    }
+}
+
+/// What the operator wants for the users of a store that has lost some of its past.
+struct Choice {
+    given: Option<Credentials>,
+    output: Output,
+    users: Vec<String>,
+    made: Option<maintenance::Credentials>,
+}
+
+impl Choice {
+    fn new(given: Option<Credentials>, output: Output) -> Self {
+        Self { given, output, users: Vec::new(), made: None }
+    }
+
+    fn make(
+        &mut self,
+        users: Vec<String>,
+        holder: &str,
+        when: &str,
+        done: &str,
+    ) -> Outcome<maintenance::Credentials> {
+        let facts = format!(
+            "{holder} has profiles or tokens of {}, some of which may have been removed or revoked {when}",
+            users.join(", ")
+        );
+        self.users = users;
+        Ok(*self.made.insert(match self.given.map_or_else(|| self.ask(&facts, done), Ok)? {
+            Credentials::Keep => maintenance::Credentials::Keep,
+            Credentials::Suspend => maintenance::Credentials::Suspend,
+        }))
+    }
+
+    fn ask(&self, facts: &str, done: &str) -> Outcome<Credentials> {
+        let question =
+            format!("Note that {facts}. Keep them, or suspend them for now? [keep/suspend]");
+        let Some(answer) = self.output.ask(&question) else {
+            return Err(not_confirmed(format!(
+                "{facts}; add --credentials keep to let them all work, or --credentials suspend to let each in with `postroad user resume`"
+            )));
+        };
+        Credentials::from_str(&answer, true).map_err(|_| {
+            not_confirmed(format!("the answer was neither keep nor suspend, so nothing was {done}"))
+        })
+    }
+
+    fn sentence(&self) -> String {
+        let names = self.users.join(", ");
+        match self.made {
             Some(maintenance::Credentials::Keep) => {
                 format!(" The profiles and tokens of {names} are kept.")
             }
@@ -86,35 +147,12 @@ impl Restore {
                 format!(" Suspended until `postroad user resume`: {names}.")
             }
             None => String::new(),
-        };
-        let sentence = format!(
-            "Restored {} as of {}: {} in {}.{of_users} Make sure that the original is stopped, then run: postroad serve --data {}",
-            backup.computer,
-            backup.taken_at,
-            count(backup.messages, "message"),
-            count(backup.queues, "queue"),
-            word(&data),
-        );
-        let mut item = to_value(&backup);
-        (item["users"], item["credentials"]) = (users.into(), to_value(chosen));
-        context.output.done(&item, sentence)
+        }
     }
-}
 
-fn ask(users: &[String], output: Output) -> Outcome<Credentials> {
-    let facts = format!(
-        "backup has profiles or tokens of {}, some of which may have been removed or revoked since",
-        users.join(", ")
-    );
-    let question = format!("The {facts}. Keep them, or suspend them for now? [keep/suspend]");
-    let Some(answer) = output.ask(&question) else {
-        return Err(not_confirmed(format!(
-            "the {facts}; add --credentials keep to let them all work, or --credentials suspend to let each in with `postroad user resume`"
-        )));
-    };
-    Credentials::from_str(&answer, true).map_err(|_| {
-        not_confirmed("the answer was neither keep nor suspend, so nothing was restored".into())
-    })
+    fn add_to(self, item: &mut serde_json::Value) {
+        (item["users"], item["credentials"]) = (self.users.into(), to_value(self.made));
+    }
 }
 
 #[derive(Args)]
@@ -122,13 +160,22 @@ pub(crate) struct Check {
     /// Replace a damaged store with all of it that can be read, and keep the old one beside it
     #[arg(long)]
     salvage: bool,
+    /// Whether profiles and tokens work at once; needed if there are users, and commits or records were lost
+    #[arg(long, ignore_case = true, requires = "salvage")]
+    credentials: Option<Credentials>,
 }
 
 impl Check {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let (data, output) = (data_directory(context, "check")?, context.output);
-        let examine = if self.salvage { maintenance::salvage } else { maintenance::check };
-        let verdict = examine(&data)?;
+        let mut choice = Choice::new(self.credentials, output);
+        let verdict = if self.salvage {
+            maintenance::salvage(&data, |users| {
+                choice.make(users, "the damaged store", "in what it has lost", "salvaged")
+            })?
+        } else {
+            maintenance::check(&data)?
+        };
         verdict.problems.iter().try_for_each(|problem| output.say(format!("- {problem}")))?;
         let Verdict { computer, strays, lost, .. } = &verdict;
         let whole = count(verdict.messages, "message");
@@ -138,12 +185,16 @@ impl Check {
                 format!("The store of {computer} is sound: {whole} in {queues}.")
             }
             Some(kept) => format!(
-                "Salvaged {whole} in place and {strays} as dead letters; at least {lost} lost. The damaged store is kept in {kept}."
+                "Salvaged {whole} in place and {strays} as dead letters; at least {lost} lost.{} The damaged store is kept in {kept}.",
+                choice.sentence()
             ),
             None => format!("{whole} whole, {strays} without a place, at least {lost} lost."),
         };
         let mut item = to_value(&verdict);
         item["sound"] = verdict.problems.is_empty().into();
+        if self.salvage {
+            choice.add_to(&mut item);
+        }
         output.done(&item, sentence)?;
         if !verdict.problems.is_empty() && verdict.kept.is_none() {
             Err(error!(

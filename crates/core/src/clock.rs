@@ -25,6 +25,8 @@ const DRIFT: Duration = Duration::from_secs(10);
 const SYNC_INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// A long weekend. A battery clock that claims more is not taken at its word.
 const LONGEST_UNCHECKED: Duration = Duration::from_secs(4 * 24 * 60 * 60);
+/// Long enough for an upgrade. Nothing vouches for a longer pause of a store without a [`Mark`].
+const LONGEST_UNMARKED: Duration = Duration::from_secs(10 * 60);
 /// Years' worth, for a computer that is switched off each night and set right each morning.
 const REMEMBERED_STEPS: usize = 2048;
 
@@ -64,8 +66,12 @@ pub struct Clock {
 impl Clock {
     /// Goes on from what `history` holds. The time since then counts only as far as it is certain,
     /// so that timers end late rather than early.
+    ///
+    /// A store of format 1 holds no clock, as its timers ran on the wall clock. `last_shown` then
+    /// gives the latest time that it shows to have passed, if any.
     pub fn recover(
         history: impl Fn(&str) -> Result<Option<Bytes>>,
+        last_shown: impl FnOnce() -> Result<Option<Timestamp>>,
         boot: Option<String>,
         reading: Reading,
         last_sync: Option<Timestamp>,
@@ -89,6 +95,11 @@ impl Clock {
             };
             // Keeps the times of the last run on their side of any step.
             mark.steady = mark.steady.max(earlier.steady + Duration::from_micros(1));
+        } else if let Some(shown) = last_shown()?
+            && !(shown..=shown + LONGEST_UNMARKED).contains(&reading.wall)
+        {
+            // A file's time lags a little behind the times that were written into it.
+            mark.steady = shown + JITTER;
         }
         let steps = steps.transpose()?.unwrap_or_default();
         let mut clock = Self { mark, steps, steps_changed: false };

@@ -231,7 +231,7 @@ fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
     let store = directory.open_store()?;
     let skip = ids::resume(&store, last_synced)?;
     reidentify::hand_over(&store, &keyring)?;
-    let (state, clock) = (store.state()?, Clock::recover(&store)?);
+    let (state, clock) = (store.state()?, Clock::recover(&store, member.id)?);
     let is_joining = state.is_empty() && !member.founder;
     let mut recovery = Recovery::new(signing::peer(member), epoch, state, clock.now())?;
     if is_joining {

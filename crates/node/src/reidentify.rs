@@ -96,7 +96,7 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Inherite
     if former.is_empty() {
         return Ok(Vec::new());
     }
-    let (now, wall) = Clock::recover(store)?.stamp();
+    let (now, wall) = Clock::recover(store, me.id)?.stamp();
     let mut recovery: Recovery<(), (), ()> =
         Recovery::new(signing::peer(me), epoch, store.state()?, now)?;
     let owner = recovery.view().catalog.attachments.get(OWNER);

@@ -30,7 +30,11 @@ use postroad_model::{Error, Result, error};
 use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
 
 use crate::{mark::Marker, options::Family, recent::Recent, scratch::Scratch, space::Reclaimer};
-pub use crate::{open::FORMAT, survey::Finding, walk::Walk};
+pub use crate::{
+    open::{FORMAT, FileTimes},
+    survey::Finding,
+    walk::Walk,
+};
 
 /// How an error that reports damage ends.
 pub const CURE_FOR_DAMAGE: &str =
@@ -46,6 +50,7 @@ pub struct Store {
     reclaimer: Mutex<Reclaimer>,
     /// Where the database really is, if it stands in for a damaged one.
     scratch: Option<Scratch>,
+    file_times: Option<FileTimes>,
 }
 
 impl Store {
@@ -83,6 +88,14 @@ impl Store {
             .get_cf(self.family(Family::History), key)
             .map_err(unreadable)?
             .map(Bytes::from))
+    }
+
+    /// The last key of the history table that is not after this one.
+    pub fn history_key_up_to(&self, key: &str) -> Result<Option<String>> {
+        let mut records = self.database.raw_iterator_cf(self.family(Family::History));
+        records.seek_for_prev(key);
+        records.status().map_err(unreadable)?;
+        Ok(records.key().map(|key| String::from_utf8_lossy(key).into_owned()))
     }
 
     /// Writes a commit atomically. Only one thread may write.

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, ErrorKind, Write},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
     time::SystemTime,
 };
@@ -23,10 +23,29 @@ use crate::{
 };
 
 /// The format that this version writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 /// A plain file, so that a newer store is refused before RocksDB touches it. It is written last,
 /// so it also tells a store that has lost files from one that was never finished.
 const FORMAT_FILE: &str = "FORMAT";
+
+/// When a store's files were modified. A copy may show the time of copying instead.
+#[derive(Clone, Copy, Debug)]
+pub struct FileTimes {
+    /// When the store got its format.
+    pub formatted: SystemTime,
+    /// When a log or table was last written.
+    pub written: SystemTime,
+}
+
+impl FileTimes {
+    fn read(store: &Path) -> Option<Self> {
+        let modified = |file: PathBuf| file.metadata().and_then(|file| file.modified()).ok();
+        let files = fs::read_dir(store).ok()?.flatten().map(|entry| entry.path());
+        let data = files.filter(|file| file.extension().is_some_and(|e| e == "log" || e == "sst"));
+        let written = data.filter_map(modified).max()?;
+        Some(Self { formatted: modified(store.join(FORMAT_FILE))?, written })
+    }
+}
 
 impl Store {
     /// Whether a store has been made at this path, however damaged it is now.
@@ -34,9 +53,11 @@ impl Store {
         [FORMAT_FILE, mark::FILE].iter().any(|name| path.join(name).exists())
     }
 
-    /// Opens the store, creating it if need be.
+    /// Opens the store, creating it if need be. An older one gets this version's format, so that
+    /// no program that would misread what is written from now on opens it again.
     pub fn open(path: &Path) -> Result<Self> {
-        let finished = check_format(path)?;
+        let (format, file_times) = (check_format(path)?, FileTimes::read(path));
+        let finished = format.is_some();
         if Self::exists(path)
             && let Some(cut) = recovery::judge(path)?
         {
@@ -48,12 +69,19 @@ impl Store {
         options.create_missing_column_families(!finished);
         let database = DB::open_cf_descriptors(&options, path, families)
             .map_err(|cause| unopenable(path, &cause))?;
-        if !finished {
+        if format != Some(FORMAT) {
             write_format(path).map_err(unwritable)?;
         }
         // RocksDB has flushed all that it recovered.
         let marker = Marker::begin(path, database.latest_sequence_number()).map_err(unwritable)?;
-        Ok(Self::new(database, path, Some(marker)))
+        let mut store = Self::new(database, path, Some(marker));
+        store.file_times = file_times;
+        Ok(store)
+    }
+
+    /// As [`open`](Self::open) found them, before it wrote anything.
+    pub fn file_times(&self) -> Option<FileTimes> {
+        self.file_times
     }
 
     /// Opens the store as [`open`](Self::open) would, but changes nothing.
@@ -131,6 +159,7 @@ impl Store {
             recent: Default::default(),
             reclaimer: Default::default(),
             scratch: None,
+            file_times: None,
         }
     }
 }
@@ -157,14 +186,14 @@ fn stand_in(store: &Path) -> io::Result<Scratch> {
     Ok(scratch)
 }
 
-/// False if the store has no format yet.
-fn check_format(path: &Path) -> Result<bool> {
+/// None if the store has no format yet.
+fn check_format(path: &Path) -> Result<Option<u32>> {
     let text = match fs::read(path.join(FORMAT_FILE)) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
         read => read.map_err(unreadable)?,
     };
     match String::from_utf8_lossy(&text).trim().parse::<u32>() {
-        Ok(1..=FORMAT) => Ok(true),
+        Ok(format @ 1..=FORMAT) => Ok(Some(format)),
         Ok(format) if format > FORMAT => refuse!(
             UnsupportedVersion,
             "the store in {} has format {format} and this Postroad reads up to format {FORMAT}; upgrade it",

@@ -18,8 +18,8 @@ pub enum Finding {
     Record(Table, String, Bytes),
     /// A message, of which either half may be missing or unreadable.
     Message(Key, Option<Entry>, Option<Box<(Trip, Envelope)>>),
-    /// A stretch that cannot be read, in RocksDB's words.
-    Damage(String),
+    /// A stretch that cannot be read, in RocksDB's words. Its table is None if it held messages.
+    Damage(Option<Table>, String),
 }
 
 impl Store {
@@ -27,12 +27,18 @@ impl Store {
     pub fn survey(&self, mut visit: impl FnMut(Finding) -> Result<()>) -> Result<()> {
         let mut met = HashSet::new();
         for family in [Family::State, Family::History, Family::Contents, Family::Entries] {
+            let table = match family {
+                Family::State => Some(Table::State),
+                Family::History => Some(Table::History),
+                _ => None,
+            };
             self.examine(family, |item| {
                 let (key, value) = match item {
                     Ok(record) => record,
-                    Err(cause) => return visit(Finding::Damage(cause.into_string())),
+                    Err(cause) => return visit(Finding::Damage(table, cause.into_string())),
                 };
-                let unknown = || Finding::Damage(format!("{} has an unknown key", family.name()));
+                let unknown =
+                    || Finding::Damage(table, format!("{} has an unknown key", family.name()));
                 let record = |table| {
                     let value = Bytes::copy_from_slice(value);
                     str::from_utf8(key).map(|key| Finding::Record(table, key.to_owned(), value))

@@ -1,5 +1,7 @@
 //! Whom the founder may invite, and what an invite revokes.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use postroad_model::{
     ComputerId, Result, Timestamp,
@@ -87,6 +89,15 @@ impl View {
         let notes = self.catalog.attachments.range(prefix.clone()..);
         let ids = notes.map_while(|(key, _)| key.strip_prefix(&prefix)?.parse().ok());
         ids.filter(|id| self.directory.name_of(*id).is_none()).collect()
+    }
+
+    /// The names of the other members, and of the invites that are still unused.
+    pub fn trusted_names(&self) -> BTreeSet<&str> {
+        let notes = self.catalog.attachments.keys();
+        let invited = notes.filter_map(|key| key.strip_prefix(INVITED)?.split('/').next());
+        let others = self.directory.members().filter(|member| member.id != self.me.id);
+        let unused = invited.filter(|name| !self.unused_invites(name).is_empty());
+        unused.chain(others.map(|member| member.name.as_str())).collect()
     }
 }
 

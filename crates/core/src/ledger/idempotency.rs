@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postroad_model::{
-    Destinations, MessageId, QueueName, Result, User,
+    Destinations, MessageId, QueueName, Result, Timestamp, User,
     internal::{Committed, Host, Send},
     limits, refuse,
 };
@@ -16,6 +16,14 @@ use crate::{
 };
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+impl KeyRecord {
+    /// When the week began under which a history record is filed, if it is an idempotency key's.
+    pub fn week_start(key: &str) -> Option<Timestamp> {
+        let week = u32::from_str_radix(key.strip_prefix("key/")?.get(..8)?, 16).ok()?;
+        Some(Timestamp::default() + WEEK * week)
+    }
+}
 
 impl Decider<'_> {
     /// The first answer, if the key was used before. It is a conflict if that was for other work.
@@ -117,7 +125,7 @@ impl Decider<'_> {
     }
 
     fn key_record(&self, user: &User, key: &str) -> Result<Option<KeyRecord>> {
-        // Next week too: a store that had no steady time takes it from a clock that may be behind.
+        // Next week too: format 1 filed keys by the wall clock, which may have been set back since.
         for week in self.week().saturating_sub(1)..=self.week() + 1 {
             let key = KeyRecord::key(week, user, key);
             if let Some(stored) =

@@ -38,7 +38,13 @@ impl Machine {
 
     fn try_start(&self) -> Result<Clock> {
         let history = |key: &str| Ok(self.history.get(key).cloned());
-        Clock::recover(history, Some(self.boot.to_string()), self.reading(), self.last_sync)
+        Clock::recover(
+            history,
+            || Ok(None),
+            Some(self.boot.to_string()),
+            self.reading(),
+            self.last_sync,
+        )
     }
 
     fn start(&self) -> Clock {
@@ -235,4 +241,17 @@ fn the_stored_form_is_read_and_damage_is_refused() {
     machine.history.insert("clock/mark".into(), "{".into());
     assert!(!Clock::is_sound("clock/mark", b"{"));
     assert_eq!(machine.try_start().unwrap_err().kind(), ErrorKind::Storage);
+}
+
+#[test]
+fn a_store_without_a_clock_goes_on_from_its_last_time_and_counts_only_a_short_pause() {
+    let (year, minutes) = (365 * DAYS, |count: u32| SECOND * 60 * count);
+    for (error, counted) in [(0, 0), (300, 5), (3600, 0), (year, 0), (-300, 0), (-year, 0)] {
+        let reading = Machine::new(error).reading();
+        let clock = Clock::recover(|_| Ok(None), || Ok(Some(BEGINNING)), None, reading, None);
+        let clock = clock.unwrap();
+        let (now, least) = (clock.steady_at(reading.uptime), BEGINNING + minutes(counted));
+        assert!((least..least + SECOND).contains(&now), "{error}: {now}");
+        assert_eq!((clock.wall_at(BEGINNING), clock.wall_at(now)), (BEGINNING, reading.wall));
+    }
 }

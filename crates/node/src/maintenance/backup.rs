@@ -10,10 +10,7 @@ use std::{
     path::Path,
 };
 
-use postroad_core::{
-    Commit,
-    records::{Record, UserRecord},
-};
+use postroad_core::{Recovery, records::UserRecord};
 use postroad_model::{ComputerId, Error, Result, Timestamp, Warning, error, refuse, text};
 use postroad_store::Store;
 use ring::digest::{Context, SHA256};
@@ -23,16 +20,17 @@ use super::{
     Unfinished, cannot,
     check::{Verdict, verify},
     fresh_start, ids,
-    lost_past::put,
+    lost_past::{Credentials, choose_suspended},
     shown, stopped, sync_directory,
 };
 use crate::{
     DataDirectory, Keyring,
     clock::wall_time,
     identity::{IDENTITY, STORE, is_blank, is_volumes_own},
+    signing,
 };
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// Written last, so a backup without it is unfinished.
 const MANIFEST: &str = "backup.json";
 const FILES: &str = "files";
@@ -108,12 +106,13 @@ pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup>
     Ok(manifest.backup)
 }
 
-/// What becomes of the profiles and tokens in a backup, some of which may have been withdrawn since.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Credentials {
-    Keep,
-    Suspend,
+#[derive(Debug, Serialize)]
+pub struct Restored {
+    #[serde(flatten)]
+    pub backup: Backup,
+    /// For a founder, its members and unused invites. Some may have been removed or replaced since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trusted: Option<Vec<String>>,
 }
 
 /// Makes a new or empty directory the data directory of the computer in a backup. If that has
@@ -122,12 +121,10 @@ pub fn restore<E: From<Error>>(
     from: &Path,
     data: &Path,
     choose: impl FnOnce(Vec<String>) -> Result<Credentials, E>,
-) -> Result<Backup, E> {
+) -> Result<Restored, E> {
     let staged = stage(from, data)?;
-    let name = |user: &UserRecord| format!("{}@{}", user.name, staged.backup.computer);
-    let users = Vec::from_iter(staged.verdict.users.iter().map(name));
-    let credentials = if users.is_empty() { Credentials::Keep } else { choose(users)? };
-    Ok(finish(staged, credentials)?)
+    let suspended = choose_suspended(&staged.backup.computer, &staged.verdict.users, choose)?;
+    Ok(finish(staged, suspended)?)
 }
 
 /// A verified copy of a backup's store, which is nothing yet that `serve` would start.
@@ -181,20 +178,19 @@ fn stage(from: &Path, data: &Path) -> Result<Staged> {
     Ok(Staged { store: staged, directory, keyring, backup, verdict })
 }
 
-fn finish(staged: Staged, credentials: Credentials) -> Result<Backup> {
+fn finish(staged: Staged, suspended: Vec<UserRecord>) -> Result<Restored> {
     let Staged { directory, store: staged, keyring, backup, verdict } = staged;
-    let mut note = format!(
+    let note = format!(
         "{} was restored from its backup of {}; what it handled after that may be lost or repeated",
         backup.computer, backup.taken_at
     );
     let store = Store::open(&staged.0)?;
-    if credentials == Credentials::Suspend {
-        let suspend = |user| put(&Record::User(UserRecord { suspended: true, ..user }));
-        let changes = verdict.users.into_iter().map(suspend).collect();
-        store.write(&Commit { changes, sync: false })?;
-        note += "; its users were suspended, as `postroad user list` shows";
-    }
-    fresh_start(&store, verdict.counters, Warning::new("restored", note))?;
+    let me = keyring.member();
+    let recovery: Recovery<(), (), ()> =
+        Recovery::new(signing::peer(me), 0, store.state()?, Timestamp::default())?;
+    let trusted =
+        me.founder.then(|| recovery.view().trusted_names().into_iter().map(String::from).collect());
+    fresh_start(&store, verdict.counters, suspended, Warning::new("restored", note))?;
     // The counters have leapt, and need not do so again for being a copy.
     fs::remove_file(staged.0.join(ids::FILE)).ok();
     store.close()?;
@@ -204,7 +200,7 @@ fn finish(staged: Staged, credentials: Credentials) -> Result<Backup> {
     keyring.save(&directory)?;
     std::mem::forget(store);
     directory.leave_to_owner()?;
-    Ok(backup)
+    Ok(Restored { backup, trusted })
 }
 
 fn read_manifest(backup: &Path) -> Result<Manifest> {

@@ -8,15 +8,19 @@ use postroad_core::{
     records::{self, Counters, KeyRecord, LaneRecord, Record, UserRecord},
 };
 use postroad_model::{
-    Class, ErrorKind, LookupId, Result, Timestamp, Warning,
+    Class, Error, ErrorKind, LookupId, Result, Timestamp, Warning,
     internal::{Envelope, Failure, Trip},
 };
 use postroad_store::{CURE_FOR_DAMAGE, Finding, Store};
 use serde::Serialize;
 
-use super::{Unfinished, cannot, fresh_start, stopped, sync_directory};
+use super::{
+    Unfinished, cannot, fresh_start,
+    lost_past::{Credentials, choose_suspended},
+    stopped, sync_directory,
+};
 use crate::{
-    Keyring,
+    DataDirectory, Keyring,
     clock::{Clock, wall_time},
     identity::is_blank,
     signing,
@@ -48,6 +52,9 @@ pub struct Verdict {
     /// Those who have a profile or a token.
     #[serde(skip)]
     pub(super) users: Vec<UserRecord>,
+    /// Whether commits or records may be missing, and with them the removal of a user or a token.
+    #[serde(skip)]
+    lost_records: bool,
 }
 
 impl Verdict {
@@ -74,6 +81,7 @@ pub(super) fn verify(path: &Path, keyring: &Keyring) -> Result<Verdict> {
         Err(error) if error.kind() == ErrorKind::Storage => {
             let cause = error.message().trim_end_matches(CURE_FOR_DAMAGE).trim_end_matches("; ");
             verdict.add(cause.to_owned());
+            verdict.lost_records = true;
             Store::inspect_remains(path)?
         }
         store => store?,
@@ -82,14 +90,29 @@ pub(super) fn verify(path: &Path, keyring: &Keyring) -> Result<Verdict> {
     Ok(verdict)
 }
 
-/// Replaces a damaged store with a sound one, and keeps the old one beside it.
-pub fn salvage(data: &Path) -> Result<Verdict> {
+/// Replaces a damaged store with a sound one, and keeps the old one beside it. If it has users and
+/// has lost commits or records, `choose` is first given their names.
+pub fn salvage<E: From<Error>>(
+    data: &Path,
+    choose: impl FnOnce(Vec<String>) -> Result<Credentials, E>,
+) -> Result<Verdict, E> {
     let (directory, keyring) = stopped(data)?;
-    let path = directory.store_path();
-    let mut verdict = verify(&path, &keyring)?;
+    let verdict = verify(&directory.store_path(), &keyring)?;
     if verdict.problems.is_empty() {
         return Ok(verdict);
     }
+    let in_doubt = if verdict.lost_records { &verdict.users[..] } else { &[] };
+    let suspended = choose_suspended(&verdict.computer, in_doubt, choose)?;
+    Ok(rebuild(&directory, &keyring, verdict, suspended)?)
+}
+
+fn rebuild(
+    directory: &DataDirectory,
+    keyring: &Keyring,
+    mut verdict: Verdict,
+    suspended: Vec<UserRecord>,
+) -> Result<Verdict> {
+    let path = directory.store_path();
     if is_blank(&path) {
         // The computer keeps its identity, and goes on with no messages.
         Store::open(&path)?.close()?;
@@ -97,10 +120,10 @@ pub fn salvage(data: &Path) -> Result<Verdict> {
     let new = Unfinished(path.with_extension("salvaged"));
     fs::remove_dir_all(&new.0).ok();
     let (remains, sound) = (Store::inspect_remains(&path)?, Store::open(&new.0)?);
-    // Without its records, the clock begins again at the wall clock's time.
-    let now = Clock::recover(&remains).map_or_else(|_| wall_time(), |clock| clock.now());
+    let clock = Clock::recover(&remains, keyring.member().id);
+    let now = clock.map_or_else(|_| wall_time(), |clock| clock.now());
     let (mut commit, mut bytes, mut counters) = (Commit::default(), 0, verdict.counters);
-    sort(&remains, &keyring, &mut Verdict::default(), |kept| {
+    sort(&remains, keyring, &mut Verdict::default(), |kept| {
         let change = match kept {
             Kept::Whole(change) => change,
             Kept::Stray(envelope) => {
@@ -124,7 +147,7 @@ pub fn salvage(data: &Path) -> Result<Verdict> {
         "the store of {} was damaged and has been salvaged; messages may have been lost or may be repeated",
         verdict.computer
     );
-    fresh_start(&sound, counters, Warning::new("salvaged", note))?;
+    fresh_start(&sound, counters, suspended, Warning::new("salvaged", note))?;
     sound.close()?;
     drop((remains, sound));
 
@@ -158,13 +181,15 @@ fn sort(
 ) -> Result<()> {
     let mut queues = BTreeSet::from(QueueId::SYSTEM);
     store.survey(|finding| match finding {
-        Finding::Damage(cause) => {
+        Finding::Damage(table, cause) => {
             verdict.add(format!("part of the store cannot be read ({cause})"));
+            verdict.lost_records |= table.is_some();
             Ok(())
         }
         Finding::Record(table, key, value) => {
             if !is_sound(keyring, table, &key, &value) {
                 verdict.add(format!("the record {key:?} is malformed"));
+                verdict.lost_records = true;
                 return Ok(());
             }
             let counters = &mut verdict.counters;

@@ -3,17 +3,47 @@
 use bytes::Bytes;
 use postroad_core::{
     Change, Commit, Table,
-    records::{self, Counters, Departures, OutgoingRecord, Record},
+    records::{self, Counters, Departures, OutgoingRecord, Record, UserRecord},
 };
 use postroad_model::{Result, Warning};
 use postroad_store::Store;
+use serde::Serialize;
 
 /// In the history table: what the next start must say about how the store came to be.
 pub(super) const NOTE: &str = "note";
 
+/// What becomes of a store's profiles and tokens, some of which that past may have withdrawn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Credentials {
+    Keep,
+    Suspend,
+}
+
+/// Gives `choose` the names of a computer's users, if it has any, and returns those to suspend.
+pub(super) fn choose_suspended<E>(
+    computer: &str,
+    users: &[UserRecord],
+    choose: impl FnOnce(Vec<String>) -> Result<Credentials, E>,
+) -> Result<Vec<UserRecord>, E> {
+    let names = Vec::from_iter(users.iter().map(|user| format!("{}@{computer}", user.name)));
+    let suspend = !names.is_empty() && choose(names)? == Credentials::Suspend;
+    Ok(if suspend { users.to_vec() } else { Vec::new() })
+}
+
 /// Readies a restored or salvaged store. The counters are at or above all that it shows to be used.
-pub(super) fn fresh_start(store: &Store, counters: Counters, note: Warning) -> Result<()> {
+pub(super) fn fresh_start(
+    store: &Store,
+    counters: Counters,
+    suspended: Vec<UserRecord>,
+    mut note: Warning,
+) -> Result<()> {
     let mut commit = doubt_departures(&store.state()?);
+    if !suspended.is_empty() {
+        note.message += "; its users were suspended, as `postroad user list` shows";
+    }
+    let suspend = |user| put(&Record::User(UserRecord { suspended: true, ..user }));
+    commit.changes.extend(suspended.into_iter().map(suspend));
     commit.changes.extend([
         put(&Record::Counters(leap(counters, 1 << 28))),
         Change::PutRecord(Table::History, NOTE.into(), records::encode(&note)),

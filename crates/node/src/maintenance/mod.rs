@@ -20,9 +20,10 @@ use postroad_store::Store;
 use self::lost_past::{NOTE, fresh_start};
 pub(crate) use self::snapshot::Snapshot;
 pub use self::{
-    backup::{Backup, Credentials, back_up, restore},
+    backup::{Backup, Restored, back_up, restore},
     check::{Verdict, check, salvage},
     found::found,
+    lost_past::Credentials,
 };
 use crate::{DataDirectory, Keyring, identity::shown};
 
