@@ -215,7 +215,7 @@ impl Client {
         self.call(Call::RemoveUser { name: name.to_owned() }).await
     }
 
-    /// Lets a user whom a restore suspended in again, with the profile and tokens of the backup.
+    /// Lets a user whom a restore or a salvage suspended in again, with the same profile and tokens.
     pub async fn resume_user(&self, name: &str) -> Result<()> {
         self.call(Call::ResumeUser { name: name.to_owned() }).await
     }

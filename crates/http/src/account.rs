@@ -110,7 +110,7 @@ pub(crate) async fn admit(
     let Some(user) = accounts.node.authenticate(&token) else {
         refuse!(
             InvalidCredentials,
-            "the token is not valid on this computer; make a new one with `postroad user token NAME`, or see in `postroad user list` whether a restore suspended its user"
+            "the token is not valid on this computer; make a new one with `postroad user token NAME`, or see in `postroad user list` whether its user is suspended"
         );
     };
     let account = accounts.of(user).await?;

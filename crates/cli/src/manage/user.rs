@@ -36,7 +36,7 @@ enum Action {
         /// The user, such as alice
         name: String,
     },
-    /// Let a user whom a restore suspended in again, with the profile and tokens of the backup
+    /// Let a user whom a restore or a salvage suspended in again, with the same profile and tokens
     Resume {
         /// The user, such as alice
         #[arg(required_unless_present = "all")]

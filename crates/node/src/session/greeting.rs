@@ -182,7 +182,7 @@ fn identify(view: &View, greeting: &Greeting, entrance: Entrance) -> Result<(Use
     {
         refuse!(
             InvalidCredentials,
-            "{user} has been suspended since {me} was restored; ask its admin to run `postroad user resume {name}`"
+            "{user} has been suspended since {me} was restored or salvaged; ask its admin to run `postroad user resume {name}`"
         );
     }
     Ok((user, credential))

@@ -14,7 +14,7 @@ pub(super) fn require_active(UserRecord { name, suspended, .. }: &UserRecord) ->
     if *suspended {
         refuse!(
             AccessDenied,
-            "{name} has been suspended since a restore; accept the old credentials with `postroad user resume {name}`, or end them with `postroad user remove {name}`"
+            "{name} has been suspended since a restore or a salvage; accept the old credentials with `postroad user resume {name}`, or end them with `postroad user remove {name}`"
         );
     }
     Ok(())
