@@ -302,6 +302,50 @@ fn a_stream_goes_on_past_a_message_that_cannot_be_understood() {
 }
 
 #[test]
+fn whatever_names_its_queue_is_kept_when_refused_and_uses_up_its_position() {
+    let hq = Gateway::start();
+    let long = "x".repeat(3000);
+    let receipts =
+        format!("<deliveryReceiptRequest><sendTo>{long}</sendTo></deliveryReceiptRequest>");
+    let sized = |bytes, letter| Letter { attachments: vec![("body", vec![b'x'; bytes])], ..letter };
+    let edited = |letter: Letter, from, to| {
+        String::from_utf8(letter.entity()).unwrap().replace(from, to).into_bytes()
+    };
+    type Spoil<'a> = &'a dyn Fn(Letter) -> Vec<u8>;
+    // Each with a word of its cause, and whether the dead letter has the message's own body.
+    let flaws: [(Spoil<'_>, &str, bool); 8] = [
+        (&|it| edited(it, "<sentAt>2020", "<sentAt>soon"), "<sentAt>", true),
+        (&|it| Letter { expires_at: "soon", ..it }.entity(), "<expiresAt>", true),
+        (&|it| edited(it, "action>", "notion>"), "<action>", true),
+        (&|it| Letter { label: long.clone(), ..it }.entity(), "limit is 249", true),
+        (&|it| it.services(&receipts).entity(), "sendTo>", true),
+        (&|it| edited(it, "53287--", "53288--"), "whole request", false),
+        (&|it| sized(4 << 20, it).entity(), "start of the request", false),
+        (&|it| sized(5 << 20, it).entity(), "over 4 MiB", false),
+    ];
+    for (position, (spoil, cause, has_body)) in (1..).zip(flaws) {
+        let (payment, order) =
+            (hq.payment(1, position, ""), Letter::new("orders", position as u32));
+        for (letter, queue) in [(payment, "system:deadxact"), (order, "system:deadletter")] {
+            let body = letter.number.to_string();
+            let (status, answer) = post(hq.address(), "", &spoil(letter));
+            assert_eq!(status, 400, "{answer}");
+            assert_says(&answer, &[cause]);
+            let dead = hq.receive(queue);
+            let text = dead["text"].as_str().unwrap();
+            assert!(if has_body { text == body } else { text.starts_with("--MSMQ") }, "{cause}");
+        }
+    }
+    hq.answers(200, &hq.payment(1, 9, ""));
+    hq.inbox.next(200, &confirmed(1, 9));
+    assert_eq!((hq.labels("payments").as_str(), hq.depth("orders")), ("19", 0));
+
+    hq.run("queue create private");
+    hq.answers(503, &Letter { expires_at: "soon", ..Letter::new("private", 1) });
+    assert_eq!(hq.depth("system:deadletter"), 0, "its sender has no right to the queue");
+}
+
+#[test]
 fn a_stream_whose_start_is_unknown_gets_receipts_at_its_senders_usual_address() {
     let hq = Gateway::start();
     hq.answers(200, &hq.payment(1, 3, "<previous>1</previous>"));
@@ -316,10 +360,7 @@ fn malformed_requests_are_refused_with_their_cause() {
     let letter = Letter::new("orders", 1);
     for (changed, cause) in [
         (Letter { label: "&unknown;".into(), ..letter.clone() }, "entity"),
-        (Letter { label: "x".repeat(250), ..letter.clone() }, "limit is 249"),
-        (Letter { expires_at: "soon", ..letter.clone() }, "<expiresAt> cannot be soon"),
         (Letter::new("orders;journal", 1), "<to> cannot be"),
-        (Letter { attachments: vec![("body", vec![0; 4 << 20])], ..letter.clone() }, "4 MiB"),
     ] {
         assert_says(&hq.answers(400, &changed), &[cause]);
     }

@@ -9,14 +9,20 @@ use postroad_client::{
     QueueName, Timestamp,
 };
 use postroad_core::ledger::srmp::{Address, Import, Step};
-use postroad_model::{Error, Result, error, text};
+use postroad_model::{
+    Error, Result, error,
+    limits::{LABEL_CHARACTERS, MESSAGE_BYTES},
+    text,
+};
 
 use super::{
     hosts::Hosts,
     multipart::{self, Part},
-    xml::{Element, MSMQ, Parsed, ROUTING, SOAP, SRMP},
+    xml::{self, Element, MSMQ, Parsed, ROUTING, SOAP, SRMP},
 };
 
+/// The most that is read of a request: a message, its envelope, and the headers of their parts.
+pub(super) const REQUEST_BYTES: usize = MESSAGE_BYTES + 2 * xml::BYTES;
 /// The longest URL, since those of queues and receipts are stored.
 const URL_BYTES: usize = 2048;
 /// The last second of a signed 32-bit clock, which MSMQ writes for "never".
@@ -30,8 +36,10 @@ pub(super) struct Incoming {
     pub(super) warnings: Vec<String>,
 }
 
+/// Fails only if the queue cannot be told. Any other mistake is the message's `flaw`, so that it
+/// becomes a dead letter and the rest of its stream does not wait for it.
 pub(super) fn read(content_type: &str, entity: &Bytes, hosts: &Hosts) -> Result<Incoming> {
-    let mut reading = Reading { hosts, warnings: Vec::new() };
+    let mut reading = Reading { hosts, warnings: Vec::new(), problem: None };
     let import = reading.import(content_type, entity).map_err(|problem| malformed(&problem))?;
     Ok(Incoming { import, warnings: reading.warnings })
 }
@@ -44,26 +52,23 @@ fn malformed(problem: &str) -> Error {
 struct Reading<'a> {
     hosts: &'a Hosts,
     warnings: Vec<String>,
+    /// The first thing that could not be read.
+    problem: Option<String>,
 }
 
 impl Reading<'_> {
     fn import(&mut self, content_type: &str, entity: &Bytes) -> Parsed<Import> {
-        let parts = multipart::parts(content_type, entity)?;
-        let document = Element::document(parts[0].content)?;
+        let document = Element::document(multipart::envelope(content_type, entity)?)?;
         let header = document.required_in(SOAP, "Envelope")?.required_in(SOAP, "Header")?;
         let path = header.required_in(ROUTING, "path")?;
-        let properties = header.required_in(SRMP, "properties")?;
-        let url = path.required("to", url)?;
-        let queue = path.required("to", |url| queue_on(".", queue_url(url)?.1))?;
-        let expires_at = properties.required("expiresAt", time)?;
         let mut import = Import {
-            queue,
-            url,
+            queue: path.required("to", |url| queue_on(".", queue_url(url)?.1))?,
+            url: path.required("to", url)?,
             draft: Draft::default().express(true),
             id: None,
             class: Class::NORMAL,
-            sent_at: properties.optional("sentAt", time)?,
-            receive_by: if expires_at == NEVER { Timestamp::NEVER } else { expires_at },
+            sent_at: None,
+            receive_by: Timestamp::NEVER,
             step: None,
             delivery_receipt: None,
             commitment_receipt: None,
@@ -71,25 +76,35 @@ impl Reading<'_> {
             flaw: None,
             hindrance: None,
         };
-        import.draft.time_to_be_received = timer(import.sent_at, expires_at);
-        let label = path.required_in(ROUTING, "action")?.text.trim_start().strip_prefix("MSMQ:");
+        self.tolerate(times(&mut import, header));
+        let action = self.tolerate(path.required_in(ROUTING, "action"));
+        let label = action.and_then(|action| action.text.trim_start().strip_prefix("MSMQ:"));
         import.draft.label = label.unwrap_or_default().to_owned();
-        import.draft.response_queue = self.response_queue(path, header.child_in(MSMQ, "Msmq"))?;
-        attach(&mut import, entity, &parts[1..]);
-        if let Some(services) = header.child_in(SRMP, "services") {
-            self.services(&mut import, services)?;
-        }
         let msmq = header.child_in(MSMQ, "Msmq");
-        let understood = msmq.map_or(Ok(()), |msmq| msmq_properties(&mut import, path, msmq));
-        let Some(stream) = header.child_in(SRMP, "stream") else {
-            return understood.map(|()| import);
-        };
-        self.stream(&mut import, stream, header.required_in(MSMQ, "Msmq")?)?;
-        // It must still use up its position, or the rest of its stream would wait for it.
-        if let Err(problem) = understood {
-            import.flaw = Some(malformed(&problem));
+        let response_queue = self.response_queue(path, msmq);
+        import.draft.response_queue = self.tolerate(response_queue).flatten();
+        if let Some(services) = header.child_in(SRMP, "services") {
+            let understood = self.services(&mut import, services);
+            self.tolerate(understood);
         }
+        if let Some(msmq) = msmq {
+            self.tolerate(msmq_properties(&mut import, path, msmq));
+        }
+        if let Some(stream) = header.child_in(SRMP, "stream") {
+            let msmq = self.tolerate(header.required_in(MSMQ, "Msmq"));
+            let understood = self.stream(&mut import, stream, msmq);
+            self.tolerate(understood);
+        }
+        // What was changed to keep the message matters most to whoever finds the dead letter.
+        let label = fit_label(&mut import.draft);
+        let content = attach(&mut import.draft, content_type, entity);
+        let content = content.map_err(|cause| keep_request(&mut import.draft, entity, &cause));
+        import.flaw = content.and(label).err().or(self.problem.as_deref().map(malformed));
         Ok(import)
+    }
+
+    fn tolerate<T>(&mut self, read: Parsed<T>) -> Option<T> {
+        read.map_err(|problem| self.problem.get_or_insert(problem)).ok()
     }
 
     fn response_queue(
@@ -137,14 +152,20 @@ impl Reading<'_> {
         self.hosts.address(url).map_err(warn).ok()
     }
 
-    fn stream(&mut self, import: &mut Import, stream: &Element, msmq: &Element) -> Parsed<()> {
+    fn stream(
+        &mut self,
+        import: &mut Import,
+        stream: &Element,
+        msmq: Option<&Element>,
+    ) -> Parsed<()> {
         let (sender, number) = stream.required("streamId", |id| {
             let (sender, number) = id.strip_prefix("uid:")?.split_once('\\')?;
             Some((parsed::<ComputerId>(sender)?, parsed(number)?)).filter(|_| id.len() <= URL_BYTES)
         })?;
         let position =
             stream.required("current", |text| parsed(text).filter(|at: &u64| *at > 0))?;
-        let start = stream.optional("start/sendReceiptsTo", url)?;
+        let start = self.tolerate(stream.optional("start/sendReceiptsTo", url)).flatten();
+        let previous = self.tolerate(stream.optional("previous", parsed)).flatten();
         let receipts_to = start.map(|url| self.hosts.address(&url)).transpose();
         // Without receipts its sender would repeat the whole stream for ever.
         import.hindrance = receipts_to.as_ref().err().map(|problem| {
@@ -156,11 +177,11 @@ impl Reading<'_> {
             stream: number,
             stream_id: stream.required("streamId", parsed)?,
             position,
-            previous: stream.optional("previous", parsed)?.unwrap_or(position - 1),
+            previous: previous.unwrap_or(position - 1),
             receipts_to: receipts_to.unwrap_or_default(),
             usual_receipts_to: None,
-            first_in_transaction: msmq.has("Eod/First"),
-            last_in_transaction: msmq.has("Eod/Last"),
+            first_in_transaction: msmq.is_some_and(|msmq| msmq.has("Eod/First")),
+            last_in_transaction: msmq.is_some_and(|msmq| msmq.has("Eod/Last")),
             awaits_outcome: draft.journal.is_negative(),
         });
         (draft.priority, draft.express) = (0, false);
@@ -172,6 +193,15 @@ impl Reading<'_> {
         };
         Ok(())
     }
+}
+
+fn times(import: &mut Import, header: &Element) -> Parsed<()> {
+    let properties = header.required_in(SRMP, "properties")?;
+    import.sent_at = properties.optional("sentAt", time)?;
+    let expires_at = properties.required("expiresAt", time)?;
+    import.receive_by = if expires_at == NEVER { Timestamp::NEVER } else { expires_at };
+    import.draft.time_to_be_received = timer(import.sent_at, expires_at);
+    Ok(())
 }
 
 fn msmq_properties(import: &mut Import, path: &Element, msmq: &Element) -> Parsed<()> {
@@ -203,22 +233,54 @@ fn msmq_properties(import: &mut Import, path: &Element, msmq: &Element) -> Parse
     Ok(())
 }
 
-fn attach(import: &mut Import, entity: &Bytes, attachments: &[Part<'_>]) {
+fn fit_label(draft: &mut Draft) -> Result<()> {
+    let characters = text::characters(&draft.label);
+    if characters <= LABEL_CHARACTERS {
+        return Ok(());
+    }
+    let mut length = 0;
+    draft.label.retain(|character| {
+        length += character.len_utf16();
+        length <= LABEL_CHARACTERS
+    });
+    Err(error!(
+        LabelTooLong,
+        "the label has {characters} characters and the limit is {LABEL_CHARACTERS}, so a dead letter has only its start; put the rest in the body or the extension"
+    ))
+}
+
+fn attach(draft: &mut Draft, content_type: &str, entity: &Bytes) -> Result<()> {
+    let too_large = || {
+        error!(
+            MessageTooLarge,
+            "the message is over 4 MiB; split it, or send a reference to the data"
+        )
+    };
+    let parts = multipart::parts(content_type, entity).map_err(|problem| {
+        if entity.len() < REQUEST_BYTES { malformed(problem) } else { too_large() }
+    })?;
     let name = |part: &Part<'_>| part.id.split('@').next().unwrap_or_default().to_ascii_lowercase();
     // Like the signature that it goes with, the sender's certificate is not used.
-    let wanted = attachments.iter().filter(|part| !name(part).contains("cert"));
+    let wanted = parts[1..].iter().filter(|part| !name(part).contains("cert"));
     let (extensions, bodies): (Vec<_>, Vec<_>) = wanted.partition(|part| name(part) == "extension");
     if extensions.len() > 1 || bodies.len() > 1 {
-        import.draft.body = entity.clone();
-        import.flaw = Some(error!(
+        return Err(error!(
             UnsupportedOperation,
-            "the message has attachments beside a body, an extension and a certificate, so the whole request is kept as a dead letter; send one body"
+            "the message has attachments beside a body, an extension and a certificate; send one body"
         ));
-        return;
     }
     let content = |parts: Vec<&Part<'_>>| parts.first().map(|part| entity.slice_ref(part.content));
-    import.draft.body = content(bodies).unwrap_or_default();
-    import.draft.extension = content(extensions).unwrap_or_default();
+    draft.body = content(bodies).unwrap_or_default();
+    draft.extension = content(extensions).unwrap_or_default();
+    if draft.size() > MESSAGE_BYTES { Err(too_large()) } else { Ok(()) }
+}
+
+/// Makes the request itself the body, since a piece of the real body could pass for all of it.
+fn keep_request(draft: &mut Draft, entity: &Bytes, cause: &Error) -> Error {
+    (draft.body, draft.extension) = (Bytes::new(), Bytes::new());
+    draft.body = entity.slice(..entity.len().min(MESSAGE_BYTES - draft.size()));
+    let kept = if draft.body.len() < entity.len() { "start of the" } else { "whole" };
+    Error::new(cause.kind(), format!("{cause}. A dead letter has the {kept} request as its body"))
 }
 
 /// Splits a queue's URL into its host and its path.

@@ -13,6 +13,7 @@ mod xml;
 
 use std::{
     collections::HashMap,
+    future::ready,
     net::{IpAddr, SocketAddr},
     path::PathBuf,
     sync::Arc,
@@ -26,20 +27,22 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     routing::post,
 };
-use futures_util::future::join_all;
+use futures_util::{StreamExt, future::join_all};
 use parking_lot::Mutex;
-use postroad_client::{Bytes, Client, ErrorKind, User, limits::MESSAGE_BYTES};
+use postroad_client::{Bytes, Client, ErrorKind, User};
 use postroad_model::{Error, Result, error, refuse, text};
 use postroad_node::Node;
 use tokio::{net::TcpListener, sync::Semaphore, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 pub use self::hosts::ReceiptHost;
-use self::{courier::Courier, hosts::Hosts, message::Incoming};
+use self::{
+    courier::Courier,
+    hosts::Hosts,
+    message::{Incoming, REQUEST_BYTES},
+};
 use crate::{Certificate, account::read_body, listen};
 
-/// The largest request: a message, its envelope, and the headers of their parts.
-const REQUEST_BYTES: usize = MESSAGE_BYTES + 2 * xml::BYTES;
 /// The most bytes in all requests that are being read or stored.
 const MEMORY_BYTES: usize = 64 * 1024 * 1024;
 /// The least time between two warnings, since anyone who can connect can cause one.
@@ -158,6 +161,18 @@ fn status(error: &Error) -> StatusCode {
     }
 }
 
+/// Ends a body at a length. The start of one that is too large still tells which message it is.
+fn cut(body: Body, length: usize) -> Body {
+    Body::from_stream(body.into_data_stream().scan(length, |room, mut chunk| {
+        let has_room = *room > 0;
+        if let Ok(bytes) = &mut chunk {
+            bytes.truncate(*room);
+            *room -= bytes.len();
+        }
+        ready(has_room.then_some(chunk))
+    }))
+}
+
 impl Receiver {
     async fn take(&self, peer: SocketAddr, headers: &HeaderMap, body: Body) -> Result<()> {
         // There is no token, so a page in a browser could otherwise send to a loopback port.
@@ -168,8 +183,9 @@ impl Receiver {
             let permit = self.memory.clone().try_acquire_many_owned(bytes as u32);
             permit.map_err(|_| error!(Busy, "too many messages are arriving; try again").into())
         };
-        let (entity, _memory) =
-            read_body(body, REQUEST_BYTES, charge).await.map_err(|problem| {
+        let (entity, _memory) = read_body(cut(body, REQUEST_BYTES), REQUEST_BYTES, charge)
+            .await
+            .map_err(|problem| {
                 match problem.into_error() {
                     // It may come whole the next time.
                     error if error.kind() == ErrorKind::InvalidArgument => error!(Io, "{error}"),
@@ -206,7 +222,7 @@ impl Receiver {
             if outcome.is_ok() && reached < step.position {
                 let (position, stream) = (step.position, &step.stream_id);
                 self.warn(peer, &format!(
-                    "message {position} of the stream {stream} is out of turn and was not stored; its sender keeps it, and repeats what is unconfirmed"
+                    "message {position} of the stream {stream} is out of turn, so it did not enter its queue and gets no receipt now"
                 ));
             }
             let confirm = |lane| self.courier.clone().confirm(&self.admin, step.lane, queue, lane);

@@ -25,10 +25,25 @@ pub(crate) struct Part<'a> {
 
 /// The parts of an entity, the envelope first. A bare envelope is an entity of one part.
 pub(crate) fn parts<'a>(content_type: &str, entity: &'a [u8]) -> Result<Vec<Part<'a>>> {
+    match delimiter(content_type)? {
+        Some(delimiter) => split(delimiter.as_bytes(), entity),
+        None => Ok(vec![Part { id: "", content: entity }]),
+    }
+}
+
+/// The first part alone, whatever follows it.
+pub(crate) fn envelope<'a>(content_type: &str, entity: &'a [u8]) -> Result<&'a [u8]> {
+    let Some(delimiter) = delimiter(content_type)? else { return Ok(entity) };
+    let delimiter = delimiter.as_bytes();
+    Ok(part(delimiter, after_preamble(delimiter, entity)?)?.0.content)
+}
+
+/// A bare envelope has none.
+fn delimiter(content_type: &str) -> Result<Option<String>> {
     let (media_type, parameters) = content_type.split_once(';').unwrap_or((content_type, ""));
     match media_type.trim().to_ascii_lowercase().as_str() {
-        "text/xml" => Ok(vec![Part { id: "", content: entity }]),
-        "multipart/related" => split(format!("--{}", boundary(parameters)?).as_bytes(), entity),
+        "text/xml" => Ok(None),
+        "multipart/related" => Ok(Some(format!("--{}", boundary(parameters)?))),
         _ => Err("its Content-Type is neither multipart/related nor text/xml"),
     }
 }
@@ -42,9 +57,13 @@ fn boundary(parameters: &str) -> Result<&str> {
         .ok_or("its Content-Type names no boundary of 1 to 70 characters")
 }
 
-fn split<'a>(delimiter: &[u8], entity: &'a [u8]) -> Result<Vec<Part<'a>>> {
+fn after_preamble<'a>(delimiter: &[u8], entity: &'a [u8]) -> Result<&'a [u8]> {
     let start = find(entity, delimiter).ok_or("its boundary does not occur in it")?;
-    let (mut rest, mut parts) = (&entity[start + delimiter.len()..], Vec::new());
+    Ok(&entity[start + delimiter.len()..])
+}
+
+fn split<'a>(delimiter: &[u8], entity: &'a [u8]) -> Result<Vec<Part<'a>>> {
+    let (mut rest, mut parts) = (after_preamble(delimiter, entity)?, Vec::new());
     while !rest.starts_with(b"--") {
         if parts.len() == PARTS {
             return Err("it has more than 64 parts");

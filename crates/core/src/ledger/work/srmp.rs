@@ -3,6 +3,7 @@
 //!
 //! What is serialized here is part of the store's format.
 
+mod gaps;
 mod stall;
 
 use std::time::Duration;
@@ -11,11 +12,12 @@ use bytes::Bytes;
 use postroad_model::{
     Acks, Class, Draft, Error, ErrorKind, LookupId, MessageId, QueueName, Result, Right, Timestamp,
     TransactionPart, User,
-    internal::{Envelope, Epoch, Failure, Host, Locator, Part},
+    internal::{Envelope, Failure, Host, Locator, Part},
     refuse,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use self::gaps::{Gap, Gaps};
 use crate::{
     Change, Entry, Key, Place, QueueId, Table,
     ledger::{Decider, arrival::refusal, messages::Parcel},
@@ -25,6 +27,8 @@ use crate::{
 
 /// How long a receipt waits for its host: as long as MSMQ lets any message travel.
 const RECEIPT_LIFE: Duration = Duration::from_secs(4 * 24 * 60 * 60);
+
+const LATE: &str = "the message came after its SRMP stream had gone on without it, so it is out of order; check that it was not handled before, and then requeue it";
 
 /// A message to take in, with what its sender said about it.
 #[derive(Clone, Debug)]
@@ -88,9 +92,9 @@ pub struct StreamRecord {
     pub receipts_to: Option<Address>,
     /// The transaction whose last message has yet to come.
     pub transaction: Option<MessageId>,
-    /// The run of this computer in which it last moved.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub epoch: Option<Epoch>,
+    /// What resets have passed over, and has not come since.
+    #[serde(default, skip_serializing_if = "Gaps::is_empty")]
+    skipped: Gaps,
 }
 
 /// The body of a message in the [`receipt_queue`]. That message's class is the outcome to tell.
@@ -122,6 +126,15 @@ impl StreamRecord {
     pub fn key(lane: &str) -> String {
         format!("srmp/lane/{lane}")
     }
+
+    /// The lane once a message that it went on without has come, if this is such a message.
+    fn with_late(&self, step: &Step) -> Option<Self> {
+        let mut lane = self.clone();
+        if step.stream == lane.stream {
+            lane.receipts_to = step.receipts_to.clone().or(lane.receipts_to);
+        }
+        lane.skipped.fill(step.stream, step.position).then_some(lane)
+    }
 }
 
 impl Owed {
@@ -141,6 +154,13 @@ impl Step {
             _ => 0,
         };
         self.previous <= reached && reached < self.position
+    }
+
+    /// The messages that its lane would pass over by going on from this one.
+    fn gap(&self, lane: Option<&StreamRecord>) -> Option<Gap> {
+        let reached = lane.filter(|it| it.stream == self.stream).map_or(0, |it| it.position);
+        let last = self.previous.min(self.position.saturating_sub(1));
+        (reached < last).then(|| Gap { stream: self.stream, first: reached + 1, last })
     }
 }
 
@@ -171,8 +191,9 @@ impl Import {
 
 impl Decider<'_> {
     /// A duplicate, or a message out of its turn, is not stored and is no error.
-    /// One that can never enter its queue is refused, but uses up its turn and, unless it is over a
-    /// limit, becomes a dead letter. After any other refusal the sender can try again.
+    /// One that a reset has passed over becomes a dead letter in doubt, and is no error either.
+    /// One that can never enter its queue is refused, but uses up its turn and, if it can be stored,
+    /// becomes a dead letter. After any other refusal the sender can try again.
     pub(in crate::ledger) fn import(&mut self, user: &User, import: Import) -> Result<()> {
         if import.step.is_none() {
             import.draft.check()?;
@@ -184,12 +205,16 @@ impl Decider<'_> {
         let lane = import.step.as_ref().map(|step| self.recall(&StreamRecord::key(&step.lane)));
         let lane: Option<StreamRecord> = lane.transpose()?.flatten();
         let is_next = import.step.as_ref().is_none_or(|step| step.follows(lane.as_ref()));
+        let late = import.step.as_ref().zip(lane.as_ref()).filter(|_| !is_next);
+        let late = late.and_then(|(step, lane)| lane.with_late(step));
+        let is_late = late.is_some();
         match &import.step {
+            _ if is_late => {}
             Some(step) if is_next => self.forget_stall(step),
             Some(step) if !self.has_stalled(step, lane.as_ref())? => return Ok(()),
             _ => {}
         }
-        import.hindrance.clone().map_or(Ok(()), Err)?;
+        import.hindrance.clone().filter(|_| !is_late).map_or(Ok(()), Err)?;
         // The time tells a message from an old one whose number has come round again.
         let sent_at = import.sent_at.unwrap_or_default().as_micros();
         let key = import.id.filter(|_| import.step.is_none());
@@ -200,12 +225,14 @@ impl Decider<'_> {
             return Ok(());
         }
 
-        let before = lane;
+        // A late message neither moves its lane nor joins the transaction that is open there.
+        let before = lane.filter(|_| !is_late);
         let (mut envelope, lane) = self.imported(&import, user.clone(), path, before.clone());
+        let lane = late.or(lane);
         let move_lane = |this: &mut Self| {
             let Some((step, lane)) = import.step.as_ref().zip(lane.as_ref()) else { return };
             this.note(StreamRecord::key(&step.lane), lane);
-            if !is_next {
+            if !is_next && !is_late {
                 this.report_reset(&import, step, before.as_ref());
             }
         };
@@ -217,14 +244,23 @@ impl Decider<'_> {
         let receive_by = self.now.deadline(import.receive_by.remaining(envelope.sent_at));
         let mut parcel = Parcel { receive_by, ..Parcel::new(envelope) };
         self.require_room(parcel.size())?;
-        let flaw = match self.screen(&parcel, 0) {
-            Err(error) if error.kind() == ErrorKind::TransactionUsage => Some(error),
+        let screened = if is_late { Ok(0) } else { self.screen(&parcel, 0) };
+        let flaw = match screened {
+            Err(error) if error.kind() == ErrorKind::TransactionUsage => {
+                import.flaw.clone().or(Some(error))
+            }
             screened => screened.map(|_| import.flaw.clone().or(rejection))?,
         };
-        if let Some(flaw) = &flaw
+        let failure = flaw.as_ref().map(|error| match error.kind() {
+            ErrorKind::PluginRefused => Failure::new(Class::NACK_PLUGIN_REFUSED, error.message()),
+            _ => refusal(&parcel.envelope, error),
+        });
+        let failure =
+            failure.or_else(|| is_late.then(|| Failure::new(Class::NACK_BAD_DST_Q, LATE)));
+        if let Some(Failure { reason, .. }) = &failure
             && self.require_dead_letter_room().is_err()
         {
-            refuse!(DeadLettersFull, "there is no room for another dead letter, and {flaw}");
+            refuse!(DeadLettersFull, "there is no room for another dead letter, and {reason}");
         }
 
         // Nothing can fail from here on. The sender drops its copy of an express message too.
@@ -235,18 +271,13 @@ impl Decider<'_> {
         move_lane(self);
         let owed = import.owed(id, lane.as_ref());
         let owes = !owed.if_received.is_empty() || !owed.if_not.is_empty();
-        if let Some(error) = flaw {
-            let failure = match error.kind() {
-                ErrorKind::PluginRefused => {
-                    Failure::new(Class::NACK_PLUGIN_REFUSED, error.message())
-                }
-                _ => refusal(&parcel.envelope, &error),
-            };
+        if let Some(mut failure) = failure {
+            failure.in_doubt = is_late;
             self.announce_failure(&parcel, &failure);
             // It gets no receipt, as those are for messages that leave a queue.
             parcel.trip.failure = Some(failure);
             self.dead_letter(parcel);
-            return Err(error);
+            return flaw.map_or(Ok(()), Err);
         }
         let placed = self.put_with(QueueId::Application(queue), parcel, |entry| {
             // Source journaling is the sender's business.
@@ -337,6 +368,13 @@ impl Decider<'_> {
         envelope.id = foreign.unwrap_or(envelope.id);
         let Some(step) = &import.step else { return (envelope, None) };
         let (first, last) = (step.first_in_transaction, step.last_in_transaction);
+        let mut skipped = lane.as_ref().map(|lane| lane.skipped.clone()).unwrap_or_default();
+        if lane.as_ref().is_some_and(|lane| step.stream < lane.stream) {
+            skipped.forget_from(step.stream);
+        }
+        if let Some(gap) = step.gap(lane.as_ref()) {
+            skipped.add(gap);
+        }
         let (open, receipts_to) = lane.map(|lane| (lane.transaction, lane.receipts_to)).unzip();
         let id = open.flatten().filter(|_| !first).unwrap_or_else(|| self.new_id());
         envelope.transaction = Some(TransactionPart { id, first, last });
@@ -347,7 +385,7 @@ impl Decider<'_> {
             receipts_to: (step.receipts_to.clone().or(receipts_to.flatten()))
                 .or_else(|| step.usual_receipts_to.clone()),
             transaction: (!last).then_some(id),
-            epoch: Some(self.epoch),
+            skipped,
         };
         (envelope, Some(lane))
     }

@@ -87,9 +87,27 @@ fn a_stream_does_not_pass_a_message_that_its_sender_still_has() {
     let large = Import { draft: Draft::new("x".repeat(2000)), ..letter(7, 1) };
     repeat(&mut world, 5, &[large, letter(7, 2)]);
     post(&mut world, letter(7, 1)).unwrap();
-    // Nothing can have been forgotten since that one, so the second is only held up on its way.
-    repeat(&mut world, 5, &[letter(7, 3)]);
     assert_eq!(world.texts(HQ, "paid"), ["7.1"]);
+    assert!(problems(&world, HQ).is_empty());
+}
+
+#[test]
+fn a_stream_goes_on_without_a_restart_and_keeps_what_comes_late_once_and_in_doubt() {
+    let mut world = alone();
+    post(&mut world, letter(7, 1)).unwrap();
+    repeat(&mut world, 4, &[letter(7, 5)]);
+    assert_eq!(problems(&world, HQ), ["srmp_stream_reset"]);
+    for position in [3, 3, 1, 5, 6] {
+        post(&mut world, letter(7, position)).unwrap();
+    }
+    post(&mut world, letter(8, 1)).unwrap();
+    world.restart(HQ);
+    for (stream, position) in [(7, 4), (7, 3), (7, 2), (7, 4), (8, 2)] {
+        post(&mut world, letter(stream, position)).unwrap();
+    }
+    assert_eq!(world.texts(HQ, "paid"), ["7.1", "7.5", "7.6", "8.1", "8.2"]);
+    assert_eq!(world.texts(HQ, "system:deadxact"), ["7.3", "7.4", "7.2"]);
+    assert!(world.peek_all(HQ, "system:deadxact").iter().all(|letter| letter.in_doubt()));
 }
 
 #[test]

@@ -1,15 +1,16 @@
 //! Taking up an SRMP stream that has lost its place.
 //!
-//! A sender deletes what it has a receipt for. So if this computer goes back to a backup, it waits
-//! for a message that will never come again. And a sender that goes back begins a stream that looks
-//! old. Either way the sender repeats the same message for ever, and SRMP has no word for a reset.
+//! A sender deletes what it has a receipt for, and what was refused. So if this computer goes back
+//! to a backup, or could not read which message it refused, it waits for one that will never come
+//! again. And a sender that goes back begins a stream that looks old. Either way the sender repeats
+//! the same message for ever, and SRMP has no word for a reset.
 
 use std::time::Duration;
 
 use postroad_model::{Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Import, Step, StreamRecord};
+use super::{Gap, Import, Step, StreamRecord};
 use crate::ledger::Decider;
 
 /// A sender repeats from its oldest message, at first every 30 s. One that has led this many rounds
@@ -35,13 +36,7 @@ fn key(step: &Step) -> String {
 impl Decider<'_> {
     /// Notes a message that is out of turn, and tells whether its lane must go on from it.
     pub(super) fn has_stalled(&mut self, step: &Step, lane: Option<&StreamRecord>) -> Result<bool> {
-        let may_have_lost_place = lane.is_none_or(|lane| {
-            let is_duplicate = step.stream == lane.stream && step.position <= lane.position;
-            // This computer forgets nothing while it runs.
-            let may_have_forgotten = lane.epoch != Some(self.epoch);
-            !is_duplicate && (step.stream < lane.stream || may_have_forgotten)
-        });
-        if !may_have_lost_place {
+        if lane.is_some_and(|lane| step.stream == lane.stream && step.position <= lane.position) {
             return Ok(false);
         }
         let lane_at = lane.map(|lane| (lane.stream, lane.position));
@@ -73,23 +68,20 @@ impl Decider<'_> {
         step: &Step,
         lane: Option<&StreamRecord>,
     ) {
-        let reached =
-            lane.filter(|lane| lane.stream == step.stream).map_or(0, |lane| lane.position);
-        let consequence = match lane {
-            Some(lane) if step.stream < lane.stream => {
-                "it is older than the last one, so its sender was restored or had its clock set back; look for repeats".into()
-            }
-            _ => format!(
-                "its sender no longer has messages {} to {}, and this computer has no record of them; check that they were handled",
-                reached + 1,
-                step.previous
-            ),
-        };
+        let older = lane.filter(|lane| step.stream < lane.stream).map(|_| {
+            "; it is older than the last one, so its sender may have been restored or had its clock set back; look for repeats"
+        });
+        let gap = step.gap(lane).map(|Gap { first, last, .. }| {
+            format!(
+                "; this computer has no record of messages {first} to {last}, and their sender has not repeated them; check that they were handled. Any that still comes is kept in system:deadxact, in doubt"
+            )
+        });
+        let (older, gap) = (older.unwrap_or_default(), gap.unwrap_or_default());
         let (stream, queue, position) = (&step.stream_id, &import.queue, step.position);
         self.report_problem(
             "srmp_stream_reset",
             format!(
-                "the SRMP stream {stream} to {queue} goes on from message {position}: {consequence}"
+                "the SRMP stream {stream} to {queue} goes on from message {position}{older}{gap}"
             ),
         );
     }
