@@ -4,7 +4,7 @@ use std::{
     io::{self, Read},
     net::{TcpListener, TcpStream},
     os::{fd::OwnedFd, unix::net::UnixStream},
-    process::{Child, Stdio},
+    process::{Child, Command, Stdio},
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -44,6 +44,29 @@ impl Receiver {
         let mut command = hq.command(&format!("receive q {flags}")).into_inner();
         let process = command.stdout(write).stderr(Stdio::piped()).spawn().unwrap();
         Self { process, end: read.into() }
+    }
+
+    /// Follows the queue, whether or not these tests were themselves started under `nohup`.
+    fn with_hangups(hq: &Computer, action: &str) -> Self {
+        let (inner, (read, write)) =
+            (hq.command("receive q --follow --lines").into_inner(), pipe());
+        let mut command = Command::new("env");
+        command
+            .arg(format!("--{action}-signal=HUP"))
+            .arg(inner.get_program())
+            .args(inner.get_args());
+        for (name, value) in inner.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        let process = command.stdout(write).stderr(Stdio::piped()).spawn().unwrap();
+        Self { process, end: read.into() }
+    }
+
+    fn hang_up(&self) {
+        kill_process(Pid::from_child(&self.process), Signal::HUP).unwrap();
     }
 
     fn read(&mut self, expected: &str) {
@@ -143,4 +166,29 @@ fn a_signal_gives_back_what_a_stalled_reader_has_not_read() {
     assert!(receiver.process.wait().unwrap().success());
     assert_has(&hq.one("queue show q"), json!({ "messages": 1, "locked_messages": 0 }));
     assert_eq!(hq.one("peek q")["abort_count"], 0);
+}
+
+#[test]
+fn hangups_count_no_attempt_against_what_was_not_read() {
+    let hq = with_messages(3);
+    let mut receiver = Receiver::with_hangups(&hq, "default");
+    receiver.read("0\n1");
+    receiver.hang_up();
+    eventually(|| hq.depth("q"), 2);
+    receiver.hang_up();
+    assert!(receiver.process.wait().unwrap().success());
+    let left = hq.messages("q");
+    assert_eq!(left.len(), 2);
+    left.iter().for_each(|message| assert_has(message, json!({ "abort_count": 0 })));
+}
+
+#[test]
+fn a_hangup_stays_ignored_under_nohup() {
+    let hq = with_messages(1);
+    let mut receiver = Receiver::with_hangups(&hq, "ignore");
+    receiver.read("0\n");
+    receiver.hang_up();
+    hq.send("q later");
+    receiver.read("later\n");
+    assert_eq!(receiver.leave(), (Some(0), String::new()));
 }

@@ -10,9 +10,19 @@ use tokio_util::sync::CancellationToken;
 
 use crate::failure::{Failure, Outcome};
 
-/// Returns a token that the first signal cancels, so that the command can end in good order.
-/// A second signal, or the end of `grace`, ends the process wherever it is blocked.
+/// Returns a token that SIGTERM, SIGINT or SIGHUP cancels, so that the command can end in good
+/// order. Under `nohup`, SIGHUP stays ignored.
 pub(crate) fn stop_request(grace: Duration) -> Outcome<CancellationToken> {
+    watch(grace, hangup_would_kill().then(hangups).transpose()?)
+}
+
+/// The same for a server, to which SIGHUP means something else.
+pub(crate) fn stop_request_without_hangup(grace: Duration) -> Outcome<CancellationToken> {
+    watch(grace, None)
+}
+
+/// A second signal, or the end of `grace`, ends the process wherever it is blocked.
+fn watch(grace: Duration, mut hangups: Option<unix::Signal>) -> Outcome<CancellationToken> {
     let mut terminate = listen(SignalKind::terminate())?;
     let mut interrupt = listen(SignalKind::interrupt())?;
     let token = CancellationToken::new();
@@ -24,7 +34,11 @@ pub(crate) fn stop_request(grace: Duration) -> Outcome<CancellationToken> {
                 _ = interrupt.recv() => {}
             }
         };
-        next().await;
+        // SIGHUP is never the second signal, since the shell and the kernel may each send one.
+        tokio::select! {
+            () = next() => {}
+            Some(()) = async { hangups.as_mut()?.recv().await } => {}
+        }
         requested.cancel();
         let _ = tokio::time::timeout(grace, next()).await;
         // Not `exit`, whose handlers would tear RocksDB down under its running threads.
@@ -38,6 +52,14 @@ pub(crate) fn stop_request(grace: Duration) -> Outcome<CancellationToken> {
 /// From now on, SIGHUP arrives here and does not end the process.
 pub(crate) fn hangups() -> Outcome<unix::Signal> {
     listen(SignalKind::hangup())
+}
+
+/// Asks `/proc`, since `sigaction` has no safe form.
+fn hangup_would_kill() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|ignored| ignored & (1 << (Signal::HUP.as_raw() - 1)) == 0)
 }
 
 fn listen(kind: SignalKind) -> Outcome<unix::Signal> {

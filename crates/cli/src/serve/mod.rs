@@ -97,7 +97,7 @@ async fn serve(
     settings: &Settings,
     context: &Context,
 ) -> Outcome {
-    let stop = signals::stop_request(STOP_GRACE)?;
+    let stop = signals::stop_request_without_hangup(STOP_GRACE)?;
     // The same command run twice would otherwise be told of the port, which is not the cause.
     if postroad_wire::local::connect(&node.data).await.is_ok() {
         let data = node.data.display();
