@@ -64,6 +64,8 @@ pub(super) struct State {
     queued: AtomicUsize,
     /// Ends all attempts, which must not outlast the runtime that they use.
     abandoned: CancellationToken,
+    /// Held during an attempt, so that a stop can wait for its end.
+    attempting: tokio::sync::Mutex<()>,
 }
 
 impl Export {
@@ -115,6 +117,7 @@ impl Export {
             );
         }
         self.state.abandoned.cancel();
+        drop(self.state.attempting.lock().await);
     }
 }
 
@@ -133,7 +136,10 @@ impl SpanExporter for Accounted {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         self.state.queued.fetch_sub(batch.len(), Relaxed);
         // This is the processor's thread, which has no timers or sockets of its own.
-        self.runtime.block_on(self.state.abandoned.run_until_cancelled(self.deliver(batch)));
+        self.runtime.block_on(async {
+            let _attempting = self.state.attempting.lock().await;
+            self.state.abandoned.run_until_cancelled(self.deliver(batch)).await
+        });
         Ok(())
     }
 }
