@@ -32,7 +32,8 @@ impl<'a> Body<'a> {
 
 fn json_field(body: &[u8], path: &str) -> Option<String> {
     let wide = utf16_object(body);
-    let mut json = wide.as_deref().or_else(|| str::from_utf8(body).ok())?.trim_start_matches('\u{feff}');
+    let mut json =
+        wide.as_deref().or_else(|| str::from_utf8(body).ok())?.trim_start_matches('\u{feff}');
     for key in path.split('.') {
         json = serde_json::Deserializer::from_str(json).deserialize_map(Member(key)).ok()??.get();
     }
