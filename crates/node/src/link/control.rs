@@ -1,6 +1,6 @@
 //! The control stream of a link.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use postroad_core::{
@@ -22,6 +22,9 @@ use crate::{
     shared::Shared,
     writer::Pace,
 };
+
+/// A peer that stops may end its stream a moment before it closes the connection and says why.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 /// Runs until the link fails, and tells why.
 pub(super) async fn run(
@@ -96,7 +99,10 @@ async fn read(
             Some(_) => {
                 refuse!(Protocol, "a packet came on the control stream that has no place there")
             }
-            None => refuse!(ComputerUnreachable, "the other side ended the link"),
+            None => {
+                tokio::time::timeout(FAREWELL, link.connection.closed()).await.ok();
+                refuse!(ComputerUnreachable, "the other side ended the link")
+            }
         }
     }
 }
