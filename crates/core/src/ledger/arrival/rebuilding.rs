@@ -28,9 +28,13 @@ impl Decider<'_> {
             return;
         }
         let has_new_key = directory.get(me.id).is_some_and(|own| own.generation() < me.generation);
-        let lacks_queues =
-            self.next.queue == Counters::default().queue || self.next.queue < record.next_queue;
-        if has_new_key || lacks_queues {
+        // One that was only rolled back has a run in common with the record.
+        let runs = || record.earlier_epochs.iter().chain([&record.epoch]);
+        let shares_a_run = (directory.get(me.id))
+            .is_some_and(|own| runs().any(|epoch| own.earlier_epochs.contains(epoch)));
+        let was_wiped = self.next.queue == Counters::default().queue
+            || (self.next.queue < record.next_queue && !shares_a_run);
+        if has_new_key || was_wiped {
             let admin = User::new(User::ADMIN, &me.name).expect("a member's name is valid");
             let end = records::encode(&(self.now + GRACE).as_micros());
             self.manage(&admin, Management::Attach(REBUILDING.into(), Some(end)))

@@ -192,6 +192,20 @@ fn a_restored_source_hears_again_what_became_of_its_hidden_copies() {
 }
 
 #[test]
+fn a_computer_that_was_only_rolled_back_refuses_a_missing_queue_at_once() {
+    let mut world = relayed();
+    let backup = back_up(&world, B);
+    for queue in ["one", "two", "three"] {
+        world.create(B, queue, QueueOptions::new().transactional(true));
+        world.wait(SECOND);
+    }
+    restore(&mut world, B, backup);
+    assert!(problems(&world, B).contains(&"rolled_back"));
+    world.send(A, "missing@b", "x");
+    assert_eq!(classes(&mut world, A, "system:deadletter"), [Class::NACK_BAD_DST_Q]);
+}
+
+#[test]
 fn a_computer_that_was_restored_twice_is_not_taken_for_a_copy() {
     let mut world = relayed();
     // The undone life had itself published above the one before it.
