@@ -10,10 +10,7 @@ use postroad_model::{
 use ring::digest::{Context, SHA256};
 
 use super::{Decider, Work};
-use crate::{
-    Change, Table,
-    records::{self, KeyRecord},
-};
+use crate::{Change, Table, records::KeyRecord};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
@@ -76,9 +73,7 @@ impl Decider<'_> {
         }
         let key = KeyRecord::key(week, user, key);
         let (first, sends) = (ids.first().copied(), ids.len() as u32);
-        let record = records::encode(&KeyRecord { first, sends, digest });
-        self.unwritten_keys.insert(key.clone(), record.clone());
-        self.change(Change::PutRecord(Table::History, key, record));
+        self.note(key, &KeyRecord { first, sends, digest });
     }
 
     /// Stands for what the work sends, and where. It is stored, so its recipe must not change.
@@ -127,11 +122,8 @@ impl Decider<'_> {
     fn key_record(&self, user: &User, key: &str) -> Result<Option<KeyRecord>> {
         // Next week too: format 1 filed keys by the wall clock, which may have been set back since.
         for week in self.week().saturating_sub(1)..=self.week() + 1 {
-            let key = KeyRecord::key(week, user, key);
-            if let Some(stored) =
-                self.unwritten_keys.get(&key).cloned().or_else(|| self.disk.history(&key))
-            {
-                return records::decode(&key, &stored).map(Some);
+            if let Some(record) = self.recall(&KeyRecord::key(week, user, key))? {
+                return Ok(Some(record));
             }
         }
         Ok(None)

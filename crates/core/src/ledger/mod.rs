@@ -9,6 +9,7 @@ mod arrival;
 mod attempts;
 mod departure;
 mod failure;
+mod history;
 mod idempotency;
 mod lanes;
 mod management;

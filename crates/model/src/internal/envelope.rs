@@ -37,7 +37,7 @@ pub struct Envelope {
     pub signature: Option<Bytes>,
 }
 
-/// The id and time that a requeued message first had, in the form that is stored and signed.
+/// The id and time that a requeued message first had, in the form that is stored and sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FirstSend(pub [u8; 28]);
 

@@ -8,18 +8,17 @@ mod stall;
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use postroad_model::{
     Acks, Class, Draft, Error, ErrorKind, LookupId, MessageId, QueueName, Result, Right, Timestamp,
     TransactionPart, User,
     internal::{Envelope, Failure, Host, Locator, Part},
     refuse,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use self::gaps::{Gap, Gaps};
 use crate::{
-    Change, Entry, Key, Place, QueueId, Table,
+    Entry, Key, Place, QueueId,
     ledger::{Decider, arrival::refusal, messages::Parcel},
     policy::Admission,
     records,
@@ -401,24 +400,6 @@ impl Decider<'_> {
         self.put_with(QueueId::Application(queue.number), parcel, |entry| {
             entry.subqueue = Some(receipt.to.subqueue.as_str().into());
         });
-    }
-
-    /// In `unwritten_keys`, a record that the open batch has deleted is empty.
-    pub(in crate::ledger) fn recall<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let stored = self.unwritten_keys.get(key).cloned().or_else(|| self.disk.history(key));
-        let stored = stored.filter(|bytes| !bytes.is_empty());
-        stored.map(|bytes| records::decode(key, &bytes)).transpose()
-    }
-
-    pub(in crate::ledger) fn forget(&mut self, key: String) {
-        self.unwritten_keys.insert(key.clone(), Bytes::new());
-        self.change(Change::DeleteRecord(Table::History, key));
-    }
-
-    pub(in crate::ledger) fn note(&mut self, key: String, record: &impl Serialize) {
-        let record = records::encode(record);
-        self.unwritten_keys.insert(key.clone(), record.clone());
-        self.change(Change::PutRecord(Table::History, key, record));
     }
 }
 
