@@ -15,7 +15,7 @@ use std::{
 use postroad_client::{NO_WAIT, Select};
 use postroad_core::{QueueId, Stage};
 use postroad_store::{FORMAT, Finding, Store};
-use postroad_wire::Profile;
+use postroad_transport::Profile;
 use serde_json::{Value, json};
 
 use crate::srmp_sender::{Letter, post};

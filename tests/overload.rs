@@ -12,9 +12,11 @@ use futures_util::{StreamExt, stream};
 use postroad_client::{
     Bytes, Client, Draft, ErrorKind, FOREVER, Identity, NO_WAIT, Result, Select, limits,
 };
-use postroad_model::internal::{Call, Greeting, Position, Read, ReadMode, Reply, Request, Send};
 use postroad_node::{Node, Places, Settings};
-use postroad_wire::{FrameReader, MAX_FRAME_BYTES, Packet, Profile};
+use postroad_protocol::{
+    Call, Greeting, MAX_FRAME_BYTES, Packet, Position, Read, ReadMode, Reply, Request, Send,
+};
+use postroad_transport::{FrameReader, Profile};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 
@@ -249,7 +251,7 @@ async fn a_connection_full_of_waiting_reads_is_refused_more_and_still_heard() {
     requests.extend((0..=limit / each).flat_map(|n| opening(n, &format!("q{n}"))));
     requests.extend((0..=limit).flat_map(|n| peeking(n + 1, n / each, FOREVER)));
     requests.extend(encoded(&(7, Request::Cancel)).repeat(1000));
-    let mut stream = postroad_wire::local::connect(&hq.data()).await.unwrap();
+    let mut stream = postroad_transport::local::connect(&hq.data()).await.unwrap();
     stream.write_all(&requests).await.unwrap();
 
     let mut frames = FrameReader::new(stream, MAX_FRAME_BYTES);

@@ -3,10 +3,12 @@
 use std::{net::Ipv4Addr, sync::Arc};
 
 use postroad_model::{
-    Class, ComputerId, Draft, Identity, MessageId, Result, Timestamp, TransactionPart, internal::*,
+    Class, ComputerId, Draft, Identity, MessageId, Result, Timestamp, TransactionPart,
+    internal::{Envelope, Failure},
 };
 use postroad_node::{DataDirectory, Keyring, Start};
-use postroad_wire::{MAX_FRAME_BYTES, Packet, Profile, explain, local, read_one, write_one};
+use postroad_protocol::{MAX_FRAME_BYTES, Packet, *};
+use postroad_transport::{Profile, explain, local, read_one, write_one};
 use quinn::{
     Connection, Endpoint, RecvStream, SendStream, crypto::rustls::QuicClientConfig, rustls,
 };
@@ -362,7 +364,7 @@ async fn a_router_can_neither_confirm_a_message_for_its_target_nor_answer_a_remo
         ..own.clone()
     };
     for mut forged in [own, as_b] {
-        let signed = postroad_wire::envelope::signed_bytes(&forged);
+        let signed = postroad_protocol::envelope::signed_bytes(&forged);
         forged.signature = Some(router.keyring.sign("message", &signed).into());
         link.transfer(forged, Trip::default()).await;
     }

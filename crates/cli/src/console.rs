@@ -2,7 +2,7 @@
 
 use clap::Args;
 use postroad_client::{Client, Result};
-use postroad_model::internal::Call;
+use postroad_protocol::Call;
 use serde_json::json;
 
 use crate::{context::Context, failure::Outcome};

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use postroad_client::{Client, ErrorKind};
-use postroad_model::{error, internal::Call};
+use postroad_model::error;
 use postroad_node::maintenance::{self, Verdict};
+use postroad_protocol::Call;
 
 use crate::{
     context::Context,

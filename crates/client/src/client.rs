@@ -1,6 +1,7 @@
 use std::{fmt, path::Path, sync::Arc, time::Instant};
 
-use postroad_model::internal::{Call, Host, Located, check_computer_name};
+use postroad_model::internal::{Host, check_computer_name};
+use postroad_protocol::{Call, Located};
 use serde::de::DeserializeOwned;
 use tokio::io::DuplexStream;
 

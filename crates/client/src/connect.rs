@@ -8,8 +8,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use postroad_model::{error, internal::Greeting, refuse, text};
-use postroad_wire::{FrameReader, MAX_FRAME_BYTES, Profile, explain, read_one, write_one};
+use postroad_model::{error, refuse, text};
+use postroad_protocol::{Greeting, MAX_FRAME_BYTES};
+use postroad_transport::{FrameReader, Profile, explain, read_one, write_one};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, DuplexStream},
     sync::OnceCell,
@@ -92,7 +93,7 @@ impl Transport {
         match self {
             Self::Local(directory) => {
                 let (incoming, outgoing) =
-                    postroad_wire::local::connect(directory).await?.into_split();
+                    postroad_transport::local::connect(directory).await?.into_split();
                 Ok((Box::new(incoming), Box::new(outgoing)))
             }
             Self::InProcess(connector) => {

@@ -3,10 +3,8 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{
-    internal::{Call, Position, ReadMode, Request},
-    refuse,
-};
+use postroad_model::refuse;
+use postroad_protocol::{Call, Position, ReadMode, Request};
 
 use crate::{Delivery, Message, Reader, Result, limits, reader::Open};
 

@@ -1,10 +1,8 @@
 use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc, thread};
 
 use parking_lot::Mutex;
-use postroad_model::{
-    internal::{Action, ActionKind, Handle, Request, Send},
-    refuse,
-};
+use postroad_model::refuse;
+use postroad_protocol::{Action, ActionKind, Handle, Request, Send};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{

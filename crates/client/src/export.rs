@@ -1,4 +1,4 @@
-use postroad_model::internal::{Position, ReadMode};
+use postroad_protocol::{Position, ReadMode};
 
 use crate::{LookupId, Message, NO_WAIT, Reader, Result, Select};
 

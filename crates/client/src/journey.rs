@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use postroad_model::internal::{Call, Findings};
+use postroad_protocol::{Call, Findings};
 use tokio::task::JoinSet;
 
 use crate::{Client, Journey, MessageId, Result, Sighting, SightingKind, Unasked};

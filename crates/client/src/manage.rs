@@ -1,9 +1,7 @@
 //! Managing queues, outgoing queues, computers and users.
 
-use postroad_model::{
-    RightsChange,
-    internal::{self, Call},
-};
+use postroad_model::RightsChange;
+use postroad_protocol::Call;
 
 use crate::{
     Client, ComputerInfo, ComputerOptions, ComputerStatus, OutgoingInfo, Permission, PublicQueue,
@@ -269,7 +267,7 @@ impl InviteOptions {
 
 /// An invite or a profile. `Debug` does not show its text.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Credentials(internal::Credentials);
+pub struct Credentials(postroad_protocol::Credentials);
 
 impl Credentials {
     /// The text of the file. It is a secret: save it so that only its owner can read it.

@@ -1,4 +1,5 @@
-use postroad_model::internal::{Host, Locator, Send};
+use postroad_model::internal::{Host, Locator};
+use postroad_protocol::Send;
 
 use crate::{Destinations, QueueName, Result};
 

@@ -1,7 +1,7 @@
 //! Loading, listing and unloading plugins.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use postroad_model::internal::Call;
+use postroad_protocol::Call;
 
 use crate::{Client, PluginInfo, PluginOptions, Result};
 

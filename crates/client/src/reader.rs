@@ -7,10 +7,8 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{
-    internal::{ActionKind, Call, Handle, Part, Position, Read, ReadMode},
-    refuse,
-};
+use postroad_model::{internal::Part, refuse};
+use postroad_protocol::{ActionKind, Call, Handle, Position, Read, ReadMode};
 
 use crate::{
     Client, Delivery, LookupId, Message, NO_WAIT, QueueInfo, QueueName, Result, Select,

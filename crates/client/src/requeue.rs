@@ -1,9 +1,7 @@
 use std::{collections::BTreeMap, mem, slice};
 
-use postroad_model::{
-    internal::{ActionKind, Position, ReadMode, Send},
-    refuse,
-};
+use postroad_model::refuse;
+use postroad_protocol::{ActionKind, Position, ReadMode, Send};
 
 use crate::{
     Class, Client, Delivery, Destinations, Error, ErrorKind, LookupId, NO_WAIT, Reader, Result,

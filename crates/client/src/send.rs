@@ -3,11 +3,8 @@ use std::{
     task::{Context, Poll},
 };
 
-use postroad_model::{
-    error,
-    internal::{Request, Send},
-    refuse,
-};
+use postroad_model::{error, refuse};
+use postroad_protocol::{Request, Send};
 
 use crate::{
     Client, Committed, Draft, Result, Sent, ToDestinations, limits, names::qualify_send,

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use postroad_model::internal::{ActionKind, Position, ReadMode};
+use postroad_protocol::{ActionKind, Position, ReadMode};
 
 use crate::{
     Delivery, FOREVER, Reader, Result, Select,

@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use postroad_model::internal::{
-    self, Action, ActionKind, Call, Envelope, Greeting, Located, Placement, Read, Reply, Request,
-    RequestId,
+use postroad_model::internal::{Envelope, Placement};
+use postroad_protocol::{
+    Action, ActionKind, Call, Greeting, Located, MAX_FRAME_BYTES, Read, Reply, Request, RequestId,
 };
-use postroad_wire::{FrameReader, MAX_FRAME_BYTES, write_one};
+use postroad_transport::{FrameReader, write_one};
 use tokio::{
     io::{DuplexStream, ReadHalf, WriteHalf},
     join,
@@ -104,7 +104,11 @@ impl Computer {
     async fn commit(&mut self, id: RequestId, counters: &[u32]) {
         let computer = computer_id("shop");
         let ids = counters.iter().map(|&counter| MessageId { computer, counter }).collect();
-        self.reply(id, Reply::Committed(internal::Committed { ids, ..Default::default() })).await;
+        self.reply(
+            id,
+            Reply::Committed(postroad_protocol::Committed { ids, ..Default::default() }),
+        )
+        .await;
     }
 
     async fn open(&mut self, client: &Client) -> Reader {

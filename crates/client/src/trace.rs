@@ -2,10 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use postroad_model::{
-    internal::{Call, Findings, Located, Probe, Rehearsal},
-    limits,
-};
+use postroad_model::limits;
+use postroad_protocol::{Call, Findings, Located, Probe, Rehearsal};
 
 use crate::{
     Client, Draft, Health, Hop, MessageId, QueueName, Result, Route, Sighting, SightingKind,

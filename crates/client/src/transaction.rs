@@ -7,10 +7,8 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{
-    internal::{ActionKind, Position, ReadMode, Send},
-    refuse,
-};
+use postroad_model::refuse;
+use postroad_protocol::{ActionKind, Position, ReadMode, Send};
 
 use crate::{
     Client, Cursor, Delivery, Draft, LookupId, Message, Reader, Result, Select, Sent,

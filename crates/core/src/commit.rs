@@ -5,8 +5,9 @@ use std::{ops::Range, sync::Arc};
 use bytes::Bytes;
 use postroad_model::{
     CorrelationId, LookupId, Message, MessageId, Timestamp,
-    internal::{Envelope, Epoch, Placement, Trip},
+    internal::{Envelope, Placement},
 };
+use postroad_protocol::{Epoch, Trip};
 
 use crate::span;
 

@@ -1,9 +1,7 @@
 //! What the ledger tells queues, once it is on disk.
 
-use postroad_model::{
-    LookupId, QueueName,
-    internal::{Failure, ReadMode, Series, Stamp},
-};
+use postroad_model::{LookupId, QueueName, internal::Failure};
+use postroad_protocol::{ReadMode, Series, Stamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{Entry, records::OutgoingRecord, runs::Runs};

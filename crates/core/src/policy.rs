@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use postroad_model::{
-    QueueName, TraceContext,
-    internal::{Envelope, Trip},
-};
+use postroad_model::{QueueName, TraceContext, internal::Envelope};
+use postroad_protocol::Trip;
 
 use crate::cluster::{Candidate, MemberRecord};
 

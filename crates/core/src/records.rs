@@ -9,8 +9,8 @@ use bytes::Bytes;
 use postroad_model::{
     ComputerId, ComputerProperties, MessageId, Permission, QueueName, QueueProperties, Result,
     Timestamp, User, error,
-    internal::{Origin, Series, Signed},
 };
+use postroad_protocol::{Origin, Series, Signed};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 

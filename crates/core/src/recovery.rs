@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use postroad_model::{Result, Timestamp, internal::Epoch, refuse};
+use postroad_model::{Result, Timestamp, refuse};
+use postroad_protocol::Epoch;
 
 use crate::{Entry, Event, Key, Ledger, Outgoing, Queue, QueueId, View, cluster::Peer};
 

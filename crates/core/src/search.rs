@@ -3,9 +3,10 @@
 use postroad_model::{
     Class, Destinations, LookupId, MessageId, QueueName, Result, Right, Sighting, SightingKind,
     Timestamp, User,
-    internal::{Envelope, Failure, Probe, Rehearsal, Trip},
+    internal::{Envelope, Failure},
     refuse,
 };
+use postroad_protocol::{Probe, Rehearsal, Trip};
 
 use crate::{
     Access, LocalQueue, Place, QueueId, Stored, View, access,

@@ -7,6 +7,8 @@
 mod class;
 mod computer;
 mod draft;
+#[allow(missing_docs)]
+mod envelope;
 mod error;
 mod id;
 mod journey;
@@ -27,7 +29,6 @@ mod time;
 mod trace;
 
 #[doc(hidden)]
-#[allow(missing_docs)]
 pub mod internal;
 
 pub use class::Class;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Class, ComputerId, CorrelationId, Destinations, Draft, LookupId, MessageId, QueueName,
     Timestamp, TraceContext, User, Warning,
-    internal::{Envelope, FirstSend, Placement},
+    envelope::{Envelope, FirstSend, Placement},
 };
 
 /// A message as a reader sees it. It serializes to the JSON that the command line prints.

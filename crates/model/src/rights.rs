@@ -2,7 +2,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, internal::check_computer_name, limits, refuse};
+use crate::{Error, Result, limits, name::check_computer_name, refuse};
 
 /// A user of the cluster: `name@computer`, in lower case.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

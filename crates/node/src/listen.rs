@@ -4,7 +4,7 @@ mod srmp;
 
 use std::{sync::Arc, time::Duration};
 
-use postroad_wire::Caller;
+use postroad_transport::Caller;
 use quinn::{Connection, Incoming};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -98,7 +98,7 @@ async fn answer(
     limit: usize,
 ) {
     let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT, incoming).await else { return };
-    match postroad_wire::caller(&connection) {
+    match postroad_transport::caller(&connection) {
         Ok(Caller::Computer(member)) => {
             drop(place);
             link::accept(shared, connection, member).await;
@@ -127,7 +127,7 @@ async fn serve_client(shared: Arc<Shared>, connection: Connection, place: OwnedS
         return link::close(&connection, "sign in with a valid profile");
     };
     drop(place);
-    postroad_wire::trust(&connection);
+    postroad_transport::trust(&connection);
     shared.spawn(first.run(shared.clone()));
     while let Ok((send, receive)) = connection.accept_bi().await {
         // One at a time, since only those that have signed in are counted.

@@ -8,9 +8,10 @@ use postroad_core::{
     cluster::{Document, MemberRecord},
     ledger::{Context, Proposal},
 };
-use postroad_model::{Error, Result, User, Warning, error, internal::Signed};
+use postroad_model::{Error, Result, User, Warning, error};
+use postroad_protocol::Signed;
 use postroad_store::Store;
-use postroad_wire::local;
+use postroad_transport::local;
 use tokio::sync::{Mutex, Semaphore, oneshot, watch};
 
 use crate::{

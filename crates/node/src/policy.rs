@@ -2,10 +2,8 @@ use postroad_core::{
     cluster::Candidate,
     policy::{Admission, Passage, Policy, ReportOrder, Routing},
 };
-use postroad_model::{
-    TraceContext,
-    internal::{Envelope, Trip},
-};
+use postroad_model::{TraceContext, internal::Envelope};
+use postroad_protocol::Trip;
 
 use crate::{Sampler, plugins::Plugins};
 

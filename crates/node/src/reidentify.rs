@@ -11,9 +11,10 @@ use postroad_core::{
     ledger::{Context, Inherited, Management, Proposal, Succession},
     policy::BuiltIn,
 };
-use postroad_model::{ComputerId, Result, User, internal::Epoch};
+use postroad_model::{ComputerId, Result, User};
+use postroad_protocol::Epoch;
 use postroad_store::Store;
-use postroad_wire::Member;
+use postroad_transport::Member;
 use serde::{Deserialize, Serialize};
 
 use crate::{DataDirectory, Keyring, clock::Clock, signing, writer::Reads};

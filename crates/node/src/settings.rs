@@ -6,7 +6,7 @@ use std::{
 
 use postroad_core::cluster::Position;
 use postroad_model::{Result, error, internal::check_computer_name, refuse};
-use postroad_wire::Member;
+use postroad_transport::Member;
 
 use crate::{Keyring, Places, Start, Tracing, identity::shown, plugins};
 

@@ -6,7 +6,8 @@ use std::sync::{
 };
 
 use postroad_core::{Key, QueueId, Stored, View, cluster::Topology};
-use postroad_model::{Error, LookupId, Result, Timestamp, error, internal::Epoch, text};
+use postroad_model::{Error, LookupId, Result, Timestamp, error, text};
+use postroad_protocol::Epoch;
 use postroad_store::Store;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};

@@ -9,12 +9,9 @@ use postroad_core::{
     cluster::{Document, MemberRecord, Peer, Verified},
     policy::Keys,
 };
-use postroad_model::{
-    ComputerId, Result,
-    internal::{Envelope, Secret, Signed},
-    refuse,
-};
-use postroad_wire::{Member, envelope::signed_bytes};
+use postroad_model::{ComputerId, Result, internal::Envelope, refuse};
+use postroad_protocol::{Secret, Signed, envelope::signed_bytes};
+use postroad_transport::Member;
 use ring::digest;
 
 use crate::Keyring;

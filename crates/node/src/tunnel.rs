@@ -6,12 +6,9 @@
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use postroad_core::cluster::{Link as LinkState, Peer};
-use postroad_model::{
-    ComputerId, Error, Identity, Result, User, error,
-    internal::{Greeting, TunnelRequest},
-    limits, refuse,
-};
-use postroad_wire::{MAX_GREETING_BYTES, Member, explain, read_one, write_one};
+use postroad_model::{ComputerId, Error, Identity, Result, User, error, limits, refuse};
+use postroad_protocol::{Greeting, MAX_GREETING_BYTES, TunnelRequest};
+use postroad_transport::{Member, explain, read_one, write_one};
 use quinn::{RecvStream, SendStream};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Join},

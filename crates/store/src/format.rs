@@ -7,8 +7,9 @@ use bytes::Bytes;
 use postroad_core::{Entry, Key, QueueId, Stage};
 use postroad_model::{
     Class, ComputerId, CorrelationId, LookupId, MessageId, Result, Timestamp, TraceContext,
-    internal::{Envelope, Failure, Origin, Sequence, Series, Stamp, Trip},
+    internal::{Envelope, Failure},
 };
+use postroad_protocol::{Origin, Sequence, Series, Stamp, Trip};
 use rkyv::{
     Archive, Deserialize, Serialize,
     api::high::to_bytes_in,
@@ -195,7 +196,7 @@ pub(crate) fn encode_content(trip: &Trip, envelope: &Envelope, out: &mut Vec<u8>
     let Ok(_) = to_bytes_in::<_, Panic>(&stored, &mut *out);
     let length = (out.len() - start) as u32;
     out[start - 4..start].copy_from_slice(&length.to_le_bytes());
-    postroad_wire::envelope::encode(envelope, out);
+    postroad_protocol::envelope::encode(envelope, out);
 }
 
 pub(crate) fn decode_content(value: Bytes) -> Result<(Trip, Envelope)> {
@@ -234,7 +235,7 @@ pub(crate) fn decode_content(value: Bytes) -> Result<(Trip, Envelope)> {
             in_doubt: failure.2,
         }),
     };
-    Ok((trip, postroad_wire::envelope::decode(value.slice_ref(envelope)).map_err(damaged)?))
+    Ok((trip, postroad_protocol::envelope::decode(value.slice_ref(envelope)).map_err(damaged)?))
 }
 
 fn versioned(value: &[u8]) -> Result<&[u8]> {

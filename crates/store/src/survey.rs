@@ -4,10 +4,8 @@ use std::collections::HashSet;
 
 use bytes::Bytes;
 use postroad_core::{Entry, Key, Table};
-use postroad_model::{
-    Result,
-    internal::{Envelope, Trip},
-};
+use postroad_model::{Result, internal::Envelope};
+use postroad_protocol::Trip;
 use rocksdb::{DBRawIterator, ReadOptions};
 
 use crate::{Store, format, options::Family};

@@ -8,11 +8,9 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use postroad_model::{
-    Result,
-    internal::{LinkPacket, Request, RequestId},
-};
-use postroad_wire::{FrameReader, MAX_FRAME_BYTES, Packet};
+use postroad_model::Result;
+use postroad_protocol::{LinkPacket, Request, RequestId, MAX_FRAME_BYTES, Packet};
+use postroad_transport::FrameReader;
 use tokio::io::{AsyncRead, ReadBuf};
 
 struct Trickle<'a> {

@@ -8,7 +8,7 @@
 mod credentials;
 
 use credentials::Credentials;
-use postroad_wire::{Member, Profile, credentials::Kind};
+use postroad_transport::{Member, Profile, credentials::Kind};
 
 libfuzzer_sys::fuzz_target!(|saved: &[u8]| {
     for kind in [Kind::Invite, Kind::Identity] {

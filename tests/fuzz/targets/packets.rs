@@ -7,11 +7,9 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use postroad_model::{
-    Identity, Result,
-    internal::{Greeting, LinkPacket, Reply, Request, RequestId, TunnelRequest},
-};
-use postroad_wire::{MAX_FRAME_BYTES, Packet, read_one};
+use postroad_model::{Identity, Result};
+use postroad_protocol::{Greeting, LinkPacket, Reply, Request, RequestId, TunnelRequest, MAX_FRAME_BYTES, Packet};
+use postroad_transport::read_one;
 
 fn decode<P: Packet>(mut frame: &[u8]) -> Result<P> {
     match pin!(read_one(&mut frame, MAX_FRAME_BYTES)).poll(&mut Context::from_waker(Waker::noop()))

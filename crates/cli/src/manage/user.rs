@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 use postroad_client::Client;
-use postroad_wire::Profile;
+use postroad_transport::Profile;
 use serde_json::json;
 
 use super::{Answer, Targets, credentials::SecretFile};

@@ -99,7 +99,7 @@ async fn serve(
 ) -> Outcome {
     let stop = signals::stop_request_without_hangup(STOP_GRACE)?;
     // The same command run twice would otherwise be told of the port, which is not the cause.
-    if postroad_wire::local::connect(&node.data).await.is_ok() {
+    if postroad_transport::local::connect(&node.data).await.is_ok() {
         let data = node.data.display();
         Err(error!(
             DirectoryInUse,

@@ -17,12 +17,9 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use postroad_model::{
-    error,
-    internal::{Call, Handle, Read, Reply, Request, RequestId},
-    refuse,
-};
-use postroad_wire::{FrameReader, Packet};
+use postroad_model::{error, refuse};
+use postroad_protocol::{Call, Handle, Packet, Read, Reply, Request, RequestId};
+use postroad_transport::FrameReader;
 use serde::de::DeserializeOwned;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
@@ -215,12 +212,12 @@ impl Session {
             let before = state.frames.len();
             (id, request).encode(&mut state.frames);
             let bytes = state.frames.len() - before;
-            if bytes > postroad_wire::MAX_FRAME_BYTES {
+            if bytes > postroad_protocol::MAX_FRAME_BYTES {
                 state.frames.truncate(start);
                 refuse!(
                     LimitExceeded,
                     "the request takes {bytes} bytes and the limit is {}; do less at a time",
-                    postroad_wire::MAX_FRAME_BYTES
+                    postroad_protocol::MAX_FRAME_BYTES
                 );
             }
         }

@@ -8,10 +8,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use postroad_model::{
-    error,
-    internal::{Committed, Handle, Read, ReadMode, Reply, Request, RequestId},
-};
+use postroad_model::error;
+use postroad_protocol::{Committed, Handle, Read, ReadMode, Reply, Request, RequestId};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::Session;

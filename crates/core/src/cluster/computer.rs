@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{ComputerId, Timestamp, Warning, internal::Epoch};
+use postroad_model::{ComputerId, Timestamp, Warning};
+use postroad_protocol::Epoch;
 
 use super::{Link, LinkId, MemberRecord, NewKeys, Peer, Topology, exclusion, topology::weight};
 use crate::{View, ledger::Proposal};

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use postroad_model::{
     ComputerId, PublicQueue, QueueName, Result, Timestamp, error,
-    internal::{Epoch, Host, Locator, Part, Signed},
+    internal::{Host, Locator, Part},
 };
+use postroad_protocol::{Epoch, Signed};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 

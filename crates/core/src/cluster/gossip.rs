@@ -1,9 +1,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use postroad_model::{
-    ComputerId,
-    internal::{Epoch, LinkHello, Signed},
-};
+use postroad_model::ComputerId;
+use postroad_protocol::{Epoch, LinkHello, Signed};
 
 use super::{Directory, Document, directory::generation_of};
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use postroad_model::{
     Class, Destinations, Draft, MessageId, QueueName, Result, Right, TransactionPart, User,
     Warning, error,
-    internal::{Envelope, FirstSend, Part, Send},
+    internal::{Envelope, FirstSend, Part},
     refuse,
 };
+use postroad_protocol::Send;
 
 use super::Decider;
 use crate::{Place, policy::Admission, view};

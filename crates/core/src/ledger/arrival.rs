@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use postroad_model::{
     Class, Error, ErrorKind, QueueName, Result, error,
-    internal::{Envelope, Failure, Host, Origin, Part, Transfer, TransferAnswer},
+    internal::{Envelope, Failure, Host, Part},
     limits, refuse, text,
 };
+use postroad_protocol::{Origin, Transfer, TransferAnswer};
 
 use super::{Decider, lanes::Turn, messages::Parcel};
 use crate::{

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use postroad_model::{
     QueueName, Result, Timestamp,
-    internal::{Envelope, Epoch, Failure},
+    internal::{Envelope, Failure},
 };
+use postroad_protocol::Epoch;
 
 use super::{Decider, Departure, Settlement, arrival::refusal, messages::Parcel};
 use crate::{Entry, Journaled, Key, Place, QueueId, SpanKind, Stage, Stored, cluster::Peer, span};

@@ -2,8 +2,9 @@
 
 use postroad_model::{
     Acks, Class, Destinations, Draft, Journal,
-    internal::{Envelope, Failure, Part, Trip},
+    internal::{Envelope, Failure, Part},
 };
+use postroad_protocol::Trip;
 
 use super::{Decider, Discard, messages::Parcel};
 use crate::{Key, Notice, QueueId, SpanKind, view::system_queue};

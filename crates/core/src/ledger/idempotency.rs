@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use postroad_model::{
-    Destinations, MessageId, QueueName, Result, Timestamp, User,
-    internal::{Committed, Host, Send},
-    limits, refuse,
+    Destinations, MessageId, QueueName, Result, Timestamp, User, internal::Host, limits, refuse,
 };
+use postroad_protocol::{Committed, Send};
 use ring::digest::{Context, SHA256};
 
 use super::{Decider, Work};

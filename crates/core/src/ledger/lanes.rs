@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use postroad_model::{
     Class, ComputerId, Draft, Journal, LookupId,
-    internal::{Envelope, Failure, Part, Sequence, Series},
+    internal::{Envelope, Failure, Part},
 };
+use postroad_protocol::{Sequence, Series};
 
 use super::{Decider, messages::Parcel};
 use crate::{

@@ -2,11 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use postroad_model::{
-    Acks, Class, LookupId, Result, Timestamp,
-    internal::{Envelope, Trip},
-    refuse, text,
-};
+use postroad_model::{Acks, Class, LookupId, Result, Timestamp, internal::Envelope, refuse, text};
+use postroad_protocol::Trip;
 
 use super::{Decider, Ledger};
 use crate::{

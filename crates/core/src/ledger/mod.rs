@@ -31,10 +31,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use postroad_model::{
-    ComputerId, MessageId, Result, Timestamp, User, Warning,
-    internal::{Committed, Epoch},
-};
+use postroad_model::{ComputerId, MessageId, Result, Timestamp, User, Warning};
+use postroad_protocol::{Committed, Epoch};
 
 use self::{lanes::Lanes, messages::Usages, outbox::Outboxes, taken::Taken};
 pub use self::{

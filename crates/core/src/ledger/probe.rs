@@ -1,9 +1,7 @@
 //! Test messages. They travel like any other, and their target checks them and lets them go.
 
-use postroad_model::{
-    Class, Destinations, Result, User,
-    internal::{Committed, Probe, Send},
-};
+use postroad_model::{Class, Destinations, Result, User};
+use postroad_protocol::{Committed, Probe, Send};
 
 use super::Decider;
 

@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use postroad_model::{
     ComputerOptions, LookupId, QueueName, QueueOptions, Result, Right, RightsChange, User, Warning,
-    internal::{ActionKind, Committed, Epoch, Failure, Probe, Send, Transfer, TransferAnswer},
+    internal::Failure,
 };
+use postroad_protocol::{ActionKind, Committed, Epoch, Probe, Send, Transfer, TransferAnswer};
 
 pub use super::work::srmp;
 use crate::{

@@ -2,9 +2,10 @@
 
 use postroad_model::{
     Class, Draft, Journal, Timestamp,
-    internal::{Envelope, Part, Trip},
+    internal::{Envelope, Part},
     limits,
 };
+use postroad_protocol::Trip;
 
 use super::Decider;
 use crate::policy::{Passage, ReportOrder};

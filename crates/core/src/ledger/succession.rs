@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use postroad_model::{
     Class, ComputerId, Destinations, Principal, QueueName, User,
-    internal::{Envelope, Epoch, Failure, Host, Locator, Trip},
+    internal::{Envelope, Failure, Host, Locator},
 };
+use postroad_protocol::{Epoch, Trip};
 
 use super::{Context, Decider, Ledger, arrival::refusal, messages::Parcel};
 use crate::{

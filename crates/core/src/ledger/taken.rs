@@ -5,10 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use postroad_model::{
-    ComputerId,
-    internal::{Epoch, Origin, Series},
-};
+use postroad_model::ComputerId;
+use postroad_protocol::{Epoch, Origin, Series};
 
 use crate::{
     Change, Table,

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use postroad_model::{
     Class, Result,
-    internal::{ActionKind, Committed, Failure, FirstSend},
+    internal::{Failure, FirstSend},
     limits, refuse, text,
 };
+use postroad_protocol::{ActionKind, Committed};
 
 use super::{Decider, Receipt, Work, attempts::move_to, messages::Parcel};
 use crate::{Entry, Notice, QueueId, SpanKind, Stored, queue};

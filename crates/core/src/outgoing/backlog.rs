@@ -5,7 +5,8 @@ use std::{
     ops::RangeInclusive,
 };
 
-use postroad_model::{Timestamp, internal::Epoch};
+use postroad_model::Timestamp;
+use postroad_protocol::Epoch;
 
 use crate::{
     Entry, Stage,

@@ -10,10 +10,8 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
-use postroad_model::{
-    Class, ComputerId, Timestamp,
-    internal::{Epoch, Failure, Sequence, Series, Stamp},
-};
+use postroad_model::{Class, ComputerId, Timestamp, internal::Failure};
+use postroad_protocol::{Epoch, Sequence, Series, Stamp};
 
 use super::{
     Outgoing, Output,

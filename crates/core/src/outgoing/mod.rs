@@ -16,9 +16,9 @@ use std::{
 
 use postroad_model::{
     Class, ComputerId, ErrorKind, LookupId, MessageId, OutgoingInfo, OutgoingState, QueueName,
-    Redirected, Timestamp,
-    internal::{Epoch, Failure, Transfer},
+    Redirected, Timestamp, internal::Failure,
 };
+use postroad_protocol::{Epoch, Transfer};
 
 use self::{
     backlog::{Backlog, Slot, State},

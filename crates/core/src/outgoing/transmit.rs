@@ -2,10 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use postroad_model::{
-    Class, ComputerId, LookupId, Timestamp,
-    internal::{Failure, Series, Stamp, Transfer, TransferAnswer},
-};
+use postroad_model::{Class, ComputerId, LookupId, Timestamp, internal::Failure};
+use postroad_protocol::{Series, Stamp, Transfer, TransferAnswer};
 
 use super::{Outgoing, Output, backlog::State};
 use crate::{

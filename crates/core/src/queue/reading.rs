@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use postroad_model::{
-    LookupId, Result, Select, Timestamp, error,
-    internal::{Position, Read, ReadMode},
-    limits, refuse,
-};
+use postroad_model::{LookupId, Result, Select, Timestamp, error, limits, refuse};
+use postroad_protocol::{Position, Read, ReadMode};
 
 use super::{
     Output, Queue, Subqueue, deleted,

@@ -6,7 +6,8 @@
 
 use std::time::Duration;
 
-use postroad_model::{LookupId, Select, Timestamp, internal::Read};
+use postroad_model::{LookupId, Select, Timestamp};
+use postroad_protocol::Read;
 
 use super::{Queue, shelf::Slot};
 use crate::ReaderId;

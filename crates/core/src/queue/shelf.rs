@@ -5,7 +5,8 @@ use std::{
     ops::Bound::{Excluded, Unbounded},
 };
 
-use postroad_model::{ComputerId, CorrelationId, MessageId, Select, Timestamp, internal::ReadMode};
+use postroad_model::{ComputerId, CorrelationId, MessageId, Select, Timestamp};
+use postroad_protocol::ReadMode;
 
 use crate::{
     Entry, ReaderId,

@@ -5,11 +5,8 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use postroad_model::{
-    LookupId, Result, Select,
-    internal::{Read, ReadMode},
-    refuse,
-};
+use postroad_model::{LookupId, Result, Select, refuse};
+use postroad_protocol::{Read, ReadMode};
 
 use super::{
     Queue, Subqueue,

@@ -10,10 +10,8 @@ use postroad_core::{
     cluster::{LinkId, Renewal, Topology},
     outgoing::Output,
 };
-use postroad_model::{
-    LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result, Timestamp,
-    internal::{Transfer, TransferAnswer},
-};
+use postroad_model::{LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result, Timestamp};
+use postroad_protocol::{Transfer, TransferAnswer};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 

@@ -6,7 +6,8 @@ use postroad_core::{
     Access, Event, Queue, ReaderId,
     queue::{Depth, Output, ReadRequest, Subqueue},
 };
-use postroad_model::{LookupId, MessageId, Result, internal::RequestId};
+use postroad_model::{LookupId, MessageId, Result};
+use postroad_protocol::RequestId;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 

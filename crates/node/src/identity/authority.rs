@@ -2,7 +2,7 @@
 
 use postroad_core::cluster::Peer;
 use postroad_model::{ComputerId, Error, Result, error, internal::check_computer_name};
-use postroad_wire::Member;
+use postroad_transport::Member;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose, PKCS_ED25519, date_time_ymd,

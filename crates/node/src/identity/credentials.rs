@@ -6,8 +6,9 @@ use std::{
     path::Path,
 };
 
-use postroad_model::{Result, internal::Signed};
-use postroad_wire::credentials::{Kind, base64};
+use postroad_model::Result;
+use postroad_protocol::Signed;
+use postroad_transport::credentials::{Kind, base64};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 

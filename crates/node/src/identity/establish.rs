@@ -7,12 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use postroad_model::{
-    Error, Result, error,
-    internal::{Signed, check_computer_name},
-    refuse,
-};
-use postroad_wire::{Member, credentials::Kind, local::SOCKET_NAME};
+use postroad_model::{Error, Result, error, internal::check_computer_name, refuse};
+use postroad_protocol::Signed;
+use postroad_transport::{Member, credentials::Kind, local::SOCKET_NAME};
 
 use super::{
     DataDirectory, Keyring, authority,

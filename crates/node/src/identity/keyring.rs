@@ -4,11 +4,9 @@ use std::{fmt, iter};
 
 use bytes::Bytes;
 use postroad_core::cluster::Peer;
-use postroad_model::{
-    Error, Result, error,
-    internal::{Secret, Signed},
-};
-use postroad_wire::{Member, Tls, credentials::Kind};
+use postroad_model::{Error, Result, error};
+use postroad_protocol::{Secret, Signed};
+use postroad_transport::{Member, Tls, credentials::Kind};
 use ring::{
     digest::{SHA256, digest},
     hmac,

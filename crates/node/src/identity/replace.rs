@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use postroad_model::{Result, refuse};
-use postroad_wire::Member;
+use postroad_transport::Member;
 
 use super::{
     DataDirectory, Keyring,
@@ -64,7 +64,7 @@ impl Keyring {
     }
 
     /// The directory as of the invite.
-    pub(crate) fn invited_with(&self) -> &[postroad_model::internal::Signed] {
+    pub(crate) fn invited_with(&self) -> &[postroad_protocol::Signed] {
         &self.credentials.directory
     }
 }

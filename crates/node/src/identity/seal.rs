@@ -19,7 +19,7 @@ const TAG_BYTES: usize = 16;
 /// An ephemeral public key, the content key and its tag.
 const WRAPPED_BYTES: usize = 2 * KEY_BYTES + TAG_BYTES;
 const HEADER_BYTES: usize = 1 + READERS * WRAPPED_BYTES;
-const _: () = assert!(HEADER_BYTES + TAG_BYTES <= postroad_wire::MAX_SEAL_OVERHEAD_BYTES);
+const _: () = assert!(HEADER_BYTES + TAG_BYTES <= postroad_protocol::MAX_SEAL_OVERHEAD_BYTES);
 
 pub(super) fn seal(body: &[u8], aad: &[u8], readers: [&[u8; 32]; READERS]) -> Result<Bytes> {
     let mut random = rand::rng();

@@ -5,7 +5,8 @@ use std::{
 };
 
 use postroad_core::cluster::Peer;
-use postroad_model::{ComputerId, ErrorKind, Result, internal::Signed};
+use postroad_model::{ComputerId, ErrorKind, Result};
+use postroad_protocol::Signed;
 use tempfile::tempdir;
 
 use super::{DataDirectory, Keyring, Start, seal::Recipient};
@@ -214,7 +215,7 @@ fn a_body_sealed_in_format_1_still_opens() {
 
 #[test]
 fn a_damaged_invite_is_refused_or_reads_as_it_was_written() {
-    use postroad_wire::credentials::Kind;
+    use postroad_transport::credentials::Kind;
     use rand::{Rng, SeedableRng, rngs::StdRng};
 
     let root = tempdir().unwrap();

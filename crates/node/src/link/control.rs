@@ -7,12 +7,9 @@ use postroad_core::{
     cluster::{Document, Gossip},
     ledger::Proposal,
 };
-use postroad_model::{
-    Error, ErrorKind, Result, error,
-    internal::{LinkPacket, Signed, TransferAnswer},
-    refuse,
-};
-use postroad_wire::{FrameReader, MAX_FRAME_BYTES, Packet};
+use postroad_model::{Error, ErrorKind, Result, error, refuse};
+use postroad_protocol::{LinkPacket, MAX_FRAME_BYTES, Packet, Signed, TransferAnswer};
+use postroad_transport::FrameReader;
 use quinn::{RecvStream, SendStream};
 use tokio::sync::{Semaphore, mpsc};
 

@@ -4,12 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use postroad_core::cluster::{CLONED, Gossip, LinkId, NewKeys, Peer};
-use postroad_model::{
-    ComputerId, Error, Result, Warning, error,
-    internal::{LinkHello, LinkPacket},
-    refuse,
-};
-use postroad_wire::{Caller, MAX_FRAME_BYTES, Member, explain, read_one, trust, write_one};
+use postroad_model::{ComputerId, Error, Result, Warning, error, refuse};
+use postroad_protocol::{LinkHello, LinkPacket, MAX_FRAME_BYTES};
+use postroad_transport::{Caller, Member, explain, read_one, trust, write_one};
 use quinn::{Connection, ConnectionError, RecvStream, SendStream};
 use tokio::sync::{mpsc, oneshot};
 
@@ -35,7 +32,7 @@ struct Greeted {
 pub(crate) async fn dial(shared: Arc<Shared>, peer: ComputerId, addresses: Vec<String>) {
     let greeted = async {
         let connection = connect(&shared, peer, &addresses).await?;
-        let Caller::Computer(member) = postroad_wire::caller(&connection)? else {
+        let Caller::Computer(member) = postroad_transport::caller(&connection)? else {
             refuse!(Protocol, "what answered is not a computer");
         };
         greet(&shared, connection, &member, true).await

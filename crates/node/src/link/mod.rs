@@ -12,10 +12,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, RwLock};
 use postroad_core::cluster::{LinkId, Peer};
-use postroad_model::{
-    ComputerId,
-    internal::{Epoch, LinkPacket, Transfer},
-};
+use postroad_model::ComputerId;
+use postroad_protocol::{Epoch, LinkPacket, Transfer};
 use quinn::Connection;
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 

@@ -3,12 +3,9 @@
 use std::sync::Arc;
 
 use postroad_core::ledger::{Outcome, Proposal};
-use postroad_model::{
-    Error, Result, error,
-    internal::{LinkPacket, Transfer, TransferAnswer},
-    refuse,
-};
-use postroad_wire::{FrameReader, MAX_FRAME_BYTES, Packet, explain};
+use postroad_model::{Error, Result, error, refuse};
+use postroad_protocol::{LinkPacket, MAX_FRAME_BYTES, Packet, Transfer, TransferAnswer};
+use postroad_transport::{FrameReader, explain};
 use quinn::{Connection, RecvStream};
 use tokio::{
     sync::{Semaphore, mpsc},

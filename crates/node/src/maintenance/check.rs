@@ -9,8 +9,9 @@ use postroad_core::{
 };
 use postroad_model::{
     Class, Error, ErrorKind, LookupId, Result, Timestamp, Warning,
-    internal::{Envelope, Failure, Trip},
+    internal::{Envelope, Failure},
 };
+use postroad_protocol::Trip;
 use postroad_store::{CURE_FOR_DAMAGE, Finding, Store};
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use postroad_core::records::Counters;
 use postroad_model::{Result, refuse};
-use postroad_wire::Member;
+use postroad_transport::Member;
 
 use super::ids::Run;
 use crate::{DataDirectory, Keyring, Settings, Start, identity::shown};

@@ -1,11 +1,8 @@
 //! Sends each call to what answers it.
 
 use postroad_core::ledger::{Management, Proposal};
-use postroad_model::{
-    Result, Right, Warning,
-    internal::{Call, Reply},
-    refuse,
-};
+use postroad_model::{Result, Right, Warning, refuse};
+use postroad_protocol::{Call, Reply};
 use serde::Serialize;
 
 use super::Session;

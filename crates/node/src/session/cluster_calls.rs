@@ -8,11 +8,10 @@ use postroad_core::{
     ledger::{Management, Proposal},
 };
 use postroad_model::{
-    ComputerId, ComputerInfo, ComputerStatus, ErrorKind, Result, User, UserInfo, Warning,
-    internal::{Credentials, Secret},
-    refuse,
+    ComputerId, ComputerInfo, ComputerStatus, ErrorKind, Result, User, UserInfo, Warning, refuse,
 };
-use postroad_wire::Profile;
+use postroad_protocol::{Credentials, Secret};
+use postroad_transport::Profile;
 
 use super::Session;
 use crate::signing;

@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use postroad_core::{View, cluster::Peer};
-use postroad_model::{Error, Identity, Result, User, error, internal::Greeting, refuse};
-use postroad_wire::{MAX_GREETING_BYTES, read_one, write_one};
+use postroad_model::{Error, Identity, Result, User, error, refuse};
+use postroad_protocol::{Greeting, MAX_GREETING_BYTES};
+use postroad_transport::{read_one, write_one};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     time::timeout,

@@ -2,9 +2,9 @@
 
 use postroad_core::{LocalQueue, Place, QueueId, View};
 use postroad_model::{
-    OutgoingInfo, Permission, QueueInfo, QueueName, Redirected, Result, Right,
-    internal::{Located, Locator},
+    OutgoingInfo, Permission, QueueInfo, QueueName, Redirected, Result, Right, internal::Locator,
 };
+use postroad_protocol::Located;
 use ractor::ActorRef;
 
 use super::Session;

@@ -7,10 +7,9 @@ use postroad_core::{
     ledger::{Proposal, Receipt},
 };
 use postroad_model::{
-    Error, LookupId, QueueName, Result, User, error,
-    internal::{Action, ActionKind, Handle, Part, ReadMode, RequestId},
-    limits, refuse,
+    Error, LookupId, QueueName, Result, User, error, internal::Part, limits, refuse,
 };
+use postroad_protocol::{Action, ActionKind, Handle, ReadMode, RequestId};
 use ractor::ActorRef;
 
 use super::Session;

@@ -7,12 +7,8 @@ use postroad_core::{
     policy::Keys,
     queue::{self, ReadRequest},
 };
-use postroad_model::{
-    LookupId, Message, Result,
-    internal::{Read, ReadMode, Reply, RequestId},
-    refuse,
-};
-use postroad_wire::Packet;
+use postroad_model::{LookupId, Message, Result, refuse};
+use postroad_protocol::{Packet, Read, ReadMode, Reply, RequestId};
 use ractor::{ActorRef, MessagingErr};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},

@@ -6,12 +6,11 @@ use postroad_core::{
     Access,
     ledger::{Outcome, Proposal, Work},
 };
-use postroad_model::{
-    LookupId, Result, error,
-    internal::{Action, Call, Handle, Read, ReadMode, Reply, Request, RequestId, Send},
-    limits, text,
+use postroad_model::{LookupId, Result, error, limits, text};
+use postroad_protocol::{
+    Action, Call, Handle, MAX_FRAME_BYTES, Read, ReadMode, Reply, Request, RequestId, Send,
 };
-use postroad_wire::{FrameReader, MAX_FRAME_BYTES};
+use postroad_transport::FrameReader;
 use tokio::{
     io::AsyncRead,
     sync::{OwnedSemaphorePermit, Semaphore},

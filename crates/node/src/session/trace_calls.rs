@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use postroad_core::{LocalQueue, QueueId, Stage, Stored, View, ledger::Proposal, search};
 use postroad_model::{
     Health, MessageId, OutgoingInfo, OutgoingState, Result, Right, Sighting, User,
-    internal::{Findings, Probe, Rehearsal},
 };
+use postroad_protocol::{Findings, Probe, Rehearsal};
 
 use super::Session;
 use crate::{

@@ -11,7 +11,8 @@ mod timekeeper;
 use std::sync::{Arc, mpsc};
 
 use postroad_core::ledger::{Outcome, Proposal};
-use postroad_model::{Result, error, internal::Committed};
+use postroad_model::{Result, error};
+use postroad_protocol::Committed;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 pub(crate) use self::{reads::Reads, thread::start};

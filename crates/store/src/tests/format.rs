@@ -6,10 +6,8 @@ use postroad_core::{
     ledger::srmp::{Owed, Receipt, StreamRecord},
     records::{self, KeyRecord, LaneRecord, Record},
 };
-use postroad_model::{
-    Draft, LookupId,
-    internal::{Origin, Series, Stamp},
-};
+use postroad_model::{Draft, LookupId};
+use postroad_protocol::{Origin, Series, Stamp};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 

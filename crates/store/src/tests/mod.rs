@@ -7,8 +7,9 @@ use std::sync::Arc;
 use postroad_core::{Entry, Key, QueueId, Stage, Stored};
 use postroad_model::{
     Class, ComputerId, CorrelationId, Draft, LookupId, MessageId, Timestamp, TraceContext,
-    internal::{Envelope, Failure, Origin, Sequence, Series, Stamp, Trip},
+    internal::{Envelope, Failure},
 };
+use postroad_protocol::{Origin, Sequence, Series, Stamp, Trip};
 
 const HQ: ComputerId = ComputerId(uuid::Uuid::from_u128(0x0102_0304 << 96 | 0x0506));
 const ID: MessageId = MessageId { computer: HQ, counter: 17 };

@@ -5,10 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use postroad_model::{
-    Class, ComputerId, QueueName,
-    internal::{Epoch, Failure, Series, Stamp},
-};
+use postroad_model::{Class, ComputerId, QueueName, internal::Failure};
+use postroad_protocol::{Epoch, Series, Stamp};
 
 use crate::{Key, Notice, Place, QueueId, Refusal, cluster::MemberRecord, ledger::Decider};
 

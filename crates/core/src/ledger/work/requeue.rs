@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use postroad_model::{
-    Class, Right, User,
-    internal::{ActionKind, Envelope, Send},
-};
+use postroad_model::{Class, Right, User, internal::Envelope};
+use postroad_protocol::{ActionKind, Send};
 
 use crate::{
     QueueId,

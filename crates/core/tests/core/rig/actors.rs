@@ -10,10 +10,8 @@ use postroad_core::{
     policy::Policy,
     queue,
 };
-use postroad_model::{
-    Class, ComputerId, LookupId, Timestamp,
-    internal::{Epoch, Signed},
-};
+use postroad_model::{Class, ComputerId, LookupId, Timestamp};
+use postroad_protocol::{Epoch, Signed};
 
 use super::{
     Answer, FakeKeys, HostId, Ticket, World,

@@ -10,8 +10,8 @@ use postroad_core::{
 use postroad_model::{
     ComputerOptions, Draft, LookupId, Message, OutgoingInfo, QueueName, QueueOptions, Redirected,
     Result, RightsChange, Select, User,
-    internal::{ActionKind, Committed, Position, Read, ReadMode, Send},
 };
+use postroad_protocol::{ActionKind, Committed, Position, Read, ReadMode, Send};
 
 use super::{Answer, HostId, Ticket, World};
 

@@ -21,10 +21,8 @@ use postroad_core::{
     cluster::{LinkId, Peer, Position},
     policy::{BuiltIn, Policy},
 };
-use postroad_model::{
-    ComputerId, LookupId, MessageId, Redirected, Result, Timestamp, Warning,
-    internal::{Committed, Stamp},
-};
+use postroad_model::{ComputerId, LookupId, MessageId, Redirected, Result, Timestamp, Warning};
+use postroad_protocol::{Committed, Stamp};
 use uuid::Uuid;
 
 use self::{actors::Process, disk::FakeDisk, network::Connection};

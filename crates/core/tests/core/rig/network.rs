@@ -6,10 +6,8 @@ use postroad_core::{
     cluster::{Document, Gossip, LinkId, NewKeys, Verified},
     ledger::Proposal,
 };
-use postroad_model::{
-    Class, ComputerId, Timestamp,
-    internal::{Transfer, TransferAnswer},
-};
+use postroad_model::{Class, ComputerId, Timestamp};
+use postroad_protocol::{Transfer, TransferAnswer};
 
 use super::{Bug, HostId, World, actors::Process, writer::ReplyTo};
 

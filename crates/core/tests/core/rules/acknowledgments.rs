@@ -1,7 +1,8 @@
 use std::cell::Cell;
 
 use postroad_core::policy::Routing;
-use postroad_model::{Acks, Draft, Journal, Privacy, RightsChange, internal::ActionKind};
+use postroad_model::{Acks, Draft, Journal, Privacy, RightsChange};
+use postroad_protocol::ActionKind;
 
 use super::{
     A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, only, refusal,

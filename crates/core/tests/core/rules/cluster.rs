@@ -177,7 +177,8 @@ fn a_source_that_has_restarted_since_still_finds_the_gap_of_a_restored_target() 
 
 #[test]
 fn a_restored_source_hears_again_what_became_of_its_hidden_copies() {
-    use postroad_model::{Journal, internal::ActionKind};
+    use postroad_model::Journal;
+    use postroad_protocol::ActionKind;
     let mut world = relayed();
     for body in ["received", "rejected", "waiting"] {
         world.pay(A, "paid@b", Draft::from(body).journal(Journal::Both));

@@ -3,7 +3,8 @@ use postroad_core::{
     ledger::{Management, Work},
     policy::Routing,
 };
-use postroad_model::{Draft, Journal, OutgoingState, internal::ActionKind, limits};
+use postroad_model::{Draft, Journal, OutgoingState, limits};
+use postroad_protocol::ActionKind;
 
 use super::{
     A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, direct, only,

@@ -1,5 +1,6 @@
 use postroad_core::ledger::Management;
-use postroad_model::{ComputerOptions, Draft, Journal, internal::ActionKind};
+use postroad_model::{ComputerOptions, Draft, Journal};
+use postroad_protocol::ActionKind;
 
 use super::{
     A, B, Class, ErrorKind, HQ, QueueOptions, R, SECOND, World, alone, assert_empty, classes, only,

@@ -23,10 +23,8 @@ use postroad_core::{
     cluster::{Candidate, Position},
     policy::{Policy, Routing},
 };
-use postroad_model::{
-    Class, ErrorKind, Message, QueueOptions, Result,
-    internal::{Envelope, Trip},
-};
+use postroad_model::{Class, ErrorKind, Message, QueueOptions, Result, internal::Envelope};
+use postroad_protocol::Trip;
 
 use crate::rig::{HostId, World};
 

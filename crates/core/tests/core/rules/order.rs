@@ -1,6 +1,7 @@
 //! A queue against a plain list, under any sequence of operations.
 
-use postroad_model::{Draft, Message, internal::ActionKind};
+use postroad_model::{Draft, Message};
+use postroad_protocol::ActionKind;
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},

@@ -4,10 +4,8 @@ use postroad_core::{
     Parting,
     ledger::{Receipt, Work},
 };
-use postroad_model::{
-    Message, Select,
-    internal::{ActionKind, Position, ReadMode},
-};
+use postroad_model::{Message, Select};
+use postroad_protocol::{ActionKind, Position, ReadMode};
 
 use super::{ErrorKind, HQ, QueueOptions, SECOND, TICK, alone, only, refusal, text};
 use crate::rig::{Reader, World, send};

@@ -2,7 +2,8 @@ use postroad_core::{
     ledger::{Proposal, Work},
     policy::Routing,
 };
-use postroad_model::{Acks, ComputerOptions, Draft, Journal, OutgoingState, internal::ActionKind};
+use postroad_model::{Acks, ComputerOptions, Draft, Journal, OutgoingState};
+use postroad_protocol::ActionKind;
 
 use super::{
     A, B, Class, ErrorKind, HQ, QueueOptions, R, SECOND, alone, assert_empty, direct, join, only,

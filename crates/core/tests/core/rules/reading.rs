@@ -1,9 +1,6 @@
 use postroad_core::Access;
-use postroad_model::{
-    CorrelationId, Draft, LookupId, Select,
-    internal::{ActionKind, Position, ReadMode},
-    limits,
-};
+use postroad_model::{CorrelationId, Draft, LookupId, Select, limits};
+use postroad_protocol::{ActionKind, Position, ReadMode};
 
 use super::{ErrorKind, HQ, QueueOptions, Result, SECOND, TICK, World, alone, refusal, text};
 use crate::rig::Reader;

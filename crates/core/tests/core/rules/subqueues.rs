@@ -1,4 +1,5 @@
-use postroad_model::{Draft, Journal, internal::ActionKind};
+use postroad_model::{Draft, Journal};
+use postroad_protocol::ActionKind;
 
 use super::{
     Class, ErrorKind, HQ, QueueOptions, SECOND, TICK, alone, assert_empty, classes, only, refusal,

@@ -1,5 +1,6 @@
 use postroad_core::ledger::Work;
-use postroad_model::{Draft, User, internal::ActionKind, limits};
+use postroad_model::{Draft, User, limits};
+use postroad_protocol::ActionKind;
 
 use super::{ErrorKind, HQ, QueueOptions, SECOND, World, alone, assert_empty, only, refusal};
 use crate::rig::send;

@@ -12,10 +12,8 @@ use postroad_core::{
     ledger::{Management, Proposal},
     policy::{Policy, Routing},
 };
-use postroad_model::{
-    Class, ComputerOptions, QueueOptions, Timestamp,
-    internal::{Envelope, Trip},
-};
+use postroad_model::{Class, ComputerOptions, QueueOptions, Timestamp, internal::Envelope};
+use postroad_protocol::Trip;
 
 use super::{
     Simulation,

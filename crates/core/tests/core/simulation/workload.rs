@@ -6,10 +6,8 @@ use postroad_core::{
     Access, Disk, Parting, QueueId,
     ledger::{Proposal, Receipt, Work},
 };
-use postroad_model::{
-    Acks, Draft, Journal, LookupId, Select, Timestamp,
-    internal::{ActionKind, Position, ReadMode},
-};
+use postroad_model::{Acks, Draft, Journal, LookupId, Select, Timestamp};
+use postroad_protocol::{ActionKind, Position, ReadMode};
 
 use super::{
     Simulation,

@@ -6,8 +6,9 @@ use postroad_core::ledger::Proposal;
 use postroad_model::{
     Acks, Destinations, Draft, Journal, MessageId,
     RightsChange::{Grant, Revoke},
-    internal::{Envelope, Failure, Series, Stamp, Transfer, Trip},
+    internal::{Envelope, Failure},
 };
+use postroad_protocol::{Series, Stamp, Transfer, Trip};
 
 use crate::rig::name;
 use crate::rules::{A, B, Class, R, SECOND, World, assert_empty, classes, only, relayed};

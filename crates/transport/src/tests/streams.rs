@@ -3,13 +3,28 @@ use std::{
     task::{Context, Poll, Waker},
 };
 
-use postroad_model::{Draft, ErrorKind, internal::*};
+use postroad_model::{Draft, ErrorKind};
+use postroad_protocol::*;
 use tokio::io::{AsyncWriteExt, duplex};
 
-use super::samples::{self, bytes};
-use crate::{FrameReader, MAX_FRAME_BYTES, read_one, write_one};
+use crate::{FrameReader, read_one, write_one};
+use postroad_protocol::MAX_FRAME_BYTES;
 
 type Asked = (RequestId, Request);
+
+fn bytes(packet: &Asked) -> Vec<u8> {
+    let mut frame = Vec::new();
+    packet.encode(&mut frame);
+    frame
+}
+
+fn send(draft: Draft) -> Asked {
+    (1, Request::Send { send: Send { to: "orders".parse().unwrap(), draft }, key: None })
+}
+
+fn requests() -> Vec<Asked> {
+    vec![send(Draft::new("body")), (2, Request::Cancel), send(Draft::default())]
+}
 
 /// Polls once, and cancels what is not ready.
 fn once<T>(future: impl Future<Output = T>) -> Option<T> {
@@ -21,7 +36,7 @@ fn once<T>(future: impl Future<Output = T>) -> Option<T> {
 
 #[test]
 fn cancelling_a_read_after_every_byte_loses_nothing() {
-    let stream: Vec<u8> = samples::requests().iter().flat_map(bytes).collect();
+    let stream: Vec<u8> = requests().iter().flat_map(bytes).collect();
     let (mut writer, reader) = duplex(1);
     let mut reader = FrameReader::new(reader, MAX_FRAME_BYTES);
     let mut read: Vec<Asked> = Vec::new();
@@ -29,7 +44,7 @@ fn cancelling_a_read_after_every_byte_loses_nothing() {
         once(writer.write_all(&[*byte])).unwrap().unwrap();
         read.extend(once(reader.next()).map(|packet| packet.unwrap().unwrap()));
     }
-    assert_eq!(read, samples::requests());
+    assert_eq!(read, requests());
     assert_eq!(reader.consumed_bytes(), stream.len() as u64);
     drop(writer);
     assert_eq!(once(reader.next::<Asked>()), Some(Ok(None)));
@@ -37,7 +52,7 @@ fn cancelling_a_read_after_every_byte_loses_nothing() {
 
 #[test]
 fn memory_follows_the_bytes_that_arrived() {
-    let frame = bytes(&samples::send(Draft::new(vec![0; 4_000_000])));
+    let frame = bytes(&send(Draft::new(vec![0; 4_000_000])));
     let (mut writer, reader) = duplex(MAX_FRAME_BYTES);
     let mut reader = FrameReader::new(reader, MAX_FRAME_BYTES);
     once(writer.write_all(&frame[..100])).unwrap().unwrap();
@@ -51,7 +66,7 @@ fn memory_follows_the_bytes_that_arrived() {
 
 #[tokio::test]
 async fn long_frames_and_short_streams_are_errors() {
-    let frame = bytes(&samples::send(Draft::default()));
+    let frame = bytes(&send(Draft::default()));
     let mut reader = FrameReader::new(&frame[..6], frame.len() - 1);
     assert_eq!(reader.next::<Asked>().await.unwrap_err().kind(), ErrorKind::Protocol);
     reader.set_limit(frame.len());

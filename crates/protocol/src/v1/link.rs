@@ -3,10 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use postroad_model::{
-    Result,
-    internal::{Origin, Sequence, Series, Signed, Stamp, Transfer, TransferAnswer, Trip},
-};
+use postroad_model::Result;
 use rkyv::{
     Archive, Archived, Serialize,
     with::{AsBox, Map},
@@ -16,7 +13,10 @@ use super::{
     Extra, FailureV1, Text, TraceV1, at_most, check_extras, clip, computer,
     message::{EnvelopeV1, put_raw},
 };
-use crate::frame::{archive, malformed, put_archive};
+use crate::{
+    Origin, Sequence, Series, Signed, Stamp, Transfer, TransferAnswer, Trip,
+    frame::{archive, malformed, put_archive},
+};
 
 /// Far above the hop limit, which is a rule of routing and is answered with a dead letter.
 const MAX_PATH_COMPUTERS: usize = 255;

@@ -18,7 +18,7 @@ pub const MAX_FRAME_BYTES: usize = 5 * 1024 * 1024;
 /// The largest frame taken from someone who has not yet proved who they are.
 pub const MAX_GREETING_BYTES: usize = 16 * 1024;
 
-pub(crate) const HEADER_BYTES: usize = 6;
+pub const HEADER_BYTES: usize = 6;
 pub(crate) const VERSION: u8 = 1;
 
 /// Something that travels as one frame.
@@ -69,7 +69,7 @@ pub(crate) mod kind {
 
 impl Frame {
     /// The length of the whole frame that begins with this header.
-    pub(crate) fn length([a, b, c, d, ..]: [u8; HEADER_BYTES], limit: usize) -> Result<usize> {
+    pub fn length([a, b, c, d, ..]: [u8; HEADER_BYTES], limit: usize) -> Result<usize> {
         let length = u64::from(u32::from_le_bytes([a, b, c, d])) + HEADER_BYTES as u64;
         match usize::try_from(length) {
             Ok(length) if length <= limit => Ok(length),
@@ -77,7 +77,7 @@ impl Frame {
         }
     }
 
-    pub(crate) fn new([.., kind, version]: [u8; HEADER_BYTES], payload: Bytes) -> Self {
+    pub fn new([.., kind, version]: [u8; HEADER_BYTES], payload: Bytes) -> Self {
         Self { kind, version, payload }
     }
 

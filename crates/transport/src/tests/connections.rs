@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use postroad_model::{ComputerId, ErrorKind, internal::Secret};
+use postroad_model::{ComputerId, ErrorKind};
+use postroad_protocol::Secret;
 use quinn::{Connection, Endpoint};
 use rcgen::{CertificateParams, CertifiedIssuer, DnType, KeyPair, PKCS_ED25519};
 

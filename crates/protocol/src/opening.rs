@@ -3,17 +3,16 @@
 //! Their header and their outer JSON never change, so any two releases can tell each other that
 //! they have no version in common. Both sides use the highest version that they share.
 
-use postroad_model::{
-    Identity, Result,
-    internal::{Greeting, TunnelRequest},
-    refuse, text,
-};
+use postroad_model::{Identity, Result, refuse, text};
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use crate::frame::{Frame, Packet, VERSION, json, kind, put_frame, put_json};
+use crate::{
+    Greeting, TunnelRequest,
+    frame::{Frame, Packet, VERSION, json, kind, put_frame, put_json},
+};
 
 const OLDEST_VERSION: u32 = 1;
 const NEWEST_VERSION: u32 = VERSION as u32;

@@ -11,10 +11,8 @@ use bytes::{Buf, BytesMut};
 use postroad_model::{Error, Result, error};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::{
-    explain,
-    frame::{Frame, HEADER_BYTES, Packet},
-};
+use crate::explain;
+use postroad_protocol::{Frame, HEADER_BYTES, Packet};
 
 const MIN_READ_BYTES: usize = 2 * 1024;
 const MAX_READ_BYTES: usize = 128 * 1024;

@@ -1,6 +1,7 @@
 //! A user's credentials.
 
-use postroad_model::{ComputerId, Result, error, internal::Secret, text};
+use postroad_model::{ComputerId, Result, error, text};
+use postroad_protocol::Secret;
 use serde::{Deserialize, Serialize};
 
 use crate::{credentials::Kind, quic, tls};

@@ -1,11 +1,9 @@
 //! Which frame carries which request, reply or link packet.
 
-use postroad_model::{
-    Result,
-    internal::{LinkPacket, Reply, Request, RequestId},
-};
+use postroad_model::Result;
 
 use crate::{
+    LinkPacket, Reply, Request, RequestId,
     frame::{Frame, Packet, json, kind, put_frame, put_json, take_id},
     opening,
     v1::{link, session},

@@ -2,10 +2,11 @@
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
+use postroad_model::{
+    ComputerId, TraceContext,
+    internal::{Envelope, Failure},
+};
 use serde::{Deserialize, Serialize};
-
-use super::{Envelope, Failure};
-use crate::{ComputerId, TraceContext};
 
 /// A random number drawn at each start of a computer, so that nothing it numbers after a wipe,
 /// a restore or a copy can be taken for something it numbered before.

@@ -1,12 +1,12 @@
 //! Requests that are too rare to need a packet of their own. They travel as JSON, so that a new
 //! one, or a new optional field, needs no new protocol version.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Handle, Probe};
-use crate::{
+use postroad_model::{
     ComputerOptions, MessageId, PluginOptions, QueueName, QueueOptions, Right, RightsChange,
 };
+use serde::{Deserialize, Serialize};
+
+use crate::{Handle, Probe};
 
 /// Each variant says what it is answered with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,6 +115,6 @@ pub struct Located {
 /// The text of an invite or a profile.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credentials {
-    pub text: super::Secret,
-    pub warnings: Vec<crate::Warning>,
+    pub text: crate::Secret,
+    pub warnings: Vec<postroad_model::Warning>,
 }

@@ -7,7 +7,7 @@ use postroad_model::{
     Timestamp, TraceContext, TransactionPart, Warning, error, internal::*,
 };
 
-use crate::Packet;
+use crate::{Packet, *};
 
 pub(super) const HQ: ComputerId = ComputerId(uuid::Uuid::from_u128(0x0102_0304 << 96 | 0x0506));
 const ID: MessageId = MessageId { computer: HQ, counter: 17 };

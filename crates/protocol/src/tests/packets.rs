@@ -3,7 +3,7 @@ use std::fmt::Debug;
 use postroad_model::{Draft, ErrorKind, Identity, Result, error, internal::*, limits};
 
 use super::samples::{self, HQ, bytes};
-use crate::{FrameReader, MAX_FRAME_BYTES, Packet, envelope, frame};
+use crate::{MAX_FRAME_BYTES, Packet, envelope, frame, *};
 
 fn decode<P: Packet>(bytes: &[u8]) -> Result<P> {
     let (header, payload) = bytes.split_first_chunk().ok_or_else(frame::cut_short)?;
@@ -98,8 +98,8 @@ fn packets_that_break_the_rules_are_refused() {
     assert!(refusal(&bytes(&(1, Reply::Done))).contains("has no place here"));
 }
 
-#[tokio::test]
-async fn the_largest_packets_fit_a_frame() {
+#[test]
+fn the_largest_packets_fit_a_frame() {
     let largest = limits::MESSAGE_BYTES - limits::FIXED_PROPERTY_BYTES;
     let LinkPacket::Transfer(mut transfer) = samples::link_packets().remove(0) else { panic!() };
     let mut message = samples::envelope();
@@ -108,8 +108,8 @@ async fn the_largest_packets_fit_a_frame() {
     let signed = envelope::signed_bytes(&message);
     transfer.envelope = message.into();
     let frame = bytes(&LinkPacket::Transfer(transfer));
-    let read = FrameReader::new(&frame[..], MAX_FRAME_BYTES).next().await.unwrap();
-    let Some(LinkPacket::Transfer(read)) = read else { panic!() };
+    assert!(frame.len() <= MAX_FRAME_BYTES);
+    let Ok(LinkPacket::Transfer(read)) = decode(&frame) else { panic!() };
     assert!(envelope::signed_bytes(&read.envelope) == signed);
 
     let kind = ActionKind::Move(Some("é".repeat(limits::SUBQUEUE_NAME_CHARACTERS)));

@@ -1,5 +1,3 @@
 mod connections;
 mod files;
-mod packets;
-mod samples;
 mod streams;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use postroad_model::{Destinations, Draft, Error, LookupId, Message, MessageId, Select, Warning};
 use serde::{Deserialize, Serialize};
 
-use super::Call;
-use crate::{Destinations, Draft, Error, LookupId, Message, MessageId, Select, Warning};
+use crate::Call;
 
 /// Opens a session. It is answered with an `Identity` or an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
+use postroad_model::{Draft, Journal, QueueName, Sighting};
 use serde::{Deserialize, Serialize};
-
-use crate::{Draft, Journal, QueueName, Sighting};
 
 /// A test message: its queue, and the properties that plugins commonly route by.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,10 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use postroad_model::{
     CorrelationId, Destinations, LookupId, Message, Result, Select, Timestamp, Warning,
-    internal::{
-        Action, ActionKind, Committed, Handle, Placement, Position, Read, ReadMode, Request, Send,
-    },
-    limits, text,
+    internal::Placement, limits, text,
 };
 use rkyv::{
     Archive, Serialize,
@@ -21,7 +18,10 @@ use super::{
     message::{DraftV1, EnvelopeV1, put_raw},
     message_id, names,
 };
-use crate::frame::{archive, malformed, put_archive};
+use crate::{
+    Action, ActionKind, Committed, Handle, Position, Read, ReadMode, Request, Send,
+    frame::{archive, malformed, put_archive},
+};
 
 #[derive(Archive, Serialize)]
 struct SendV1<'a> {

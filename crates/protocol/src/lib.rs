@@ -1,0 +1,25 @@
+//! Internal to Postroad: what clients and computers say to each other, and its bytes. It does no
+//! I/O. Its types may change in any release; the bytes that it writes may not.
+//!
+//! A frame is a six-byte header (the length of the rest, a kind and a version) and a payload.
+//! Frequent packets are a small rkyv archive followed by the raw body. Rare ones are JSON, and
+//! those that open a conversation say which versions their sender speaks.
+
+mod call;
+pub mod envelope;
+mod frame;
+mod link;
+mod opening;
+mod packet;
+mod search;
+mod session;
+#[cfg(test)]
+mod tests;
+mod v1;
+
+pub use call::*;
+pub use frame::{Frame, HEADER_BYTES, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Packet};
+pub use link::*;
+pub use search::*;
+pub use session::*;
+pub use v1::MAX_SEAL_OVERHEAD_BYTES;
