@@ -107,7 +107,7 @@ fn a_data_directory_of_format_1_opens_with_all_it_held() {
             Finding::Record(_, key, _) => key.split('/').next().unwrap().to_owned(),
             Finding::Message(key, Some(entry), Some(_)) => match (key.queue, entry.stage) {
                 (QueueId::Outgoing(_), Stage::AwaitingReceipt) => "hidden copy".into(),
-                (QueueId::Outgoing(_), _) if !entry.own => "in transit".into(),
+                (QueueId::Outgoing(_), _) if !entry.sent_from_here => "in transit".into(),
                 _ => "message".into(),
             },
             damage => panic!("{damage:?}"),

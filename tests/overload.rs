@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use postroad_client::{
     Bytes, Client, Draft, ErrorKind, FOREVER, Identity, NO_WAIT, Result, Select, limits,
 };
-use postroad_node::{Node, Places, Settings};
+use postroad_node::{ConnectionLimits, Node, Settings};
 use postroad_protocol::{
     Call, Greeting, MAX_FRAME_BYTES, Packet, Position, Read, ReadMode, Reply, Request, Send,
 };
@@ -318,7 +318,7 @@ async fn callers_and_clients_past_their_limits_are_told_so() {
     let root = scratch();
     let (mut settings, file) = (Settings::new(root.path().join("hq")), root.path().join("profile"));
     (settings.name, settings.listen) = (Some("hq".into()), "127.0.0.1:0".parse().unwrap());
-    settings.places = Places { strangers: 4, clients: 6 };
+    settings.limits = ConnectionLimits { strangers: 4, clients: 6 };
     let node = Node::start(settings).await.unwrap();
     let local = |arguments| postroad(arguments).arg("--data").arg(root.path().join("hq"));
     local("queue create orders").run();

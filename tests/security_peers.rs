@@ -101,7 +101,7 @@ impl Link {
             let packet = read_one(&mut self.control.1, MAX_FRAME_BYTES).await.unwrap();
             if let LinkPacket::Answers(answers) = packet {
                 return assert!(
-                    matches!(answers[..], [TransferAnswer::Taken { .. }]),
+                    matches!(answers[..], [TransferAnswer::Accepted { .. }]),
                     "{answers:?}"
                 );
             }

@@ -261,7 +261,7 @@ impl Computer {
     }
 }
 
-/// Places.
+/// ConnectionLimits.
 impl Computer {
     pub(crate) fn data(&self) -> PathBuf {
         self.path("data")

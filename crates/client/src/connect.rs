@@ -42,7 +42,7 @@ pub(crate) enum Transport {
 
 impl Transport {
     pub(crate) async fn from_profile(path: &Path, server: Option<&str>) -> Result<Self> {
-        let shown = text::harmless(&path.to_string_lossy()).into_owned();
+        let shown = text::escape_control(&path.to_string_lossy()).into_owned();
         let mut saved = Vec::new();
         let read = async {
             tokio::fs::File::open(path).await?.take(PROFILE_BYTES).read_to_end(&mut saved).await

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use postroad_model::limits;
-use postroad_protocol::{Call, Findings, Located, Probe, Rehearsal};
+use postroad_protocol::{Call, DryRun, Findings, Located, Probe};
 
 use crate::{
     Client, Draft, Health, Hop, MessageId, QueueName, Result, Route, Sighting, SightingKind,
@@ -115,7 +115,7 @@ impl Client {
         let probe = Probe { destination, text, label, priority, app_specific, lifetime };
         probe.draft().check()?;
         let source = self.on(self.identity().user.computer()).await?;
-        if dry_run { source.rehearse(probe).await } else { source.follow(probe, wait).await }
+        if dry_run { source.dry_run(probe).await } else { source.follow(probe, wait).await }
     }
 
     /// A name that means on every computer what `queue` means on this one, if this one knows it.
@@ -187,7 +187,7 @@ impl Client {
         }
     }
 
-    async fn rehearse(&self, mut probe: Probe) -> Result<Route> {
+    async fn dry_run(&self, mut probe: Probe) -> Result<Route> {
         let mut route = Route::new(probe.destination.clone(), None);
         let mut onward = vec![self.identity().computer.clone()];
         while !onward.is_empty() {
@@ -222,10 +222,10 @@ impl Client {
         Ok(route)
     }
 
-    async fn rehearse_on(&self, hop: &Hop, probe: &Probe) -> Result<Rehearsal> {
+    async fn rehearse_on(&self, hop: &Hop, probe: &Probe) -> Result<DryRun> {
         let computer = self.on(&hop.computer).await?;
         let question = Call::Rehearse { probe: probe.clone(), hops: hop.hop };
-        let answer: Rehearsal = computer.call(question.clone()).await?;
+        let answer: DryRun = computer.call(question.clone()).await?;
         // Within a site a link is dialled only on demand, as asking the next hop does.
         match answer.onward.first().filter(|_| answer.problem.is_some()) {
             Some(next) if self.on(next).await.is_ok() => computer.call(question).await,

@@ -68,9 +68,9 @@ pub struct Entry {
     /// Whether its source's signature was verified here.
     pub authenticated: bool,
     /// Whether its movements cause reports or spans.
-    pub observed: bool,
+    pub traced: bool,
     /// Whether its receipt causes an acknowledgment, a notice or a copy on its source.
-    pub tracked: bool,
+    pub notify_on_receive: bool,
 
     // In application queues.
     pub subqueue: Option<Arc<str>>,
@@ -82,7 +82,7 @@ pub struct Entry {
     // In outgoing queues.
     pub epoch: Epoch,
     /// Whether an application sent it from this computer, and it has yet to leave.
-    pub own: bool,
+    pub sent_from_here: bool,
     pub stage: Stage,
 }
 
@@ -90,7 +90,7 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Waiting,
-    /// Its departure has been reported. Recorded only if it is observed.
+    /// Its departure has been reported. Recorded only if it is traced.
     Departed,
     /// It has arrived, and this is the hidden copy.
     AwaitingReceipt,

@@ -105,14 +105,15 @@ pub struct OutgoingRecord {
     pub number: u32,
     pub destination: QueueName,
     pub paused: bool,
-    pub departures: Departures,
+    #[serde(rename = "departures")]
+    pub sent: SentWatermark,
 }
 
 /// Which messages of an outgoing queue may have left. It is written ahead of any transmission,
 /// so that it is known after a crash without a write for each message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Departures {
+pub enum SentWatermark {
     /// Any of them.
     Open,
     /// Those up to this lookup id, for each band.
@@ -121,7 +122,7 @@ pub enum Departures {
     Runs(Runs),
 }
 
-impl Departures {
+impl SentWatermark {
     pub(crate) fn runs(&self) -> Runs {
         let mut runs = Runs::default();
         match self {

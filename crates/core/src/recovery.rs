@@ -46,8 +46,8 @@ impl<R, P, T> Recovery<R, P, T> {
     }
 
     /// For an empty store and an invite, which may have been used before the disk was wiped.
-    pub fn doubt_the_past(&mut self) {
-        self.machines.ledger.number_messages_afresh();
+    pub fn randomize_message_ids(&mut self) {
+        self.machines.ledger.randomize_message_ids();
     }
 
     /// Passes over ids that a forgotten run may have used. Returns the next message id.

@@ -6,7 +6,7 @@ use postroad_model::{
     internal::{Envelope, Failure},
     refuse,
 };
-use postroad_protocol::{Probe, Rehearsal, Trip};
+use postroad_protocol::{DryRun, Probe, Trip};
 
 use crate::{
     Access, LocalQueue, Place, QueueId, Stored, View, access,
@@ -18,16 +18,16 @@ use crate::{
 impl Topology {
     /// Says what this computer would do with a user's test message that has crossed `hops` links.
     /// It fails where a send would.
-    pub fn rehearse(
+    pub fn dry_run(
         &self,
         user: &User,
         probe: &Probe,
         hops: u8,
         policy: &dyn Policy,
         now: Timestamp,
-    ) -> Result<Rehearsal> {
+    ) -> Result<DryRun> {
         let view = &self.view;
-        let mut envelope = view.imagine(user, probe, now)?;
+        let mut envelope = view.dry_run_envelope(user, probe, now)?;
         let mut decision = None;
         match if hops == 0 { policy.admit(&envelope) } else { Admission::Accept } {
             Admission::Accept => {}
@@ -41,29 +41,29 @@ impl Topology {
         }
         let destination = envelope.destination.clone();
         Destinations::new([destination.clone()])?;
-        let mut rehearsal = Rehearsal { destination, onward: Vec::new(), decision, problem: None };
+        let mut dry_run = DryRun { destination, onward: Vec::new(), decision, problem: None };
         let Place::Member(target) = view.known_place(&envelope.destination)? else {
             view.require(user, Right::Send, &view.local(&envelope.destination)?)?;
-            return Ok(rehearsal);
+            return Ok(dry_run);
         };
 
         let route = self.route(target);
         let name = |id| Some(view.directory.get(id)?.name.clone());
-        rehearsal.onward = route.path.iter().copied().filter_map(name).collect();
+        dry_run.onward = route.path.iter().copied().filter_map(name).collect();
         // As for a real message, plugins are asked only while the usual link is up.
         if route.next_hop().is_none_or(|hop| hop.link.is_none()) {
-            rehearsal.problem = route.problem;
-            return Ok(rehearsal);
+            dry_run.problem = route.problem;
+            return Ok(dry_run);
         }
         match policy.route(&envelope, &Trip { hops, ..Trip::default() }, &route.candidates) {
             Routing::Default => {}
             Routing::Delay(delay) => {
                 let until = now + delay;
-                rehearsal.problem = Some(format!("a plugin would delay it until {until}"));
+                dry_run.problem = Some(format!("a plugin would delay it until {until}"));
             }
-            Routing::Unavailable(reason) => rehearsal.problem = Some(reason),
+            Routing::Unavailable(reason) => dry_run.problem = Some(reason),
             Routing::Reject(reason) => {
-                (rehearsal.onward, rehearsal.problem) = (Vec::new(), Some(reason))
+                (dry_run.onward, dry_run.problem) = (Vec::new(), Some(reason))
             }
             Routing::Via(name) => {
                 let hop = route.candidates.iter().find(|hop| hop.name.eq_ignore_ascii_case(&name));
@@ -74,18 +74,18 @@ impl Topology {
                     );
                 };
                 if !hop.default {
-                    let earlier = rehearsal.decision.map(|earlier| earlier + ", ");
-                    rehearsal.decision =
+                    let earlier = dry_run.decision.map(|earlier| earlier + ", ");
+                    dry_run.decision =
                         Some(format!("{}via {}", earlier.unwrap_or_default(), hop.name));
-                    rehearsal.onward = vec![hop.name.to_string()];
+                    dry_run.onward = vec![hop.name.to_string()];
                 }
                 if hop.link.is_none() {
-                    rehearsal.problem =
+                    dry_run.problem =
                         Some(format!("a plugin chose {}, which is not connected", hop.name));
                 }
             }
         }
-        Ok(rehearsal)
+        Ok(dry_run)
     }
 }
 
@@ -154,7 +154,7 @@ impl View {
     }
 
     /// The test message that a user's computer would make.
-    fn imagine(&self, user: &User, probe: &Probe, now: Timestamp) -> Result<Envelope> {
+    fn dry_run_envelope(&self, user: &User, probe: &Probe, now: Timestamp) -> Result<Envelope> {
         let (source, draft) = (self.member(user.computer())?, probe.draft());
         draft.check()?;
         Ok(Envelope {

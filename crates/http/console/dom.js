@@ -31,7 +31,7 @@ export function h(name, attributes = {}, ...children) {
 /** @type {(child: Child) => Node[]} */
 function nodes(child) {
   if (Array.isArray(child)) return child.flatMap(nodes);
-  if (typeof child === "string") return [document.createTextNode(harmless(child))];
+  if (typeof child === "string") return [document.createTextNode(escapeControl(child))];
   return child ? [child] : [];
 }
 
@@ -41,7 +41,7 @@ const ACTING = /[^\P{Cc}\n\t]|[\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/gu;
  * Spells out control characters, and those that would reorder the text around them.
  * @param {string} text
  */
-export function harmless(text) {
+export function escapeControl(text) {
   return text.replace(ACTING, (found) => `\\u{${found.charCodeAt(0).toString(16)}}`);
 }
 

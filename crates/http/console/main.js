@@ -4,7 +4,7 @@
 import { call, get, Problem, session, url } from "./api.js";
 import { clusterView } from "./cluster.js";
 import { computerView } from "./computer.js";
-import { find, h, harmless, patch } from "./dom.js";
+import { escapeControl, find, h, patch } from "./dom.js";
 import { banner, button, clusterLink, explain, field, heading } from "./parts.js";
 import { pathView, routeView } from "./path.js";
 import { queueView } from "./queue.js";
@@ -86,7 +86,7 @@ function navigate() {
   } catch {
     view = clusterView();
   }
-  document.title = `${harmless(view.title)} · Postroad`;
+  document.title = `${escapeControl(view.title)} · Postroad`;
   draw();
 }
 

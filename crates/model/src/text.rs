@@ -48,7 +48,7 @@ pub fn unseen_mistake(line: &str) -> Option<&'static str> {
 
 /// Makes text safe for one line of a terminal or log, by spelling out control characters and
 /// those that change the direction of text.
-pub fn harmless(text: &str) -> Cow<'_, str> {
+pub fn escape_control(text: &str) -> Cow<'_, str> {
     if !text.contains(acts) {
         return text.into();
     }
@@ -104,6 +104,6 @@ mod tests {
 
     #[test]
     fn escapes_and_direction_marks_are_spelt_out() {
-        assert_eq!(harmless("a\x1b[2J\n\u{202E}é\\"), r"a\u{1b}[2J\n\u{202e}é\");
+        assert_eq!(escape_control("a\x1b[2J\n\u{202E}é\\"), r"a\u{1b}[2J\n\u{202e}é\");
     }
 }

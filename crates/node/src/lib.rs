@@ -27,7 +27,7 @@ mod tunnel;
 mod writer;
 
 pub use identity::{DataDirectory, Keyring, Start};
-pub use listen::Places;
+pub use listen::ConnectionLimits;
 pub use node::Node;
 pub use reidentify::{Reidentification, Reidentified};
 pub use settings::Settings;

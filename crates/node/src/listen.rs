@@ -27,13 +27,13 @@ const RESERVED_FILES: u64 = 768;
 
 /// The most connections that are taken over the network.
 #[derive(Clone, Copy, Debug)]
-pub struct Places {
+pub struct ConnectionLimits {
     /// For those that have yet to prove who they are.
     pub strangers: usize,
     pub clients: usize,
 }
 
-impl Default for Places {
+impl Default for ConnectionLimits {
     fn default() -> Self {
         Self { strangers: 1024, clients: 8192 }
     }
@@ -41,9 +41,9 @@ impl Default for Places {
 
 /// Serves whoever can open the socket in the data directory, as `admin`.
 pub(crate) async fn local(shared: Arc<Shared>, listener: UnixListener) {
-    let places = allow_open_files().saturating_sub(RESERVED_FILES).clamp(16, LOCAL_CLIENTS);
-    let places = Arc::new(Semaphore::new(places as usize));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let most = allow_open_files().saturating_sub(RESERVED_FILES).clamp(16, LOCAL_CLIENTS);
+    let slots = Arc::new(Semaphore::new(most as usize));
+    while let Ok(place) = slots.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
                 let serving = session::serve(shared.clone(), stream, Entrance::DataDirectory);
@@ -68,12 +68,12 @@ fn allow_open_files() -> u64 {
 }
 
 /// Serves computers, and clients with a profile.
-pub(crate) async fn network(shared: Arc<Shared>, places: Places) {
-    let strangers = Arc::new(Semaphore::new(places.strangers));
-    let clients = Arc::new(Semaphore::new(places.clients));
+pub(crate) async fn network(shared: Arc<Shared>, limits: ConnectionLimits) {
+    let strangers = Arc::new(Semaphore::new(limits.strangers));
+    let clients = Arc::new(Semaphore::new(limits.clients));
     while let Some(incoming) = shared.endpoint.accept().await {
         // In a crowd, a caller must first show that its address is its own.
-        if strangers.available_permits() < places.strangers / 2 && incoming.may_retry() {
+        if strangers.available_permits() < limits.strangers / 2 && incoming.may_retry() {
             incoming.retry().ok();
             continue;
         }
@@ -83,7 +83,7 @@ pub(crate) async fn network(shared: Arc<Shared>, places: Places) {
                 incoming,
                 place,
                 clients.clone(),
-                places.clients,
+                limits.clients,
             )),
             Err(_) => incoming.refuse(),
         }

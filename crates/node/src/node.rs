@@ -115,7 +115,7 @@ impl Node {
             failure: Default::default(),
             stopping: Default::default(),
             tasks: Default::default(),
-            shares: Default::default(),
+            budgets: Default::default(),
             serial: Default::default(),
         });
         if let Some(note) = crate::maintenance::begin_run(&directory, &shared.store)? {
@@ -133,7 +133,7 @@ impl Node {
         }
         warn_of_unknown_routers(&shared, &settings);
         shared.spawn(listen::local(shared.clone(), socket));
-        shared.spawn(listen::network(shared.clone(), settings.places));
+        shared.spawn(listen::network(shared.clone(), settings.limits));
         Ok(node)
     }
 
@@ -236,7 +236,7 @@ fn open(settings: &Settings, epoch: u64) -> Result<Opened> {
     let is_joining = state.is_empty() && !member.founder;
     let mut recovery = Recovery::new(signing::peer(member), epoch, state, clock.now())?;
     if is_joining {
-        recovery.doubt_the_past();
+        recovery.randomize_message_ids();
     }
     ids::Run::begin(&path, recovery.skip_ids(skip.messages, skip.lookups))?;
     store.entries(|key, entry| recovery.add(key, entry))?;

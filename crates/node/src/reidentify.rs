@@ -8,7 +8,7 @@ use std::path::Path;
 use postroad_core::{
     Key, Ledger, QueueId, Recovery,
     cluster::Document,
-    ledger::{Context, Inherited, Management, Proposal, Succession},
+    ledger::{Context, FormerIdentity, Handover, Management, Proposal},
     policy::BuiltIn,
 };
 use postroad_model::{ComputerId, Result, User};
@@ -76,8 +76,8 @@ impl Reidentification {
             name: keyring.member().name.clone(),
             id: keyring.member().id,
             former_name: former.name,
-            waiting: count(Inherited::Waiting),
-            in_doubt: count(Inherited::InDoubt),
+            waiting: count(Handover::Waiting),
+            in_doubt: count(Handover::InDoubt),
         })
     }
 }
@@ -92,7 +92,7 @@ pub(crate) fn claim(ledger: &mut Ledger, epoch: Epoch, context: Context<'_>) -> 
 }
 
 /// Rewrites what a former identity left in the store, unless that is done.
-pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Inherited>> {
+pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Handover>> {
     let (me, former, epoch) = (keyring.member(), keyring.former_members()?, rand::random());
     if former.is_empty() {
         return Ok(Vec::new());
@@ -137,16 +137,16 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Inherite
         _ => None,
     });
     let shared_epochs = rivals.flat_map(|record| record.live_epochs).collect();
-    let succession = Succession { former, shared_epochs };
+    let identity = FormerIdentity { former, shared_epochs };
 
     let mut outcomes = Vec::with_capacity(waiting.len());
     for key in waiting {
-        outcomes.push(ledger.inherit_message(key, &succession, context));
+        outcomes.push(ledger.reidentify_message(key, &identity, context));
         if ledger.batch_bytes() >= BATCH_BYTES {
             commit(&mut ledger)?;
         }
     }
-    ledger.inherit_catalog(&succession);
+    ledger.reidentify_catalog(&identity);
     claim(&mut ledger, epoch, context)?;
     commit(&mut ledger)?;
     Ok(outcomes)

@@ -8,7 +8,7 @@ use postroad_core::cluster::Position;
 use postroad_model::{Result, error, internal::check_computer_name, refuse};
 use postroad_transport::Member;
 
-use crate::{Keyring, Places, Start, Tracing, identity::shown, plugins};
+use crate::{ConnectionLimits, Keyring, Start, Tracing, identity::shown, plugins};
 
 const LARGEST_LINK_COST: u32 = 999_999;
 
@@ -28,7 +28,7 @@ pub struct Settings {
     pub links: BTreeMap<String, u32>,
     /// With fewer bytes than this free on the disk, no new message is taken.
     pub disk_floor: u64,
-    pub places: Places,
+    pub limits: ConnectionLimits,
     /// Where spans go, if anywhere.
     pub tracing: Option<Tracing>,
     /// Those that the configuration file names.
@@ -47,7 +47,7 @@ impl Settings {
             via: Vec::new(),
             links: BTreeMap::new(),
             disk_floor: 256 << 20,
-            places: Places::default(),
+            limits: ConnectionLimits::default(),
             tracing: None,
             plugins: Vec::new(),
         }

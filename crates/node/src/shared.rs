@@ -14,7 +14,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Keyring, actors::Actors, clock::Clock, console::Console, link::Links, policy::Policies,
-    session::Shares, status::Status, telemetry::Telemetry, writer::Writer,
+    session::UserBudgets, status::Status, telemetry::Telemetry, writer::Writer,
 };
 
 /// The most threads that read bodies at once.
@@ -44,7 +44,7 @@ pub(crate) struct Shared {
     pub(crate) stalled_tunnels: Semaphore,
     /// Room for the sends of transactions that are still arriving.
     pub(crate) staging: Arc<Semaphore>,
-    pub(crate) shares: Shares,
+    pub(crate) budgets: UserBudgets,
     pub(crate) serial: AtomicU64,
 }
 
@@ -77,7 +77,7 @@ impl Shared {
     /// Stops the computer, since its memory can no longer be trusted. The disk has the truth.
     pub(crate) fn fail(&self, error: Error) {
         if self.failure.borrow().is_none() {
-            tracing::error!("stopping: {}", text::harmless(error.message()));
+            tracing::error!("stopping: {}", text::escape_control(error.message()));
             self.failure.send_replace(Some(error));
         }
         self.stopping.cancel();

@@ -38,7 +38,7 @@ impl Status {
         if problems.contains(&problem) {
             return;
         }
-        tracing::warn!(problem = problem.code, "{}", text::harmless(&problem.message));
+        tracing::warn!(problem = problem.code, "{}", text::escape_control(&problem.message));
         if problems.len() == REMEMBERED_PROBLEMS {
             problems.pop_front();
         }

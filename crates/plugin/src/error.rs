@@ -1,5 +1,5 @@
 //! Why a plugin is refused, and how a call goes wrong. The plugin's own words in these are
-//! already cut short and made harmless.
+//! already cut short and escaped.
 
 use std::ops::RangeInclusive;
 

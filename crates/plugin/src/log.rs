@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use postroad_model::text::harmless;
+use postroad_model::text::escape_control;
 
 pub use crate::host::wit::Level;
 use crate::limits::{LOG_LINES_PER_CALL_MAX, LOG_LINES_PER_SECOND_MAX, TEXT_BYTES_MAX};
@@ -46,7 +46,7 @@ impl fmt::Display for Level {
 /// Makes one short, printable line of any text.
 pub(crate) fn tidy(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(TEXT_BYTES_MAX)];
-    let mut line = harmless(&kept.trim().replace('\n', " ")).into_owned();
+    let mut line = escape_control(&kept.trim().replace('\n', " ")).into_owned();
     if kept.len() < text.len() || line.len() > TEXT_BYTES_MAX {
         line.truncate(line.floor_char_boundary(TEXT_BYTES_MAX - "...".len()));
         line.push_str("...");

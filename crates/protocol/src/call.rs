@@ -73,7 +73,7 @@ pub enum Call {
     Health,
     /// `MessageId`: that of the test message, which is now on its way.
     Probe { probe: Probe },
-    /// `Rehearsal`, for a test message that has crossed `hops` links.
+    /// `DryRun`, for a test message that has crossed `hops` links.
     Rehearse { probe: Probe, hops: u8 },
     /// `Findings`: from the computer's memory and, with `stored`, from its queues.
     Find { id: MessageId, stored: bool },

@@ -153,5 +153,5 @@ pub(crate) fn malformed(problem: impl Display) -> Error {
     /// The problem may quote the packet, and ends up in logs.
     const SHOWN_CHARACTERS: usize = 300;
     let problem: String = problem.to_string().chars().take(SHOWN_CHARACTERS).collect();
-    error!(Protocol, "a packet is not valid: {}", text::harmless(&problem))
+    error!(Protocol, "a packet is not valid: {}", text::escape_control(&problem))
 }

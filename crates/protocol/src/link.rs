@@ -87,7 +87,7 @@ pub struct Transfer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TransferAnswer {
     /// The receiver has taken charge of these, now or before.
-    Taken { outgoing: u32, numbers: RangeInclusive<u64> },
+    Accepted { outgoing: u32, numbers: RangeInclusive<u64> },
     /// The receiver takes no more of this round; the sender keeps the rest and tries later.
     Deferred { outgoing: u32, round: u32, reason: String },
 }

@@ -43,7 +43,7 @@ pub(crate) fn decode<T: DeserializeOwned>(frame: &Frame, kind: u8) -> Result<T> 
         refuse!(
             UnsupportedVersion,
             "Postroad {} speaks protocol {} and Postroad {RELEASE} speaks {}; upgrade the older one",
-            text::harmless(&release),
+            text::escape_control(&release),
             versions(oldest, newest),
             versions(OLDEST_VERSION, NEWEST_VERSION)
         );

@@ -31,7 +31,7 @@ impl Probe {
 
 /// What one computer would do with a test message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rehearsal {
+pub struct DryRun {
     pub destination: QueueName,
     /// The computers from the next hop to the target; none if the message would end here.
     pub onward: Vec<String>,

@@ -86,9 +86,9 @@ pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
         entry.express,
         entry.transactional,
         entry.authenticated,
-        entry.observed,
-        entry.tracked,
-        entry.own,
+        entry.traced,
+        entry.notify_on_receive,
+        entry.sent_from_here,
         entry.stage == Stage::Departed,
         entry.stage == Stage::AwaitingReceipt,
     ];
@@ -109,8 +109,16 @@ pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
 pub(crate) fn decode_entry(value: &[u8]) -> Result<Entry> {
     let stored: EntryV1 = rkyv::from_bytes::<_, rancor::Failure>(versioned(value)?)
         .map_err(|_| damaged("an entry is malformed"))?;
-    let [express, transactional, authenticated, observed, tracked, own, departed, awaiting_receipt] =
-        std::array::from_fn(|bit| stored.flags >> bit & 1 == 1);
+    let [
+        express,
+        transactional,
+        authenticated,
+        traced,
+        notify_on_receive,
+        sent_from_here,
+        departed,
+        awaiting_receipt,
+    ] = std::array::from_fn(|bit| stored.flags >> bit & 1 == 1);
     let rare = stored.rare.map(|rare| *rare).unwrap_or_default();
     Ok(Entry {
         id: MessageId::from_bytes(stored.id),
@@ -122,14 +130,14 @@ pub(crate) fn decode_entry(value: &[u8]) -> Result<Entry> {
         express,
         transactional,
         authenticated,
-        observed,
-        tracked,
+        traced,
+        notify_on_receive,
         subqueue: rare.subqueue.map(Into::into),
         not_before: Timestamp::from_micros(rare.not_before),
         abort_count: rare.abort_count,
         move_count: rare.move_count,
         epoch: stored.epoch,
-        own,
+        sent_from_here,
         stage: match (departed, awaiting_receipt) {
             (_, true) => Stage::AwaitingReceipt,
             (true, _) => Stage::Departed,

@@ -81,5 +81,5 @@ fn address(directory: &Path) -> io::Result<(PathBuf, Option<File>)> {
 }
 
 fn shown(path: &Path) -> String {
-    text::harmless(&path.to_string_lossy()).into_owned()
+    text::escape_control(&path.to_string_lossy()).into_owned()
 }

@@ -50,7 +50,7 @@ impl Profile {
             error!(
                 ServiceUnavailable,
                 "cannot reach the computer {} ({cause}); check that it is running, or give its address with --server",
-                text::harmless(&self.computer)
+                text::escape_control(&self.computer)
             )
         })
     }

@@ -82,7 +82,7 @@ pub fn explain(error: &ConnectionError) -> String {
     };
     let words = match error {
         ConnectionError::ApplicationClosed(close) if !close.reason.is_empty() => {
-            return text::harmless(&String::from_utf8_lossy(&close.reason)).into_owned();
+            return text::escape_control(&String::from_utf8_lossy(&close.reason)).into_owned();
         }
         ConnectionError::ApplicationClosed(_) => "the other side closed the connection",
         ConnectionError::ConnectionClosed(close) => match alert(close.error_code) {
@@ -91,7 +91,7 @@ pub fn explain(error: &ConnectionError) -> String {
             None if close.error_code == TransportErrorCode::CONNECTION_REFUSED => {
                 "it takes no connections, as it is stopping or overloaded"
             }
-            None => return text::harmless(&error.to_string()).into_owned(),
+            None => return text::escape_control(&error.to_string()).into_owned(),
         },
         ConnectionError::TransportError(cause) if alert(cause.code).is_some() => {
             "the computer that answers is another one, or belongs to another cluster"
@@ -99,7 +99,7 @@ pub fn explain(error: &ConnectionError) -> String {
         ConnectionError::TimedOut => "the other side stopped answering",
         ConnectionError::Reset => "the other side has restarted",
         ConnectionError::LocallyClosed => "this side closed the connection",
-        _ => return text::harmless(&error.to_string()).into_owned(),
+        _ => return text::escape_control(&error.to_string()).into_owned(),
     };
     words.to_owned()
 }
@@ -175,7 +175,7 @@ pub(crate) async fn dial(
             let attempts =
                 attempts.map(|to| connect(listener.clone(), config.clone(), to, expected));
             let connection = first_success(attempts.collect()).await;
-            connection.map_err(|cause| format!("{}: {cause}", text::harmless(&host)))
+            connection.map_err(|cause| format!("{}: {cause}", text::escape_control(&host)))
         }
     });
     first_success(attempts.collect()).await
@@ -205,7 +205,7 @@ async fn first_success(
 }
 
 async fn look_up(host_port: &str) -> Result<Vec<SocketAddr>, String> {
-    let shown = text::harmless(host_port);
+    let shown = text::escape_control(host_port);
     match time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host(host_port.trim())).await {
         Ok(Ok(addresses)) => Ok(addresses.collect()),
         Ok(Err(cause)) if cause.kind() == io::ErrorKind::InvalidInput => {

@@ -11,7 +11,7 @@ use std::fmt::{Debug, Display};
 use bytes::Bytes;
 use postroad_core::{
     cluster::Document,
-    ledger::srmp::{Owed, Receipt, StreamRecord},
+    ledger::srmp::{PendingReceipts, Receipt, StreamRecord},
     records::{self, KeyRecord, LaneRecord, Record},
 };
 use postroad_model::{Error, error};
@@ -45,7 +45,7 @@ libfuzzer_sys::fuzz_target!(|value: &[u8]| {
     json::<LaneRecord>(value);
     json::<KeyRecord>(value);
     json::<StreamRecord>(value);
-    json::<Owed>(value);
+    json::<PendingReceipts>(value);
     json::<Receipt>(value);
     if let Some(document) = str::from_utf8(value).ok().and_then(|text| Document::parse(text).ok()) {
         Document::parse(&document.to_text()).unwrap();

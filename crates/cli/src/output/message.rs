@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use postroad_model::{Class, Message, text::harmless};
+use postroad_model::{Class, Message, text::escape_control};
 use serde_json::{Value, json};
 
 use super::details;
@@ -55,7 +55,7 @@ pub(crate) fn describe(message: &Message) -> String {
 }
 
 fn indented(text: &str) -> String {
-    let line = |line: &str| line.split('\t').map(harmless).collect::<Vec<_>>().join("\t");
+    let line = |line: &str| line.split('\t').map(escape_control).collect::<Vec<_>>().join("\t");
     text.lines().map(|text| format!("    {}\n", line(text))).collect()
 }
 

@@ -1,6 +1,6 @@
 //! All that commands print: tables and sentences for people, or one JSON object a line.
 //!
-//! Text passes through [`harmless`] here, so a command need not think of what users typed.
+//! Text passes through [`escape_control`] here, so a command need not think of what users typed.
 
 mod message;
 mod progress;
@@ -13,7 +13,7 @@ use std::{
 };
 
 use clap::Args;
-use postroad_model::{Warning, text::harmless};
+use postroad_model::{Warning, text::escape_control};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ impl Output {
 
     /// Prints a line that only people get.
     pub(crate) fn say(self, line: impl Display) -> Outcome {
-        if self.json { Ok(()) } else { print(&format!("{}\n", harmless(&line.to_string()))) }
+        if self.json { Ok(()) } else { print(&format!("{}\n", escape_control(&line.to_string()))) }
     }
 
     /// Prints a table of some of the items' fields, or `empty` if there are no items.
@@ -59,7 +59,7 @@ impl Output {
     /// Tells a person at a terminal what the command is waiting for.
     pub(crate) fn hint(self, line: impl Display) {
         if !self.json {
-            print_error(&format!("{}\n", harmless(&line.to_string())));
+            print_error(&format!("{}\n", escape_control(&line.to_string())));
         }
     }
 
@@ -79,7 +79,7 @@ impl Output {
         }
         self.complain("error", failure.code, &failure.message, computer);
         for line in &failure.advice {
-            print_error(&format!("{}\n", harmless(line)));
+            print_error(&format!("{}\n", escape_control(line)));
         }
     }
 
@@ -92,7 +92,7 @@ impl Output {
             print_error(&json_line(&item));
         } else {
             let place = computer.map(|name| format!("{name}: ")).unwrap_or_default();
-            print_error(&format!("{kind}: {}\n", harmless(&format!("{place}{message}"))));
+            print_error(&format!("{kind}: {}\n", escape_control(&format!("{place}{message}"))));
         }
     }
 
@@ -111,7 +111,7 @@ impl Output {
         if self.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return None;
         }
-        print_error(&format!("{} ", harmless(question)));
+        print_error(&format!("{} ", escape_control(question)));
         let mut answer = String::new();
         let _ = io::stdin().read_line(&mut answer);
         Some(answer.trim().to_lowercase())
@@ -122,7 +122,7 @@ pub(crate) fn not_confirmed(message: String) -> Failure {
     Failure::new(Status::Failed, "not_confirmed", message)
 }
 
-/// Writes text that is already harmless to standard output.
+/// Writes text that is already escaped to standard output.
 pub(crate) fn print(text: &str) -> Outcome {
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|e| write_failure(&e))
@@ -146,13 +146,16 @@ pub(crate) fn to_value(item: impl Serialize) -> Value {
 }
 
 pub(crate) fn json_line(item: &impl Serialize) -> String {
-    harmless_json(serde_json::to_string(item).expect("printed types have only text as keys")) + "\n"
+    escape_control_in_json(
+        serde_json::to_string(item).expect("printed types have only text as keys"),
+    ) + "\n"
 }
 
 /// Escapes the characters that JSON allows but that a terminal would act on.
-pub(crate) fn harmless_json(json: String) -> String {
-    let acts =
-        |c: char| c >= '\x7f' && matches!(harmless(c.encode_utf8(&mut [0; 4])), Cow::Owned(_));
+pub(crate) fn escape_control_in_json(json: String) -> String {
+    let acts = |c: char| {
+        c >= '\x7f' && matches!(escape_control(c.encode_utf8(&mut [0; 4])), Cow::Owned(_))
+    };
     if json.bytes().all(|byte| byte < 0x7f) || !json.contains(acts) {
         return json;
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use comfy_table::{CellAlignment, Table, presets};
-use postroad_model::text::{self, harmless};
+use postroad_model::text::{self, escape_control};
 use serde_json::Value;
 
 /// The heading of each column, and the field that it shows.
@@ -31,7 +31,7 @@ pub(crate) fn details(item: &Value) -> String {
     let mut table = Table::new();
     for (field, value) in item.as_object().into_iter().flatten() {
         let name = field.trim_end_matches("_seconds").replace('_', " ");
-        table.add_row([harmless(&name).into_owned(), cell(field, value)]);
+        table.add_row([escape_control(&name).into_owned(), cell(field, value)]);
     }
     render(table)
 }
@@ -57,17 +57,17 @@ fn cell(field: &str, value: &Value) -> String {
         Value::Number(number) if is_size => text::size(number.as_u64().unwrap_or_default()),
         Value::Number(number) => number.to_string(),
         Value::String(time) if field.ends_with("_at") => match time.split_once('.') {
-            Some((whole_seconds, _)) => harmless(&format!("{whole_seconds}Z")).into_owned(),
-            None => harmless(time).into_owned(),
+            Some((whole_seconds, _)) => escape_control(&format!("{whole_seconds}Z")).into_owned(),
+            None => escape_control(time).into_owned(),
         },
-        Value::String(text) => harmless(text).into_owned(),
+        Value::String(text) => escape_control(text).into_owned(),
         Value::Array(values) => {
             let separator = if values.iter().any(Value::is_object) { "\n" } else { ", " };
             values.iter().map(|value| cell(field, value)).collect::<Vec<_>>().join(separator)
         }
         Value::Object(fields) => {
             let pair = |(name, value): (&String, &Value)| {
-                format!("{}: {}", harmless(name), cell(name, value))
+                format!("{}: {}", escape_control(name), cell(name, value))
             };
             fields.iter().map(pair).collect::<Vec<_>>().join(", ")
         }

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use postroad_model::text::harmless;
+use postroad_model::text::escape_control;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use super::settings::{LogFormat, LogLevel};
-use crate::output::harmless_json;
+use crate::output::escape_control_in_json;
 
 pub(super) fn start(level: LogLevel, format: LogFormat) {
     let (own, libraries) = match level {
@@ -39,8 +39,8 @@ impl Write for Line {
         let text = String::from_utf8_lossy(event);
         let text = text.strip_suffix('\n').unwrap_or(&text);
         let line = match self.0 {
-            LogFormat::Text => harmless(text).into_owned(),
-            LogFormat::Json => harmless_json(text.to_owned()),
+            LogFormat::Text => escape_control(text).into_owned(),
+            LogFormat::Json => escape_control_in_json(text.to_owned()),
         };
         io::stderr().write_all((line + "\n").as_bytes()).map(|()| event.len())
     }

@@ -35,7 +35,7 @@ impl Decider<'_> {
             // What follows a deferred transfer waits too, to keep the order.
             Some((deferred, reason)) if deferred == round => reason,
             _ => match self.take(peer, transfer) {
-                Ok(()) => return TransferAnswer::Taken { outgoing, numbers: number..=number },
+                Ok(()) => return TransferAnswer::Accepted { outgoing, numbers: number..=number },
                 Err(error) => error.to_string(),
             },
         };
@@ -80,8 +80,8 @@ impl Decider<'_> {
         }
         let resent_by_peer =
             parcel.trip.sequence.is_some_and(|sequence| sequence.resend) && origin == hop;
-        if (self.taken.contains(&hop) && !resent_by_peer)
-            || (is_here && self.taken.contains(&origin))
+        if (self.duplicates.contains(&hop) && !resent_by_peer)
+            || (is_here && self.duplicates.contains(&origin))
         {
             return Ok(());
         }
@@ -99,9 +99,9 @@ impl Decider<'_> {
         } else if let Some((parcel, failure)) = self.arrive(peer, parcel)? {
             self.fail(parcel, failure);
         }
-        self.taken.insert(&hop);
+        self.duplicates.insert(&hop);
         if is_here {
-            self.taken.insert(&origin);
+            self.duplicates.insert(&origin);
         }
         Ok(())
     }

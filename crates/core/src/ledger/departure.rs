@@ -14,7 +14,7 @@ use crate::{Entry, Journaled, Key, Place, QueueId, SpanKind, Stage, Stored, clus
 impl Decider<'_> {
     pub(super) fn settle(&mut self, key: Key, settlement: Settlement) {
         let Some(entry) = self.entry(key) else { return };
-        let in_lane = entry.own && entry.transactional;
+        let in_lane = entry.sent_from_here && entry.transactional;
         let succeeded = match &settlement {
             Settlement::Departed(_) => !in_lane,
             Settlement::Decided(_, refusal) => refusal.is_none(),
@@ -23,7 +23,7 @@ impl Decider<'_> {
         if let Settlement::Decided(..) = settlement {
             self.note_confirmed(key, entry.epoch);
         }
-        if succeeded && !entry.observed && !entry.tracked {
+        if succeeded && !entry.traced && !entry.notify_on_receive {
             return self.remove(key, entry);
         }
         let Some(stored) = self.load(key) else { return };
@@ -59,7 +59,7 @@ impl Decider<'_> {
         peer: &Peer,
     ) {
         let is_meant = |stored: &Arc<Stored>| {
-            stored.entry.epoch == epoch && stored.entry.own && stored.entry.transactional
+            stored.entry.epoch == epoch && stored.entry.sent_from_here && stored.entry.transactional
         };
         let Some(stored) = self.load(key).filter(is_meant) else { return };
         // The word can overtake both the next hop's answer and the notice of arrival.
@@ -89,9 +89,9 @@ impl Decider<'_> {
         let resend = stored.trip.sequence.is_some_and(|sequence| sequence.resend);
         // A router's own message may come round again, and is not forwarded in that sense.
         let forwarded = stored.envelope.source != self.view.me.id;
-        let keeps_copies =
-            entry.own || (forwarded && self.view.catalog.computer.properties.journal_forwarded);
-        let wants_copy = entry.tracked && stored.envelope.draft.journal.is_positive();
+        let keeps_copies = entry.sent_from_here
+            || (forwarded && self.view.catalog.computer.properties.journal_forwarded);
+        let wants_copy = entry.notify_on_receive && stored.envelope.draft.journal.is_positive();
         self.remove(key, entry);
         if !resend {
             let journaled = (wants_copy && keeps_copies)
@@ -129,7 +129,7 @@ impl Decider<'_> {
         departure: Departure,
         journaled: Option<Journaled>,
     ) {
-        if !stored.entry.observed || stored.entry.stage != Stage::Waiting {
+        if !stored.entry.traced || stored.entry.stage != Stage::Waiting {
             return;
         }
         let Departure { next_hop, attempts, decision } = departure;

@@ -171,8 +171,8 @@ impl Decider<'_> {
             express: draft.express && trip.failure.is_none(),
             transactional: envelope.transaction.is_some() && trip.failure.is_none(),
             authenticated,
-            observed: live && (sampled || envelope.report_queue.is_some()),
-            tracked: live
+            traced: live && (sampled || envelope.report_queue.is_some()),
+            notify_on_receive: live
                 && (draft.acks.contains(Acks::RECEIPT)
                     || draft.journal.is_positive()
                     || draft.journal.is_negative()),
@@ -181,7 +181,7 @@ impl Decider<'_> {
             abort_count: 0,
             move_count: 0,
             epoch: self.epoch,
-            own: live && trip.hops == 0 && envelope.class != Class::ORDER_ACK,
+            sent_from_here: live && trip.hops == 0 && envelope.class != Class::ORDER_ACK,
             stage: Stage::Waiting,
         };
         adjust(&mut entry);

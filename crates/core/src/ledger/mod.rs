@@ -5,9 +5,11 @@
 //! and an event is on disk together with its copies, reports and acknowledgments or not at all.
 
 mod addressing;
+mod admission;
 mod arrival;
 mod attempts;
 mod departure;
+mod duplicate_filter;
 mod failure;
 mod history;
 mod idempotency;
@@ -15,14 +17,12 @@ mod lanes;
 mod management;
 mod messages;
 mod outbox;
-mod posting;
 mod probe;
 mod proposal;
+mod reidentify;
 mod reports;
-mod screening;
 mod send;
-mod succession;
-mod taken;
+mod system_messages;
 mod work;
 
 use std::{
@@ -34,10 +34,10 @@ use bytes::Bytes;
 use postroad_model::{ComputerId, MessageId, Result, Timestamp, User, Warning};
 use postroad_protocol::{Committed, Epoch};
 
-use self::{lanes::Lanes, messages::Usages, outbox::Outboxes, taken::Taken};
+use self::{duplicate_filter::DuplicateFilter, lanes::Lanes, messages::Usages, outbox::Outboxes};
 pub use self::{
     proposal::*,
-    succession::{Inherited, Succession},
+    reidentify::{FormerIdentity, Handover},
 };
 use crate::{
     Catalog, Change, Disk, Entry, Event, Key, QueueId, Stored, Table, View, access,
@@ -77,7 +77,7 @@ pub struct Ledger {
     skip: u64,
     usages: Usages,
     outboxes: Outboxes,
-    taken: Taken,
+    duplicates: DuplicateFilter,
     lanes: Lanes,
     /// For each peer's outgoing queue, the round that was deferred and why.
     deferred: BTreeMap<(ComputerId, u32), (u32, String)>,
@@ -124,8 +124,8 @@ impl Ledger {
     pub(crate) fn recover(me: Peer, epoch: Epoch, state: Vec<(String, Bytes)>) -> Result<Self> {
         let (mut catalog, mut directory) = (Catalog::default(), Directory::default());
         catalog.computer.permissions = access::of_new_computer(&me.name);
-        let (mut counters, mut outboxes, mut taken) =
-            (Counters::default(), Outboxes::default(), Taken::default());
+        let (mut counters, mut outboxes, mut duplicates) =
+            (Counters::default(), Outboxes::default(), DuplicateFilter::default());
         for (key, value) in state {
             if let Some(name) = key.strip_prefix(ATTACHMENT_PREFIX) {
                 catalog.attachments.insert(name.to_owned(), value);
@@ -144,7 +144,7 @@ impl Ledger {
                     directory
                         .insert(Verified { document: Document::parse(&signed.document)?, signed });
                 }
-                Record::Taken(run) => taken.recover(run),
+                Record::Taken(run) => duplicates.recover(run),
             }
         }
         catalog.next_queue = counters.queue;
@@ -164,7 +164,7 @@ impl Ledger {
             skip: 0,
             usages: Usages::default(),
             outboxes,
-            taken,
+            duplicates,
             lanes: Lanes::default(),
             deferred: BTreeMap::new(),
             full_journals: BTreeSet::new(),
@@ -192,7 +192,7 @@ impl Ledger {
     }
 
     /// Starts at a random id, low enough to stay positive in .NET for a billion messages.
-    pub(crate) fn number_messages_afresh(&mut self) {
+    pub(crate) fn randomize_message_ids(&mut self) {
         self.next.message = self.random.u64(1..1 << 30);
     }
 
@@ -264,8 +264,8 @@ impl Ledger {
                     .into_iter()
                     .for_each(|(lookup, how)| decider.settle(Key { queue, lookup }, how));
             }
-            Proposal::Departures { outgoing, departures } => {
-                decider.change_outgoing(outgoing, |record| record.departures = departures);
+            Proposal::SentWatermark { outgoing, sent } => {
+                decider.change_outgoing(outgoing, |record| record.sent = sent);
             }
             Proposal::Audit { outgoing, confirmed, has_hidden_copies } => {
                 decider.audit(outgoing, confirmed, has_hidden_copies)
@@ -279,7 +279,7 @@ impl Ledger {
     pub fn finish(&mut self, context: Context<'_>) -> Batch {
         self.decider(context).send_notices();
         self.finish_deletions();
-        for change in self.taken.changes() {
+        for change in self.duplicates.changes() {
             // They need to last only as long as the messages that they filter.
             self.batch.commit.changes.push(change);
         }
@@ -315,7 +315,7 @@ impl Ledger {
                 self.catalog().next_queue = self.next.queue;
             }
         }
-        self.taken.forget(id, &dead_epochs);
+        self.duplicates.forget(id, &dead_epochs);
         self.outboxes.names_changed();
         self.store(Record::Directory { id, signed: verified.signed.clone() });
         Arc::make_mut(&mut self.view.directory).insert(verified);

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Entry, Event, QueueId,
     commit::{BANDS, band_of, band_range},
-    records::{Departures, OutgoingRecord, Record},
+    records::{OutgoingRecord, Record, SentWatermark},
     runs::Runs,
 };
 
@@ -46,8 +46,8 @@ impl Outboxes {
     pub(super) fn insert(&mut self, record: OutgoingRecord) {
         // New messages are numbered above all that the record says may have left.
         let mut last: [u64; BANDS] = std::array::from_fn(|band| band_range(band).start);
-        if record.departures != Departures::Open {
-            for run in record.departures.runs().iter() {
+        if record.sent != SentWatermark::Open {
+            for run in record.sent.runs().iter() {
                 let last = &mut last[band_of(*run.end())];
                 *last = *run.end().max(last);
             }
@@ -77,9 +77,9 @@ impl Outboxes {
     }
 
     /// Which of a queue's messages may have left, and the last lookup id of each band.
-    pub(super) fn departures(&self, number: u32) -> (&Departures, [u64; BANDS]) {
+    pub(super) fn sent(&self, number: u32) -> (&SentWatermark, [u64; BANDS]) {
         let outbox = &self.by_number[&number];
-        (&outbox.record.departures, outbox.last)
+        (&outbox.record.sent, outbox.last)
     }
 
     pub(super) fn next_number(&mut self, number: u32, band: usize) -> u64 {
@@ -185,8 +185,8 @@ impl Ledger {
         let number = self.outboxes.last_number + 1;
         self.outboxes.by_name.get_or_insert_default().insert(destination.key(), number);
         self.catalog().outgoing.insert(number, destination.clone());
-        let departures = Departures::Runs(Runs::default());
-        self.outboxes.insert(OutgoingRecord { number, destination, paused: false, departures });
+        let sent = SentWatermark::Runs(Runs::default());
+        self.outboxes.insert(OutgoingRecord { number, destination, paused: false, sent });
         self.change_outgoing(number, |_| ());
         number
     }

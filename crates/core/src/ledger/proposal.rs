@@ -13,7 +13,7 @@ pub use super::work::srmp;
 use crate::{
     Commit, Event, Key, Parting, QueueId, ReaderId, Span, View,
     cluster::{Peer, Verified},
-    records::Departures,
+    records::SentWatermark,
 };
 
 #[derive(Clone, Debug)]
@@ -46,9 +46,9 @@ pub enum Proposal {
         outgoing: u32,
         messages: Vec<(LookupId, Settlement)>,
     },
-    Departures {
+    SentWatermark {
         outgoing: u32,
-        departures: Departures,
+        sent: SentWatermark,
     },
     /// From an outgoing queue: ask its target whether it still has what it confirmed, which is all
     /// up to a number for each epoch.

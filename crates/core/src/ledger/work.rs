@@ -110,7 +110,9 @@ impl Decider<'_> {
                 );
             }
             let is_copied = match action {
-                ActionKind::Confirm => entry.tracked || self.journal_of(key.queue).is_some(),
+                ActionKind::Confirm => {
+                    entry.notify_on_receive || self.journal_of(key.queue).is_some()
+                }
                 ActionKind::Reject => true,
                 ActionKind::Move(_) => false,
             };
@@ -136,7 +138,7 @@ impl Decider<'_> {
         let (rejected, journal) = (*action == ActionKind::Reject, self.journal_of(key.queue));
         let outcome = if rejected { Class::NACK_RECEIVE_REJECTED } else { Class::ACK_RECEIVE };
         self.tell_importer(key, &entry, outcome);
-        if !rejected && journal.is_none() && !entry.tracked && !entry.observed {
+        if !rejected && journal.is_none() && !entry.notify_on_receive && !entry.traced {
             return self.remove(key, entry);
         }
         let Some(stored) = self.load(key) else { return };
@@ -152,16 +154,16 @@ impl Decider<'_> {
     fn received(&mut self, stored: &Stored, queue_journal: Option<QueueId>) {
         let Stored { entry, trip, envelope } = stored;
         // A message that never left has no departure to be journaled at.
-        let kept_by_source = entry.own && envelope.draft.journal.is_positive();
+        let kept_by_source = entry.sent_from_here && envelope.draft.journal.is_positive();
         let journal = queue_journal.or(kept_by_source.then_some(QueueId::ComputerJournal));
         let journaled = journal.map(|journal| self.journal(journal, stored));
-        if entry.tracked {
+        if entry.notify_on_receive {
             self.acknowledge(envelope, Class::ACK_RECEIVE, None);
             if let Some(sequence) = trip.sequence.filter(|_| envelope.draft.journal.is_negative()) {
                 self.notify(envelope, Notice::Final { stamp: sequence.stamp, failure: None });
             }
         }
-        if entry.observed
+        if entry.traced
             && let Some(span) = self.span(envelope, trip, 0, SpanKind::Receive)
         {
             (span.started_at, span.journaled) = (entry.arrived_at, journaled);

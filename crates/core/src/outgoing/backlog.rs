@@ -40,9 +40,9 @@ pub(super) struct Slot {
     pub(super) epoch: Epoch,
     /// Transmissions since the computer started.
     pub(super) attempts: u16,
-    pub(super) own: bool,
+    pub(super) sent_from_here: bool,
     pub(super) transactional: bool,
-    pub(super) observed: bool,
+    pub(super) traced: bool,
     /// Whether a next hop has taken it before.
     pub(super) taken: bool,
     pub(super) was_delayed: bool,
@@ -62,9 +62,9 @@ impl Slot {
             expires_at: entry.expires_at,
             epoch: entry.epoch,
             attempts: 0,
-            own: entry.own,
+            sent_from_here: entry.sent_from_here,
             transactional: entry.transactional,
-            observed: entry.observed,
+            traced: entry.traced,
             taken: entry.stage != Stage::Waiting,
             was_delayed: false,
         }
@@ -77,7 +77,7 @@ impl Slot {
 
     /// Whether this computer answers for it end to end.
     pub(super) fn in_lane(&self) -> bool {
-        self.own && self.transactional
+        self.sent_from_here && self.transactional
     }
 
     /// A message on the link waits for the answer, which usually settles it.

@@ -10,7 +10,7 @@ use super::{Outgoing, Output, backlog::State};
 use crate::{
     commit::{BANDS, band_of},
     ledger::Proposal,
-    records::Departures,
+    records::SentWatermark,
     runs::Runs,
 };
 
@@ -39,8 +39,8 @@ pub(super) struct Doubt {
 }
 
 impl Doubt {
-    pub(super) fn new(stored: &Departures) -> Self {
-        let is_open = *stored == Departures::Open;
+    pub(super) fn new(stored: &SentWatermark) -> Self {
+        let is_open = *stored == SentWatermark::Open;
         Self {
             left: if is_open { Runs::default() } else { stored.runs() },
             recorded: stored.runs(),
@@ -60,7 +60,7 @@ impl Doubt {
         }
     }
 
-    pub(super) fn handle_record(&mut self, stored: &Departures) {
+    pub(super) fn handle_record(&mut self, stored: &SentWatermark) {
         self.recorded = stored.runs();
         self.proposed.take_if(|proposed| *proposed == self.recorded);
     }
@@ -148,7 +148,7 @@ impl<T> Outgoing<T> {
         }
         runs.coarsen(STORED_RUNS);
         doubt.proposed = Some(runs.clone());
-        let (outgoing, departures) = (self.record.number, Departures::Runs(runs));
-        self.outputs.push(Output::Propose(Proposal::Departures { outgoing, departures }));
+        let (outgoing, sent) = (self.record.number, SentWatermark::Runs(runs));
+        self.outputs.push(Output::Propose(Proposal::SentWatermark { outgoing, sent }));
     }
 }

@@ -29,8 +29,8 @@ use self::{
 use crate::{
     Entry, Event, Place, Stage,
     cluster::{LinkId, Route, Topology},
-    disposals::Disposals,
     ledger::{Proposal, Settlement},
+    pending_removals::PendingRemovals,
     records::OutgoingRecord,
     view,
 };
@@ -80,8 +80,8 @@ pub struct Outgoing<T> {
     resume_at: Timestamp,
     delays: BTreeSet<(Timestamp, u64)>,
 
-    confirmations: Disposals<Settlement>,
-    disposals: Disposals<Settlement>,
+    confirmations: PendingRemovals<Settlement>,
+    removals: PendingRemovals<Settlement>,
     tickets: Vec<(T, Redirected)>,
     outputs: Vec<Output<T>>,
 }
@@ -89,7 +89,7 @@ pub struct Outgoing<T> {
 impl<T> Outgoing<T> {
     pub fn new(record: OutgoingRecord, epoch: Epoch) -> Self {
         Self {
-            doubt: Doubt::new(&record.departures),
+            doubt: Doubt::new(&record.sent),
             record,
             epoch,
             backlog: Backlog::default(),
@@ -105,8 +105,8 @@ impl<T> Outgoing<T> {
             held_up: None,
             resume_at: Timestamp::default(),
             delays: BTreeSet::new(),
-            confirmations: Disposals::default(),
-            disposals: Disposals::default(),
+            confirmations: PendingRemovals::default(),
+            removals: PendingRemovals::default(),
             tickets: Vec::new(),
             outputs: Vec::new(),
         }
@@ -136,7 +136,7 @@ impl<T> Outgoing<T> {
                 self.lane.hidden(number);
             }
             Event::OutgoingConfigured(record) => {
-                self.doubt.handle_record(&record.departures);
+                self.doubt.handle_record(&record.sent);
                 self.record = record;
             }
             Event::Notice(notice) => self.handle_notice(notice, now),
@@ -205,7 +205,7 @@ impl<T> Outgoing<T> {
         for number in self.settleable() {
             match self.backlog.get(number) {
                 Some(slot) if slot.state == State::AwaitingReceipt => {}
-                Some(slot) if !slot.own => outcome.from_elsewhere += 1,
+                Some(slot) if !slot.sent_from_here => outcome.from_elsewhere += 1,
                 _ if self.may_have_left(number) && !include_in_doubt => outcome.in_doubt += 1,
                 _ => {
                     outcome.redirected += 1;
@@ -224,11 +224,11 @@ impl<T> Outgoing<T> {
         self.load(now);
         self.release();
         self.record_departures();
-        let chunks = [self.confirmations.next_chunk(), self.disposals.next_chunk()];
+        let chunks = [self.confirmations.next_chunk(), self.removals.next_chunk()];
         for messages in chunks.into_iter().flatten() {
             self.propose(messages);
         }
-        if self.disposals.is_idle() {
+        if self.removals.is_idle() {
             self.outputs.extend(
                 self.tickets.drain(..).map(|(ticket, outcome)| Output::Done(ticket, outcome)),
             );
@@ -344,7 +344,7 @@ impl<T> Outgoing<T> {
     fn dispose(&mut self, number: u64, settlement: Settlement) {
         self.flights.remove(&number);
         let slot = self.backlog.set(number, State::Leaving);
-        self.disposals.add(number, slot.size, settlement);
+        self.removals.add(number, slot.size, settlement);
     }
 
     fn confirm(&mut self, number: u64, settlement: Settlement) {
@@ -363,6 +363,6 @@ impl<T> Outgoing<T> {
         self.doubt.forget(number);
         self.flights.remove(&number);
         self.confirmations.done(number);
-        self.disposals.done(number);
+        self.removals.done(number);
     }
 }

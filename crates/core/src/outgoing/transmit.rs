@@ -80,7 +80,7 @@ impl<T> Outgoing<T> {
 
     pub fn handle_answer(&mut self, link: LinkId, answer: TransferAnswer, now: Timestamp) {
         match answer {
-            TransferAnswer::Taken { numbers, .. } if !numbers.is_empty() => {
+            TransferAnswer::Accepted { numbers, .. } if !numbers.is_empty() => {
                 let flights = self.flights.range(numbers).filter(|(_, flight)| flight.link == link);
                 let numbers: Vec<u64> = flights.map(|(number, _)| *number).collect();
                 let mut departed = Vec::new();
@@ -104,7 +104,7 @@ impl<T> Outgoing<T> {
                     (self.held_up, self.resume_at) = (Some(reason), now + RETRY);
                 }
             }
-            TransferAnswer::Taken { .. } => {}
+            TransferAnswer::Accepted { .. } => {}
         }
     }
 
@@ -153,7 +153,7 @@ impl<T> Outgoing<T> {
         let in_turn = (self.backlog.first_unsent())
             .is_none_or(|(first, _)| first >= number || band_of(first) != band_of(number));
         // A transmission would name a message that is being discarded as the one before it.
-        let lane_is_clear = self.lane.held_until <= now && self.disposals.is_idle();
+        let lane_is_clear = self.lane.held_until <= now && self.removals.is_idle();
         let transactional = self.backlog.get(number).is_some_and(|slot| slot.transactional);
         in_turn
             && !self.record.paused
@@ -285,6 +285,6 @@ impl<T> Outgoing<T> {
             return None;
         }
         self.forwarded(number, now);
-        (before.observed && !before.taken).then_some(departed)
+        (before.traced && !before.taken).then_some(departed)
     }
 }

@@ -3,9 +3,9 @@
 //! It indexes what the ledger has committed, lends messages to readers and notices when some must
 //! go. It changes nothing on disk itself: it proposes, and learns the outcome as events.
 
+mod index;
 mod reading;
 mod retries;
-mod shelf;
 mod whole;
 
 use std::{
@@ -18,14 +18,14 @@ use postroad_model::{LookupId, MessageId, Result, Select, SubqueueInfo, Timestam
 
 pub use self::reading::ReadRequest;
 use self::{
+    index::{Hold, Index},
     reading::{Reader, Wait},
     retries::LastTry,
-    shelf::{Hold, Shelf},
 };
 use crate::{
     Entry, Event, QueueId, ReaderId,
-    disposals::Disposals,
     ledger::{Discard, Proposal},
+    pending_removals::PendingRemovals,
 };
 
 /// A larger message that is correlated with another is no report of it.
@@ -67,11 +67,11 @@ pub struct Depth {
 pub struct Queue<R, P> {
     id: QueueId,
     rules: Rules,
-    shelves: BTreeMap<Subqueue, Shelf>,
+    indexes: BTreeMap<Subqueue, Index>,
     readers: BTreeMap<ReaderId, Reader>,
     waits: VecDeque<Wait<R>>,
     last_try: Option<LastTry>,
-    disposals: Disposals<Discard>,
+    removals: PendingRemovals<Discard>,
     purges: Vec<(P, u64)>,
     outputs: Vec<Output<R, P>>,
 }
@@ -81,11 +81,11 @@ impl<R, P> Queue<R, P> {
         Self {
             id,
             rules: Rules::default(),
-            shelves: BTreeMap::new(),
+            indexes: BTreeMap::new(),
             readers: BTreeMap::new(),
             waits: VecDeque::new(),
             last_try: None,
-            disposals: Disposals::default(),
+            removals: PendingRemovals::default(),
             purges: Vec::new(),
             outputs: Vec::new(),
         }
@@ -117,7 +117,7 @@ impl<R, P> Queue<R, P> {
     /// Discards all that is available now, and what readers hold if they give it back.
     pub fn handle_purge(&mut self, subqueue: &Subqueue, ticket: P) {
         let mut count = 0;
-        for (lookup, hold) in self.shelves.get(subqueue).map(Shelf::all).unwrap_or_default() {
+        for (lookup, hold) in self.indexes.get(subqueue).map(Index::all).unwrap_or_default() {
             let marked = match hold {
                 None | Some(Hold::RetryDelay(_)) => {
                     count += 1;
@@ -130,7 +130,7 @@ impl<R, P> Queue<R, P> {
                 Some(Hold::Aborting { .. }) => Hold::Aborting { purged: true },
                 Some(Hold::Discarding) => continue,
             };
-            self.shelf(subqueue).set_hold(lookup, Some(marked));
+            self.index(subqueue).set_hold(lookup, Some(marked));
         }
         self.purges.push((ticket, count));
     }
@@ -140,43 +140,43 @@ impl<R, P> Queue<R, P> {
         self.run_timers(now);
         self.apply_retention(now);
         self.serve_waits(now);
-        if let Some(messages) = self.disposals.next_chunk() {
+        if let Some(messages) = self.removals.next_chunk() {
             self.outputs.push(Output::Propose(Proposal::Discard { queue: self.id, messages }));
         }
-        if self.disposals.is_idle() {
+        if self.removals.is_idle() {
             self.outputs
                 .extend(self.purges.drain(..).map(|(ticket, count)| Output::Purged(ticket, count)));
         }
         // A subqueue exists only while it holds something.
-        self.shelves.retain(|name, shelf| name.is_none() || shelf.len() > 0);
+        self.indexes.retain(|name, index| name.is_none() || index.len() > 0);
         std::mem::take(&mut self.outputs)
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let timers = self.shelves.values().filter_map(Shelf::next_timer).map(|(at, _)| at);
+        let timers = self.indexes.values().filter_map(Index::next_timer).map(|(at, _)| at);
         let retention = self
             .rules
             .retain_age
-            .and_then(|age| Some(self.shelves.get(&None)?.oldest_available()?.0 + age));
+            .and_then(|age| Some(self.indexes.get(&None)?.oldest_available()?.0 + age));
         let waits = self.waits.iter().map(Wait::deadline);
         timers.chain(retention).chain(waits).min().filter(|at| *at != Timestamp::NEVER)
     }
 
     pub fn depth(&self, subqueue: &Subqueue) -> Depth {
         let mut depth = Depth::default();
-        if let Some(shelf) = self.shelves.get(subqueue) {
-            (depth.messages, depth.bytes) = (shelf.len() as u64, shelf.bytes);
-            depth.oldest_arrival = shelf.oldest_arrival();
+        if let Some(index) = self.indexes.get(subqueue) {
+            (depth.messages, depth.bytes) = (index.len() as u64, index.bytes);
+            depth.oldest_arrival = index.oldest_arrival();
         }
         for reader in self.readers.values().filter(|reader| reader.subqueue == *subqueue) {
             depth.readers += 1;
             depth.locked += reader.locks as u64;
         }
-        for (name, shelf) in self.shelves.iter().filter(|_| subqueue.is_none()) {
+        for (name, index) in self.indexes.iter().filter(|_| subqueue.is_none()) {
             let Some(name) = name else { continue };
             let mut info = SubqueueInfo::default();
             (info.name, info.messages, info.bytes) =
-                (name.to_string(), shelf.len() as u64, shelf.bytes);
+                (name.to_string(), index.len() as u64, index.bytes);
             depth.subqueues.push(info);
         }
         depth
@@ -185,25 +185,25 @@ impl<R, P> Queue<R, P> {
     /// Where the copies of a message are, whether or not a reader holds them, and what may be
     /// reports of it.
     pub fn find(&self, id: MessageId) -> Vec<(Subqueue, LookupId)> {
-        let shelves = self.shelves.iter();
-        shelves
-            .flat_map(|(name, shelf)| {
-                let correlated = shelf.select(Select::Correlation(id.into()));
+        let indexes = self.indexes.iter();
+        indexes
+            .flat_map(|(name, index)| {
+                let correlated = index.select(Select::Correlation(id.into()));
                 let reports = correlated.filter(|(_, slot)| slot.size <= REPORT_BYTES);
-                let found = shelf.with_id(id).chain(reports.map(|(lookup, _)| lookup));
+                let found = index.with_id(id).chain(reports.map(|(lookup, _)| lookup));
                 found.map(|lookup| (name.clone(), LookupId(lookup)))
             })
             .take(FOUND_MESSAGES)
             .collect()
     }
 
-    fn shelf(&mut self, subqueue: &Subqueue) -> &mut Shelf {
-        self.shelves.entry(subqueue.clone()).or_default()
+    fn index(&mut self, subqueue: &Subqueue) -> &mut Index {
+        self.indexes.entry(subqueue.clone()).or_default()
     }
 
     fn add(&mut self, lookup: u64, entry: &Entry, now: Timestamp) {
         let hold = (entry.not_before > now).then_some(Hold::RetryDelay(entry.not_before));
-        self.shelf(&entry.subqueue).insert(lookup, entry, hold);
+        self.index(&entry.subqueue).insert(lookup, entry, hold);
         if self.rules.deleted {
             self.discard(&entry.subqueue, lookup, Discard::Deleted);
         } else if hold.is_none() {
@@ -212,19 +212,19 @@ impl<R, P> Queue<R, P> {
     }
 
     fn remove(&mut self, lookup: u64, entry: &Entry) -> Option<Hold> {
-        let hold = self.shelf(&entry.subqueue).remove(lookup, entry);
+        let hold = self.index(&entry.subqueue).remove(lookup, entry);
         self.end_try(lookup);
         match hold {
             Some(Hold::Reader { reader, .. }) => self.count_unlock(reader),
-            Some(Hold::Discarding) => self.disposals.done(lookup),
+            Some(Hold::Discarding) => self.removals.done(lookup),
             _ => {}
         }
         hold
     }
 
     fn discard(&mut self, subqueue: &Subqueue, lookup: u64, why: Discard) {
-        let size = self.shelf(subqueue).set_hold(lookup, Some(Hold::Discarding));
-        self.disposals.add(lookup, size, why);
+        let size = self.index(subqueue).set_hold(lookup, Some(Hold::Discarding));
+        self.removals.add(lookup, size, why);
     }
 
     fn configure(&mut self, rules: Rules) {
@@ -236,8 +236,8 @@ impl<R, P> Queue<R, P> {
         self.readers.clear();
         self.outputs
             .extend(self.waits.drain(..).map(|wait| Output::Read(wait.ticket, Err(deleted()))));
-        for subqueue in self.shelves.keys().cloned().collect::<Vec<_>>() {
-            for (lookup, hold) in self.shelf(&subqueue).all() {
+        for subqueue in self.indexes.keys().cloned().collect::<Vec<_>>() {
+            for (lookup, hold) in self.index(&subqueue).all() {
                 if hold != Some(Hold::Discarding) {
                     self.discard(&subqueue, lookup, Discard::Deleted);
                 }
@@ -246,16 +246,16 @@ impl<R, P> Queue<R, P> {
     }
 
     fn run_timers(&mut self, now: Timestamp) {
-        while let Some((subqueue, lookup)) = self.shelves.iter().find_map(|(name, shelf)| {
-            shelf
+        while let Some((subqueue, lookup)) = self.indexes.iter().find_map(|(name, index)| {
+            index
                 .next_timer()
                 .filter(|(at, _)| *at <= now)
                 .map(|(_, lookup)| (name.clone(), lookup))
         }) {
-            if self.shelf(&subqueue).has_expired(lookup, now) {
+            if self.index(&subqueue).has_expired(lookup, now) {
                 self.discard(&subqueue, lookup, Discard::Expired);
             } else {
-                self.shelf(&subqueue).set_hold(lookup, None);
+                self.index(&subqueue).set_hold(lookup, None);
                 self.pull_waiting_cursors(&subqueue, lookup);
             }
         }
@@ -266,10 +266,10 @@ impl<R, P> Queue<R, P> {
         if retain_age.is_none() && retain_size.is_none() {
             return;
         }
-        while let Some((arrived_at, lookup)) = self.shelf(&None).oldest_available() {
+        while let Some((arrived_at, lookup)) = self.index(&None).oldest_available() {
             let too_old = arrived_at.deadline(retain_age) <= now;
             let too_much =
-                retain_size.is_some_and(|size| self.shelf(&None).retained_bytes() > size);
+                retain_size.is_some_and(|size| self.index(&None).retained_bytes() > size);
             if !too_old && !too_much {
                 break;
             }

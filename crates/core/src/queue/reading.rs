@@ -7,8 +7,8 @@ use postroad_protocol::{Position, Read, ReadMode};
 
 use super::{
     Output, Queue, Subqueue, deleted,
+    index::Hold,
     retries::{LastTry, Offer},
-    shelf::Hold,
 };
 use crate::{
     Access, Parting, ReaderId,
@@ -115,7 +115,7 @@ impl<R, P> Queue<R, P> {
             return;
         };
         for LookupId(lookup) in lookups {
-            match self.shelf(&subqueue).hold(*lookup) {
+            match self.index(&subqueue).hold(*lookup) {
                 Some(Hold::Reader { reader: holder, purged, .. }) if holder == reader => {
                     self.count_unlock(reader);
                     self.give_back(&subqueue, *lookup, purged);
@@ -135,10 +135,10 @@ impl<R, P> Queue<R, P> {
             return;
         }
         let mut aborted = Vec::new();
-        for (lookup, hold) in self.shelf(&subqueue).holds().collect::<Vec<_>>() {
+        for (lookup, hold) in self.index(&subqueue).holds().collect::<Vec<_>>() {
             match hold {
                 Hold::Reader { reader, mode, purged } if reader == id && parting.aborts(mode) => {
-                    self.shelf(&subqueue).set_hold(lookup, Some(Hold::Aborting { purged }));
+                    self.index(&subqueue).set_hold(lookup, Some(Hold::Aborting { purged }));
                     aborted.push(LookupId(lookup));
                 }
                 Hold::Reader { reader, purged, .. } if reader == id => {
@@ -193,7 +193,7 @@ impl<R, P> Queue<R, P> {
         if purged {
             self.discard(subqueue, lookup, Discard::Purged);
         } else {
-            self.shelf(subqueue).set_hold(lookup, None);
+            self.index(subqueue).set_hold(lookup, None);
             self.pull_waiting_cursors(subqueue, lookup);
         }
     }
@@ -271,7 +271,7 @@ impl<R, P> Queue<R, P> {
         };
         let offer = self.offer(id, select, read, now);
         let (found, reader) = (&offer.messages, self.readers.get_mut(&id).ok_or_else(closed)?);
-        let shelf = self.shelves.entry(reader.subqueue.clone()).or_default();
+        let index = self.indexes.entry(reader.subqueue.clone()).or_default();
         if let (Select::Lookup(LookupId(lookup)), true) = (select, found.is_empty()) {
             if cursor.is_some() {
                 refuse!(
@@ -279,7 +279,7 @@ impl<R, P> Queue<R, P> {
                     "another reader took the message under the cursor; step to the next"
                 );
             }
-            let locked = matches!(shelf.hold(lookup), Some(Hold::Reader { .. }));
+            let locked = matches!(index.hold(lookup), Some(Hold::Reader { .. }));
             if locked && matches!(read.mode, ReadMode::Peek | ReadMode::Move) {
                 refuse!(
                     MessageLocked,
@@ -298,7 +298,7 @@ impl<R, P> Queue<R, P> {
             reader.locks += found.len();
             for (LookupId(lookup), _) in found {
                 let hold = Hold::Reader { reader: id, mode: read.mode, purged: false };
-                shelf.set_hold(*lookup, Some(hold));
+                index.set_hold(*lookup, Some(hold));
                 reader.served_at = now;
                 if offer.is_last_try {
                     self.last_try = Some(LastTry { reader: id, lookup: *lookup });

@@ -9,7 +9,7 @@ use std::time::Duration;
 use postroad_model::{LookupId, Select, Timestamp};
 use postroad_protocol::Read;
 
-use super::{Queue, shelf::Slot};
+use super::{Queue, index::Slot};
 use crate::ReaderId;
 
 /// One answer holds no more than this, unless it is a single message.
@@ -37,7 +37,7 @@ pub(super) struct Offer {
 impl<R, P> Queue<R, P> {
     pub(super) fn offer(&self, id: ReaderId, select: Select, read: &Read, now: Timestamp) -> Offer {
         let (reader, mut offer) = (&self.readers[&id], Offer::default());
-        let Some(shelf) = self.shelves.get(&reader.subqueue) else { return offer };
+        let Some(index) = self.indexes.get(&reader.subqueue) else { return offer };
         let receives = read.mode.is_attempt();
         let limit = self.rules.retry_limit.filter(|_| receives && reader.subqueue.is_none());
         let has_failed = |slot: &Slot| limit.is_some() && slot.abort_count > 0;
@@ -48,7 +48,7 @@ impl<R, P> Queue<R, P> {
 
         let passes_over = trying.is_some_and(|trying| trying != id);
         let mut candidates =
-            shelf.select(select).filter(|(_, slot)| !(passes_over && is_last_try(slot)));
+            index.select(select).filter(|(_, slot)| !(passes_over && is_last_try(slot)));
         let Some((lookup, first)) = candidates.next() else { return offer };
         let patient_until = reader.served_at + PATIENCE;
         if isolates

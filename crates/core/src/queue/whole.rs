@@ -10,8 +10,8 @@ use postroad_protocol::{Read, ReadMode};
 
 use super::{
     Queue, Subqueue,
+    index::Index,
     retries::{READ_BYTES, READ_MESSAGES},
-    shelf::Shelf,
 };
 
 impl<R, P> Queue<R, P> {
@@ -22,15 +22,15 @@ impl<R, P> Queue<R, P> {
         select: Select,
         read: &Read,
     ) -> Result<Vec<(LookupId, u32)>> {
-        let shelves: Vec<&Shelf> = match subqueue {
-            Some(_) => Vec::from_iter(self.shelves.get(subqueue)),
-            None => self.shelves.values().collect(),
+        let indexes: Vec<&Index> = match subqueue {
+            Some(_) => Vec::from_iter(self.indexes.get(subqueue)),
+            None => self.indexes.values().collect(),
         };
         let after = match (read.mode, select) {
             (ReadMode::Peek, Select::First) => 0,
             (ReadMode::Peek, Select::After(LookupId(lookup))) => lookup,
             (ReadMode::Peek, Select::Last) => {
-                let last = shelves.iter().filter_map(|shelf| shelf.last_kept()).max();
+                let last = indexes.iter().filter_map(|index| index.last_kept()).max();
                 return Ok(Vec::from_iter(last.map(|(lookup, size)| (LookupId(lookup), size))));
             }
             _ => refuse!(
@@ -38,7 +38,7 @@ impl<R, P> Queue<R, P> {
                 "a whole queue is only peeked; select the first, the last, or those after a lookup id"
             ),
         };
-        let mut runs: Vec<_> = shelves.iter().flat_map(|shelf| shelf.kept_after(after)).collect();
+        let mut runs: Vec<_> = indexes.iter().flat_map(|index| index.kept_after(after)).collect();
         let count = runs.len();
         let mut next_of = |run: usize| runs[run].next().map(|message| Reverse((message, run)));
         let mut fronts: BinaryHeap<_> = (0..count).filter_map(&mut next_of).collect();

@@ -110,7 +110,8 @@ impl Courier {
                     continue;
                 }
                 Err(Failure::Passing(cause) | Failure::Final(cause)) => {
-                    let (stream, cause) = (text::harmless(&lane.stream_id), text::harmless(&cause));
+                    let (stream, cause) =
+                        (text::escape_control(&lane.stream_id), text::escape_control(&cause));
                     tracing::warn!("the SRMP stream {stream} gets no receipt: {cause}");
                 }
             }
@@ -165,7 +166,7 @@ impl Courier {
             match posted {
                 Ok(()) => queued.confirm().await?,
                 Err(Failure::Final(cause)) => {
-                    let cause = text::harmless(&cause);
+                    let cause = text::escape_control(&cause);
                     tracing::warn!("an SRMP receipt became a dead letter: {cause}");
                     queued.reject().await?;
                 }
@@ -206,7 +207,7 @@ pub(super) async fn create_receipt_queue(client: &Client) -> Result<()> {
 
 async fn wait_to_retry(failures: &mut usize, cause: &str) {
     if *failures == 0 {
-        tracing::warn!("an SRMP receipt will be tried again: {}", text::harmless(cause));
+        tracing::warn!("an SRMP receipt will be tried again: {}", text::escape_control(cause));
     }
     sleep(LONGEST_PAUSE.min(FIRST_PAUSE * (1 << (*failures).min(8)))).await;
     *failures += 1;

@@ -45,7 +45,7 @@ pub(super) fn read(content_type: &str, entity: &Bytes, hosts: &Hosts) -> Result<
 }
 
 fn malformed(problem: &str) -> Error {
-    let problem = text::harmless(problem);
+    let problem = text::escape_control(problem);
     error!(InvalidArgument, "the request is not an SRMP message: {problem}; correct the sender")
 }
 

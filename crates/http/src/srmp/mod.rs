@@ -246,7 +246,7 @@ impl Receiver {
     }
 
     fn warn(&self, peer: SocketAddr, warning: &str) {
-        let (mut warned_at, warning) = (self.warned_at.lock(), text::harmless(warning));
+        let (mut warned_at, warning) = (self.warned_at.lock(), text::escape_control(warning));
         if warned_at.is_some_and(|at| at.elapsed() < WARNING_PAUSE) {
             return tracing::debug!("SRMP from {}: {warning}", peer.ip());
         }

@@ -32,7 +32,7 @@ pub(super) fn queue_name(input: &str) -> Result<QueueName> {
             Err(error!(
                 InvalidName,
                 "\"{}\" is not a queue name: {problem}",
-                text::harmless(&shown)
+                text::escape_control(&shown)
             ))
         }
     }

@@ -138,7 +138,7 @@ impl ComputerActor {
         }
         let error = error.trim_start_matches("the connection was lost: ");
         if state.logged.insert(peer, error.to_owned()).is_none_or(|earlier| earlier != error) {
-            tracing::warn!("{what} {}: {}", self.name_of(peer), text::harmless(error));
+            tracing::warn!("{what} {}: {}", self.name_of(peer), text::escape_control(error));
         }
     }
 

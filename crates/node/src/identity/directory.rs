@@ -160,5 +160,5 @@ fn is_absent(path: &Path) -> bool {
 }
 
 pub(crate) fn shown(path: &Path) -> String {
-    text::harmless(&path.to_string_lossy()).into_owned()
+    text::escape_control(&path.to_string_lossy()).into_owned()
 }

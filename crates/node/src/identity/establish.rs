@@ -210,9 +210,9 @@ fn check_empty(path: &Path, start: &Start) -> Result<()> {
     };
     for entry in entries.flatten() {
         let name = entry.file_name();
-        let harmless = is_volumes_own(&name)
+        let escape_control = is_volumes_own(&name)
             || [FIRST_START, UNFINISHED_IDENTITY, SOCKET_NAME].iter().any(|n| name == *n);
-        if !harmless && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
+        if !escape_control && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
             refuse!(
                 InvalidConfiguration,
                 "{} is not empty (it has {}) and holds no computer; choose an empty or new directory with --data",

@@ -79,7 +79,7 @@ async fn read(
         match frames.next().await? {
             Some(LinkPacket::Answers(answers)) => {
                 for answer in answers {
-                    let (TransferAnswer::Taken { outgoing, .. }
+                    let (TransferAnswer::Accepted { outgoing, .. }
                     | TransferAnswer::Deferred { outgoing, .. }) = answer;
                     if let Some(actor) = shared.actors.outgoing(outgoing) {
                         tell(&actor, OutgoingMessage::Answer(link.id, answer));

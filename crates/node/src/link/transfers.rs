@@ -122,8 +122,8 @@ fn merged(outcomes: Vec<Outcome>) -> Vec<TransferAnswer> {
         let Outcome::Answer(answer) = outcome else { continue };
         match (answers.last_mut(), &answer) {
             (
-                Some(TransferAnswer::Taken { outgoing, numbers }),
-                TransferAnswer::Taken { outgoing: same, numbers: next },
+                Some(TransferAnswer::Accepted { outgoing, numbers }),
+                TransferAnswer::Accepted { outgoing: same, numbers: next },
             ) if outgoing == same && numbers.end().checked_add(1) == Some(*next.start()) => {
                 *numbers = *numbers.start()..=*next.end();
             }

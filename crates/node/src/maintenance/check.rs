@@ -262,14 +262,14 @@ fn dead_letter(envelope: Envelope, counter: u64, now: Timestamp) -> Change {
         express: false,
         transactional: false,
         authenticated: false,
-        observed: false,
-        tracked: false,
+        traced: false,
+        notify_on_receive: false,
         subqueue: None,
         not_before: Timestamp::default(),
         abort_count: 0,
         move_count: 0,
         epoch: 0,
-        own: false,
+        sent_from_here: false,
         stage: Stage::Waiting,
     };
     let queue = envelope.transaction.map_or(QueueId::DeadLetter, |_| QueueId::DeadXact);

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use postroad_core::{
     Change, Commit, Table,
-    records::{self, Counters, Departures, OutgoingRecord, Record, UserRecord},
+    records::{self, Counters, OutgoingRecord, Record, SentWatermark, UserRecord},
 };
 use postroad_model::{Result, Warning};
 use postroad_store::Store;
@@ -66,7 +66,7 @@ pub(super) fn leap(counters: Counters, messages: u64) -> Counters {
 pub(super) fn doubt_departures(state: &[(String, Bytes)]) -> Commit {
     let changes = state.iter().filter_map(|(key, value)| match records::decode(key, value) {
         Ok(Record::Outgoing(record)) => {
-            Some(put(&Record::Outgoing(OutgoingRecord { departures: Departures::Open, ..record })))
+            Some(put(&Record::Outgoing(OutgoingRecord { sent: SentWatermark::Open, ..record })))
         }
         _ => None,
     });

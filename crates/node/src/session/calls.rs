@@ -63,7 +63,7 @@ impl Session {
 
             Call::Health => answer(&self.health().await?),
             Call::Probe { probe } => answer(&self.probe(probe).await?),
-            Call::Rehearse { probe, hops } => answer(&self.rehearse(&probe, hops).await?),
+            Call::Rehearse { probe, hops } => answer(&self.dry_run(&probe, hops).await?),
             Call::Find { id, stored } => answer(&self.find(id, stored).await?),
 
             Call::AddUser { name } => answer(&self.add_user(name).await?),

@@ -11,7 +11,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::shares::Share;
+use super::budgets::Share;
 use crate::{shared::Shared, signing, tunnel};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -79,7 +79,7 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
         .ok()?;
     match greeting.and_then(|greeting| {
         let (user, credential) = identify(&shared.view(), &greeting, entrance)?;
-        Ok((shared.shares.join(&user, shared.name())?, user, credential, greeting.computer))
+        Ok((shared.budgets.join(&user, shared.name())?, user, credential, greeting.computer))
     }) {
         Ok((share, user, credential, computer)) => {
             Some(SignedIn { stream, user, credential, share, computer })

@@ -3,6 +3,7 @@
 //! One half reads requests and passes them on in batches; the other writes the replies as they
 //! come back from the writer thread and the queues.
 
+mod budgets;
 mod calls;
 mod cluster_calls;
 mod greeting;
@@ -10,7 +11,6 @@ mod queue_calls;
 mod readers;
 mod replies;
 mod requests;
-mod shares;
 mod trace_calls;
 
 use std::sync::Arc;
@@ -23,13 +23,13 @@ use tokio::{
     sync::mpsc,
 };
 
+use self::{budgets::Share, readers::Readers, replies::Outbound};
 pub(crate) use self::{
+    budgets::UserBudgets,
     greeting::{Credential, Entrance, serve, sign_in},
     replies::ReadTicket,
     requests::STAGING_BYTES,
-    shares::Shares,
 };
-use self::{readers::Readers, replies::Outbound, shares::Share};
 use crate::{maintenance::Snapshot, shared::Shared};
 
 /// What the two halves of a session, and its calls, have in common.

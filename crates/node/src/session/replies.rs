@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{
     Session,
-    shares::{STALL, stalled},
+    budgets::{STALL, stalled},
 };
 use crate::actors::{queue::QueueMessage, tell};
 

@@ -18,10 +18,11 @@ use tokio::{
 };
 
 use super::{
-    ReadTicket, Session, calls,
+    ReadTicket, Session,
+    budgets::{STALL, stalled},
+    calls,
     readers::Refused,
     replies::{Outbound, Turn},
-    shares::{STALL, stalled},
 };
 use crate::{
     actors::{queue::QueueMessage, tell},

@@ -7,7 +7,7 @@ use postroad_core::{LocalQueue, QueueId, Stage, Stored, View, ledger::Proposal, 
 use postroad_model::{
     Health, MessageId, OutgoingInfo, OutgoingState, Result, Right, Sighting, User,
 };
-use postroad_protocol::{Findings, Probe, Rehearsal};
+use postroad_protocol::{DryRun, Findings, Probe};
 
 use super::Session;
 use crate::{
@@ -32,20 +32,20 @@ impl Session {
         self.shared.writer.decide(sending).await?.ids.pop().ok_or_else(stopping)
     }
 
-    pub(super) async fn rehearse(&self, probe: &Probe, hops: u8) -> Result<Rehearsal> {
+    pub(super) async fn dry_run(&self, probe: &Probe, hops: u8) -> Result<DryRun> {
         let shared = &self.shared;
         let mut topology = (*shared.topology()).clone();
         topology.view = self.reading_the_computer()?;
-        let mut rehearsal =
-            topology.rehearse(&self.user, probe, hops, &shared.policies, wall_time())?;
-        let numbers = topology.view.outgoing(&rehearsal.destination);
+        let mut dry_run =
+            topology.dry_run(&self.user, probe, hops, &shared.policies, wall_time())?;
+        let numbers = topology.view.outgoing(&dry_run.destination);
         for actor in numbers.into_iter().filter_map(|number| shared.actors.outgoing(number)) {
             let info = ask(&actor, OutgoingMessage::Describe).await;
             if info.is_ok_and(|info| info.state == OutgoingState::Paused) {
-                rehearsal.problem = Some(PAUSED.into());
+                dry_run.problem = Some(PAUSED.into());
             }
         }
-        Ok(rehearsal)
+        Ok(dry_run)
     }
 
     /// Looks in memory and, if `stored` is set, in every queue.
@@ -59,7 +59,7 @@ impl Session {
             self.search_queues(&mut search).await?;
             self.shared.writer.catch_up().await;
         }
-        for step in self.shared.telemetry.trail.of(id) {
+        for step in self.shared.telemetry.recent_spans.of(id) {
             let Some(sighting) = step.to_sighting(self.shared.name()) else { continue };
             let reports = step.report_queue.as_ref().and_then(|name| search.view.computer_of(name));
             let leads = reports.into_iter().chain(step.previous_hop().map(ToString::to_string));

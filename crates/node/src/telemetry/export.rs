@@ -28,7 +28,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{Dispatch, instrument::WithSubscriber};
 
 use super::{
-    Protocol, Step, Tracing,
+    Protocol, SpanRecord, Tracing,
     attempts::{Attempts, Rejection},
     collector::Collector,
 };
@@ -96,7 +96,7 @@ impl Export {
     }
 
     /// Drops the span if the processor would, so that it is counted.
-    pub(super) fn offer(&self, step: &Step) {
+    pub(super) fn offer(&self, step: &SpanRecord) {
         let State { queued, overflowed, .. } = &*self.state;
         let one_more = |count| (count < self.queue_spans).then_some(count + 1);
         if queued.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
@@ -214,7 +214,7 @@ impl fmt::Debug for Accounted {
 }
 
 fn shortened(text: &str) -> String {
-    postroad_model::text::harmless(text).chars().take(REASON_CHARACTERS).collect()
+    postroad_model::text::escape_control(text).chars().take(REASON_CHARACTERS).collect()
 }
 
 /// Each computer is a service, unless the settings name another.

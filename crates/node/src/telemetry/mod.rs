@@ -6,9 +6,9 @@ mod export;
 mod health;
 mod http;
 mod metrics;
+mod recent_spans;
 mod settings;
-mod step;
-mod trail;
+mod span_record;
 
 use std::sync::Arc;
 
@@ -17,11 +17,11 @@ use postroad_model::Result;
 
 pub(crate) use self::health::health;
 pub use self::settings::{Protocol, Sampler, Tracing};
-use self::{export::Export, metrics::Meters, step::Step, trail::Trail};
+use self::{export::Export, metrics::Meters, recent_spans::RecentSpans, span_record::SpanRecord};
 
 pub(crate) struct Telemetry {
     export: Option<Export>,
-    pub(crate) trail: Trail,
+    pub(crate) recent_spans: RecentSpans,
     pub(crate) meters: Meters,
     disk_floor: u64,
 }
@@ -30,8 +30,8 @@ impl Telemetry {
     pub(crate) fn start(settings: &crate::Settings, me: &Peer) -> Result<Self> {
         let export =
             settings.tracing.as_ref().map(|tracing| Export::start(tracing, me)).transpose()?;
-        let (trail, meters) = (Trail::default(), Meters::new());
-        Ok(Self { export, trail, meters, disk_floor: settings.disk_floor })
+        let (recent_spans, meters) = (RecentSpans::default(), Meters::new());
+        Ok(Self { export, recent_spans, meters, disk_floor: settings.disk_floor })
     }
 
     /// Takes the spans of a commit. It is called by the writer, and so never waits.
@@ -42,13 +42,13 @@ impl Telemetry {
             if !is_traced && self.export.is_none() {
                 continue;
             }
-            let step = Step::from(span);
+            let step = SpanRecord::from(span);
             if let Some(export) = &self.export {
                 export.offer(&step);
             }
             traced.extend(is_traced.then(|| Arc::new(step)));
         }
-        self.trail.extend(traced);
+        self.recent_spans.extend(traced);
     }
 
     /// Gives the collector a few seconds to take the spans that wait.

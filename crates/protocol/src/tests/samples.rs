@@ -152,7 +152,7 @@ pub(super) fn link_packets() -> Vec<LinkPacket> {
     vec![
         LinkPacket::Transfer(transfer),
         LinkPacket::Answers(vec![
-            TransferAnswer::Taken { outgoing: 1, numbers: 2..=3 },
+            TransferAnswer::Accepted { outgoing: 1, numbers: 2..=3 },
             TransferAnswer::Deferred { outgoing: 4, round: 5, reason: "full".into() },
         ]),
         LinkPacket::Directory(Signed { document: "{}".into(), signature: "c2ln".into() }),

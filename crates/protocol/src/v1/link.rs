@@ -163,7 +163,7 @@ enum AnswerV1<'a> {
 
 pub(crate) fn put_answers(out: &mut Vec<u8>, answers: &[TransferAnswer]) {
     let mirrors = answers.iter().map(|answer| match answer {
-        TransferAnswer::Taken { outgoing, numbers } => {
+        TransferAnswer::Accepted { outgoing, numbers } => {
             AnswerV1::Taken { outgoing: *outgoing, first: *numbers.start(), last: *numbers.end() }
         }
         TransferAnswer::Deferred { outgoing, round, reason } => {
@@ -179,7 +179,7 @@ pub(crate) fn answers(payload: &Bytes) -> Result<Vec<TransferAnswer>> {
         ArchivedAnswerV1::Taken { first, last, .. } if first > last => {
             Err(malformed("a range of numbers runs backwards"))
         }
-        ArchivedAnswerV1::Taken { outgoing, first, last } => Ok(TransferAnswer::Taken {
+        ArchivedAnswerV1::Taken { outgoing, first, last } => Ok(TransferAnswer::Accepted {
             outgoing: outgoing.to_native(),
             numbers: first.to_native()..=last.to_native(),
         }),

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use postroad_core::{
     Key, QueueId,
-    ledger::srmp::{Owed, Receipt, StreamRecord},
+    ledger::srmp::{PendingReceipts, Receipt, StreamRecord},
     records::{self, KeyRecord, LaneRecord, Record},
 };
 use postroad_model::{Draft, LookupId};
@@ -75,7 +75,7 @@ fn records_keep_their_keys_and_fields() {
                 "decided" => (LaneRecord::key(HQ, series), rewritten::<LaneRecord>(line)),
                 "first" => (KeyRecord::key(3, &user, "k"), rewritten::<KeyRecord>(line)),
                 "stream" => (StreamRecord::key("l"), rewritten::<StreamRecord>(line)),
-                "label" => (Owed::key(LookupId(4)), rewritten::<Owed>(line)),
+                "label" => (PendingReceipts::key(LookupId(4)), rewritten::<PendingReceipts>(line)),
                 "to" => ("the body of a receipt".into(), rewritten::<Receipt>(line)),
                 _ => {
                     let record: Record = records::decode("", line.as_bytes()).unwrap();
@@ -126,7 +126,7 @@ fn no_bytes_panic_a_decoder() {
             records::decode::<Record>("", &bytes).is_ok(),
             records::decode::<LaneRecord>("", &bytes).is_ok(),
             records::decode::<StreamRecord>("", &bytes).is_ok(),
-            records::decode::<Owed>("", &bytes).is_ok(),
+            records::decode::<PendingReceipts>("", &bytes).is_ok(),
             decode_content(bytes.into()).is_ok(),
         ];
         taken += usize::from(outcomes.contains(&true));

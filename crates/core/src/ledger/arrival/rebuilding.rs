@@ -27,11 +27,14 @@ impl Decider<'_> {
         if record.id != me.id || record.epoch == self.epoch || !directory.is_news(document) {
             return;
         }
-        let has_new_key = directory.get(me.id).is_some_and(|own| own.generation() < me.generation);
+        let has_new_key = directory
+            .get(me.id)
+            .is_some_and(|sent_from_here| sent_from_here.generation() < me.generation);
         // One that was only rolled back has a run in common with the record.
         let runs = || record.earlier_epochs.iter().chain([&record.epoch]);
-        let shares_a_run = (directory.get(me.id))
-            .is_some_and(|own| runs().any(|epoch| own.earlier_epochs.contains(epoch)));
+        let shares_a_run = (directory.get(me.id)).is_some_and(|sent_from_here| {
+            runs().any(|epoch| sent_from_here.earlier_epochs.contains(epoch))
+        });
         let was_wiped = self.next.queue == Counters::default().queue
             || (self.next.queue < record.next_queue && !shares_a_run);
         if has_new_key || was_wiped {

@@ -110,7 +110,7 @@ pub struct Receipt {
 
 /// History: the receipts that a message causes when it leaves its queue.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Owed {
+pub struct PendingReceipts {
     label: String,
     if_received: Vec<Receipt>,
     if_not: Vec<Receipt>,
@@ -136,7 +136,7 @@ impl StreamRecord {
     }
 }
 
-impl Owed {
+impl PendingReceipts {
     /// No two messages in a computer's application queues ever have the same lookup id.
     pub fn key(lookup: LookupId) -> String {
         format!("srmp/owed/{:016x}", lookup.0)
@@ -164,7 +164,7 @@ impl Step {
 }
 
 impl Import {
-    fn owed(&self, id: MessageId, lane: Option<&StreamRecord>) -> Owed {
+    fn owed(&self, id: MessageId, lane: Option<&StreamRecord>) -> PendingReceipts {
         let receipt = |to: &Address, stream| Receipt {
             to: to.clone(),
             id: self.id.unwrap_or(id),
@@ -180,7 +180,7 @@ impl Import {
             let asked = commitment.iter().filter(|_| self.commitment_outcomes.contains(outcome));
             asked.chain(&closing).cloned().collect()
         };
-        Owed {
+        PendingReceipts {
             label: self.draft.label.clone(),
             if_received: when(Acks::RECEIPT),
             if_not: when(Acks::NO_RECEIPT),
@@ -280,11 +280,11 @@ impl Decider<'_> {
         }
         let placed = self.put_with(QueueId::Application(queue), parcel, |entry| {
             // Source journaling is the sender's business.
-            entry.own = false;
-            entry.tracked |= owes;
+            entry.sent_from_here = false;
+            entry.notify_on_receive |= owes;
         });
         if owes {
-            self.note(Owed::key(placed.lookup), &owed);
+            self.note(PendingReceipts::key(placed.lookup), &owed);
         }
         if let Some(to) = import.delivery_receipt {
             let receipt =
@@ -319,11 +319,11 @@ impl Decider<'_> {
         if !may_owe(key, entry) {
             return;
         }
-        let key = Owed::key(key.lookup);
-        match self.recall::<Owed>(&key) {
+        let key = PendingReceipts::key(key.lookup);
+        match self.recall::<PendingReceipts>(&key) {
             Ok(Some(owed)) => {
                 self.forget(key);
-                self.pay(owed, outcome);
+                self.emit(owed, outcome);
             }
             Ok(None) => {}
             Err(error) => self.report_problem("damaged_record", error.to_string()),
@@ -345,7 +345,7 @@ impl Decider<'_> {
         self.tell_importer(key, entry, outcome);
     }
 
-    fn pay(&mut self, owed: Owed, outcome: Class) {
+    fn emit(&mut self, owed: PendingReceipts, outcome: Class) {
         for receipt in if outcome.is_negative() { owed.if_not } else { owed.if_received } {
             self.queue_receipt(&receipt, outcome, &owed.label);
         }
@@ -405,5 +405,5 @@ impl Decider<'_> {
 
 /// Spares nearly all other messages a look at the disk.
 fn may_owe(key: Key, entry: &Entry) -> bool {
-    entry.tracked && !entry.own && matches!(key.queue, QueueId::Application(_))
+    entry.notify_on_receive && !entry.sent_from_here && matches!(key.queue, QueueId::Application(_))
 }

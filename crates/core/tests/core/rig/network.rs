@@ -137,7 +137,7 @@ impl World {
 
     pub(super) fn reply(&mut self, host: HostId, link: LinkId, answer: TransferAnswer) {
         let to = self.connection(link).seen_from(host).1.host;
-        let (TransferAnswer::Taken { outgoing, .. } | TransferAnswer::Deferred { outgoing, .. }) =
+        let (TransferAnswer::Accepted { outgoing, .. } | TransferAnswer::Deferred { outgoing, .. }) =
             answer;
         self.send_packet(host, link, CONTROL, move |world| {
             world.log(to, || format!("hears {answer:x?} on {link:?}"));

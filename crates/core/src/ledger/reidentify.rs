@@ -14,12 +14,12 @@ use super::{Context, Decider, Ledger, arrival::refusal, messages::Parcel};
 use crate::{
     Change, Key, QueueId, Stage, Stored, Table,
     cluster::Peer,
-    records::{Departures, QueueRecord, Record, UserRecord},
+    records::{QueueRecord, Record, SentWatermark, UserRecord},
 };
 
 /// Who a computer used to be.
 #[derive(Clone, Debug)]
-pub struct Succession {
+pub struct FormerIdentity {
     pub former: Vec<Peer>,
     /// The epochs whose messages another copy of the computer also holds, and sends.
     pub shared_epochs: Vec<Epoch>,
@@ -27,7 +27,7 @@ pub struct Succession {
 
 /// What became of a waiting message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Inherited {
+pub enum Handover {
     /// It goes out from the new identity.
     Waiting,
     /// It is a dead letter, since sending it again could deliver it twice.
@@ -38,15 +38,15 @@ pub enum Inherited {
 
 impl Ledger {
     /// Renames the computer wherever its catalog names it. Recover the ledger afresh once this
-    /// and [`inherit_message`](Self::inherit_message) are committed.
-    pub fn inherit_catalog(&mut self, succession: &Succession) {
-        let (catalog, renaming) = (self.view.catalog.clone(), self.renaming(succession));
+    /// and [`reidentify_message`](Self::reidentify_message) are committed.
+    pub fn reidentify_catalog(&mut self, identity: &FormerIdentity) {
+        let (catalog, renaming) = (self.view.catalog.clone(), self.renaming(identity));
         let mut computer = catalog.computer.clone();
         computer.permissions.iter_mut().for_each(|entry| renaming.principal(&mut entry.principal));
         computer.properties.report_queue.iter_mut().for_each(|name| *name = renaming.queue(name));
         self.store(Record::Computer(Box::new(computer)));
 
-        let mut survivors = succession.former.iter().map(|former| former.id).collect::<Vec<_>>();
+        let mut survivors = identity.former.iter().map(|former| former.id).collect::<Vec<_>>();
         survivors.retain(|id| !self.view.directory.is_removed(*id));
         for queue in catalog.queues() {
             let mut queue = QueueRecord::clone(queue);
@@ -75,26 +75,26 @@ impl Ledger {
     }
 
     /// Makes a message in an outgoing queue the new identity's. Call it in queue order.
-    pub fn inherit_message(
+    pub fn reidentify_message(
         &mut self,
         key: Key,
-        succession: &Succession,
+        identity: &FormerIdentity,
         context: Context<'_>,
-    ) -> Inherited {
-        self.decider(context).inherit(key, succession)
+    ) -> Handover {
+        self.decider(context).reidentify(key, identity)
     }
 
-    fn renaming<'a>(&self, succession: &'a Succession) -> Renaming<'a> {
-        Renaming { former: &succession.former, me: self.view.me.clone() }
+    fn renaming<'a>(&self, identity: &'a FormerIdentity) -> Renaming<'a> {
+        Renaming { former: &identity.former, me: self.view.me.clone() }
     }
 }
 
 impl Decider<'_> {
-    fn inherit(&mut self, key: Key, succession: &Succession) -> Inherited {
+    fn reidentify(&mut self, key: Key, identity: &FormerIdentity) -> Handover {
         let (QueueId::Outgoing(number), Some(stored)) = (key.queue, self.load(key)) else {
-            return Inherited::Other;
+            return Handover::Other;
         };
-        let renaming = self.renaming(succession);
+        let renaming = self.renaming(identity);
         let Stored { entry, trip, envelope } = &*stored;
         let destination = renaming.queue(&envelope.destination);
         if trip.failure.is_some() && destination != envelope.destination {
@@ -103,25 +103,25 @@ impl Decider<'_> {
             let envelope = Arc::new(Envelope { destination, ..(**envelope).clone() });
             self.remove(key, entry.clone());
             self.dispatch(&to, Parcel { envelope, ..Parcel::of(&stored) });
-            return Inherited::Other;
+            return Handover::Other;
         }
         if trip.hops > 0 || !renaming.was(envelope.source) {
-            return Inherited::Other;
+            return Handover::Other;
         }
 
         self.remove(key, entry.clone());
         if envelope.class == Class::ORDER_ACK {
             self.count_discard("stray_notice");
-            return Inherited::Other;
+            return Handover::Other;
         }
         let may_have_left = entry.stage != Stage::Waiting
-            || succession.shared_epochs.contains(&entry.epoch)
+            || identity.shared_epochs.contains(&entry.epoch)
             || self.may_have_left(number, key.lookup.0);
         if may_have_left && envelope.class == Class::NORMAL {
             let reason = "its source took a new identity, and it may already have been sent under the old one";
             let failure = Failure { in_doubt: true, ..Failure::new(Class::NACK_PURGED, reason) };
             self.keep_as_dead_letter(&stored, failure);
-            return Inherited::InDoubt;
+            return Handover::InDoubt;
         }
         match self.readdressed(envelope, &envelope.destination, |copy| renaming.envelope(copy)) {
             Ok((place, envelope)) => {
@@ -129,21 +129,21 @@ impl Decider<'_> {
                     place,
                     Parcel { envelope: Arc::new(envelope), ..Parcel::of(&stored) },
                 );
-                Inherited::Waiting
+                Handover::Waiting
             }
             Err(error) => {
                 self.keep_as_dead_letter(&stored, refusal(envelope, &error));
-                Inherited::Other
+                Handover::Other
             }
         }
     }
 
     /// Also closes the queue's record of departures, which would cover the copies put behind.
     fn may_have_left(&mut self, outgoing: u32, number: u64) -> bool {
-        let (departures, last) = self.outboxes.departures(outgoing);
-        let left = departures.runs().contains(number);
-        if *departures == Departures::Open {
-            self.change_outgoing(outgoing, |record| record.departures = Departures::Through(last));
+        let (sent, last) = self.outboxes.sent(outgoing);
+        let left = sent.runs().contains(number);
+        if *sent == SentWatermark::Open {
+            self.change_outgoing(outgoing, |record| record.sent = SentWatermark::Through(last));
         }
         left
     }

@@ -21,13 +21,13 @@ const SETTLED_RUNS: usize = 64;
 type RunKey = (ComputerId, Series, u64);
 
 #[derive(Debug, Default)]
-pub(super) struct Taken {
+pub(super) struct DuplicateFilter {
     /// The last number of each run.
     runs: BTreeMap<RunKey, u64>,
     changed: BTreeSet<RunKey>,
 }
 
-impl Taken {
+impl DuplicateFilter {
     pub(super) fn recover(&mut self, run: TakenRecord) {
         self.runs.insert((run.from, run.series, run.first), run.last);
     }

@@ -5,16 +5,16 @@ use std::{collections::VecDeque, sync::Arc};
 use parking_lot::Mutex;
 use postroad_model::MessageId;
 
-use super::Step;
+use super::SpanRecord;
 
 const REMEMBERED_STEPS: usize = 16_384;
 
 #[derive(Default)]
-pub(crate) struct Trail(Mutex<VecDeque<Arc<Step>>>);
+pub(crate) struct RecentSpans(Mutex<VecDeque<Arc<SpanRecord>>>);
 
-impl Trail {
+impl RecentSpans {
     /// Adds the steps of one commit at once, so that no arrival is seen without its refusal.
-    pub(super) fn extend(&self, new: Vec<Arc<Step>>) {
+    pub(super) fn extend(&self, new: Vec<Arc<SpanRecord>>) {
         if new.is_empty() {
             return;
         }
@@ -27,7 +27,7 @@ impl Trail {
         }
     }
 
-    pub(crate) fn of(&self, id: MessageId) -> Vec<Arc<Step>> {
+    pub(crate) fn of(&self, id: MessageId) -> Vec<Arc<SpanRecord>> {
         self.0.lock().iter().filter(|step| step.id == id).cloned().collect()
     }
 }

@@ -8,18 +8,18 @@ const CHUNK_BYTES: u64 = 8 << 20;
 
 /// Messages that a queue wants rid of, handed to the ledger one chunk at a time.
 #[derive(Debug)]
-pub(crate) struct Disposals<T> {
+pub(crate) struct PendingRemovals<T> {
     waiting: BTreeMap<u64, (u32, T)>,
     proposed: BTreeSet<u64>,
 }
 
-impl<T> Default for Disposals<T> {
+impl<T> Default for PendingRemovals<T> {
     fn default() -> Self {
         Self { waiting: BTreeMap::new(), proposed: BTreeSet::new() }
     }
 }
 
-impl<T> Disposals<T> {
+impl<T> PendingRemovals<T> {
     pub(crate) fn add(&mut self, lookup: u64, size: u32, fate: T) {
         self.waiting.insert(lookup, (size, fate));
     }

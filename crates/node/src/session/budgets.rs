@@ -19,7 +19,7 @@ const BUDGET_BYTES: usize = 32 << 20;
 pub(super) const STALL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub(crate) struct Shares(Mutex<HashMap<String, Weak<Share>>>);
+pub(crate) struct UserBudgets(Mutex<HashMap<String, Weak<Share>>>);
 
 /// Each session holds one reference.
 #[derive(Default)]
@@ -28,13 +28,13 @@ pub(super) struct Share {
     pub(super) answers: Budget,
 }
 
-impl Shares {
+impl UserBudgets {
     /// The users of another computer have one share, since that computer can name any number.
     pub(super) fn join(&self, user: &User, here: &str) -> Result<Arc<Share>> {
         let own = user.computer().eq_ignore_ascii_case(here);
         let owner = if own { user.as_str() } else { user.computer() };
-        let mut shares = self.0.lock();
-        match shares.get(owner).and_then(Weak::upgrade) {
+        let mut budgets = self.0.lock();
+        match budgets.get(owner).and_then(Weak::upgrade) {
             Some(share) if Arc::strong_count(&share) > limits::CONNECTIONS_PER_USER => refuse!(
                 LimitExceeded,
                 "{owner} already has {} connections to {here}; close some, or share one between tasks",
@@ -43,8 +43,8 @@ impl Shares {
             Some(share) => Ok(share),
             None => {
                 let share = Arc::default();
-                shares.retain(|_, share| share.strong_count() > 0);
-                shares.insert(owner.to_owned(), Arc::downgrade(&share));
+                budgets.retain(|_, share| share.strong_count() > 0);
+                budgets.insert(owner.to_owned(), Arc::downgrade(&share));
                 Ok(share)
             }
         }

@@ -40,7 +40,7 @@ pub(super) enum Hold {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Shelf {
+pub(super) struct Index {
     pub(super) bytes: u64,
     available: BTreeMap<u64, Slot>,
     held: BTreeMap<u64, (Slot, Hold)>,
@@ -54,7 +54,7 @@ pub(super) struct Shelf {
     by_correlation: BTreeSet<(CorrelationId, u64)>,
 }
 
-impl Shelf {
+impl Index {
     pub(super) fn len(&self) -> usize {
         self.available.len() + self.held.len()
     }
@@ -86,7 +86,7 @@ impl Shelf {
 
     /// Changes how a message is held, and tells its size.
     pub(super) fn set_hold(&mut self, lookup: u64, hold: Option<Hold>) -> u32 {
-        let (slot, _) = self.take(lookup).expect("only messages on the shelf are held");
+        let (slot, _) = self.take(lookup).expect("only messages on the index are held");
         let size = slot.size;
         self.place(lookup, slot, hold);
         size

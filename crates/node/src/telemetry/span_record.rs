@@ -14,7 +14,7 @@ use postroad_model::{
 };
 
 /// A span without its message, so that no body is kept in memory or can be exported.
-pub(crate) struct Step {
+pub(crate) struct SpanRecord {
     pub(crate) id: MessageId,
     pub(crate) sender: User,
     pub(crate) report_queue: Option<QueueName>,
@@ -34,7 +34,7 @@ pub(crate) struct Step {
     transactional: bool,
 }
 
-impl From<Span> for Step {
+impl From<Span> for SpanRecord {
     fn from(span: Span) -> Self {
         let envelope = &span.envelope;
         Self {
@@ -60,7 +60,7 @@ impl From<Span> for Step {
     }
 }
 
-impl Step {
+impl SpanRecord {
     pub(super) fn to_span(&self, scope: &InstrumentationScope) -> SpanData {
         // The conventions have operation types only for the two ends of the journey.
         let (operation, operation_type, role) = match self.kind {
