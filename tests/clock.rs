@@ -8,7 +8,7 @@ use std::{
 };
 
 use postroad_client::Timestamp;
-use postroad_core::{Change, Commit, Table};
+use postroad_core::{Change, Table};
 use postroad_store::Store;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -66,7 +66,7 @@ fn forget_clock(computer: &Computer) {
     computer.stop();
     let store = Store::open(&computer.data().join("store")).unwrap();
     let changes = vec![Change::DeleteRecords(Table::History, "clock/".into().."clock0".into())];
-    store.write(&Commit { changes, sync: true }).unwrap();
+    store.write(&changes, true).unwrap();
 }
 
 /// How many whole hours a shown time is ahead of the true time.

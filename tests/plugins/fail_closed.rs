@@ -1,6 +1,6 @@
 //! No message gets past a rule: not when its plugin fails to start, and not by coming over SRMP.
 
-use postroad_core::{Change, Commit, Table};
+use postroad_core::{Change, Table};
 use postroad_store::Store;
 use serde_json::json;
 
@@ -20,7 +20,7 @@ fn restart_with_altered(computer: &Computer, plugin: &str, from: &[u8], to: &[u8
     let at = old.windows(from.len()).position(|part| part == from).unwrap();
     let new = [&old[..at], to, &old[at + from.len()..]].concat();
     let changes = vec![Change::PutRecord(Table::State, key, new.into())];
-    store.write(&Commit { changes, sync: true }).unwrap();
+    store.write(&changes, true).unwrap();
     store.close().unwrap();
     drop(store);
     computer.start();

@@ -4,7 +4,7 @@ use postroad_model::{LookupId, QueueName, internal::Failure};
 use postroad_protocol::{ReadMode, Series, Stamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, records::OutgoingRecord, runs::Runs};
+use crate::{Entry, Refusal, Rules, records::OutgoingRecord, state::runs::Runs};
 
 /// Names a reader within a computer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,7 +46,7 @@ pub enum Event {
     /// The reader is gone, and all that it asked of the ledger has been decided.
     ReaderClosed(ReaderId, Parting),
     /// The queue's or journal's rules, at its creation and at each change.
-    Configured(crate::queue::Rules),
+    Configured(Rules),
     /// The same for an outgoing queue.
     OutgoingConfigured(OutgoingRecord),
     /// Word about an outgoing queue's transactional messages, from someone entitled to give it.
@@ -89,12 +89,4 @@ impl Notice {
             Self::Final { stamp, .. } | Self::Stopped { stamp, .. } => stamp.series,
         }
     }
-}
-
-/// A run of transactional messages that a target refused for one reason.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Refusal {
-    pub first: u64,
-    pub last: u64,
-    pub failure: Failure,
 }

@@ -4,37 +4,42 @@
 //! touches a disk or iterates a hash map, so a simulation replays them exactly.
 //!
 //! - [`Ledger`] decides every change to stored state, one [`Commit`] at a time.
+//! - [`pipeline::Pipeline`] batches its decisions, and announces them once they are durable.
 //! - [`Queue`] orders the messages of a queue or journal, and hands them to readers.
 //! - [`Outgoing`] moves the messages for one remote queue to the next hop.
 //! - [`Computer`] keeps the links up and the computer's directory record current.
 //! - [`clock::Clock`] keeps the steady time that the others are given.
 
-mod access;
-mod catalog;
 pub mod clock;
 pub mod cluster;
-mod commit;
 mod event;
 pub mod ledger;
 pub mod outgoing;
 mod pending_removals;
+pub mod pipeline;
+#[cfg(test)]
+mod planted;
 pub mod policy;
 pub mod queue;
-pub mod records;
 mod recovery;
-mod runs;
 pub mod search;
 mod span;
-mod view;
+mod state;
+#[cfg(test)]
+mod tests;
 
-pub use access::Access;
-pub use catalog::Catalog;
 pub use cluster::Computer;
-pub use commit::{Change, Commit, Disk, Entry, Key, QueueId, Stage, Stored, Table};
-pub use event::{Event, Notice, Parting, ReaderId, Refusal};
+pub use event::{Event, Notice, Parting, ReaderId};
 pub use ledger::Ledger;
 pub use outgoing::Outgoing;
 pub use queue::Queue;
 pub use recovery::{Machines, Recovery};
 pub use span::{Journaled, Span, SpanKind};
-pub use view::{LocalQueue, Place, View};
+pub use state::{
+    access::Access,
+    catalog::{Catalog, Rules},
+    commit::{Change, Commit, Disk, Entry, Key, QueueId, Stage, Stored, Table},
+    overlay::Overlay,
+    records::{self, Refusal},
+    view::{LocalQueue, Place, View},
+};

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use postroad_model::{QueueName, TraceContext, internal::Envelope};
 use postroad_protocol::Trip;
 
-use crate::cluster::{Candidate, MemberRecord};
+use crate::{cluster::Candidate, state::directory::MemberRecord};
 
 /// This computer's cryptography.
 pub trait Keys {

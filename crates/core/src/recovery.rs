@@ -6,7 +6,7 @@ use bytes::Bytes;
 use postroad_model::{Result, Timestamp, refuse};
 use postroad_protocol::Epoch;
 
-use crate::{Entry, Event, Key, Ledger, Outgoing, Queue, QueueId, View, cluster::Peer};
+use crate::{Entry, Event, Key, Ledger, Outgoing, Queue, QueueId, View, state::directory::Peer};
 
 /// All the machines that hold or decide stored state.
 pub struct Machines<R, P, T> {

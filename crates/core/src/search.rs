@@ -9,10 +9,10 @@ use postroad_model::{
 use postroad_protocol::{DryRun, Probe, Trip};
 
 use crate::{
-    Access, LocalQueue, Place, QueueId, Stored, View, access,
+    Access, LocalQueue, Place, QueueId, Stored, View,
     cluster::Topology,
     policy::{Admission, Policy, Routing},
-    view,
+    state::{access, view},
 };
 
 impl Topology {

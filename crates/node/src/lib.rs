@@ -12,6 +12,7 @@ mod console;
 mod identity;
 mod link;
 mod listen;
+mod log;
 pub mod maintenance;
 mod node;
 mod plugins;

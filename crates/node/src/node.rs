@@ -19,6 +19,7 @@ use crate::{
     actors::Actors,
     clock::{Clock, wall_time},
     listen,
+    log::LocalLog,
     maintenance::ids,
     plugins::Plugins,
     policy::Policies,
@@ -99,7 +100,7 @@ impl Node {
             started_at,
             clock,
             endpoint,
-            store,
+            store: Arc::new(store),
             writer,
             telemetry,
             view: watch::Sender::new(view),
@@ -122,7 +123,8 @@ impl Node {
             shared.status.report(note);
         }
         let actors = Actors::start(&shared, computer, queues, outgoing).await?;
-        let writer = writer::start(shared.clone(), ledger, inbox, settings.disk_floor)?;
+        let log = LocalLog::start(shared.store.clone(), shared.writer.waker())?;
+        let writer = writer::start(shared.clone(), ledger, log, inbox, settings.disk_floor)?;
         let running = Arc::new(Mutex::new(Some(Running { writer, actors, directory })));
         let node = Self { shared: shared.clone(), address, running };
 

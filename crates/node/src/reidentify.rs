@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use postroad_core::{
-    Key, Ledger, QueueId, Recovery,
+    Disk, Key, Ledger, QueueId, Recovery,
     cluster::Document,
     ledger::{Context, FormerIdentity, Handover, Management, Proposal},
     policy::BuiltIn,
@@ -115,9 +115,13 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Handover
     let disk = Reads::new(store);
     let context = Context { now, wall, disk: &disk, keys: keyring, policy: &BuiltIn };
     let commit = |ledger: &mut Ledger| {
-        let batch = ledger.finish(context);
+        ledger.finish(context);
         disk.check()?;
-        store.write(&batch.commit)
+        let Some(commit) = ledger.overlay().seal() else { return Ok(()) };
+        store.write(&commit.changes, commit.sync)?;
+        disk.refresh();
+        ledger.overlay().forget_through(commit.number);
+        Result::Ok(())
     };
 
     let former: Vec<_> = former.iter().map(signing::peer).collect();

@@ -26,7 +26,7 @@ pub(crate) struct Shared {
     pub(crate) started_at: Timestamp,
     pub(crate) clock: Clock,
     pub(crate) endpoint: quinn::Endpoint,
-    pub(crate) store: Store,
+    pub(crate) store: Arc<Store>,
     pub(crate) policies: Policies,
     pub(crate) writer: Writer,
     pub(crate) actors: Actors,
@@ -81,12 +81,6 @@ impl Shared {
             self.failure.send_replace(Some(error));
         }
         self.stopping.cancel();
-    }
-
-    /// The store shows a commit a moment before its sync. Whoever reads it other than for messages
-    /// that a queue has named must wait here, after the read, before telling anyone.
-    pub(crate) async fn await_sync(&self) -> Result<()> {
-        self.writer.catch_up().await.then_some(()).ok_or_else(stopping)
     }
 
     /// The messages, if none of them needs the disk.

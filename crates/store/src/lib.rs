@@ -25,7 +25,7 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use postroad_core::{Change, Commit, Entry, Key, Stored, Table};
+use postroad_core::{Change, Entry, Key, Stored, Table};
 use postroad_model::{Error, Result, error};
 use rocksdb::{ColumnFamily, DB, ReadOptions, WriteBatch, WriteOptions};
 
@@ -98,11 +98,11 @@ impl Store {
         Ok(records.key().map(|key| String::from_utf8_lossy(key).into_owned()))
     }
 
-    /// Writes a commit atomically. Only one thread may write.
+    /// Writes changes atomically. Only one thread may write.
     ///
-    /// After an error the commit may or may not be on disk, so the computer must stop.
-    pub fn write(&self, commit: &Commit) -> Result<()> {
-        if commit.changes.is_empty() {
+    /// After an error they may or may not be on disk, so the computer must stop.
+    pub fn write(&self, changes: &[Change], sync: bool) -> Result<()> {
+        if changes.is_empty() {
             return Ok(());
         }
         let (entries, contents) = (self.family(Family::Entries), self.family(Family::Contents));
@@ -110,13 +110,13 @@ impl Store {
             self.family(if *table == Table::State { Family::State } else { Family::History })
         };
         let mut batch = WriteBatch::with_capacity_bytes(
-            commit.changes.iter().map(estimated_bytes).sum::<usize>() + 48,
+            changes.iter().map(estimated_bytes).sum::<usize>() + 48,
         );
         if let Some(marker) = &self.marker {
             batch.put_log_data(marker.lock().mark.encode());
         }
         let mut value = Vec::new();
-        for change in &commit.changes {
+        for change in changes {
             match change {
                 Change::Put(key, stored) => {
                     let key = format::encode_key(*key);
@@ -145,10 +145,10 @@ impl Store {
                 }
             }
         }
-        let deletes = commit.changes.iter().any(|change| matches!(change, Change::Delete(_)));
+        let deletes = changes.iter().any(|change| matches!(change, Change::Delete(_)));
         self.reclaimer.lock().note_write(batch.size_in_bytes(), deletes);
-        self.write_batch(batch, commit.sync)?;
-        self.recent.lock().apply(&commit.changes);
+        self.write_batch(batch, sync)?;
+        self.recent.lock().apply(changes);
         Ok(())
     }
 

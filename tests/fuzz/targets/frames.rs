@@ -9,7 +9,7 @@ use std::{
 };
 
 use postroad_model::Result;
-use postroad_protocol::{LinkPacket, Request, RequestId, MAX_FRAME_BYTES, Packet};
+use postroad_protocol::{LinkPacket, MAX_FRAME_BYTES, Packet, Request, RequestId};
 use postroad_transport::FrameReader;
 use tokio::io::{AsyncRead, ReadBuf};
 

@@ -8,7 +8,9 @@ use std::{
 };
 
 use postroad_model::{Identity, Result};
-use postroad_protocol::{Greeting, LinkPacket, Reply, Request, RequestId, TunnelRequest, MAX_FRAME_BYTES, Packet};
+use postroad_protocol::{
+    Greeting, LinkPacket, MAX_FRAME_BYTES, Packet, Reply, Request, RequestId, TunnelRequest,
+};
 use postroad_transport::read_one;
 
 fn decode<P: Packet>(mut frame: &[u8]) -> Result<P> {

@@ -9,8 +9,12 @@ use std::{
 use postroad_model::{ComputerId, Timestamp, Warning};
 use postroad_protocol::Epoch;
 
-use super::{Link, LinkId, MemberRecord, NewKeys, Peer, Topology, exclusion, topology::weight};
-use crate::{View, ledger::Proposal};
+use super::{Link, LinkId, NewKeys, Topology, exclusion, topology::weight};
+use crate::{
+    View,
+    ledger::Proposal,
+    state::directory::{MemberRecord, Peer},
+};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Low, so that a backlog starts to move within seconds of a peer's return.

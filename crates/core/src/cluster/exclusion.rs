@@ -3,11 +3,11 @@
 use postroad_model::{ComputerId, Result, User, Warning, refuse};
 use serde::{Deserialize, Serialize};
 
-use super::{Directory, Peer};
 use crate::{
     View,
     ledger::{Management, Proposal},
     records,
+    state::directory::{Directory, Peer},
 };
 
 // Peers turn a computer away with these words, and it goes by them, so they must not change.

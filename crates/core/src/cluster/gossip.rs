@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use postroad_model::ComputerId;
 use postroad_protocol::{Epoch, LinkHello, Signed};
 
-use super::{Directory, Document, directory::generation_of};
+use crate::state::directory::{Directory, Document, generation_of};
 
 /// What the peer on one link knows of the directory, so that it is sent only what it lacks.
 #[derive(Debug)]

@@ -9,8 +9,11 @@ use postroad_model::{
     refuse,
 };
 
-use super::{Found, MemberRecord, Peer, directory::LAST_GENERATION};
-use crate::{View, ledger::Management};
+use crate::{
+    View,
+    ledger::Management,
+    state::directory::{Found, LAST_GENERATION, MemberRecord, Peer},
+};
 
 /// The founder notes each invite in an attachment named `invited/NAME/GUID`.
 const INVITED: &str = "invited/";

@@ -1,7 +1,6 @@
 //! Who is in the cluster, how to reach them, and which links to keep up.
 
 mod computer;
-mod directory;
 mod exclusion;
 mod gossip;
 mod invitation;
@@ -10,10 +9,12 @@ mod topology;
 
 pub use self::{
     computer::{Computer, Output, Position},
-    directory::{Directory, Document, Found, ListedQueue, MemberRecord, Peer, Verified},
     exclusion::CLONED,
     gossip::{Gossip, NewKeys},
     invitation::Invitation,
     renewal::Renewal,
     topology::{Candidate, Link, LinkId, Route, Topology},
+};
+pub use crate::state::directory::{
+    Directory, Document, Found, ListedQueue, MemberRecord, Peer, Verified,
 };

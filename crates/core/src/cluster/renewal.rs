@@ -7,8 +7,7 @@ use postroad_model::{
     internal::{Envelope, Locator},
 };
 
-use super::MemberRecord;
-use crate::{Place, Stored, View, policy::Keys};
+use crate::{Place, Stored, View, policy::Keys, state::directory::MemberRecord};
 
 /// Brings the messages of one outgoing queue up to date as they are loaded to leave. The stored
 /// copies stay as they are, since rewriting a backlog would not fit one commit.

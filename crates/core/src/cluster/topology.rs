@@ -8,8 +8,7 @@ use std::{
 use pathfinding::prelude::dijkstra_all;
 use postroad_model::{ComputerId, ComputerInfo, Timestamp};
 
-use super::MemberRecord;
-use crate::View;
+use crate::{View, state::directory::MemberRecord};
 
 /// One connection. A new connection to the same peer has a new id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

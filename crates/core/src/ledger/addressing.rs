@@ -11,7 +11,7 @@ use postroad_model::{
 use postroad_protocol::Send;
 
 use super::Decider;
-use crate::{Place, policy::Admission, view};
+use crate::{Place, policy::Admission, state::view};
 
 /// One copy of a send that has been checked but has changed nothing yet.
 pub(super) struct Addressed {

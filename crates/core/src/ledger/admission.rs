@@ -3,7 +3,7 @@
 use postroad_model::{Class, Privacy, Result, Right, internal::Part, refuse, text};
 
 use super::{Decider, messages::Parcel};
-use crate::{QueueId, access};
+use crate::{QueueId, state::access};
 
 impl Decider<'_> {
     /// Finds the local queue of a message and checks that it takes it, with `claimed` more bytes in it.

@@ -15,10 +15,11 @@ use postroad_protocol::{Origin, Transfer, TransferAnswer};
 
 use super::{Decider, lanes::Turn, messages::Parcel};
 use crate::{
-    Place, QueueId, SpanKind,
-    cluster::{MemberRecord, Peer},
-    records, span,
-    view::system_queue,
+    Place, QueueId, SpanKind, records, span,
+    state::{
+        directory::{MemberRecord, Peer},
+        view::system_queue,
+    },
 };
 
 /// Peers' outgoing queues whose deferral is remembered. Forgetting one risks only the order of

@@ -9,7 +9,9 @@ use postroad_model::{
 use postroad_protocol::Epoch;
 
 use super::{Decider, Departure, Settlement, arrival::refusal, messages::Parcel};
-use crate::{Entry, Journaled, Key, Place, QueueId, SpanKind, Stage, Stored, cluster::Peer, span};
+use crate::{
+    Entry, Journaled, Key, Place, QueueId, SpanKind, Stage, Stored, span, state::directory::Peer,
+};
 
 impl Decider<'_> {
     pub(super) fn settle(&mut self, key: Key, settlement: Settlement) {

@@ -10,8 +10,8 @@ use postroad_protocol::{Epoch, Origin, Series};
 
 use crate::{
     Change, Table,
-    commit::{band_of, band_range},
     records::{self, Record, TakenRecord},
+    state::commit::{band_of, band_range},
 };
 
 /// Runs that the sender has let go of are kept up to this many, for copies on slower routes.
@@ -33,6 +33,10 @@ impl DuplicateFilter {
     }
 
     pub(super) fn contains(&self, transfer: &Origin) -> bool {
+        #[cfg(test)]
+        if crate::planted::is(crate::planted::Bug::NoDuplicateFilter) {
+            return false;
+        }
         self.run_before(transfer).is_some_and(|(_, last)| last >= transfer.stamp.number)
     }
 

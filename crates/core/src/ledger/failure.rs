@@ -7,7 +7,7 @@ use postroad_model::{
 use postroad_protocol::Trip;
 
 use super::{Decider, Discard, messages::Parcel};
-use crate::{Key, Notice, QueueId, SpanKind, view::system_queue};
+use crate::{Key, Notice, QueueId, SpanKind, state::view::system_queue};
 
 /// Reasons may quote a plugin or a peer, and travel with the message.
 const REASON_BYTES: usize = 1024;

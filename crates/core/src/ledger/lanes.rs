@@ -13,9 +13,11 @@ use postroad_protocol::{Sequence, Series};
 use super::{Decider, messages::Parcel};
 use crate::{
     Change, Event, Key, Notice, Place, QueueId, Refusal, Table, View,
-    cluster::{MemberRecord, Peer},
     records::{self, LaneRecord},
-    view::system_queue,
+    state::{
+        directory::{MemberRecord, Peer},
+        view::system_queue,
+    },
 };
 
 /// Lanes are read again from disk when more than this many have been in use.
@@ -127,6 +129,10 @@ impl Decider<'_> {
     pub(super) fn send_notices(&mut self) {
         self.store_confirmed();
         for key in std::mem::take(&mut self.lanes.changed) {
+            #[cfg(test)]
+            if crate::planted::is(crate::planted::Bug::LanesNotStored) {
+                continue;
+            }
             let record = records::encode(&self.lanes.cached[&key]);
             self.change(Change::PutRecord(Table::History, LaneRecord::key(key.0, key.1), record));
         }
@@ -213,7 +219,7 @@ impl Decider<'_> {
 
     fn lane(&mut self, source: ComputerId, series: Series) -> &mut LaneRecord {
         self.ledger.lanes.cached.entry((source, series)).or_insert_with(|| {
-            self.disk.history(&LaneRecord::key(source, series)).map_or_else(
+            self.ledger.overlay.history(&LaneRecord::key(source, series), self.disk).map_or_else(
                 LaneRecord::default,
                 |stored| {
                     // Guessing would repeat or skip payments, so this stops the computer.

@@ -8,7 +8,7 @@ use postroad_protocol::Trip;
 use super::{Decider, Ledger};
 use crate::{
     Change, Entry, Event, Journaled, Key, QueueId, Span, SpanKind, Stage, Stored,
-    commit::{band_for, band_range},
+    state::commit::{band_for, band_range},
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -117,22 +117,11 @@ impl Ledger {
 
 impl Decider<'_> {
     pub(super) fn entry(&self, key: Key) -> Option<Entry> {
-        if let Some(entry) = self.unwritten_entries.get(&key) {
-            return Some(entry.clone());
-        }
-        match self.unwritten.get(&key) {
-            Some(stored) => stored.as_ref().map(|stored| stored.entry.clone()),
-            None => self.disk.entry(key),
-        }
+        self.overlay.entry(key, self.disk)
     }
 
     pub(super) fn load(&self, key: Key) -> Option<Arc<Stored>> {
-        let mut stored =
-            self.unwritten.get(&key).cloned().unwrap_or_else(|| self.disk.message(key))?;
-        if let Some(entry) = self.unwritten_entries.get(&key) {
-            Arc::make_mut(&mut stored).entry = entry.clone();
-        }
-        Some(stored)
+        self.overlay.message(key, self.disk)
     }
 
     pub(super) fn put(&mut self, queue: QueueId, parcel: Parcel) {
@@ -188,11 +177,12 @@ impl Decider<'_> {
         let key = Key { queue, lookup: LookupId(lookup) };
         self.count(queue, &entry, true);
         self.batch_bytes += u64::from(entry.size);
-        self.batch.commit.sync |= !entry.express;
+        if !entry.express {
+            self.overlay.require_sync();
+        }
         self.tell(queue, Event::Added(key.lookup, entry.clone()));
         let stored = Arc::new(Stored { entry, trip, envelope });
-        self.unwritten.insert(key, Some(stored.clone()));
-        self.batch.commit.changes.push(Change::Put(key, stored));
+        self.overlay.push(Change::Put(key, stored));
         key
     }
 
@@ -200,17 +190,16 @@ impl Decider<'_> {
         let mut after = before.clone();
         change(&mut after);
         self.tell(key.queue, Event::Updated(key.lookup, Box::new([before, after.clone()])));
-        self.unwritten_entries.insert(key, after.clone());
         self.change(Change::Update(key, after));
     }
 
     pub(super) fn remove(&mut self, key: Key, entry: Entry) {
         self.tell_importer_of_discard(key, &entry);
         self.count(key.queue, &entry, false);
-        self.batch.commit.sync |= !entry.express;
-        self.batch.commit.changes.push(Change::Delete(key));
-        self.unwritten.insert(key, None);
-        self.unwritten_entries.remove(&key);
+        if !entry.express {
+            self.overlay.require_sync();
+        }
+        self.overlay.push(Change::Delete(key));
         self.tell(key.queue, Event::Removed(key.lookup, entry));
     }
 

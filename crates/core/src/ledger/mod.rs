@@ -40,10 +40,14 @@ pub use self::{
     reidentify::{FormerIdentity, Handover},
 };
 use crate::{
-    Catalog, Change, Disk, Entry, Event, Key, QueueId, Stored, Table, View, access,
-    cluster::{Directory, Document, Peer, Verified},
+    Catalog, Change, Disk, Entry, Event, Key, QueueId, Table, View,
     policy::{Keys, Policy},
     records::{self, ATTACHMENT_PREFIX, Counters, Record},
+    state::{
+        access,
+        directory::{Directory, Document, Peer, Verified},
+        overlay::Overlay,
+    },
 };
 
 /// Counters are reserved this far ahead, so that most commits need not write them.
@@ -90,10 +94,7 @@ pub struct Ledger {
     batch: Batch,
     batch_bytes: u64,
     view_changed: bool,
-    /// What the batch has changed, which the disk does not show yet.
-    unwritten: BTreeMap<Key, Option<Arc<Stored>>>,
-    unwritten_entries: BTreeMap<Key, Entry>,
-    unwritten_keys: BTreeMap<String, Bytes>,
+    overlay: Overlay,
 }
 
 /// The ledger, in the middle of deciding.
@@ -173,9 +174,7 @@ impl Ledger {
             batch: Batch::default(),
             batch_bytes: 0,
             view_changed: false,
-            unwritten: BTreeMap::new(),
-            unwritten_entries: BTreeMap::new(),
-            unwritten_keys: BTreeMap::new(),
+            overlay: Overlay::new(epoch),
         })
     }
 
@@ -274,22 +273,23 @@ impl Ledger {
         Outcome::Done(Ok(Committed::default()))
     }
 
-    /// Closes the batch. It must be written before the next proposal is decided, and synced before
-    /// anyone hears of it or of a later one.
+    /// Closes the batch, whose changes are then the open commit of the overlay.
     pub fn finish(&mut self, context: Context<'_>) -> Batch {
         self.decider(context).send_notices();
         self.finish_deletions();
         for change in self.duplicates.changes() {
             // They need to last only as long as the messages that they filter.
-            self.batch.commit.changes.push(change);
+            self.overlay.push(change);
         }
         self.reserve_counters();
-        self.unwritten.clear();
-        self.unwritten_entries.clear();
-        self.unwritten_keys.clear();
         self.batch_bytes = 0;
         self.batch.view = std::mem::take(&mut self.view_changed).then(|| self.view.clone());
         std::mem::take(&mut self.batch)
+    }
+
+    /// The changes that have been decided and that the store does not show yet.
+    pub fn overlay(&mut self) -> &mut Overlay {
+        &mut self.overlay
     }
 
     fn decider<'a>(&'a mut self, context: Context<'a>) -> Decider<'a> {
@@ -348,8 +348,8 @@ impl Ledger {
     }
 
     fn change(&mut self, change: Change) {
-        self.batch.commit.sync = true;
-        self.batch.commit.changes.push(change);
+        self.overlay.require_sync();
+        self.overlay.push(change);
     }
 
     fn store(&mut self, record: Record) {

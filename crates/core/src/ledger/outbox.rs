@@ -10,9 +10,11 @@ use super::{
 };
 use crate::{
     Entry, Event, QueueId,
-    commit::{BANDS, band_of, band_range},
     records::{OutgoingRecord, Record, SentWatermark},
-    runs::Runs,
+    state::{
+        commit::{BANDS, band_of, band_range},
+        runs::Runs,
+    },
 };
 
 /// The most destinations that a computer holds messages for at once.

@@ -11,9 +11,9 @@ use postroad_protocol::{ActionKind, Committed, Epoch, Probe, Send, Transfer, Tra
 
 pub use super::work::srmp;
 use crate::{
-    Commit, Event, Key, Parting, QueueId, ReaderId, Span, View,
-    cluster::{Peer, Verified},
+    Event, Key, Parting, QueueId, ReaderId, Span, View,
     records::SentWatermark,
+    state::directory::{Peer, Verified},
 };
 
 #[derive(Clone, Debug)]
@@ -145,11 +145,9 @@ pub enum Outcome {
     Answer(TransferAnswer),
 }
 
-/// All that a run of proposals came to. Write the commit; then, in this order, publish the view,
-/// deliver the events, and give the outcomes.
+/// What there is to tell of a batch of proposals, once its commit is durable.
 #[derive(Debug, Default)]
 pub struct Batch {
-    pub commit: Commit,
     /// Present if it changed.
     pub view: Option<View>,
     pub events: BTreeMap<QueueId, Vec<Event>>,

@@ -13,8 +13,8 @@ use postroad_protocol::{Epoch, Trip};
 use super::{Context, Decider, Ledger, arrival::refusal, messages::Parcel};
 use crate::{
     Change, Key, QueueId, Stage, Stored, Table,
-    cluster::Peer,
     records::{QueueRecord, Record, SentWatermark, UserRecord},
+    state::directory::Peer,
 };
 
 /// Who a computer used to be.

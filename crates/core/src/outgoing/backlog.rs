@@ -10,7 +10,7 @@ use postroad_protocol::Epoch;
 
 use crate::{
     Entry, Stage,
-    commit::{BANDS, band_of, band_range},
+    state::commit::{BANDS, band_of, band_range},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,10 +8,12 @@ use std::collections::BTreeSet;
 
 use super::{Outgoing, Output, backlog::State};
 use crate::{
-    commit::{BANDS, band_of},
     ledger::Proposal,
     records::SentWatermark,
-    runs::Runs,
+    state::{
+        commit::{BANDS, band_of},
+        runs::Runs,
+    },
 };
 
 /// How many numbers of each priority the record covers ahead of time.

@@ -32,7 +32,7 @@ use crate::{
     ledger::{Proposal, Settlement},
     pending_removals::PendingRemovals,
     records::OutgoingRecord,
-    view,
+    state::view,
 };
 
 /// Lets even a message with no time to reach its queue have one attempt on a link that is up.

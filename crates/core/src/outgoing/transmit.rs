@@ -9,10 +9,10 @@ use super::{Outgoing, Output, backlog::State};
 use crate::{
     Stored,
     cluster::{Candidate, LinkId},
-    commit::band_of,
     ledger::{Departure, Settlement},
     policy::{Policy, Routing},
     span,
+    state::commit::band_of,
 };
 
 pub(super) const SMALLEST_WINDOW_BYTES: u64 = 64 << 10;

@@ -10,7 +10,7 @@ use postroad_protocol::ReadMode;
 
 use crate::{
     Entry, ReaderId,
-    commit::{BANDS, band_range},
+    state::commit::{BANDS, band_range},
 };
 
 /// Kept small, as there is one for every message. Bodies stay on disk.

@@ -11,7 +11,6 @@ mod whole;
 use std::{
     collections::{BTreeMap, VecDeque},
     sync::Arc,
-    time::Duration,
 };
 
 use postroad_model::{LookupId, MessageId, Result, Select, SubqueueInfo, Timestamp, error};
@@ -23,7 +22,7 @@ use self::{
     retries::LastTry,
 };
 use crate::{
-    Entry, Event, QueueId, ReaderId,
+    Entry, Event, QueueId, ReaderId, Rules,
     ledger::{Discard, Proposal},
     pending_removals::PendingRemovals,
 };
@@ -35,14 +34,6 @@ const FOUND_MESSAGES: usize = 1024;
 
 /// A subqueue's name, or none for the queue itself.
 pub type Subqueue = Option<Arc<str>>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Rules {
-    pub deleted: bool,
-    pub retain_age: Option<Duration>,
-    pub retain_size: Option<u64>,
-    pub retry_limit: Option<u32>,
-}
 
 /// `R` and `P` are whatever the caller needs to answer a read and a purge.
 #[derive(Debug)]

@@ -30,7 +30,6 @@ impl Node {
         let turn = self.shared.disk_readers.acquire().await;
         let lane = self.shared.tasks.spawn_blocking(read).await.map_err(|_| stopping())?;
         drop(turn);
-        self.shared.await_sync().await?;
         lane
     }
 }

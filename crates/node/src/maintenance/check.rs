@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use postroad_core::{
-    Change, Commit, Entry, Key, QueueId, Recovery, Stage, Stored, Table,
+    Change, Entry, Key, QueueId, Recovery, Stage, Stored, Table,
     records::{self, Counters, KeyRecord, LaneRecord, Record, UserRecord},
 };
 use postroad_model::{
@@ -123,7 +123,7 @@ fn rebuild(
     let (remains, sound) = (Store::inspect_remains(&path)?, Store::open(&new.0)?);
     let clock = Clock::recover(&remains, keyring.member().id);
     let now = clock.map_or_else(|_| wall_time(), |clock| clock.now());
-    let (mut commit, mut bytes, mut counters) = (Commit::default(), 0, verdict.counters);
+    let (mut changes, mut bytes, mut counters) = (Vec::new(), 0, verdict.counters);
     sort(&remains, keyring, &mut Verdict::default(), |kept| {
         let change = match kept {
             Kept::Whole(change) => change,
@@ -136,14 +136,14 @@ fn rebuild(
             Change::Put(_, stored) => stored.entry.size as usize,
             _ => 256,
         };
-        commit.changes.push(change);
+        changes.push(change);
         if bytes > COPY_BYTES {
             bytes = 0;
-            sound.write(&std::mem::take(&mut commit))?;
+            sound.write(&std::mem::take(&mut changes), false)?;
         }
         Ok(())
     })?;
-    sound.write(&commit)?;
+    sound.write(&changes, false)?;
     let note = format!(
         "the store of {} was damaged and has been salvaged; messages may have been lost or may be repeated",
         verdict.computer

@@ -62,7 +62,7 @@ pub(crate) fn resume(store: &Store, last_synced: Option<SystemTime>) -> Result<S
         _ => None,
     });
     let mut counters: Counters = counters.unwrap_or_default();
-    let (leap, mut commit) = match Run::read(store.path()) {
+    let (leap, mut changes) = match Run::read(store.path()) {
         Some((run, birth)) if run.birth == birth => {
             let used = counters.message.saturating_sub(run.first_message);
             let busy = last_synced.and_then(|time| time.duration_since(run.started_at).ok());
@@ -78,12 +78,11 @@ pub(crate) fn resume(store: &Store, last_synced: Option<SystemTime>) -> Result<S
         }
         None if state.is_empty() => return Ok(Skip::default()),
         // It was restored, or last run by a version that kept no such file.
-        None => (0, Default::default()),
+        None => (0, Vec::new()),
     };
     counters = lost_past::leap(counters, leap.clamp(LEAST_LEAP, LARGEST_LEAP));
-    commit.changes.push(lost_past::put(&records::Record::Counters(counters)));
-    commit.sync = true;
-    store.write(&commit)?;
+    changes.push(lost_past::put(&records::Record::Counters(counters)));
+    store.write(&changes, true)?;
     Ok(Skip::default())
 }
 

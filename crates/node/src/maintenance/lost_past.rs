@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use postroad_core::{
-    Change, Commit, Table,
+    Change, Table,
     records::{self, Counters, OutgoingRecord, Record, SentWatermark, UserRecord},
 };
 use postroad_model::{Result, Warning};
@@ -38,17 +38,17 @@ pub(super) fn fresh_start(
     suspended: Vec<UserRecord>,
     mut note: Warning,
 ) -> Result<()> {
-    let mut commit = doubt_departures(&store.state()?);
+    let mut changes = doubt_departures(&store.state()?);
     if !suspended.is_empty() {
         note.message += "; its users were suspended, as `postroad user list` shows";
     }
     let suspend = |user| put(&Record::User(UserRecord { suspended: true, ..user }));
-    commit.changes.extend(suspended.into_iter().map(suspend));
-    commit.changes.extend([
+    changes.extend(suspended.into_iter().map(suspend));
+    changes.extend([
         put(&Record::Counters(leap(counters, 1 << 28))),
         Change::PutRecord(Table::History, NOTE.into(), records::encode(&note)),
     ]);
-    store.write(&commit)
+    store.write(&changes, true)
 }
 
 /// That past gave out numbers which applications and peers remember, so the counters leap. Part of
@@ -63,14 +63,14 @@ pub(super) fn leap(counters: Counters, messages: u64) -> Counters {
 }
 
 /// Any message that waits in an outgoing queue may have left in that past.
-pub(super) fn doubt_departures(state: &[(String, Bytes)]) -> Commit {
+pub(super) fn doubt_departures(state: &[(String, Bytes)]) -> Vec<Change> {
     let changes = state.iter().filter_map(|(key, value)| match records::decode(key, value) {
         Ok(Record::Outgoing(record)) => {
             Some(put(&Record::Outgoing(OutgoingRecord { sent: SentWatermark::Open, ..record })))
         }
         _ => None,
     });
-    Commit { changes: changes.collect(), sync: true }
+    changes.collect()
 }
 
 pub(super) fn put(record: &Record) -> Change {

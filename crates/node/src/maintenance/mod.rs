@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use postroad_core::{Change, Commit, Table, records};
+use postroad_core::{Change, Table, records};
 use postroad_model::{Error, ErrorKind, Result, Warning, error, refuse};
 use postroad_store::Store;
 
@@ -50,7 +50,7 @@ pub(crate) fn begin_run(directory: &DataDirectory, store: &Store) -> Result<Opti
     snapshot::remove_all(directory.path());
     let Some(note) = store.history(NOTE)? else { return Ok(None) };
     let changes = vec![Change::DeleteRecord(Table::History, NOTE.into())];
-    store.write(&Commit { changes, sync: false })?;
+    store.write(&changes, false)?;
     records::decode(NOTE, &note).map(Some)
 }
 

@@ -23,9 +23,7 @@ impl Snapshot {
             copying.store.checkpoint(&files.0)?;
             Ok(Self { name, _files: files })
         });
-        let snapshot = taking.await.map_err(|_| stopping())?;
-        shared.await_sync().await?;
-        snapshot
+        taking.await.map_err(|_| stopping())?
     }
 }
 

@@ -54,12 +54,12 @@ impl Meters {
         }
     }
 
-    pub(crate) fn count(&self, batch: &Batch, written_in: Duration) {
-        if batch.commit.changes.is_empty() {
+    pub(crate) fn count(&self, batch: &Batch, changes: usize, written_in: Duration) {
+        if changes == 0 {
             return;
         }
         self.commit_seconds.observe(written_in.as_secs_f64());
-        self.commit_changes.observe(batch.commit.changes.len() as f64);
+        self.commit_changes.observe(changes as f64);
         for (id, events) in &batch.events {
             let added = events.iter().filter(|event| matches!(event, Event::Added(..)));
             let removed = events.iter().filter(|event| matches!(event, Event::Removed(..)));

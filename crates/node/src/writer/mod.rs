@@ -1,16 +1,16 @@
-//! The one thread that changes stored state.
-//!
-//! It takes all the proposals that came in during the last write, has the ledger decide them,
-//! writes the result as one batch with one fsync, and only then lets anyone hear of it.
+//! The thread on which the pipeline runs, and the way to it.
 
 mod reads;
-mod syncer;
 mod thread;
 mod timekeeper;
 
 use std::sync::{Arc, mpsc};
 
-use postroad_core::ledger::{Outcome, Proposal};
+pub(crate) use postroad_core::pipeline::Pace;
+use postroad_core::{
+    ledger::{Outcome, Proposal},
+    pipeline::Job,
+};
 use postroad_model::{Result, error};
 use postroad_protocol::Committed;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -22,46 +22,22 @@ const INTAKE_BYTES: u32 = 48 << 20;
 /// What a request costs in memory beyond its bytes on the wire.
 const REQUEST_OVERHEAD_BYTES: usize = 1024;
 
-/// Whether proposals are worth a sync of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Pace {
-    /// Nobody waits for them. Were they written at once, the next send would wait for two syncs.
-    Unhurried,
-    Prompt,
-}
-
 type Completion = Box<dyn FnOnce(Vec<Outcome>) + Send>;
 
-enum Job {
-    Decide {
-        proposals: std::vec::IntoIter<Proposal>,
-        outcomes: Vec<Outcome>,
-        pace: Pace,
-        done: Option<Completion>,
-    },
-    /// The syncer has finished.
+enum Input {
+    Job(Job<Completion>),
+    /// The log has news.
     Wake,
     Stop,
 }
 
-impl Job {
-    fn new(proposals: Vec<Proposal>, pace: Pace, done: Option<Completion>) -> Self {
-        Self::Decide {
-            outcomes: Vec::with_capacity(proposals.len()),
-            proposals: proposals.into_iter(),
-            pace,
-            done,
-        }
-    }
-}
-
 /// The way to the writer thread. Proposals are decided in the order they are submitted.
 pub(crate) struct Writer {
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::Sender<Input>,
     intake: Arc<Semaphore>,
 }
 
-pub(crate) struct Inbox(mpsc::Receiver<Job>);
+pub(crate) struct Inbox(mpsc::Receiver<Input>);
 
 impl Writer {
     pub(crate) fn new() -> (Self, Inbox) {
@@ -87,14 +63,12 @@ impl Writer {
         pace: Pace,
         done: impl FnOnce(Vec<Outcome>) + Send + 'static,
     ) {
-        self.jobs.send(Job::new(proposals, pace, Some(Box::new(done)))).ok();
+        self.jobs.send(Input::Job(Job::new(proposals, pace, Box::new(done)))).ok();
     }
 
     /// For proposals whose outcome comes back as events.
     pub(crate) fn propose(&self, proposal: Proposal) {
-        let departures = matches!(proposal, Proposal::Settle { .. });
-        let pace = if departures { Pace::Unhurried } else { Pace::Prompt };
-        self.jobs.send(Job::new(vec![proposal], pace, None)).ok();
+        self.jobs.send(Input::Job(Job::unanswered(proposal))).ok();
     }
 
     /// Cancelling it does not withdraw the proposal.
@@ -117,8 +91,14 @@ impl Writer {
         reached.await.is_ok()
     }
 
+    /// For the log to call when it has news.
+    pub(crate) fn waker(&self) -> impl Fn() + Send + use<> {
+        let jobs = self.jobs.clone();
+        move || drop(jobs.send(Input::Wake))
+    }
+
     /// Ends the thread, after all that was submitted before.
     pub(crate) fn stop(&self) {
-        self.jobs.send(Job::Stop).ok();
+        self.jobs.send(Input::Stop).ok();
     }
 }

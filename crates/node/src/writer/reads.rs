@@ -17,13 +17,6 @@ impl<'a> Reads<'a> {
         Self { store, walk: store.walk().into(), failure: RefCell::default() }
     }
 
-    /// Fails if a read has, in which case nothing that was decided since may be written.
-    /// Call it before each write, so that later reads see what was written.
-    pub(crate) fn check(&self) -> Result<()> {
-        self.walk.replace(self.store.walk());
-        self.failure.take().map_or(Ok(()), Err)
-    }
-
     fn checked<T>(&self, read: Result<Option<T>>) -> Option<T> {
         read.unwrap_or_else(|error| {
             self.failure.borrow_mut().get_or_insert(error);
@@ -43,5 +36,13 @@ impl Disk for Reads<'_> {
 
     fn history(&self, key: &str) -> Option<Bytes> {
         self.checked(self.store.history(key))
+    }
+
+    fn refresh(&self) {
+        self.walk.replace(self.store.walk());
+    }
+
+    fn check(&self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
     }
 }

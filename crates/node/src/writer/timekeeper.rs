@@ -1,9 +1,11 @@
 //! The writer's care of the clock: storing it, and noticing when the wall clock is set.
 
-use std::time::{Duration, Instant};
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 
-use postroad_core::{Commit, ledger::Batch};
-use postroad_model::Result;
+use postroad_core::{Change, pipeline::Pipeline};
 
 use crate::{
     actors::{outgoing::OutgoingMessage, tell},
@@ -16,26 +18,19 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Timekeeper<'a> {
     shared: &'a Shared,
-    stored_at: Instant,
+    stored_at: Cell<Instant>,
     watched_at: Instant,
 }
 
 impl<'a> Timekeeper<'a> {
     pub(super) fn new(shared: &'a Shared) -> Self {
-        Self { shared, stored_at: Instant::now(), watched_at: Instant::now() }
+        Self { shared, stored_at: Instant::now().into(), watched_at: Instant::now() }
     }
 
-    /// Adds the clock to a batch's commit, and puts its spans in wall time.
-    pub(super) fn complete(&mut self, batch: &mut Batch) {
-        let clock = &self.shared.clock;
-        if !batch.commit.changes.is_empty() {
-            batch.commit.changes.extend(clock.changes());
-            self.stored_at = Instant::now();
-        }
-        for span in &mut batch.spans {
-            span.started_at = clock.wall_at(span.started_at);
-            span.ended_at = clock.wall_at(span.ended_at);
-        }
+    /// What each commit carries, so that the clock is as durable as the timers that rest on it.
+    pub(super) fn changes(&self) -> Vec<Change> {
+        self.stored_at.set(Instant::now());
+        self.shared.clock.changes().collect()
     }
 
     /// Call it often. A plugin works out its delays from the wall clock, so a step ends them.
@@ -53,14 +48,12 @@ impl<'a> Timekeeper<'a> {
     }
 
     pub(super) fn is_overdue(&self) -> bool {
-        self.stored_at.elapsed() >= STORE_INTERVAL
+        self.stored_at.get().elapsed() >= STORE_INTERVAL
     }
 
-    /// Writes the clock alone. Losing that would only make timers late, so it is not synced.
-    pub(super) fn store(&mut self) -> Result<()> {
-        self.stored_at = Instant::now();
+    /// Has the clock stored, even alone. Losing that only makes timers late, so it needs no sync.
+    pub(super) fn store<T>(&self, pipeline: &mut Pipeline<T>) {
         self.shared.clock.check();
-        let changes = self.shared.clock.changes().collect();
-        self.shared.store.write(&Commit { changes, sync: false })
+        pipeline.store_clock();
     }
 }

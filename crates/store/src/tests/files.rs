@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
-use postroad_core::{Change, Commit, Table};
+use postroad_core::{Change, Table};
 use postroad_model::Draft;
 
 use super::{key, plain};
 use crate::Store;
 
 fn write(store: &Store, changes: impl IntoIterator<Item = Change>) {
-    store.write(&Commit { changes: changes.into_iter().collect(), sync: false }).unwrap();
+    store.write(&Vec::from_iter(changes), false).unwrap();
 }
 
 pub(super) fn put(lookup: u64, bytes: usize) -> Change {

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use postroad_core::{Change, Commit, Table};
+use postroad_core::{Change, Table};
 use postroad_model::ErrorKind;
 use tempfile::TempDir;
 
@@ -31,7 +31,7 @@ struct Crashed {
 
 fn commit(store: &Store, number: u64, sync: bool) {
     let changes = vec![put(2 * number, 2000), put(2 * number + 1, 2000)];
-    store.write(&Commit { changes, sync }).unwrap();
+    store.write(&changes, sync).unwrap();
 }
 
 fn newest_log(path: &Path) -> PathBuf {
@@ -161,7 +161,7 @@ fn without_marks_only_an_unfinished_end_is_dropped() {
 fn three_logs(path: &Path, sync: bool) -> Vec<PathBuf> {
     let store = Store::open(path).unwrap();
     let changes = vec![Change::PutRecord(Table::State, "key".into(), "value".into())];
-    store.write(&Commit { changes, sync }).unwrap();
+    store.write(&changes, sync).unwrap();
     for number in 0..15 {
         if number == 5 || number == 10 {
             store.database.flush_cf(store.family(Family::Contents)).unwrap();
@@ -215,7 +215,7 @@ fn a_message_that_holds_the_marks_of_another_store_proves_nothing() {
     let (other, store) = (Crashed::after(20, 0), Crashed::after(0, 0));
     let opened = Store::open(&store.path).unwrap();
     let changes = vec![Change::PutRecord(Table::History, "copy".into(), other.bytes.into())];
-    opened.write(&Commit { changes, sync: false }).unwrap();
+    opened.write(&changes, false).unwrap();
     drop(opened);
     let log = newest_log(&store.path);
     fs::write(&log, [&[0; PAGE], &fs::read(&log).unwrap()[PAGE..]].concat()).unwrap();

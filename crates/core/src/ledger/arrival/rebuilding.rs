@@ -8,9 +8,9 @@ use postroad_model::{
 };
 
 use crate::{
-    cluster::Document,
     ledger::{Decider, Management},
     records::{self, Counters},
+    state::directory::Document,
 };
 
 /// How long messages wait for a missing queue. Whoever sets the computer up may come next morning.

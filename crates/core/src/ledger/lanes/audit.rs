@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use postroad_model::{Class, ComputerId, QueueName, internal::Failure};
 use postroad_protocol::{Epoch, Series, Stamp};
 
-use crate::{Key, Notice, Place, QueueId, Refusal, cluster::MemberRecord, ledger::Decider};
+use crate::{
+    Key, Notice, Place, QueueId, Refusal, ledger::Decider, state::directory::MemberRecord,
+};
 
 const LOSSES_PER_LANE: usize = 16;
 /// How many of its series to one queue a source remembers. Each start begins a new one.

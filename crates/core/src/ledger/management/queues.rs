@@ -7,9 +7,10 @@ use postroad_model::{
 };
 
 use crate::{
-    Event, LocalQueue, Place, QueueId, access,
+    Event, LocalQueue, Place, QueueId,
     ledger::{Decider, Ledger},
     records::{QueueRecord, Record},
+    state::access,
 };
 
 const QUEUES: u64 = 100_000;

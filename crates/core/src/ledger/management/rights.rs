@@ -2,7 +2,7 @@
 
 use postroad_model::{Principal, QueueName, Result, Right, RightsChange, User, Warning, refuse};
 
-use crate::{access, ledger::Decider, records::QueueRecord};
+use crate::{ledger::Decider, records::QueueRecord, state::access};
 
 const PERMISSIONS: usize = 1_000;
 

@@ -263,7 +263,7 @@ impl Decider<'_> {
         }
 
         // Nothing can fail from here on. The sender drops its copy of an express message too.
-        self.batch.commit.sync = true;
+        self.overlay.require_sync();
         if let Some(key) = key {
             self.remember_outcome(user, &key, None, &[id]);
         }

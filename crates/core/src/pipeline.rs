@@ -1,0 +1,303 @@
+//! The way from a proposal to its answer: decide, append to the log, and announce once durable.
+//!
+//! The pipeline gathers waiting jobs into a batch, has the ledger decide them, and appends the
+//! batch's commit to a [`CommitLog`]. It decides the next batch meanwhile, on top of the overlay.
+//! Batches are announced in order, each only once its commit and all before it are durable.
+
+use std::{collections::VecDeque, time::Duration};
+
+use postroad_model::{Result, Timestamp};
+
+#[cfg(test)]
+use crate::planted::{self, Bug};
+use crate::{
+    Change, Commit,
+    ledger::{Batch, Context, Ledger, Outcome, Proposal},
+};
+
+/// Makes commits durable and applies them to the store, in order.
+///
+/// After an error the commits under way may or may not be durable, so the run must end.
+pub trait CommitLog {
+    /// Takes the commit that follows the last. It may return before the commit is durable.
+    fn append(&mut self, commit: Commit) -> Result<()>;
+
+    /// The number of the last commit that is durable and that the store shows, or 0. It does not
+    /// wait. A commit that needs no sync counts as durable once it is written.
+    fn durable(&mut self) -> Result<u64>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// A batch is full with this many bytes of messages, or this many proposals.
+    pub batch_bytes: u64,
+    pub batch_proposals: usize,
+    /// How many commits may be appended and not yet durable. With fewer, batches are larger.
+    pub commits_in_flight: u64,
+    /// How long after taking in a message another is expected, and unhurried work waits for it.
+    pub linger: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            batch_bytes: 8 << 20,
+            batch_proposals: 8192,
+            commits_in_flight: 1,
+            linger: Duration::from_millis(1),
+        }
+    }
+}
+
+/// Whether proposals are worth a sync of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    /// Nobody waits for them. Were they written at once, the next send would wait for two syncs.
+    Unhurried,
+    Prompt,
+}
+
+/// Proposals to be decided in order, perhaps over several batches. `T` says whom to answer.
+#[derive(Debug)]
+pub struct Job<T> {
+    proposals: std::vec::IntoIter<Proposal>,
+    outcomes: Vec<Outcome>,
+    pace: Pace,
+    ticket: Option<T>,
+}
+
+impl<T> Job<T> {
+    /// A job without proposals is answered once all before it have been announced.
+    pub fn new(proposals: Vec<Proposal>, pace: Pace, ticket: T) -> Self {
+        let outcomes = Vec::with_capacity(proposals.len());
+        Self { proposals: proposals.into_iter(), outcomes, pace, ticket: Some(ticket) }
+    }
+
+    /// For a machine's own proposal, whose outcome comes back as events.
+    pub fn unanswered(proposal: Proposal) -> Self {
+        let pace = proposal.pace();
+        Self { proposals: vec![proposal].into_iter(), outcomes: Vec::new(), pace, ticket: None }
+    }
+}
+
+impl Proposal {
+    fn pace(&self) -> Pace {
+        if matches!(self, Self::Settle { .. }) { Pace::Unhurried } else { Pace::Prompt }
+    }
+}
+
+/// A batch that everyone may hear of. Publish its view, deliver its events, then give its answers.
+#[derive(Debug)]
+pub struct Announcement<T> {
+    pub batch: Batch,
+    /// For each job that ended in this batch, one outcome for each of its proposals.
+    pub answers: Vec<(T, Vec<Outcome>)>,
+    /// The messages and bytes that the computer holds after it.
+    pub total: (u64, u64),
+    /// How many changes its commit had, and when that was appended.
+    pub changes: usize,
+    pub appended_at: Timestamp,
+}
+
+/// When to call [`Pipeline::advance`] again, unless a job or word from the log comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Now,
+    At(Timestamp),
+    Never,
+}
+
+/// The batch that is being gathered.
+struct OpenBatch<T> {
+    answers: Vec<(T, Vec<Outcome>)>,
+    proposals: usize,
+    /// That of its most urgent job.
+    pace: Pace,
+    /// Whether to commit the clock even if nothing else changes.
+    stores_clock: bool,
+}
+
+impl<T> OpenBatch<T> {
+    fn new(pace: Pace) -> Self {
+        Self { answers: Vec::new(), proposals: 0, pace, stores_clock: false }
+    }
+}
+
+pub struct Pipeline<T> {
+    ledger: Ledger,
+    limits: Limits,
+    waiting: VecDeque<Job<T>>,
+    open: Option<OpenBatch<T>>,
+    /// Closed batches, each with the number of the commit that it waits for. One that changes
+    /// nothing waits for the commit before it, as its answers may rest on that.
+    unannounced: VecDeque<(u64, Announcement<T>)>,
+    appended: u64,
+    durable: u64,
+    linger_until: Timestamp,
+    bytes_taken_in: u64,
+}
+
+impl<T> Pipeline<T> {
+    /// The first batch holds what the ledger has decided since its recovery.
+    pub fn new(ledger: Ledger, limits: Limits) -> Self {
+        Self {
+            ledger,
+            limits,
+            waiting: VecDeque::new(),
+            open: Some(OpenBatch::new(Pace::Prompt)),
+            unannounced: VecDeque::new(),
+            appended: 0,
+            durable: 0,
+            linger_until: Timestamp::default(),
+            bytes_taken_in: 0,
+        }
+    }
+
+    pub fn submit(&mut self, job: Job<T>) {
+        self.waiting.push_back(job);
+    }
+
+    /// Has the next commit store the clock, and makes one if there would be none.
+    pub fn store_clock(&mut self) {
+        self.open.get_or_insert_with(|| OpenBatch::new(Pace::Prompt)).stores_clock = true;
+    }
+
+    /// While there is a problem, nothing new is taken in, but what is there can leave.
+    pub fn set_disk_problem(&mut self, problem: Option<String>) {
+        self.ledger.set_disk_problem(problem);
+    }
+
+    /// How many messages all queues hold, and their size, counting what is not yet durable.
+    pub fn total(&self) -> (u64, u64) {
+        self.ledger.total()
+    }
+
+    /// The size of all the messages in the commits appended so far.
+    pub fn bytes_taken_in(&self) -> u64 {
+        self.bytes_taken_in
+    }
+
+    /// Whether every job has been announced.
+    pub fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.open.is_none() && self.unannounced.is_empty()
+    }
+
+    /// Decides one job, or appends one commit. Submit all jobs that have come in before each call,
+    /// and poll for announcements after it. `clock` gives the changes that store the clock.
+    pub fn advance(
+        &mut self,
+        context: Context<'_>,
+        log: &mut dyn CommitLog,
+        clock: &dyn Fn() -> Vec<Change>,
+    ) -> Result<Next> {
+        self.catch_up(context, log)?;
+        if !self.is_full() && !self.waiting.is_empty() {
+            self.decide(context);
+            return Ok(Next::Now);
+        }
+        let is_full = self.is_full();
+        if self.appended - self.durable >= self.limits.commits_in_flight {
+            return Ok(Next::Never);
+        }
+        let lingers = !is_full && context.now < self.linger_until;
+        match self.open.take_if(|open| !(lingers && open.pace == Pace::Unhurried)) {
+            Some(open) => self.append(open, context, log, clock)?,
+            None if self.open.is_some() => return Ok(Next::At(self.linger_until)),
+            None => return Ok(Next::Never),
+        }
+        self.catch_up(context, log)?;
+        Ok(Next::Now)
+    }
+
+    pub fn poll_announcement(&mut self) -> Option<Announcement<T>> {
+        let (_, announcement) =
+            self.unannounced.pop_front_if(|(number, _)| *number <= self.durable)?;
+        Some(announcement)
+    }
+
+    fn catch_up(&mut self, context: Context<'_>, log: &mut dyn CommitLog) -> Result<()> {
+        let durable = log.durable()?;
+        assert!((self.durable..=self.appended).contains(&durable), "the log keeps its order");
+        if durable > self.durable {
+            // In this order, or a read could miss a change in both places.
+            context.disk.refresh();
+            self.ledger.overlay().forget_through(durable);
+            self.durable = durable;
+        }
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| {
+            open.proposals >= self.limits.batch_proposals
+                || self.ledger.batch_bytes() >= self.limits.batch_bytes
+        })
+    }
+
+    /// Decides the first waiting job, or as much of it as the batch has room for.
+    fn decide(&mut self, context: Context<'_>) {
+        let Some(mut job) = self.waiting.pop_front() else { return };
+        let open = self.open.get_or_insert_with(|| OpenBatch::new(job.pace));
+        open.pace = open.pace.max(job.pace);
+        for proposal in job.proposals.by_ref() {
+            let outcome = self.ledger.decide(proposal, context);
+            if job.ticket.is_some() {
+                job.outcomes.push(outcome);
+            }
+            open.proposals += 1;
+            if open.proposals >= self.limits.batch_proposals
+                || self.ledger.batch_bytes() >= self.limits.batch_bytes
+            {
+                break;
+            }
+        }
+        match job.proposals.len() {
+            0 => open.answers.extend(job.ticket.map(|ticket| (ticket, job.outcomes))),
+            _ => self.waiting.push_front(job),
+        }
+    }
+
+    fn append(
+        &mut self,
+        open: OpenBatch<T>,
+        context: Context<'_>,
+        log: &mut dyn CommitLog,
+        clock: &dyn Fn() -> Vec<Change>,
+    ) -> Result<()> {
+        let taken_in = self.ledger.batch_bytes();
+        let batch = self.ledger.finish(context);
+        context.disk.check()?;
+        let overlay = self.ledger.overlay();
+        if open.stores_clock || overlay.has_open_changes() {
+            clock().into_iter().for_each(|change| overlay.push(change));
+        }
+        let mut changes = 0;
+        while let Some(commit) = overlay.seal() {
+            #[cfg(test)]
+            let commit = planted::spoil(commit, overlay);
+            (changes, self.appended) = (commit.changes.len(), commit.number);
+            log.append(commit)?;
+        }
+        self.bytes_taken_in += taken_in;
+        if taken_in > 0 {
+            self.linger_until = context.now + self.limits.linger;
+        }
+        let (total, appended_at) = (self.ledger.total(), context.now);
+        let announcement =
+            Announcement { batch, answers: open.answers, total, changes, appended_at };
+        #[cfg(test)]
+        let announcement = self.answer_early_if_planted(announcement);
+        self.unannounced.push_back((self.appended, announcement));
+        Ok(())
+    }
+
+    #[cfg(test)]
+    fn answer_early_if_planted(&mut self, mut announcement: Announcement<T>) -> Announcement<T> {
+        if planted::is(Bug::AnswerBeforeDurable) {
+            let answers = std::mem::take(&mut announcement.answers);
+            let early = Announcement { batch: Batch::default(), answers, ..announcement };
+            self.unannounced.push_front((0, early));
+        }
+        announcement
+    }
+}

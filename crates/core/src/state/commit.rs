@@ -1,0 +1,170 @@
+//! What a computer stores, and the changes it makes to that.
+
+use std::{ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use postroad_model::{
+    CorrelationId, LookupId, Message, MessageId, Result, Timestamp,
+    internal::{Envelope, Placement},
+};
+use postroad_protocol::{Epoch, Trip};
+
+use crate::span;
+
+/// Anything on a computer that holds messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum QueueId {
+    /// An application queue with its subqueues, by its number.
+    Application(u32),
+    /// The journal of that application queue.
+    Journal(u32),
+    ComputerJournal,
+    DeadLetter,
+    DeadXact,
+    Outgoing(u32),
+}
+
+impl QueueId {
+    pub const SYSTEM: [Self; 3] = [Self::ComputerJournal, Self::DeadLetter, Self::DeadXact];
+}
+
+/// One copy of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub queue: QueueId,
+    pub lookup: LookupId,
+}
+
+/// A lookup id's top byte is its band, 7 less the priority, so ids rise along a queue.
+const BAND_SHIFT: u32 = 56;
+pub(crate) const BANDS: usize = 8;
+
+pub(crate) fn band_of(lookup: u64) -> usize {
+    (lookup >> BAND_SHIFT) as usize % BANDS
+}
+
+pub(crate) fn band_for(priority: u8) -> usize {
+    7 - usize::from(priority.min(7))
+}
+
+pub(crate) fn band_range(band: usize) -> Range<u64> {
+    (band as u64) << BAND_SHIFT..(band as u64 + 1) << BAND_SHIFT
+}
+
+/// The small, changeable part of a stored message: all that a queue needs to index it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub id: MessageId,
+    pub correlation_id: Option<CorrelationId>,
+    /// What it counts toward quotas.
+    pub size: u32,
+    pub arrived_at: Timestamp,
+    /// When it must leave this queue.
+    pub expires_at: Timestamp,
+    /// When its time to be received ends.
+    pub receive_by: Timestamp,
+    pub express: bool,
+    pub transactional: bool,
+    /// Whether its source's signature was verified here.
+    pub authenticated: bool,
+    /// Whether its movements cause reports or spans.
+    pub traced: bool,
+    /// Whether its receipt causes an acknowledgment, a notice or a copy on its source.
+    pub notify_on_receive: bool,
+
+    // In application queues.
+    pub subqueue: Option<Arc<str>>,
+    /// The end of its retry delay.
+    pub not_before: Timestamp,
+    pub abort_count: u32,
+    pub move_count: u32,
+
+    // In outgoing queues.
+    pub epoch: Epoch,
+    /// Whether an application sent it from this computer, and it has yet to leave.
+    pub sent_from_here: bool,
+    pub stage: Stage,
+}
+
+/// How far the source's copy of a transactional message has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Waiting,
+    /// Its departure has been reported. Recorded only if it is traced.
+    Departed,
+    /// It has arrived, and this is the hidden copy.
+    AwaitingReceipt,
+}
+
+/// A message in a queue.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    pub entry: Entry,
+    pub trip: Trip,
+    pub envelope: Arc<Envelope>,
+}
+
+impl Stored {
+    /// The message as a reader of the queue sees it.
+    pub fn to_message(&self, lookup_id: LookupId, now: Timestamp) -> Message {
+        let placement = Placement {
+            lookup_id,
+            subqueue: self.entry.subqueue.clone(),
+            arrived_at: self.entry.arrived_at,
+            time_remaining: self.entry.receive_by.remaining(now),
+            failure: self.trip.failure.clone(),
+            authenticated: self.entry.authenticated,
+            abort_count: self.entry.abort_count,
+            move_count: self.entry.move_count,
+            hops: self.trip.hops,
+            // The span of the receive, which is written once the reader confirms.
+            trace: self.trip.trace.map(span::child),
+        };
+        Message { envelope: self.envelope.clone(), placement }
+    }
+}
+
+/// Where a record that is not a message is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Table {
+    /// Read whole at each start.
+    State,
+    /// Read one record at a time, as it grows with history.
+    History,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Put(Key, Arc<Stored>),
+    /// Replaces a message's entry, so that its body need not be read.
+    Update(Key, Entry),
+    Delete(Key),
+    PutRecord(Table, String, Bytes),
+    DeleteRecord(Table, String),
+    DeleteRecords(Table, Range<String>),
+}
+
+/// Changes to be written together, in order. Nothing else writes to the store of a running computer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Commit {
+    /// Of the run that decided it.
+    pub epoch: Epoch,
+    /// From 1 in each run, without gaps. Each commit rests on all of its run before it.
+    pub number: u64,
+    pub changes: Vec<Change>,
+    /// False only if losing the commit to a power failure would break no promise.
+    pub sync: bool,
+}
+
+/// The stored state, as of the last `refresh` or later. A read that fails answers `None`.
+pub trait Disk {
+    fn entry(&self, key: Key) -> Option<Entry>;
+    fn message(&self, key: Key) -> Option<Arc<Stored>>;
+    fn history(&self, key: &str) -> Option<Bytes>;
+
+    /// Makes later reads see every commit that has been applied by now.
+    fn refresh(&self);
+
+    /// Fails if a read has. What was decided since rests on a wrong answer, and must not be written.
+    fn check(&self) -> Result<()>;
+}

@@ -1,0 +1,10 @@
+//! What a computer knows and stores. The machines stand on this, and it knows none of them.
+
+pub(crate) mod access;
+pub(crate) mod catalog;
+pub(crate) mod commit;
+pub(crate) mod directory;
+pub(crate) mod overlay;
+pub mod records;
+pub(crate) mod runs;
+pub(crate) mod view;

@@ -1,0 +1,236 @@
+//! The stored form of everything but messages.
+//!
+//! These are JSON, and part of the store's format: fields may be added, with a default, but
+//! never renamed or removed.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use postroad_model::{
+    ComputerId, ComputerProperties, MessageId, Permission, QueueName, QueueProperties, Result,
+    Timestamp, User, error, internal::Failure,
+};
+use postroad_protocol::{Origin, Series, Signed};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use uuid::Uuid;
+
+use crate::state::{
+    commit::{BANDS, band_of, band_range},
+    runs::Runs,
+};
+
+/// A record of the state table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Counters(Counters),
+    Computer(Box<ComputerRecord>),
+    Queue(QueueRecord),
+    Outgoing(OutgoingRecord),
+    User(UserRecord),
+    /// A member's directory record, or its removal.
+    Directory {
+        id: ComputerId,
+        signed: Signed,
+    },
+    Taken(TakenRecord),
+}
+
+/// Attachments are stored as they are, under their name with this prefix.
+pub(crate) const ATTACHMENT_PREFIX: &str = "attachment/";
+
+impl Record {
+    pub(crate) fn directory_key(id: ComputerId) -> String {
+        format!("directory/{id}")
+    }
+
+    pub fn key(&self) -> String {
+        match self {
+            Self::Counters(_) => "counters".into(),
+            Self::Computer(_) => "computer".into(),
+            Self::Queue(queue) => format!("queue/{:08x}", queue.number),
+            Self::Outgoing(outgoing) => format!("outgoing/{:08x}", outgoing.number),
+            Self::User(user) => format!("user/{}", user.name),
+            Self::Directory { id, .. } => Self::directory_key(*id),
+            Self::Taken(taken) => {
+                format!("taken/{}/{:016x}", series_key(taken.from, taken.series), taken.first)
+            }
+        }
+    }
+}
+
+/// Nothing at or above these has been handed out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    /// Numbers messages and transactions.
+    pub message: u64,
+    pub lookup: u64,
+    pub queue: u32,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self { message: 1, lookup: 1, queue: 1 }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ComputerRecord {
+    pub properties: ComputerProperties,
+    pub permissions: Vec<Permission>,
+    // Only retention applies to these.
+    pub journal: QueueProperties,
+    pub dead_letter: QueueProperties,
+    pub dead_xact: QueueProperties,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueRecord {
+    pub number: u32,
+    pub name: String,
+    /// Public queues have one.
+    pub guid: Option<Uuid>,
+    pub properties: QueueProperties,
+    pub permissions: Vec<Permission>,
+    pub created_at: Timestamp,
+    pub modified_at: Timestamp,
+    /// Its name is free again, and its messages are being discarded.
+    pub deleted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutgoingRecord {
+    pub number: u32,
+    pub destination: QueueName,
+    pub paused: bool,
+    #[serde(rename = "departures")]
+    pub sent: SentWatermark,
+}
+
+/// Which messages of an outgoing queue may have left. It is written ahead of any transmission,
+/// so that it is known after a crash without a write for each message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SentWatermark {
+    /// Any of them.
+    Open,
+    /// Those up to this lookup id, for each band.
+    Through([u64; BANDS]),
+    /// Those with these lookup ids.
+    Runs(Runs),
+}
+
+impl SentWatermark {
+    pub(crate) fn runs(&self) -> Runs {
+        let mut runs = Runs::default();
+        match self {
+            Self::Open => runs.insert_run(0..=u64::MAX),
+            Self::Through(left) => {
+                for last in left {
+                    runs.insert_run(band_range(band_of(*last)).start..=*last);
+                }
+            }
+            Self::Runs(stored) => runs.clone_from(stored),
+        }
+        runs
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserRecord {
+    pub name: String,
+    /// Only hashes are stored, so that a copy of the store signs nobody in.
+    pub secret_hash: Option<String>,
+    pub token_hashes: BTreeSet<String>,
+    pub created_at: Option<Timestamp>,
+    /// The secret and tokens come from a backup, and may have been withdrawn since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+}
+
+impl UserRecord {
+    pub fn has_credentials(&self) -> bool {
+        self.secret_hash.is_some() || !self.token_hashes.is_empty()
+    }
+}
+
+/// A run of transfers that this computer has stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TakenRecord {
+    pub from: ComputerId,
+    pub series: Series,
+    pub first: u64,
+    pub last: u64,
+}
+
+/// History: what a target has decided about one series of transactional messages.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LaneRecord {
+    pub decided: u64,
+    /// Kept until the source is known to have settled them.
+    pub refusals: Vec<Refusal>,
+    /// What arrived before a restore or a wipe. Kept for good, as hidden copies may be too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<Refusal>,
+    /// What the final notices have said, for a source that is restored and must hear it again.
+    #[serde(default, skip_serializing_if = "Runs::is_empty")]
+    pub received: Runs,
+    #[serde(default, skip_serializing_if = "Runs::is_empty")]
+    pub failed: Runs,
+}
+
+impl LaneRecord {
+    pub fn key(source: ComputerId, series: Series) -> String {
+        format!("lane/{}", series_key(source, series))
+    }
+}
+
+/// History: the outcome of a commit with an idempotency key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyRecord {
+    /// The first send's id; those of the others follow it.
+    pub first: Option<MessageId>,
+    pub sends: u32,
+    /// Of what was sent, and where. A key without one matches any commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+}
+
+impl KeyRecord {
+    /// Keys are filed by week, so that old ones go with one range deletion.
+    pub fn key(week: u64, user: &User, key: &str) -> String {
+        format!("{}{user}/{key}", Self::week_prefix(week))
+    }
+
+    pub fn week_prefix(week: u64) -> String {
+        format!("key/{week:08x}/")
+    }
+}
+
+/// History: marks a transactional message that has come back as a dead letter.
+pub fn returned_key(Origin { computer, stamp, .. }: &Origin) -> String {
+    format!("returned/{}/{:016x}", series_key(*computer, stamp.series), stamp.number)
+}
+
+fn series_key(computer: ComputerId, series: Series) -> String {
+    format!("{computer}/{:016x}/{:08x}", series.epoch, series.outgoing)
+}
+
+pub fn encode(record: &impl Serialize) -> Bytes {
+    serde_json::to_vec(record).expect("records have only text as map keys").into()
+}
+
+pub fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|cause| {
+        error!(Storage, "the stored record {key:?} is damaged ({cause}); run `postroad check`")
+    })
+}
+
+/// A run of transactional messages that a target refused for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub first: u64,
+    pub last: u64,
+    pub failure: Failure,
+}

@@ -1,0 +1,56 @@
+//! Signatures and seals that show misuse, without the cost of cryptography.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use bytes::Bytes;
+use postroad_model::{ComputerId, internal::Envelope};
+use uuid::Uuid;
+
+use crate::{
+    cluster::{MemberRecord, Peer},
+    policy::Keys,
+};
+
+/// A computer's first key is its GUID.
+pub(crate) struct FakeKeys(pub(crate) ComputerId);
+
+impl FakeKeys {
+    pub(crate) fn of(peer: &Peer) -> Self {
+        Self(ComputerId(Uuid::from_u128(peer.id.0.as_u128() ^ u128::from(peer.generation))))
+    }
+
+    /// A record with only the computer's identity and keys filled in.
+    pub(crate) fn blank_record(peer: &Peer) -> MemberRecord {
+        let key = Self::of(peer).0.to_string();
+        MemberRecord { signing_key: key.clone(), encryption_key: key, ..MemberRecord::new(peer) }
+    }
+}
+
+impl Keys for FakeKeys {
+    fn sign(&self, envelope: &Envelope) -> Bytes {
+        let mut hasher = DefaultHasher::new();
+        (self.0, envelope.id, envelope.destination.as_str()).hash(&mut hasher);
+        (&envelope.draft.label, &envelope.draft.body).hash(&mut hasher);
+        Bytes::copy_from_slice(&hasher.finish().to_le_bytes())
+    }
+
+    fn verify(&self, envelope: &Envelope, signer: &MemberRecord) -> bool {
+        signer
+            .signing_key
+            .parse()
+            .is_ok_and(|key| envelope.signature == Some(Self(key).sign(envelope)))
+    }
+
+    fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes> {
+        let readers =
+            [self.0, target.map_or(self.0, |target| target.encryption_key.parse().unwrap())];
+        let header = readers.into_iter().flat_map(|reader| reader.0.into_bytes());
+        Some(header.chain(envelope.draft.body.iter().map(|byte| !byte)).collect())
+    }
+
+    fn open(&self, envelope: &Envelope) -> Option<Bytes> {
+        let (readers, body) = envelope.draft.body.split_at_checked(32)?;
+        let is_reader = readers.chunks(16).any(|reader| reader == self.0.0.as_bytes());
+        is_reader.then(|| body.iter().map(|byte| !byte).collect())
+    }
+}

@@ -1,0 +1,236 @@
+//! A cluster in memory: the real machines, with fake clocks, disks and links around them.
+//!
+//! All that happens is a step on one agenda, and all chance comes from one seed.
+
+mod actors;
+mod client;
+mod disk;
+mod keys;
+mod network;
+mod writer;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
+
+use postroad_model::{ComputerId, LookupId, MessageId, Redirected, Result, Timestamp, Warning};
+use postroad_protocol::{Committed, Stamp};
+use uuid::Uuid;
+
+use self::{actors::Process, disk::FakeDisk, network::Connection};
+pub(crate) use self::{
+    client::{Reader, name, send},
+    disk::Contents,
+    keys::FakeKeys,
+    writer::CommitPoint,
+};
+use crate::{
+    Span, View,
+    cluster::{LinkId, Peer, Position},
+    policy::{BuiltIn, Policy},
+};
+
+pub(crate) type HostId = usize;
+pub(crate) type Ticket = u64;
+type Step = Box<dyn FnOnce(&mut World)>;
+
+/// Tuesday, 15 January 2030, at 14:05:09 UTC.
+const START: Timestamp = Timestamp::from_micros(1_894_716_309_000_000);
+/// Far more than any test needs, so that machines that never come to rest fail it.
+const STEPS: u64 = 2_000_000;
+
+pub(crate) struct World {
+    /// The true time, which no computer knows.
+    pub(crate) now: Timestamp,
+    pub(crate) random: fastrand::Rng,
+    pub(crate) hosts: Vec<Host>,
+    /// The usual wait of a message in a mailbox. Disks and links are slower in proportion.
+    pub(crate) latency: Duration,
+    /// Whether to print all that happens.
+    pub(crate) verbose: bool,
+    pub(crate) answers: BTreeMap<Ticket, Answer>,
+    pub(crate) seen: Seen,
+    pub(crate) steps: u64,
+    agenda: BTreeMap<(Timestamp, u64), Step>,
+    connections: BTreeMap<LinkId, Connection>,
+    /// The pairs that cannot reach each other, the lower first.
+    cuts: BTreeSet<(HostId, HostId)>,
+    last_number: u64,
+}
+
+/// A computer: what outlasts its process, and the process if it runs.
+pub(crate) struct Host {
+    pub(crate) peer: Arc<Peer>,
+    pub(crate) position: Position,
+    pub(crate) policy: Rc<dyn Policy>,
+    pub(crate) disk: FakeDisk,
+    /// How far its clock is ahead, in microseconds.
+    pub(crate) skew: i64,
+    /// How far its wall clock has been set since, which its steady time ignores.
+    pub(crate) stepped: i64,
+    /// Where in its next commit it is to lose power.
+    pub(crate) power_fails_at: Option<CommitPoint>,
+    pub(crate) power_failed_at: Option<Timestamp>,
+    pub(crate) problems: Vec<Warning>,
+    pub(crate) discards: BTreeMap<&'static str, u64>,
+    pub(crate) spans: Vec<Span>,
+    process: Option<Process>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Answer {
+    Decided(Result<Committed>),
+    Read(Result<Vec<(LookupId, u32)>>),
+    Purged(u64),
+    Redirected(Redirected),
+}
+
+/// What only an observer of the whole cluster can know. Messages go by their `app_specific`.
+#[derive(Debug, Default)]
+pub(crate) struct Seen {
+    next_hops: BTreeMap<(HostId, Stamp), HostId>,
+    /// Messages that some computer gave to more than one next hop.
+    pub(crate) forked: BTreeSet<u32>,
+    /// The same for reports and acknowledgments.
+    pub(crate) forked_ids: BTreeSet<MessageId>,
+    /// Messages that an outgoing queue gave up on, and where.
+    pub(crate) given_up: BTreeSet<(u32, HostId)>,
+    pub(crate) transfers: u64,
+}
+
+impl World {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self {
+            now: START,
+            random: fastrand::Rng::with_seed(seed),
+            hosts: Vec::new(),
+            latency: Duration::ZERO,
+            verbose: std::env::var_os("SIMULATION_LOG").is_some(),
+            answers: BTreeMap::new(),
+            seen: Seen::default(),
+            steps: 0,
+            agenda: BTreeMap::new(),
+            connections: BTreeMap::new(),
+            cuts: BTreeSet::new(),
+            last_number: 0,
+        }
+    }
+
+    /// Starts a new member. The first is the founder.
+    pub(crate) fn add(&mut self, name: &str, router: bool, position: Position) -> HostId {
+        let id = ComputerId(Uuid::from_u128(self.random.u128(..)));
+        let host = self
+            .add_stopped(Arc::new(Peer { id, name: name.into(), router, generation: 0 }), position);
+        self.start(host);
+        self.settle();
+        host
+    }
+
+    pub(crate) fn add_stopped(&mut self, peer: Arc<Peer>, position: Position) -> HostId {
+        self.hosts.push(Host {
+            peer,
+            position,
+            policy: Rc::new(BuiltIn),
+            disk: FakeDisk::default(),
+            skew: 0,
+            stepped: 0,
+            power_fails_at: None,
+            power_failed_at: None,
+            problems: Vec::new(),
+            discards: BTreeMap::new(),
+            spans: Vec::new(),
+            process: None,
+        });
+        self.hosts.len() - 1
+    }
+
+    pub(crate) fn clock(&self, host: HostId) -> Timestamp {
+        Timestamp::from_micros(self.now.as_micros().saturating_add_signed(self.hosts[host].skew))
+    }
+
+    pub(crate) fn wall_clock(&self, host: HostId) -> Timestamp {
+        let steady = self.clock(host).as_micros();
+        Timestamp::from_micros(steady.saturating_add_signed(self.hosts[host].stepped))
+    }
+
+    pub(crate) fn is_up(&self, host: HostId) -> bool {
+        self.hosts[host].process.is_some()
+    }
+
+    /// The view as of the last commit.
+    pub(crate) fn view(&self, host: HostId) -> &View {
+        &self.hosts[host].process.as_ref().expect("the computer runs").view
+    }
+
+    /// Lets all happen that takes no time.
+    pub(crate) fn settle(&mut self) {
+        self.wait(Duration::ZERO);
+    }
+
+    pub(crate) fn wait(&mut self, duration: Duration) {
+        let until = self.now + duration;
+        while self.step(until) {}
+    }
+
+    /// Takes the next step, or moves the clock to `until` if there is none before then.
+    pub(crate) fn step(&mut self, until: Timestamp) -> bool {
+        let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= until) else {
+            self.now = until;
+            return false;
+        };
+        let ((at, _), step) = next.remove_entry();
+        self.now = at;
+        self.steps += 1;
+        assert!(self.steps < STEPS, "the machines never come to rest");
+        step(self);
+        true
+    }
+
+    /// A number that has not been given before.
+    pub(crate) fn number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub(crate) fn log(&self, host: HostId, text: impl FnOnce() -> String) {
+        if self.verbose {
+            let seconds = self.now.since(START).as_secs_f64();
+            println!("{seconds:11.6} {:3} {}", self.hosts[host].peer.name, text());
+        }
+    }
+
+    /// Mostly up to `times` the latency, but now and then a hundred times that.
+    fn lag(&mut self, times: u64) -> Duration {
+        let stretch = match self.random.u8(..) {
+            0..4 => 100,
+            4..24 => 10,
+            _ => 1,
+        };
+        let usual = self.latency.as_micros() as u64 * times;
+        Duration::from_micros(self.random.u64(..=usual * stretch))
+    }
+
+    /// Steps that are due at one moment are taken in the order in which they were planned.
+    fn plan(&mut self, at: Timestamp, step: impl FnOnce(&mut Self) + 'static) {
+        let order = self.number();
+        self.agenda.insert((at, order), Box::new(step));
+    }
+
+    /// Plans a step that dies with the host's present process.
+    fn plan_on(&mut self, host: HostId, at: Timestamp, step: impl FnOnce(&mut Self) + 'static) {
+        let epoch = move |world: &Self| world.hosts[host].process.as_ref().map(|it| it.epoch);
+        let planned_in = epoch(self);
+        self.plan(at, move |world| {
+            if planned_in.is_some() && epoch(world) == planned_in {
+                step(world);
+            }
+        });
+    }
+
+    fn process(&mut self, host: HostId) -> &mut Process {
+        self.hosts[host].process.as_mut().expect("the computer runs")
+    }
+}

@@ -1,0 +1,268 @@
+//! The writer thread, which drives the real pipeline, and a log that takes its time.
+
+use std::{collections::VecDeque, time::Duration};
+
+use postroad_model::{Class, Result, Timestamp};
+
+use super::{Answer, FakeKeys, HostId, Ticket, World};
+use crate::{
+    Commit, Ledger,
+    cluster::{Document, LinkId},
+    ledger::{Batch, Context, Outcome, Proposal},
+    pipeline::{Announcement, CommitLog, Job, Limits, Next, Pace, Pipeline},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CommitPoint {
+    Decided,
+    Written,
+    Synced,
+    Answered,
+}
+
+pub(super) enum ReplyTo {
+    Nobody,
+    Client(Ticket),
+    Link(LinkId),
+}
+
+pub(super) struct Writer {
+    pipeline: Pipeline<ReplyTo>,
+    inbox: VecDeque<Job<ReplyTo>>,
+    log: FakeLog,
+    /// When the thread will next run, if that is planned.
+    wakes_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+struct FakeLog {
+    unwritten: VecDeque<Commit>,
+    appended: u64,
+    durable: u64,
+    /// Whether a commit is on its way to the disk.
+    busy: bool,
+}
+
+impl CommitLog for FakeLog {
+    fn append(&mut self, commit: Commit) -> Result<()> {
+        self.appended += 1;
+        assert_eq!(commit.number, self.appended, "commits are numbered without gaps");
+        self.unwritten.push_back(commit);
+        Ok(())
+    }
+
+    fn durable(&mut self) -> Result<u64> {
+        Ok(self.durable)
+    }
+}
+
+impl World {
+    /// Half of all runs have small batches, and most have several commits in flight.
+    pub(super) fn new_writer(&mut self, ledger: Ledger) -> Writer {
+        let mut limits = Limits { linger: self.latency, ..Limits::default() };
+        if !self.latency.is_zero() {
+            limits.commits_in_flight = self.random.u64(1..=4);
+            if self.random.bool() {
+                limits.batch_proposals = self.random.usize(1..8);
+            }
+        }
+        let pipeline = Pipeline::new(ledger, limits);
+        Writer { pipeline, inbox: VecDeque::new(), log: FakeLog::default(), wakes_at: None }
+    }
+
+    pub(crate) fn propose(&mut self, host: HostId, proposal: Proposal) -> Ticket {
+        let ticket = self.number();
+        self.submit(host, proposal, ReplyTo::Client(ticket));
+        ticket
+    }
+
+    pub(crate) fn set_disk_problem(&mut self, host: HostId, problem: Option<&str>) {
+        self.process(host).writer.pipeline.set_disk_problem(problem.map(str::to_owned));
+    }
+
+    /// How many messages the ledger counts, and their size.
+    pub(crate) fn total(&mut self, host: HostId) -> (u64, u64) {
+        self.process(host).writer.pipeline.total()
+    }
+
+    pub(super) fn submit(&mut self, host: HostId, proposal: Proposal, reply_to: ReplyTo) {
+        self.log(host, || describe(&proposal));
+        let job = match reply_to {
+            ReplyTo::Nobody => Job::unanswered(proposal),
+            reply_to => Job::new(vec![proposal], Pace::Prompt, reply_to),
+        };
+        self.submit_job(host, job);
+    }
+
+    pub(super) fn submit_job(&mut self, host: HostId, job: Job<ReplyTo>) {
+        self.process(host).writer.inbox.push_back(job);
+        let lag = self.lag(1);
+        self.wake_writer(host, lag);
+    }
+
+    pub(super) fn with_context<T>(&self, host: HostId, with: impl FnOnce(Context<'_>) -> T) -> T {
+        let (now, wall, host) = (self.clock(host), self.wall_clock(host), &self.hosts[host]);
+        with(Context {
+            now,
+            wall,
+            disk: &host.disk,
+            keys: &FakeKeys::of(&host.peer),
+            policy: &*host.policy,
+        })
+    }
+
+    fn wake_writer(&mut self, host: HostId, after: Duration) {
+        let at = self.now + after;
+        let wakes_at = &mut self.process(host).writer.wakes_at;
+        if wakes_at.is_none_or(|planned| at < planned) {
+            *wakes_at = Some(at);
+            self.plan_on(host, at, move |world| {
+                if world.process(host).writer.wakes_at.take_if(|planned| *planned == at).is_some() {
+                    world.run_writer(host);
+                }
+            });
+        }
+    }
+
+    /// Takes some of the jobs that have come in, and advances the pipeline as far as it goes.
+    fn run_writer(&mut self, host: HostId) {
+        let mut process = self.hosts[host].process.take().expect("the computer runs");
+        let Writer { pipeline, inbox, log, .. } = &mut process.writer;
+        let count =
+            if self.random.bool() { inbox.len() } else { self.random.usize(..=inbox.len()) };
+        inbox.drain(..count).for_each(|job| pipeline.submit(job));
+        let appended_before = log.appended;
+        let next = self.with_context(host, |context| {
+            loop {
+                match pipeline.advance(context, log, &Vec::new).expect("the fakes never fail") {
+                    Next::Now => {}
+                    next => break next,
+                }
+            }
+        });
+        let announcements: Vec<_> = std::iter::from_fn(|| pipeline.poll_announcement()).collect();
+        let (has_jobs, has_appended) = (!inbox.is_empty(), log.appended > appended_before);
+        self.hosts[host].process = Some(process);
+
+        for announcement in announcements {
+            self.announce(host, announcement);
+            if self.fails_at(host, CommitPoint::Answered) {
+                return;
+            }
+        }
+        if has_appended && self.fails_at(host, CommitPoint::Decided) {
+            return;
+        }
+        if let Next::At(at) = next {
+            self.wake_writer(host, at.since(self.clock(host)));
+        }
+        if has_jobs {
+            let lag = self.lag(1);
+            self.wake_writer(host, lag);
+        }
+        self.write_next(host);
+    }
+
+    /// Writes the log's next commit, and lets the store show it once it is synced.
+    fn write_next(&mut self, host: HostId) {
+        let log = &mut self.process(host).writer.log;
+        let busy = log.busy;
+        let Some(commit) = log.unwritten.pop_front_if(|_| !busy) else { return };
+        log.busy = true;
+        let (number, sync) = (commit.number, commit.sync);
+        self.hosts[host].disk.write(commit);
+        if self.fails_at(host, CommitPoint::Written) {
+            return;
+        }
+        let at = self.now + self.lag(if sync { 5 } else { 0 });
+        self.plan_on(host, at, move |world| {
+            let disk = &mut world.hosts[host].disk;
+            if sync {
+                disk.sync()
+            } else {
+                disk.apply()
+            }
+            if world.fails_at(host, CommitPoint::Synced) {
+                return;
+            }
+            let log = &mut world.process(host).writer.log;
+            (log.durable, log.busy) = (number, false);
+            let lag = world.lag(1);
+            world.wake_writer(host, lag);
+            world.write_next(host);
+        });
+    }
+
+    fn announce(&mut self, host: HostId, announcement: Announcement<ReplyTo>) {
+        let Batch { view, events, spans, discards, problems } = announcement.batch;
+        if let Some(view) = view {
+            self.process(host).view = view.clone();
+            self.tell_computer(host, |computer, _| computer.handle_view(view));
+            self.gossip(host);
+        }
+        for (queue, events) in events {
+            self.deliver_events(host, queue, events);
+        }
+        for (reply_to, outcomes) in announcement.answers {
+            for outcome in outcomes {
+                match (&reply_to, outcome) {
+                    (ReplyTo::Client(ticket), Outcome::Done(done)) => {
+                        self.answer(*ticket, Answer::Decided(done));
+                    }
+                    (ReplyTo::Link(link), Outcome::Answer(answer)) => {
+                        self.reply(host, *link, answer);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        self.hosts[host].spans.extend(spans);
+        self.hosts[host].problems.extend(problems);
+        for (reason, count) in discards {
+            *self.hosts[host].discards.entry(reason).or_default() += count;
+        }
+    }
+
+    fn fails_at(&mut self, host: HostId, point: CommitPoint) -> bool {
+        let fails = self.hosts[host].power_fails_at == Some(point);
+        if fails {
+            self.log(host, || format!("loses power with a commit {point:?}"));
+            self.lose_power(host);
+        }
+        fails
+    }
+}
+
+fn describe(proposal: &Proposal) -> String {
+    match proposal {
+        Proposal::Work(work) => {
+            let sends = work.sends.iter().map(|it| format!("#{} {}", it.draft.app_specific, it.to));
+            format!("work {:?} {:x?}", sends.collect::<Vec<_>>(), work.receipts)
+        }
+        Proposal::Transfer(peer, transfer) => {
+            let (envelope, trip) = (&transfer.envelope, &transfer.trip);
+            let notices = (envelope.class == Class::ORDER_ACK).then_some(&envelope.draft.body);
+            format!(
+                "from {}: {} #{} for {} {:x?} round {} {:x?} {:?} {notices:?}",
+                peer.name,
+                envelope.class,
+                envelope.draft.app_specific,
+                envelope.destination,
+                transfer.stamp,
+                transfer.round,
+                trip.sequence,
+                trip.failure
+            )
+        }
+        Proposal::Learn(verified) => match &verified.document {
+            Document::Member(it) => {
+                format!(
+                    "learns {} v{} {:x?} {:?}",
+                    it.name, it.version, it.live_epochs, it.connected
+                )
+            }
+            removal => format!("learns {removal:?}"),
+        },
+        other => format!("{other:x?}"),
+    }
+}

@@ -1,0 +1,122 @@
+//! The rules, one behaviour at a time. Nothing takes time here unless a test waits.
+
+mod acknowledgments;
+mod cluster;
+mod delivery;
+mod journals;
+mod order;
+mod poison;
+mod quotas;
+mod reading;
+mod replacement;
+mod reports;
+mod rights;
+mod routing;
+mod srmp;
+mod subqueues;
+mod timers;
+mod transactions;
+
+use std::{fmt::Debug, rc::Rc, time::Duration};
+
+use postroad_model::{Class, ErrorKind, Message, QueueOptions, Result, internal::Envelope};
+use postroad_protocol::Trip;
+
+use crate::{
+    cluster::{Candidate, Position},
+    policy::{Policy, Routing},
+    tests::rig::{HostId, World},
+};
+
+// The computers of `relayed`.
+const R: HostId = 0;
+const A: HostId = 1;
+const B: HostId = 2;
+/// The computer of `alone`.
+const HQ: HostId = 0;
+
+const SECOND: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_micros(1);
+
+/// One computer.
+fn alone() -> World {
+    let mut world = World::new(1);
+    join(&mut world, "hq", true, Position::default());
+    world
+}
+
+/// A source and a target, which reach each other only through a router.
+fn relayed() -> World {
+    cluster_of(via(&["r"]))
+}
+
+/// The same three, but the source and the target connect directly.
+fn direct() -> World {
+    cluster_of(Position::default())
+}
+
+fn cluster_of(position: Position) -> World {
+    let mut world = World::new(1);
+    join(&mut world, "r", true, Position::default());
+    join(&mut world, "a", false, position.clone());
+    join(&mut world, "b", false, position);
+    world
+}
+
+/// Adds a computer that has a queue `plain`, and a transactional one, `paid`.
+fn join(world: &mut World, name: &str, router: bool, position: Position) -> HostId {
+    let host = world.add(name, router, position);
+    world.create(host, "plain", QueueOptions::new());
+    world.create(host, "paid", QueueOptions::new().transactional(true));
+    world.wait(SECOND);
+    host
+}
+
+fn via(routers: &[&str]) -> Position {
+    Position { via: routers.iter().map(|name| (*name).to_owned()).collect(), ..Position::default() }
+}
+
+fn site(site: &str, links: &[(&str, u32)]) -> Position {
+    let links = links.iter().map(|(name, cost)| ((*name).to_owned(), *cost)).collect();
+    Position { site: site.to_owned(), links, ..Position::default() }
+}
+
+fn text(message: &Message) -> String {
+    message.text().unwrap().into_owned()
+}
+
+fn classes(world: &mut World, host: HostId, queue: &str) -> Vec<Class> {
+    world.peek_all(host, queue).iter().map(Message::class).collect()
+}
+
+#[track_caller]
+fn only(world: &mut World, host: HostId, queue: &str) -> Message {
+    let mut messages = world.peek_all(host, queue);
+    assert_eq!(messages.len(), 1, "{queue} holds {messages:?}");
+    messages.remove(0)
+}
+
+#[track_caller]
+fn assert_empty(world: &mut World, host: HostId, queue: &str) {
+    assert_eq!(world.peek_all(host, queue), [], "{queue} should be empty");
+}
+
+#[track_caller]
+fn refusal<T: Debug>(outcome: Result<T>) -> ErrorKind {
+    outcome.unwrap_err().kind()
+}
+
+fn problems(world: &World, host: HostId) -> Vec<&str> {
+    world.hosts[host].problems.iter().map(|problem| problem.code.as_str()).collect()
+}
+
+/// Gives a computer a routing plugin that goes by the label of each message.
+fn route_by(world: &mut World, host: HostId, route: impl Fn(&str) -> Routing + 'static) {
+    struct ByLabel<F>(F);
+    impl<F: Fn(&str) -> Routing> Policy for ByLabel<F> {
+        fn route(&self, envelope: &Envelope, _: &Trip, _: &[Candidate]) -> Routing {
+            self.0(&envelope.draft.label)
+        }
+    }
+    world.hosts[host].policy = Rc::new(ByLabel(route));
+}

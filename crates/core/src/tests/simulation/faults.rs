@@ -1,0 +1,266 @@
+//! All that goes wrong, and the end of it.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+    time::Duration,
+};
+
+use postroad_model::{Class, ComputerOptions, QueueOptions, Timestamp, internal::Envelope};
+use postroad_protocol::Trip;
+
+use super::{
+    Simulation,
+    layout::{self, PLAIN, TRANSACTIONAL},
+};
+use crate::{
+    cluster::Candidate,
+    ledger::{Management, Proposal},
+    policy::{Policy, Routing},
+    tests::rig::{CommitPoint, Contents, HostId, World, name},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fault {
+    Kill,
+    PowerFailure,
+    PowerFailureInCommit,
+    Partition,
+    BrokenLink,
+    SlowLink,
+    NewRoute,
+    ClockJump,
+    Rollback,
+    QueueQuota,
+    ComputerQuota,
+    FullDisk,
+    Pause,
+    Purge,
+    Redirect,
+    DeleteQueue,
+}
+
+/// Each fault, and one in how many runs has it. Runs with few kinds of fault reach states that
+/// the others would sweep away.
+const FAULTS: [(Fault, u8); 16] = [
+    (Fault::Kill, 3),
+    (Fault::PowerFailure, 3),
+    (Fault::PowerFailureInCommit, 2),
+    (Fault::Partition, 2),
+    (Fault::BrokenLink, 2),
+    (Fault::SlowLink, 2),
+    (Fault::NewRoute, 4),
+    (Fault::ClockJump, 4),
+    (Fault::Rollback, 6),
+    (Fault::QueueQuota, 4),
+    (Fault::ComputerQuota, 3),
+    (Fault::FullDisk, 5),
+    (Fault::Pause, 6),
+    (Fault::Purge, 6),
+    (Fault::Redirect, 6),
+    (Fault::DeleteQueue, 8),
+];
+
+pub(super) struct Faults {
+    kinds: Vec<Fault>,
+    plugin: Rc<ErraticRouter>,
+    backups: BTreeMap<HostId, Contents>,
+    /// Whether messages have timers.
+    pub(super) timers: bool,
+    pub(super) healed: bool,
+    pub(super) restored_at: Option<Timestamp>,
+    /// Whether messages may be purged or deleted with their queue.
+    pub(super) discards: bool,
+}
+
+impl Faults {
+    pub(super) fn choose(world: &mut World) -> Self {
+        let random = &mut world.random;
+        let chosen = FAULTS.into_iter().filter(|(_, rarity)| random.u8(..*rarity) == 0);
+        let kinds: Vec<Fault> = chosen.map(|(fault, _)| fault).collect();
+        let plugin = Rc::new(ErraticRouter {
+            active: Cell::new(random.u8(..3) == 0),
+            random: RefCell::new(random.fork()),
+        });
+        world.hosts.iter_mut().for_each(|host| host.policy = plugin.clone());
+        Self {
+            discards: kinds.contains(&Fault::Purge) || kinds.contains(&Fault::DeleteQueue),
+            kinds,
+            plugin,
+            backups: BTreeMap::new(),
+            timers: world.random.u8(..3) == 0,
+            healed: false,
+            restored_at: None,
+        }
+    }
+}
+
+/// A routing plugin that gives every kind of answer.
+struct ErraticRouter {
+    active: Cell<bool>,
+    random: RefCell<fastrand::Rng>,
+}
+
+impl Policy for ErraticRouter {
+    fn route(&self, envelope: &Envelope, _: &Trip, candidates: &[Candidate]) -> Routing {
+        let mut random = self.random.borrow_mut();
+        // The checks count reports and acknowledgments, so those are never turned away.
+        let may_refuse = envelope.class == Class::NORMAL;
+        match random.u8(..40) {
+            _ if !self.active.get() => Routing::Default,
+            0..10 => Routing::Via(candidates[random.usize(..candidates.len())].name.to_string()),
+            10..13 => Routing::Delay(Duration::from_millis(random.u64(..400))),
+            13 if may_refuse => Routing::Reject("not today".into()),
+            14 if may_refuse => Routing::Via("nobody".into()),
+            _ => Routing::Default,
+        }
+    }
+}
+
+impl Simulation {
+    /// Does one bad thing, or undoes one.
+    pub(super) fn strike(&mut self) {
+        for host in 0..self.world.hosts.len() {
+            if !self.one_in(3) {
+                self.restart(host);
+            }
+        }
+        let (host, other) = (self.any_host(), self.any_host());
+        let Some(fault) = self.world.random.choice(&self.faults.kinds).copied() else { return };
+        if self.world.is_up(host) {
+            self.world.log(host, || format!("fault: {fault:?}"));
+            self.inflict(fault, host, other);
+            self.notice_crashes();
+        }
+    }
+
+    pub(super) fn heal(&mut self) {
+        self.faults.healed = true;
+        self.faults.plugin.active.set(false);
+        self.world.mend_all();
+        for host in 0..self.world.hosts.len() {
+            self.world.log(host, || "healed".into());
+            self.world.hosts[host].power_fails_at = None;
+            self.restart(host);
+            self.world.set_disk_problem(host, None);
+            let unlimited = ComputerOptions::new().quota(None).transit_quota(None);
+            self.order(host, Management::SetComputer(unlimited));
+            for queue in [PLAIN, TRANSACTIONAL] {
+                self.order(host, Management::CreateQueue(name(queue), layout::options_of(queue)));
+            }
+            for flow in self.flows.clone() {
+                let destination = name(&flow.destination(&self.world));
+                self.order(host, Management::PauseOutgoing(destination, false));
+            }
+        }
+    }
+
+    /// Redirects the messages that are sure not to have left.
+    pub(super) fn redirect(&mut self, host: HostId, destination: &str, to: &str) {
+        for number in self.world.view(host).outgoing(&name(destination)) {
+            let (to, ticket) = (name(to), self.world.number());
+            self.world.tell_outgoing(host, number, move |queue, _, _| {
+                queue.handle_redirect(&to, false, ticket);
+            });
+        }
+    }
+
+    fn inflict(&mut self, fault: Fault, host: HostId, other: HostId) {
+        let flow = self.any_flow();
+        let (queue, destination) = (name(flow.queue()), flow.destination(&self.world));
+        let quota = self.world.random.bool().then(|| self.world.random.u64(..1500));
+        match fault {
+            Fault::Kill => self.world.kill(host),
+            Fault::PowerFailure => self.world.lose_power(host),
+            Fault::PowerFailureInCommit => {
+                use CommitPoint::{Answered, Decided, Synced, Written};
+                let point = self.world.random.choice([Decided, Written, Synced, Answered]);
+                self.world.hosts[host].power_fails_at = point;
+            }
+            Fault::Partition if self.one_in(4) => self.world.mend_all(),
+            Fault::Partition if self.one_in(4) => {
+                (0..self.world.hosts.len()).for_each(|other| self.world.cut(host, other));
+            }
+            Fault::Partition => self.world.cut(host, other),
+            Fault::BrokenLink => {
+                if let Some(link) = self.world.link_between(host, other) {
+                    self.world.break_link(link);
+                }
+            }
+            Fault::SlowLink => {
+                let duration = self.millis(5000);
+                self.world.stall(host, other, duration);
+            }
+            Fault::NewRoute => {
+                self.world.kill(host);
+                let position = &mut self.world.hosts[host].position;
+                position.via.reverse();
+                position.links.values_mut().for_each(|cost| *cost = self.world.random.u32(1..9));
+            }
+            Fault::ClockJump => {
+                let reach = if self.one_in(2) { 2_000_000 } else { 7 * 86_400_000_000 };
+                self.world.hosts[host].stepped += self.world.random.i64(-reach..reach);
+            }
+            Fault::Rollback => self.back_up_or_restore(host),
+            Fault::QueueQuota => {
+                self.order(
+                    flow.target,
+                    Management::SetQueue(queue, QueueOptions::new().quota(quota)),
+                );
+            }
+            Fault::ComputerQuota => {
+                let options = match self.one_in(2) {
+                    true => ComputerOptions::new().quota(quota),
+                    false => ComputerOptions::new().transit_quota(quota),
+                };
+                self.order(host, Management::SetComputer(options));
+            }
+            Fault::FullDisk => self.world.set_disk_problem(host, quota.map(|_| "no room")),
+            Fault::Pause => {
+                self.order(host, Management::PauseOutgoing(name(&destination), quota.is_some()));
+            }
+            Fault::Purge => {
+                let ticket = self.world.number();
+                if let Ok(local) = self.world.view(host).local(&name(&destination)) {
+                    self.world
+                        .tell_queue(host, local.id, move |it, _| it.handle_purge(&None, ticket));
+                } else if let Some(number) =
+                    self.world.view(host).outgoing(&name(&destination)).pop()
+                {
+                    self.world.tell_outgoing(host, number, move |it, _, _| it.handle_purge(ticket));
+                }
+            }
+            Fault::Redirect => {
+                let to = format!("{}@{}", flow.queue(), self.world.hosts[other].peer.name);
+                self.redirect(host, &destination, &to);
+            }
+            Fault::DeleteQueue if self.one_in(3) => {
+                self.order(flow.target, Management::DeleteQueue(queue));
+            }
+            Fault::DeleteQueue => {
+                let options = layout::options_of(flow.queue());
+                self.order(flow.target, Management::CreateQueue(queue, options));
+            }
+        }
+    }
+
+    fn back_up_or_restore(&mut self, host: HostId) {
+        let Some(backup) = self.faults.backups.get(&host).cloned() else {
+            self.world.hosts[host].disk.sync();
+            self.faults.backups.insert(host, self.world.hosts[host].disk.written.clone());
+            return;
+        };
+        self.world.kill(host);
+        self.notice_crashes();
+        self.world.hosts[host].disk.restore(backup);
+        self.faults.restored_at = Some(self.world.now);
+        self.count("restores", 1);
+    }
+
+    fn order(&mut self, host: HostId, order: Management) {
+        if self.world.is_up(host) {
+            self.world.propose(host, Proposal::Manage(self.world.admin(host), Box::new(order)));
+        }
+    }
+}

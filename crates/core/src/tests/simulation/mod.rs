@@ -1,0 +1,225 @@
+//! Random work on a random cluster under random faults, all drawn from one seed.
+//!
+//! `SIMULATION_SEED` is the first seed, `SIMULATION_RUNS` the number of runs, and
+//! `SIMULATION_LOG=1` prints every step. `docs/simulation.md` says what is modelled and checked.
+
+mod check;
+mod faults;
+mod layout;
+mod workload;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
+
+use postroad_model::{Class, Timestamp};
+
+use self::{
+    check::Violation,
+    faults::Faults,
+    workload::{Flow, Request, Sent},
+};
+use crate::{
+    QueueId,
+    planted::{Bug, plant},
+    tests::rig::{HostId, Ticket, World},
+};
+
+const RUNS: u64 = 300;
+/// Sends, reads and faults in one run.
+const ACTIONS: std::ops::Range<u32> = 20..90;
+/// How long after the last fault all must have drained. It outlasts any jump of a clock.
+const DRAIN: Duration = Duration::from_secs(30 * 60);
+
+/// How often each thing of note has happened.
+type Tally = BTreeMap<String, u64>;
+
+struct Simulation {
+    world: World,
+    faults: Faults,
+    flows: Vec<Flow>,
+    /// Every message that an application tried to send, by its `app_specific`.
+    sent: Vec<Sent>,
+    requests: BTreeMap<Ticket, Request>,
+    /// The computers whose clients know that they are down.
+    down: BTreeSet<HostId>,
+    tally: Tally,
+}
+
+impl Simulation {
+    fn run(seed: u64, bug: Option<Bug>) -> Result<Tally, Violation> {
+        let mut world = World::new(seed);
+        layout::build(&mut world);
+        plant(bug);
+        world.latency = Duration::from_micros([50, 500, 2000][world.random.usize(..3)]);
+        let mut simulation = Self {
+            faults: Faults::choose(&mut world),
+            flows: Flow::choose(&mut world),
+            world,
+            sent: Vec::new(),
+            requests: BTreeMap::new(),
+            down: BTreeSet::new(),
+            tally: Tally::new(),
+        };
+        simulation.suffer();
+        simulation.heal();
+        simulation.drain()?;
+        simulation.check()?;
+        simulation.count("steps", simulation.world.steps);
+        simulation.count("transfers", simulation.world.seen.transfers);
+        Ok(simulation.tally)
+    }
+
+    fn suffer(&mut self) {
+        for _ in 0..self.world.random.u32(ACTIONS) {
+            match self.world.random.u8(..10) {
+                0..4 => self.begin_send(),
+                4..6 => self.begin_any_read(),
+                _ => self.strike(),
+            }
+            // Bursts, in which faults meet work half done, and lulls, in which timers run out.
+            let latency = self.world.latency.as_micros() as u64;
+            let longest = [latency, 20 * latency, 100 * latency, 600_000];
+            let longest = longest[self.world.random.usize(..4)];
+            let pause = Duration::from_micros(self.world.random.u64(..longest));
+            self.run_until(self.world.now + pause);
+        }
+    }
+
+    fn drain(&mut self) -> Result<(), Violation> {
+        let (deadline, mut pause) = (self.world.now + DRAIN, Duration::from_millis(200));
+        loop {
+            self.run_until(self.world.now + pause);
+            self.tidy_up();
+            let Some(stuck) = self.undrained() else { return Ok(()) };
+            if self.world.now > deadline {
+                return Err(Violation { rule: "all drains", detail: stuck });
+            }
+            pause = (pause * 3 / 2).min(Duration::from_secs(20));
+        }
+    }
+
+    fn undrained(&self) -> Option<String> {
+        if let Some(request) = self.requests.values().next() {
+            return Some(format!("{request:?} has no answer"));
+        }
+        self.world.hosts.iter().find_map(|host| {
+            let (key, stored) = host.disk.written.messages.iter().find(|(key, stored)| {
+                let normal = stored.envelope.class == Class::NORMAL;
+                match key.queue {
+                    QueueId::Outgoing(_) => !self.waits_for_lost_word(stored),
+                    QueueId::Application(_) => normal,
+                    _ => false,
+                }
+            })?;
+            let (class, number) = (stored.envelope.class, stored.envelope.draft.app_specific);
+            let (name, to) = (&host.peer.name, &stored.envelope.destination);
+            Some(format!("{name} still holds {class} #{number} for {to} at {key:x?}"))
+        })
+    }
+
+    fn run_until(&mut self, until: Timestamp) {
+        loop {
+            let stepped = self.world.step(until);
+            // Answers that were given before a crash reach their clients, who can no longer act.
+            while let Some((ticket, answer)) = self.world.answers.pop_first() {
+                self.take_answer(ticket, answer);
+            }
+            self.notice_crashes();
+            if !stepped {
+                return;
+            }
+        }
+    }
+
+    fn count(&mut self, what: &str, count: u64) {
+        *self.tally.entry(what.to_owned()).or_default() += count;
+    }
+
+    fn one_in(&mut self, chances: u32) -> bool {
+        self.world.random.u32(..chances) == 0
+    }
+
+    fn any_host(&mut self) -> HostId {
+        self.world.random.usize(..self.world.hosts.len())
+    }
+
+    fn millis(&mut self, at_most: u64) -> Duration {
+        Duration::from_millis(self.world.random.u64(..=at_most))
+    }
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("the setting is a number"))
+}
+
+#[test]
+fn the_promises_hold_through_faults() {
+    let first = setting("SIMULATION_SEED");
+    let runs = setting("SIMULATION_RUNS").unwrap_or(if first.is_some() { 1 } else { RUNS });
+    let (mut total, mut failures) = (Tally::new(), Vec::new());
+    for seed in (first.unwrap_or(0)..).take(runs as usize) {
+        match catch_unwind(AssertUnwindSafe(|| Simulation::run(seed, None))) {
+            Ok(Ok(tally)) => {
+                tally
+                    .into_iter()
+                    .for_each(|(what, count)| *total.entry(what).or_default() += count);
+            }
+            Ok(Err(Violation { rule, detail })) => {
+                failures.push(format!("SIMULATION_SEED={seed} breaks \"{rule}\": {detail}"));
+            }
+            Err(_) => failures.push(format!("SIMULATION_SEED={seed} panics")),
+        }
+        if failures.len() == 20 {
+            break;
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    println!("{runs} runs: {total:#?}");
+    // Or a change to the workload could quietly leave the checks with nothing to check.
+    for what in check::EXPECTED.iter().filter(|_| runs >= RUNS) {
+        assert!(total.get(*what).is_some_and(|count| *count > 0), "no run had any {what}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..5 {
+        assert_eq!(Simulation::run(seed, None), Simulation::run(seed, None));
+    }
+}
+
+fn assert_caught(bug: Bug, by_rule: &str) {
+    let caught = |seed| Simulation::run(seed, Some(bug)).is_err_and(|it| it.rule == by_rule);
+    // Some bugs show in only one run of a few hundred, and any change to the rules moves that one.
+    let seed = (0..10 * RUNS).find(|seed| caught(*seed));
+    println!("{bug:?} breaks \"{by_rule}\" with seed {seed:?}");
+    assert!(seed.is_some(), "{bug:?} went unnoticed");
+}
+
+#[test]
+fn acknowledging_before_the_sync_is_caught() {
+    assert_caught(Bug::AnswerBeforeDurable, "nothing acknowledged is lost");
+}
+
+#[test]
+fn a_missing_sync_is_caught() {
+    assert_caught(Bug::NoSync, "nothing acknowledged is lost");
+}
+
+#[test]
+fn a_missing_duplicate_filter_is_caught() {
+    assert_caught(Bug::NoDuplicateFilter, "recoverable messages arrive once by one route");
+}
+
+#[test]
+fn a_target_that_forgets_its_lanes_is_caught() {
+    assert_caught(Bug::LanesNotStored, "transactional messages arrive once");
+}
+
+#[test]
+fn a_report_outside_its_commit_is_caught() {
+    assert_caught(Bug::ReportOutsideCommit, "report counts are exact");
+}

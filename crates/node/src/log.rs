@@ -1,0 +1,86 @@
+//! The commit log of a computer without replicas: RocksDB's own write-ahead log.
+//!
+//! A commit is written and synced in one call, so the store never shows one that is not durable.
+
+use std::{
+    sync::{Arc, mpsc},
+    thread::{self, JoinHandle},
+};
+
+use postroad_core::{Commit, pipeline::CommitLog};
+use postroad_model::{Error, Result, error};
+use postroad_store::Store;
+
+/// For a smaller commit, waking another thread costs more than its sync holds up.
+const OVERLAPPED_CHANGES: usize = 64;
+
+/// Writes large commits on a thread of its own, so that the next batch is decided meanwhile.
+/// Dropping it waits for that thread.
+pub(crate) struct LocalLog {
+    store: Arc<Store>,
+    appended: u64,
+    durable: u64,
+    commits: Option<mpsc::Sender<Commit>>,
+    written: mpsc::Receiver<Result<u64>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl LocalLog {
+    /// `wake` is called from another thread whenever `durable` has news.
+    pub(crate) fn start(store: Arc<Store>, wake: impl Fn() + Send + 'static) -> Result<Self> {
+        let ((commits, waiting), (done, written)) = (mpsc::channel::<Commit>(), mpsc::channel());
+        let writing = store.clone();
+        let write = move || {
+            for commit in waiting {
+                let outcome = writing.write(&commit.changes, commit.sync).map(|()| commit.number);
+                let failed = outcome.is_err();
+                done.send(outcome).ok();
+                wake();
+                if failed {
+                    // Later commits rest on this one.
+                    return;
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("log".into()).spawn(write);
+        let thread = thread.map_err(|cause| error!(Io, "cannot start a thread: {cause}"))?;
+        let (commits, thread) = (Some(commits), Some(thread));
+        Ok(Self { store, appended: 0, durable: 0, commits, written, thread })
+    }
+}
+
+impl CommitLog for LocalLog {
+    fn append(&mut self, commit: Commit) -> Result<()> {
+        assert_eq!(commit.number, self.appended + 1, "commits are numbered without gaps");
+        let thread_is_idle = self.durable()? == self.appended;
+        self.appended = commit.number;
+        if thread_is_idle && commit.changes.len() < OVERLAPPED_CHANGES {
+            self.store.write(&commit.changes, commit.sync)?;
+            self.durable = commit.number;
+            return Ok(());
+        }
+        self.commits.iter().next().and_then(|commits| commits.send(commit).ok()).ok_or_else(ended)
+    }
+
+    fn durable(&mut self) -> Result<u64> {
+        while self.durable < self.appended {
+            match self.written.try_recv() {
+                Ok(number) => self.durable = number?,
+                Err(mpsc::TryRecvError::Empty) => break,
+                Err(mpsc::TryRecvError::Disconnected) => return Err(ended()),
+            }
+        }
+        Ok(self.durable)
+    }
+}
+
+impl Drop for LocalLog {
+    fn drop(&mut self) {
+        self.commits = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn ended() -> Error {
+    error!(Storage, "the log's thread has ended; start the computer again")
+}
