@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+use aide::{
+    OperationInput, OperationOutput,
+    generate::GenContext,
+    openapi::{self, Operation, ReferenceOr},
+};
 use axum::{
     body::{Bytes, to_bytes},
     extract::{FromRequest, Request},
@@ -10,13 +15,13 @@ use axum::{
 };
 use postroad_client::Draft;
 use postroad_model::{error, refuse, text};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, json_schema};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    account::RequestMemory,
     limits,
-    openapi::{Describe, Operation},
+    memory::RequestMemory,
+    openapi::json_answer,
     problem::{Problem, Result},
 };
 
@@ -42,9 +47,12 @@ impl<T: DeserializeOwned> FromRequest<()> for Options<T> {
     }
 }
 
-impl<T: JsonSchema> Describe for Options<T> {
-    fn describe(operation: &mut Operation) {
-        operation.json_body::<T>(false);
+impl<T: JsonSchema> OperationInput for Options<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Json::<T>::operation_input(context, operation);
+        if let Some(ReferenceOr::Item(body)) = &mut operation.request_body {
+            body.required = false;
+        }
     }
 }
 
@@ -58,7 +66,7 @@ async fn read_json<T: DeserializeOwned>(request: Request, optional: bool) -> Res
         // A file saved by PowerShell is UTF-16, or begins with a byte order mark.
         _ => Cow::Owned(text::decode(&body)?.into_bytes()),
     };
-    // serde would take a list for a struct.
+    // serde would also read a struct from a list of its fields.
     if !json.trim_ascii_start().starts_with(b"{") {
         refuse!(
             InvalidArgument,
@@ -95,13 +103,17 @@ impl<T: Serialize> IntoResponse for Json<T> {
     }
 }
 
-impl<T: JsonSchema> Describe for Json<T> {
-    fn describe(operation: &mut Operation) {
-        operation.json_body::<T>(true);
+impl<T: JsonSchema> OperationInput for Json<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        axum::Json::<T>::operation_input(context, operation);
     }
+}
 
-    fn describe_answer(operation: &mut Operation) {
-        operation.json_answer::<T>(StatusCode::OK);
+impl<T: JsonSchema> OperationOutput for Json<T> {
+    type Inner = T;
+
+    fn inferred_responses(context: &mut GenContext, _: &mut Operation) -> Answers {
+        answers(StatusCode::OK, json_answer::<T>(context))
     }
 }
 
@@ -124,14 +136,27 @@ impl IntoResponse for Raw {
     }
 }
 
-impl Describe for Raw {
-    fn describe(operation: &mut Operation) {
-        operation.raw_body();
+impl OperationInput for Raw {
+    fn operation_input(_: &mut GenContext, operation: &mut Operation) {
+        let body = openapi::RequestBody { content: raw_content(), ..Default::default() };
+        operation.request_body = Some(ReferenceOr::Item(body));
     }
+}
 
-    fn describe_answer(operation: &mut Operation) {
-        operation.raw_answer();
+impl OperationOutput for Raw {
+    type Inner = ();
+
+    fn inferred_responses(_: &mut GenContext, _: &mut Operation) -> Answers {
+        answers(StatusCode::OK, openapi::Response { content: raw_content(), ..Default::default() })
     }
+}
+
+/// With a schema, unlike `aide`'s own, since generators of clients need one to pass bytes.
+fn raw_content<Content: FromIterator<(String, openapi::MediaType)>>() -> Content {
+    let json_schema = json_schema!({ "type": "string", "format": "binary" });
+    let schema = Some(openapi::SchemaObject { json_schema, example: None, external_docs: None });
+    let media = openapi::MediaType { schema, ..Default::default() };
+    Content::from_iter([("application/octet-stream".into(), media)])
 }
 
 /// The answer to a request that made something.
@@ -143,9 +168,11 @@ impl<T: Serialize> IntoResponse for Created<T> {
     }
 }
 
-impl<T: JsonSchema> Describe for Created<T> {
-    fn describe_answer(operation: &mut Operation) {
-        operation.json_answer::<T>(StatusCode::CREATED);
+impl<T: JsonSchema> OperationOutput for Created<T> {
+    type Inner = T;
+
+    fn inferred_responses(context: &mut GenContext, _: &mut Operation) -> Answers {
+        answers(StatusCode::CREATED, json_answer::<T>(context))
     }
 }
 
@@ -158,8 +185,18 @@ impl IntoResponse for Done {
     }
 }
 
-impl Describe for Done {
-    fn describe_answer(operation: &mut Operation) {
-        operation.empty_answer();
+impl OperationOutput for Done {
+    type Inner = ();
+
+    fn inferred_responses(_: &mut GenContext, _: &mut Operation) -> Answers {
+        answers(StatusCode::NO_CONTENT, openapi::Response::default())
     }
+}
+
+type Answers = Vec<(Option<openapi::StatusCode>, openapi::Response)>;
+
+/// Describes a route's one answer beside a problem.
+fn answers(status: StatusCode, mut answer: openapi::Response) -> Answers {
+    answer.description = status.canonical_reason().unwrap_or_default().into();
+    vec![(Some(openapi::StatusCode::Code(status.as_u16())), answer)]
 }

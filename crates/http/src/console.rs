@@ -18,13 +18,14 @@ use tokio::time::timeout;
 use crate::{
     body::{Done, Json},
     extract::Caller,
-    guard::bearer,
+    headers::bearer,
     problem::Result,
 };
 
 /// How long the map waits for a computer before it is drawn without its answer.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(3);
-/// How long the question stays open after that, so that a slow link is ready the next time.
+/// How long the question stays open in all, so that a session over a slow link is there for the
+/// next refresh.
 const SURVEY_LIMIT: Duration = Duration::from_secs(30);
 
 macro_rules! files {

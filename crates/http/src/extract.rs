@@ -1,23 +1,28 @@
 //! What handlers take from a request's head. Each refuses with a problem document and describes
-//! itself.
+//! itself for the OpenAPI document.
 
 use std::{ops::Deref, sync::Arc, time::Duration};
 
+use aide::{
+    OperationInput,
+    generate::GenContext,
+    openapi::Operation,
+    operation::{ParamLocation, add_parameters, parameters_from_schema},
+};
 use axum::{
     extract::{self, FromRequestParts},
     http::request::Parts,
 };
 use postroad_client::{Draft, TraceContext};
 use postroad_model::{error, limits as model_limits, refuse};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, json_schema};
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     account::Account,
-    guard::header_text,
+    headers::header_text,
     limits,
-    openapi::{Describe, Operation},
     problem::{Problem, Result},
 };
 
@@ -41,7 +46,7 @@ impl FromRequestParts<()> for Caller {
     }
 }
 
-impl Describe for Caller {}
+impl OperationInput for Caller {}
 
 /// The variable parts of the path, as text: one `String`, or a tuple of them.
 pub(crate) struct Path<T = String>(pub(crate) T);
@@ -57,7 +62,7 @@ impl<T: DeserializeOwned + Send> FromRequestParts<()> for Path<T> {
     }
 }
 
-impl<T> Describe for Path<T> {}
+impl<T> OperationInput for Path<T> {}
 
 /// The query string. A route without one takes no parameters.
 pub(crate) struct Query<T>(pub(crate) T);
@@ -77,9 +82,11 @@ impl<T: DeserializeOwned> FromRequestParts<()> for Query<T> {
     }
 }
 
-impl<T: JsonSchema> Describe for Query<T> {
-    fn describe(operation: &mut Operation) {
-        operation.query::<T>();
+impl<T: JsonSchema> OperationInput for Query<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let schema = T::json_schema(&mut context.schema);
+        let parameters = parameters_from_schema(context, schema, ParamLocation::Query);
+        add_parameters(context, operation, parameters);
     }
 }
 
@@ -109,13 +116,13 @@ impl FromRequestParts<()> for Key {
     }
 }
 
-impl Describe for Key {
-    fn describe(operation: &mut Operation) {
-        operation.header(
-            "Idempotency-Key",
-            "Makes the request safe to repeat: if this user has used the key within a week, nothing is done and the first ids are returned.",
-            json!({ "type": "string", "minLength": 1, "maxLength": model_limits::IDEMPOTENCY_KEY_BYTES }),
-        );
+impl OperationInput for Key {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let headers = json!({ "Idempotency-Key": {
+            "description": "Makes the request safe to repeat: if this user has used the key within a week, nothing is done and the first ids are returned.",
+            "type": "string", "minLength": 1, "maxLength": model_limits::IDEMPOTENCY_KEY_BYTES,
+        } });
+        describe_headers(context, operation, headers);
     }
 }
 
@@ -143,12 +150,21 @@ impl FromRequestParts<()> for Trace {
     }
 }
 
-impl Describe for Trace {
-    fn describe(operation: &mut Operation) {
-        let text = json!({ "type": "string" });
-        operation.header("traceparent", "The W3C trace that the messages continue.", text.clone());
-        operation.header("tracestate", "The W3C state that goes with `traceparent`.", text);
+impl OperationInput for Trace {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let headers = json!({
+            "traceparent": { "type": "string", "description": "The W3C trace that the messages continue." },
+            "tracestate": { "type": "string", "description": "The W3C state that goes with `traceparent`." },
+        });
+        describe_headers(context, operation, headers);
     }
+}
+
+/// `headers` has the schema of each, by name.
+fn describe_headers(context: &mut GenContext, operation: &mut Operation, headers: Value) {
+    let schema = json_schema!({ "properties": headers });
+    let parameters = parameters_from_schema(context, schema, ParamLocation::Header);
+    add_parameters(context, operation, parameters);
 }
 
 /// Reads `wait_seconds`.

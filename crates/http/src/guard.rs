@@ -4,14 +4,16 @@ use std::{net::IpAddr, sync::Arc};
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority},
+    http::{HeaderValue, Method, StatusCode},
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use postroad_listener::limits;
 use postroad_model::{error, refuse};
 
 use crate::{
-    Server, limits,
+    Settings,
+    headers::{bare_host, header_text},
     problem::{Problem, Result},
 };
 
@@ -36,17 +38,17 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    pub(crate) fn new(server: &Server, computer: &str) -> Self {
-        let named = &server.settings.hosts;
+    pub(crate) fn new(settings: &Settings, has_tls: bool, computer: &str) -> Self {
+        let named = &settings.hosts;
         // With TLS the browser has checked the name against the certificate.
-        let any =
-            named.iter().any(|host| host == "*") || (server.tls.is_some() && named.is_empty());
-        let hosts = named.iter().chain(&server.settings.advertised).map(String::as_str);
+        let any = named.iter().any(|host| host == "*") || (has_tls && named.is_empty());
+        let hosts = named.iter().chain(&settings.advertised).map(String::as_str);
         let hosts = hosts.chain(["localhost", computer]);
         Self { hosts: (!any).then(|| hosts.filter_map(bare_host).collect()) }
     }
 
-    /// A site can point its own name at this address, but cannot make its name an address.
+    /// Stops DNS rebinding, in which another site points its own name at this address. A host that
+    /// is an IP address cannot be used for that, so any is allowed.
     fn check_host(&self, host: &str) -> Result<()> {
         let known = |name: String| {
             name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
@@ -86,7 +88,7 @@ impl Guard {
     }
 }
 
-/// hyper stops reading near the limit, but takes what has already arrived.
+/// hyper's own limit is not exact: it passes a longer head that arrived in one piece.
 fn check_size(request: &Request) -> Result<()> {
     let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
     let headers = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
@@ -111,21 +113,4 @@ pub(crate) async fn check(
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
-}
-
-/// The token of an `Authorization: Bearer` header.
-pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = header_text(headers, header::AUTHORIZATION.as_str())?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-/// A header that is present but not ASCII reads as empty, so that it cannot pass for absent.
-pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or_default())
-}
-
-/// The name in `host` or `host:port`, in lower case.
-pub(crate) fn bare_host(host: &str) -> Option<String> {
-    let authority = host.parse::<Authority>().ok().filter(|_| !host.contains('@'))?;
-    Some(authority.host().trim_end_matches('.').to_ascii_lowercase())
 }

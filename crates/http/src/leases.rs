@@ -15,7 +15,7 @@ use tokio_util::{
 use crate::{limits, problem::Result};
 
 pub(crate) struct Leases<T> {
-    /// What the caller knows a `T` as.
+    /// What error messages call a `T`.
     noun: &'static str,
     entries: Arc<Mutex<HashMap<String, Entry<T>>>>,
     on_lapse: fn(&T),
@@ -70,6 +70,11 @@ impl<T: Send + Sync + 'static> Leases<T> {
         Ok(InUse { leases: self, id, lease: lease.clone(), _request: lease.requests.token() })
     }
 
+    /// Starts the lease's time afresh, and tells how long that is.
+    pub(crate) fn renew(&self, id: &str) -> Result<Duration> {
+        Ok(self.get(id)?.lease.length)
+    }
+
     /// Ends the lease, and with it every wait that runs under [`Lease::unless_ended`].
     pub(crate) fn end(&self, id: &str) -> Result<Arc<Lease<T>>> {
         let entry = self.entries.lock().remove(id).ok_or_else(|| self.unknown())?;
@@ -102,10 +107,6 @@ async fn expire<T>(entries: Arc<Mutex<HashMap<String, Entry<T>>>>, id: String, o
 }
 
 impl<T> Lease<T> {
-    pub(crate) fn length(&self) -> Duration {
-        self.length
-    }
-
     pub(crate) async fn unless_ended<R>(&self, work: impl Future<Output = Result<R>>) -> Result<R> {
         match self.ended.run_until_cancelled(work).await {
             Some(outcome) => outcome,
@@ -136,7 +137,8 @@ pub(crate) struct InUse<'a, T> {
     leases: &'a Leases<T>,
     id: &'a str,
     lease: Arc<Lease<T>>,
-    /// Dropped after `lease`, so that whoever waits for it is then the only owner.
+    /// Must be dropped after `lease`: [`Lease::into_value`] waits for this, and then needs to be
+    /// the only owner of the lease.
     _request: TaskTrackerToken,
 }
 

@@ -1,26 +1,9 @@
 //! What bounds the memory and time that callers can take.
 
-use std::time::Duration;
-
-/// The most open connections. Further ones wait to be accepted.
-pub(crate) const CONNECTIONS: usize = 4096;
-/// The longest request line and headers.
-pub(crate) const HEADER_BYTES: usize = 32 * 1024;
 /// The largest request body: the largest message, as base64 and as text at once.
 pub(crate) const BODY_BYTES: usize = 16 * 1024 * 1024;
 /// The most memory that the JSON of one request may take once it is parsed.
 pub(crate) const PARSED_BYTES: usize = 128 * 1024 * 1024;
-/// How long a handshake, the headers, a pause within a body, or an unread answer may take.
-/// It is also how long an idle connection is kept.
-pub(crate) const STALL: Duration = Duration::from_secs(30);
-/// How long a whole request body may take.
-pub(crate) const UPLOAD: Duration = Duration::from_secs(600);
-/// The most that is read and discarded of a request that has been refused already.
-pub(crate) const DRAIN_BYTES: u64 = 256 * 1024 * 1024;
-/// How long that may take.
-pub(crate) const DRAIN: Duration = Duration::from_secs(60);
-/// The longest pause within it.
-pub(crate) const DRAIN_PAUSE: Duration = Duration::from_secs(5);
 /// The most bytes that one user keeps here, in request bodies, leases and transactions.
 pub(crate) const USER_BYTES: usize = 256 * 1024 * 1024;
 /// The most leases, the most readers and the most open transactions of one user.

@@ -1,168 +1,156 @@
-//! Builds the routes and their OpenAPI document together, from the types of the handlers.
+//! Adds each route to the router and, through `aide`, to the OpenAPI document.
 
-use std::any::type_name;
+use std::{any::type_name, cell::RefCell, mem};
 
+use aide::{
+    OperationInput, OperationOutput,
+    axum::{ApiRouter, AxumOperationHandler, routing},
+    generate::{GenContext, in_context},
+    openapi::{License, OpenApi, Operation, Parameter, ReferenceOr, Response, SecurityScheme, Tag},
+    operation::{ParamLocation, add_parameters, parameters_from_schema},
+    util::iter_operations_mut,
+};
 use axum::{
     Router,
+    body::Bytes,
     extract::Request,
-    handler::Handler,
-    http::{Method, StatusCode, header},
+    http::header,
     middleware::{Next, from_fn},
-    routing::{MethodFilter, get, on},
+    routing::get,
 };
 use postroad_model::refuse;
-use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
-use serde_json::{Map, Value, json};
+use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings, json_schema};
+use serde_json::json;
 
 use crate::problem::{self, Result};
 
-const SCHEMAS: &str = "/components/schemas";
-
-/// Something that a handler takes or returns.
-pub(crate) trait Describe {
-    /// Adds what it reads from the request.
-    fn describe(_: &mut Operation) {}
-    /// Adds it as the answer.
-    fn describe_answer(_: &mut Operation) {}
+thread_local! {
+    /// `aide` has one generator, and answers need their own: a field may be optional in a request
+    /// and always present in an answer.
+    static ANSWERS: RefCell<SchemaGenerator> = RefCell::new(settings().for_serialize().into());
 }
 
-/// A handler whose arguments and answer all describe themselves.
-pub(crate) trait Described<Arguments> {
-    fn describe(operation: &mut Operation);
+fn settings() -> SchemaSettings {
+    SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into())
 }
 
-macro_rules! described {
-    ($first:ident $(, $rest:ident)*) => {
-        impl<Function, Work, Answer, $first, $($rest),*> Described<($first, $($rest),*)> for Function
-        where
-            Function: FnOnce($first, $($rest),*) -> Work,
-            Work: Future<Output = Result<Answer>>,
-            Answer: Describe,
-            $first: Describe,
-            $($rest: Describe,)*
-        {
-            fn describe(operation: &mut Operation) {
-                $first::describe(operation);
-                $($rest::describe(operation);)*
-                Answer::describe_answer(operation);
-            }
-        }
-
-        described!($($rest),*);
-    };
-    () => {};
+/// Describes an answer whose body is a `T`.
+pub(crate) fn json_answer<T: JsonSchema>(context: &mut GenContext) -> Response {
+    ANSWERS.with_borrow_mut(|answers| {
+        mem::swap(&mut context.schema, answers);
+        let answer = axum::Json::<T>::operation_response(context, &mut Default::default());
+        mem::swap(&mut context.schema, answers);
+        answer.unwrap_or_default()
+    })
 }
-
-described!(A, B, C, D, E, F);
 
 pub(crate) struct Api {
-    router: Router,
-    paths: Map<String, Value>,
-    tags: Vec<Value>,
-    /// A field may be optional in a request and always present in an answer.
-    requests: SchemaGenerator,
-    answers: SchemaGenerator,
+    router: ApiRouter,
+    tags: Vec<Tag>,
     /// What each variable part of a path means.
     parts: &'static [(&'static str, &'static str)],
 }
 
 impl Api {
     pub(crate) fn new(parts: &'static [(&'static str, &'static str)]) -> Self {
-        let settings = SchemaSettings::draft2020_12().with(|settings| {
-            settings.definitions_path = SCHEMAS.into();
-            settings.meta_schema = None;
-        });
-        Self {
-            router: Router::new(),
-            paths: Map::new(),
-            tags: Vec::new(),
-            requests: settings.clone().for_deserialize().into_generator(),
-            answers: settings.for_serialize().into_generator(),
-            parts,
-        }
+        in_context(|context| context.schema = settings().for_deserialize().into());
+        Self { router: ApiRouter::new(), tags: Vec::new(), parts }
     }
 
     /// Begins a group of routes.
     pub(crate) fn section(&mut self, name: &str, description: &str) {
-        self.tags.push(json!({ "name": name, "description": description }));
+        let description = Some(description.into());
+        self.tags.push(Tag { name: name.into(), description, ..Tag::default() });
     }
 
     /// Adds a route, given like `GET /v1/queues`. The handler's name is the operation's public id.
-    pub(crate) fn route<H, T, A>(&mut self, route: &str, handler: H, summary: &str)
+    pub(crate) fn route<H, I, O, T>(&mut self, route: &str, handler: H, summary: &str)
     where
-        H: Handler<T, ()> + Described<A>,
+        H: AxumOperationHandler<I, O, T, ()>,
+        I: OperationInput,
+        O: OperationOutput,
         T: 'static,
     {
         let (method, path) = route.split_once(' ').expect("a method and a path");
-        let fields = json!({
-            "operationId": type_name::<H>().rsplit("::").next(),
-            "summary": summary,
-            "tags": [self.tags.last().expect("a section")["name"]],
-        });
-        let parameters = self.path_parameters(path);
-        let mut operation = Operation { api: self, fields, parameters, has_query: false };
-        H::describe(&mut operation);
-        let Operation { mut fields, parameters, has_query, .. } = operation;
-        fields["parameters"] = parameters.into();
-        fields["responses"]["default"] = json!({ "$ref": "#/components/responses/Problem" });
-        self.paths.entry(path).or_insert(json!({}))[method.to_lowercase()] = fields;
-
-        let method = method.parse::<Method>().ok().and_then(|it| MethodFilter::try_from(it).ok());
-        let mut handler = on(method.expect("a known method"), handler);
-        if !has_query {
+        let id = type_name::<H>().rsplit("::").next().unwrap_or_default();
+        let mut handler = match method {
+            "GET" => routing::get(handler),
+            "PUT" => routing::put(handler),
+            "POST" => routing::post(handler),
+            "PATCH" => routing::patch(handler),
+            "DELETE" => routing::delete(handler),
+            _ => unreachable!("the API has no {method} routes"),
+        };
+        let mut inputs = Operation::default();
+        in_context(|context| I::operation_input(context, &mut inputs));
+        let is_query = |it: &ReferenceOr<_>| matches!(it.as_item(), Some(Parameter::Query { .. }));
+        if !inputs.parameters.iter().any(is_query) {
             handler = handler.route_layer(from_fn(refuse_query));
         }
-        self.router = std::mem::take(&mut self.router).route(path, handler);
+        self.router = mem::take(&mut self.router).api_route_with(path, handler, |mut item| {
+            for (_, operation) in iter_operations_mut(item.inner_mut()) {
+                (operation.operation_id, operation.summary) =
+                    (Some(id.into()), Some(summary.into()));
+                self.describe(operation, path);
+            }
+            item
+        });
     }
 
-    fn path_parameters(&self, path: &str) -> Vec<Value> {
-        let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        let parameter = |name: &str| {
+    /// Adds what a handler's types cannot tell.
+    fn describe(&self, operation: &mut Operation, path: &str) {
+        // Generated clients take their arguments in this order, so the path's parts come first.
+        let others = mem::take(&mut operation.parameters);
+        for name in path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
             let (_, meaning) = self.parts.iter().find(|part| part.0 == name).expect("a known part");
-            json!({
-                "name": name, "in": "path", "required": true, "description": meaning,
-                "schema": { "type": "string", "minLength": 1 },
-            })
-        };
-        names.map(parameter).collect()
+            let text = json!({ "type": "string", "minLength": 1, "description": meaning });
+            let part = json_schema!({ "properties": { name: text }, "required": [name] });
+            in_context(|context| {
+                let part = parameters_from_schema(context, part, ParamLocation::Path);
+                add_parameters(context, operation, part);
+            });
+        }
+        operation.parameters.extend(others);
+        operation.responses.get_or_insert_default().default =
+            Some(ReferenceOr::ref_("#/components/responses/Problem"));
+        operation.tags.extend(self.tags.last().map(|section| section.name.clone()));
     }
 
     /// The routes, with their document at `path`.
-    pub(crate) fn finish(mut self, path: &str, description: &str) -> Router {
-        let problem = self.answers.subschema_for::<problem::Document>();
-        let mut schemas = self.requests.take_definitions(true);
-        for (name, schema) in self.answers.take_definitions(true) {
-            let in_requests = schemas.insert(name.clone(), schema.clone());
-            assert!(
-                in_requests.is_none_or(|other| other == schema),
-                "two schemas are named {name}"
-            );
+    pub(crate) fn finish(self, path: &str, description: &str) -> Router {
+        let mut problem = in_context(json_answer::<problem::Document>);
+        problem.content =
+            problem.content.into_values().map(|it| (problem::MEDIA_TYPE.into(), it)).collect();
+        for (name, schema) in ANSWERS.with_borrow_mut(|answers| answers.take_definitions(true)) {
+            let other =
+                in_context(|it| it.schema.definitions_mut().insert(name.clone(), schema.clone()));
+            assert!(other.is_none_or(|other| other == schema), "two schemas are named {name}");
         }
-        schemas.sort_keys();
-        let document = json!({
-            "openapi": "3.1.0",
-            "info": {
-                "title": "Postroad",
-                "version": env!("CARGO_PKG_VERSION"),
-                "description": description,
-                "license": { "name": env!("CARGO_PKG_LICENSE"), "identifier": env!("CARGO_PKG_LICENSE") },
-            },
-            "security": [{ "token": [] }],
-            "tags": self.tags,
-            "paths": self.paths,
-            "components": {
-                "securitySchemes": { "token": {
-                    "type": "http", "scheme": "bearer", "description": "From `postroad user token NAME`.",
-                } },
-                "responses": { "Problem": {
-                    "description": "The request was refused or failed.",
-                    "content": { problem::MEDIA_TYPE: { "schema": problem } },
-                } },
-                "schemas": schemas,
-            },
+        let mut document = OpenApi { tags: self.tags, ..OpenApi::default() };
+        let router = self.router.finish_api_with(&mut document, |document| {
+            let licence = env!("CARGO_PKG_LICENSE").to_owned();
+            let token = SecurityScheme::Http {
+                scheme: "bearer".into(),
+                bearer_format: None,
+                description: Some("From `postroad user token NAME`.".into()),
+                extensions: Default::default(),
+            };
+            let document = document.title("Postroad").version(env!("CARGO_PKG_VERSION"));
+            document
+                .description(description)
+                .license(License {
+                    identifier: Some(licence.clone()),
+                    name: licence,
+                    ..Default::default()
+                })
+                .security_scheme("token", token)
+                .security_requirement("token")
         });
-        let document = axum::body::Bytes::from(format!("{document:#}\n"));
-        self.router.route(path, get(([(header::CONTENT_TYPE, "application/json")], document)))
+        let components = document.components.get_or_insert_default();
+        components.responses.insert("Problem".into(), ReferenceOr::Item(problem));
+        components.schemas.sort_keys();
+        let document = Bytes::from(format!("{:#}\n", json!(document)));
+        router.route(path, get(([(header::CONTENT_TYPE, "application/json")], document)))
     }
 }
 
@@ -172,78 +160,4 @@ async fn refuse_query(request: Request, next: Next) -> Result<axum::response::Re
         refuse!(InvalidArgument, "this route takes no query string; leave out {query:?}");
     }
     Ok(next.run(request).await)
-}
-
-/// The description of one route, while it is being written.
-pub(crate) struct Operation<'a> {
-    api: &'a mut Api,
-    fields: Value,
-    parameters: Vec<Value>,
-    has_query: bool,
-}
-
-impl Operation<'_> {
-    pub(crate) fn query<T: JsonSchema>(&mut self) {
-        self.has_query = true;
-        let whole = T::json_schema(&mut self.api.requests).to_value();
-        for (name, schema) in whole["properties"].as_object().into_iter().flatten() {
-            let required =
-                whole["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
-            self.parameters.push(json!({
-                "name": name, "in": "query", "required": required,
-                "description": schema["description"], "schema": without_null(schema),
-            }));
-        }
-    }
-
-    pub(crate) fn header(&mut self, name: &str, description: &str, schema: Value) {
-        let header =
-            json!({ "name": name, "in": "header", "description": description, "schema": schema });
-        self.parameters.push(header);
-    }
-
-    pub(crate) fn json_body<T: JsonSchema>(&mut self, required: bool) {
-        self.fields["requestBody"]["required"] = required.into();
-        let schema = self.api.requests.subschema_for::<T>();
-        self.fields["requestBody"]["content"]["application/json"] = json!({ "schema": schema });
-    }
-
-    pub(crate) fn raw_body(&mut self) {
-        self.fields["requestBody"]["content"] = raw_content();
-    }
-
-    pub(crate) fn json_answer<T: JsonSchema>(&mut self, status: StatusCode) {
-        let schema = self.api.answers.subschema_for::<T>();
-        self.answer(status)["content"]["application/json"] = json!({ "schema": schema });
-    }
-
-    pub(crate) fn raw_answer(&mut self) {
-        self.answer(StatusCode::OK)["content"] = raw_content();
-    }
-
-    pub(crate) fn empty_answer(&mut self) {
-        self.answer(StatusCode::NO_CONTENT);
-    }
-
-    fn answer(&mut self, status: StatusCode) -> &mut Value {
-        let answer = &mut self.fields["responses"][status.as_str()];
-        answer["description"] = status.canonical_reason().into();
-        answer
-    }
-}
-
-fn raw_content() -> Value {
-    json!({ "application/octet-stream": { "schema": { "type": "string", "format": "binary" } } })
-}
-
-/// A query string has no null: an optional parameter is left out.
-fn without_null(schema: &Value) -> Value {
-    let mut schema = schema.get("anyOf").map_or(schema, |choices| &choices[0]).clone();
-    if let Some(kind) = schema["type"].get(0).cloned() {
-        schema["type"] = kind;
-    }
-    if let Some(fields) = schema.as_object_mut() {
-        fields.shift_remove("description");
-    }
-    schema
 }

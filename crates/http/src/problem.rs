@@ -5,6 +5,7 @@ use axum::{
     http::{HeaderValue, Method, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
+use postroad_listener::BodyError;
 use postroad_model::{Error, ErrorKind, error};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -41,16 +42,26 @@ impl Problem {
     pub(crate) fn new(status: StatusCode, error: Error) -> Self {
         Self { status, error }
     }
-
-    pub(crate) fn into_error(self) -> Error {
-        self.error
-    }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         Self::new(status(error.kind()), error)
     }
+}
+
+impl From<BodyError> for Problem {
+    fn from(error: BodyError) -> Self {
+        match error {
+            BodyError::Refused(error) | BodyError::Incomplete(error) => error.into(),
+            BodyError::TooSlow(error) => Self::new(StatusCode::REQUEST_TIMEOUT, error),
+        }
+    }
+}
+
+/// Any route can fail, so the OpenAPI document describes a problem once for all.
+impl aide::OperationOutput for Problem {
+    type Inner = ();
 }
 
 fn status(kind: ErrorKind) -> StatusCode {

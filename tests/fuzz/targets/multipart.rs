@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../../crates/http/src/srmp/multipart.rs"]
+#[path = "../../../crates/srmp/src/multipart.rs"]
 mod multipart;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -13,9 +13,10 @@ mod systemd;
 use std::{io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::{ArgMatches, Args, FromArgMatches};
-use postroad_http::{Certificate, srmp};
+use postroad_listener::Certificate;
 use postroad_model::{Result, error, refuse};
 use postroad_node::{Node, Start};
+use postroad_srmp as srmp;
 use serde_json::json;
 use tokio::{net::TcpListener, signal::unix::Signal, task::JoinHandle};
 

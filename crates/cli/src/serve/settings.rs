@@ -6,8 +6,8 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, ValueEnum};
-use postroad_http::srmp::ReceiptHost;
 use postroad_model::{Result, error, refuse};
+use postroad_srmp::ReceiptHost;
 
 use crate::values;
 

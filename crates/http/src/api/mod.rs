@@ -1,6 +1,7 @@
 //! The routes under `/v1`. Their paths, handlers' names and fields are public and never change.
 
 mod changes;
+mod common;
 mod computers;
 mod held;
 mod outgoing;
@@ -14,10 +15,7 @@ mod transactions;
 mod users;
 
 use axum::Router;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-pub(crate) use self::{held::HeldMessages, readers::OpenReader, transactions::Transactions};
 use crate::openapi::Api;
 
 const PATH_PARTS: &[(&str, &str)] = &[
@@ -54,31 +52,4 @@ pub(crate) fn routes() -> Router {
     rights::routes(&mut api);
     traces::routes(&mut api);
     api.finish("/v1/openapi.json", INTRODUCTION)
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct OnComputer {
-    /// The computer to ask, if not the one that serves this API.
-    computer: Option<String>,
-}
-
-/// What a purge did.
-#[derive(Serialize, JsonSchema)]
-struct Purged {
-    /// How many messages were discarded.
-    purged: u64,
-}
-
-/// How long something is kept.
-#[derive(Serialize, JsonSchema)]
-struct Renewed {
-    /// It runs out when this long has passed without a request that uses it.
-    lease_seconds: f64,
-}
-
-impl Renewed {
-    fn of<T>(lease: &crate::leases::Lease<T>) -> Self {
-        Self { lease_seconds: lease.length().as_secs_f64() }
-    }
 }

@@ -2,7 +2,7 @@ use postroad_client::{OutgoingInfo, QueueName, Redirected};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{OnComputer, Purged};
+use super::common::{OnComputer, Purged};
 use crate::{
     body::{Done, Json},
     extract::{Caller, Path, Query},

@@ -5,7 +5,7 @@ use postroad_model::refuse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Purged, changes::Changes};
+use super::{changes::Changes, common::Purged};
 use crate::{
     body::{Created, Done, Json, Options},
     extract::{Caller, Path, Query},

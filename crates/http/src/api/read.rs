@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use postroad_client::{
-    CorrelationId, Cursor, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
+    CorrelationId, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
 };
 use postroad_model::{error, refuse};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::held;
 use crate::{
+    account::reading::{Choice, Source},
     body::{Done, Json, Raw},
     extract::{self, Caller, Path, Query},
     limits,
@@ -29,7 +29,8 @@ pub(super) fn routes(api: &mut Api) {
     api.route("POST /v1/queues/{queue}/move", move_message, "Move a message to or from a subqueue");
 }
 
-/// Defines a query that chooses messages. Query strings cannot be flattened.
+/// Defines a query that chooses messages. It is a macro because `#[serde(flatten)]` cannot read
+/// numbers from a query string.
 macro_rules! choosing {
     ($name:ident { $($extra:tt)* }) => {
         #[derive(Deserialize, JsonSchema)]
@@ -67,7 +68,7 @@ macro_rules! choosing {
                     self.id.map(Select::Id),
                     self.correlation_id.map(Select::Correlation),
                 ];
-                Choice::new(selects.into_iter().flatten(), self.count, self.wait_seconds)
+                checked_choice(selects.into_iter().flatten(), self.count, self.wait_seconds)
             }
         }
     };
@@ -88,42 +89,26 @@ impl ReceiveQuery {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Choice {
-    pub(super) select: Select,
-    pub(super) count: usize,
-    pub(super) wait: Duration,
-}
-
-impl Choice {
-    fn new(
-        mut selects: impl Iterator<Item = Select>,
-        count: Option<usize>,
-        wait_seconds: Option<f64>,
-    ) -> Result<Self> {
-        let (select, count) = (selects.next().unwrap_or_default(), count.unwrap_or(1));
-        if selects.next().is_some() {
-            refuse!(
-                InvalidArgument,
-                "last, lookup, after, before, id and correlation_id exclude each other; give one"
-            );
-        }
-        if !(1..=limits::READ_MESSAGES).contains(&count) {
-            refuse!(
-                InvalidArgument,
-                "count cannot be {count}; use from 1 to {}",
-                limits::READ_MESSAGES
-            );
-        }
-        Ok(Self { select, count, wait: extract::wait(wait_seconds)? })
+fn checked_choice(
+    mut selects: impl Iterator<Item = Select>,
+    count: Option<usize>,
+    wait_seconds: Option<f64>,
+) -> Result<Choice> {
+    let (select, count) = (selects.next().unwrap_or_default(), count.unwrap_or(1));
+    if selects.next().is_some() {
+        refuse!(
+            InvalidArgument,
+            "last, lookup, after, before, id and correlation_id exclude each other; give one"
+        );
     }
-}
-
-/// Where messages are received from.
-#[derive(Clone, Copy)]
-pub(super) enum Source<'a> {
-    Reader(&'a Reader, Choice),
-    Cursor(&'a Reader, &'a Cursor, Duration),
+    if !(1..=limits::READ_MESSAGES).contains(&count) {
+        refuse!(
+            InvalidArgument,
+            "count cannot be {count}; use from 1 to {}",
+            limits::READ_MESSAGES
+        );
+    }
+    Ok(Choice { select, count, wait: extract::wait(wait_seconds)? })
 }
 
 /// What holds received messages.
@@ -150,7 +135,7 @@ impl<'a> Keeper<'a> {
         source: Source<'_>,
     ) -> Result<Json<Received>> {
         let (lease, messages) = match self {
-            Self::Transaction(id) => (None, caller.transactions.receive(caller, id, source).await?),
+            Self::Transaction(id) => (None, caller.transactions.receive(id, source).await?),
             Self::Lease(length) => {
                 let deliveries = match source {
                     Source::Reader(reader, Choice { select, count, wait }) => {
@@ -159,7 +144,7 @@ impl<'a> Keeper<'a> {
                     Source::Cursor(_, cursor, wait) => Vec::from_iter(cursor.receive(wait).await?),
                 };
                 let messages = deliveries.iter().map(|held| held.message().clone()).collect();
-                (held::grant(caller, deliveries, length)?, messages)
+                (caller.held.grant(deliveries, length)?, messages)
             }
         };
         Ok(Json(Received { lease, messages }))
@@ -230,9 +215,9 @@ pub(super) struct MoveQuery {
 #[serde(deny_unknown_fields)]
 pub(super) struct Move {
     /// The message.
-    pub(super) lookup_id: LookupId,
+    lookup_id: LookupId,
     /// A subqueue of the same queue, such as `orders;later`, or the queue itself.
-    pub(super) to: QueueName,
+    to: QueueName,
 }
 
 impl Move {
@@ -243,7 +228,9 @@ impl Move {
         query: MoveQuery,
     ) -> Result<Done> {
         match query.transaction {
-            Some(id) => caller.transactions.move_message(caller, &id, reader, self).await?,
+            Some(id) => {
+                caller.transactions.move_message(&id, reader, self.lookup_id, self.to).await?
+            }
             None => reader.move_message(self.lookup_id, self.to).await?,
         }
         Ok(Done)
@@ -262,7 +249,7 @@ async fn move_message(
 
 async fn open(caller: &Caller, queue: &str, transaction: Option<&str>) -> Result<Reader> {
     match transaction {
-        Some(id) => caller.transactions.reader(caller, id, queue.parse()?).await,
+        Some(id) => caller.transactions.reader(id, queue.parse()?).await,
         None => Ok(caller.client.open(queue).await?),
     }
 }

@@ -1,18 +1,15 @@
 //! Queues that stay open between requests, for exclusive receiving and for cursors.
 
-use std::{collections::HashMap, sync::Arc};
-
-use parking_lot::Mutex;
-use postroad_client::{Cursor, OpenOptions, QueueName, Reader};
-use postroad_model::{Error, error};
+use postroad_client::{OpenOptions, QueueName};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Renewed,
-    read::{Keeper, Move, MoveQuery, PeekQuery, Peeked, ReceiveQuery, Received, Source},
+    common::Renewed,
+    read::{Keeper, Move, MoveQuery, PeekQuery, Peeked, ReceiveQuery, Received},
 };
 use crate::{
+    account::reading::{OpenReader, Source},
     body::{Created, Done, Json},
     extract::{self, Caller, Path, Query},
     limits,
@@ -40,21 +37,6 @@ pub(super) fn routes(api: &mut Api) {
     api.route(&at("POST", "/current"), peek_current, "Look at the message under the cursor");
     api.route(&at("POST", "/next"), peek_next, "Step to the next message, and look at it");
     api.route(&at("POST", "/receive"), receive_at_cursor, "Hold the message under the cursor");
-}
-
-pub(crate) struct OpenReader {
-    reader: Reader,
-    cursors: Mutex<HashMap<String, Arc<Cursor>>>,
-}
-
-impl OpenReader {
-    fn cursor(&self, id: &str) -> Result<Arc<Cursor>> {
-        Ok(self.cursors.lock().get(id).cloned().ok_or_else(no_such_cursor)?)
-    }
-}
-
-fn no_such_cursor() -> Error {
-    error!(InvalidHandle, "the reader has no such cursor; create one")
 }
 
 /// Which queue to open, and how.
@@ -90,20 +72,19 @@ async fn open_reader(caller: Caller, Json(open): Json<Open>) -> Result<Created<O
     let options = OpenOptions::new().peek_only(open.peek_only).exclusive(open.exclusive);
     let reader = caller.client.open_with(open.queue, options).await?;
     let queue = reader.queue().clone();
-    let reader = caller.readers.grant(OpenReader { reader, cursors: Mutex::default() }, length)?;
+    let reader = caller.readers.grant(OpenReader::new(reader), length)?;
     Ok(Created(Opened { reader, queue, lease_seconds: length.as_secs_f64() }))
 }
 
 async fn close_reader(caller: Caller, Path(id): Path) -> Result<Done> {
-    if let Some(OpenReader { reader, cursors }) = caller.readers.end(&id)?.into_value().await {
-        drop(cursors);
-        reader.close().await?;
+    if let Some(open) = caller.readers.end(&id)?.into_value().await {
+        open.close().await?;
     }
     Ok(Done)
 }
 
 async fn renew_reader(caller: Caller, Path(id): Path) -> Result<Json<Renewed>> {
-    Ok(Json(Renewed::of(&*caller.readers.get(&id)?)))
+    Ok(Json(Renewed::of(caller.readers.renew(&id)?)))
 }
 
 async fn peek_with_reader(
@@ -142,14 +123,12 @@ struct NewCursor {
 }
 
 async fn create_cursor(caller: Caller, Path(id): Path) -> Result<Created<NewCursor>> {
-    let open = caller.readers.get(&id)?;
-    let cursor = format!("{:016x}", rand::random::<u64>());
-    open.cursors.lock().insert(cursor.clone(), open.reader.cursor()?.into());
+    let cursor = caller.readers.get(&id)?.create_cursor()?;
     Ok(Created(NewCursor { cursor }))
 }
 
 async fn close_cursor(caller: Caller, Path((id, cursor)): Path<(String, String)>) -> Result<Done> {
-    caller.readers.get(&id)?.cursors.lock().remove(&cursor).ok_or_else(no_such_cursor)?;
+    caller.readers.get(&id)?.close_cursor(&cursor)?;
     Ok(Done)
 }
 
@@ -181,13 +160,13 @@ async fn peek_at_cursor(
     caller: &Caller,
     (id, cursor): (String, String),
     query: WaitQuery,
-    step: bool,
+    next: bool,
 ) -> Result<Json<Peeked>> {
     let open = caller.readers.get(&id)?;
     let (cursor, wait) = (open.cursor(&cursor)?, extract::wait(query.wait_seconds)?);
     let peek = async {
         let found =
-            if step { cursor.peek_next(wait).await } else { cursor.peek_current(wait).await };
+            if next { cursor.peek_next(wait).await } else { cursor.peek_current(wait).await };
         Ok(Json(Peeked { messages: Vec::from_iter(found?) }))
     };
     open.unless_ended(peek).await

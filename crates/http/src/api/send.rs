@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    account::transactions::commit_with,
     body::{Json, Raw},
     extract::{Caller, Key, Path, Query, Trace, duration},
     openapi::Api,
@@ -144,11 +145,11 @@ impl Batch {
 }
 
 /// The answer to a batch or a commit.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Committed")]
 pub(super) struct AllSent {
     /// An answer for each message, in order. Warnings come with the first.
-    pub(super) sent: Vec<Sent>,
+    sent: Vec<Sent>,
     /// Whether the idempotency key had been used, so that nothing was done this time.
     repeated: bool,
 }
@@ -206,5 +207,5 @@ async fn send_all(
     }
     let mut transaction = caller.client.transaction();
     transaction.send_all(to, drafts)?;
-    Ok(super::transactions::commit_with(transaction, key).await?)
+    Ok(commit_with(transaction, key).await?)
 }

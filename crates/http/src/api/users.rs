@@ -2,7 +2,7 @@ use postroad_client::UserInfo;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::OnComputer;
+use super::common::OnComputer;
 use crate::{
     body::{Done, Json},
     extract::{Caller, Path, Query},

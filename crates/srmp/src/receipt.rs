@@ -5,7 +5,7 @@ use postroad_client::{Class, ComputerId, Message, MessageId, Timestamp};
 use postroad_core::ledger::srmp::{Receipt, StreamRecord};
 use quick_xml::escape::partial_escape;
 
-use super::{
+use crate::{
     message::NEVER,
     xml::{MSMQ, ROUTING, SOAP, SRMP},
 };
@@ -27,7 +27,7 @@ struct Envelope<'a> {
 }
 
 /// Confirms all that a stream has brought so far.
-pub(super) fn of_stream(from: ComputerId, to: &str, queue: &str, lane: &StreamRecord) -> String {
+pub(crate) fn of_stream(from: ComputerId, to: &str, queue: &str, lane: &StreamRecord) -> String {
     Envelope {
         // Should it repeat a recent one, the sender drops the receipt and asks again.
         id: MessageId { computer: from, counter: rand::random() },
@@ -43,7 +43,7 @@ pub(super) fn of_stream(from: ComputerId, to: &str, queue: &str, lane: &StreamRe
 }
 
 /// Tells what became of one message. `queued` is the message that holds `receipt`.
-pub(super) fn of_message(queued: &Message, receipt: &Receipt) -> String {
+pub(crate) fn of_message(queued: &Message, receipt: &Receipt) -> String {
     let (class, at, id) = (known_class(queued.class()), time(queued.sent_at()), uuid(receipt.id));
     let outcome = if class == Class::ACK_REACH_QUEUE {
         format!("<deliveryReceipt><receivedAt>{at}</receivedAt><id>{id}</id></deliveryReceipt>")

@@ -68,17 +68,17 @@ impl Authority {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Hosts(pub(super) Vec<ReceiptHost>);
+pub(crate) struct Hosts(pub(crate) Vec<ReceiptHost>);
 
 impl Hosts {
     /// Fails with the reason, in words, if receipts may not go there.
-    pub(super) fn address(&self, url: &str) -> Result<Address, String> {
+    pub(crate) fn address(&self, url: &str) -> Result<Address, String> {
         let (host, _) = self.find(url)?;
         Ok(Address { url: url.to_owned(), subqueue: host.named.subqueue() })
     }
 
     /// The URL to post to for the one that a sender named.
-    pub(super) fn target(&self, url: &str) -> Result<Url, String> {
+    pub(crate) fn target(&self, url: &str) -> Result<Url, String> {
         let (host, mut target) = self.find(url)?;
         if let Some(Authority { host, port }) = &host.reached_at {
             target.set_host(Some(host)).map_err(|cause| cause.to_string())?;
@@ -88,7 +88,7 @@ impl Hosts {
     }
 
     /// The listed host at each address, as `HOST[:PORT]`.
-    pub(super) async fn by_address(&self) -> HashMap<IpAddr, String> {
+    pub(crate) async fn by_address(&self) -> HashMap<IpAddr, String> {
         let resolve = async |host: &ReceiptHost| {
             let name = &host.reached_at.as_ref().unwrap_or(&host.named).host;
             let found = lookup_host(format!("{name}:0")).await.into_iter().flatten();
@@ -100,12 +100,12 @@ impl Hosts {
     }
 
     /// Where a host takes receipts for what it sends to `queue`, unless it is set up otherwise.
-    pub(super) fn order_queue(&self, host: &str, queue: &str) -> Option<Address> {
+    pub(crate) fn order_queue(&self, host: &str, queue: &str) -> Option<Address> {
         let (scheme, _) = queue.split_once(':')?;
         self.address(&format!("{scheme}://{host}/MSMQ/PRIVATE$/order_queue$")).ok()
     }
 
-    pub(super) fn subqueues(&self) -> std::collections::BTreeSet<String> {
+    pub(crate) fn subqueues(&self) -> std::collections::BTreeSet<String> {
         self.0.iter().map(|host| host.named.subqueue()).collect()
     }
 

@@ -41,7 +41,7 @@ use self::{
     hosts::Hosts,
     message::{Incoming, REQUEST_BYTES},
 };
-use crate::{Certificate, account::read_body, listen};
+use postroad_listener::{BodyError, Certificate, read_body, serve_http};
 
 /// The most bytes in all requests that are being read or stored.
 const MEMORY_BYTES: usize = 64 * 1024 * 1024;
@@ -82,14 +82,8 @@ struct Receiver {
 impl Server {
     /// Reads the certificate, if there is one.
     pub fn new(settings: Settings) -> Result<Self> {
-        let tls = match (&settings.certificate, &settings.key) {
-            (Some(certificate), Some(key)) => Some(Certificate::load(certificate, key)?),
-            (None, None) => None,
-            _ => refuse!(
-                InvalidConfiguration,
-                "TLS needs a certificate and its key; give both --srmp-certificate and --srmp-key"
-            ),
-        };
+        let tls =
+            Certificate::load("srmp", settings.certificate.as_deref(), settings.key.as_deref())?;
         Ok(Self { tls, courier: Arc::new(Courier::new(Hosts(settings.receipts_to))?) })
     }
 
@@ -125,10 +119,7 @@ impl Server {
             let couriers = join_all(
                 subqueues.iter().map(|name| receiver.courier.empty(&receiver.admin, name)),
             );
-            tokio::join!(
-                listen::serve(listener, self.tls.map(Certificate::acceptor), routes),
-                couriers
-            );
+            tokio::join!(serve_http(listener, self.tls, routes, |_| false), couriers);
         })
     }
 }
@@ -181,16 +172,14 @@ impl Receiver {
         }
         let charge = |bytes: usize| {
             let permit = self.memory.clone().try_acquire_many_owned(bytes as u32);
-            permit.map_err(|_| error!(Busy, "too many messages are arriving; try again").into())
+            permit.map_err(|_| error!(Busy, "too many messages are arriving; try again"))
         };
         let (entity, _memory) = read_body(cut(body, REQUEST_BYTES), REQUEST_BYTES, charge)
             .await
-            .map_err(|problem| {
-                match problem.into_error() {
-                    // It may come whole the next time.
-                    error if error.kind() == ErrorKind::InvalidArgument => error!(Io, "{error}"),
-                    error => error,
-                }
+            .map_err(|error| match error {
+                // It may come whole the next time.
+                BodyError::Incomplete(error) => error!(Io, "{error}"),
+                BodyError::Refused(error) | BodyError::TooSlow(error) => error,
             })?;
         let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let Incoming { mut import, warnings } = message::read(

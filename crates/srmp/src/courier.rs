@@ -14,8 +14,8 @@ use postroad_model::{Result, error, text};
 use reqwest::{StatusCode, header::CONTENT_TYPE, redirect};
 use tokio::time::{Instant, sleep};
 
-use super::{hosts::Hosts, receipt};
-use crate::limits;
+use crate::{hosts::Hosts, receipt};
+use postroad_listener::limits;
 
 /// A stream's receipt waits for this much quiet, so that one covers many messages.
 const QUIET: Duration = Duration::from_millis(500);
@@ -28,8 +28,8 @@ const STREAM_ATTEMPTS: usize = 180;
 /// The most streams that await a receipt. The senders of further ones ask again.
 const STREAMS: usize = 4096;
 
-pub(super) struct Courier {
-    pub(super) hosts: Hosts,
+pub(crate) struct Courier {
+    pub(crate) hosts: Hosts,
     web: reqwest::Client,
     /// By lane. These need no disk: a sender that misses one repeats its messages.
     unconfirmed: Mutex<HashMap<String, Unconfirmed>>,
@@ -46,7 +46,7 @@ enum Failure {
 }
 
 impl Courier {
-    pub(super) fn new(hosts: Hosts) -> Result<Self> {
+    pub(crate) fn new(hosts: Hosts) -> Result<Self> {
         // It fails only if there is one already.
         #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -65,7 +65,7 @@ impl Courier {
     }
 
     /// Notes that a lane is owed a receipt. Returns the task that posts it, unless one is running.
-    pub(super) fn confirm(
+    pub(crate) fn confirm(
         self: Arc<Self>,
         client: &Client,
         name: String,
@@ -139,7 +139,7 @@ impl Courier {
     }
 
     /// Posts the receipts that wait in one subqueue, in order, for as long as it is polled.
-    pub(super) async fn empty(&self, client: &Client, subqueue: &str) {
+    pub(crate) async fn empty(&self, client: &Client, subqueue: &str) {
         loop {
             let Err(error) = self.try_to_empty(client, subqueue).await;
             if error.kind() != ErrorKind::QueueDeleted {
@@ -197,7 +197,7 @@ impl Courier {
     }
 }
 
-pub(super) async fn create_receipt_queue(client: &Client) -> Result<()> {
+pub(crate) async fn create_receipt_queue(client: &Client) -> Result<()> {
     let options = QueueOptions::new().label("Receipts on their way to SRMP senders");
     match client.create_queue(receipt_queue(), options).await {
         Err(error) if error.kind() != ErrorKind::QueueExists => Err(error),

@@ -3,30 +3,30 @@
 use quick_xml::{NsReader, escape::resolve_xml_entity, events::Event, name::ResolveResult};
 
 /// The largest envelope.
-pub(super) const BYTES: usize = 256 * 1024;
+pub(crate) const BYTES: usize = 256 * 1024;
 const DEPTH: usize = 32;
 const ELEMENTS: usize = 4096;
 
-pub(super) const SOAP: &str = "http://schemas.xmlsoap.org/soap/envelope/";
-pub(super) const ROUTING: &str = "http://schemas.xmlsoap.org/rp/";
-pub(super) const SRMP: &str = "http://schemas.xmlsoap.org/srmp/";
-pub(super) const MSMQ: &str = "msmq.namespace.xml";
+pub(crate) const SOAP: &str = "http://schemas.xmlsoap.org/soap/envelope/";
+pub(crate) const ROUTING: &str = "http://schemas.xmlsoap.org/rp/";
+pub(crate) const SRMP: &str = "http://schemas.xmlsoap.org/srmp/";
+pub(crate) const MSMQ: &str = "msmq.namespace.xml";
 
 /// What is wrong, as the end of a sentence.
-pub(super) type Parsed<T> = Result<T, String>;
+pub(crate) type Parsed<T> = Result<T, String>;
 
 #[derive(Debug, Default)]
-pub(super) struct Element {
+pub(crate) struct Element {
     /// Empty unless it is one of SRMP's.
     namespace: &'static str,
     name: String,
-    pub(super) text: String,
+    pub(crate) text: String,
     children: Vec<Self>,
 }
 
 impl Element {
     /// A nameless element whose children are the document's.
-    pub(super) fn document(bytes: &[u8]) -> Parsed<Self> {
+    pub(crate) fn document(bytes: &[u8]) -> Parsed<Self> {
         if bytes.len() > BYTES {
             return Err(format!("its envelope is over {} KiB", BYTES >> 10));
         }
@@ -71,26 +71,26 @@ impl Element {
     }
 
     /// The case of names is ignored, since the specification spells some in two ways.
-    pub(super) fn child_in(&self, namespace: &str, name: &str) -> Option<&Self> {
+    pub(crate) fn child_in(&self, namespace: &str, name: &str) -> Option<&Self> {
         (self.children.iter())
             .find(|child| child.namespace == namespace && child.name.eq_ignore_ascii_case(name))
     }
 
-    pub(super) fn required_in(&self, namespace: &str, name: &str) -> Parsed<&Self> {
+    pub(crate) fn required_in(&self, namespace: &str, name: &str) -> Parsed<&Self> {
         self.child_in(namespace, name).ok_or_else(|| missing(name))
     }
 
     /// Follows a path such as `rev/via`, within this element's namespace.
-    pub(super) fn find(&self, path: &str) -> Option<&Self> {
+    pub(crate) fn find(&self, path: &str) -> Option<&Self> {
         path.split('/').try_fold(self, |parent, name| parent.child_in(self.namespace, name))
     }
 
-    pub(super) fn has(&self, path: &str) -> bool {
+    pub(crate) fn has(&self, path: &str) -> bool {
         self.find(path).is_some()
     }
 
     /// What `read` makes of the text at a path. An empty element counts as absent.
-    pub(super) fn optional<T>(
+    pub(crate) fn optional<T>(
         &self,
         path: &str,
         read: impl FnOnce(&str) -> Option<T>,
@@ -100,7 +100,7 @@ impl Element {
             .transpose()
     }
 
-    pub(super) fn required<T>(
+    pub(crate) fn required<T>(
         &self,
         path: &str,
         read: impl FnOnce(&str) -> Option<T>,

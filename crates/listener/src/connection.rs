@@ -20,19 +20,20 @@ use crate::limits;
 
 /// How every answer begins, so it can be sent before the answer is known.
 const ANSWER_START: &[u8; 7] = b"HTTP/1.";
-/// The milliseconds after each of those bytes. It takes a round trip for one to be refused.
-const PROBE_PAUSES: [u64; ANSWER_START.len()] = [1, 10, 50, 250, 1000, 5000, 0];
+/// The milliseconds to wait after sending each of those bytes. Writing to a caller that has hung up
+/// fails only once an earlier byte has made the round trip.
+const PAUSES: [u64; ANSWER_START.len()] = [1, 10, 50, 250, 1000, 5000, 0];
 /// An answer that is ready within this time is sent in one piece.
 const PROMPT: Duration = Duration::from_millis(10);
 
 /// A stream that hyper and [`Connection::hung_up`] share, within one task.
-pub(super) struct Connection<S>(Arc<Mutex<State<S>>>);
+pub(crate) struct Connection<S>(Arc<Mutex<State<S>>>);
 
 struct State<S> {
     stream: S,
     /// Since when a request waits for a message, until its answer begins.
     waiting_since: Option<Instant>,
-    /// What was read in looking for the end.
+    /// A byte that was read to see whether the input has ended. hyper gets it next.
     read_ahead: Option<u8>,
     /// How much of the coming answer has been sent.
     sent_ahead: usize,
@@ -45,12 +46,12 @@ impl<S> Clone for Connection<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
-    pub(super) fn new(stream: S) -> Self {
+    pub(crate) fn new(stream: S) -> Self {
         let state = State { stream, waiting_since: None, read_ahead: None, sent_ahead: 0 };
         Self(Arc::new(Mutex::new(state)))
     }
 
-    pub(super) fn begin_wait(&self) {
+    pub(crate) fn begin_wait(&self) {
         self.0.lock().waiting_since = Some(Instant::now());
     }
 
@@ -59,13 +60,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     ///
     /// A caller that has hung up and one that has only stopped sending look the same, until
     /// something is written to them.
-    pub(super) async fn hung_up(&self) {
+    pub(crate) async fn hung_up(&self) {
         let Ok(since) = poll_fn(|context| self.0.lock().poll_end_of_input(context)).await else {
             return;
         };
         sleep_until(since + PROMPT).await;
-        for pause in PROBE_PAUSES {
-            if poll_fn(|context| self.0.lock().poll_probe(context)).await.is_err() {
+        for pause in PAUSES {
+            if poll_fn(|context| self.0.lock().poll_send_ahead(context)).await.is_err() {
                 return;
             }
             sleep(Duration::from_millis(pause)).await;
@@ -75,7 +76,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     /// Discards what the caller still sends. Closing a socket with unread input resets it, and a
     /// caller that reads only once it has sent everything would never see its answer.
-    pub(super) async fn close(mut self) {
+    pub(crate) async fn close(mut self) {
         let drain = async {
             let _ = self.shutdown().await;
             let (mut rest, mut unwanted) = (self.take(limits::DRAIN_BYTES), vec![0; 16 << 10]);
@@ -86,7 +87,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> State<S> {
-    /// Tells since when the request waits.
+    /// Ready once the caller of a waiting request has stopped sending. Tells when the wait began.
     fn poll_end_of_input(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Instant>> {
         let (Some(since), None) = (self.waiting_since, self.read_ahead) else {
             return Poll::Pending;
@@ -105,7 +106,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> State<S> {
         }
     }
 
-    fn poll_probe(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_send_ahead(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.waiting_since.is_some() {
             let next = &ANSWER_START[self.sent_ahead..][..1];
             self.sent_ahead += ready!(Pin::new(&mut self.stream).poll_write(context, next))?;

@@ -1,12 +1,10 @@
-//! Accepting connections, and dropping those that stall.
-
-mod connection;
+//! Serving connections, and dropping those that stall.
 
 use std::{sync::Arc, time::Duration};
 
 use axum::{Extension, Router, extract::ConnectInfo};
 use hyper::{
-    Request,
+    Request, Uri,
     body::Incoming,
     server::conn::http1,
     service::{Service, service_fn},
@@ -23,22 +21,28 @@ use tokio::{
     time,
 };
 use tokio_io_timeout::TimeoutWriter;
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use self::connection::Connection;
-use crate::limits;
+use crate::{Certificate, connection::Connection, limits};
 
 /// How long to wait when a connection cannot be accepted, usually for lack of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 /// Serves `routes`, which may extract `ConnectInfo<SocketAddr>`. Dropping the future ends every
 /// connection.
-pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router) {
-    let places = Arc::new(Semaphore::new(most_connections()));
+///
+/// `may_wait` tells which requests wait for a message. These are cancelled if their caller hangs up.
+pub async fn serve_http(
+    listener: TcpListener,
+    certificate: Option<Arc<Certificate>>,
+    routes: Router,
+    may_wait: fn(&Uri) -> bool,
+) {
+    let tls = certificate.map(Certificate::acceptor);
+    let slots = Arc::new(Semaphore::new(most_connections()));
     let stop = CancellationToken::new();
     let _stop_on_drop = stop.drop_guard_ref();
-    while let Ok(place) = places.clone().acquire_owned().await {
+    while let Ok(slot) = slots.clone().acquire_owned().await {
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(cause) => {
@@ -47,7 +51,7 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, route
                 continue;
             }
         };
-        // Without it, answers are only slower.
+        // If this fails, answers are slower but still right.
         let _ = stream.set_nodelay(true);
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(limits::STALL));
@@ -56,14 +60,14 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, route
         let routes = routes.layer(Extension(ConnectInfo(peer)));
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
             match tls {
-                None => converse(stream, routes).await,
+                None => converse(stream, routes, may_wait).await,
                 Some(tls) => match time::timeout(limits::STALL, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => converse(stream, routes).await,
+                    Ok(Ok(stream)) => converse(stream, routes, may_wait).await,
                     Ok(Err(cause)) => tracing::debug!("TLS with {peer} failed: {cause}"),
                     Err(_) => tracing::debug!("TLS with {peer} stalled"),
                 },
             }
-            drop(place);
+            drop(slot);
         }));
     }
 }
@@ -74,10 +78,14 @@ fn most_connections() -> usize {
     limits::CONNECTIONS.min(descriptors.unwrap_or(usize::MAX) / 4)
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    routes: Router,
+    may_wait: fn(&Uri) -> bool,
+) {
     let (connection, routes) = (Connection::new(stream), TowerToHyperService::new(routes));
     let answer = service_fn(|request: Request<Incoming>| {
-        if request.uri().query().is_some_and(|query| query.contains("wait_seconds=")) {
+        if may_wait(request.uri()) {
             connection.begin_wait();
         }
         routes.call(request)

@@ -15,30 +15,30 @@ use postroad_model::{
     text,
 };
 
-use super::{
+use crate::{
     hosts::Hosts,
     multipart::{self, Part},
     xml::{self, Element, MSMQ, Parsed, ROUTING, SOAP, SRMP},
 };
 
 /// The most that is read of a request: a message, its envelope, and the headers of their parts.
-pub(super) const REQUEST_BYTES: usize = MESSAGE_BYTES + 2 * xml::BYTES;
+pub(crate) const REQUEST_BYTES: usize = MESSAGE_BYTES + 2 * xml::BYTES;
 /// The longest URL, since those of queues and receipts are stored.
 const URL_BYTES: usize = 2048;
 /// The last second of a signed 32-bit clock, which MSMQ writes for "never".
-pub(super) const NEVER: Timestamp = Timestamp::from_micros(i32::MAX as u64 * 1_000_000);
+pub(crate) const NEVER: Timestamp = Timestamp::from_micros(i32::MAX as u64 * 1_000_000);
 
 /// A request that has been understood.
 #[derive(Debug)]
-pub(super) struct Incoming {
-    pub(super) import: Import,
+pub(crate) struct Incoming {
+    pub(crate) import: Import,
     /// What the operator should know.
-    pub(super) warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 /// Fails only if the queue cannot be told. Any other mistake is the message's `flaw`, so that it
 /// becomes a dead letter and the rest of its stream does not wait for it.
-pub(super) fn read(content_type: &str, entity: &Bytes, hosts: &Hosts) -> Result<Incoming> {
+pub(crate) fn read(content_type: &str, entity: &Bytes, hosts: &Hosts) -> Result<Incoming> {
     let mut reading = Reading { hosts, warnings: Vec::new(), problem: None };
     let import = reading.import(content_type, entity).map_err(|problem| malformed(&problem))?;
     Ok(Incoming { import, warnings: reading.warnings })

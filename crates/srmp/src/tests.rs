@@ -1,7 +1,7 @@
 use postroad_client::Bytes;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
-use super::{
+use crate::{
     hosts::Hosts,
     message,
     multipart::{Part, parts},

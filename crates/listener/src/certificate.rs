@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use postroad_model::{Error, Result, error, text};
+use postroad_model::{Error, Result, error, refuse, text};
 use rustls::{
     ServerConfig,
     crypto::CryptoProvider,
@@ -25,9 +25,18 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    pub(crate) fn load(chain: &Path, key: &Path) -> Result<Arc<Self>> {
+    /// Reads the files that `--{door}-certificate` and `--{door}-key` name, if they are given.
+    pub fn load(door: &str, chain: Option<&Path>, key: Option<&Path>) -> Result<Option<Arc<Self>>> {
+        let (chain, key) = match (chain, key) {
+            (Some(chain), Some(key)) => (chain, key),
+            (None, None) => return Ok(None),
+            _ => refuse!(
+                InvalidConfiguration,
+                "TLS needs a certificate and its key; give both --{door}-certificate and --{door}-key"
+            ),
+        };
         let current = RwLock::new(certified_key(chain, key)?);
-        Ok(Arc::new(Self { chain: chain.into(), key: key.into(), current }))
+        Ok(Some(Arc::new(Self { chain: chain.into(), key: key.into(), current })))
     }
 
     /// Reads the files again, for new connections. After an error the old certificate stays in use.

@@ -1,0 +1,74 @@
+//! Puts the routes together behind their checks.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::{Router, http::Uri, middleware::from_fn_with_state, routing::get};
+use postroad_listener::{Certificate, serve_http};
+use postroad_model::{Result, refuse};
+use postroad_node::Node;
+use tokio::net::TcpListener;
+
+use crate::{
+    Settings, api,
+    authenticate::{self, Accounts},
+    console,
+    guard::{self, Guard},
+    metrics, problem,
+};
+
+/// Settings that have been checked and are ready to serve.
+pub struct Server {
+    tls: Option<Arc<Certificate>>,
+    settings: Settings,
+}
+
+impl Server {
+    /// Reads the certificate, and checks that it is safe to serve at `address`.
+    pub fn new(address: SocketAddr, settings: Settings) -> Result<Self> {
+        let tls =
+            Certificate::load("http", settings.certificate.as_deref(), settings.key.as_deref())?;
+        if tls.is_none() && !address.ip().is_loopback() && !settings.allow_plain {
+            refuse!(
+                InvalidConfiguration,
+                "HTTP at {address} would carry tokens and messages unencrypted beyond this machine; give --http-certificate and --http-key, or choose that with --http-allow-plain"
+            );
+        }
+        Ok(Self { tls, settings })
+    }
+
+    pub fn certificate(&self) -> Option<Arc<Certificate>> {
+        self.tls.clone()
+    }
+
+    /// Offers the console at once, and answers requests for as long as the future is polled.
+    pub fn serve(self, listener: TcpListener, node: Node) -> impl Future<Output = ()> {
+        let (settings, has_tls) = (&self.settings, self.tls.is_some());
+        let guard = Arc::new(Guard::new(settings, has_tls, node.name()));
+        let accounts = Arc::new(Accounts::new(node.clone()));
+        if let Ok(address) = listener.local_addr() {
+            node.offer_console(settings.url(has_tls, address));
+        }
+        let on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+        let (open_metrics, guarded_metrics) = match on_loopback || settings.open_metrics {
+            true => (metrics::open_routes(node.clone()), Router::new()),
+            false => (Router::new(), metrics::routes(node.clone())),
+        };
+        let routes = api::routes()
+            .merge(guarded_metrics)
+            .merge(console::routes(node.clone()))
+            .route_layer(from_fn_with_state(accounts, authenticate::require_token))
+            .merge(console::open_routes(node.clone()))
+            .merge(open_metrics)
+            .fallback(problem::no_such_route)
+            .method_not_allowed_fallback(problem::no_such_method)
+            .layer(from_fn_with_state(guard, guard::check))
+            // Outside the guard: health checks come with any Host, and the answers tell no secret.
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", metrics::readiness(node));
+        serve_http(listener, self.tls, routes, may_wait)
+    }
+}
+
+fn may_wait(target: &Uri) -> bool {
+    target.query().is_some_and(|query| query.contains("wait_seconds="))
+}

@@ -1,0 +1,15 @@
+//! Internal to Postroad: the TCP port of a front door, with its TLS and its limits.
+//!
+//! Anyone can connect to such a port, so everything here is bounded in memory and in time.
+
+mod body;
+mod certificate;
+mod connection;
+pub mod limits;
+mod serve;
+
+pub use self::{
+    body::{BodyError, read_body},
+    certificate::Certificate,
+    serve::serve_http,
+};
