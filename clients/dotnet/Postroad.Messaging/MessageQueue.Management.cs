@@ -151,7 +151,7 @@ namespace Postroad.Messaging
             var name = ComputerName(machineName);
             var found = computers.FirstOrDefault(computer => IsSame(computer["name"].Text, name));
             return found?["id"].Guid ?? throw new MessageQueueException(
-                MessageQueueErrorCode.MachineNotFound, "computer_not_found", $"No member is named {name}; see `postroad computer list`.");
+                MessageQueueErrorCode.MachineNotFound, "computer_not_found", $"No member is named {name}; check the name against the members of the cluster.");
         }
 
         public static MessageQueue[] GetPrivateQueuesByMachine(string machineName) =>

@@ -47,7 +47,7 @@ namespace Postroad.Messaging
         {
             if (accessMode == QueueAccessMode.PeekAndAdmin || accessMode == QueueAccessMode.ReceiveAndAdmin)
             {
-                throw new NotSupportedException("The messages of an outgoing queue cannot be read; count them with `postroad outgoing list`.");
+                throw new NotSupportedException("The messages of an outgoing queue cannot be read; the console and the HTTP API show how many wait.");
             }
             this.path = path ?? "";
             denySharedReceive = sharedModeDenyReceive;

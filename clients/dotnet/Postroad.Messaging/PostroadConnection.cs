@@ -185,7 +185,7 @@ namespace Postroad.Messaging
                 {
                     using (var response = await http.SendAsync(message, limit.Token).ConfigureAwait(false))
                     {
-                        return Read(response, await response.Content.ReadAsStringAsync().ConfigureAwait(false));
+                        return Read(response, await response.Content.ReadAsByteArrayAsync().ConfigureAwait(false));
                     }
                 }
                 catch (Exception failure) when (failure is HttpRequestException || failure is IOException || failure is WebException
@@ -201,11 +201,11 @@ namespace Postroad.Messaging
             }
         }
 
-        private Json Read(HttpResponseMessage response, string text)
+        private Json Read(HttpResponseMessage response, byte[] body)
         {
             try
             {
-                var answer = Json.Parse(text);
+                var answer = Json.Parse(body);
                 if (response.IsSuccessStatusCode)
                 {
                     return answer;

@@ -187,6 +187,25 @@ namespace Tests
             Equal(false, queue.Formatter.CanRead(withDtd));
         }
 
+        public static void AwkwardTextAndBytesSurviveJson()
+        {
+            var queue = Create();
+            foreach (var label in new[] { "", " ", "null", "a\tb\r\n\u0001", "\\/Date(0)\\/", "<&>\"\u2028\ufffd\U0001F4E8" })
+            {
+                Send(queue, label);
+                Equal(label, queue.Receive().Label);
+            }
+            Send(queue, "half \ud83d");
+            Equal("half \ufffd", queue.Receive().Label);
+
+            // In base64 these are all slashes, which some writers escape.
+            var body = Enumerable.Repeat((byte)0xFF, 4000000).ToArray();
+            queue.Send(new Message { BodyStream = new MemoryStream(body) });
+            var received = new MemoryStream();
+            queue.Receive().BodyStream.CopyTo(received);
+            Equal(true, body.SequenceEqual(received.ToArray()));
+        }
+
         public static void MistakesAreNamed()
         {
             var queue = Create();

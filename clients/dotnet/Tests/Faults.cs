@@ -99,6 +99,17 @@ namespace Tests
             Says("nothing was done", failure.Message);
         }
 
+        public static void APageThatIsNotJsonIsNamed()
+        {
+            var queue = Create();
+            foreach (var page in new[] { "<html>Sign in</html>", "{\"messages\":[", "Forbidden", " " })
+            {
+                var answer = new HttpResponseMessage { Content = new StringContent(page) };
+                queue.Connection = Patient(new Tap("/messages", forward => Task.FromResult(answer)));
+                Says("is not Postroad's", Throws<MessageQueueException>(() => queue.Send("")).Message);
+            }
+        }
+
         private static MessageQueueTransaction Begun()
         {
             var transaction = new MessageQueueTransaction();

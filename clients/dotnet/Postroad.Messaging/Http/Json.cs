@@ -1,29 +1,31 @@
 using System;
-using System.Collections;
 using System.Collections.Generic;
-using System.Diagnostics.CodeAnalysis;
 using System.Globalization;
 using System.Linq;
-using System.Text;
+#if NETFRAMEWORK
+using System.Runtime.Serialization.Json;
+using System.Xml;
+using System.Xml.Linq;
+using Element = System.Xml.Linq.XElement;
+#else
+using System.Text.Json;
+using Element = System.Text.Json.JsonElement;
+#endif
 
 namespace Postroad.Messaging.Http
 {
     /// <summary>
-    /// A JSON value. .NET Framework has no reader for these short of a package. What is absent reads
-    /// as null, and null as empty text, zero or false.
+    /// A part of an answer, as the runtime's JSON reader has read it. What is absent reads as null,
+    /// and null as empty text, zero or false.
     /// </summary>
     internal sealed class Json
     {
-        internal static readonly Json Null = new Json("");
-        private const int DeepestNesting = 32;
+        internal static readonly Json Null = new Json(default(Element));
 
-        private readonly Dictionary<string, Json> fields = new Dictionary<string, Json>();
+        private readonly Element element;
 
-        private Json(string text) => Text = text;
+        private Json(Element element) => this.element = element;
 
-        internal string Text { get; }
-        internal List<Json> Items { get; } = new List<Json>();
-        internal bool IsNull => this == Null;
         internal bool IsTrue => Text == "true";
         internal long Integer => IsNull ? 0 : long.Parse(Text, CultureInfo.InvariantCulture);
         internal double Number => IsNull ? 0 : double.Parse(Text, CultureInfo.InvariantCulture);
@@ -31,154 +33,57 @@ namespace Postroad.Messaging.Http
         internal byte[] Bytes => Convert.FromBase64String(Text);
         internal DateTime LocalTime => IsNull ? DateTime.MinValue : DateTime.Parse(Text, CultureInfo.InvariantCulture);
 
-        internal Json this[string name] => fields.TryGetValue(name, out var value) ? value : Null;
+#if NETFRAMEWORK
+        // The framework's reader shows JSON as XML, with the kind of each value in its attribute "type".
+        internal bool IsNull => element == null || Kind == "null";
+        internal string Text => IsNull || element.HasElements ? "" : element.Value;
+        internal List<Json> Items => Kind == "array" ? element.Elements().Select(item => new Json(item)).ToList() : new List<Json>();
+        private string Kind => element?.Attribute("type")?.Value;
 
-        /// <exception cref="FormatException">The text is not JSON.</exception>
-        internal static Json Parse(string text) => text.Length == 0 ? Null : new Parser(text).Value(0);
+        internal Json this[string name] => Kind == "object" ? new Json(element.Element(name)) : Null;
 
-        private sealed class Parser
+        /// <exception cref="FormatException">The bytes are not JSON.</exception>
+        internal static Json Parse(byte[] utf8)
         {
-            private readonly string text;
-            private int at;
-
-            internal Parser(string text) => this.text = text;
-
-            private char Next => at < text.Length ? text[at] : throw new FormatException("The JSON is cut short.");
-
-            internal Json Value(int depth)
+            try
             {
-                if (depth > DeepestNesting)
+                using (var reader = JsonReaderWriterFactory.CreateJsonReader(utf8, XmlDictionaryReaderQuotas.Max))
                 {
-                    throw new FormatException("The JSON is nested too deeply.");
-                }
-                if (Take('"'))
-                {
-                    return new Json(RestOfString());
-                }
-                var isObject = Take('{');
-                if (!isObject && !Take('['))
-                {
-                    return Word();
-                }
-                var container = new Json("");
-                var end = isObject ? '}' : ']';
-                if (Take(end))
-                {
-                    return container;
-                }
-                do
-                {
-                    var item = Value(depth + 1);
-                    if (isObject)
-                    {
-                        Expect(':');
-                        container.fields[item.Text] = Value(depth + 1);
-                    }
-                    else
-                    {
-                        container.Items.Add(item);
-                    }
-                }
-                while (Take(','));
-                Expect(end);
-                return container;
-            }
-
-            private Json Word()
-            {
-                var start = at;
-                while (char.IsLetterOrDigit(Next) || "+-.".IndexOf(Next) >= 0)
-                {
-                    at++;
-                }
-                var word = at > start ? text.Substring(start, at - start) : throw Unexpected();
-                return word == "null" ? Null : new Json(word);
-            }
-
-            private string RestOfString()
-            {
-                var result = new StringBuilder();
-                for (; Next != '"'; at++)
-                {
-                    if (Next != '\\')
-                    {
-                        result.Append(Next);
-                        continue;
-                    }
-                    at++;
-                    var escape = "bfnrt".IndexOf(Next);
-                    if (Next == 'u' && at + 4 < text.Length)
-                    {
-                        result.Append((char)Convert.ToUInt16(text.Substring(at + 1, 4), 16));
-                        at += 4;
-                    }
-                    else
-                    {
-                        result.Append(escape < 0 ? Next : "\b\f\n\r\t"[escape]);
-                    }
-                }
-                at++;
-                return result.ToString();
-            }
-
-            private bool Take(char wanted)
-            {
-                while (char.IsWhiteSpace(Next))
-                {
-                    at++;
-                }
-                var found = Next == wanted;
-                at += found ? 1 : 0;
-                return found;
-            }
-
-            private void Expect(char wanted)
-            {
-                if (!Take(wanted))
-                {
-                    throw Unexpected();
+                    return utf8.Length == 0 ? Null : new Json(XElement.Load(reader));
                 }
             }
-
-            private FormatException Unexpected() => new FormatException($"The JSON cannot have '{Next}' at {at}.");
+            catch (Exception cause) when (cause is XmlException || cause is InvalidOperationException)
+            {
+                throw new FormatException(cause.Message, cause);
+            }
         }
-    }
+#else
+        internal bool IsNull => element.ValueKind is JsonValueKind.Undefined or JsonValueKind.Null;
 
-    /// <summary>A JSON object to send.</summary>
-    internal sealed class Fields
-    {
-        private readonly StringBuilder text = new StringBuilder();
-
-        internal Fields With(string name, [AllowNull] object value)
+        internal string Text => element.ValueKind switch
         {
-            text.Append(text.Length == 0 ? "" : ",").Append(Write(name)).Append(':').Append(Write(value));
-            return this;
-        }
+            JsonValueKind.String => element.GetString() ?? "",
+            JsonValueKind.Number or JsonValueKind.True or JsonValueKind.False => element.GetRawText(),
+            _ => "",
+        };
 
-        public override string ToString() => "{" + text + "}";
+        internal List<Json> Items => element.ValueKind == JsonValueKind.Array ? element.EnumerateArray().Select(item => new Json(item)).ToList() : [];
 
-        private static string Write([AllowNull] object value)
+        internal Json this[string name] =>
+            element.ValueKind == JsonValueKind.Object && element.TryGetProperty(name, out var value) ? new Json(value) : Null;
+
+        /// <exception cref="FormatException">The bytes are not JSON.</exception>
+        internal static Json Parse(byte[] utf8)
         {
-            if (value is string words)
+            try
             {
-                return "\"" + string.Concat(words.Select(Escape)) + "\"";
+                return utf8.Length == 0 ? Null : new Json(JsonElement.Parse(utf8));
             }
-            if (value is byte[] bytes)
+            catch (JsonException cause)
             {
-                return "\"" + Convert.ToBase64String(bytes) + "\"";
+                throw new FormatException(cause.Message, cause);
             }
-            if (value is IEnumerable items)
-            {
-                return "[" + string.Join(",", items.Cast<object>().Select(Write)) + "]";
-            }
-            if (value is bool flag)
-            {
-                return flag ? "true" : "false";
-            }
-            return value == null ? "null" : string.Format(CultureInfo.InvariantCulture, "{0}", value);
         }
-
-        private static string Escape(char character) =>
-            character < ' ' || character == '"' || character == '\\' ? $"\\u{(int)character:x4}" : character.ToString();
+#endif
     }
 }
