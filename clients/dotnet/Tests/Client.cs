@@ -192,10 +192,10 @@ namespace Tests
             var queue = Create();
             foreach (var label in new[] { "", " ", "null", "a\tb\r\n\u0001", "\\/Date(0)\\/", "<&>\"\u2028\ufffd\U0001F4E8" })
             {
-                Send(queue, label);
+                queue.Send("", label);
                 Equal(label, queue.Receive().Label);
             }
-            Send(queue, "half \ud83d");
+            queue.Send("", "half \ud83d");
             Equal("half \ufffd", queue.Receive().Label);
 
             // In base64 these are all slashes, which some writers escape.

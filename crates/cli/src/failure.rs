@@ -5,7 +5,7 @@ use std::{error::Error as _, fmt::Display, io, process::ExitCode};
 use clap::error::ErrorKind as UsageKind;
 use postroad_model::{Error, ErrorKind};
 
-use crate::output::Output;
+use crate::{hints::explain, output::Output};
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -74,7 +74,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let unknown = error.kind() == ErrorKind::OutcomeUnknown;
         let status = if unknown { Status::OutcomeUnknown } else { Status::Failed };
-        Self::new(status, error.kind().code(), error.message())
+        Self::new(status, error.kind().code(), explain(&error))
     }
 }
 

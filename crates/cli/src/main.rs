@@ -7,6 +7,7 @@ mod context;
 mod demo;
 mod failure;
 mod health;
+mod hints;
 mod input;
 mod maintain;
 mod manage;

@@ -50,11 +50,12 @@ impl Transport {
         if let Err(cause) = read.await {
             refuse!(
                 Io,
-                "cannot read the profile {shown}: {cause}; name the file that `postroad user add` wrote"
+                [AddUser],
+                "cannot read the profile {shown}: {cause}; name the file that was written when the user was added"
             );
         }
-        let profile = Profile::parse(&saved)
-            .map_err(|error| crate::Error::new(error.kind(), format!("{shown}: {error}")))?;
+        let profile =
+            Profile::parse(&saved).map_err(|error| error.prefixed(format_args!("{shown}: ")))?;
         let (profile, server) = (Box::new(profile), server.map(str::to_owned));
         Ok(Self::Network { profile, server, connection: None.into() })
     }

@@ -6,7 +6,7 @@ use std::{
 use postroad_model::refuse;
 use postroad_protocol::{Call, Position, ReadMode, Request};
 
-use crate::{Delivery, Message, Reader, Result, limits, reader::Open};
+use crate::{Delivery, Message, Reader, Result, limits, open::Open};
 
 impl Reader {
     /// A new cursor, before the first message.

@@ -1,14 +1,13 @@
-use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc, thread};
+use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use postroad_model::refuse;
-use postroad_protocol::{Action, ActionKind, Handle, Request, Send};
+use postroad_protocol::{Action, ActionKind, Handle, Position, ReadMode, Request, Send};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
     LookupId, Message, Result, limits,
-    reader::Open,
-    session::{CommitReply, Session},
+    open::Open,
+    session::{CommitReply, Kept, Session},
 };
 
 /// A message that is held for its reader, hidden from others but still in its queue.
@@ -25,7 +24,7 @@ pub struct Delivery {
 
 impl Delivery {
     pub(crate) fn new(message: Message, reader: Arc<Open>) -> Self {
-        reader.lent.0.lock().deliveries += 1;
+        reader.lend();
         Self { message, reader, held: true }
     }
 
@@ -117,41 +116,20 @@ impl Deref for Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        let (reader, lookup, panicking) = (&self.reader, self.lookup_id(), thread::panicking());
-        let mut lent = reader.lent.0.lock();
-        lent.deliveries -= 1;
-        if self.held && panicking {
-            lent.panicked.push(lookup);
-        }
-        let is_due = !lent.panicked.is_empty() && (lent.deliveries == 0 || !panicking);
-        drop(lent);
-        if is_due {
-            reader.abort_panicked();
-        }
-        if self.held && !panicking {
-            let (handle, lookups) = (reader.handle, vec![lookup]);
-            reader.session.tell(Request::Release { handle, lookups, aborted: false });
-        }
+        self.reader.end_loan(self.held.then(|| self.lookup_id()));
     }
 }
 
-/// A reader's deliveries. A panic drops them one by one, but they must be aborted together, or
-/// each would be taken for its cause. So that waits for the last of them, or the reader's next use.
-#[derive(Default)]
-pub(crate) struct Lent(Mutex<Loans>);
-
-#[derive(Default)]
-struct Loans {
-    deliveries: usize,
-    panicked: Vec<LookupId>,
-}
-
 impl Open {
-    pub(crate) fn abort_panicked(&self) {
-        let lookups = mem::take(&mut self.lent.0.lock().panicked);
-        if !lookups.is_empty() {
-            self.session.tell(Request::Release { handle: self.handle, lookups, aborted: true });
-        }
+    pub(crate) async fn hold(
+        self: &Arc<Self>,
+        position: Position,
+        mode: ReadMode,
+        count: usize,
+        wait: Duration,
+    ) -> Result<Vec<Delivery>> {
+        let messages = self.read(position, mode, count, wait).await?;
+        Ok(messages.into_iter().map(|message| Delivery::new(message, self.clone())).collect())
     }
 }
 
@@ -223,7 +201,11 @@ impl Held {
         let (actions, unhurried) = (self.actions.clone(), self.unhurried);
         let settle = Request::Settle { actions, transactional, key, unhurried };
         let requests = sends.into_iter().map(Request::Stage).chain([settle]);
-        let reply = session.commit(requests, room, self.readers.clone())?;
+        let reply = session.commit(
+            requests,
+            room,
+            self.readers.iter().map(|reader| reader.clone() as Kept).collect(),
+        )?;
         // From here on the computer puts the messages back if the commit fails.
         self.actions.clear();
         Ok(reply)

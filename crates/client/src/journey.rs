@@ -26,7 +26,8 @@ impl Client {
             asked: BTreeSet::new(),
             leads: BTreeSet::from([self.identity().computer.clone()]),
         };
-        // The source, then routers, then the others: a message that moves is not overtaken.
+        // The source, then routers, then the others. In that order a message that moves meanwhile
+        // is still seen.
         let source = members.iter().find(|member| member.id == id.computer);
         search.ask(source.map(|source| source.name.clone())).await;
         let routers: BTreeSet<_> =
@@ -99,18 +100,18 @@ impl Search<'_> {
         all.any(|sighting| !matches!(sighting.kind, Sent | Arrived | Departed | InJournal))
     }
 
-    /// Orders by hop, since clocks differ. Of a step that is both remembered and reported, the
+    /// Orders by hop, since clocks differ. Of an event that is both remembered and reported, the
     /// remembered one says more.
     fn finish(self) -> Journey {
         let mut journey = self.journey;
-        let step = |step: &Sighting| {
-            (step.hop, step.kind, step.computer.clone(), step.next_hop.clone(), step.at)
+        let event = |seen: &Sighting| {
+            (seen.hop, seen.kind, seen.computer.clone(), seen.next_hop.clone(), seen.at)
         };
-        journey.history.sort_by_cached_key(|sighting| (step(sighting), sighting.waited.is_none()));
+        journey.history.sort_by_cached_key(|sighting| (event(sighting), sighting.waited.is_none()));
         journey.history.dedup_by(|later, earlier| {
-            step(later) == step(earlier) && later.destination == earlier.destination
+            event(later) == event(earlier) && later.destination == earlier.destination
         });
-        journey.copies.sort_by_cached_key(step);
+        journey.copies.sort_by_cached_key(event);
         journey.unasked.sort_by(|a, b| a.computer.cmp(&b.computer));
         journey
     }

@@ -52,6 +52,7 @@
 #![warn(missing_docs)]
 
 mod client;
+mod commit;
 mod connect;
 mod cursor;
 mod delivery;
@@ -59,6 +60,7 @@ mod export;
 mod journey;
 mod manage;
 mod names;
+mod open;
 mod plugins;
 mod reader;
 mod requeue;
@@ -75,17 +77,18 @@ use std::time::Duration;
 pub use bytes::Bytes;
 pub use postroad_model::{
     Acks, Class, ComputerId, ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus,
-    CorrelationId, Destinations, Draft, Error, ErrorKind, Health, Hop, Identity, Journal, Journey,
-    LookupId, Message, MessageId, OutgoingInfo, OutgoingState, Permission, Ping, PluginInfo,
-    PluginKind, PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind, QueueName,
-    QueueOptions, QueueProperties, Redirected, Result, Right, Route, Select, Sent, Sighting,
-    SightingKind, SubqueueInfo, Timestamp, TraceContext, TransactionPart, Unasked, User, UserInfo,
-    Warning, limits,
+    CorrelationId, Destinations, Draft, Error, ErrorKind, Health, Hint, Hop, Identity, Journal,
+    Journey, LookupId, Message, MessageId, OutgoingInfo, OutgoingState, Permission, Ping,
+    PluginInfo, PluginKind, PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind,
+    QueueName, QueueOptions, QueueProperties, Redirected, Result, Right, Route, Select, Sent,
+    Sighting, SightingKind, SubqueueInfo, Timestamp, TraceContext, TransactionPart, Unasked, User,
+    UserInfo, Warning, limits,
 };
 pub use uuid::Uuid;
 
 pub use self::{
     client::Client,
+    commit::{Committed, PendingCommit},
     cursor::Cursor,
     delivery::Delivery,
     export::Export,
@@ -96,7 +99,7 @@ pub use self::{
     send::PendingSend,
     subscription::Subscription,
     trace::TraceOptions,
-    transaction::{Committed, PendingCommit, Transaction},
+    transaction::Transaction,
 };
 
 /// A wait that ends at once.

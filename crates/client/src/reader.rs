@@ -1,21 +1,11 @@
-use std::{
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, AtomicUsize},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use postroad_model::{internal::Part, refuse};
-use postroad_protocol::{ActionKind, Call, Handle, Position, Read, ReadMode};
+use postroad_protocol::{ActionKind, Call, Position, ReadMode};
 
 use crate::{
     Client, Delivery, LookupId, Message, NO_WAIT, QueueInfo, QueueName, Result, Select,
-    ToQueueName,
-    delivery::Lent,
-    names::qualify,
-    session::{ReadReply, Session},
+    ToQueueName, names::qualify, open::Open,
 };
 
 /// How to open a queue. The default is to receive, beside any other readers.
@@ -64,18 +54,10 @@ impl Client {
     /// Cancelling it has no effect.
     pub async fn open_with(&self, queue: impl ToQueueName, options: OpenOptions) -> Result<Reader> {
         let (session, queue) = self.locate(queue.to_queue_name()?).await?;
-        let handle = session.new_reader();
+        let qualified = qualify(&queue, &session.identity.computer);
         // Made before the call, so that cancelling the call closes what it may have opened.
-        let open = Arc::new(Open {
-            queue: qualify(&queue, &session.identity.computer),
-            session,
-            handle,
-            cursors: AtomicUsize::new(0),
-            next_cursor: AtomicU32::new(1),
-            lent: Lent::default(),
-            closed: false,
-        });
-        let (receive, exclusive) = (!options.peek_only, options.exclusive);
+        let open = Arc::new(Open::new(session, qualified));
+        let (handle, receive, exclusive) = (open.handle, !options.peek_only, options.exclusive);
         open.session.call::<()>(Call::Open { handle, queue, receive, exclusive }).await?;
         Ok(Reader { client: self.clone(), open })
     }
@@ -162,9 +144,8 @@ impl Reader {
     ///
     /// Cancelling it closes the reader all the same.
     pub async fn close(self) -> Result<()> {
-        let Some(mut open) = Arc::into_inner(self.open) else { return Ok(()) };
-        open.closed = true;
-        open.session.close_reader(open.handle)?.await
+        let Some(open) = Arc::into_inner(self.open) else { return Ok(()) };
+        open.close().await
     }
 
     pub(crate) async fn hold_to_move(&self, lookup: LookupId) -> Result<Delivery> {
@@ -212,68 +193,5 @@ impl Reader {
         // Only the computer can tell that a path and a format name are one queue.
         let show = |queue| session.call::<QueueInfo>(Call::ShowQueue { queue });
         Ok(show(own).await?.format_name == show(other).await?.format_name)
-    }
-}
-
-/// A reader as its computer knows it. Dropping it closes it.
-pub(crate) struct Open {
-    pub(crate) session: Arc<Session>,
-    pub(crate) handle: Handle,
-    pub(crate) queue: QueueName,
-    pub(crate) cursors: AtomicUsize,
-    pub(crate) next_cursor: AtomicU32,
-    pub(crate) lent: Lent,
-    closed: bool,
-}
-
-impl Open {
-    pub(crate) async fn begin_read(
-        &self,
-        position: Position,
-        mode: ReadMode,
-        count: usize,
-        wait: Duration,
-    ) -> Result<ReadReply> {
-        if count == 0 {
-            refuse!(InvalidArgument, "a read of no messages does nothing; ask for at least one");
-        }
-        self.abort_panicked();
-        let count = count.try_into().unwrap_or(u32::MAX);
-        self.session.read(Read { handle: self.handle, position, mode, count, wait }).await
-    }
-
-    pub(crate) async fn read(
-        &self,
-        position: Position,
-        mode: ReadMode,
-        count: usize,
-        wait: Duration,
-    ) -> Result<Vec<Message>> {
-        self.begin_read(position, mode, count, wait).await?.await
-    }
-
-    pub(crate) async fn hold(
-        self: &Arc<Self>,
-        position: Position,
-        mode: ReadMode,
-        count: usize,
-        wait: Duration,
-    ) -> Result<Vec<Delivery>> {
-        let messages = self.read(position, mode, count, wait).await?;
-        Ok(messages.into_iter().map(|message| Delivery::new(message, self.clone())).collect())
-    }
-}
-
-impl Drop for Open {
-    fn drop(&mut self) {
-        if !self.closed {
-            let _ = self.session.close_reader(self.handle);
-        }
-    }
-}
-
-impl fmt::Debug for Open {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.queue.fmt(f)
     }
 }

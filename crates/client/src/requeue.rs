@@ -102,7 +102,7 @@ impl Client {
             Some(error) if sent == 0 && refused <= 1 => Err(error),
             Some(error) => {
                 let counts = format!("sent again: {sent}, refused and left in place: {refused}");
-                Err(Error::new(error.kind(), format!("{error} ({counts})")))
+                Err(error.prefixed(format_args!("{counts}; ")))
             }
         }
     }
@@ -143,7 +143,7 @@ impl Work {
         Ok(())
     }
 
-    /// Where each priority's messages end now. Whatever fails again comes back after that.
+    /// The last message of each priority. One that fails again returns behind it, and is left alone.
     async fn last_of_each_rank(&self) -> Result<BTreeMap<u64, LookupId>> {
         let (mut ends, mut select) = (BTreeMap::new(), Select::Last);
         while let Some(last) = self.reader.peek(select, NO_WAIT).await? {
@@ -156,7 +156,7 @@ impl Work {
         Ok(ends)
     }
 
-    /// As it was sent, unless that is why the same queue refused it.
+    /// Whether to send it in a transaction: as before, unless that is why its queue refused it.
     fn is_transactional(&self, delivery: &Delivery) -> bool {
         let to = self.which.to.as_ref().map(Destinations::queues);
         let same_queue = to.is_none_or(|to| to == slice::from_ref(delivery.destination()));

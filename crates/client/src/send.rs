@@ -7,8 +7,7 @@ use postroad_model::{error, refuse};
 use postroad_protocol::{Request, Send};
 
 use crate::{
-    Client, Committed, Draft, Result, Sent, ToDestinations, limits, names::qualify_send,
-    session::CommitReply,
+    Client, Draft, Result, Sent, ToDestinations, limits, names::qualify_send, session::CommitReply,
 };
 
 impl Client {
@@ -82,22 +81,6 @@ impl Client {
         draft: impl Into<Draft>,
     ) -> Result<PendingSend> {
         self.begin_send(checked_send(to, draft)?, Some(checked_key(key)?)).await
-    }
-
-    /// Sends messages outside any transaction, all or none, with one wait for the disk. Unlike a
-    /// transaction's, they keep their priorities and need queues that are not transactional.
-    /// With a `key` it is safe to repeat, as [`send_once`](Self::send_once) is.
-    ///
-    /// If this is cancelled, they are either all sent or none is.
-    pub async fn send_all(
-        &self,
-        to: impl ToDestinations,
-        drafts: impl IntoIterator<Item = impl Into<Draft>>,
-        key: Option<&str>,
-    ) -> Result<Committed> {
-        let (mut batch, key) = (self.transaction(), key.map(checked_key).transpose()?);
-        batch.send_all(to, drafts)?;
-        batch.begin_commit(false, key).await?.await
     }
 
     async fn begin_send(&self, mut send: Send, key: Option<String>) -> Result<PendingSend> {

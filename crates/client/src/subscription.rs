@@ -11,7 +11,7 @@ use crate::{
     Delivery, FOREVER, Reader, Result, Select,
     delivery::Held,
     limits,
-    reader::Open,
+    open::Open,
     session::{CommitReply, ReadReply},
 };
 
@@ -76,7 +76,7 @@ impl Subscription {
             self.fetch(wait).await?;
         }
         if self.fetched.len() == 1 && self.fetched[0].abort_count() > 0 {
-            // If it ends the process again, no other message is held to share the blame.
+            // It has failed before. If it ends the process, no other message should count a failure.
             self.flush().await?;
         } else if self.fetching.is_none() && !self.fetched.is_empty() {
             self.fetching = Some(self.begin_fetch(wait).await?);
@@ -135,7 +135,7 @@ impl Subscription {
     }
 
     async fn fetch(&mut self, mut wait: Duration) -> Result<()> {
-        // A read from an earlier call has a wait of its own, so its finding nothing proves nothing.
+        // A read from an earlier call may run out before `wait` does, and then another is needed.
         if let Some(earlier) = &mut self.fetching {
             let began = Instant::now();
             let outcome = match tokio::time::timeout(wait, &mut *earlier).await {
@@ -148,7 +148,8 @@ impl Subscription {
             }
         }
         if self.fetched.is_empty() {
-            // A last try is withheld from a reader whose confirmations are still on their way.
+            // A message on its last try is given only to a reader that holds no other, and a
+            // message is held until its confirmation arrives.
             if wait.is_zero() {
                 self.await_confirmations(0).await?;
             }
@@ -176,7 +177,7 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         // On a lost connection the messages come again, which is all that can be done.
         let _ = self.send_confirmations(false);
-        // First, so that it does not pick up what is released.
+        // Withdraw the read first, or it would pick up the messages that are released below.
         self.fetching = None;
         // The application never saw these, so not even a panic counts against them.
         let mut unseen = Held::default();

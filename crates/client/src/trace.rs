@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// How long a test message outlives the wait for it, so that it is found where it is stuck.
-const AFTERLIFE: Duration = Duration::from_secs(2);
+const EXTRA_LIFETIME: Duration = Duration::from_secs(2);
 /// A test message holds its place in outgoing queues no longer than this.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
@@ -111,7 +111,7 @@ impl Client {
     pub async fn trace(&self, queue: impl ToQueueName, options: TraceOptions) -> Result<Route> {
         let TraceOptions { dry_run, wait, text, label, priority, app_specific } = options;
         let destination = self.locate_by_name(queue.to_queue_name()?).await?;
-        let lifetime = wait + AFTERLIFE;
+        let lifetime = wait + EXTRA_LIFETIME;
         let probe = Probe { destination, text, label, priority, app_specific, lifetime };
         probe.draft().check()?;
         let source = self.on(self.identity().user.computer()).await?;
@@ -134,18 +134,18 @@ impl Client {
             let mut hop = hop(&route, computer);
             hop.time = time;
             match self.watch(id, &hop, deadline).await {
-                Ok(Passage { steps, is_target }) => {
-                    let step = |kind| steps.iter().find(|step| step.kind == kind);
+                Ok(Passage { sightings, is_target }) => {
+                    let first = |kind| sightings.iter().find(|seen| seen.kind == kind);
                     let decisions: Vec<_> =
-                        steps.iter().filter_map(|step| step.decision.clone()).collect();
+                        sightings.iter().filter_map(|seen| seen.decision.clone()).collect();
                     hop.decision = (!decisions.is_empty()).then(|| decisions.join(", "));
-                    if let Some(sent) = step(SightingKind::Sent) {
+                    if let Some(sent) = first(SightingKind::Sent) {
                         route.destination = sent.destination.clone();
                     }
-                    if let Some(departure) = step(SightingKind::Departed) {
+                    if let Some(departure) = first(SightingKind::Departed) {
                         (next, time) = (departure.next_hop.clone(), departure.waited);
                     } else if let Some(stop) =
-                        step(SightingKind::Failed).or(step(SightingKind::InOutgoingQueue))
+                        first(SightingKind::Failed).or(first(SightingKind::InOutgoingQueue))
                     {
                         hop.problem.clone_from(&stop.reason);
                     } else if is_target {
@@ -169,19 +169,19 @@ impl Client {
         loop {
             let last = Instant::now() >= deadline;
             let found: Findings = computer.call(Call::Find { id, stored: last }).await?;
-            let mut steps = found.sightings;
-            steps.retain(|step| step.hop == hop.hop);
-            if let (None, Some(step)) = (is_target, steps.first()) {
-                let locate = Call::Locate { queue: step.destination.clone() };
+            let mut sightings = found.sightings;
+            sightings.retain(|seen| seen.hop == hop.hop);
+            if let (None, Some(seen)) = (is_target, sightings.first()) {
+                let locate = Call::Locate { queue: seen.destination.clone() };
                 let located = computer.call::<Located>(locate).await;
                 is_target = Some(located.is_ok_and(|located| located.computer.is_none()));
             }
             let is_target = is_target.unwrap_or_default();
-            let is_end = |step: &Sighting| {
-                matches!(step.kind, SightingKind::Departed | SightingKind::Failed)
+            let is_end = |seen: &Sighting| {
+                matches!(seen.kind, SightingKind::Departed | SightingKind::Failed)
             };
-            if last || is_target || steps.iter().any(is_end) {
-                return Ok(Passage { steps, is_target });
+            if last || is_target || sightings.iter().any(is_end) {
+                return Ok(Passage { sightings, is_target });
             }
             tokio::time::sleep((began.elapsed() / 2).min(LONGEST_PAUSE)).await;
         }
@@ -192,10 +192,10 @@ impl Client {
         let mut onward = vec![self.identity().computer.clone()];
         while !onward.is_empty() {
             let mut hop = hop(&route, onward.remove(0));
-            match self.rehearse_on(&hop, &probe).await {
-                Ok(step) => {
-                    (probe.destination, onward) = (step.destination, step.onward);
-                    (hop.decision, hop.problem) = (step.decision, step.problem);
+            match self.dry_run_on(&hop, &probe).await {
+                Ok(foreseen) => {
+                    (probe.destination, onward) = (foreseen.destination, foreseen.onward);
+                    (hop.decision, hop.problem) = (foreseen.decision, foreseen.problem);
                 }
                 Err(error) if route.hops.is_empty() => return Err(error),
                 Err(error) => hop.problem = Some(error.to_string()),
@@ -222,7 +222,7 @@ impl Client {
         Ok(route)
     }
 
-    async fn rehearse_on(&self, hop: &Hop, probe: &Probe) -> Result<DryRun> {
+    async fn dry_run_on(&self, hop: &Hop, probe: &Probe) -> Result<DryRun> {
         let computer = self.on(&hop.computer).await?;
         let question = Call::Rehearse { probe: probe.clone(), hops: hop.hop };
         let answer: DryRun = computer.call(question.clone()).await?;
@@ -236,7 +236,7 @@ impl Client {
 
 /// What one computer did with a test message.
 struct Passage {
-    steps: Vec<Sighting>,
+    sightings: Vec<Sighting>,
     is_target: bool,
 }
 

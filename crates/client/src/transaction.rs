@@ -1,24 +1,16 @@
-use std::{
-    mem,
-    ops::Deref,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use postroad_model::refuse;
 use postroad_protocol::{ActionKind, Position, ReadMode, Send};
 
 use crate::{
-    Client, Cursor, Delivery, Draft, LookupId, Message, Reader, Result, Select, Sent,
-    ToDestinations, ToQueueName,
+    Client, Committed, Cursor, Delivery, Draft, LookupId, Message, PendingCommit, Reader, Result,
+    Select, Sent, ToDestinations, ToQueueName,
     delivery::Held,
     limits,
     names::qualify_send,
-    reader::Open,
+    open::Open,
     send::{checked_key, checked_send},
-    session::CommitReply,
 };
 
 impl Client {
@@ -27,6 +19,22 @@ impl Client {
         let mut held = Held::default();
         held.aborts = true;
         Transaction { client: self.clone(), sends: Vec::new(), bytes: 0, held }
+    }
+
+    /// Sends messages outside any transaction, all or none, with one wait for the disk. Unlike a
+    /// transaction's, they keep their priorities and need queues that are not transactional.
+    /// With a `key` it is safe to repeat, as [`send_once`](Self::send_once) is.
+    ///
+    /// If this is cancelled, they are either all sent or none is.
+    pub async fn send_all(
+        &self,
+        to: impl ToDestinations,
+        drafts: impl IntoIterator<Item = impl Into<Draft>>,
+        key: Option<&str>,
+    ) -> Result<Committed> {
+        let (mut batch, key) = (self.transaction(), key.map(checked_key).transpose()?);
+        batch.send_all(to, drafts)?;
+        batch.begin_commit(false, key).await?.await
     }
 }
 
@@ -238,7 +246,7 @@ impl Transaction {
         }
     }
 
-    pub(crate) async fn begin_commit(
+    async fn begin_commit(
         mut self,
         transactional: bool,
         key: Option<String>,
@@ -252,40 +260,5 @@ impl Transaction {
         }
         let room = session.room_to_send(self.bytes).await?;
         self.held.settle(&session, self.sends, Some(room), transactional, key).map(PendingCommit)
-    }
-}
-
-/// The answer to a commit. It dereferences to [`sent`](Self::sent).
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Committed {
-    /// An answer for each send, in order. Warnings come with the first.
-    pub sent: Vec<Sent>,
-    /// Whether the idempotency key had been used, so that nothing was done this time.
-    pub repeated: bool,
-}
-
-impl Deref for Committed {
-    type Target = [Sent];
-
-    fn deref(&self) -> &[Sent] {
-        &self.sent
-    }
-}
-
-/// A commit that is under way. Await it to learn its outcome; dropping it does not stop it.
-#[derive(Debug)]
-#[must_use = "only awaiting it tells whether the transaction was committed"]
-pub struct PendingCommit(CommitReply);
-
-impl Future for PendingCommit {
-    type Output = Result<Committed>;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(context).map_ok(|mut committed| {
-            let repeated = committed.repeated;
-            let answer = |id| Sent::new(id, repeated, mem::take(&mut committed.warnings));
-            Committed { sent: committed.ids.into_iter().map(answer).collect(), repeated }
-        })
     }
 }

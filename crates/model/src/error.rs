@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::Hint;
+
 /// More than any explanation needs, so a longer one quotes too much of its input.
 const MESSAGE_BYTES: usize = 1000;
 /// What is kept of each word of such a one.
@@ -15,12 +17,26 @@ pub struct Error {
     #[serde(rename = "error")]
     kind: ErrorKind,
     message: String,
+    #[serde(default, skip_serializing_if = "<[Hint]>::is_empty")]
+    hints: Box<[Hint]>,
 }
 
 impl Error {
     /// An error of this kind, explained by `message`. A very long one is shortened.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: shortened(message.into()) }
+        Self { kind, message: shortened(message.into()), hints: Box::default() }
+    }
+
+    /// The same error with these hints, which belong to the way out at the end of its sentence.
+    #[must_use]
+    pub fn with_hints(self, hints: impl Into<Box<[Hint]>>) -> Self {
+        Self { hints: hints.into(), ..self }
+    }
+
+    /// The same error, with `words` before its sentence to say where it arose.
+    #[must_use]
+    pub fn prefixed(self, words: impl std::fmt::Display) -> Self {
+        Self { message: shortened(format!("{words}{}", self.message)), ..self }
     }
 
     /// What went wrong, for programs.
@@ -31,6 +47,11 @@ impl Error {
     /// What went wrong, for people.
     pub fn message(&self) -> &str {
         &self.message
+    }
+
+    /// The way out, for programs. Often there is none beyond what the sentence says.
+    pub fn hints(&self) -> &[Hint] {
+        &self.hints
     }
 }
 
@@ -54,16 +75,19 @@ fn shortened(message: String) -> String {
     if words.len() <= MESSAGE_BYTES { words } else { ends(&words, 150, 250) }
 }
 
-/// Builds an [`Error`] from the name of a kind and a format string.
+/// Builds an [`Error`] from the name of a kind, any [`Hint`]s in brackets, and a format string.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! error {
+    ($kind:ident, [$($hint:ident $({ $($fields:tt)* })?),+], $($message:tt)+) => {
+        $crate::error!($kind, $($message)+).with_hints([$($crate::Hint::$hint $({ $($fields)* })?),+])
+    };
     ($kind:ident, $($message:tt)+) => {
         $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
     };
 }
 
-/// Returns an [`Error`] built from the name of a kind and a format string.
+/// Returns the [`Error`] that `error!` builds from the same arguments.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! refuse {
@@ -205,12 +229,21 @@ pub struct Warning {
     pub code: String,
     /// The same, for people.
     pub message: String,
+    /// The way out, for programs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
 }
 
 impl Warning {
     /// A warning with this code, explained by `message`.
     pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: shortened(message.into()) }
+        Self { code: code.into(), message: shortened(message.into()), hints: Vec::new() }
+    }
+
+    /// The same warning with these hints, which belong to the way out at the end of its sentence.
+    #[must_use]
+    pub fn with_hints(self, hints: impl Into<Vec<Hint>>) -> Self {
+        Self { hints: hints.into(), ..self }
     }
 }
 
@@ -226,5 +259,16 @@ mod tests {
         let newer: Error = serde_json::from_str(r#"{"error":"new","message":"m"}"#).unwrap();
         assert_eq!(newer, Error::new(ErrorKind::Other, "m"));
         assert_eq!(ErrorKind::QueueNotFound.msmq_code(), 0xC00E_0003);
+    }
+
+    #[test]
+    fn hints_travel_as_data_and_an_unknown_one_does_no_harm() {
+        let error =
+            Error::new(ErrorKind::Busy, "m").with_hints([Hint::Ping { computer: "hq".into() }]);
+        let json =
+            r#"{"error":"busy","message":"at: m","hints":[{"action":"ping","computer":"hq"}]}"#;
+        assert_eq!(serde_json::to_string(&error.prefixed("at: ")).unwrap(), json);
+        let newer: Error = serde_json::from_str(&json.replace("ping", "new")).unwrap();
+        assert_eq!(newer.hints(), [Hint::Other]);
     }
 }

@@ -10,6 +10,7 @@ mod draft;
 #[allow(missing_docs)]
 mod envelope;
 mod error;
+mod hint;
 mod id;
 mod journey;
 mod json;
@@ -38,6 +39,7 @@ pub use computer::{
 };
 pub use draft::{Acks, Draft, Journal};
 pub use error::{Error, ErrorKind, Result, Warning};
+pub use hint::Hint;
 pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
 pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
 #[doc(hidden)]

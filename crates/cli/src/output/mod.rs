@@ -22,7 +22,10 @@ pub(crate) use self::{
     progress::Progress,
     table::{Columns, details, span, table},
 };
-use crate::failure::{Failure, Outcome, Status};
+use crate::{
+    failure::{Failure, Outcome, Status},
+    hints::with_hints,
+};
 
 #[derive(Args, Clone, Copy)]
 pub(crate) struct Output {
@@ -65,7 +68,8 @@ impl Output {
 
     /// `computer` says where it arose, when several were asked.
     pub(crate) fn warn(self, warning: &Warning, computer: Option<&str>) {
-        self.complain("warning", &warning.code, &warning.message, computer);
+        let message = with_hints(&warning.message, &warning.hints);
+        self.complain("warning", &warning.code, &message, computer);
     }
 
     pub(crate) fn failure(self, failure: &Failure, computer: Option<&str>) {

@@ -1,7 +1,7 @@
 //! One pipelined byte stream to a computer.
 //!
 //! Callers encode their requests into a shared buffer, and one task writes whatever has gathered
-//! there and hands out the replies. A busy session so makes few system calls.
+//! there and hands out the replies. So a busy session makes few system calls.
 
 mod reply;
 
@@ -27,9 +27,9 @@ use tokio::{
     task::AbortHandle,
 };
 
-use self::reply::{Awaited, Pending};
-pub(crate) use self::reply::{CommitReply, ReadReply};
-use crate::{Error, ErrorKind, Identity, Result, limits, reader::Open};
+use self::reply::{Awaited, Origin, Pending};
+pub(crate) use self::reply::{CommitReply, Kept, ReadReply};
+use crate::{Error, ErrorKind, Identity, LookupId, Result, limits};
 
 /// The most bytes of unanswered sends. A larger transaction goes alone.
 const WINDOW_BYTES: usize = 16 * 1024 * 1024;
@@ -48,7 +48,7 @@ pub(crate) type Outgoing = Box<dyn AsyncWrite + Send + Unpin>;
 /// Dropping it ends the stream, on which the computer takes back all that the session held.
 pub(crate) struct Session {
     pub(crate) identity: Identity,
-    shared: Arc<Shared>,
+    stream: Arc<Stream>,
     numbers: AtomicU64,
     /// Those that the computer may have open.
     readers: Mutex<BTreeSet<Handle>>,
@@ -57,8 +57,9 @@ pub(crate) struct Session {
     task: AbortHandle,
 }
 
+/// What the callers and the task have in common.
 #[derive(Default)]
-struct Shared {
+struct Stream {
     state: Mutex<State>,
     unwritten: Notify,
 }
@@ -73,22 +74,22 @@ struct State {
 impl Session {
     /// Takes over a stream whose greeting has been answered.
     pub(crate) fn start(identity: Identity, incoming: Incoming, outgoing: Outgoing) -> Self {
-        let shared = Arc::new(Shared::default());
+        let stream = Arc::new(Stream::default());
         let mut end = End {
-            shared: shared.clone(),
+            stream: stream.clone(),
             computer: identity.computer.clone(),
             cause: "the client closed it".to_owned(),
         };
         let task = tokio::spawn(async move {
             end.cause = tokio::select! {
-                cause = end.shared.read(incoming) => cause,
-                cause = end.shared.write(outgoing) => cause,
+                cause = end.stream.read(incoming) => cause,
+                cause = end.stream.write(outgoing) => cause,
             };
             drop(end);
         });
         Self {
             identity,
-            shared,
+            stream,
             numbers: AtomicU64::new(1),
             readers: Mutex::default(),
             sends: Arc::new(Semaphore::new(WINDOW_BYTES)),
@@ -117,20 +118,20 @@ impl Session {
     }
 
     pub(crate) fn check_alive(&self) -> Result<()> {
-        self.shared.state.lock().lost.clone().map_or(Ok(()), Err)
+        self.stream.state.lock().lost.clone().map_or(Ok(()), Err)
     }
 
-    /// Returns once the stream is dropped, which the caller's next blocking call might delay.
+    /// Waits until the task has dropped the stream, since the caller may block the runtime next.
     pub(crate) async fn close(self: &Arc<Self>) {
         // Readers first, or what they hold would count as failed attempts.
         let readers = self.readers.lock().clone();
         let closing: Vec<_> =
             readers.into_iter().flat_map(|handle| self.close_reader(handle)).collect();
-        // The computer closes them in turn.
+        // The computer closes them in order, so the last answer stands for all.
         if let Some(last) = closing.into_iter().next_back() {
             let _ = tokio::time::timeout(CLOSE_PATIENCE, last).await;
         }
-        self.shared.lose(&self.identity.computer, "the client closed it");
+        self.stream.lose(&self.identity.computer, "the client closed it");
         self.task.abort();
         while !self.task.is_finished() {
             tokio::task::yield_now().await;
@@ -147,7 +148,7 @@ impl Session {
         self: &Arc<Self>,
         requests: impl IntoIterator<Item = Request>,
         room: Option<OwnedSemaphorePermit>,
-        readers: Vec<Arc<Open>>,
+        readers: Vec<Kept>,
     ) -> Result<CommitReply> {
         let (reply, awaited) = oneshot::channel();
         let pending = Pending::Commit { reply, _keep: (self.clone(), room, readers) };
@@ -158,7 +159,8 @@ impl Session {
     pub(crate) async fn read(self: &Arc<Self>, read: Read) -> Result<ReadReply> {
         let room = take(&self.questions, 1).await?;
         let (id, (reply, awaited)) = (self.next_number(), oneshot::channel());
-        let pending = Pending::Read { reply, found: reply::Found::new(self, &read), _room: room };
+        let pending =
+            Pending::Read { reply, found: reply::Found::new(self.clone(), &read), _room: room };
         self.write(id, [Request::Read(read)], Some(pending))?;
         Ok(ReadReply::new(self.clone(), id, awaited))
     }
@@ -202,8 +204,8 @@ impl Session {
         requests: impl IntoIterator<Item = Request>,
         pending: Option<Pending>,
     ) -> Result<()> {
-        // Dropping `pending` may write, so it must outlive the lock, as an argument does.
-        let mut state = self.shared.state.lock();
+        // Dropping `pending` may take this lock. As an argument it is dropped after the guard.
+        let mut state = self.stream.state.lock();
         if let Some(lost) = &state.lost {
             return Err(lost.clone());
         }
@@ -224,9 +226,23 @@ impl Session {
         state.pending.extend(pending.map(|pending| (id, pending)));
         drop(state);
         if start == 0 {
-            self.shared.unwritten.notify_one();
+            self.stream.unwritten.notify_one();
         }
         Ok(())
+    }
+}
+
+impl Origin for Session {
+    fn release(&self, handle: Handle, lookups: Vec<LookupId>) {
+        self.tell(Request::Release { handle, lookups, aborted: false });
+    }
+
+    fn cancel(&self, id: RequestId) {
+        let _ = self.write(id, [Request::Cancel], None);
+    }
+
+    fn forget_reader(&self, handle: Handle) {
+        self.readers.lock().remove(&handle);
     }
 }
 
@@ -241,7 +257,7 @@ async fn take(window: &Arc<Semaphore>, permits: usize) -> Result<OwnedSemaphoreP
     room.map_err(|_| error!(ServiceUnavailable, "the connection is closed; connect again"))
 }
 
-impl Shared {
+impl Stream {
     /// Returns why the stream ended.
     async fn write(&self, mut outgoing: Outgoing) -> String {
         let mut frames = Vec::new();
@@ -304,13 +320,13 @@ impl Shared {
 
 /// Fails what is unanswered however the task ends, even with its runtime.
 struct End {
-    shared: Arc<Shared>,
+    stream: Arc<Stream>,
     computer: String,
     cause: String,
 }
 
 impl Drop for End {
     fn drop(&mut self) {
-        self.shared.lose(&self.computer, &self.cause);
+        self.stream.lose(&self.computer, &self.cause);
     }
 }

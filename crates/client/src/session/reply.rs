@@ -9,17 +9,29 @@ use std::{
 
 use bytes::Bytes;
 use postroad_model::error;
-use postroad_protocol::{Committed, Handle, Read, ReadMode, Reply, Request, RequestId};
+use postroad_protocol::{Committed, Handle, Read, ReadMode, Reply, RequestId};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::Session;
-use crate::{Error, Message, Result, reader::Open};
+use crate::{Error, LookupId, Message, Result};
+
+/// Something that must live until a request is answered, such as the reader of a message that it settles.
+pub(crate) type Kept = Arc<dyn Send + Sync>;
+
+/// What an unanswered request needs of its session, which it also keeps open.
+pub(super) trait Origin: Send + Sync {
+    /// Puts back messages that the caller never got.
+    fn release(&self, handle: Handle, lookups: Vec<LookupId>);
+    /// Has the computer answer a waiting read at once.
+    fn cancel(&self, id: RequestId);
+    /// Takes note that the computer has closed a reader.
+    fn forget_reader(&self, handle: Handle);
+}
 
 /// The session's end. Dropping it may write to the session, so never drop it under the lock.
 pub(super) enum Pending {
     Commit {
         reply: oneshot::Sender<Result<Committed>>,
-        _keep: (Arc<Session>, Option<OwnedSemaphorePermit>, Vec<Arc<Open>>),
+        _keep: (Arc<dyn Origin>, Option<OwnedSemaphorePermit>, Vec<Kept>),
     },
     Read {
         reply: oneshot::Sender<Result<Found>>,
@@ -30,10 +42,11 @@ pub(super) enum Pending {
         reply: oneshot::Sender<Result<Bytes>>,
         _room: Option<OwnedSemaphorePermit>,
     },
-    /// It keeps the session, since one that ended sooner would look lost to the computer.
+    /// It keeps the session open: had that ended first, the computer would count what the reader
+    /// held as failed attempts.
     Close {
         reply: oneshot::Sender<Result<()>>,
-        session: Arc<Session>,
+        session: Arc<dyn Origin>,
         handle: Handle,
     },
 }
@@ -43,7 +56,7 @@ impl Pending {
     pub(super) fn answer(self, answer: Reply) {
         match self {
             Self::Commit { reply, _keep: keep } => {
-                // First, so that a caller who goes on to close a reader is its last user.
+                // Before the answer, or a caller who then closes the reader would find it in use.
                 drop(keep);
                 let _ = reply.send(match answer {
                     Reply::Committed(committed) => Ok(committed),
@@ -64,7 +77,7 @@ impl Pending {
                 });
             }
             Self::Close { reply, session, handle } => {
-                session.readers.lock().remove(&handle);
+                session.forget_reader(handle);
                 let _ = reply.send(match answer {
                     Reply::Answer(_) => Ok(()),
                     other => Err(failure(other)),
@@ -86,15 +99,15 @@ fn failure(reply: Reply) -> Error {
 
 /// The messages of a read. Wherever it is dropped on its way to the caller, it releases them.
 pub(super) struct Found {
-    session: Arc<Session>,
+    session: Arc<dyn Origin>,
     holder: Option<Handle>,
     messages: Vec<Message>,
 }
 
 impl Found {
-    pub(super) fn new(session: &Arc<Session>, read: &Read) -> Self {
+    pub(super) fn new(session: Arc<dyn Origin>, read: &Read) -> Self {
         let holder = (read.mode != ReadMode::Peek).then_some(read.handle);
-        Self { session: session.clone(), holder, messages: Vec::new() }
+        Self { session, holder, messages: Vec::new() }
     }
 
     pub(super) fn push(&mut self, message: Message) {
@@ -106,7 +119,7 @@ impl Drop for Found {
     fn drop(&mut self) {
         if let Some(handle) = self.holder.filter(|_| !self.messages.is_empty()) {
             let lookups = self.messages.iter().map(Message::lookup_id).collect();
-            self.session.tell(Request::Release { handle, lookups, aborted: false });
+            self.session.release(handle, lookups);
         }
     }
 }
@@ -139,7 +152,7 @@ impl<T> Future for Awaited<T> {
 
 /// The caller's end of a read. Dropping it withdraws the read.
 pub(crate) struct ReadReply {
-    session: Arc<Session>,
+    session: Arc<dyn Origin>,
     /// The read, while the computer may still be waiting on it.
     waiting: Option<RequestId>,
     awaited: Awaited<Found>,
@@ -147,7 +160,7 @@ pub(crate) struct ReadReply {
 
 impl ReadReply {
     pub(super) fn new(
-        session: Arc<Session>,
+        session: Arc<dyn Origin>,
         id: RequestId,
         reply: oneshot::Receiver<Result<Found>>,
     ) -> Self {
@@ -157,7 +170,7 @@ impl ReadReply {
     /// Has the computer answer now, with what it has found.
     pub(crate) fn withdraw(&mut self) -> &mut Self {
         if let Some(id) = self.waiting.take() {
-            let _ = self.session.write(id, [Request::Cancel], None);
+            self.session.cancel(id);
         }
         self
     }
