@@ -38,14 +38,27 @@ struct State {
     origin: (Instant, Duration),
 }
 
-impl Clock {
-    pub(crate) fn recover(store: &Store, me: ComputerId) -> Result<Self> {
+impl State {
+    fn recover(store: &Store, me: ComputerId) -> Result<Self> {
         let (uptime, last_sync) = (uptime(), last_sync());
         let boot = uptime.and(fs::read_to_string(BOOT_ID).ok()).map(|id| id.trim().to_owned());
         let origin = (Instant::now(), uptime.unwrap_or_default());
         let (history, shown) = (|key: &str| store.history(key), || last_shown(store, me));
         let machine = clock::Clock::recover(history, shown, boot, read(origin), last_sync)?;
-        Ok(Self { state: RwLock::new(State { machine, origin }), stepped: AtomicBool::new(false) })
+        Ok(Self { machine, origin })
+    }
+}
+
+impl Clock {
+    pub(crate) fn recover(store: &Store, me: ComputerId) -> Result<Self> {
+        Ok(Self { state: RwLock::new(State::recover(store, me)?), stepped: AtomicBool::new(false) })
+    }
+
+    /// Goes on from what the store holds, as a new run does: the last may have been dropped before
+    /// it could store a jump of the wall clock.
+    pub(crate) fn reload(&self, store: &Store, me: ComputerId) -> Result<()> {
+        *self.state.write() = State::recover(store, me)?;
+        Ok(())
     }
 
     /// The steady time, for timers.

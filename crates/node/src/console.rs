@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use postroad_model::{Result, User, refuse};
 
-use crate::{Node, signing};
+use crate::identity::signing;
 
 const TICKET_LIFE: Duration = Duration::from_secs(10 * 60);
 const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
@@ -61,24 +61,22 @@ impl Console {
             passes.retain(|pass| !pass.user.name().eq_ignore_ascii_case(name));
         }
     }
-}
 
-impl Node {
     /// Says where browsers find the console.
-    pub fn offer_console(&self, url: String) {
-        self.shared.console.url.get_or_init(|| url);
+    pub(crate) fn offer(&self, url: String) {
+        self.url.get_or_init(|| url);
     }
 
     /// Uses up the ticket of a sign-in link, and returns the bearer token of a new session.
-    pub fn sign_in(&self, ticket: &str) -> Option<String> {
-        let Passes { tickets, sessions } = &mut *self.shared.console.passes.lock();
+    pub(crate) fn sign_in(&self, ticket: &str) -> Option<String> {
+        let Passes { tickets, sessions } = &mut *self.passes.lock();
         let used = tickets.remove(find(tickets, ticket)?)?;
         Some(issue(sessions, used.user, SESSION_LIFE))
     }
 
     /// Ends the session with this token. A token of the HTTP API stays valid.
-    pub fn sign_out(&self, token: &str) {
-        let sessions = &mut self.shared.console.passes.lock().sessions;
+    pub(crate) fn sign_out(&self, token: &str) {
+        let sessions = &mut self.passes.lock().sessions;
         if let Some(at) = find(sessions, token) {
             sessions.remove(at);
         }

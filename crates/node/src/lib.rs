@@ -1,35 +1,31 @@
 //! Internal to Postroad: a running computer.
 //!
-//! The rules are the core crate's. This one gives them threads, a disk and a network:
+//! The rules are the core crate's. This one gives them threads, a disk and a network. Each layer
+//! knows only those below it:
 //!
-//! - `writer` is the thread on which the ledger decides, and which writes each batch.
-//! - `actors` wrap the machines of the computer, and of each queue, journal and outgoing queue.
-//! - `session` serves one client, `link` one peer, and `tunnel` relays sessions between computers.
+//! - [`Node`] is a host and its current run, if it has one.
+//! - `run` lasts for one recovery: the writer, actors, links, sessions and tunnels.
+//! - `host` lasts as long as the process: the keys, store, listeners, telemetry and clock.
+//! - `identity` and [`maintenance`] work on a data directory, whether or not a computer runs in it.
 
-mod actors;
 mod clock;
 mod console;
+mod host;
 mod identity;
-mod link;
-mod listen;
 mod log;
 pub mod maintenance;
 mod node;
 mod plugins;
-mod policy;
-mod reidentify;
-mod session;
+mod reads;
+mod run;
 mod settings;
-mod shared;
-mod signing;
 mod status;
+mod tasks;
 mod telemetry;
-mod tunnel;
-mod writer;
 
 pub use identity::{DataDirectory, Keyring, Start};
-pub use listen::ConnectionLimits;
+pub use log::{LocalLog, Wake};
+pub use maintenance::{Reidentification, Reidentified};
 pub use node::Node;
-pub use reidentify::{Reidentification, Reidentified};
-pub use settings::Settings;
+pub use settings::{ConnectionLimits, Settings};
 pub use telemetry::{Protocol, Sampler, Tracing};

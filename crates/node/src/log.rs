@@ -14,9 +14,12 @@ use postroad_store::Store;
 /// For a smaller commit, waking another thread costs more than its sync holds up.
 const OVERLAPPED_CHANGES: usize = 64;
 
+/// What a log calls, from any thread, whenever [`CommitLog::durable`] has news for the writer.
+pub type Wake = Box<dyn Fn() + Send + Sync>;
+
 /// Writes large commits on a thread of its own, so that the next batch is decided meanwhile.
 /// Dropping it waits for that thread.
-pub(crate) struct LocalLog {
+pub struct LocalLog {
     store: Arc<Store>,
     appended: u64,
     durable: u64,
@@ -26,8 +29,7 @@ pub(crate) struct LocalLog {
 }
 
 impl LocalLog {
-    /// `wake` is called from another thread whenever `durable` has news.
-    pub(crate) fn start(store: Arc<Store>, wake: impl Fn() + Send + 'static) -> Result<Self> {
+    pub fn start(store: Arc<Store>, wake: Wake) -> Result<Self> {
         let ((commits, waiting), (done, written)) = (mpsc::channel::<Commit>(), mpsc::channel());
         let writing = store.clone();
         let write = move || {

@@ -8,9 +8,23 @@ use postroad_core::cluster::Position;
 use postroad_model::{Result, error, internal::check_computer_name, refuse};
 use postroad_transport::Member;
 
-use crate::{ConnectionLimits, Keyring, Start, Tracing, identity::shown, plugins};
+use crate::{Keyring, Start, Tracing, plugins};
 
 const LARGEST_LINK_COST: u32 = 999_999;
+
+/// The most connections that are taken over the network.
+#[derive(Clone, Copy, Debug)]
+pub struct ConnectionLimits {
+    /// For those that have yet to prove who they are.
+    pub strangers: usize,
+    pub clients: usize,
+}
+
+impl Default for ConnectionLimits {
+    fn default() -> Self {
+        Self { strangers: 1024, clients: 8192 }
+    }
+}
 
 /// How to run a computer.
 #[derive(Clone, Debug)]
@@ -59,28 +73,20 @@ impl Settings {
         for plugin in &self.plugins {
             plugins::start_configured(plugin, self.name.as_deref().unwrap_or_default())?;
         }
-        self.check_start()?;
         self.check_role(&Keyring::check(
             &self.data,
             self.name.as_deref(),
-            &self.start,
+            &self.start(),
             self.listen,
         )?)
     }
 
     /// Whoever goes via a router means to join its cluster, not to found another.
-    pub(crate) fn check_start(&self) -> Result<()> {
-        if !self.via.is_empty()
-            && self.start == Start::Resume
-            && Keyring::stored(&self.data)?.is_none()
-        {
-            refuse!(
-                InvalidConfiguration,
-                "{} holds no computer, yet --via names a router; add --join FILE, with an invite from the founder",
-                shown(&self.data)
-            );
+    pub(crate) fn start(&self) -> Start {
+        match self.start {
+            Start::Resume if !self.via.is_empty() => Start::ResumeVia,
+            _ => self.start.clone(),
         }
-        Ok(())
     }
 
     pub(crate) fn check_role(&self, member: &Member) -> Result<()> {

@@ -1,14 +1,18 @@
-//! What a computer has to say about itself since it started.
+//! What a computer has to say about itself since its process started.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use parking_lot::Mutex;
-use postroad_model::{ComputerStatus, Warning, text};
+use postroad_model::{ComputerStatus, Timestamp, Warning, text};
+
+use crate::clock::wall_time;
 
 const REMEMBERED_PROBLEMS: usize = 100;
 
-#[derive(Default)]
-pub(crate) struct Status(Mutex<Facts>);
+pub(crate) struct Status {
+    started_at: Timestamp,
+    facts: Mutex<Facts>,
+}
 
 #[derive(Default)]
 struct Facts {
@@ -20,12 +24,16 @@ struct Facts {
 }
 
 impl Status {
+    pub(crate) fn new() -> Self {
+        Self { started_at: wall_time(), facts: Mutex::default() }
+    }
+
     pub(crate) fn count(
         &self,
         (messages, bytes): (u64, u64),
         discards: &BTreeMap<&'static str, u64>,
     ) {
-        let mut facts = self.0.lock();
+        let mut facts = self.facts.lock();
         (facts.messages, facts.bytes) = (messages, bytes);
         for (reason, count) in discards {
             *facts.discards.entry(reason).or_default() += count;
@@ -34,7 +42,7 @@ impl Status {
 
     /// Logs and remembers a problem, once.
     pub(crate) fn report(&self, problem: Warning) {
-        let problems = &mut self.0.lock().problems;
+        let problems = &mut self.facts.lock().problems;
         if problems.contains(&problem) {
             return;
         }
@@ -46,7 +54,7 @@ impl Status {
     }
 
     pub(crate) fn set_disk_problem(&self, problem: Option<String>) {
-        let mut facts = self.0.lock();
+        let mut facts = self.facts.lock();
         match (&facts.disk_problem, &problem) {
             (None, Some(problem)) => {
                 tracing::warn!("the disk is full ({problem}), so new messages are refused")
@@ -58,8 +66,9 @@ impl Status {
     }
 
     pub(crate) fn describe(&self) -> ComputerStatus {
-        let facts = self.0.lock();
+        let facts = self.facts.lock();
         let mut status = ComputerStatus::default();
+        status.started_at = self.started_at;
         (status.messages, status.bytes) = (facts.messages, facts.bytes);
         status.discards =
             facts.discards.iter().map(|(reason, count)| ((*reason).to_owned(), *count)).collect();

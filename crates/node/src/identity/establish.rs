@@ -24,6 +24,8 @@ pub enum Start {
     /// Found a cluster if it listens on loopback only; otherwise refuse.
     #[default]
     Resume,
+    /// Refuse, as a router to go via is named: only an invite leads into its cluster.
+    ResumeVia,
     /// Refuse, as a service does: its directory can only have been lost.
     Refuse,
     /// Found a cluster.
@@ -98,6 +100,11 @@ fn find(path: &Path, name: Option<&str>, start: &Start, listen: SocketAddr) -> R
     check_empty(path, start)?;
     let keyring = match start {
         Start::Join(invite) => invited(invite)?,
+        Start::ResumeVia => refuse!(
+            InvalidConfiguration,
+            "{} holds no computer, yet --via names a router; add --join FILE, with an invite from the founder",
+            shown(path)
+        ),
         Start::Refuse => return Err(no_computer(path, "")),
         Start::Resume if !listen.ip().is_loopback() => {
             return Err(no_computer(path, " (or add --init, for a throwaway one)"));
@@ -187,7 +194,7 @@ fn check_resume(path: &Path, stored: &Keyring, name: Option<&str>, start: &Start
                 member.name
             )
         }
-        Start::Resume | Start::Refuse | Start::Init => Ok(()),
+        Start::Resume | Start::ResumeVia | Start::Refuse | Start::Init => Ok(()),
     }
 }
 
@@ -206,13 +213,13 @@ fn check_empty(path: &Path, start: &Start) -> Result<()> {
     }
     let invite = match start {
         Start::Join(invite) => invite.canonicalize().ok(),
-        Start::Resume | Start::Refuse | Start::Init => None,
+        Start::Resume | Start::ResumeVia | Start::Refuse | Start::Init => None,
     };
     for entry in entries.flatten() {
         let name = entry.file_name();
-        let escape_control = is_volumes_own(&name)
+        let is_expected = is_volumes_own(&name)
             || [FIRST_START, UNFINISHED_IDENTITY, SOCKET_NAME].iter().any(|n| name == *n);
-        if !escape_control && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
+        if !is_expected && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
             refuse!(
                 InvalidConfiguration,
                 "{} is not empty (it has {}) and holds no computer; choose an empty or new directory with --data",

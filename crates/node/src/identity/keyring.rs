@@ -12,7 +12,6 @@ use ring::{
     hmac,
     signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey},
 };
-use tokio::sync::Mutex;
 
 use super::{
     authority::Authority,
@@ -23,8 +22,6 @@ use super::{
 /// The keys of one computer.
 pub struct Keyring {
     pub(super) credentials: Credentials,
-    /// Held while the founder invites or removes, so that each sees what the one before did.
-    pub(crate) authority_turn: Mutex<()>,
     tls: Tls,
     signer: Ed25519KeyPair,
     authority_signer: Option<Ed25519KeyPair>,
@@ -38,7 +35,6 @@ impl Keyring {
         let Credentials { authority, certificate, key, authority_key, former, .. } = &credentials;
         let recipient = |key: &Der| Recipient::from_seed(derive(key, "encryption").as_ref());
         Ok(Self {
-            authority_turn: Mutex::default(),
             tls: Tls::new(&authority.0, &certificate.0, &key.0)?,
             signer: signer(key)?,
             authority_signer: authority_key.as_ref().map(signer).transpose()?,

@@ -8,6 +8,7 @@ mod keyring;
 mod owner;
 mod replace;
 mod seal;
+pub(crate) mod signing;
 #[cfg(test)]
 mod tests;
 mod volume;

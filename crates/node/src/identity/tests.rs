@@ -183,7 +183,7 @@ fn a_signature_serves_one_signer_and_one_purpose() {
     assert!(!shop.verify_authority("removal", b"text", &hq.sign("removal", b"text")));
     let refused = shop.sign_as_authority("removal", b"text").unwrap_err();
     assert!(refused.message().contains("run the command on the founder"));
-    assert_eq!(shop.issue(&crate::signing::peer(hq.member())).unwrap_err(), refused);
+    assert_eq!(shop.issue(&super::signing::peer(hq.member())).unwrap_err(), refused);
 }
 
 #[test]

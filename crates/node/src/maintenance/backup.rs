@@ -17,17 +17,15 @@ use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Unfinished, cannot,
     check::{Verdict, verify},
-    fresh_start, ids,
-    lost_past::{Credentials, choose_suspended},
-    shown, stopped, sync_directory,
+    files::{Unfinished, cannot, stopped, sync_directory},
+    ids,
+    lost_past::{Credentials, choose_suspended, fresh_start},
 };
 use crate::{
     DataDirectory, Keyring,
     clock::wall_time,
-    identity::{IDENTITY, STORE, is_blank, is_volumes_own},
-    signing,
+    identity::{IDENTITY, STORE, is_blank, is_volumes_own, shown, signing},
 };
 
 const FORMAT: u32 = 2;

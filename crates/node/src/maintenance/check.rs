@@ -16,15 +16,13 @@ use postroad_store::{CURE_FOR_DAMAGE, Finding, Store};
 use serde::Serialize;
 
 use super::{
-    Unfinished, cannot, fresh_start,
-    lost_past::{Credentials, choose_suspended},
-    stopped, sync_directory,
+    files::{Unfinished, cannot, stopped, sync_directory},
+    lost_past::{Credentials, choose_suspended, fresh_start},
 };
 use crate::{
     DataDirectory, Keyring,
     clock::{Clock, wall_time},
-    identity::is_blank,
-    signing,
+    identity::{is_blank, signing},
 };
 
 const LISTED_PROBLEMS: usize = 1000;

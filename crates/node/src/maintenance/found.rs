@@ -4,7 +4,7 @@ use postroad_core::records::Counters;
 use postroad_model::{Result, refuse};
 use postroad_transport::Member;
 
-use super::ids::Run;
+use super::ids;
 use crate::{DataDirectory, Keyring, Settings, Start, identity::shown};
 
 /// Makes an empty data directory the founder of a new cluster.
@@ -26,7 +26,7 @@ pub fn found(settings: &Settings) -> Result<Member> {
     let name = settings.name.as_deref();
     let (keyring, _) = Keyring::establish(&directory, name, &Start::Init, settings.listen)?;
     let store = directory.open_store()?;
-    Run::begin(store.path(), Counters::default().message)?;
+    ids::note_start(store.path(), Counters::default().message)?;
     store.close()?;
     drop(store);
     directory.leave_to_owner()?;

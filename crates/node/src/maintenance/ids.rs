@@ -12,12 +12,13 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use bytes::Bytes;
 use postroad_core::records::{self, Counters};
 use postroad_model::Result;
 use postroad_store::Store;
 use serde::{Deserialize, Serialize};
 
-use super::{cannot, lost_past};
+use super::{files::cannot, lost_past};
 
 /// In the store's directory, so that it is copied with the store.
 pub(super) const FILE: &str = "RUN";
@@ -30,9 +31,9 @@ const BRISK_PACE: f64 = (1 << 14) as f64;
 const BRISK_SECONDS: f64 = 5.0;
 const RANDOM_SKIP: u64 = 1 << 17;
 
-/// The latest run of a computer on a store.
+/// The latest start of a process on a store.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Run {
+struct StartNote {
     started_at: SystemTime,
     first_message: u64,
     /// Of the file that holds this.
@@ -53,28 +54,61 @@ pub(crate) struct Skip {
     pub(crate) lookups: u64,
 }
 
-/// Makes the counters of a copied store leap, or else says what to skip. `last_synced` is from
-/// before the store was opened.
-pub(crate) fn resume(store: &Store, last_synced: Option<SystemTime>) -> Result<Skip> {
-    let state = store.state()?;
+/// The lowest ids that any run of this process may give out.
+pub(crate) struct IdFloor {
+    message: u64,
+    lookup: u64,
+}
+
+impl IdFloor {
+    /// `last_synced` is from before the store was opened.
+    pub(crate) fn find(store: &Store, last_synced: Option<SystemTime>) -> Result<Self> {
+        let state = store.state()?;
+        let (counters, skip) = (counters(&state), resume(store, &state, last_synced)?);
+        Ok(Self {
+            message: counters.message + skip.messages,
+            lookup: counters.lookup + skip.lookups,
+        })
+    }
+
+    /// What a run must pass over. Nothing, once an earlier run has stored higher counters.
+    pub(crate) fn skip(&self, state: &[(String, Bytes)]) -> Skip {
+        let counters = counters(state);
+        Skip {
+            messages: self.message.saturating_sub(counters.message),
+            lookups: self.lookup.saturating_sub(counters.lookup),
+        }
+    }
+}
+
+fn counters(state: &[(String, Bytes)]) -> Counters {
     let counters = state.iter().find_map(|(key, value)| match records::decode(key, value) {
         Ok(records::Record::Counters(counters)) => Some(counters),
         _ => None,
     });
-    let mut counters: Counters = counters.unwrap_or_default();
-    let (leap, mut changes) = match Run::read(store.path()) {
-        Some((run, birth)) if run.birth == birth => {
-            let used = counters.message.saturating_sub(run.first_message);
-            let busy = last_synced.and_then(|time| time.duration_since(run.started_at).ok());
+    counters.unwrap_or_default()
+}
+
+/// Makes the counters of a copied store leap, or else says what to skip.
+fn resume(
+    store: &Store,
+    state: &[(String, Bytes)],
+    last_synced: Option<SystemTime>,
+) -> Result<Skip> {
+    let mut counters = counters(state);
+    let (leap, mut changes) = match read(store.path()) {
+        Some((start, birth)) if start.birth == birth => {
+            let used = counters.message.saturating_sub(start.first_message);
+            let busy = last_synced.and_then(|time| time.duration_since(start.started_at).ok());
             let idle = last_synced.and_then(|time| time.elapsed().ok());
             return Ok(Skip::after(used, busy.unwrap_or_default(), idle));
         }
-        Some((run, _)) => {
+        Some((start, _)) => {
             tracing::warn!(
                 "the store's files are a copy; if the computer ran after it was made, what it handled then may be lost or repeated"
             );
-            let since = run.started_at.elapsed().unwrap_or(Duration::MAX);
-            ((since.as_secs_f64() * TOP_PACE) as u64, lost_past::doubt_departures(&state))
+            let since = start.started_at.elapsed().unwrap_or(Duration::MAX);
+            ((since.as_secs_f64() * TOP_PACE) as u64, lost_past::doubt_departures(state))
         }
         None if state.is_empty() => return Ok(Skip::default()),
         // It was restored, or last run by a version that kept no such file.
@@ -103,31 +137,34 @@ impl Skip {
     }
 }
 
-impl Run {
-    /// Notes in a store that a run begins, once any leap is on disk.
-    pub(crate) fn begin(store: &Path, first_message: u64) -> Result<()> {
-        write(store, SystemTime::now(), first_message).map_err(cannot("write", &store.join(FILE)))
-    }
+/// Notes in a store that a process has started on it, once any leap is on disk.
+pub(crate) fn note_start(store: &Path, first_message: u64) -> Result<()> {
+    write(store, SystemTime::now(), first_message).map_err(cannot("write", &store.join(FILE)))
+}
 
-    /// Makes the file anew, so that a copy from during the run is known even if it is written over it.
-    pub(crate) fn end(store: &Path) {
-        if let Some((run, _)) = Self::read(store) {
-            // On a full disk the old file serves nearly as well.
-            write(store, run.started_at, run.first_message).ok();
-        }
+/// Makes the file anew, so that a copy from while the process ran is known even if it is written
+/// over the file.
+pub(crate) fn note_stop(store: &Path) {
+    if let Some((start, _)) = read(store) {
+        // On a full disk the old file serves nearly as well.
+        write(store, start.started_at, start.first_message).ok();
     }
+}
 
-    fn read(store: &Path) -> Option<(Self, Birth)> {
-        let file = File::open(store.join(FILE)).ok()?;
-        Some((serde_json::from_reader(&file).ok()?, birth(&file).ok()?))
-    }
+fn read(store: &Path) -> Option<(StartNote, Birth)> {
+    let file = File::open(store.join(FILE)).ok()?;
+    Some((serde_json::from_reader(&file).ok()?, birth(&file).ok()?))
 }
 
 fn write(store: &Path, started_at: SystemTime, first_message: u64) -> io::Result<()> {
     let unfinished = store.join(FILE).with_extension("new");
     fs::remove_file(&unfinished).ok();
     let mut file = File::create(&unfinished)?;
-    file.write_all(&serde_json::to_vec(&Run { started_at, first_message, birth: birth(&file)? })?)?;
+    file.write_all(&serde_json::to_vec(&StartNote {
+        started_at,
+        first_message,
+        birth: birth(&file)?,
+    })?)?;
     file.sync_all()?;
     fs::rename(unfinished, store.join(FILE))
 }

@@ -10,7 +10,7 @@ use postroad_store::Store;
 use serde::Serialize;
 
 /// In the history table: what the next start must say about how the store came to be.
-pub(super) const NOTE: &str = "note";
+const NOTE: &str = "note";
 
 /// What becomes of a store's profiles and tokens, some of which that past may have withdrawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,6 +49,13 @@ pub(super) fn fresh_start(
         Change::PutRecord(Table::History, NOTE.into(), records::encode(&note)),
     ]);
     store.write(&changes, true)
+}
+
+/// Removes what a restore or a salvage has left for the next start to report.
+pub(crate) fn take_note(store: &Store) -> Result<Option<Warning>> {
+    let Some(note) = store.history(NOTE)? else { return Ok(None) };
+    store.write(&[Change::DeleteRecord(Table::History, NOTE.into())], false)?;
+    records::decode(NOTE, &note).map(Some)
 }
 
 /// That past gave out numbers which applications and peers remember, so the counters leap. Part of

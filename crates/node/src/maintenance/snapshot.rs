@@ -1,11 +1,11 @@
 //! A running computer's store as of one moment, for a backup to copy at leisure.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{fs, path::Path};
 
 use postroad_model::Result;
+use postroad_store::Store;
 
-use super::Unfinished;
-use crate::shared::{Shared, stopping};
+use super::files::Unfinished;
 
 const PREFIX: &str = "snapshot-";
 
@@ -16,19 +16,16 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) async fn take(shared: &Arc<Shared>) -> Result<Self> {
-        let (name, copying) = (format!("{PREFIX}{}", shared.next_serial()), shared.clone());
-        let taking = shared.tasks.spawn_blocking(move || {
-            let files = Unfinished(copying.store.path().with_file_name(&name));
-            copying.store.checkpoint(&files.0)?;
-            Ok(Self { name, _files: files })
-        });
-        taking.await.map_err(|_| stopping())?
+    pub(crate) fn take(store: &Store) -> Result<Self> {
+        let name = format!("{PREFIX}{}", rand::random::<u64>());
+        let files = Unfinished(store.path().with_file_name(&name));
+        store.checkpoint(&files.0)?;
+        Ok(Self { name, _files: files })
     }
 }
 
 /// Removes those that a crash left in a data directory.
-pub(super) fn remove_all(data: &Path) {
+pub(crate) fn remove_snapshots(data: &Path) {
     for entry in fs::read_dir(data).into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(PREFIX) {
             fs::remove_dir_all(entry.path()).ok();

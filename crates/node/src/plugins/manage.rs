@@ -1,23 +1,18 @@
 //! Starting, loading, listing and unloading plugins.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use postroad_core::ledger::{Management, Proposal};
+use postroad_core::ledger::Management;
 use postroad_model::{Error, PluginInfo, PluginKind, PluginOptions, Result, User, error, refuse};
 use postroad_plugin::{Component, LoadError, Plugin, Prepared};
-use tokio::sync::oneshot;
 
 use super::{
     Plugins,
     health::effect_of_failure,
     stored::{Header, PREFIX},
 };
-use crate::{
-    actors::{outgoing::OutgoingMessage, tell},
-    clock::wall_time,
-    shared::{Shared, stopping},
-};
+use crate::clock::wall_time;
 
 const STORED_PLUGINS: usize = 32;
 
@@ -88,6 +83,79 @@ impl Plugins {
         all.extend(stored.values().filter(|info| self.is_configured(&info.name)).cloned());
         all
     }
+
+    /// Adds a part to an upload, or begins one. Returns the number under which to continue.
+    pub(crate) fn add_part(&self, upload: Option<u64>, part: &str) -> Result<u64> {
+        self.uploads.lock().add(upload, part)
+    }
+
+    pub(crate) fn finish_upload(&self, upload: Option<u64>, last_part: &str) -> Result<Vec<u8>> {
+        self.uploads.lock().finish(upload, last_part)
+    }
+
+    /// Compiles a plugin, has `commit` store it, and then applies it. Do not cancel it, or what is
+    /// stored may differ from what runs.
+    pub(crate) async fn load<T, Committing: Future<Output = Result<T>>>(
+        &self,
+        user: &User,
+        name: String,
+        component: Vec<u8>,
+        options: PluginOptions,
+        commit: impl FnOnce(Management) -> Committing,
+    ) -> Result<PluginInfo> {
+        postroad_plugin::check_options(&name, &options).map_err(refused)?;
+        let _changing = self.changing.lock().await;
+        if self.is_configured(&name) {
+            return Err(is_configured(&name));
+        }
+        if self.stored.lock().keys().filter(|other| **other != name).count() >= STORED_PLUGINS {
+            refuse!(LimitExceeded, "a computer takes {STORED_PLUGINS} plugins; unload one first");
+        }
+        let (computer, compiled_name) = (self.computer.clone(), name.clone());
+        let compiling = tokio::task::spawn_blocking(move || {
+            let plugin = start(&compiled_name, &component, options.clone(), &computer)?;
+            let mut info = plugin.info();
+            let header = Header { kind: info.kind, loaded_at: wall_time(), options };
+            info.loaded_at = Some(header.loaded_at);
+            Ok((plugin, info, header.encode(&component)))
+        });
+        let compiled = compiling
+            .await
+            .unwrap_or_else(|_| Err(LoadError::Invalid("the compiler failed on it".into())));
+        let (plugin, info, stored) = compiled.map_err(refused)?;
+
+        commit(attach(&name, Some(stored))).await?;
+        tracing::info!("{user} loaded the {} {name}, with SHA-256 {}", info.kind, info.sha256);
+        self.stored.lock().insert(name, info.clone());
+        self.chain.install(plugin);
+        Ok(info)
+    }
+
+    /// Has `commit` remove a stored plugin, and then stops asking it. Do not cancel it either.
+    pub(crate) async fn unload<T, Committing: Future<Output = Result<T>>>(
+        &self,
+        user: &User,
+        name: String,
+        commit: impl FnOnce(Management) -> Committing,
+    ) -> Result<()> {
+        let _changing = self.changing.lock().await;
+        let is_stored = self.stored.lock().contains_key(&name);
+        match (is_stored, self.is_configured(&name)) {
+            (true, _) => drop(commit(attach(&name, None)).await?),
+            (false, true) => return Err(is_configured(&name)),
+            (false, false) => refuse!(
+                PluginNotFound,
+                "{} has no plugin {name:?}; `postroad plugin list` shows those it has",
+                self.computer
+            ),
+        }
+        if !self.is_configured(&name) {
+            self.chain.remove(&name);
+        }
+        self.stored.lock().remove(&name);
+        tracing::info!("{user} unloaded the plugin {name}");
+        Ok(())
+    }
 }
 
 pub(crate) fn start_configured(prepared: &Prepared, computer: &str) -> Result<Plugin> {
@@ -106,106 +174,8 @@ fn start(
     Plugin::new(Prepared { name: name.into(), component, options }, computer)
 }
 
-pub(crate) fn list(shared: &Shared, user: &User) -> Result<Vec<PluginInfo>> {
-    // Settings may say more than every user should know.
-    shared.view().require_administrator(user)?;
-    Ok(shared.policies.plugins.describe())
-}
-
-pub(crate) fn upload(shared: &Shared, user: &User, upload: Option<u64>, part: &str) -> Result<u64> {
-    shared.view().require_administrator(user)?;
-    shared.policies.plugins.uploads.lock().add(upload, part)
-}
-
-pub(crate) async fn load(
-    shared: &Arc<Shared>,
-    user: &User,
-    name: String,
-    (upload, last_part): (Option<u64>, &str),
-    options: PluginOptions,
-) -> Result<PluginInfo> {
-    shared.view().require_administrator(user)?;
-    let component = shared.policies.plugins.uploads.lock().finish(upload, last_part)?;
-    postroad_plugin::check_options(&name, &options).map_err(refused)?;
-    change(shared, user, async move |shared, user| {
-        let plugins = &shared.policies.plugins;
-        if plugins.is_configured(&name) {
-            return Err(is_configured(&name));
-        }
-        if plugins.stored.lock().keys().filter(|other| **other != name).count() >= STORED_PLUGINS {
-            refuse!(LimitExceeded, "a computer takes {STORED_PLUGINS} plugins; unload one first");
-        }
-        let (computer, compiled_name) = (plugins.computer.clone(), name.clone());
-        let compiling = tokio::task::spawn_blocking(move || {
-            let plugin = start(&compiled_name, &component, options.clone(), &computer)?;
-            let mut info = plugin.info();
-            let header = Header { kind: info.kind, loaded_at: wall_time(), options };
-            info.loaded_at = Some(header.loaded_at);
-            Ok((plugin, info, header.encode(&component)))
-        });
-        let compiled = compiling
-            .await
-            .unwrap_or_else(|_| Err(LoadError::Invalid("the compiler failed on it".into())));
-        let (plugin, info, stored) = compiled.map_err(refused)?;
-
-        attach(&shared, &user, &name, Some(stored)).await?;
-        tracing::info!("{user} loaded the {} {name}, with SHA-256 {}", info.kind, info.sha256);
-        plugins.stored.lock().insert(name, info.clone());
-        plugins.chain.install(plugin);
-        Ok(info)
-    })
-    .await
-}
-
-pub(crate) async fn unload(shared: &Arc<Shared>, user: &User, name: String) -> Result<()> {
-    shared.view().require_administrator(user)?;
-    change(shared, user, async move |shared, user| {
-        let plugins = &shared.policies.plugins;
-        let is_stored = plugins.stored.lock().contains_key(&name);
-        match (is_stored, plugins.is_configured(&name)) {
-            (true, _) => attach(&shared, &user, &name, None).await?,
-            (false, true) => return Err(is_configured(&name)),
-            (false, false) => refuse!(
-                PluginNotFound,
-                "{} has no plugin {name:?}; `postroad plugin list` shows those it has",
-                plugins.computer
-            ),
-        }
-        if !plugins.is_configured(&name) {
-            plugins.chain.remove(&name);
-        }
-        plugins.stored.lock().remove(&name);
-        tracing::info!("{user} unloaded the plugin {name}");
-        Ok(())
-    })
-    .await
-}
-
-/// Makes one change at a time, in a task of its own, so that a client that leaves cannot part
-/// what is stored from what runs.
-async fn change<T: Send + 'static, Work: Future<Output = Result<T>> + Send>(
-    shared: &Arc<Shared>,
-    user: &User,
-    work: impl FnOnce(Arc<Shared>, User) -> Work + Send + 'static,
-) -> Result<T> {
-    let (reply, outcome) = oneshot::channel();
-    let (own, user) = (shared.clone(), user.clone());
-    shared.spawn(async move {
-        let _turn = own.policies.plugins.changing.lock().await;
-        let outcome = work(own.clone(), user).await;
-        if outcome.is_ok() {
-            for actor in own.actors.all_outgoing() {
-                tell(&actor, OutgoingMessage::PolicyChanged);
-            }
-        }
-        reply.send(outcome).ok();
-    });
-    outcome.await.unwrap_or_else(|_| Err(stopping()))
-}
-
-async fn attach(shared: &Shared, user: &User, name: &str, value: Option<Bytes>) -> Result<()> {
-    let order = Management::Attach(format!("{PREFIX}{name}"), value);
-    shared.writer.decide(Proposal::Manage(user.clone(), Box::new(order))).await.map(drop)
+fn attach(name: &str, value: Option<Bytes>) -> Management {
+    Management::Attach(format!("{PREFIX}{name}"), value)
 }
 
 fn refused(cause: LoadError) -> Error {

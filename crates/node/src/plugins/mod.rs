@@ -18,7 +18,7 @@ use postroad_plugin::{self as host, Chain, Decision, Event, Fault, Hop, Message,
 
 pub(crate) use self::{
     backlog::{Backlogs, Share},
-    manage::{list, load, start_configured, unload, upload},
+    manage::start_configured,
 };
 use crate::clock::wall_time;
 

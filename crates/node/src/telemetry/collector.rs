@@ -31,6 +31,13 @@ const RETRY_PATIENCE: Duration = Duration::from_secs(300);
 /// Shorter than a stopping computer's wait, so that a collector that is back gets the last spans.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
 
+impl Tracing {
+    /// Checks the URL and the headers, and reads the files.
+    pub fn check(&self) -> Result<()> {
+        Collector::new(self).map(drop)
+    }
+}
+
 /// Settings that have been checked.
 pub(super) struct Collector {
     url: Url,

@@ -1,21 +1,20 @@
-//! What a computer tells about its work: spans, metrics, its health, and its latest traced steps.
+//! What a computer tells about its work: spans, for a collector and for `postroad trace`, and metrics.
 
 mod attempts;
 mod collector;
 mod export;
-mod health;
 mod http;
 mod metrics;
 mod recent_spans;
 mod settings;
 mod span_record;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use postroad_core::{Span, cluster::Peer};
 use postroad_model::Result;
 
-pub(crate) use self::health::health;
+pub(crate) use self::metrics::{Page, kind};
 pub use self::settings::{Protocol, Sampler, Tracing};
 use self::{export::Export, metrics::Meters, recent_spans::RecentSpans, span_record::SpanRecord};
 
@@ -23,15 +22,34 @@ pub(crate) struct Telemetry {
     export: Option<Export>,
     pub(crate) recent_spans: RecentSpans,
     pub(crate) meters: Meters,
-    disk_floor: u64,
 }
 
 impl Telemetry {
-    pub(crate) fn start(settings: &crate::Settings, me: &Peer) -> Result<Self> {
-        let export =
-            settings.tracing.as_ref().map(|tracing| Export::start(tracing, me)).transpose()?;
-        let (recent_spans, meters) = (RecentSpans::default(), Meters::new());
-        Ok(Self { export, recent_spans, meters, disk_floor: settings.disk_floor })
+    pub(crate) fn start(tracing: Option<&Tracing>, me: &Peer) -> Result<Self> {
+        let export = tracing.map(|tracing| Export::start(tracing, me)).transpose()?;
+        Ok(Self { export, recent_spans: RecentSpans::default(), meters: Meters::new() })
+    }
+
+    /// Why the collector takes no spans, while it does not.
+    pub(crate) fn collector_problem(&self) -> Option<String> {
+        self.export.as_ref()?.state.problem.lock().clone()
+    }
+
+    /// Adds the metrics that count from the start of the process.
+    pub(crate) fn describe(&self, page: &Page) {
+        self.meters.describe(page);
+        let Some(Export { state, .. }) = &self.export else { return };
+        page.counter("spans_exported_total", "Spans that the collector took.", &[])
+            .with_label_values(&[""; 0])
+            .inc_by(state.exported.load(Relaxed) as f64);
+        let dropped = page.counter("spans_dropped_total", "Spans that were lost.", &["reason"]);
+        for (reason, count) in [
+            ("queue_full", &state.overflowed),
+            ("export_failed", &state.failed),
+            ("rejected", &state.rejected),
+        ] {
+            dropped.with_label_values(&[reason]).inc_by(count.load(Relaxed) as f64);
+        }
     }
 
     /// Takes the spans of a commit. It is called by the writer, and so never waits.

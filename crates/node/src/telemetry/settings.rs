@@ -4,9 +4,7 @@ use std::{fmt, path::PathBuf, time::Duration};
 
 use opentelemetry::trace::SpanKind;
 use opentelemetry_sdk::trace::{self as sdk, SamplingDecision, ShouldSample};
-use postroad_model::{Result, TraceContext};
-
-use super::collector::Collector;
+use postroad_model::TraceContext;
 
 /// How to export spans over OTLP.
 #[derive(Clone)]
@@ -54,11 +52,6 @@ impl Tracing {
             batch_spans: 1024,
             queue_spans: 32_768,
         }
-    }
-
-    /// Checks the URL and the headers, and reads the files.
-    pub fn check(&self) -> Result<()> {
-        Collector::new(self).map(drop)
     }
 }
 

@@ -1,0 +1,86 @@
+//! How a connection gets from the host's listeners to the current run.
+
+use std::time::Duration;
+
+use postroad_model::{Identity, User, error};
+use postroad_protocol::{Greeting, MAX_GREETING_BYTES};
+use postroad_transport::{Member, read_one, write_one};
+use quinn::Connection;
+use tokio::{
+    io::{AsyncRead, AsyncWrite, DuplexStream},
+    net::UnixStream,
+    sync::{OwnedSemaphorePermit, mpsc, watch},
+    time::timeout,
+};
+
+/// How long a caller waits for a run before it is refused. Most recoveries take less.
+const RUN_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a caller that is refused has to send its greeting, which the refusal answers.
+const GREETING_PATIENCE: Duration = Duration::from_secs(1);
+
+/// A new connection. Each permit counts it against a limit until the permit is dropped.
+pub(crate) enum Arrival {
+    Local(UnixStream, OwnedSemaphorePermit),
+    /// For a user whom a front door in this process has authenticated.
+    InProcess(DuplexStream, User),
+    Computer(Connection, Member),
+    Client {
+        connection: Connection,
+        /// Kept until it has signed in.
+        stranger: OwnedSemaphorePermit,
+        client: OwnedSemaphorePermit,
+    },
+}
+
+/// The way to whichever run takes connections. The listeners' limits bound how many wait.
+#[derive(Clone, Default)]
+pub(crate) struct Arrivals(watch::Sender<Option<mpsc::UnboundedSender<Arrival>>>);
+
+impl Arrivals {
+    /// For a run that is ready. It gets every connection until it drops the receiver.
+    pub(crate) fn receive(&self) -> mpsc::UnboundedReceiver<Arrival> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.0.send_replace(Some(sender));
+        receiver
+    }
+
+    /// Gives a connection to the current run or the next, or else tells the caller to come back.
+    pub(super) async fn hand_over(self, mut arrival: Arrival) {
+        let (mut runs, deadline) = (self.0.subscribe(), tokio::time::Instant::now() + RUN_PATIENCE);
+        loop {
+            let run = runs.borrow_and_update().clone();
+            if let Some(run) = run {
+                let Err(unsent) = run.send(arrival) else { return };
+                arrival = unsent.0;
+            }
+            if tokio::time::timeout_at(deadline, runs.changed()).await.is_err() {
+                return refuse(arrival).await;
+            }
+        }
+    }
+}
+
+const NO_RUN: &str = "the computer is recovering its queues; try again shortly";
+
+async fn refuse(arrival: Arrival) {
+    match arrival {
+        Arrival::Local(stream, _permit) => refuse_session(stream).await,
+        Arrival::InProcess(stream, _) => refuse_session(stream).await,
+        Arrival::Computer(connection, _) | Arrival::Client { connection, .. } => {
+            close(&connection, NO_RUN);
+        }
+    }
+}
+
+async fn refuse_session(mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+    let refusing = async {
+        read_one::<Greeting>(&mut stream, MAX_GREETING_BYTES).await?;
+        write_one(&mut stream, &Err::<Identity, _>(error!(ServiceUnavailable, "{NO_RUN}"))).await
+    };
+    timeout(GREETING_PATIENCE, refusing).await.ok();
+}
+
+/// Ends a connection. The other side shows `reason` as why.
+pub(crate) fn close(connection: &Connection, reason: &str) {
+    connection.close(0u8.into(), reason.as_bytes());
+}

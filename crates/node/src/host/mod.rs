@@ -1,0 +1,188 @@
+//! What lasts as long as the process: the data directory, keys, store, listeners, telemetry and
+//! clock. It knows nothing of a run but that one may take its connections.
+
+mod arrivals;
+mod listen;
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use postroad_client::Client;
+use postroad_model::{Result, User, error};
+use postroad_store::Store;
+use postroad_transport::local;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub(crate) use self::{
+    arrivals::{Arrival, Arrivals, close},
+    listen::STRANGER_TIMEOUT,
+};
+use crate::{
+    DataDirectory, Keyring, Settings,
+    clock::Clock,
+    console::Console,
+    identity::signing,
+    maintenance::{self, ids::IdFloor},
+    status::Status,
+    tasks::{Tasks, stopping},
+    telemetry::Telemetry,
+};
+
+const IN_PROCESS_BUFFER_BYTES: usize = 256 << 10;
+/// How long peers are given to hear that the computer is stopping.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+/// Only the start of a run sees all of it, and gives each part of the run the fields that it uses.
+pub(crate) struct Host {
+    pub(crate) settings: Settings,
+    pub(crate) keyring: Arc<Keyring>,
+    pub(crate) store: Arc<Store>,
+    pub(crate) clock: Arc<Clock>,
+    pub(crate) status: Arc<Status>,
+    pub(crate) telemetry: Arc<Telemetry>,
+    pub(crate) console: Arc<Console>,
+    pub(crate) endpoint: quinn::Endpoint,
+    pub(crate) address: SocketAddr,
+    pub(crate) arrivals: Arrivals,
+    pub(crate) id_floor: IdFloor,
+    listeners: Tasks,
+    /// Has one permit, since two runs would both write to the store.
+    one_run: Arc<Semaphore>,
+    has_run: AtomicBool,
+    /// Locked until the host closes.
+    directory: Mutex<Option<DataDirectory>>,
+}
+
+impl Host {
+    /// Takes the data directory, opens the store and listens. It blocks, and needs a runtime.
+    pub(crate) fn open(settings: Settings) -> Result<Self> {
+        settings.check_values()?;
+        let directory = DataDirectory::lock(&settings.data)?;
+        let name = settings.name.as_deref();
+        let (keyring, _) =
+            Keyring::establish(&directory, name, &settings.start(), settings.listen)?;
+        settings.check_role(keyring.member())?;
+        let endpoint = keyring.tls().endpoint(settings.listen, keyring.endpoint_secret())?;
+        let address =
+            endpoint.local_addr().map_err(|cause| error!(Io, "cannot listen: {cause}"))?;
+
+        let (status, last_synced) = (Status::new(), Store::last_synced(&directory.store_path()));
+        let store = directory.open_store()?;
+        let id_floor = IdFloor::find(&store, last_synced)?;
+        maintenance::hand_over(&store, &keyring)?;
+        maintenance::remove_snapshots(directory.path());
+        let clock = Clock::recover(&store, keyring.member().id)?;
+        let telemetry =
+            Telemetry::start(settings.tracing.as_ref(), &signing::peer(keyring.member()))?;
+
+        let socket = local::listen(directory.path())?;
+        let (listeners, arrivals) = (Tasks::default(), Arrivals::default());
+        let listener = listen::Listener { tasks: listeners.clone(), arrivals: arrivals.clone() };
+        let name = keyring.member().name.clone();
+        listeners.spawn(listener.clone().local(socket));
+        listeners.spawn(listener.network(endpoint.clone(), name, settings.limits));
+        Ok(Self {
+            settings,
+            keyring: Arc::new(keyring),
+            store: Arc::new(store),
+            clock: Arc::new(clock),
+            status: Arc::new(status),
+            telemetry: Arc::new(telemetry),
+            console: Arc::default(),
+            endpoint,
+            address,
+            arrivals,
+            id_floor,
+            listeners,
+            one_run: Arc::new(Semaphore::new(1)),
+            has_run: AtomicBool::new(false),
+            directory: Mutex::new(Some(directory)),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.keyring.member().name
+    }
+
+    /// Waits until nothing is left of the last run. The next keeps the permit until it has ended.
+    pub(crate) async fn admit_run(&self) -> Result<OwnedSemaphorePermit> {
+        self.one_run.clone().acquire_owned().await.map_err(|_| stopping())
+    }
+
+    /// Call it after a recovery, before any id is given out. The first call records this start in
+    /// the store; a start that fails before it leaves the store's notes for the next. It blocks.
+    pub(crate) fn note_recovery(&self, first_message: u64) -> Result<()> {
+        if self.has_run.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        maintenance::ids::note_start(self.store.path(), first_message)?;
+        self.has_run.store(true, Ordering::Relaxed);
+        if let Some(note) = maintenance::take_note(&self.store)? {
+            self.status.report(note);
+        }
+        if let Some(Err(error)) = self.directory.lock().as_ref().map(DataDirectory::leave_to_owner)
+        {
+            tracing::warn!("{error}");
+        }
+        Ok(())
+    }
+
+    /// A client inside this process. Each of its sessions is with the run of that moment.
+    pub(crate) async fn client(&self, user: User) -> Result<Client> {
+        let (tasks, arrivals) = (self.listeners.clone(), self.arrivals.clone());
+        Client::over(Arc::new(move || {
+            let (ours, theirs) = tokio::io::duplex(IN_PROCESS_BUFFER_BYTES);
+            tasks.spawn(arrivals.clone().hand_over(Arrival::InProcess(ours, user.clone())));
+            theirs
+        }))
+        .await
+    }
+
+    /// Takes no more connections, and tells all who are connected over the network why.
+    pub(crate) fn stop_listening(&self) {
+        self.endpoint.close(0u8.into(), farewell(self.name()).as_bytes());
+        self.listeners.stop();
+    }
+
+    /// Syncs the store and flushes its log, after which no run can use it. Leave it out after a
+    /// failure: a sync that follows a failed one may report what was lost as safe.
+    pub(crate) async fn close_store(&self) {
+        let store = self.store.clone();
+        if let Ok(Err(error)) = self.listeners.blocking(move || store.close()).await {
+            tracing::error!("cannot close the store: {error}");
+        }
+    }
+
+    /// Gives up the data directory, once the last run has ended.
+    pub(crate) async fn close(&self) {
+        self.stop_listening();
+        let Ok(_no_run) = self.admit_run().await else { return };
+        self.one_run.close();
+        self.listeners.ended().await;
+        let Some(directory) = self.directory.lock().take() else { return };
+        if self.has_run.load(Ordering::Relaxed) {
+            maintenance::ids::note_stop(self.store.path());
+        }
+        self.telemetry.flush().await;
+        std::fs::remove_file(local::socket_path(directory.path())).ok();
+        tokio::time::timeout(FAREWELL, self.endpoint.wait_idle()).await.ok();
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.stop_listening();
+    }
+}
+
+/// What peers show as the reason why their messages wait.
+pub(crate) fn farewell(computer: &str) -> String {
+    format!("{computer} was stopped")
+}

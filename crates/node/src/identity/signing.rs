@@ -1,0 +1,138 @@
+//! What the keyring signs and seals: messages, directory records and users' secrets.
+
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
+use bytes::Bytes;
+use postroad_core::{
+    cluster::{Document, MemberRecord, Peer, Verified},
+    policy::Keys,
+};
+use postroad_model::{ComputerId, Result, internal::Envelope, refuse};
+use postroad_protocol::{Secret, Signed, envelope::signed_bytes};
+use postroad_transport::Member;
+use ring::digest;
+
+use super::Keyring;
+
+const MESSAGE: &str = "message";
+const RECORD: &str = "directory record";
+const REMOVAL: &str = "removal";
+
+impl Keys for Keyring {
+    fn sign(&self, envelope: &Envelope) -> Bytes {
+        self.sign(MESSAGE, &signed_bytes(envelope)).into()
+    }
+
+    fn verify(&self, envelope: &Envelope, signer: &MemberRecord) -> bool {
+        let (Some(key), Some(signature)) = (key(&signer.signing_key), &envelope.signature) else {
+            return false;
+        };
+        Self::verify(&key, MESSAGE, &signed_bytes(envelope), signature)
+    }
+
+    fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes> {
+        let key =
+            target.map_or(Some(self.encryption_key()), |target| key(&target.encryption_key))?;
+        self.seal(&envelope.draft.body, &address_of(envelope), &key).ok()
+    }
+
+    fn open(&self, envelope: &Envelope) -> Option<Bytes> {
+        self.open(&envelope.draft.body, &address_of(envelope))
+    }
+}
+
+impl Keyring {
+    /// This computer's directory record, with only its identity and keys filled in.
+    pub(crate) fn blank_record(&self) -> MemberRecord {
+        MemberRecord {
+            founder: self.member().founder,
+            certificate: STANDARD.encode(self.certificate()),
+            signing_key: STANDARD.encode(self.member().public_key),
+            encryption_key: STANDARD.encode(self.encryption_key()),
+            software: env!("CARGO_PKG_VERSION").into(),
+            ..MemberRecord::new(&peer(self.member()))
+        }
+    }
+
+    pub(crate) fn sign_record(&self, record: Box<MemberRecord>) -> Verified {
+        let document = Document::Member(record);
+        let text = document.to_text();
+        let signature = STANDARD.encode(self.sign(RECORD, text.as_bytes()));
+        Verified { document, signed: Signed { document: text, signature } }
+    }
+
+    pub(crate) fn sign_removal(&self, id: ComputerId, name: String) -> Result<Verified> {
+        let document = Document::Removal { id, name };
+        let text = document.to_text();
+        let signature = STANDARD.encode(self.sign_as_authority(REMOVAL, text.as_bytes())?);
+        Ok(Verified { document, signed: Signed { document: text, signature } })
+    }
+
+    /// Checks that `document`, parsed from `signed`, comes from the only one who may write it.
+    /// `AccessDenied` means a genuine record with a version that only a later key may give.
+    pub(crate) fn verify_document(&self, document: Document, signed: Signed) -> Result<Verified> {
+        let (text, signature) =
+            (signed.document.as_bytes(), STANDARD.decode(&signed.signature).unwrap_or_default());
+        let genuine = match &document {
+            Document::Removal { .. } => self.verify_authority(REMOVAL, text, &signature),
+            Document::Member(record) => {
+                let member = self.tls().verify_certificate(
+                    &STANDARD.decode(&record.certificate).unwrap_or_default(),
+                )?;
+                let genuine = (member.id, &member.name, member.router, member.founder)
+                    == (record.id, &record.name, record.router, record.founder)
+                    && key(&record.signing_key) == Some(member.public_key)
+                    && Self::verify(&member.public_key, RECORD, text, &signature);
+                if genuine && record.generation() > member.generation {
+                    refuse!(
+                        AccessDenied,
+                        "a record of {} is signed with a revoked key",
+                        record.name
+                    );
+                }
+                genuine
+            }
+        };
+        if !genuine {
+            refuse!(
+                InvalidCredentials,
+                "the directory record of {} is not signed by its owner",
+                document.subject()
+            );
+        }
+        Ok(Verified { document, signed })
+    }
+}
+
+/// What a sealed body is tied to. A router could otherwise readdress it to a queue that it may
+/// read, and have the target open it there.
+fn address_of(Envelope { id, source, sender, destination, .. }: &Envelope) -> Vec<u8> {
+    let destination = destination.as_str().to_ascii_lowercase();
+    let (id, source) = (id.to_bytes(), source.0.into_bytes());
+    [&id[..], &source, sender.as_str().as_bytes(), b"\0", destination.as_bytes()].concat()
+}
+
+pub(crate) fn peer(member: &Member) -> Peer {
+    Peer {
+        id: member.id,
+        name: member.name.as_str().into(),
+        router: member.router,
+        generation: member.generation,
+    }
+}
+
+/// A new secret for a profile or a bearer token.
+pub(crate) fn new_secret() -> Secret {
+    Secret(format!("postroad_{}", URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())))
+}
+
+/// Secrets are random and long, so a plain hash is enough to keep them.
+pub(crate) fn hash(secret: &str) -> String {
+    STANDARD.encode(digest::digest(&digest::SHA256, secret.as_bytes()))
+}
+
+fn key(encoded: &str) -> Option<[u8; 32]> {
+    STANDARD.decode(encoded).ok()?.try_into().ok()
+}

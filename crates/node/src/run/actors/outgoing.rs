@@ -1,0 +1,200 @@
+//! The actor of an outgoing queue.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use postroad_core::{
+    Outgoing, QueueId, View,
+    cluster::{LinkId, Renewal, Topology},
+    outgoing::Output,
+};
+use postroad_model::{LookupId, OutgoingInfo, Redirected, Result, Timestamp};
+use postroad_protocol::Transfer;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::oneshot;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::alarm::Alarm;
+use crate::{
+    Keyring,
+    clock::Clock,
+    plugins::Share,
+    run::{
+        handles::{
+            ComputerMessage, Latest, Loaded, Loader, Mailboxes, OutgoingMessage, Writer, tell,
+        },
+        link::Links,
+        policy::Policies,
+    },
+    tasks::Tasks,
+};
+
+/// How long plugins may keep a thread before other tasks get a turn.
+const PLUGIN_TURN: Duration = Duration::from_millis(2);
+
+pub(crate) type OutgoingMachine = Outgoing<oneshot::Sender<Redirected>>;
+
+/// What the actors of all outgoing queues use.
+pub(crate) struct OutgoingHandles {
+    pub(crate) clock: Arc<Clock>,
+    pub(crate) keyring: Arc<Keyring>,
+    pub(crate) views: Latest<View>,
+    pub(crate) topologies: Latest<Arc<Topology>>,
+    pub(crate) policies: Arc<Policies>,
+    pub(crate) writer: Writer,
+    pub(crate) mailboxes: Arc<Mailboxes>,
+    pub(crate) links: Arc<Links>,
+    pub(crate) loader: Arc<Loader>,
+    pub(crate) tasks: Tasks,
+}
+
+pub(super) struct OutgoingActor {
+    pub(super) handles: Arc<OutgoingHandles>,
+    pub(super) number: u32,
+    pub(super) _alive: TaskTrackerToken,
+}
+
+pub(super) struct State {
+    machine: Box<OutgoingMachine>,
+    topology: Arc<Topology>,
+    alarm: Alarm,
+    share: Share,
+    renewal: Renewal,
+}
+
+impl Actor for OutgoingActor {
+    type Msg = OutgoingMessage;
+    type State = State;
+    type Arguments = Box<OutgoingMachine>;
+
+    async fn pre_start(
+        &self,
+        me: ActorRef<OutgoingMessage>,
+        machine: Box<OutgoingMachine>,
+    ) -> Result<State, ActorProcessingErr> {
+        let topology = self.handles.topologies.get();
+        // By message, in case the topology changes before this actor can be found.
+        tell(&me, OutgoingMessage::TopologyChanged);
+        let (alarm, share, renewal) = Default::default();
+        Ok(State { machine, topology, alarm, share, renewal })
+    }
+
+    /// The machine first runs here, since a failure in `pre_start` reaches no supervisor.
+    async fn post_start(
+        &self,
+        _: ActorRef<OutgoingMessage>,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        state.machine.handle_topology(&state.topology, self.handles.clock.now());
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<OutgoingMessage>,
+        message: OutgoingMessage,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let (machine, now) = (&mut state.machine, self.handles.clock.now());
+        match message {
+            OutgoingMessage::Events(events) => {
+                events.into_iter().for_each(|event| machine.handle_event(event, now))
+            }
+            OutgoingMessage::TopologyChanged => {
+                let latest = self.handles.topologies.get();
+                if !Arc::ptr_eq(&latest, &state.topology) {
+                    machine.handle_topology(&latest, now);
+                    state.topology = latest;
+                }
+            }
+            OutgoingMessage::PolicyChanged => machine.handle_policy_changed(),
+            OutgoingMessage::Loaded(mut loaded) => {
+                let view = self.handles.views.get();
+                for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
+                    state.renewal.renew(self.number, stored, &view, &*self.handles.keyring, now);
+                }
+                match self.handles.policies.plugins.has_router() {
+                    true => self.route_in_turns(machine, loaded).await,
+                    false => machine.handle_loaded(loaded, &*self.handles.policies, now),
+                }
+            }
+            OutgoingMessage::Answer(link, answer) => machine.handle_answer(link, answer, now),
+            OutgoingMessage::Purge(reply) => machine.handle_purge(reply),
+            OutgoingMessage::Redirect { to, include_in_doubt, reply } => {
+                machine.handle_redirect(&to, include_in_doubt, reply)
+            }
+            OutgoingMessage::Describe(reply) => drop(reply.send(self.describe(machine, now))),
+            OutgoingMessage::Find(id, reply) => {
+                let found = machine.find(id);
+                reply.send((!found.is_empty()).then(|| (found, self.describe(machine, now)))).ok();
+            }
+            OutgoingMessage::Alarm => state.alarm.clear(),
+        }
+        self.carry_out(&me, state);
+        Ok(())
+    }
+}
+
+impl OutgoingActor {
+    fn describe(&self, machine: &OutgoingMachine, now: Timestamp) -> OutgoingInfo {
+        let mut info = machine.describe(now);
+        info.next_retry_at = info.next_retry_at.map(|at| self.handles.clock.wall_at(at));
+        info
+    }
+
+    /// A plugin that spends all its fuel on every message must not starve the links.
+    async fn route_in_turns(&self, machine: &mut OutgoingMachine, loaded: Loaded) {
+        let (mut turn, mut time) = (Instant::now(), self.handles.clock.now());
+        for message in loaded {
+            machine.handle_loaded([message], &*self.handles.policies, time);
+            if turn.elapsed() > PLUGIN_TURN {
+                tokio::task::yield_now().await;
+                (turn, time) = (Instant::now(), self.handles.clock.now());
+            }
+        }
+    }
+
+    fn carry_out(&self, me: &ActorRef<OutgoingMessage>, state: &mut State) {
+        let State { machine, alarm, share, .. } = state;
+        let (handles, now) = (&self.handles, self.handles.clock.now());
+        let mut runs: Vec<(LinkId, u8, Vec<Transfer>)> = Vec::new();
+        for output in machine.poll(now) {
+            match output {
+                Output::Load(lookups) => self.load(me, lookups),
+                Output::Transmit { link, urgency, transfer } => match runs.last_mut() {
+                    Some(run) if (run.0, run.1) == (link, urgency) => run.2.push(*transfer),
+                    _ => runs.push((link, urgency, vec![*transfer])),
+                },
+                Output::Want(peer) => handles.mailboxes.tell_computer(ComputerMessage::Want(peer)),
+                Output::Propose(proposal) => handles.writer.propose(proposal),
+                Output::Done(reply, outcome) => {
+                    reply.send(outcome).ok();
+                }
+            }
+        }
+        for (link, urgency, transfers) in runs {
+            // If the link is gone, the topology that says so is on its way.
+            if let Some(link) = handles.links.by_id(link) {
+                link.transmit(&handles.tasks, urgency, transfers);
+            }
+        }
+        let plugins = &handles.policies.plugins;
+        plugins.backlogs.update(share, machine.waiting().filter(|_| plugins.has_router()));
+        alarm.set(machine.next_deadline(now), now, me, || OutgoingMessage::Alarm);
+    }
+
+    fn load(&self, me: &ActorRef<OutgoingMessage>, lookups: Vec<LookupId>) {
+        let queue = QueueId::Outgoing(self.number);
+        if let Some(loaded) = self.handles.loader.load_recent(queue, &lookups) {
+            return tell(me, OutgoingMessage::Loaded(loaded));
+        }
+        let (loader, me) = (self.handles.loader.clone(), me.clone());
+        self.handles.tasks.spawn(async move {
+            if let Ok(loaded) = loader.load(queue, lookups).await {
+                tell(&me, OutgoingMessage::Loaded(loaded));
+            }
+        });
+    }
+}

@@ -1,0 +1,98 @@
+//! The actor of a queue, a journal or a dead-letter queue.
+
+use std::sync::Arc;
+
+use postroad_core::{Queue, queue::Output};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::oneshot;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::alarm::Alarm;
+use crate::{
+    clock::Clock,
+    run::handles::{QueueMessage, ReadTicket, Writer},
+};
+
+pub(crate) type QueueMachine = Queue<ReadTicket, oneshot::Sender<u64>>;
+
+pub(super) struct QueueActor {
+    pub(super) clock: Arc<Clock>,
+    pub(super) writer: Writer,
+    pub(super) _alive: TaskTrackerToken,
+}
+
+pub(super) struct State {
+    machine: Box<QueueMachine>,
+    alarm: Alarm,
+}
+
+impl Actor for QueueActor {
+    type Msg = QueueMessage;
+    type State = State;
+    type Arguments = Box<QueueMachine>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<QueueMessage>,
+        machine: Box<QueueMachine>,
+    ) -> Result<State, ActorProcessingErr> {
+        Ok(State { machine, alarm: Alarm::default() })
+    }
+
+    /// The machine first runs here, since a failure in `pre_start` reaches no supervisor.
+    async fn post_start(
+        &self,
+        me: ActorRef<QueueMessage>,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        self.carry_out(&me, state);
+        Ok(())
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<QueueMessage>,
+        message: QueueMessage,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let (machine, now) = (&mut state.machine, self.clock.now());
+        match message {
+            QueueMessage::Events(events) => {
+                events.into_iter().for_each(|event| machine.handle_event(event, now))
+            }
+            QueueMessage::Open { reader, subqueue, access, exclusive, reply } => {
+                reply.send(machine.handle_open(reader, subqueue, access, exclusive)).ok();
+            }
+            QueueMessage::Read(request) => machine.handle_read(request, now),
+            QueueMessage::Cancel(reader, id) => {
+                machine.handle_cancel(reader, |ticket| id.is_none_or(|id| id == ticket.id))
+            }
+            QueueMessage::Release(reader, lookups) => machine.handle_release(reader, &lookups),
+            QueueMessage::CloseCursor(reader, cursor) => {
+                machine.handle_close_cursor(reader, cursor)
+            }
+            QueueMessage::Purge(subqueue, reply) => machine.handle_purge(&subqueue, reply),
+            QueueMessage::Depth(subqueue, reply) => drop(reply.send(machine.depth(&subqueue))),
+            QueueMessage::Find(id, reply) => drop(reply.send(machine.find(id))),
+            QueueMessage::Alarm => state.alarm.clear(),
+        }
+        self.carry_out(&me, state);
+        Ok(())
+    }
+}
+
+impl QueueActor {
+    fn carry_out(&self, me: &ActorRef<QueueMessage>, State { machine, alarm }: &mut State) {
+        let now = self.clock.now();
+        for output in machine.poll(now) {
+            match output {
+                Output::Read(ticket, found) => ticket.answer(found),
+                Output::Purged(reply, count) => {
+                    reply.send(count).ok();
+                }
+                Output::Propose(proposal) => self.writer.propose(proposal),
+            }
+        }
+        alarm.set(machine.next_deadline(), now, me, || QueueMessage::Alarm);
+    }
+}

@@ -1,0 +1,89 @@
+//! Gives each new connection to a session or a link.
+
+use std::{sync::Arc, time::Duration};
+
+use quinn::Connection;
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc},
+    time::timeout,
+};
+
+use super::{
+    link::{self, Linker},
+    session::{self, Entrance, Sessions},
+    tunnel::Tunnels,
+};
+use crate::{
+    host::{Arrival, STRANGER_TIMEOUT, close},
+    tasks::Tasks,
+};
+
+/// Serves what the host's listeners hand over.
+pub(super) async fn serve_arrivals(
+    mut arrivals: mpsc::UnboundedReceiver<Arrival>,
+    sessions: Arc<Sessions>,
+    linker: Arc<Linker>,
+    tasks: Tasks,
+) {
+    while let Some(arrival) = arrivals.recv().await {
+        let sessions = sessions.clone();
+        match arrival {
+            Arrival::Local(stream, permit) => tasks.spawn(async move {
+                session::serve(sessions, stream, Entrance::DataDirectory).await;
+                drop(permit);
+            }),
+            Arrival::InProcess(stream, user) => {
+                tasks.spawn(session::serve(sessions, stream, Entrance::InProcess(user)));
+            }
+            Arrival::Computer(connection, member) => {
+                tasks.spawn(link::accept(linker.clone(), connection, member));
+            }
+            Arrival::Client { connection, stranger, client } => tasks.spawn(async move {
+                serve_client(sessions, connection, stranger).await;
+                drop(client);
+            }),
+        }
+    }
+}
+
+/// Serves the tunnels that peers open, on each link that comes up.
+pub(super) async fn serve_tunnels(
+    mut links: mpsc::UnboundedReceiver<Connection>,
+    tunnels: Arc<Tunnels>,
+    sessions: Arc<Sessions>,
+    tasks: Tasks,
+) {
+    while let Some(link) = links.recv().await {
+        let sessions = sessions.clone();
+        let serve =
+            move |stream, peer| session::serve(sessions.clone(), stream, Entrance::Tunnel(peer));
+        tasks.spawn(tunnels.clone().accept(link, serve));
+    }
+}
+
+/// Each stream is a session. Until one has signed in, the connection gets only that one.
+async fn serve_client(
+    sessions: Arc<Sessions>,
+    connection: Connection,
+    stranger: OwnedSemaphorePermit,
+) {
+    let first = async {
+        let (send, receive) = connection.accept_bi().await.ok()?;
+        session::sign_in(&sessions, tokio::io::join(receive, send), Entrance::Network).await
+    };
+    let Ok(Some(first)) = timeout(STRANGER_TIMEOUT, first).await else {
+        // Long enough for the refusal to be read.
+        timeout(Duration::from_secs(1), connection.closed()).await.ok();
+        return close(&connection, "sign in with a valid profile");
+    };
+    drop(stranger);
+    postroad_transport::trust(&connection);
+    sessions.tasks.spawn(first.run(sessions.clone()));
+    while let Ok((send, receive)) = connection.accept_bi().await {
+        // One at a time, since only those that have signed in are counted.
+        let stream = tokio::io::join(receive, send);
+        if let Some(client) = session::sign_in(&sessions, stream, Entrance::Network).await {
+            sessions.tasks.spawn(client.run(sessions.clone()));
+        }
+    }
+}

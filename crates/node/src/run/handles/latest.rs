@@ -1,0 +1,37 @@
+use postroad_core::View;
+use postroad_model::{Result, Right, User};
+use tokio::sync::watch;
+
+/// The latest value that another part has published, such as the view as of the last commit.
+///
+/// It keeps the channel open, so a subscriber never sees the publisher end.
+#[derive(Clone)]
+pub(crate) struct Latest<T>(watch::Sender<T>);
+
+impl<T: Clone> Latest<T> {
+    pub(crate) fn of(publisher: &watch::Sender<T>) -> Self {
+        Self(publisher.clone())
+    }
+
+    pub(crate) fn get(&self) -> T {
+        self.0.borrow().clone()
+    }
+
+    /// Saves the clone, but holds up the publisher.
+    pub(crate) fn borrow(&self) -> watch::Ref<'_, T> {
+        self.0.borrow()
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<T> {
+        self.0.subscribe()
+    }
+}
+
+impl Latest<View> {
+    /// The view, for a user who may read the computer's properties.
+    pub(crate) fn reading_the_computer(&self, user: &User) -> Result<View> {
+        let view = self.get();
+        view.require_on_computer(user, Right::Read)?;
+        Ok(view)
+    }
+}

@@ -1,0 +1,84 @@
+//! The way to find an actor.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::OnceLock,
+};
+
+use parking_lot::RwLock;
+use postroad_core::{
+    QueueId,
+    queue::{Depth, Subqueue},
+};
+use postroad_model::{OutgoingInfo, Result};
+use ractor::{ActorRef, Message};
+use tokio::sync::oneshot;
+
+use super::{ComputerMessage, OutgoingMessage, QueueMessage};
+
+/// ractor's own registry is shared by the whole process, so each run keeps this instead. Only the
+/// code that starts actors writes to it.
+#[derive(Default)]
+pub(crate) struct Mailboxes {
+    pub(crate) computer: OnceLock<ActorRef<ComputerMessage>>,
+    /// A journal gets its actor when it is first used.
+    pub(crate) queues: RwLock<HashMap<QueueId, ActorRef<QueueMessage>>>,
+    pub(crate) outgoing: RwLock<BTreeMap<u32, ActorRef<OutgoingMessage>>>,
+}
+
+impl Mailboxes {
+    pub(crate) fn computer(&self) -> &ActorRef<ComputerMessage> {
+        self.computer.get().expect("the computer actor starts first")
+    }
+
+    pub(crate) fn tell_computer(&self, message: ComputerMessage) {
+        tell(self.computer(), message);
+    }
+
+    /// The actor of a queue or journal, if it has one.
+    pub(crate) fn running(&self, id: QueueId) -> Option<ActorRef<QueueMessage>> {
+        self.queues.read().get(&id).cloned()
+    }
+
+    pub(crate) fn outgoing(&self, number: u32) -> Option<ActorRef<OutgoingMessage>> {
+        self.outgoing.read().get(&number).cloned()
+    }
+
+    pub(crate) fn all_outgoing(&self) -> Vec<ActorRef<OutgoingMessage>> {
+        self.outgoing.read().values().cloned().collect()
+    }
+
+    /// A queue without an actor is empty.
+    pub(crate) async fn depth(&self, id: QueueId, subqueue: Subqueue) -> Depth {
+        let Some(actor) = self.running(id) else { return Depth::default() };
+        ask(&actor, |reply| QueueMessage::Depth(subqueue, reply)).await.unwrap_or_default()
+    }
+
+    pub(crate) async fn describe_outgoing(&self) -> Vec<OutgoingInfo> {
+        let mut all = Vec::new();
+        for actor in self.all_outgoing() {
+            all.extend(ask(&actor, OutgoingMessage::Describe).await);
+        }
+        all
+    }
+
+    /// Has every outgoing queue ask the routing plugins again.
+    pub(crate) fn policy_changed(&self) {
+        self.all_outgoing().iter().for_each(|actor| tell(actor, OutgoingMessage::PolicyChanged));
+    }
+}
+
+/// An actor is gone only if its queue is, or the computer is stopping, so nobody needs to know.
+pub(crate) fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
+    actor.send_message(message).ok();
+}
+
+/// Sends a message and waits for its answer. Cancelling it does not withdraw the message.
+pub(crate) async fn ask<M: Message, T>(
+    actor: &ActorRef<M>,
+    message: impl FnOnce(oneshot::Sender<T>) -> M,
+) -> Result<T> {
+    let (reply, answer) = oneshot::channel();
+    tell(actor, message(reply));
+    answer.await.map_err(|_| postroad_core::queue::deleted())
+}

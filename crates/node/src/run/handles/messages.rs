@@ -1,0 +1,63 @@
+//! What each kind of actor can be told.
+
+use std::sync::Arc;
+
+use postroad_core::{
+    Access, Event, ReaderId,
+    cluster::{LinkId, NewKeys, Peer},
+    queue::{Depth, ReadRequest, Subqueue},
+};
+use postroad_model::{
+    ComputerId, LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result,
+};
+use postroad_protocol::{RequestId, TransferAnswer};
+use tokio::sync::oneshot;
+
+use super::{Loaded, ReadTicket};
+
+pub(crate) enum ComputerMessage {
+    ViewChanged,
+    /// Why a link with this peer must be refused, if it must.
+    Refusal(Arc<Peer>, oneshot::Sender<Option<String>>),
+    NewKeys(NewKeys),
+    LinkUp(Arc<Peer>, LinkId),
+    LinkDown(ComputerId, LinkId, String),
+    DialFailed(ComputerId, String),
+    /// The words with which a peer closed a connection.
+    Farewell(Arc<Peer>, String),
+    Want(ComputerId),
+    Alarm,
+}
+
+pub(crate) enum QueueMessage {
+    Events(Vec<Event>),
+    Open {
+        reader: ReaderId,
+        subqueue: Subqueue,
+        access: Access,
+        exclusive: bool,
+        reply: oneshot::Sender<Result<()>>,
+    },
+    Read(ReadRequest<ReadTicket>),
+    /// Ends one waiting read of a reader, or all of them.
+    Cancel(ReaderId, Option<RequestId>),
+    Release(ReaderId, Vec<LookupId>),
+    CloseCursor(ReaderId, u32),
+    Purge(Subqueue, oneshot::Sender<u64>),
+    Depth(Subqueue, oneshot::Sender<Depth>),
+    Find(MessageId, oneshot::Sender<Vec<(Subqueue, LookupId)>>),
+    Alarm,
+}
+
+pub(crate) enum OutgoingMessage {
+    Events(Vec<Event>),
+    TopologyChanged,
+    PolicyChanged,
+    Loaded(Loaded),
+    Answer(LinkId, TransferAnswer),
+    Purge(oneshot::Sender<Redirected>),
+    Redirect { to: QueueName, include_in_doubt: bool, reply: oneshot::Sender<Redirected> },
+    Describe(oneshot::Sender<OutgoingInfo>),
+    Find(MessageId, oneshot::Sender<Option<(Vec<LookupId>, OutgoingInfo)>>),
+    Alarm,
+}

@@ -1,0 +1,112 @@
+//! The way to the writer thread.
+
+use std::sync::{Arc, mpsc};
+
+pub(crate) use postroad_core::pipeline::Pace;
+use postroad_core::{
+    ledger::{Management, Outcome, Proposal},
+    pipeline::Job,
+};
+use postroad_model::{Result, User, Warning, error};
+use postroad_protocol::Committed;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::Wake;
+
+/// How much may be waiting for the disk. Past it, clients and peers are not read from.
+const INTAKE_BYTES: u32 = 48 << 20;
+/// What a request costs in memory beyond its bytes on the wire.
+const REQUEST_OVERHEAD_BYTES: usize = 1024;
+
+pub(crate) type Completion = Box<dyn FnOnce(Vec<Outcome>) + Send>;
+
+pub(crate) enum Input {
+    Job(Job<Completion>),
+    /// The log has news.
+    Wake,
+    Stop,
+    Abort,
+}
+
+/// Proposals are decided in the order they are submitted.
+#[derive(Clone)]
+pub(crate) struct Writer {
+    jobs: mpsc::Sender<Input>,
+    intake: Arc<Semaphore>,
+}
+
+pub(crate) struct Inbox(pub(crate) mpsc::Receiver<Input>);
+
+impl Writer {
+    pub(crate) fn new() -> (Self, Inbox) {
+        let (jobs, inbox) = mpsc::channel();
+        (Self { jobs, intake: Arc::new(Semaphore::new(INTAKE_BYTES as usize)) }, Inbox(inbox))
+    }
+
+    /// Waits for room for requests from outside. Keep the permit until they are decided.
+    /// The actors' own proposals need none, or a full computer could not empty itself.
+    pub(crate) async fn room(&self, requests: usize, bytes: usize) -> OwnedSemaphorePermit {
+        let cost = u32::try_from(bytes + requests * REQUEST_OVERHEAD_BYTES).unwrap_or(u32::MAX);
+        self.intake
+            .clone()
+            .acquire_many_owned(cost.min(INTAKE_BYTES))
+            .await
+            .expect("it is never closed")
+    }
+
+    /// Calls `done`, which must not block, once the outcomes are on disk; never if it stops first.
+    pub(crate) fn submit(
+        &self,
+        proposals: Vec<Proposal>,
+        pace: Pace,
+        done: impl FnOnce(Vec<Outcome>) + Send + 'static,
+    ) {
+        self.jobs.send(Input::Job(Job::new(proposals, pace, Box::new(done)))).ok();
+    }
+
+    /// For proposals whose outcome comes back as events.
+    pub(crate) fn propose(&self, proposal: Proposal) {
+        self.jobs.send(Input::Job(Job::unanswered(proposal))).ok();
+    }
+
+    /// Cancelling it does not withdraw the proposal.
+    pub(crate) async fn decide(&self, proposal: Proposal) -> Result<Committed> {
+        let (done, outcomes) = oneshot::channel();
+        self.submit(vec![proposal], Pace::Prompt, |outcomes| drop(done.send(outcomes)));
+        match outcomes.await.unwrap_or_default().pop() {
+            Some(Outcome::Done(outcome)) => outcome,
+            _ => Err(error!(
+                OutcomeUnknown,
+                "the computer stopped before it answered; check once it is back"
+            )),
+        }
+    }
+
+    /// Has the ledger check and make a change for a user.
+    pub(crate) async fn manage(&self, user: &User, order: Management) -> Result<Vec<Warning>> {
+        Ok(self.decide(Proposal::Manage(user.clone(), Box::new(order))).await?.warnings)
+    }
+
+    /// Waits until all that was submitted before has been announced. False if it has stopped.
+    pub(crate) async fn catch_up(&self) -> bool {
+        let (room, (done, reached)) = (self.room(1, 0).await, oneshot::channel());
+        self.submit(Vec::new(), Pace::Prompt, |_| drop((room, done.send(()))));
+        reached.await.is_ok()
+    }
+
+    /// For the log to call when it has news.
+    pub(crate) fn waker(&self) -> Wake {
+        let jobs = self.jobs.clone();
+        Box::new(move || drop(jobs.send(Input::Wake)))
+    }
+
+    /// Ends the thread, after all that was submitted before.
+    pub(crate) fn stop(&self) {
+        self.jobs.send(Input::Stop).ok();
+    }
+
+    /// Ends the thread at once. What has not been answered never is.
+    pub(crate) fn abort(&self) {
+        self.jobs.send(Input::Abort).ok();
+    }
+}

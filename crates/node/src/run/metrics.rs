@@ -1,0 +1,197 @@
+//! The metrics of a run. They are read from the actors at each scrape, so a deleted queue leaves no
+//! series behind.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures_util::future::join_all;
+use postroad_core::{
+    LocalQueue, View,
+    cluster::{Link, Topology},
+};
+use postroad_model::{Class, OutgoingState, Timestamp};
+use postroad_store::Store;
+
+use super::{
+    handles::{Latest, Mailboxes},
+    link::Links,
+};
+use crate::{
+    clock::Clock,
+    plugins::Plugins,
+    status::Status,
+    telemetry::{Page, kind},
+};
+
+/// The usual reasons for a discard that are not the class of a failure.
+const DROPPED_COPIES: [&str; 3] = ["journal_full", "retention", "dead_letter_dropped"];
+
+pub(crate) struct Metrics {
+    pub(crate) store: Arc<Store>,
+    pub(crate) clock: Arc<Clock>,
+    pub(crate) status: Arc<Status>,
+    pub(crate) disk_floor: u64,
+    pub(crate) views: Latest<View>,
+    pub(crate) topologies: Latest<Arc<Topology>>,
+    pub(crate) plugins: Arc<Plugins>,
+    pub(crate) mailboxes: Arc<Mailboxes>,
+    pub(crate) links: Arc<Links>,
+}
+
+impl Metrics {
+    pub(crate) async fn describe(&self, page: &Page) {
+        self.computer(page);
+        self.queues(page).await;
+        self.outgoing(page).await;
+        self.links(page);
+        self.plugins(page);
+    }
+
+    fn computer(&self, page: &Page) {
+        let (status, view) = (self.status.describe(), self.views.get());
+        page.gauge("info", "The computer's name and version.", &["computer", "version"])
+            .with_label_values(&[&*view.me.name, env!("CARGO_PKG_VERSION")])
+            .set(1.0);
+        let started = status.started_at.since(Timestamp::default()).as_secs();
+        let properties = &view.catalog.computer.properties;
+        for (name, help, value) in [
+            ("start_time_seconds", "When the process started, in Unix time.", Some(started)),
+            ("stored_messages", "Messages in all queues, of every kind.", Some(status.messages)),
+            ("stored_bytes", "The size of the messages in all queues.", Some(status.bytes)),
+            ("quota_bytes", "The computer's quota.", properties.quota),
+            ("dead_letter_quota_bytes", "The dead letters' budget.", properties.dead_letter_quota),
+            ("disk_free_bytes", "Free space on the store's disk.", self.store.free_bytes().ok()),
+            (
+                "disk_floor_bytes",
+                "The free space below which new messages are refused.",
+                Some(self.disk_floor),
+            ),
+        ] {
+            if let Some(value) = value {
+                page.gauge(name, help, &[]).with_label_values(&[""; 0]).set(value as f64);
+            }
+        }
+        // A series that begins at zero shows its first increase.
+        let failures = Class::ALL.iter().filter(|class| class.is_negative());
+        let reasons = failures.map(|class| class.name()).chain(DROPPED_COPIES);
+        let mut counts: BTreeMap<String, u64> = reasons.map(|name| (name.into(), 0)).collect();
+        counts.extend(status.discards);
+        let help = "Messages that failed here, and copies that were dropped.";
+        let discards = page.counter("discards_total", help, &["reason"]);
+        for (reason, count) in counts {
+            discards.with_label_values(&[reason]).inc_by(count as f64);
+        }
+    }
+
+    async fn queues(&self, page: &Page) {
+        let gauges = [
+            ("queue_messages", "Messages in the queue."),
+            ("queue_bytes", "The size of the messages in the queue."),
+            ("queue_oldest_age_seconds", "How long the oldest message has been there, or 0."),
+            ("queue_locked_messages", "Messages that readers hold and have yet to confirm."),
+            ("queue_readers", "Readers that have the queue open."),
+        ]
+        .map(|(name, help)| page.gauge(name, help, &["queue", "kind"]));
+        let help = "The quota of the queue or journal.";
+        let quotas = page.gauge("queue_quota_bytes", help, &["queue", "kind"]);
+        let view = self.views.get();
+        // The queues first, and then the subqueues that they turn out to have.
+        let mut queues = view.local_queues(true);
+        while !queues.is_empty() {
+            let asking =
+                queues.iter().map(|queue| self.mailboxes.depth(queue.id, queue.subqueue.clone()));
+            let depths = join_all(asking).await;
+            for (queue, depth) in std::mem::take(&mut queues).into_iter().zip(depths) {
+                let kind = if queue.subqueue.is_some() { "subqueue" } else { kind(queue.id) };
+                let labels = [queue.path.as_str(), kind];
+                let age =
+                    depth.oldest_arrival.map_or(0.0, |at| self.clock.now().since(at).as_secs_f64());
+                let [messages, bytes, locked, readers] =
+                    [depth.messages, depth.bytes, depth.locked, depth.readers].map(|n| n as f64);
+                for (gauge, value) in gauges.iter().zip([messages, bytes, age, locked, readers]) {
+                    gauge.with_label_values(&labels).set(value);
+                }
+                let quota = view.describe(&queue).properties.quota;
+                if let Some(quota) = quota.filter(|_| queue.subqueue.is_none()) {
+                    quotas.with_label_values(&labels).set(quota as f64);
+                }
+                queues.extend(depth.subqueues.iter().filter_map(|subqueue| {
+                    let path = queue.path.subqueue(&subqueue.name).ok()?;
+                    Some(LocalQueue {
+                        path,
+                        subqueue: Some(subqueue.name.as_str().into()),
+                        ..queue
+                    })
+                }));
+            }
+        }
+    }
+
+    async fn outgoing(&self, page: &Page) {
+        let help = "Messages in the outgoing queue, by how far they have got.";
+        let messages = page.gauge("outgoing_messages", help, &["destination", "stage"]);
+        let help = "The size of the messages in the outgoing queue.";
+        let bytes = page.gauge("outgoing_bytes", help, &["destination"]);
+        let help = "How long the oldest message has been in the outgoing queue, or 0.";
+        let ages = page.gauge("outgoing_oldest_age_seconds", help, &["destination"]);
+        let help = "1 for the state that the outgoing queue is in.";
+        let states = page.gauge("outgoing_state", help, &["destination", "state"]);
+        // Two can have one name, so their values are combined.
+        for queue in self.mailboxes.describe_outgoing().await {
+            let name = queue.destination.as_str();
+            for (stage, count) in [
+                ("unsent", queue.unsent),
+                ("unacknowledged", queue.unacknowledged),
+                ("awaiting_receipt", queue.awaiting_receipt),
+            ] {
+                messages.with_label_values(&[name, stage]).add(count as f64);
+            }
+            bytes.with_label_values(&[name]).add(queue.bytes as f64);
+            let age = ages.with_label_values(&[name]);
+            age.set(age.get().max(queue.oldest_age.unwrap_or_default().as_secs_f64()));
+            for (label, state) in [
+                ("connected", OutgoingState::Connected),
+                ("waiting", OutgoingState::Waiting),
+                ("paused", OutgoingState::Paused),
+                ("inactive", OutgoingState::Inactive),
+            ] {
+                let gauge = states.with_label_values(&[name, label]);
+                gauge.set(gauge.get().max((queue.state == state).into()));
+            }
+        }
+    }
+
+    fn links(&self, page: &Page) {
+        let up = page.gauge("link_up", "Whether the link to the peer is up.", &["peer"]);
+        let topology = self.topologies.get();
+        for (id, link) in &topology.links {
+            if let Some(peer) = topology.view.directory.get(*id) {
+                up.with_label_values(&[&peer.name]).set(matches!(link, Link::Up(_)).into());
+            }
+        }
+        let help = "The time of a round trip on the link.";
+        let round_trips = page.gauge("link_round_trip_seconds", help, &["peer"]);
+        for link in self.links.all() {
+            let seconds = link.connection.rtt().as_secs_f64();
+            round_trips.with_label_values(&[&link.peer.name]).set(seconds);
+        }
+    }
+
+    fn plugins(&self, page: &Page) {
+        let counters = [
+            ("plugin_calls_total", "Calls of the plugin."),
+            ("plugin_faults_total", "Calls that trapped, met a limit or gave an invalid answer."),
+            ("plugin_seconds_total", "Time spent in the plugin."),
+        ]
+        .map(|(name, help)| page.counter(name, help, &["plugin"]));
+        let up = page.gauge("plugin_up", "Whether the plugin started.", &["plugin"]);
+        for plugin in self.plugins.describe() {
+            // Added, since a stored plugin that is replaced shares its name with one that runs.
+            up.with_label_values(&[&plugin.name]).add(f64::from(plugin.error.is_none()));
+            let seconds = plugin.time.unwrap_or_default().as_secs_f64();
+            let values = [plugin.calls as f64, plugin.faults as f64, seconds];
+            for (counter, value) in counters.iter().zip(values) {
+                counter.with_label_values(&[&plugin.name]).inc_by(value);
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What a run reads from the store before anything of it starts.
+
+use postroad_core::{
+    Ledger, Machines, Recovery,
+    cluster::Document,
+    ledger::{Context, Proposal},
+    policy::BuiltIn,
+};
+use postroad_model::{Redirected, Result};
+use postroad_protocol::Epoch;
+use tokio::sync::oneshot;
+
+use super::handles::ReadTicket;
+use crate::{host::Host, identity::signing, maintenance, plugins::Plugins, reads::Reads};
+
+pub(super) type Recovered = Machines<ReadTicket, oneshot::Sender<u64>, oneshot::Sender<Redirected>>;
+
+/// It blocks for as long as scanning the entries and compiling the plugins take.
+pub(super) fn recover(host: &Host, epoch: Epoch) -> Result<(Recovered, Plugins)> {
+    let (store, me) = (&host.store, host.keyring.member());
+    host.clock.reload(store, me.id)?;
+    let state = store.state()?;
+    let (is_joining, skip) = (state.is_empty() && !me.founder, host.id_floor.skip(&state));
+    let mut recovery = Recovery::new(signing::peer(me), epoch, state, host.clock.now())?;
+    if is_joining {
+        recovery.randomize_message_ids();
+    }
+    let first_message = recovery.skip_ids(skip.messages, skip.lookups);
+    store.entries(|key, entry| recovery.add(key, entry))?;
+    let mut machines = recovery.finish();
+    begin_first_batch(&mut machines.ledger, host, epoch)?;
+    let attachments = &machines.ledger.view().catalog.attachments;
+    let plugins = Plugins::start(&me.name, &host.settings.plugins, attachments)?;
+    host.note_recovery(first_message)?;
+    Ok((machines, plugins))
+}
+
+/// Notes this run, and the records that came with the invite, for the writer's first commit.
+fn begin_first_batch(ledger: &mut Ledger, host: &Host, epoch: Epoch) -> Result<()> {
+    let (keyring, disk, (now, wall)) =
+        (&*host.keyring, Reads::new(&host.store), host.clock.stamp());
+    let context = Context { now, wall, disk: &disk, keys: keyring, policy: &BuiltIn };
+    maintenance::claim(ledger, epoch, context)?;
+    for signed in keyring.invited_with() {
+        let document = Document::parse(&signed.document)?;
+        if ledger.view().directory.is_news(&document) {
+            let verified = keyring.verify_document(document, signed.clone())?;
+            ledger.decide(Proposal::Learn(Box::new(verified)), context);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,350 @@
+//! Wires a run together. This is the one place that sees all of its parts.
+
+use std::sync::Arc;
+
+use postroad_core::{
+    Computer, Machines, View,
+    cluster::{MemberRecord, Topology},
+    pipeline::CommitLog,
+};
+use postroad_model::{Result, Warning, error};
+use postroad_protocol::Epoch;
+use postroad_store::Store;
+use tokio::sync::{mpsc, watch};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{
+    Run,
+    actors::{ComputerActor, Dispatcher, OutgoingHandles, Queues},
+    ending::Ending,
+    entrance,
+    handles::{Latest, Loader, Mailboxes, RunFailure, Writer},
+    health::HealthCheck,
+    link::{Linker, Links},
+    metrics::Metrics,
+    policy::Policies,
+    recover::recover,
+    session::{Calls, ClusterCalls, PluginCalls, QueueCalls, Sessions, TraceCalls},
+    srmp::Importer,
+    tunnel::Tunnels,
+    writer::WriterThread,
+};
+use crate::{
+    Sampler, Wake,
+    clock::wall_time,
+    host::{Host, farewell},
+    tasks::Tasks,
+};
+
+impl Run {
+    /// Recovers a run from the host's store, once the last has ended, and returns when it takes
+    /// connections. Cancelling it aborts the run.
+    pub(crate) async fn start<L: CommitLog + Send + 'static>(
+        host: &Arc<Host>,
+        log: impl FnOnce(Arc<Store>, Wake) -> Result<L>,
+    ) -> Result<Self> {
+        let permit = host.admit_run().await?;
+        let (epoch, started_at, reading) = (rand::random(), wall_time(), host.clone());
+        let recovering = tokio::task::spawn_blocking(move || (recover(&reading, epoch), permit));
+        let (recovered, permit) = recovering
+            .await
+            .map_err(|cause| error!(Storage, "cannot recover the store: {cause}"))?;
+        let (Machines { ledger, queues, outgoing }, plugins) = recovered?;
+        let (writer, inbox) = Writer::new();
+        let log = log(host.store.clone(), writer.waker())?;
+
+        let view = ledger.view().clone();
+        let live_epochs = ledger.live_epochs();
+        let record = MemberRecord { epoch, started_at, live_epochs, ..host.keyring.blank_record() };
+        let computer = Computer::new(record, host.settings.position(host.address), view.clone());
+        let view = watch::Sender::new(view);
+        let topology = watch::Sender::new(Arc::new(computer.topology().clone()));
+        let tasks = Tasks::default();
+        let failure = RunFailure::new(tasks.clone());
+        let sampler =
+            host.settings.tracing.as_ref().map_or(Sampler::PARENT_ONLY, |set| set.sampler);
+        let wiring = Wiring {
+            host,
+            epoch,
+            loader: Arc::new(Loader::new(host.store.clone(), tasks.clone(), failure.clone())),
+            policies: Arc::new(Policies { plugins: Arc::new(plugins), sampler }),
+            views: Latest::of(&view),
+            topologies: Latest::of(&topology),
+            mailboxes: Arc::default(),
+            links: Arc::default(),
+            actors: TaskTracker::new(),
+            tasks,
+            failure,
+            writer,
+        };
+
+        let (new_links, links) = mpsc::unbounded_channel();
+        let (linker, tunnels) = (wiring.linker(new_links), wiring.tunnels());
+        let (dispatcher, run) = (wiring.dispatcher(view), wiring.run());
+        let sessions = wiring.sessions(&dispatcher.queues, &tunnels, &run.health);
+        dispatcher.start(wiring.computer_actor(&linker, topology), computer, queues, outgoing);
+
+        let writer_thread = TaskTracker::new();
+        let started = wiring.writer_thread(dispatcher).start(ledger, log, inbox, &writer_thread);
+        let (ending, ended) = (wiring.ending(writer_thread, permit), run.ended.clone());
+        tokio::spawn(async move {
+            let _ended = ended.drop_guard();
+            ending.run().await;
+        });
+        started?;
+
+        wiring.first_record().await?;
+        wiring.warn_of_unknown_routers();
+        let (tasks, arrivals) = (wiring.tasks, host.arrivals.receive());
+        tasks.spawn(entrance::serve_tunnels(links, tunnels, sessions.clone(), tasks.clone()));
+        tasks.spawn(entrance::serve_arrivals(arrivals, sessions, linker, tasks.clone()));
+        Ok(run)
+    }
+}
+
+/// The handles that more than one part gets. It lasts only while the run starts.
+struct Wiring<'a> {
+    host: &'a Host,
+    epoch: Epoch,
+    tasks: Tasks,
+    failure: RunFailure,
+    writer: Writer,
+    views: Latest<View>,
+    topologies: Latest<Arc<Topology>>,
+    mailboxes: Arc<Mailboxes>,
+    actors: TaskTracker,
+    links: Arc<Links>,
+    loader: Arc<Loader>,
+    policies: Arc<Policies>,
+}
+
+impl Wiring<'_> {
+    fn linker(&self, new_links: mpsc::UnboundedSender<quinn::Connection>) -> Arc<Linker> {
+        Arc::new(Linker {
+            epoch: self.epoch,
+            keyring: self.host.keyring.clone(),
+            endpoint: self.host.endpoint.clone(),
+            status: self.host.status.clone(),
+            views: self.views.clone(),
+            writer: self.writer.clone(),
+            mailboxes: self.mailboxes.clone(),
+            links: self.links.clone(),
+            new_links,
+        })
+    }
+
+    fn tunnels(&self) -> Arc<Tunnels> {
+        Arc::new(Tunnels {
+            keyring: self.host.keyring.clone(),
+            views: self.views.clone(),
+            topologies: self.topologies.clone(),
+            mailboxes: self.mailboxes.clone(),
+            links: self.links.clone(),
+            tasks: self.tasks.clone(),
+            stalled: Default::default(),
+        })
+    }
+
+    fn computer_actor(
+        &self,
+        linker: &Arc<Linker>,
+        topology: watch::Sender<Arc<Topology>>,
+    ) -> ComputerActor {
+        ComputerActor {
+            clock: self.host.clock.clone(),
+            keyring: self.host.keyring.clone(),
+            status: self.host.status.clone(),
+            views: self.views.clone(),
+            topology,
+            writer: self.writer.clone(),
+            mailboxes: self.mailboxes.clone(),
+            linker: linker.clone(),
+            tasks: self.tasks.clone(),
+            failure: self.failure.clone(),
+            _alive: self.actors.token(),
+        }
+    }
+
+    fn dispatcher(&self, view: watch::Sender<View>) -> Dispatcher {
+        let queues = Queues {
+            clock: self.host.clock.clone(),
+            views: self.views.clone(),
+            writer: self.writer.clone(),
+            mailboxes: self.mailboxes.clone(),
+            actors: self.actors.clone(),
+        };
+        let outgoing = OutgoingHandles {
+            clock: self.host.clock.clone(),
+            keyring: self.host.keyring.clone(),
+            views: self.views.clone(),
+            topologies: self.topologies.clone(),
+            policies: self.policies.clone(),
+            writer: self.writer.clone(),
+            mailboxes: self.mailboxes.clone(),
+            links: self.links.clone(),
+            loader: self.loader.clone(),
+            tasks: self.tasks.clone(),
+        };
+        let (queues, outgoing) = (Arc::new(queues), Arc::new(outgoing));
+        Dispatcher { epoch: self.epoch, view, queues, outgoing }
+    }
+
+    fn writer_thread(&self, dispatcher: Dispatcher) -> WriterThread {
+        WriterThread {
+            store: self.host.store.clone(),
+            clock: self.host.clock.clone(),
+            keyring: self.host.keyring.clone(),
+            status: self.host.status.clone(),
+            telemetry: self.host.telemetry.clone(),
+            disk_floor: self.host.settings.disk_floor,
+            policies: self.policies.clone(),
+            mailboxes: self.mailboxes.clone(),
+            failure: self.failure.clone(),
+            dispatcher,
+        }
+    }
+
+    fn sessions(
+        &self,
+        queues: &Arc<Queues>,
+        tunnels: &Arc<Tunnels>,
+        health: &Arc<HealthCheck>,
+    ) -> Arc<Sessions> {
+        Arc::new(Sessions {
+            clock: self.host.clock.clone(),
+            keyring: self.host.keyring.clone(),
+            views: self.views.clone(),
+            writer: self.writer.clone(),
+            queues: queues.clone(),
+            loader: self.loader.clone(),
+            tunnels: tunnels.clone(),
+            tasks: self.tasks.clone(),
+            calls: self.calls(queues, health),
+            budgets: Default::default(),
+            staging: Default::default(),
+            readers_opened: Default::default(),
+        })
+    }
+
+    fn calls(&self, queues: &Arc<Queues>, health: &Arc<HealthCheck>) -> Calls {
+        Calls {
+            queues: QueueCalls {
+                clock: self.host.clock.clone(),
+                views: self.views.clone(),
+                mailboxes: self.mailboxes.clone(),
+                queues: queues.clone(),
+            },
+            cluster: ClusterCalls {
+                keyring: self.host.keyring.clone(),
+                status: self.host.status.clone(),
+                views: self.views.clone(),
+                topologies: self.topologies.clone(),
+                writer: self.writer.clone(),
+                links: self.links.clone(),
+                authority: Default::default(),
+            },
+            trace: TraceCalls {
+                clock: self.host.clock.clone(),
+                telemetry: self.host.telemetry.clone(),
+                views: self.views.clone(),
+                topologies: self.topologies.clone(),
+                policies: self.policies.clone(),
+                writer: self.writer.clone(),
+                mailboxes: self.mailboxes.clone(),
+                loader: self.loader.clone(),
+            },
+            plugins: PluginCalls {
+                plugins: self.policies.plugins.clone(),
+                views: self.views.clone(),
+                writer: self.writer.clone(),
+                mailboxes: self.mailboxes.clone(),
+                tasks: self.tasks.clone(),
+            },
+            health: health.clone(),
+            console: self.host.console.clone(),
+            views: self.views.clone(),
+            writer: self.writer.clone(),
+            loader: self.loader.clone(),
+        }
+    }
+
+    fn run(&self) -> Run {
+        let health = HealthCheck {
+            status: self.host.status.clone(),
+            telemetry: self.host.telemetry.clone(),
+            views: self.views.clone(),
+            topologies: self.topologies.clone(),
+            plugins: self.policies.plugins.clone(),
+            writer: self.writer.clone(),
+            mailboxes: self.mailboxes.clone(),
+            tasks: self.tasks.clone(),
+        };
+        let metrics = Metrics {
+            store: self.host.store.clone(),
+            clock: self.host.clock.clone(),
+            status: self.host.status.clone(),
+            disk_floor: self.host.settings.disk_floor,
+            views: self.views.clone(),
+            topologies: self.topologies.clone(),
+            plugins: self.policies.plugins.clone(),
+            mailboxes: self.mailboxes.clone(),
+            links: self.links.clone(),
+        };
+        Run {
+            views: self.views.clone(),
+            health: Arc::new(health),
+            metrics,
+            importer: Importer { writer: self.writer.clone(), loader: self.loader.clone() },
+            tasks: self.tasks.clone(),
+            writer: self.writer.clone(),
+            failure: self.failure.clone(),
+            ended: CancellationToken::new(),
+        }
+    }
+
+    fn ending(
+        &self,
+        writer_thread: TaskTracker,
+        permit: tokio::sync::OwnedSemaphorePermit,
+    ) -> Ending {
+        Ending {
+            tasks: self.tasks.clone(),
+            failure: self.failure.clone(),
+            links: self.links.clone(),
+            farewell: farewell(self.host.name()),
+            writer: self.writer.clone(),
+            writer_thread,
+            mailboxes: self.mailboxes.clone(),
+            actors: self.actors.clone(),
+            _permit: permit,
+        }
+    }
+
+    /// Waits until this run's record is stored, since routes and invites depend on it.
+    async fn first_record(&self) -> Result<()> {
+        let (id, mut topologies) = (self.host.keyring.member().id, self.topologies.subscribe());
+        let stored = topologies.wait_for(|topology| {
+            let record = topology.view.directory.get(id);
+            topology.shut_out.is_some() || record.is_some_and(|record| record.epoch == self.epoch)
+        });
+        tokio::select! {
+            _ = stored => Ok(()),
+            error = self.failure.wait() => Err(error),
+        }
+    }
+
+    /// A mistyped router is not an error, as it may be one that has yet to join.
+    fn warn_of_unknown_routers(&self) {
+        let (view, settings) = (self.views.get(), &self.host.settings);
+        for name in settings.via.iter().chain(settings.links.keys()) {
+            match view.member(name) {
+                Ok(member) if member.router => {}
+                Ok(_) => self.host.status.report(Warning::new(
+                    "not_a_router",
+                    format!("{name} is not a router, so nothing can go through it; name a computer that was invited with --router"),
+                )),
+                Err(_) => tracing::warn!("no router named {name} is known yet; check the name if it should be"),
+            }
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The thread on which the pipeline runs.
+
+mod thread;
+mod timekeeper;
+
+pub(super) use self::thread::WriterThread;
