@@ -1,3 +1,5 @@
+//! Removing many messages without one huge commit.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use postroad_model::LookupId;

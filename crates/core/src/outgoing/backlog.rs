@@ -22,6 +22,7 @@ pub(super) enum State {
     InFlight,
     /// The next hop has a transactional message; the target has yet to confirm it.
     Forwarded,
+    /// It has arrived, and this is the hidden copy.
     AwaitingReceipt,
     /// The ledger is removing it, or recording its arrival.
     Leaving,
@@ -43,8 +44,8 @@ pub(super) struct Slot {
     pub(super) sent_from_here: bool,
     pub(super) transactional: bool,
     pub(super) traced: bool,
-    /// Whether a next hop has taken it before.
-    pub(super) taken: bool,
+    /// Whether a next hop has accepted it before.
+    pub(super) was_accepted: bool,
     pub(super) was_delayed: bool,
 }
 
@@ -65,7 +66,7 @@ impl Slot {
             sent_from_here: entry.sent_from_here,
             transactional: entry.transactional,
             traced: entry.traced,
-            taken: entry.stage != Stage::Waiting,
+            was_accepted: entry.stage != Stage::Waiting,
             was_delayed: false,
         }
     }
@@ -75,12 +76,12 @@ impl Slot {
         self
     }
 
-    /// Whether this computer answers for it end to end.
+    /// Whether it is kept here until its target has decided it.
     pub(super) fn in_lane(&self) -> bool {
         self.sent_from_here && self.transactional
     }
 
-    /// A message on the link waits for the answer, which usually settles it.
+    /// A message in flight does not expire: the answer is near, and giving up now would be in doubt.
     fn timer(&self) -> Option<Timestamp> {
         let waits = !matches!(self.state, State::Loading | State::InFlight | State::Leaving);
         (waits && self.expires_at != Timestamp::NEVER).then_some(self.expires_at)

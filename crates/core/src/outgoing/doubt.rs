@@ -1,14 +1,13 @@
 //! Which messages of an outgoing queue may have left, and so are in doubt if it gives up on them.
 //!
-//! That must be known after a crash, so nothing is transmitted before the queue's stored record
-//! covers it. While messages leave as fast as they come, the record is written some way ahead, and
-//! they need not wait for it. As soon as any stay behind, it is cut back to those that have left.
+//! That must be known after a crash, so nothing is transmitted before a stored record, the sent
+//! watermark, covers it. While messages leave as fast as they come, the record is written some way
+//! ahead, so that they need not wait for it. As soon as any stay behind, it is cut back.
 
 use std::collections::BTreeSet;
 
-use super::{Outgoing, Output, backlog::State};
+use super::backlog::Backlog;
 use crate::{
-    ledger::Proposal,
     records::SentWatermark,
     state::{
         commit::{BANDS, band_of},
@@ -24,6 +23,7 @@ const STORED_RUNS: usize = 64;
 #[derive(Debug)]
 pub(super) struct Doubt {
     left: Runs,
+    /// The watermark as stored, and as proposed but not yet stored.
     recorded: Runs,
     proposed: Option<Runs>,
     /// Whether the latest record reaches ahead of what has left.
@@ -71,8 +71,8 @@ impl Doubt {
     pub(super) fn leaving(&mut self, number: u64, urgency: u8) -> bool {
         self.urgencies |= 1 << urgency;
         if self.urgencies.count_ones() > 1 {
-            // Each urgency has its own stream. A new round that overtakes the rest of a deferred one
-            // makes the next hop forget the deferral, and it may take that rest after all.
+            // Each urgency has its own stream, so a new round can overtake the rest of a deferred
+            // one. The next hop remembers only the latest round, and may then accept that rest.
             for number in std::mem::take(&mut self.deferred).numbers() {
                 self.left.insert(number);
             }
@@ -99,7 +99,7 @@ impl Doubt {
             self.left.remove(number);
             self.deferred.insert(number);
         }
-        // A single one is tried again and again, and stays in the record to spare the disk.
+        // A single message is retried every second. It stays in the record, to save a sync each time.
         self.is_stale |= numbers.len() > 1;
     }
 
@@ -110,47 +110,38 @@ impl Doubt {
     fn is_recorded(&self, number: u64) -> bool {
         self.recorded.contains(number) && self.proposed.iter().all(|runs| runs.contains(number))
     }
-}
 
-impl<T> Outgoing<T> {
     pub(super) fn may_have_left(&self, number: u64) -> bool {
-        self.doubt.left.contains(number) || self.backlog.get(number).is_some_and(|slot| slot.taken)
+        self.left.contains(number)
     }
 
-    /// Transmits, in order, the flights that the record covers.
-    pub(super) fn release(&mut self) {
-        while let Some(&number) = self.doubt.withheld.first() {
-            if let Some(flight) = self.flights.get_mut(&number) {
-                if !self.doubt.is_recorded(number) {
-                    return;
-                }
-                let link = flight.link;
-                let transmit = |(urgency, transfer)| Output::Transmit { link, urgency, transfer };
-                self.outputs.extend(flight.withheld.take().map(transmit));
-            }
-            self.doubt.withheld.pop_first();
-        }
+    /// The next transmission that waits, once it may go. A message that is no longer `in_flight`
+    /// holds up nothing.
+    pub(super) fn release(&mut self, in_flight: impl Fn(u64) -> bool) -> Option<u64> {
+        let first = *self.withheld.first()?;
+        (!in_flight(first) || self.is_recorded(first)).then(|| self.withheld.pop_first())?
     }
 
-    /// Has the record written again if flights wait for it, or if it covers more than it must.
-    pub(super) fn record_departures(&mut self) {
-        let some_stay = self.backlog.count(&[State::Delayed]) > 0
-            || (self.backlog.count(&[State::Unsent]) > 0 && !self.loading);
-        let flows = self.link().is_some() && !self.record.paused && !some_stay;
-        let doubt = &mut self.doubt;
-        let is_due = !doubt.withheld.is_empty() || doubt.is_stale || (doubt.is_ahead && !flows);
-        if !is_due || doubt.proposed.is_some() {
-            return;
+    /// The watermark to store, if flights wait for it or it covers more than it must. `flows` says
+    /// that nothing stays behind, and `unhindered` that nothing has been deferred or delayed.
+    pub(super) fn next_record(
+        &mut self,
+        backlog: &Backlog,
+        flows: bool,
+        unhindered: bool,
+    ) -> Option<SentWatermark> {
+        let is_due = !self.withheld.is_empty() || self.is_stale || (self.is_ahead && !flows);
+        if !is_due || self.proposed.is_some() {
+            return None;
         }
-        doubt.left.retain(|run| self.backlog.holds_any(run));
-        let mut runs = doubt.left.clone();
-        (doubt.is_ahead, doubt.is_stale) = (flows && self.held_up.is_none(), false);
-        for highest in doubt.highest.into_iter().flatten().filter(|_| doubt.is_ahead) {
+        self.left.retain(|run| backlog.holds_any(run));
+        let mut runs = self.left.clone();
+        (self.is_ahead, self.is_stale) = (flows && unhindered, false);
+        for highest in self.highest.into_iter().flatten().filter(|_| self.is_ahead) {
             runs.insert_run(highest + 1..=highest + AHEAD);
         }
         runs.coarsen(STORED_RUNS);
-        doubt.proposed = Some(runs.clone());
-        let (outgoing, sent) = (self.record.number, SentWatermark::Runs(runs));
-        self.outputs.push(Output::Propose(Proposal::SentWatermark { outgoing, sent }));
+        self.proposed = Some(runs.clone());
+        Some(SentWatermark::Runs(runs))
     }
 }

@@ -1,36 +1,21 @@
-//! The source's half of exactly-once delivery.
-//!
-//! Each transmission names the unconfirmed message before it, and the target admits it only once
-//! that one is decided. The source resends when the target sees a gap, when the route changes,
-//! and, as a last resort, when it has heard nothing for a while. When the target's queue is full, it
-//! takes everything back, and tries its first message from time to time.
-//!
-//! A target that was restored or wiped has lost messages that it confirmed. So whenever either end
-//! has started again, the source *audits* the lane: it tells the target how far it was confirmed.
+//! What a source remembers of its lane, beyond the messages themselves.
 
-use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use postroad_model::{Class, ComputerId, Timestamp, internal::Failure};
-use postroad_protocol::{Epoch, Sequence, Series, Stamp};
+use postroad_model::{ComputerId, Timestamp};
+use postroad_protocol::Epoch;
 
-use super::{
-    Outgoing, Output,
-    backlog::{Slot, State},
-};
-use crate::{
-    Entry, Notice, Refusal, Stage,
-    cluster::Route,
-    ledger::{Departure, Proposal, Settlement},
-};
+use crate::{Entry, Stage};
 
 /// How much may be on its way unconfirmed, and so how much a resend can repeat.
-const WINDOW_MESSAGES: u64 = 8192;
-const WINDOW_BYTES: u64 = 64 << 20;
-const FIRST_PROBE: Duration = Duration::from_secs(3);
-const LONGEST_PROBE: Duration = Duration::from_secs(60);
+pub(super) const WINDOW_MESSAGES: u64 = 8192;
+pub(super) const WINDOW_BYTES: u64 = 64 << 20;
+/// The silence after which the target is polled. It doubles for as long as there is no answer.
+const FIRST_POLL: Duration = Duration::from_secs(3);
+pub(super) const LONGEST_POLL: Duration = Duration::from_secs(60);
 /// The pause after the target's queue had no room. It doubles for as long as that lasts.
-const FIRST_WAIT: Duration = Duration::from_millis(100);
-const LONGEST_WAIT: Duration = Duration::from_secs(3);
+pub(super) const FIRST_WAIT: Duration = Duration::from_millis(100);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(super) struct Lane {
@@ -38,21 +23,23 @@ pub(super) struct Lane {
     pub(super) held_until: Timestamp,
     /// The target's words, while its queue has no room.
     pub(super) no_room: Option<String>,
-    wait: Duration,
+    /// The next pause for room.
+    pub(super) wait: Duration,
     /// How many messages may be on their way. After a wait it is one, and grows as they arrive.
-    window: u64,
-    pass: u32,
+    pub(super) window: u64,
+    pub(super) pass: u32,
     /// For each epoch, the highest number known to have arrived.
-    confirmed: BTreeMap<Epoch, u64>,
+    pub(super) confirmed: BTreeMap<Epoch, u64>,
     /// The path that the forwarded messages took.
-    path: Vec<ComputerId>,
-    last_progress: Timestamp,
-    patience: Duration,
+    pub(super) path: Vec<ComputerId>,
+    pub(super) last_progress: Timestamp,
+    /// How long after the last progress the target is polled.
+    pub(super) patience: Duration,
     /// The target's id and epoch, as last seen.
-    target: Option<(ComputerId, Epoch)>,
-    /// Messages up to this number may have been confirmed by an earlier life of the target.
-    suspect_through: u64,
-    wants_audit: bool,
+    pub(super) target: Option<(ComputerId, Epoch)>,
+    /// Messages up to this number may have been confirmed by an earlier run of the target.
+    pub(super) suspect_through: u64,
+    pub(super) wants_audit: bool,
 }
 
 impl Lane {
@@ -62,12 +49,12 @@ impl Lane {
             no_room: None,
             wait: FIRST_WAIT,
             window: WINDOW_MESSAGES,
-            // So that a gap seen before a restart is not taken for a new one.
+            // Random, so that a late notice of a gap from before a restart causes no resend.
             pass: epoch as u32,
             confirmed: BTreeMap::new(),
             path: Vec::new(),
             last_progress: Timestamp::default(),
-            patience: FIRST_PROBE,
+            patience: FIRST_POLL,
             target: None,
             suspect_through: 0,
             wants_audit: false,
@@ -80,227 +67,18 @@ impl Lane {
         }
     }
 
-    /// Notes a new hidden copy. The notice that confirmed it may have been long on its way.
+    /// Notes a new hidden copy. If the notice that confirmed it may be from before the target last
+    /// started, the message may be lost there, and only an audit can tell.
     pub(super) fn hidden(&mut self, number: u64) {
         self.wants_audit |= number <= self.suspect_through;
     }
 
-    fn confirm(&mut self, epoch: Epoch, number: u64) {
+    pub(super) fn confirm(&mut self, epoch: Epoch, number: u64) {
         let confirmed = self.confirmed.entry(epoch).or_default();
         *confirmed = number.max(*confirmed);
     }
 
-    fn progress(&mut self, now: Timestamp) {
-        (self.last_progress, self.patience) = (now, FIRST_PROBE);
-    }
-}
-
-impl<T> Outgoing<T> {
-    pub(super) fn lane_has_room(&self, number: u64, slot: &Slot) -> bool {
-        let first = self.backlog.unconfirmed.first().copied().unwrap_or(number);
-        let is_held_back = self.lane.window < WINDOW_MESSAGES && number - first >= self.lane.window;
-        let on_the_way = [State::Loading, State::InFlight, State::Forwarded];
-        let fits = self.backlog.count(&on_the_way) < WINDOW_MESSAGES
-            && self.backlog.bytes(&on_the_way) < WINDOW_BYTES;
-        !is_held_back && (fits || slot.attempts > 0)
-    }
-
-    pub(super) fn sequence(&self, stamp: Stamp, resend: bool) -> Sequence {
-        let unconfirmed = &self.backlog.unconfirmed;
-        let previous = unconfirmed.range(..stamp.number).next_back().and_then(|number| {
-            let epoch = self.backlog.get(*number)?.epoch;
-            Some(Stamp { series: Series { epoch, ..stamp.series }, number: *number })
-        });
-        Sequence {
-            stamp,
-            previous,
-            settled_below: unconfirmed.first().copied().unwrap_or(stamp.number),
-            confirmed: self.lane.confirmed.get(&stamp.series.epoch).copied().unwrap_or(0),
-            resend,
-            pass: self.lane.pass,
-        }
-    }
-
-    pub(super) fn forwarded(&mut self, number: u64, now: Timestamp) {
-        if self.backlog.count(&[State::Forwarded]) == 0 {
-            self.lane.last_progress = now;
-        }
-        self.backlog.update(number, |slot| (slot.state, slot.taken) = (State::Forwarded, true));
-    }
-
-    pub(super) fn handle_notice(&mut self, notice: Notice, now: Timestamp) {
-        match notice {
-            Notice::Decided { series, through, refusals } => {
-                self.decided(series.epoch, through, &refusals, now)
-            }
-            Notice::Gap { pass, .. } if pass == self.lane.pass => self.resend(),
-            Notice::Full { pass, reason, .. } if pass == self.lane.pass => {
-                self.resend();
-                let lane = &mut self.lane;
-                let wait = lane.wait;
-                lane.wait = (wait * 2).min(LONGEST_WAIT);
-                lane.held_until = lane.held_until.max(now + wait);
-                (lane.no_room, lane.window) = (Some(reason), 1);
-            }
-            Notice::Finished { series, received, failed } => {
-                let reason = "it left its queue unreceived, and word of the cause was lost";
-                let failure = Failure::new(Class::NACK_RECEIVE_TIMEOUT_AT_SENDER, reason);
-                let failure = Failure { in_doubt: true, ..failure };
-                for (runs, outcome) in [(received, None), (failed, Some(failure))] {
-                    for run in runs.iter() {
-                        self.settle_hidden_copies(
-                            series.epoch,
-                            run,
-                            Settlement::Finished(outcome.clone()),
-                        );
-                    }
-                }
-            }
-            Notice::Stopped { stamp: Stamp { series, number }, mut failure } => {
-                if let Some(slot) = self.backlog.get(number)
-                    && slot.epoch == series.epoch
-                    && slot.state != State::Leaving
-                    && self.backlog.unconfirmed.contains(&number)
-                {
-                    // The router speaks only for the one copy that it had.
-                    failure.in_doubt |= slot.attempts > 1 || slot.epoch != self.epoch;
-                    self.dispose(number, Settlement::Failed(failure));
-                }
-            }
-            Notice::Gap { .. }
-            | Notice::Full { .. }
-            | Notice::Final { .. }
-            | Notice::Audit { .. } => {}
-        }
-    }
-
-    /// Resends what is forwarded once the route avoids the routers that may be sitting on it.
-    pub(super) fn follow_route(&mut self, earlier: &Route, now: Timestamp) {
-        if self.link().is_none() {
-            return;
-        }
-        let other_next_hop = self.lane.path.first() != self.route.path.first();
-        if other_next_hop || (self.route.whole && self.lane.path != self.route.path) {
-            self.lane.path.clone_from(&self.route.path);
-            self.resend();
-        }
-        if self.route.whole && !earlier.whole {
-            self.lane.progress(now);
-        }
-    }
-
-    pub(super) fn follow_target(&mut self, target: Option<(ComputerId, Epoch)>) {
-        if std::mem::replace(&mut self.lane.target, target) != target {
-            self.lane.suspect_through = self.backlog.unconfirmed.last().copied().unwrap_or(0);
-            self.lane.wants_audit = !self.lane.confirmed.is_empty();
-        }
-    }
-
-    pub(super) fn audit_is_due(&self) -> bool {
-        self.lane.wants_audit && !self.record.paused
-    }
-
-    /// Waits for a whole route, so that audits do not pile up behind an outage.
-    pub(super) fn audit_lane(&mut self) {
-        if self.audit_is_due() && self.route.whole {
-            self.lane.wants_audit = false;
-            self.propose_audit();
-        }
-    }
-
-    fn propose_audit(&mut self) {
-        self.outputs.push(Output::Propose(Proposal::Audit {
-            outgoing: self.record.number,
-            confirmed: self.lane.confirmed.clone(),
-            has_hidden_copies: self.backlog.count(&[State::AwaitingReceipt]) > 0,
-        }));
-    }
-
-    /// While the path is broken, silence is no news, and a probe would only wait with the rest.
-    pub(super) fn next_probe(&self) -> Option<Timestamp> {
-        let expects_word =
-            self.route.whole && !self.record.paused && self.backlog.count(&[State::Forwarded]) > 0;
-        expects_word.then(|| self.lane.last_progress + self.lane.patience)
-    }
-
-    /// Resends the last forwarded message. The target then confirms all, or reports a gap.
-    pub(super) fn probe_lane(&mut self, now: Timestamp) {
-        if self.next_probe().is_none_or(|due| due > now) {
-            return;
-        }
-        (self.lane.last_progress, self.lane.patience) =
-            (now, (self.lane.patience * 2).min(LONGEST_PROBE));
-        if let Some(number) = self.lane_in(&[State::Forwarded]).pop() {
-            self.backlog.set(number, State::Unsent);
-        }
-    }
-
-    fn resend(&mut self) {
-        self.lane.pass = self.lane.pass.wrapping_add(1);
-        for number in self.lane_in(&[State::Forwarded, State::InFlight]) {
-            self.flights.remove(&number);
-            self.backlog.set(number, State::Unsent);
-        }
-    }
-
-    fn lane_in(&self, states: &[State]) -> Vec<u64> {
-        let in_state = |number: &u64| {
-            self.backlog.get(*number).is_some_and(|slot| states.contains(&slot.state))
-        };
-        // They are at the front, so the count keeps this from walking a long backlog.
-        let at_most = self.backlog.count(states) as usize;
-        self.backlog.unconfirmed.iter().copied().filter(in_state).take(at_most).collect()
-    }
-
-    fn decided(&mut self, epoch: Epoch, through: u64, refusals: &[Refusal], now: Timestamp) {
-        // A message that had arrived is refused only by a target that has lost it. It may have been
-        // received before that, so sending it again could deliver it twice.
-        for Refusal { first, last, failure } in refusals {
-            let failure = Failure { in_doubt: true, ..failure.clone() };
-            self.settle_hidden_copies(epoch, *first..=*last, Settlement::Failed(failure));
-        }
-        for number in self.backlog.unconfirmed.range(..=through).copied().collect::<Vec<_>>() {
-            let Some(&slot) = self
-                .backlog
-                .get(number)
-                .filter(|slot| slot.epoch == epoch && slot.state != State::Leaving)
-            else {
-                continue;
-            };
-            self.lane.progress(now);
-            if self.lane.confirmed.is_empty() {
-                // Only the ledger remembers what was confirmed before this computer started.
-                self.propose_audit();
-            }
-            self.lane.confirm(epoch, number);
-            (self.lane.no_room, self.lane.wait) = (None, FIRST_WAIT);
-            self.lane.window = (self.lane.window + 1).min(WINDOW_MESSAGES);
-            // The notice can overtake the next hop's answer, or that may have been lost in a crash.
-            let departure = self.flights.remove(&number).map_or_else(
-                || Departure {
-                    next_hop: self.next_hop_name(),
-                    attempts: slot.attempts.max(1).into(),
-                    decision: None,
-                },
-                |flight| flight.departure,
-            );
-            let refusal =
-                refusals.iter().find(|refusal| (refusal.first..=refusal.last).contains(&number));
-            self.confirm(
-                number,
-                Settlement::Decided(departure, refusal.map(|refusal| refusal.failure.clone())),
-            );
-        }
-    }
-
-    fn settle_hidden_copies(&mut self, epoch: Epoch, run: RangeInclusive<u64>, how: Settlement) {
-        if run.is_empty() {
-            return;
-        }
-        let hidden = (self.backlog.slots_in(run))
-            .filter(|(_, slot)| slot.epoch == epoch && slot.state == State::AwaitingReceipt);
-        for number in hidden.map(|(number, _)| number).collect::<Vec<_>>() {
-            self.dispose(number, how.clone());
-        }
+    pub(super) fn progress(&mut self, now: Timestamp) {
+        (self.last_progress, self.patience) = (now, FIRST_POLL);
     }
 }

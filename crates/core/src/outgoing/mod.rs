@@ -5,6 +5,8 @@
 
 mod backlog;
 mod doubt;
+mod end_to_end;
+mod flight;
 mod lane;
 mod transmit;
 
@@ -23,8 +25,8 @@ use postroad_protocol::{Epoch, Transfer};
 use self::{
     backlog::{Backlog, Slot, State},
     doubt::Doubt,
+    flight::{Flight, Window},
     lane::Lane,
-    transmit::{Flight, SMALLEST_WINDOW_BYTES},
 };
 use crate::{
     Entry, Event, Place, Stage,
@@ -73,13 +75,14 @@ pub struct Outgoing<T> {
 
     loading: bool,
     flights: BTreeMap<u64, Flight>,
-    window_bytes: u64,
+    window: Window,
     round: u32,
     /// Why the next hop or a plugin has held things up.
-    held_up: Option<String>,
+    hold_up: Option<String>,
     resume_at: Timestamp,
     delays: BTreeSet<(Timestamp, u64)>,
 
+    /// Messages that have got through, and messages that are given up or redirected.
     confirmations: PendingRemovals<Settlement>,
     removals: PendingRemovals<Settlement>,
     tickets: Vec<(T, Redirected)>,
@@ -100,9 +103,9 @@ impl<T> Outgoing<T> {
             asked_for_link: false,
             loading: false,
             flights: BTreeMap::new(),
-            window_bytes: 4 * SMALLEST_WINDOW_BYTES,
+            window: Window::FIRST,
             round: 0,
-            held_up: None,
+            hold_up: None,
             resume_at: Timestamp::default(),
             delays: BTreeSet::new(),
             confirmations: PendingRemovals::default(),
@@ -175,14 +178,14 @@ impl<T> Outgoing<T> {
         let earlier = std::mem::replace(&mut self.route, route);
         self.asked_for_link = false;
         if earlier.next_hop().map(|hop| hop.link) != self.route.next_hop().map(|hop| hop.link) {
-            (self.held_up, self.resume_at) = (None, now);
+            (self.hold_up, self.resume_at) = (None, now);
         }
         let up: Vec<LinkId> =
             topology.links.keys().filter_map(|peer| topology.link(*peer)).collect();
         self.recall(|flight| !up.contains(&flight.link));
         self.follow_route(&earlier, now);
         if self.dead_end.is_some() {
-            for number in self.settleable() {
+            for number in self.not_leaving() {
                 self.refuse_at_dead_end(number);
             }
         }
@@ -190,7 +193,7 @@ impl<T> Outgoing<T> {
 
     pub fn handle_purge(&mut self, ticket: T) {
         let mut outcome = Redirected::default();
-        for number in self.settleable() {
+        for number in self.not_leaving() {
             outcome.redirected += 1;
             self.fail(
                 number,
@@ -202,7 +205,7 @@ impl<T> Outgoing<T> {
 
     pub fn handle_redirect(&mut self, to: &QueueName, include_in_doubt: bool, ticket: T) {
         let mut outcome = Redirected::default();
-        for number in self.settleable() {
+        for number in self.not_leaving() {
             match self.backlog.get(number) {
                 Some(slot) if slot.state == State::AwaitingReceipt => {}
                 Some(slot) if !slot.sent_from_here => outcome.from_elsewhere += 1,
@@ -219,11 +222,11 @@ impl<T> Outgoing<T> {
     /// What to do now. Call it after each batch of events, and at `next_deadline`.
     pub fn poll(&mut self, now: Timestamp) -> Vec<Output<T>> {
         self.expire(now);
-        self.probe_lane(now);
+        self.poll_target(now);
         self.audit_lane();
         self.load(now);
         self.release();
-        self.record_departures();
+        self.store_sent_watermark();
         let chunks = [self.confirmations.next_chunk(), self.removals.next_chunk()];
         for messages in chunks.into_iter().flatten() {
             self.propose(messages);
@@ -244,7 +247,13 @@ impl<T> Outgoing<T> {
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
         let pauses = [self.resume_at, self.lane.held_until].into_iter().filter(|at| *at > now);
         let timers = [self.backlog.next_expiry(), self.delays.first().copied()];
-        timers.into_iter().flatten().map(|(at, _)| at).chain(pauses).chain(self.next_probe()).min()
+        timers
+            .into_iter()
+            .flatten()
+            .map(|(at, _)| at)
+            .chain(pauses)
+            .chain(self.next_target_poll())
+            .min()
     }
 
     pub fn describe(&self, now: Timestamp) -> OutgoingInfo {
@@ -298,14 +307,14 @@ impl<T> Outgoing<T> {
         !self.record.paused && self.backlog.count(&states) > 0
     }
 
-    fn settleable(&self) -> Vec<u64> {
+    fn not_leaving(&self) -> Vec<u64> {
         let slots = self.backlog.slots().filter(|(_, slot)| slot.state != State::Leaving);
         slots.map(|(number, _)| number).collect()
     }
 
     /// Why the next hop, a plugin or the target holds things up.
     fn hindrance(&self) -> Option<&String> {
-        self.held_up.as_ref().or(self.lane.no_room.as_ref())
+        self.hold_up.as_ref().or(self.lane.no_room.as_ref())
     }
 
     fn expire(&mut self, now: Timestamp) {

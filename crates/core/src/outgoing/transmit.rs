@@ -1,44 +1,31 @@
-//! Putting messages on a link, under a window, and taking the next hop's answers.
+//! From hop to hop: putting messages on a link, under a window, and acting on the answers.
 
 use std::{sync::Arc, time::Duration};
 
 use postroad_model::{Class, ComputerId, LookupId, Timestamp, internal::Failure};
 use postroad_protocol::{Series, Stamp, Transfer, TransferAnswer};
 
-use super::{Outgoing, Output, backlog::State};
+use super::{
+    Outgoing, Output,
+    backlog::State,
+    flight::{Flight, Window},
+};
 use crate::{
     Stored,
     cluster::{Candidate, LinkId},
-    ledger::{Departure, Settlement},
+    ledger::{Departure, Proposal, Settlement},
     policy::{Policy, Routing},
     span,
     state::commit::band_of,
 };
 
-pub(super) const SMALLEST_WINDOW_BYTES: u64 = 64 << 10;
-const LARGEST_WINDOW_BYTES: u64 = 16 << 20;
-/// The window grows while answers come faster than this. On a slow link it so holds about this
-/// much time's worth of bytes, which bounds both memory and the wait of other queues.
-const PROMPT_ANSWER: Duration = Duration::from_millis(1500);
 const LOAD_MESSAGES: usize = 512;
 /// The pause after the next hop had no room, or a plugin chose a link that is down.
 const RETRY: Duration = Duration::from_secs(1);
-/// Or a plugin that always answers zero would be asked without pause.
+/// Without it, a plugin that always asks for no delay would be called in a busy loop.
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
 /// The delay while the policy is unavailable. It can be long, since a change of policy ends it.
 const HOLD: Duration = Duration::from_secs(24 * 60 * 60);
-
-#[derive(Debug)]
-pub(super) struct Flight {
-    pub(super) link: LinkId,
-    pub(super) departure: Departure,
-    /// The transfer and its urgency, until the queue's record says that it may have left.
-    pub(super) withheld: Option<(u8, Box<Transfer>)>,
-    /// Whether no earlier transmission of the message may have been taken.
-    is_first: bool,
-    round: u32,
-    sent_at: Timestamp,
-}
 
 impl<T> Outgoing<T> {
     /// Takes the answer to `Output::Load`. A message that has left the queue since is absent.
@@ -72,7 +59,7 @@ impl<T> Outgoing<T> {
         self.lane.held_until = Timestamp::default();
     }
 
-    /// The usual next hop, and how many messages no hop has taken yet.
+    /// The usual next hop, and how many messages no hop has accepted yet.
     pub fn waiting(&self) -> Option<(ComputerId, u64)> {
         let states = [State::Unsent, State::Delayed, State::Loading, State::InFlight];
         Some((self.route.next_hop()?.id, self.backlog.count(&states)))
@@ -86,7 +73,7 @@ impl<T> Outgoing<T> {
                 let mut departed = Vec::new();
                 for number in numbers {
                     departed.extend(
-                        self.taken(number, now).map(|departure| (LookupId(number), departure)),
+                        self.accepted(number, now).map(|departure| (LookupId(number), departure)),
                     );
                 }
                 if !departed.is_empty() {
@@ -100,8 +87,8 @@ impl<T> Outgoing<T> {
                 if round == self.round {
                     self.round = round.wrapping_add(1);
                     // One message is enough to learn whether there is room again.
-                    self.window_bytes = 1;
-                    (self.held_up, self.resume_at) = (Some(reason), now + RETRY);
+                    self.window = Window::ONE_MESSAGE;
+                    (self.hold_up, self.resume_at) = (Some(reason), now + RETRY);
                 }
             }
             TransferAnswer::Accepted { .. } => {}
@@ -135,7 +122,7 @@ impl<T> Outgoing<T> {
         while !self.loading
             && lookups.len() < LOAD_MESSAGES
             && let Some((number, slot)) = self.backlog.first_unsent()
-            && self.backlog.moving_bytes(band_of(number)) < self.window_bytes
+            && self.backlog.moving_bytes(band_of(number)) < self.window.0
             && (!slot.in_lane() || self.lane_has_room(number, &slot))
             && self.may_send(number, now)
         {
@@ -149,13 +136,14 @@ impl<T> Outgoing<T> {
     }
 
     fn may_send(&self, number: u64, now: Timestamp) -> bool {
-        // What was recalled while this one loaded goes first.
-        let in_turn = (self.backlog.first_unsent())
+        // An earlier message may have been taken back while this one was read from disk.
+        let is_next = (self.backlog.first_unsent())
             .is_none_or(|(first, _)| first >= number || band_of(first) != band_of(number));
-        // A transmission would name a message that is being discarded as the one before it.
+        // While a message is being removed, a transmission could name it as its predecessor, and the
+        // target would wait for it for ever.
         let lane_is_clear = self.lane.held_until <= now && self.removals.is_idle();
         let transactional = self.backlog.get(number).is_some_and(|slot| slot.transactional);
-        in_turn
+        is_next
             && !self.record.paused
             && self.link().is_some()
             && self.resume_at <= now
@@ -213,7 +201,7 @@ impl<T> Outgoing<T> {
         } else {
             self.delays.insert((until, number));
         }
-        self.held_up = Some(why);
+        self.hold_up = Some(why);
     }
 
     fn transmit(
@@ -236,7 +224,7 @@ impl<T> Outgoing<T> {
         }
         trip.diversions = trip.diversions.saturating_add(u8::from(!hop.default));
         if slot.in_lane() {
-            trip.sequence = Some(self.sequence(stamp, slot.taken));
+            trip.sequence = Some(self.sequence(stamp, slot.was_accepted));
         }
         let transfer = Transfer {
             stamp,
@@ -263,21 +251,17 @@ impl<T> Outgoing<T> {
             .insert(number, Flight { link, departure, withheld, is_first, round, sent_at: now });
     }
 
-    /// Returns a settlement to propose at once, for a message that stays in the queue.
-    fn taken(&mut self, number: u64, now: Timestamp) -> Option<Settlement> {
+    /// A message of the lane stays in the queue. If it is traced, its departure must be reported
+    /// all the same, and is returned.
+    fn accepted(&mut self, number: u64, now: Timestamp) -> Option<Settlement> {
         let flight = self.flights.remove(&number)?;
         let before = *self.backlog.get(number)?;
-        let size = u64::from(before.size);
-        let window = match now.since(flight.sent_at) < PROMPT_ANSWER {
-            true => self.window_bytes + size,
-            false => self.window_bytes.saturating_sub(size / 2),
-        };
-        self.window_bytes = window.clamp(SMALLEST_WINDOW_BYTES, LARGEST_WINDOW_BYTES);
+        self.window = self.window.after(before.size.into(), now.since(flight.sent_at));
         if self.backlog.count(&[State::Delayed]) == 0
             && self.lane.held_until <= now
             && self.resume_at <= now
         {
-            self.held_up = None;
+            self.hold_up = None;
         }
         let departed = Settlement::Departed(flight.departure);
         if !before.in_lane() {
@@ -285,6 +269,32 @@ impl<T> Outgoing<T> {
             return None;
         }
         self.forwarded(number, now);
-        (before.traced && !before.taken).then_some(departed)
+        (before.traced && !before.was_accepted).then_some(departed)
+    }
+
+    pub(super) fn may_have_left(&self, number: u64) -> bool {
+        self.doubt.may_have_left(number)
+            || self.backlog.get(number).is_some_and(|slot| slot.was_accepted)
+    }
+
+    /// Transmits, in order, the flights that the sent watermark covers.
+    pub(super) fn release(&mut self) {
+        while let Some(number) = self.doubt.release(|number| self.flights.contains_key(&number)) {
+            if let Some(Flight { link, withheld, .. }) = self.flights.get_mut(&number)
+                && let Some((urgency, transfer)) = withheld.take()
+            {
+                self.outputs.push(Output::Transmit { link: *link, urgency, transfer });
+            }
+        }
+    }
+
+    pub(super) fn store_sent_watermark(&mut self) {
+        let some_stay = self.backlog.count(&[State::Delayed]) > 0
+            || (self.backlog.count(&[State::Unsent]) > 0 && !self.loading);
+        let flows = self.link().is_some() && !self.record.paused && !some_stay;
+        if let Some(sent) = self.doubt.next_record(&self.backlog, flows, self.hold_up.is_none()) {
+            let outgoing = self.record.number;
+            self.outputs.push(Output::Propose(Proposal::SentWatermark { outgoing, sent }));
+        }
     }
 }

@@ -86,7 +86,7 @@ impl Index {
 
     /// Changes how a message is held, and tells its size.
     pub(super) fn set_hold(&mut self, lookup: u64, hold: Option<Hold>) -> u32 {
-        let (slot, _) = self.take(lookup).expect("only messages on the index are held");
+        let (slot, _) = self.take(lookup).expect("only messages in the index are held");
         let size = slot.size;
         self.place(lookup, slot, hold);
         size

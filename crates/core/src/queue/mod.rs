@@ -4,36 +4,30 @@
 //! go. It changes nothing on disk itself: it proposes, and learns the outcome as events.
 
 mod index;
+mod reader;
 mod reading;
 mod retries;
 mod whole;
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, VecDeque};
 
 use postroad_model::{LookupId, MessageId, Result, Select, SubqueueInfo, Timestamp, error};
 
-pub use self::reading::ReadRequest;
 use self::{
     index::{Hold, Index},
-    reading::{Reader, Wait},
-    retries::LastTry,
+    reader::{LastTry, Reader, Wait},
 };
+pub use self::{reader::Subqueue, reading::ReadRequest};
 use crate::{
     Entry, Event, QueueId, ReaderId, Rules,
     ledger::{Discard, Proposal},
     pending_removals::PendingRemovals,
 };
 
-/// A larger message that is correlated with another is no report of it.
+/// Reports and acknowledgments are small, so `find` passes over larger correlated messages.
 const REPORT_BYTES: u32 = 4096;
-/// Far more than a message leaves in one queue.
+/// The most that `find` returns: far more copies and reports than a message has in one queue.
 const FOUND_MESSAGES: usize = 1024;
-
-/// A subqueue's name, or none for the queue itself.
-pub type Subqueue = Option<Arc<str>>;
 
 /// `R` and `P` are whatever the caller needs to answer a read and a purge.
 #[derive(Debug)]
@@ -105,7 +99,7 @@ impl<R, P> Queue<R, P> {
         }
     }
 
-    /// Discards all that is available now, and what readers hold if they give it back.
+    /// Discards all that is available. What readers hold is discarded if they give it back.
     pub fn handle_purge(&mut self, subqueue: &Subqueue, ticket: P) {
         let mut count = 0;
         for (lookup, hold) in self.indexes.get(subqueue).map(Index::all).unwrap_or_default() {
@@ -173,8 +167,8 @@ impl<R, P> Queue<R, P> {
         depth
     }
 
-    /// Where the copies of a message are, whether or not a reader holds them, and what may be
-    /// reports of it.
+    /// The copies of a message, even those that readers hold, and the messages that may be its
+    /// reports and acknowledgments.
     pub fn find(&self, id: MessageId) -> Vec<(Subqueue, LookupId)> {
         let indexes = self.indexes.iter();
         indexes

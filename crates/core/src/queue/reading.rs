@@ -1,6 +1,4 @@
-//! Readers, their cursors and their waits.
-
-use std::collections::BTreeMap;
+//! Opening and closing readers, and answering their reads.
 
 use postroad_model::{LookupId, Result, Select, Timestamp, error, limits, refuse};
 use postroad_protocol::{Position, Read, ReadMode};
@@ -8,7 +6,8 @@ use postroad_protocol::{Position, Read, ReadMode};
 use super::{
     Output, Queue, Subqueue, deleted,
     index::Hold,
-    retries::{LastTry, Offer},
+    reader::{Cursor, LastTry, Reader, Wait},
+    retries::Offer,
 };
 use crate::{
     Access, Parting, ReaderId,
@@ -20,39 +19,6 @@ pub struct ReadRequest<R> {
     pub reader: ReaderId,
     pub read: Read,
     pub ticket: R,
-}
-
-#[derive(Debug)]
-pub(super) struct Reader {
-    pub(super) subqueue: Subqueue,
-    pub(super) locks: usize,
-    /// When it last took hold of a message.
-    pub(super) served_at: Timestamp,
-    access: Access,
-    exclusive: bool,
-    cursors: BTreeMap<u32, Cursor>,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Cursor {
-    /// Before the first available message after this lookup id.
-    After(u64),
-    On(u64),
-}
-
-#[derive(Debug)]
-pub(super) struct Wait<R> {
-    pub(super) ticket: R,
-    until: Timestamp,
-    withheld_until: Option<Timestamp>,
-    reader: ReaderId,
-    read: Read,
-}
-
-impl<R> Wait<R> {
-    pub(super) fn deadline(&self) -> Timestamp {
-        self.withheld_until.map_or(self.until, |at| at.min(self.until))
-    }
 }
 
 impl<R, P> Queue<R, P> {
@@ -212,7 +178,7 @@ impl<R, P> Queue<R, P> {
         }
     }
 
-    /// Checks a read, and takes the step that a cursor takes only once however long it waits.
+    /// Checks a read. A cursor advances here, so that it does so once however long the read waits.
     fn begin_read(&mut self, id: ReaderId, read: &mut Read) -> Result<()> {
         if self.rules.deleted {
             return Err(deleted());
@@ -307,8 +273,8 @@ impl<R, P> Queue<R, P> {
         }
         if let (Some(number), Some((LookupId(lookup), _))) = (cursor, found.first()) {
             let peeked = read.mode == ReadMode::Peek;
-            let place = if peeked { Cursor::On(*lookup) } else { Cursor::After(lookup - 1) };
-            reader.cursors.insert(number, place);
+            let moved = if peeked { Cursor::On(*lookup) } else { Cursor::After(lookup - 1) };
+            reader.cursors.insert(number, moved);
         }
         Ok(offer)
     }

@@ -1,8 +1,9 @@
-//! Handing out messages that have failed before, so that the next failure shows which is to blame.
+//! Choosing what a read gets, so that a message that crashes its reader takes no others with it.
 //!
-//! Under a retry limit, such a message is alone in the answer to a read. A reader may still gather
-//! several answers. So on its last try a message has its reader to itself, and while that lasts
-//! other readers, which may be in the same process, pass over the other last tries.
+//! A queue with a retry limit gives up on a message that has failed too often. A reader that dies
+//! fails all that it holds, so a message that has failed before is alone in the answer to a read.
+//! A reader can still hold several answers. So a message on its last try has its reader to itself,
+//! and only one is on its last try at a time, since other readers may be in the same process.
 
 use std::time::Duration;
 
@@ -15,15 +16,9 @@ use crate::ReaderId;
 /// One answer holds no more than this, unless it is a single message.
 pub(super) const READ_BYTES: u64 = 1 << 20;
 pub(super) const READ_MESSAGES: u32 = 1024;
-/// How long a reader that holds messages is kept from more. It may need more to finish at all.
+/// How long a last try keeps a reader from other messages. It is not for ever, since the reader may
+/// be filling a batch, and settle nothing until that is full.
 const PATIENCE: Duration = Duration::from_secs(20);
-
-/// The message that is out on its last try.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct LastTry {
-    pub(super) reader: ReaderId,
-    pub(super) lookup: u64,
-}
 
 /// What a read can have now.
 #[derive(Default)]
@@ -42,7 +37,7 @@ impl<R, P> Queue<R, P> {
         let limit = self.rules.retry_limit.filter(|_| receives && reader.subqueue.is_none());
         let has_failed = |slot: &Slot| limit.is_some() && slot.abort_count > 0;
         let is_last_try = |slot: &Slot| limit.is_some_and(|limit| slot.abort_count > limit);
-        // Whoever names a message gets it.
+        // A read that names one message gets it, whatever its reader holds.
         let isolates = limit.is_some() && !matches!(select, Select::Lookup(_) | Select::Id(_));
         let trying = self.last_try.filter(|_| isolates).map(|last_try| last_try.reader);
 
