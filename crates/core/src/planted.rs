@@ -13,8 +13,8 @@ pub(crate) enum Bug {
     AnswerBeforeDurable,
     /// The pipeline asks the log for no sync.
     NoSync,
-    /// The ledger reads from the store what an unapplied commit has changed.
-    HistoryNotOverlaid,
+    /// The overlay forgets a commit when it is appended, before the store shows it.
+    OverlayForgetsEarly,
     /// Every transfer looks new to the computer that gets it.
     NoDuplicateFilter,
     /// A target forgets at each start which transactional messages it has had.
@@ -39,6 +39,9 @@ pub(crate) fn is(bug: Bug) -> bool {
 /// What the bugs make of a commit that has just been sealed.
 pub(crate) fn spoil(mut commit: Commit, overlay: &mut Overlay) -> Commit {
     commit.sync &= !is(Bug::NoSync);
+    if is(Bug::OverlayForgetsEarly) {
+        overlay.forget_through(commit.number);
+    }
     let is_report = |change: &Change| {
         matches!(change, Change::Put(_, stored)
             if stored.envelope.class == Class::REPORT && stored.trip.hops == 0)

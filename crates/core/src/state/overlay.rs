@@ -107,10 +107,6 @@ impl Overlay {
     }
 
     pub(crate) fn history(&self, key: &str, disk: &dyn Disk) -> Option<Bytes> {
-        #[cfg(test)]
-        if crate::planted::is(crate::planted::Bug::HistoryNotOverlaid) {
-            return disk.history(key);
-        }
         for layer in self.newest_first() {
             if let Some(record) = layer.history.get(key) {
                 return record.clone();

@@ -20,16 +20,17 @@ use postroad_model::{ComputerId, LookupId, MessageId, Redirected, Result, Timest
 use postroad_protocol::{Committed, Stamp};
 use uuid::Uuid;
 
-use self::{actors::Process, disk::FakeDisk, network::Connection};
+use self::{actors::Process, network::Connection};
 pub(crate) use self::{
     client::{Reader, name, send},
-    disk::Contents,
+    disk::{Contents, FakeDisk},
     keys::FakeKeys,
     writer::CommitPoint,
 };
 use crate::{
     Span, View,
     cluster::{LinkId, Peer, Position},
+    pipeline::Limits,
     policy::{BuiltIn, Policy},
 };
 
@@ -49,6 +50,8 @@ pub(crate) struct World {
     pub(crate) hosts: Vec<Host>,
     /// The usual wait of a message in a mailbox. Disks and links are slower in proportion.
     pub(crate) latency: Duration,
+    /// For the pipelines of computers that start from here on.
+    pub(crate) limits: Limits,
     /// Whether to print all that happens.
     pub(crate) verbose: bool,
     pub(crate) answers: BTreeMap<Ticket, Answer>,
@@ -108,6 +111,7 @@ impl World {
             random: fastrand::Rng::with_seed(seed),
             hosts: Vec::new(),
             latency: Duration::ZERO,
+            limits: Limits { linger: Duration::ZERO, ..Limits::default() },
             verbose: std::env::var_os("SIMULATION_LOG").is_some(),
             answers: BTreeMap::new(),
             seen: Seen::default(),

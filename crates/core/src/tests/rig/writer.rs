@@ -9,7 +9,7 @@ use crate::{
     Commit, Ledger,
     cluster::{Document, LinkId},
     ledger::{Batch, Context, Outcome, Proposal},
-    pipeline::{Announcement, CommitLog, Job, Limits, Next, Pace, Pipeline},
+    pipeline::{Announcement, CommitLog, Job, Next, Pace, Pipeline},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,16 +57,8 @@ impl CommitLog for FakeLog {
 }
 
 impl World {
-    /// Half of all runs have small batches, and most have several commits in flight.
-    pub(super) fn new_writer(&mut self, ledger: Ledger) -> Writer {
-        let mut limits = Limits { linger: self.latency, ..Limits::default() };
-        if !self.latency.is_zero() {
-            limits.commits_in_flight = self.random.u64(1..=4);
-            if self.random.bool() {
-                limits.batch_proposals = self.random.usize(1..8);
-            }
-        }
-        let pipeline = Pipeline::new(ledger, limits);
+    pub(super) fn new_writer(&self, ledger: Ledger) -> Writer {
+        let pipeline = Pipeline::new(ledger, self.limits);
         Writer { pipeline, inbox: VecDeque::new(), log: FakeLog::default(), wakes_at: None }
     }
 

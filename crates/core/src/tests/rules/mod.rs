@@ -5,6 +5,8 @@ mod cluster;
 mod delivery;
 mod journals;
 mod order;
+mod overlay;
+mod pipeline;
 mod poison;
 mod quotas;
 mod reading;

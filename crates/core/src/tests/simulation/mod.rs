@@ -51,6 +51,12 @@ struct Simulation {
 impl Simulation {
     fn run(seed: u64, bug: Option<Bug>) -> Result<Tally, Violation> {
         let mut world = World::new(seed);
+        world.limits.commits_in_flight = world.random.u64(1..=4);
+        world.limits.linger = Duration::from_millis(world.random.u64(..=1));
+        if world.random.bool() {
+            world.limits.batch_proposals = world.random.usize(1..8);
+        }
+        plant(None);
         layout::build(&mut world);
         plant(bug);
         world.latency = Duration::from_micros([50, 500, 2000][world.random.usize(..3)]);
@@ -207,6 +213,13 @@ fn acknowledging_before_the_sync_is_caught() {
 #[test]
 fn a_missing_sync_is_caught() {
     assert_caught(Bug::NoSync, "nothing acknowledged is lost");
+}
+
+#[test]
+fn an_overlay_that_forgets_too_early_is_caught() {
+    // The fake disk or a queue notices first, when a message is changed on a stale reading.
+    let run = |seed| catch_unwind(|| Simulation::run(seed, Some(Bug::OverlayForgetsEarly)));
+    assert!((0..RUNS).any(|seed| !matches!(run(seed), Ok(Ok(_)))), "it went unnoticed");
 }
 
 #[test]
