@@ -75,7 +75,6 @@ impl Impostor {
             sent_at: Timestamp::default(),
             transaction: None,
             report_queue: None,
-            first_send: None,
             sealed: false,
             signature: None,
         }

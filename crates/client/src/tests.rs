@@ -53,7 +53,6 @@ fn message(lookup: u64) -> Message {
         sent_at: Timestamp::default(),
         transaction: None,
         report_queue: None,
-        first_send: None,
         sealed: false,
         signature: None,
     };

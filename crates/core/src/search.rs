@@ -171,7 +171,6 @@ impl View {
             sent_at: now,
             transaction: None,
             report_queue: None,
-            first_send: None,
             sealed: false,
             signature: None,
         })

@@ -72,6 +72,8 @@ classes! {
     NACK_NOT_TRANSACTIONAL_MSG "nack_not_transactional_msg" 0x800A,
     /// A routing plugin rejected the message, or failed on it.
     NACK_PLUGIN_REFUSED "nack_plugin_refused" 0x8100,
+    /// The message depends on something that only a newer version knows, such as a property.
+    NACK_UNSUPPORTED "nack_unsupported" 0x8101,
     /// The queue was deleted with the message in it.
     NACK_Q_DELETED "nack_q_deleted" 0xC000,
     /// Purged from the destination queue.

@@ -7,28 +7,29 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Class, ComputerId, Destinations, Draft, LookupId, MessageId, QueueName, Timestamp,
-    TraceContext, TransactionPart, User,
+    TraceContext, User,
 };
 
-/// What a message is from its send onward, wherever it goes.
+/// A message from its send onward. It is the same on every computer that it passes.
+///
+/// Its fields are fixed by the stored format. A new property goes in the draft's open list.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Envelope {
     pub id: MessageId,
     pub class: Class,
-    /// Queue names in it no longer depend on where they are read.
+    /// The source has made its queue names absolute, so they mean the same on every computer.
     pub draft: Draft,
     pub destination: QueueName,
     pub destination_list: Option<Destinations>,
     pub source: ComputerId,
     pub source_name: String,
     pub sender: User,
-    /// For an acknowledgment, the original's sender, whose right it needs on the admin queue.
+    /// For an acknowledgment, who sent the message that it tells of. That user needs the right to
+    /// send to the admin queue.
     pub on_behalf_of: Option<User>,
     /// For a negative acknowledgment, what went wrong.
     pub reason: Option<String>,
     pub sent_at: Timestamp,
-    /// Set if the message was requeued.
-    pub first_send: Option<FirstSend>,
     pub transaction: Option<TransactionPart>,
     /// Where route reports go; set only if the message is traced.
     pub report_queue: Option<QueueName>,
@@ -37,27 +38,15 @@ pub struct Envelope {
     pub signature: Option<Bytes>,
 }
 
-/// The id and time that a requeued message first had, in the form that is stored and sent.
+/// The place of a message in the transaction that sent it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FirstSend(pub [u8; 28]);
-
-impl FirstSend {
-    pub fn of(envelope: &Envelope) -> Self {
-        envelope.first_send.unwrap_or_else(|| {
-            let mut bytes = [0; 28];
-            bytes[..20].copy_from_slice(&envelope.id.to_bytes());
-            bytes[20..].copy_from_slice(&envelope.sent_at.as_micros().to_le_bytes());
-            Self(bytes)
-        })
-    }
-
-    pub fn id(self) -> MessageId {
-        MessageId::from_bytes(std::array::from_fn(|at| self.0[at]))
-    }
-
-    pub fn sent_at(self) -> Timestamp {
-        Timestamp::from_micros(u64::from_le_bytes(std::array::from_fn(|at| self.0[20 + at])))
-    }
+pub struct TransactionPart {
+    /// The same for every message of the transaction.
+    pub id: MessageId,
+    /// Whether it is the transaction's first message to this queue.
+    pub first: bool,
+    /// Whether it is the transaction's last message to this queue.
+    pub last: bool,
 }
 
 /// Why a message will not be received.

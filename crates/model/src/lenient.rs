@@ -1,14 +1,14 @@
 //! Values as people and spreadsheets write them in JSON and TOML, such as `"3"` or `3.0` for 3.
-//! What has one meaning is taken. The rest is refused in the writer's terms.
+//! A value that can mean only one thing is read. Any other is refused, quoting what was written.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use crate::{
-    Acks, CorrelationId, Destinations, Error, Journal, QueueName, Result, TraceContext, error,
-    refuse,
+    Acks, CorrelationId, Destinations, Error, Journal, MessageId, QueueName, Result, Timestamp,
+    TraceContext, error, refuse,
 };
 
 /// The most characters of a value that an error repeats.
@@ -80,8 +80,9 @@ macro_rules! whole_numbers {
 
 whole_numbers!(u8, u32, u64);
 
-/// A message's priority. [`Draft::check`](crate::Draft::check) judges those that fit.
-#[derive(Clone, Copy, Debug)]
+/// A message's priority. Any byte is read, and [`Draft::check`](crate::Draft::check) refuses those
+/// over 7.
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct Priority(pub u8);
 
 impl Lenient for Priority {
@@ -123,6 +124,16 @@ impl Lenient for String {
     }
 }
 
+impl Lenient for Cow<'_, str> {
+    fn read(value: Value) -> Result<Self> {
+        String::read(value).map(Cow::Owned)
+    }
+
+    fn is_blank(text: &str) -> bool {
+        String::is_blank(text)
+    }
+}
+
 impl Lenient for CorrelationId {
     fn read(value: Value) -> Result<Self> {
         String::read(value)?.parse()
@@ -143,7 +154,7 @@ macro_rules! from_text {
     )*};
 }
 
-from_text!(Journal, QueueName, TraceContext);
+from_text!(Journal, MessageId, QueueName, Timestamp, TraceContext);
 
 impl Lenient for Destinations {
     fn read(value: Value) -> Result<Self> {
@@ -174,5 +185,9 @@ impl<T: Lenient> Lenient for Option<T> {
             return Ok(None);
         }
         T::read(value).map(Some)
+    }
+
+    fn is_blank(text: &str) -> bool {
+        T::is_blank(text)
     }
 }

@@ -7,6 +7,7 @@
 mod class;
 mod computer;
 mod draft;
+mod draft_check;
 #[allow(missing_docs)]
 mod envelope;
 mod error;
@@ -14,12 +15,15 @@ mod hint;
 mod id;
 mod journey;
 mod json;
+mod json_value;
 #[doc(hidden)]
 pub mod lenient;
 pub mod limits;
 mod message;
 mod name;
 mod plugin;
+mod properties;
+mod property_list;
 mod queue;
 mod rights;
 #[cfg(feature = "schema")]
@@ -38,13 +42,14 @@ pub use computer::{
     OutgoingState, Ping, Redirected, UserInfo,
 };
 pub use draft::{Acks, Draft, Journal};
+pub use envelope::TransactionPart;
 pub use error::{Error, ErrorKind, Result, Warning};
 pub use hint::Hint;
 pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
 pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
 #[doc(hidden)]
 pub use json::ImportLine;
-pub use message::{Message, Sent, TransactionPart};
+pub use message::{Message, Sent};
 pub use name::{Destinations, QueueName};
 pub use plugin::{PluginInfo, PluginKind, PluginOptions};
 pub use queue::{

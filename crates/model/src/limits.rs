@@ -4,6 +4,9 @@
 pub const MESSAGE_BYTES: usize = 4 * 1024 * 1024;
 /// What the properties of fixed size count toward a message's size.
 pub const FIXED_PROPERTY_BYTES: usize = 256;
+/// The most properties that a sender lists beyond the fields of a [`Draft`](crate::Draft), and the
+/// most that its computer adds. Their bytes count toward the size of the message.
+pub const LISTED_PROPERTIES: usize = 64;
 /// The longest message label, in UTF-16 code units as MSMQ counts them.
 pub const LABEL_CHARACTERS: usize = 249;
 /// The longest queue name or queue label.

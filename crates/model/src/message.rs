@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Class, ComputerId, CorrelationId, Destinations, Draft, LookupId, MessageId, QueueName,
     Timestamp, TraceContext, User, Warning,
-    envelope::{Envelope, FirstSend, Placement},
+    envelope::{Envelope, Placement, TransactionPart},
 };
 
 /// A message as a reader sees it. It serializes to the JSON that the command line prints.
@@ -19,20 +19,10 @@ pub struct Message {
     pub placement: Placement,
 }
 
-/// The place of a message in the transaction that sent it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TransactionPart {
-    /// The same for every message of the transaction.
-    pub id: MessageId,
-    /// Whether it is the transaction's first message to this queue.
-    pub first: bool,
-    /// Whether it is the transaction's last message to this queue.
-    pub last: bool,
-}
-
 /// The body types that mean UTF-16 text.
 const UTF16_BODY_TYPES: [u32; 2] = [8, 31];
 
+/// Decodes a body, unless it is binary data.
 pub(crate) fn text_of(body: &[u8], body_type: u32) -> Option<Cow<'_, str>> {
     let marked = Encoding::for_bom(body).filter(|(encoding, _)| *encoding != UTF_8);
     let text = match marked.or(UTF16_BODY_TYPES.contains(&body_type).then_some((UTF_16LE, 0))) {
@@ -47,7 +37,7 @@ pub(crate) fn text_of(body: &[u8], body_type: u32) -> Option<Cow<'_, str>> {
     text.filter(|text| !text.contains(binary))
 }
 
-/// The plainest body that has this text.
+/// Encodes text as the body type says, with no byte order mark and no NUL at the end.
 pub(crate) fn body_of(text: String, body_type: u32) -> Bytes {
     if UTF16_BODY_TYPES.contains(&body_type) {
         text.encode_utf16().flat_map(u16::to_le_bytes).collect()
@@ -123,7 +113,7 @@ impl Message {
         self.envelope.destination_list.as_ref()
     }
 
-    /// The name of the computer that took the message from its sender.
+    /// The name of the computer that the message was sent on.
     pub fn source_computer(&self) -> &str {
         &self.envelope.source_name
     }
@@ -138,19 +128,9 @@ impl Message {
         &self.envelope.sender
     }
 
-    /// When the source took the message, by its clock.
+    /// When the message was sent, by the clock of its source.
     pub fn sent_at(&self) -> Timestamp {
         self.envelope.sent_at
-    }
-
-    /// For a requeued message, the id that it had when it was first sent.
-    pub fn first_id(&self) -> Option<MessageId> {
-        self.envelope.first_send.map(FirstSend::id)
-    }
-
-    /// For a requeued message, when it was first sent.
-    pub fn first_sent_at(&self) -> Option<Timestamp> {
-        self.envelope.first_send.map(FirstSend::sent_at)
     }
 
     /// When this copy entered its queue, by the clock of the queue's computer.

@@ -5,10 +5,12 @@
 //! Frequent packets are a small rkyv archive followed by the raw body. Rare ones are JSON, and
 //! those that open a conversation say which versions their sender speaks.
 
+mod bounds;
 mod call;
 pub mod envelope;
 mod frame;
 mod link;
+mod names;
 mod opening;
 mod packet;
 mod search;
@@ -17,9 +19,9 @@ mod session;
 mod tests;
 mod v1;
 
+pub use bounds::MAX_SEAL_OVERHEAD_BYTES;
 pub use call::*;
 pub use frame::{Frame, HEADER_BYTES, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Packet};
 pub use link::*;
 pub use search::*;
 pub use session::*;
-pub use v1::MAX_SEAL_OVERHEAD_BYTES;

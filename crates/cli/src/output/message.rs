@@ -22,7 +22,7 @@ pub(crate) fn describe(message: &Message) -> String {
         (message.in_doubt(), "in doubt: it may have been delivered"),
     ];
     let marks: Vec<_> = marks.iter().filter(|(set, _)| *set).map(|(_, mark)| *mark).collect();
-    let mut fields = json!({
+    let identity = json!({
         "id": message.id(),
         "lookup_id": message.lookup_id(),
         "label": message.label(),
@@ -31,8 +31,8 @@ pub(crate) fn describe(message: &Message) -> String {
         "sender": message.sender(),
         "destination": message.destination(),
         "sent_at": message.sent_at(),
-        "first_id": message.first_id(),
-        "first_sent_at": message.first_sent_at(),
+    });
+    let handling = json!({
         "priority": (message.transaction().is_none() && draft.priority != 3).then_some(draft.priority),
         "marks": marks.join(", "),
         "correlation_id": draft.correlation_id,
@@ -44,9 +44,10 @@ pub(crate) fn describe(message: &Message) -> String {
         "extension_size": (!draft.extension.is_empty()).then_some(draft.extension.len()),
         "body_size": message.body().len(),
     });
-    if let Value::Object(fields) = &mut fields {
-        fields.retain(|_, value| !value.is_null() && value != "");
-    }
+    let parts = [identity, message.listed_json(), handling];
+    let fields = parts.iter().filter_map(Value::as_object).flatten();
+    let said = fields.filter(|(_, value)| !value.is_null() && *value != "");
+    let fields: Value = said.map(|(name, value)| (name, value.clone())).collect();
     let body = match message.text() {
         Some(text) => indented(&text),
         None => hex_dump(message.body()),

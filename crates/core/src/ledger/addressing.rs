@@ -5,7 +5,7 @@ use std::sync::Arc;
 use postroad_model::{
     Class, Destinations, Draft, MessageId, QueueName, Result, Right, TransactionPart, User,
     Warning, error,
-    internal::{Envelope, FirstSend, Part},
+    internal::{Envelope, Part},
     refuse,
 };
 use postroad_protocol::Send;
@@ -28,14 +28,15 @@ impl Decider<'_> {
         &mut self,
         user: &User,
         Send { to, mut draft }: Send,
-        (id, first_send): (MessageId, Option<FirstSend>),
+        (id, requeued): (MessageId, Option<&Envelope>),
         class: Class,
         transaction: Option<MessageId>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Addressed>> {
+        draft = with_source_properties(draft, requeued);
         self.prepare(user, &mut draft, transaction.is_some(), warnings)?;
         let mut envelope = self.envelope(id, class, draft, to.queues()[0].clone());
-        (envelope.sender, envelope.first_send) = (user.clone(), first_send);
+        envelope.sender = user.clone();
         envelope.transaction =
             transaction.map(|id| TransactionPart { id, first: false, last: false });
         if let Part::Subqueue(name) = to.queues()[0].part() {
@@ -80,7 +81,6 @@ impl Decider<'_> {
             sent_at: self.wall,
             transaction: None,
             report_queue: None,
-            first_send: None,
             sealed: false,
             signature: None,
         }
@@ -235,6 +235,21 @@ impl Decider<'_> {
             |queue| queue.number.to_string(),
         )
     }
+}
+
+/// Replaces whatever a draft claims that a source set. A requeued message keeps its sender's
+/// properties, even those that the program that requeues it could not read.
+fn with_source_properties(mut draft: Draft, requeued: Option<&Envelope>) -> Draft {
+    let Some(Envelope { id, sent_at, draft: original, .. }) = requeued else {
+        draft.property_list.keep_only_senders();
+        return draft;
+    };
+    let list = &original.property_list;
+    draft.property_list = list.clone();
+    draft.property_list.keep_only_senders();
+    draft
+        .first_id(list.first_id().unwrap_or(*id))
+        .first_sent_at(list.first_sent_at().unwrap_or(*sent_at))
 }
 
 fn warn(warnings: &mut Vec<Warning>, code: &str, message: &str) {

@@ -5,11 +5,7 @@ pub mod srmp;
 
 use std::sync::Arc;
 
-use postroad_model::{
-    Class, Result,
-    internal::{Failure, FirstSend},
-    limits, refuse, text,
-};
+use postroad_model::{Class, Result, internal::Failure, limits, refuse, text};
 use postroad_protocol::{ActionKind, Committed};
 
 use super::{Decider, Receipt, Work, attempts::move_to, messages::Parcel};
@@ -64,7 +60,7 @@ impl Decider<'_> {
                 }
                 _ => &user,
             };
-            let ids = (id, requeued.as_ref().map(|(_, original)| FirstSend::of(original)));
+            let ids = (id, requeued.as_ref().map(|(_, original)| &**original));
             let warnings = &mut committed.warnings;
             copies.extend(self.address(sender, send, ids, Class::NORMAL, transaction, warnings)?);
             // Comma lists multiply the copies, so the size limit must not wait for all of them.

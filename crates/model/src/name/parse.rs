@@ -1,11 +1,11 @@
 //! The one parser of queue names.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, str::FromStr};
 
 use uuid::Uuid;
 
-use super::{Host, Locator, Part, QueueName};
-use crate::{ComputerId, Result, error, limits, refuse, text};
+use super::queue_name::{Host, Locator, Part, QueueName};
+use crate::{ComputerId, Error, Result, error, limits, refuse, text};
 
 /// What is wrong with a name, as the end of a sentence.
 type Parsed<T> = std::result::Result<T, String>;
@@ -14,7 +14,15 @@ const SEPARATORS: [char; 2] = ['\\', '/'];
 const UNSUPPORTED: [&str; 6] =
     ["DL=", "MULTICAST=", "CONNECTOR=", "DIRECT=HTTP:", "DIRECT=HTTPS:", "DIRECT=IPX:"];
 
-pub(super) fn queue_name(input: &str) -> Result<QueueName> {
+impl FromStr for QueueName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        queue_name(text)
+    }
+}
+
+fn queue_name(input: &str) -> Result<QueueName> {
     let name = input.trim();
     let name = after(name, "FormatName:").unwrap_or(name);
     if let Some(form) = UNSUPPORTED.iter().find(|form| after(name, form).is_some()) {

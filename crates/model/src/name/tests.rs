@@ -1,7 +1,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::ErrorKind;
+use crate::{ErrorKind, Result};
 
 const GUID: &str = "0f8fad5b-d9cb-469f-a165-70867728950e";
 

@@ -1,2 +1,2 @@
 mod packets;
-mod samples;
+pub(crate) mod samples;

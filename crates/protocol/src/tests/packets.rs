@@ -38,8 +38,7 @@ fn stored(message: &Envelope) -> Vec<u8> {
 #[test]
 fn version_1_keeps_its_bytes() {
     let message = samples::envelope();
-    assert_eq!(envelope::decode(stored(&message).into()).unwrap(), message);
-    let mut written = vec![stored(&message), envelope::signed_bytes(&message)];
+    let mut written = vec![envelope::signed_bytes(&message)];
     written.extend(every_frame());
     let golden: Vec<&str> = include_str!("version_1.hex").lines().collect();
     assert_eq!(written.len(), golden.len());
@@ -75,8 +74,6 @@ fn versions_are_agreed_or_both_named() {
     let mut ping = bytes(&LinkPacket::Ping);
     ping[5] = 2;
     assert_eq!(decode::<LinkPacket>(&ping).unwrap_err().kind(), ErrorKind::UnsupportedVersion);
-    let newer = envelope::decode(vec![2, 0].into()).unwrap_err();
-    assert_eq!(newer.kind(), ErrorKind::UnsupportedVersion);
 }
 
 #[test]
@@ -117,24 +114,6 @@ fn the_largest_packets_fit_a_frame() {
     let actions = vec![action; limits::TRANSACTION_OPERATIONS];
     let settle = Request::Settle { actions, transactional: true, key: None, unhurried: false };
     assert!(survives((1, settle)).len() < MAX_FRAME_BYTES);
-}
-
-#[test]
-fn a_signature_covers_every_stored_byte_but_its_own() {
-    let message = Envelope { signature: None, ..samples::envelope() };
-    let signed = envelope::signed_bytes(&message);
-    assert_eq!(envelope::signed_bytes(&samples::envelope()), signed);
-    let mut changes = 0;
-    for at in 0..stored(&message).len() {
-        let mut altered = stored(&message);
-        altered[at] ^= 1;
-        let Ok(altered) = envelope::decode(altered.into()) else { continue };
-        if (Envelope { signature: None, ..altered.clone() }) != message {
-            assert_ne!(envelope::signed_bytes(&altered), signed, "byte {at}");
-            changes += 1;
-        }
-    }
-    assert!(changes > 200, "{changes}");
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub(super) fn send(draft: Draft) -> (RequestId, Request) {
 }
 
 /// Every property is set, and neighbours differ, so that a swap shows.
-pub(super) fn envelope() -> Envelope {
+pub(crate) fn envelope() -> Envelope {
     let draft = Draft::new("body")
         .body_type(8)
         .label("étiquette")
@@ -57,7 +57,6 @@ pub(super) fn envelope() -> Envelope {
         sent_at: Timestamp::from_micros(1_000),
         transaction: Some(TransactionPart { id: ID, first: true, last: false }),
         report_queue: Some("reports@shop".parse().unwrap()),
-        first_send: None,
         sealed: true,
         signature: Some("signature".into()),
     }

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use postroad_model::{
-    Acks, Class, CorrelationId, Draft, Journal, Result, Timestamp, TransactionPart,
-    internal::{Envelope, FirstSend, check_computer_name},
-    limits, text,
+    Acks, Class, CorrelationId, Draft, Result, Timestamp, TransactionPart,
+    internal::{Envelope, PropertyList},
 };
 use rkyv::{
     Archive, Serialize,
@@ -14,15 +13,13 @@ use rkyv::{
 };
 
 use super::{
-    ArchivedText, Blob, Extra, FIRST_SEND, MAX_SEAL_OVERHEAD_BYTES, Text, TraceV1, at_most,
-    check_extras, clip, computer, extra, message_id, names,
+    ArchivedText, Blob, Extra, PROPERTIES, SENT_PROPERTIES, Text, TraceV1, check_extras_beside,
+    computer, destinations, extra, message_id,
 };
-use crate::frame::{archive, cut_short, malformed, put_archive};
-
-const MAX_SIGNATURE_BYTES: usize = 8 * 1024;
-const MAX_PRIORITY: u8 = 7;
-const JOURNALS: [Journal; 5] =
-    [Journal::Auto, Journal::None, Journal::Positive, Journal::Negative, Journal::Both];
+use crate::{
+    bounds::{self, clip, journal_number},
+    frame::{cut_short, malformed},
+};
 
 #[derive(Archive, Serialize)]
 pub(super) struct DraftV1<'a> {
@@ -52,13 +49,12 @@ pub(super) struct DraftV1<'a> {
     extras: Vec<Extra<'a>>,
 }
 
-pub(crate) fn journal_number(journal: Journal) -> u8 {
-    let number = JOURNALS.iter().position(|known| *known == journal);
-    number.expect("every kind of journaling has a number") as u8
-}
-
 impl<'a> DraftV1<'a> {
-    pub(super) fn new(draft: &'a Draft) -> Self {
+    pub(super) fn to_send(draft: &'a Draft) -> Self {
+        Self::new(draft, SENT_PROPERTIES, draft.property_list.sender_bytes())
+    }
+
+    fn new(draft: &'a Draft, tag: u16, list: &'a [u8]) -> Self {
         Self {
             extension_bytes: draft.extension.len().try_into().unwrap_or(u32::MAX),
             body_type: draft.body_type,
@@ -71,15 +67,15 @@ impl<'a> DraftV1<'a> {
             time_to_be_received: draft.time_to_be_received,
             correlation_id: draft.correlation_id.map(|id| id.0),
             app_specific: draft.app_specific,
-            response_queue: names::list(draft.response_queue.as_ref()),
-            admin_queue: names::optional(draft.admin_queue.as_ref()),
+            response_queue: Text::of_queues(draft.response_queue.as_ref()),
+            admin_queue: draft.admin_queue.as_ref().map(Text::of_queue),
             acks: draft.acks.bits(),
-            dead_letter_queue: names::optional(draft.dead_letter_queue.as_ref()),
+            dead_letter_queue: draft.dead_letter_queue.as_ref().map(Text::of_queue),
             encrypt: draft.encrypt,
             authenticate: draft.authenticate,
             traceparent: draft.traceparent.map(TraceV1::new),
             tracestate: draft.tracestate.as_deref().map(Text),
-            extras: Vec::new(),
+            extras: Vec::from_iter((!list.is_empty()).then_some(Extra { tag, value: Blob(list) })),
         }
     }
 }
@@ -91,22 +87,9 @@ pub(super) fn put_raw(out: &mut Vec<u8>, draft: &Draft) {
 }
 
 impl ArchivedDraftV1<'_> {
-    pub(super) fn get(&self, mut raw: Bytes, limit_bytes: usize) -> Result<Draft> {
-        check_extras(&self.extras)?;
-        let label = self.label.as_str();
-        let tracestate = self.tracestate.as_ref().map(ArchivedText::as_str);
-        let size = raw.len() + label.len() + limits::FIXED_PROPERTY_BYTES;
-        at_most("bytes in a message", size, limit_bytes)?;
-        if label.len() > limits::LABEL_CHARACTERS {
-            at_most("characters in a label", text::characters(label), limits::LABEL_CHARACTERS)?;
-        }
-        at_most("bytes of tracestate", tracestate.map_or(0, str::len), limits::TRACESTATE_BYTES)?;
-        if self.priority > MAX_PRIORITY {
-            return Err(malformed(format_args!("there is no priority {}", self.priority)));
-        }
-        let Some(&journal) = JOURNALS.get(usize::from(self.journal)) else {
-            return Err(malformed(format_args!("there is no journaling of kind {}", self.journal)));
-        };
+    /// The caller checks it against its bounds.
+    pub(super) fn get(&self, mut raw: Bytes) -> Result<Draft> {
+        check_extras_beside(&[SENT_PROPERTIES], &self.extras)?;
         let extension_bytes = self.extension_bytes.to_native() as usize;
         if extension_bytes > raw.len() {
             return Err(cut_short());
@@ -116,23 +99,29 @@ impl ArchivedDraftV1<'_> {
         let mut draft = Draft::new(raw);
         draft.extension = extension;
         draft.body_type = self.body_type.to_native();
-        draft.label = label.to_owned();
+        draft.label = self.label.string();
         draft.priority = self.priority;
         draft.express = self.express;
-        draft.journal = journal;
+        draft.journal = bounds::journal(self.journal)?;
         draft.trace = self.trace;
         draft.time_to_reach_queue = self.time_to_reach_queue.as_deref().map(|time| (*time).into());
         draft.time_to_be_received = self.time_to_be_received.as_deref().map(|time| (*time).into());
         draft.correlation_id = self.correlation_id.as_deref().map(|id| CorrelationId(*id));
         draft.app_specific = self.app_specific.to_native();
-        draft.response_queue = names::destinations(&self.response_queue)?;
-        draft.admin_queue = self.admin_queue.as_ref().map(names::queue).transpose()?;
+        draft.response_queue = destinations(&self.response_queue)?;
+        draft.admin_queue = self.admin_queue.as_ref().map(ArchivedText::queue).transpose()?;
         draft.acks = Acks::from_bits(self.acks);
-        draft.dead_letter_queue = self.dead_letter_queue.as_ref().map(names::queue).transpose()?;
+        draft.dead_letter_queue =
+            self.dead_letter_queue.as_ref().map(ArchivedText::queue).transpose()?;
         draft.encrypt = self.encrypt;
         draft.authenticate = self.authenticate;
         draft.traceparent = self.traceparent.as_ref().map(|trace| trace.get().get());
-        draft.tracestate = tracestate.map(str::to_owned);
+        draft.tracestate = self.tracestate.as_ref().map(ArchivedText::string);
+        let extra = |tag| extra(&self.extras, tag);
+        if let Some(list) = extra(SENT_PROPERTIES).or(extra(PROPERTIES)) {
+            let list = Bytes::copy_from_slice(list);
+            draft.property_list = PropertyList::from_bytes(list).map_err(malformed)?;
+        }
         Ok(draft)
     }
 }
@@ -166,13 +155,12 @@ pub(super) struct EnvelopeV1<'a> {
 
 impl<'a> EnvelopeV1<'a> {
     pub(super) fn new(envelope: &'a Envelope) -> Self {
-        let first_send =
-            envelope.first_send.iter().map(|it| Extra { tag: FIRST_SEND, value: Blob(&it.0) });
+        let list = envelope.draft.property_list.as_bytes();
         Self {
             id: envelope.id.to_bytes(),
             class: envelope.class.0,
             destination: Text(envelope.destination.as_str()),
-            destination_list: names::list(envelope.destination_list.as_ref()),
+            destination_list: Text::of_queues(envelope.destination_list.as_ref()),
             source: envelope.source.0.into_bytes(),
             source_name: Text(&envelope.source_name),
             sender: Text(envelope.sender.as_str()),
@@ -182,10 +170,10 @@ impl<'a> EnvelopeV1<'a> {
             transaction: envelope.transaction.map(|TransactionPart { id, first, last }| {
                 TransactionV1 { id: id.to_bytes(), first, last }
             }),
-            report_queue: names::optional(envelope.report_queue.as_ref()),
+            report_queue: envelope.report_queue.as_ref().map(Text::of_queue),
             sealed: envelope.sealed,
             signature: envelope.signature.as_deref().map(Blob),
-            draft: DraftV1 { extras: first_send.collect(), ..DraftV1::new(&envelope.draft) },
+            draft: DraftV1::new(&envelope.draft, PROPERTIES, list),
         }
     }
 }
@@ -193,23 +181,16 @@ impl<'a> EnvelopeV1<'a> {
 impl ArchivedEnvelopeV1<'_> {
     pub(super) fn get(&self, raw: Bytes) -> Result<Envelope> {
         let signature = self.signature.as_ref().map(|signature| signature.0.get());
-        at_most("bytes in a signature", signature.map_or(0, <[u8]>::len), MAX_SIGNATURE_BYTES)?;
-        let sender = names::user(&self.sender)?;
-        if sender.computer() != self.source_name.as_str() {
-            check_computer_name(self.source_name.as_str()).map_err(malformed)?;
-        }
-        let first_send = extra(&self.draft.extras, FIRST_SEND).map(TryInto::try_into).transpose();
-        Ok(Envelope {
-            first_send: first_send.map_err(malformed)?.map(FirstSend),
+        let envelope = Envelope {
             id: message_id(&self.id),
             class: Class(self.class.to_native()),
-            draft: self.draft.get(raw, limits::MESSAGE_BYTES + MAX_SEAL_OVERHEAD_BYTES)?,
-            destination: names::queue(&self.destination)?,
-            destination_list: names::destinations(&self.destination_list)?,
+            draft: self.draft.get(raw)?,
+            destination: self.destination.queue()?,
+            destination_list: destinations(&self.destination_list)?,
             source: computer(self.source),
             source_name: self.source_name.string(),
-            sender,
-            on_behalf_of: self.on_behalf_of.as_ref().map(names::user).transpose()?,
+            sender: self.sender.user()?,
+            on_behalf_of: self.on_behalf_of.as_ref().map(ArchivedText::user).transpose()?,
             reason: self.reason.as_ref().map(ArchivedText::reason).transpose()?,
             sent_at: Timestamp::from_micros(self.sent_at.to_native()),
             transaction: self.transaction.as_deref().map(|part| TransactionPart {
@@ -217,43 +198,80 @@ impl ArchivedEnvelopeV1<'_> {
                 first: part.first,
                 last: part.last,
             }),
-            report_queue: self.report_queue.as_ref().map(names::queue).transpose()?,
+            report_queue: self.report_queue.as_ref().map(ArchivedText::queue).transpose()?,
             sealed: self.sealed,
             signature: signature.map(Bytes::copy_from_slice),
-        })
+        };
+        bounds::check_envelope(&envelope)?;
+        Ok(envelope)
     }
 }
 
-pub(crate) fn put_envelope(out: &mut Vec<u8>, envelope: &Envelope) {
-    put_archive(out, &EnvelopeV1::new(envelope));
-    put_raw(out, &envelope.draft);
-}
-
-pub(crate) fn envelope(payload: &Bytes) -> Result<Envelope> {
-    let (envelope, raw) = archive::<ArchivedEnvelopeV1<'_>>(payload)?;
+/// An envelope as a store of format 1 has it.
+pub(crate) fn stored_envelope(payload: &Bytes) -> Result<Envelope> {
+    let (envelope, raw) = crate::frame::archive::<ArchivedEnvelopeV1<'_>>(payload)?;
     envelope.get(raw)
 }
 
 #[cfg(test)]
 mod tests {
-    use postroad_model::ErrorKind;
+    use postroad_model::{
+        ErrorKind, MessageId,
+        internal::{SetBy, Tag},
+    };
 
     use super::*;
+    use crate::{
+        frame::{archive, put_archive},
+        tests::samples,
+    };
 
     #[test]
-    fn later_properties_are_skipped_unless_essential() {
+    fn later_extras_are_skipped_unless_essential() {
         let draft = Draft::new("body");
         let read_with = |tag: u16| {
-            let mut newer = DraftV1::new(&draft);
+            let mut newer = DraftV1::to_send(&draft);
             newer.extras.push(Extra { tag, value: Blob(b"later") });
             let mut bytes = Vec::new();
             put_archive(&mut bytes, &newer);
             put_raw(&mut bytes, &draft);
             let bytes = Bytes::from(bytes);
             let (archived, raw) = archive::<ArchivedDraftV1<'_>>(&bytes)?;
-            archived.get(raw, limits::MESSAGE_BYTES)
+            archived.get(raw)
         };
         assert_eq!(read_with(0x0001).as_ref(), Ok(&draft));
         assert_eq!(read_with(0x8001).unwrap_err().kind(), ErrorKind::UnsupportedVersion);
+    }
+
+    fn requeued() -> Envelope {
+        let mut message = samples::envelope();
+        message.draft = (message.draft.first_id(MessageId::from_bytes([1; 20])))
+            .first_sent_at(Timestamp::from_micros(2));
+        message
+    }
+
+    fn extras<'a>(draft: &DraftV1<'a>) -> Vec<(u16, &'a [u8])> {
+        draft.extras.iter().map(|extra| (extra.tag, extra.value.0)).collect()
+    }
+
+    fn read_back(written: &EnvelopeV1<'_>, draft: &Draft) -> Envelope {
+        let mut bytes = Vec::new();
+        put_archive(&mut bytes, written);
+        put_raw(&mut bytes, draft);
+        let bytes = Bytes::from(bytes);
+        let (archived, raw) = archive::<ArchivedEnvelopeV1<'_>>(&bytes).unwrap();
+        archived.get(raw).unwrap()
+    }
+
+    #[test]
+    fn the_open_list_is_essential_in_a_send_and_never_for_a_reader() {
+        let mut message = requeued();
+        assert_eq!(extras(&DraftV1::to_send(&message.draft)), []);
+        message.draft.property_list.set(Tag::new(7, SetBy::Sender, true), b"new");
+        assert_eq!(extras(&DraftV1::to_send(&message.draft)), [(0x8004, &b"\x1D\x03new"[..])]);
+
+        let written = EnvelopeV1::new(&message);
+        assert_eq!(extras(&written.draft), [(3, message.draft.property_list.as_bytes())]);
+        assert_eq!(read_back(&written, &message.draft), message);
     }
 }

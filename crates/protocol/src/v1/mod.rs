@@ -6,21 +6,19 @@
 
 pub(crate) mod link;
 pub(crate) mod message;
-mod names;
 pub(crate) mod session;
 
 use postroad_model::{
-    Class, ComputerId, MessageId, Result, TraceContext, internal::Failure, refuse,
+    Class, ComputerId, Destinations, MessageId, QueueName, Result, TraceContext, User,
+    internal::Failure, limits, refuse,
 };
 use rkyv::{Archive, Serialize, with::InlineAsBox};
 use uuid::Uuid;
 
-use crate::frame::malformed;
-
-/// How much larger than the message limit a message may be once a computer has sealed it.
-pub const MAX_SEAL_OVERHEAD_BYTES: usize = 1024;
-/// Longer reasons are cut when written, so that no reason can make a frame too large.
-const MAX_REASON_BYTES: usize = 16 * 1024;
+use crate::{
+    bounds::{self, at_most, clip},
+    names,
+};
 
 #[derive(Archive, Serialize)]
 struct Text<'a>(#[rkyv(with = InlineAsBox)] &'a str);
@@ -35,14 +33,33 @@ impl ArchivedText<'_> {
     }
 
     fn reason(&self) -> Result<String> {
-        at_most("bytes in a reason", self.as_str().len(), MAX_REASON_BYTES)?;
-        Ok(self.string())
+        bounds::reason(self.as_str())
+    }
+
+    fn queue(&self) -> Result<QueueName> {
+        names::queue(self.as_str())
+    }
+
+    fn user(&self) -> Result<User> {
+        names::user(self.as_str())
     }
 }
 
-/// As much of a reason as is written.
-pub(crate) fn clip(reason: &str) -> &str {
-    &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]
+impl<'a> Text<'a> {
+    fn of_queue(queue: &'a QueueName) -> Self {
+        Self(queue.as_str())
+    }
+
+    fn of_queues(list: Option<&'a Destinations>) -> Vec<Self> {
+        list.map_or(&[][..], Destinations::queues).iter().map(Self::of_queue).collect()
+    }
+}
+
+/// A list of queues, or none if it is empty.
+fn destinations(texts: &[ArchivedText<'_>]) -> Result<Option<Destinations>> {
+    at_most("queues in a list", texts.len(), limits::DESTINATIONS)?;
+    let list = || names::destinations(texts.iter().map(ArchivedText::as_str));
+    (!texts.is_empty()).then(list).transpose()
 }
 
 #[derive(Archive, Serialize)]
@@ -61,8 +78,12 @@ const ESSENTIAL: u16 = 0x8000;
 const SUBQUEUE: u16 = 1;
 /// Of a read: it is of the whole queue. There is no value.
 const WHOLE_QUEUE: u16 = ESSENTIAL | 2;
-/// Of an envelope, among its draft's: how a requeued message was first sent.
-const FIRST_SEND: u16 = 3;
+/// Of a message that is read, among its draft's: its open list of properties. This is not
+/// essential even if a property in it is, since the target has judged those and a reader need not.
+const PROPERTIES: u16 = 3;
+/// Of a send, among its draft's: the properties that the sender lists. It is essential because a
+/// computer that skipped it would lose them.
+const SENT_PROPERTIES: u16 = ESSENTIAL | 4;
 
 fn extra<'a>(extras: &'a [ArchivedExtra<'_>], tag: u16) -> Option<&'a [u8]> {
     extras.iter().find(|extra| extra.tag == tag).map(|extra| extra.value.0.get())
@@ -81,13 +102,6 @@ fn check_extras_beside(known: &[u16], extras: &[ArchivedExtra<'_>]) -> Result<()
             extra.tag.to_native(),
             env!("CARGO_PKG_VERSION")
         );
-    }
-    Ok(())
-}
-
-fn at_most(what: &str, count: usize, limit: usize) -> Result<()> {
-    if count > limit {
-        return Err(malformed(format_args!("there are {count} {what} and the limit is {limit}")));
     }
     Ok(())
 }

@@ -14,12 +14,12 @@ use rkyv::{
 
 use super::{
     ArchivedText, Blob, Extra, FailureV1, SUBQUEUE, Text, TraceV1, WHOLE_QUEUE, at_most,
-    check_extras, check_extras_beside, extra,
+    check_extras, check_extras_beside, destinations, extra,
     message::{DraftV1, EnvelopeV1, put_raw},
-    message_id, names,
+    message_id,
 };
 use crate::{
-    Action, ActionKind, Committed, Handle, Position, Read, ReadMode, Request, Send,
+    Action, ActionKind, Committed, Handle, Position, Read, ReadMode, Request, Send, bounds,
     frame::{archive, malformed, put_archive},
 };
 
@@ -31,8 +31,8 @@ struct SendV1<'a> {
 }
 
 pub(crate) fn put_send(out: &mut Vec<u8>, Send { to, draft }: &Send, key: Option<&str>) {
-    let to = names::list(Some(to));
-    put_archive(out, &SendV1 { to, key: key.map(Text), draft: DraftV1::new(draft) });
+    let to = Text::of_queues(Some(to));
+    put_archive(out, &SendV1 { to, key: key.map(Text), draft: DraftV1::to_send(draft) });
     put_raw(out, draft);
 }
 
@@ -40,11 +40,12 @@ pub(crate) fn send(payload: &Bytes) -> Result<(Send, Option<String>)> {
     let (send, raw) = archive::<ArchivedSendV1<'_>>(payload)?;
     let to = match &send.to[..] {
         [only] if only.as_str().contains(';') => {
-            Destinations::subqueue(names::queue(only)?).map_err(malformed)?
+            Destinations::subqueue(only.queue()?).map_err(malformed)?
         }
-        list => names::destinations(list)?.ok_or_else(|| malformed("it names no queue"))?,
+        list => destinations(list)?.ok_or_else(|| malformed("it names no queue"))?,
     };
-    let draft = send.draft.get(raw, limits::MESSAGE_BYTES)?;
+    let draft = send.draft.get(raw)?;
+    bounds::check_draft(&draft, limits::MESSAGE_BYTES)?;
     Ok((Send { to, draft }, send.key.as_ref().map(ArchivedText::string)))
 }
 

@@ -43,7 +43,15 @@ fn samples() -> Vec<Vec<u8>> {
 fn messages_keep_their_bytes() {
     let hex = |bytes: &Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
     let written: String = samples().iter().map(|bytes| hex(bytes) + "\n").collect();
-    assert!(written == include_str!("format_1.hex"), "they are now:\n{written}");
+    let golden = Vec::from_iter(include_str!("format_1.hex").lines());
+    let (same, contents) = golden.split_at(golden.len() - trips().len());
+    assert!(written.lines().take(same.len()).eq(same.iter().copied()), "they are now:\n{written}");
+    // Envelopes are written in format 2, whose bytes the protocol pins. The old ones still open.
+    for (line, trip) in contents.iter().zip(trips()) {
+        let byte = |at| u8::from_str_radix(&line[at..at + 2], 16).unwrap();
+        let read = decode_content((0..line.len()).step_by(2).map(byte).collect()).unwrap();
+        assert_eq!(read, (trip, (*plain(Draft::new("body")).envelope).clone()));
+    }
 }
 
 /// Whether all of `old` is in `new`, which may have more fields.

@@ -54,7 +54,6 @@ fn plain(draft: Draft) -> Stored {
         sent_at: Timestamp::from_micros(4),
         transaction: None,
         report_queue: None,
-        first_send: None,
         sealed: false,
         signature: None,
     };

@@ -22,7 +22,11 @@ impl Decider<'_> {
         if original.sealed {
             draft.body = self.keys.open(&original)?;
         }
-        (draft == send.draft).then_some(original)
+        // A send carries nothing that a source set, and an older client drops the whole list.
+        draft.property_list = send.draft.property_list.clone();
+        let listed = send.draft.property_list.sender_bytes();
+        let same_list = listed.is_empty() || listed == original.draft.property_list.sender_bytes();
+        (same_list && draft == send.draft).then_some(original)
     }
 
     /// Whether a message that `operator` requeues goes out from its first sender. That is only for

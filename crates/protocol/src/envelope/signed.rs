@@ -1,38 +1,16 @@
-//! An envelope by itself: as the store keeps it, and as its source signs it.
+//! What the source of a message signs.
 
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
-use postroad_model::{Destinations, QueueName, Result, error, internal::Envelope, refuse};
+use postroad_model::{Destinations, QueueName, internal::Envelope};
 
-use crate::v1::{clip, message};
-
-const FORMAT: u8 = 1;
-
-/// Appends the stored form: a format number, the properties and the body.
-pub fn encode(envelope: &Envelope, out: &mut Vec<u8>) {
-    out.push(FORMAT);
-    message::put_envelope(out, envelope);
-}
-
-/// Checks and reads the stored form. The body shares the memory of `stored`.
-pub fn decode(mut stored: Bytes) -> Result<Envelope> {
-    match stored.try_get_u8() {
-        Ok(FORMAT) => message::envelope(&stored)
-            .map_err(|cause| error!(Storage, "a stored message cannot be read ({cause})")),
-        Ok(format) => refuse!(
-            UnsupportedVersion,
-            "a stored message has format {format} and this program reads format {FORMAT}; run a newer Postroad"
-        ),
-        Err(_) => refuse!(Storage, "a stored message is empty"),
-    }
-}
+use crate::bounds::{clip, journal_number};
 
 /// Everything but the signature, in a form that no release may change.
 ///
-/// Each field is a tag, a 64-bit length and a value, with numbers in little-endian order. An
-/// absent field is left out, so a later optional one leaves older signatures valid. Names are in
-/// lower case, since case does not change what they name.
+/// Each field is a number, a 64-bit length and a value, with numbers in little-endian order. An
+/// absent field is left out. Names are in lower case, since case does not change what they name.
+/// The open list of properties is one field, so it is covered without being understood.
 pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
     let Envelope {
         id,
@@ -46,8 +24,6 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
         on_behalf_of,
         reason,
         sent_at,
-        // A router that does not know it drops it, which must not spoil the signature.
-        first_send: _,
         transaction,
         report_queue,
         sealed,
@@ -73,7 +49,7 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
     fields.put(14, flags.map(u8::from));
     fields.put(15, draft.body_type.to_le_bytes());
     fields.put(16, &draft.label);
-    fields.put(17, [draft.priority, message::journal_number(draft.journal), draft.acks.bits()]);
+    fields.put(17, [draft.priority, journal_number(draft.journal), draft.acks.bits()]);
     let nanoseconds = |time: Duration| time.as_nanos().to_le_bytes();
     fields.optional(18, draft.time_to_reach_queue.map(nanoseconds));
     fields.optional(19, draft.time_to_be_received.map(nanoseconds));
@@ -86,6 +62,7 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
     fields.optional(26, draft.tracestate.as_ref());
     fields.put(27, &draft.extension);
     fields.put(28, &draft.body);
+    fields.optional(29, Some(draft.property_list.as_bytes()).filter(|list| !list.is_empty()));
     fields.0
 }
 

@@ -3,9 +3,8 @@
 
 use std::{cell::RefCell, collections::VecDeque, thread::LocalKey};
 
-use postroad_model::{Destinations, QueueName, Result, User, limits};
+use postroad_model::{Destinations, QueueName, Result, User};
 
-use super::{ArchivedText, Text, at_most};
 use crate::frame::malformed;
 
 const REMEMBERED_NAMES: usize = 16;
@@ -34,33 +33,19 @@ fn remembered<T: Clone>(
     })
 }
 
-pub(super) fn queue(text: &ArchivedText<'_>) -> Result<QueueName> {
-    let text = text.as_str();
+pub(crate) fn queue(text: &str) -> Result<QueueName> {
     remembered(&QUEUES, |known| known.as_str() == text, || text.parse())
 }
 
-pub(super) fn user(text: &ArchivedText<'_>) -> Result<User> {
-    let text = text.as_str();
+pub(crate) fn user(text: &str) -> Result<User> {
     remembered(&USERS, |known| known.as_str() == text, || text.parse())
 }
 
-/// A list of queues, or none if it is empty.
-pub(super) fn destinations(texts: &[ArchivedText<'_>]) -> Result<Option<Destinations>> {
-    if texts.is_empty() {
-        return Ok(None);
-    }
-    at_most("queues in a list", texts.len(), limits::DESTINATIONS)?;
-    let texts = || texts.iter().map(ArchivedText::as_str);
-    let matches = |known: &Destinations| known.queues().iter().map(QueueName::as_str).eq(texts());
-    let parse = || Destinations::new(texts().map(str::parse).collect::<Result<Vec<_>>>()?);
-    remembered(&LISTS, matches, parse).map(Some)
-}
-
-pub(super) fn list(destinations: Option<&Destinations>) -> Vec<Text<'_>> {
-    let queues = destinations.map_or(&[][..], Destinations::queues);
-    queues.iter().map(|queue| Text(queue.as_str())).collect()
-}
-
-pub(super) fn optional(queue: Option<&QueueName>) -> Option<Text<'_>> {
-    queue.map(|queue| Text(queue.as_str()))
+pub(crate) fn destinations<'a>(
+    texts: impl Iterator<Item = &'a str> + Clone,
+) -> Result<Destinations> {
+    let matches =
+        |known: &Destinations| known.queues().iter().map(QueueName::as_str).eq(texts.clone());
+    let parse = || Destinations::new(texts.clone().map(str::parse).collect::<Result<Vec<_>>>()?);
+    remembered(&LISTS, matches, parse)
 }

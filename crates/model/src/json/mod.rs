@@ -1,0 +1,11 @@
+//! A message in JSON, as the command line, exports and the HTTP API write and read it.
+
+mod fields;
+mod input;
+#[cfg(feature = "schema")]
+mod schema;
+mod shape;
+#[cfg(test)]
+pub(crate) mod tests;
+
+pub use self::input::ImportLine;

@@ -1,0 +1,73 @@
+//! A list of queues to send to.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use super::{
+    parse,
+    queue_name::{Part, QueueName},
+};
+use crate::{Error, Result, limits, refuse};
+
+/// Where a message goes: one queue, or a comma list of them. Each gets its own copy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Destinations(Arc<[QueueName]>);
+
+impl Destinations {
+    /// A list of at least one queue, each of a kind that can be sent to.
+    pub fn new(queues: impl IntoIterator<Item = QueueName>) -> Result<Self> {
+        let queues: Arc<[QueueName]> = queues.into_iter().collect();
+        if !(1..=limits::DESTINATIONS).contains(&queues.len()) {
+            refuse!(
+                LimitExceeded,
+                "the list names {} queues; name from 1 to {}",
+                queues.len(),
+                limits::DESTINATIONS
+            );
+        }
+        match queues.iter().find(|queue| *queue.part() != Part::Main) {
+            Some(queue) if matches!(queue.part(), Part::Subqueue(_)) => refuse!(
+                UnsupportedOperation,
+                "{queue} is a subqueue and cannot be sent to; send to its queue and move the message"
+            ),
+            Some(queue) => refuse!(
+                UnsupportedOperation,
+                "{queue} is filled only by its computer and cannot be sent to; send to an application queue"
+            ),
+            None => Ok(Self(queues)),
+        }
+    }
+
+    /// A subqueue, for an import. Only a send that commits on its computer can reach one.
+    #[doc(hidden)]
+    pub fn subqueue(name: QueueName) -> Result<Self> {
+        match name.part() {
+            Part::Subqueue(_) => Ok(Self([name].into())),
+            _ => Self::new([name]),
+        }
+    }
+
+    /// The queues, in the order given.
+    pub fn queues(&self) -> &[QueueName] {
+        &self.0
+    }
+}
+
+impl FromStr for Destinations {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if parse::is_label(text) {
+            return Self::new([text.parse()?]);
+        }
+        Self::new(text.split(',').map(str::parse).collect::<Result<Vec<_>>>()?)
+    }
+}
+
+impl fmt::Display for Destinations {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, queue) in self.0.iter().enumerate() {
+            write!(f, "{}{queue}", if index == 0 { "" } else { "," })?;
+        }
+        Ok(())
+    }
+}

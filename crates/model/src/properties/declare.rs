@@ -1,0 +1,177 @@
+//! What follows from the declaration of a property.
+
+use bytes::Bytes;
+
+use crate::{
+    Result, limits,
+    property_list::{PropertyList, SetBy, Tag},
+    refuse,
+};
+
+/// A declared property, without its type.
+pub(super) struct Declaration {
+    pub(super) tag: Tag,
+    pub(super) json_name: &'static str,
+    pub(super) max_bytes: usize,
+    pub(super) is_readable: fn(Bytes) -> bool,
+}
+
+impl Declaration {
+    fn check(&self, value: Bytes) -> Result<()> {
+        let Self { json_name, max_bytes, .. } = *self;
+        if value.len() > max_bytes {
+            refuse!(
+                LimitExceeded,
+                "{json_name} has {} bytes and the limit is {max_bytes}; shorten it",
+                value.len()
+            );
+        }
+        if !(self.is_readable)(value) {
+            refuse!(InvalidArgument, "the value of {json_name} is damaged; set it again");
+        }
+        Ok(())
+    }
+}
+
+/// A value that fails its check may come from a later version, so it counts as unknown.
+pub(super) fn is_known(declarations: &[Declaration], tag: Tag, value: &Bytes) -> bool {
+    declarations.iter().any(|known| known.tag == tag && known.check(value.clone()).is_ok())
+}
+
+/// Checks what a sender has listed against the limits. Unknown properties pass.
+pub(super) fn check_senders(declarations: &[Declaration], list: &PropertyList) -> Result<()> {
+    let senders = list.iter().filter(|(tag, _)| tag.set_by() == SetBy::Sender);
+    for (earlier, (tag, value)) in senders.enumerate() {
+        if earlier == limits::LISTED_PROPERTIES {
+            refuse!(
+                LimitExceeded,
+                "the message lists more than {earlier} properties; remove some from unknown_properties"
+            );
+        }
+        if let Some(known) = declarations.iter().find(|known| known.tag == tag) {
+            known.check(value)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) const fn tags_differ(declarations: &[Declaration]) -> bool {
+    let [first, others @ ..] = declarations else { return true };
+    let mut rest = others;
+    while let [other, after @ ..] = rest {
+        if other.tag.number() == first.tag.number() {
+            return false;
+        }
+        rest = after;
+    }
+    tags_differ(others)
+}
+
+/// Gives each property a builder on `Draft`, an accessor on `Message` and on `PropertyList`, a
+/// check of its limit, and a field with a schema in the message's JSON.
+///
+/// Nothing else needs to know of it: the codecs, the signature, the size and the idempotency
+/// digest work on the list's bytes.
+macro_rules! declare_properties {
+    ($(
+        $(#[doc = $doc:literal])+
+        $(#[cfg($cfg:meta)])?
+        $name:ident: $kind:ty {
+            tag: $number:literal,
+            set_by: $set_by:ident,
+            essential: $essential:literal,
+            max_bytes: $max_bytes:expr,
+            json: $json:literal $(,)?
+        }
+    )*) => {
+        const DECLARATIONS: &[Declaration] = &[$(
+            $(#[cfg($cfg)])?
+            Declaration {
+                tag: Tag::new($number, SetBy::$set_by, $essential),
+                json_name: $json,
+                max_bytes: $max_bytes,
+                is_readable: |value| <$kind as PropertyValue>::decode(value).is_some(),
+            },
+        )*];
+
+        const _: () = assert!(
+            declare::tags_differ(DECLARATIONS),
+            "two properties have the same tag"
+        );
+
+        impl PropertyList {
+            /// The properties that this version has not declared, or whose value it cannot read.
+            pub fn unknown(&self) -> impl Iterator<Item = (Tag, bytes::Bytes)> {
+                self.iter().filter(|(tag, value)| !declare::is_known(DECLARATIONS, *tag, value))
+            }
+
+            pub(crate) fn check(&self) -> Result<()> {
+                declare::check_senders(DECLARATIONS, self)
+            }
+        }
+
+        impl PropertyList {$(
+            $(#[doc = $doc])+
+            $(#[cfg($cfg)])?
+            pub fn $name(&self) -> Option<$kind> {
+                let value = self.get(Tag::new($number, SetBy::$set_by, $essential));
+                value.filter(|value| value.len() <= $max_bytes).and_then(PropertyValue::decode)
+            }
+        )*}
+
+        impl Message {$(
+            $(#[doc = $doc])+
+            $(#[cfg($cfg)])?
+            pub fn $name(&self) -> Option<$kind> {
+                self.properties().property_list.$name()
+            }
+        )*}
+
+        impl Draft {$(
+            declare_properties! { @documented_if_set_by $set_by
+                $(#[doc = $doc])+
+                $(#[cfg($cfg)])?
+                #[must_use]
+                pub fn $name(mut self, $name: impl Into<$kind>) -> Self {
+                    let tag = Tag::new($number, SetBy::$set_by, $essential);
+                    self.property_list.set(tag, &<$kind as PropertyValue>::encode($name.into()));
+                    self
+                }
+            }
+        )*}
+
+        /// The declared properties, as fields of the message's JSON.
+        #[derive(Default, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        pub(crate) struct DeclaredJson {$(
+            $(#[doc = $doc])+
+            $(#[cfg($cfg)])?
+            #[serde(rename = $json)]
+            $name: set_by::$set_by<Option<<$kind as PropertyValue>::Json>>,
+        )*}
+
+        impl DeclaredJson {
+            pub(crate) fn new(list: &PropertyList) -> Self {
+                Self {$(
+                    $(#[cfg($cfg)])?
+                    $name: list.$name().map(PropertyValue::to_json).into(),
+                )*}
+            }
+
+            /// Sets those that were read from JSON.
+            pub(crate) fn add_to(self, mut draft: Draft) -> Draft {
+                $(
+                    $(#[cfg($cfg)])?
+                    if let Some(value) = self.$name.given().flatten() {
+                        draft = draft.$name(<$kind as PropertyValue>::from_json(value));
+                    }
+                )*
+                draft
+            }
+        }
+    };
+
+    (@documented_if_set_by Sender $($builder:tt)*) => { $($builder)* };
+    (@documented_if_set_by Source $($builder:tt)*) => { #[doc(hidden)] $($builder)* };
+}
+pub(super) use declare_properties;

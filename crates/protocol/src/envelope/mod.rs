@@ -1,0 +1,13 @@
+//! The envelope codec: a message as links carry it and the store keeps it, and as its source
+//! signs it.
+
+mod codec;
+mod compact;
+mod signed;
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    codec::{decode, encode, put, read},
+    signed::signed_bytes,
+};
