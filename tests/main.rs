@@ -31,6 +31,7 @@ mod quotas;
 mod reading;
 mod remote;
 mod reports;
+mod runs;
 mod security;
 mod security_peers;
 mod serve;

@@ -6,6 +6,7 @@ use std::{
 
 use postroad_core::pipeline::Pace;
 use postroad_model::User;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
@@ -41,6 +42,31 @@ async fn a_panic_on_the_writer_thread_stops_the_computer() {
     let (node, _data) = started().await;
     node.run().unwrap().health.writer.submit(Vec::new(), Pace::Prompt, |_| panic!("planted"));
     assert_fails_with(node, "the writer met a broken invariant").await;
+}
+
+struct Panicking;
+
+impl Actor for Panicking {
+    type Msg = ();
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<()>, (): ()) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+
+    async fn handle(&self, _: ActorRef<()>, (): (), (): &mut ()) -> Result<(), ActorProcessingErr> {
+        panic!("planted")
+    }
+}
+
+#[tokio::test]
+async fn a_panic_in_a_supervised_actor_stops_the_computer() {
+    let (node, _data) = started().await;
+    let supervisor = node.run().unwrap().health.mailboxes.computer().get_cell();
+    let (actor, _) = Actor::spawn_linked(None, Panicking, (), supervisor).await.unwrap();
+    actor.send_message(()).unwrap();
+    assert_fails_with(node, "a queue met a broken invariant (planted)").await;
 }
 
 /// Every part of a run holds one of the host's fields, or one of the run's tables.
@@ -80,7 +106,7 @@ async fn a_dropped_run_holds_nothing() {
         assert!(timeout(PATIENCE, released).await.is_ok(), "{:?}", others());
         node.start_run(LocalLog::start).await.unwrap();
         // The client may not have seen yet that its session has ended.
-        client.ping(".").await.ok();
+        client.status().await.ok();
     }
     node.stop().await;
 }
