@@ -1,11 +1,11 @@
 //! How a command fails, and the exit status that says so.
 
-use std::{error::Error as _, fmt::Display, io, process::ExitCode};
+use std::{error::Error as _, fmt::Display, io};
 
 use clap::error::ErrorKind as UsageKind;
 use postroad_model::{Error, ErrorKind};
 
-use crate::{hints::explain, output::Output};
+use crate::hints::explain;
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -51,11 +51,6 @@ impl Failure {
     /// Stops without a word.
     pub(crate) fn quiet(status: Status) -> Self {
         Self::new(status, "", "")
-    }
-
-    pub(crate) fn report(&self, output: Output) -> ExitCode {
-        output.failure(self, None);
-        ExitCode::from(self.status as u8)
     }
 }
 

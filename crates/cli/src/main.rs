@@ -44,10 +44,10 @@ fn run(cli: Cli) -> ExitCode {
     // runtime's workers keep its connections alive.
     let runtime = match tokio::runtime::Runtime::new() {
         Ok(runtime) => runtime,
-        Err(cause) => return Failure::io("cannot start threads", &cause).report(output),
+        Err(cause) => return report(&Failure::io("cannot start threads", &cause), output),
     };
     let outcome = runtime.block_on(cli.command.run(&cli.context));
-    let status = outcome.map_or_else(|failure| failure.report(output), |()| ExitCode::SUCCESS);
+    let status = outcome.map_or_else(|failure| report(&failure, output), |()| ExitCode::SUCCESS);
     runtime.block_on(cli.context.close());
     // A task may hold the last handle of a store, and RocksDB aborts if it closes during exit.
     runtime.shutdown_timeout(SHUTDOWN_PATIENCE);
@@ -64,5 +64,10 @@ fn reject(error: &clap::Error) -> ExitCode {
         let _ = error.print();
         return ExitCode::from(if incomplete { 2 } else { 0 });
     }
-    Failure::from(error).report(output)
+    report(&error.into(), output)
+}
+
+fn report(failure: &Failure, output: Output) -> ExitCode {
+    output.failure(failure, None);
+    ExitCode::from(failure.status as u8)
 }

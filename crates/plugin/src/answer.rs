@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use postroad_model::{Destinations, QueueName};
 
-use crate::host::report_policy::exports::postroad::plugin::reporting;
-use crate::host::router::exports::postroad::plugin::routing;
+use crate::bindings::report_policy::exports::postroad::plugin::reporting;
+use crate::bindings::router::exports::postroad::plugin::routing;
 use crate::limits::{DELAY, REPORTS_MAX, TEXT_BYTES_MAX};
 use crate::log::tidy;
 use crate::{Fault, Hop};

@@ -11,14 +11,13 @@ use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Engine};
 
 use crate::LoadError;
-use crate::host::report_policy::ReportPolicyPre;
-use crate::host::router::RouterPre;
-use crate::host::{Host, wit};
+use crate::bindings::report_policy::ReportPolicyPre;
+use crate::bindings::router::RouterPre;
+use crate::bindings::{VERSION, wit};
+use crate::host::Host;
 use crate::limits::{COMPONENT_BYTES_MAX, STACK_BYTES_MAX};
 use crate::log::tidy;
 
-/// The version of the package in `wit/plugin.wit`.
-pub(crate) const VERSION: &str = "1.0.0";
 const PACKAGE: &str = "postroad:plugin";
 
 pub(crate) static ENGINE: LazyLock<Engine> = LazyLock::new(|| {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use postroad_model::text::size;
 
-use crate::component::VERSION;
+use crate::bindings::VERSION;
 use crate::limits::{COMPONENT_BYTES_MAX, HOST_BYTES_MAX, NAME_BYTES_MAX, SETTINGS_BYTES_MAX};
 
 /// Why a file cannot become a plugin.

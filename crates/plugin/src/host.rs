@@ -6,26 +6,14 @@ use postroad_model::{QueueName, Timestamp};
 use wasmtime::component::Resource;
 use wasmtime::{ResourceLimiter, Result, format_err};
 
-pub(crate) use self::router::postroad::plugin::host as wit;
 use crate::answer::parse_queue;
+use crate::bindings::wit;
 use crate::limits::{
     CORE_INSTANCES_MAX, HOST_BYTES_MAX, HOST_BYTES_PER_CALL, MEMORIES_MAX, TABLE_ELEMENTS_MAX,
     TABLES_MAX,
 };
 use crate::log::tidy;
 use crate::{Event, Fault, Hop, Level, Log, Message};
-
-pub(crate) mod router {
-    wasmtime::component::bindgen!({ world: "router", imports: { default: trappable } });
-}
-
-pub(crate) mod report_policy {
-    wasmtime::component::bindgen!({
-        world: "report-policy",
-        imports: { default: trappable },
-        with: { "postroad:plugin/host": super::router::postroad::plugin::host },
-    });
-}
 
 /// One question, in a form that every plugin of a chain can hold without copying it.
 #[derive(Clone, Debug)]

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use wasmtime::{Store, Trap};
 
+use crate::bindings::report_policy::ReportPolicy;
+use crate::bindings::router::Router;
 use crate::component::{ENGINE, Linked};
-use crate::host::report_policy::ReportPolicy;
-use crate::host::router::Router;
 use crate::host::{Host, Subject};
 use crate::limits::{
     FUEL_CALLS_TO_START, FUEL_PER_BODY_BYTE, HANDLES_MAX, Limits, TRANSFER_BYTES_MAX,
 };
 use crate::log::tidy;
-use crate::{Call, Fault, LoadError, Prepared};
+use crate::{Fault, LoadError, Log, Prepared};
 
 pub(crate) struct Instance {
     store: Store<Host>,
@@ -26,6 +26,19 @@ pub(crate) struct Instance {
 pub(crate) enum Exports {
     Router(Router),
     ReportPolicy(ReportPolicy),
+}
+
+/// All that came of one call.
+pub(crate) struct Call<T, E = Fault> {
+    pub(crate) outcome: Result<T, E>,
+    pub(crate) fuel: u64,
+    pub(crate) log: Log,
+}
+
+impl<T, E> Call<T, E> {
+    pub(crate) fn not_made(error: E) -> Self {
+        Self { outcome: Err(error), fuel: 0, log: Log::default() }
+    }
 }
 
 impl Instance {

@@ -5,6 +5,7 @@
 //! so that a plugin is tested in the host that will run it: [`scaffold`], [`build`] and [`cases`].
 
 mod answer;
+mod bindings;
 mod build;
 pub mod cases;
 mod chain;
@@ -15,6 +16,7 @@ mod instance;
 mod limits;
 mod log;
 mod plugin;
+mod prepared;
 mod question;
 mod scaffold;
 mod settings;
@@ -26,10 +28,11 @@ pub use build::{BuildError, TOOLCHAIN_VARIABLE, build};
 pub use chain::{Chain, Decision};
 pub use component::Component;
 pub use error::{Fault, LoadError};
+use instance::Call;
 pub use limits::COMPONENT_BYTES_MAX;
 pub use log::{Level, Line, Log};
-use plugin::Call;
-pub use plugin::{Plugin, Prepared, check_options};
+pub use plugin::Plugin;
+pub use prepared::{Prepared, check_options};
 pub use question::{Event, Hop, Message};
 pub use scaffold::scaffold;
 pub use settings::Settings;

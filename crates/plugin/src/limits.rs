@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use postroad_model::PluginOptions;
 
-use crate::LoadError;
-
 const MIB: u64 = 1 << 20;
 
 /// Leaves room for a component that carries an interpreter; Python's is about 18 MiB.
@@ -46,8 +44,8 @@ pub(crate) const REPORTS_MAX: usize = 8;
 pub(crate) const DELAY: RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_secs(24 * 60 * 60);
 
-const FUEL: RangeInclusive<u64> = 1000..=2_000_000_000;
-const MEMORY_BYTES: RangeInclusive<u64> = MIB..=1024 * MIB;
+pub(crate) const FUEL: RangeInclusive<u64> = 1000..=2_000_000_000;
+pub(crate) const MEMORY_BYTES: RangeInclusive<u64> = MIB..=1024 * MIB;
 
 /// The limits that an administrator may set for a plugin, with the defaults filled in.
 #[derive(Clone, Copy)]
@@ -61,14 +59,6 @@ impl Limits {
         Self {
             fuel: options.fuel.unwrap_or(20_000_000),
             memory_bytes: options.memory_bytes.unwrap_or(64 * MIB),
-        }
-    }
-
-    pub(crate) fn check(self) -> Result<(), LoadError> {
-        let limits = [("fuel", self.fuel, FUEL), ("memory", self.memory_bytes, MEMORY_BYTES)];
-        match limits.into_iter().find(|(_, value, range)| !range.contains(value)) {
-            Some((limit, value, range)) => Err(LoadError::Limit { limit, value, range }),
-            None => Ok(()),
         }
     }
 }

@@ -1,11 +1,11 @@
-//! A plugin's words: bounded, and harmless in a terminal or a log.
+//! A plugin's words: bounded, and safe to show in a terminal or a log.
 
 use std::fmt;
 use std::time::{Duration, Instant};
 
 use postroad_model::text::escape_control;
 
-pub use crate::host::wit::Level;
+pub use crate::bindings::wit::Level;
 use crate::limits::{LOG_LINES_PER_CALL_MAX, LOG_LINES_PER_SECOND_MAX, TEXT_BYTES_MAX};
 
 /// What a plugin logged during one call.

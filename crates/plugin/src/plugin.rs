@@ -1,27 +1,19 @@
-//! A configured plugin: its pool of instances, its counters and its share of the log.
+//! A configured plugin: its pool of instances, its counters and its log.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use postroad_model::{MessageId, PluginInfo, PluginOptions};
+use postroad_model::{MessageId, PluginInfo};
 use wasmtime::Store;
 use wasmtime::component::Resource;
 
 use crate::answer::{check_admission, check_choice, check_reports};
 use crate::host::{Host, Subject, milliseconds};
-use crate::instance::{Exports, Instance};
-use crate::limits::{IDLE_INSTANCES_MAX, Limits, NAME_BYTES_MAX, SETTINGS_BYTES_MAX};
-use crate::log::{Throttle, tidy};
-use crate::{Admission, Choice, Component, Fault, Level, LoadError, Log, Report};
-
-/// All that makes a plugin, before it is started on a computer.
-#[derive(Clone, Debug)]
-pub struct Prepared {
-    pub name: String,
-    pub component: Component,
-    pub options: PluginOptions,
-}
+use crate::instance::{Call, Exports, Instance};
+use crate::limits::{IDLE_INSTANCES_MAX, Limits};
+use crate::log::Throttle;
+use crate::{Admission, Choice, Fault, Level, LoadError, Log, Prepared, Report, check_options};
 
 /// A component that has accepted its settings. Each thread that calls it gets its own instance.
 pub struct Plugin {
@@ -38,19 +30,6 @@ struct Pool {
     calls: u64,
     faults: u64,
     time: Duration,
-}
-
-/// All that came of one call.
-pub(crate) struct Call<T, E = Fault> {
-    pub(crate) outcome: Result<T, E>,
-    pub(crate) fuel: u64,
-    pub(crate) log: Log,
-}
-
-impl<T, E> Call<T, E> {
-    fn not_made(error: E) -> Self {
-        Self { outcome: Err(error), fuel: 0, log: Log::default() }
-    }
 }
 
 impl Plugin {
@@ -185,17 +164,4 @@ fn now(subject: &Subject) -> u64 {
 
 fn handle<T: 'static>() -> Resource<T> {
     Resource::new_borrow(0)
-}
-
-/// Checks all that can be checked without the component.
-pub fn check_options(name: &str, options: &PluginOptions) -> Result<(), LoadError> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    if !(1..=NAME_BYTES_MAX).contains(&name.len()) || !name.chars().all(allowed) {
-        return Err(LoadError::Name(tidy(name)));
-    }
-    let settings = options.settings.iter().map(|(key, value)| key.len() + value.len());
-    if settings.sum::<usize>() > SETTINGS_BYTES_MAX {
-        return Err(LoadError::SettingsTooLarge);
-    }
-    Limits::of(options).check()
 }

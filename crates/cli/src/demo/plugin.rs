@@ -5,7 +5,10 @@ use std::path::Path;
 use postroad_client::{Client, Draft, PluginOptions, Result};
 use serde_json::json;
 
-use super::{ORDERS, Stage, read};
+use super::{
+    queues::{ORDERS, read},
+    stage::Stage,
+};
 use crate::{failure::Outcome, output::to_value, plugin::read_component};
 
 const NAME: &str = "by-content";

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::{Tuning, read_component, unusable, usual_name};
+use super::{read_component, tuning::Tuning, unusable, usual_name};
 use crate::{
     context::Context,
     failure::Outcome,

@@ -1,20 +1,15 @@
 //! `postroad plugin`: writing plugins, and running them on computers.
 
 mod author;
+mod file;
 mod manage;
 mod test;
-
-use std::{collections::BTreeMap, path::Path};
+mod tuning;
 
 use clap::{Args, Subcommand};
-use postroad_model::{Error, PluginOptions, Result, error, refuse};
-use postroad_plugin::{Component, LoadError};
 
-use crate::{
-    context::Context,
-    failure::{Failure, Outcome, io_error},
-    values,
-};
+pub(crate) use self::file::{read_component, unusable, usual_name};
+use crate::{context::Context, failure::Outcome};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -55,55 +50,4 @@ impl Plugin {
             Action::Unload(unload) => unload.run(context).await,
         }
     }
-}
-
-/// What `test` and `load` both take, so that a plugin can be tested just as it will run.
-#[derive(Args)]
-struct Tuning {
-    /// A setting for the plugin; may be repeated
-    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
-    settings: Vec<(String, String)>,
-    /// About how many instructions one call may run [default: 20000000]
-    #[arg(long, value_name = "N")]
-    fuel: Option<u64>,
-    /// How much memory one instance may have [default: 64MiB]
-    #[arg(long, value_name = "SIZE", value_parser = values::size)]
-    memory: Option<u64>,
-}
-
-impl Tuning {
-    fn options(&self) -> Outcome<PluginOptions> {
-        let mut options = PluginOptions::new().fuel(self.fuel).memory_bytes(self.memory);
-        let mut settings = BTreeMap::new();
-        for (key, value) in &self.settings {
-            if settings.insert(key.clone(), value.clone()).is_some() {
-                return Err(Failure::usage(format!("--set gives {key:?} twice; keep one")));
-            }
-        }
-        options.settings = settings;
-        Ok(options)
-    }
-}
-
-fn setting(text: &str) -> Result<(String, String)> {
-    match text.split_once('=') {
-        Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().into(), value.into())),
-        _ => refuse!(InvalidArgument, "{text:?} is not a setting; write it like queue=reports@hq"),
-    }
-}
-
-pub(crate) fn read_component(path: &Path) -> Result<Vec<u8>> {
-    Component::read(path).map_err(|cause| unusable(path, cause))
-}
-
-pub(crate) fn unusable(path: &Path, cause: LoadError) -> Error {
-    match cause {
-        LoadError::Unreadable(cause) => io_error(format!("cannot read {}", path.display()), &cause),
-        cause => error!(InvalidPlugin, "cannot use {}: {cause}", path.display()),
-    }
-}
-
-/// A plugin is named after its file unless it is given a name.
-pub(crate) fn usual_name(path: &Path) -> String {
-    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }

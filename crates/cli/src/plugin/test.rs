@@ -9,7 +9,7 @@ use postroad_plugin::{
 };
 use serde_json::json;
 
-use super::{Tuning, read_component, unusable};
+use super::{read_component, tuning::Tuning, unusable};
 use crate::{
     failure::{Failure, Outcome, Status},
     output::{Output, count},
