@@ -13,14 +13,14 @@ use crate::limits::{DELAY, REPORTS_MAX, TEXT_BYTES_MAX};
 use crate::log::tidy;
 use crate::{Fault, Hop};
 
-/// A router's answer during a send.
+/// A routing plugin's answer during a send.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Admission {
     Redirect(QueueName),
     Reject(String),
 }
 
-/// A router's answer at a departure.
+/// A routing plugin's answer at a departure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Choice {
     /// One of the hops that were offered, spelt as it was offered.

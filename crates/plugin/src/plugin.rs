@@ -71,7 +71,9 @@ impl Plugin {
 
     pub(crate) fn admit(&self, subject: &Arc<Subject>) -> Call<Option<Admission>> {
         self.call(subject, check_admission, |exports, store| {
-            let Exports::Router(world) = exports else { unreachable!("asked only of routers") };
+            let Exports::Router(world) = exports else {
+                unreachable!("asked only of routing plugins")
+            };
             world.postroad_plugin_routing().call_admit(store, handle(), now(subject))
         })
     }
@@ -79,7 +81,9 @@ impl Plugin {
     pub(crate) fn route(&self, subject: &Arc<Subject>) -> Call<Option<Choice>> {
         let check = |answer| check_choice(answer, &subject.hops);
         self.call(subject, check, |exports, store| {
-            let Exports::Router(world) = exports else { unreachable!("asked only of routers") };
+            let Exports::Router(world) = exports else {
+                unreachable!("asked only of routing plugins")
+            };
             world.postroad_plugin_routing().call_route(store, handle(), handle(), now(subject))
         })
     }

@@ -1,9 +1,9 @@
 //! The commands that send, read and repair messages.
 
+mod bulk;
 mod draft;
-mod ledger;
+mod outcomes;
 mod outlet;
-mod pipeline;
 mod read;
 mod receive;
 mod repair;
@@ -23,5 +23,5 @@ pub(crate) use self::{
 
 /// The most messages fetched, written and confirmed together.
 const BATCH_MESSAGES: usize = 1024;
-/// How long a command has, after a signal, to settle what is under way.
+/// How long a command has, after a signal, to finish what is under way.
 const STOP_GRACE: Duration = Duration::from_secs(5);

@@ -26,7 +26,7 @@ use crate::{
 /// A reader may take all that a pipe holds into a buffer of its own, and leave without using it.
 /// So it is given one message at a time, and one more for every so many that it has read.
 const READ_PER_MESSAGE_AHEAD: usize = 64;
-/// A reader that takes longer over what it was given gains nothing from so much, and gets less.
+/// A reader that takes longer than this over what it was given is given less at a time.
 const SLOW: Duration = Duration::from_millis(250);
 /// No event tells that a pipe is empty, so it is looked at: soon at first, and then seldom.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(20);

@@ -11,8 +11,8 @@ use postroad_model::refuse;
 use serde_json::json;
 
 use super::{
+    bulk::{Addressed, BulkSend, Grouping, Observer},
     draft::DraftFlags,
-    pipeline::{Addressed, Grouping, Pipeline, Receipts},
 };
 use crate::{
     context::Context,
@@ -79,7 +79,7 @@ impl Send {
                         }
                         Ok(Some(Addressed { to: to.clone(), draft: draft.clone().body(line) }))
                     };
-                    return Pipeline { client, grouping, key, output }
+                    return BulkSend { client, grouping, key, output }
                         .run(None, lines, parse, &mut ids)
                         .await;
                 }
@@ -159,7 +159,7 @@ impl Ids {
     }
 }
 
-impl Receipts for Ids {
+impl Observer for Ids {
     fn add(&mut self, line: u64, sent: &Sent) {
         if self.output.json {
             let item = json!({ "id": sent.id, "repeated": sent.repeated, "line": line });

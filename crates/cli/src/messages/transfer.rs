@@ -12,7 +12,7 @@ use postroad_model::{ImportLine, error, internal::Part, refuse};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::pipeline::{Addressed, Grouping, Pipeline, Receipts};
+use super::bulk::{Addressed, BulkSend, Grouping, Observer};
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
@@ -128,10 +128,10 @@ impl Import {
         let transactional =
             self.transactional || takes_transactions(&client, to, ahead.as_deref()).await?;
         let grouping = if transactional { Grouping::AsRead } else { Grouping::None };
-        let pipeline = Pipeline { client, grouping, key: self.idempotency_key, output };
+        let bulk = BulkSend { client, grouping, key: self.idempotency_key, output };
         let mut tally =
             Tally { progress: Progress::new(output, "Importing", total), imported: 0, repeated: 0 };
-        pipeline.run(ahead, lines, |line| parse(&line, &self.queue), &mut tally).await?;
+        bulk.run(ahead, lines, |line| parse(&line, &self.queue), &mut tally).await?;
 
         let Tally { progress, imported, repeated } = tally;
         drop(progress);
@@ -224,7 +224,7 @@ struct Tally {
     repeated: u64,
 }
 
-impl Receipts for Tally {
+impl Observer for Tally {
     fn add(&mut self, _line: u64, sent: &Sent) {
         *(if sent.repeated { &mut self.repeated } else { &mut self.imported }) += 1;
         self.progress.advance(1);

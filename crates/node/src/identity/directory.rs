@@ -149,7 +149,7 @@ impl Drop for DataDirectory {
         if *self.opened_store.get_mut() {
             let _ = self.leave_to_owner();
         }
-        // A child process that is just being started shares the lock, and closing would leave it.
+        // Closing the file is not enough: a child process that is just being started shares the lock.
         let _ = self.lock.unlock();
     }
 }

@@ -37,12 +37,12 @@ impl Plugins {
     }
 
     /// Starts a stored plugin. If that fails the computer still runs, or there would be no way to
-    /// unload it, but the plugin's place in the chain is closed.
+    /// unload it, but every question that reaches the plugin gets a fault.
     fn restore(&self, name: &str, stored: &[u8]) -> PluginInfo {
         let decoded = Header::decode(stored);
         let mut info = match &decoded {
             Ok((header, component)) => header.info(name, Component::digest(component)),
-            // Nothing says when it would be asked, so it comes first.
+            // Its place in the order is unknown, so it comes first and nothing gets past it.
             Err(_) => {
                 let options = PluginOptions::new().order(i32::MIN);
                 PluginInfo::new(name.into(), PluginKind::Other, String::new(), options)

@@ -1,7 +1,7 @@
 //! The computer's plugins: asking them here, and changing them in `manage`.
 
-mod backlog;
 mod health;
+mod hop_totals;
 mod manage;
 mod stored;
 mod upload;
@@ -17,7 +17,7 @@ use postroad_model::{PluginInfo, PluginKind, internal::Envelope};
 use postroad_plugin::{self as host, Chain, Decision, Event, Fault, Hop, Message, Report};
 
 pub(crate) use self::{
-    backlog::{Backlogs, Share},
+    hop_totals::{Contribution, HopTotals},
     manage::start_configured,
 };
 use crate::clock::wall_time;
@@ -33,16 +33,16 @@ pub(crate) struct Plugins {
     /// Held through a load or unload, so that the disk and the chain change in the same order.
     changing: tokio::sync::Mutex<()>,
     uploads: Mutex<upload::Uploads>,
-    pub(crate) backlogs: Backlogs,
+    pub(crate) hop_totals: HopTotals,
 }
 
 impl Plugins {
-    pub(crate) fn has_router(&self) -> bool {
+    pub(crate) fn has_routing_plugin(&self) -> bool {
         self.chain.has(PluginKind::Router)
     }
 
     pub(crate) fn admit(&self, envelope: &Envelope) -> Admission {
-        if !self.has_router() {
+        if !self.has_routing_plugin() {
             return Admission::Accept;
         }
         let message = Message { id: None, ..describe(envelope, 0) };
@@ -60,14 +60,14 @@ impl Plugins {
     }
 
     pub(crate) fn route(&self, envelope: &Envelope, hops: u8, candidates: &[Candidate]) -> Routing {
-        if !self.has_router() {
+        if !self.has_routing_plugin() {
             return Routing::Default;
         }
         let offer = |candidate: &Candidate| Hop {
             name: candidate.name.to_string(),
             cost: candidate.cost,
             up: candidate.link.is_some(),
-            backlog: self.backlogs.toward(candidate.id),
+            backlog: self.hop_totals.toward(candidate.id),
             is_default: candidate.default,
         };
         let offered = candidates.iter().map(offer).collect();

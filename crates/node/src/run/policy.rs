@@ -9,7 +9,7 @@ use postroad_protocol::Trip;
 
 use crate::{Sampler, plugins::Plugins};
 
-/// The decisions that this computer's operator has replaced.
+/// Answers core's questions about admission, routes and reports by asking the plugins.
 pub(crate) struct Policies {
     pub(crate) plugins: Arc<Plugins>,
     pub(crate) sampler: Sampler,

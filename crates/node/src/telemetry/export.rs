@@ -96,11 +96,11 @@ impl Export {
     }
 
     /// Drops the span if the processor would, so that it is counted.
-    pub(super) fn offer(&self, step: &SpanRecord) {
+    pub(super) fn offer(&self, record: &SpanRecord) {
         let State { queued, overflowed, .. } = &*self.state;
         let one_more = |count| (count < self.queue_spans).then_some(count + 1);
         if queued.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
-            self.processor.on_end(step.to_span(&self.scope));
+            self.processor.on_end(record.to_span(&self.scope));
         } else if overflowed.fetch_add(1, Relaxed) == 0 {
             tracing::warn!(
                 "spans are made faster than the collector takes them, so some are dropped; lower --trace-ratio"

@@ -60,11 +60,11 @@ impl Telemetry {
             if !is_traced && self.export.is_none() {
                 continue;
             }
-            let step = SpanRecord::from(span);
+            let record = SpanRecord::from(span);
             if let Some(export) = &self.export {
-                export.offer(&step);
+                export.offer(&record);
             }
-            traced.extend(is_traced.then(|| Arc::new(step)));
+            traced.extend(is_traced.then(|| Arc::new(record)));
         }
         self.recent_spans.extend(traced);
     }

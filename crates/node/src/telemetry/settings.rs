@@ -65,7 +65,7 @@ impl fmt::Debug for Tracing {
 /// Chooses the messages whose spans are recorded.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sampler {
-    /// The share of traces that is sampled, from 0 to 1.
+    /// The fraction of traces that is sampled, from 0 to 1.
     pub ratio: f64,
     /// Whether a sender's `traceparent` decides, where there is one.
     pub follows_parent: bool,

@@ -1,4 +1,4 @@
-//! One step of a message, and how OpenTelemetry and `postroad trace` see it.
+//! One span of a message, and how OpenTelemetry and `postroad trace` see it.
 
 use std::{sync::Arc, time::Duration};
 

@@ -20,7 +20,7 @@ use super::alarm::Alarm;
 use crate::{
     Keyring,
     clock::Clock,
-    plugins::Share,
+    plugins::Contribution,
     run::{
         handles::{
             ComputerMessage, Latest, Loaded, Loader, Mailboxes, OutgoingMessage, Writer, tell,
@@ -31,7 +31,7 @@ use crate::{
     tasks::Tasks,
 };
 
-/// How long plugins may keep a thread before other tasks get a turn.
+/// How long plugins may keep a thread before other tasks may run.
 const PLUGIN_TURN: Duration = Duration::from_millis(2);
 
 pub(crate) type OutgoingMachine = Outgoing<oneshot::Sender<Redirected>>;
@@ -60,7 +60,7 @@ pub(super) struct State {
     machine: Box<OutgoingMachine>,
     topology: Arc<Topology>,
     alarm: Alarm,
-    share: Share,
+    contribution: Contribution,
     renewal: Renewal,
 }
 
@@ -75,10 +75,10 @@ impl Actor for OutgoingActor {
         machine: Box<OutgoingMachine>,
     ) -> Result<State, ActorProcessingErr> {
         let topology = self.handles.topologies.get();
-        // By message, in case the topology changes before this actor can be found.
+        // It fetches the topology once it runs, since it misses changes until it is registered.
         tell(&me, OutgoingMessage::TopologyChanged);
-        let (alarm, share, renewal) = Default::default();
-        Ok(State { machine, topology, alarm, share, renewal })
+        let (alarm, contribution, renewal) = Default::default();
+        Ok(State { machine, topology, alarm, contribution, renewal })
     }
 
     /// The machine first runs here, since a failure in `pre_start` reaches no supervisor.
@@ -115,7 +115,7 @@ impl Actor for OutgoingActor {
                 for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
                     state.renewal.renew(self.number, stored, &view, &*self.handles.keyring, now);
                 }
-                match self.handles.policies.plugins.has_router() {
+                match self.handles.policies.plugins.has_routing_plugin() {
                     true => self.route_in_turns(machine, loaded).await,
                     false => machine.handle_loaded(loaded, &*self.handles.policies, now),
                 }
@@ -157,7 +157,7 @@ impl OutgoingActor {
     }
 
     fn carry_out(&self, me: &ActorRef<OutgoingMessage>, state: &mut State) {
-        let State { machine, alarm, share, .. } = state;
+        let State { machine, alarm, contribution, .. } = state;
         let (handles, now) = (&self.handles, self.handles.clock.now());
         let mut runs: Vec<(LinkId, u8, Vec<Transfer>)> = Vec::new();
         for output in machine.poll(now) {
@@ -181,7 +181,9 @@ impl OutgoingActor {
             }
         }
         let plugins = &handles.policies.plugins;
-        plugins.backlogs.update(share, machine.waiting().filter(|_| plugins.has_router()));
+        plugins
+            .hop_totals
+            .update(contribution, machine.waiting().filter(|_| plugins.has_routing_plugin()));
         alarm.set(machine.next_deadline(now), now, me, || OutgoingMessage::Alarm);
     }
 

@@ -15,7 +15,7 @@ use postroad_model::{error, internal::Part, refuse};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{BATCH_MESSAGES, STOP_GRACE, ledger::Ledger};
+use super::{BATCH_MESSAGES, STOP_GRACE, outcomes::Outcomes};
 use crate::{
     failure::{Failure, Outcome, Status},
     input::Line,
@@ -41,7 +41,7 @@ pub(super) enum Grouping {
 }
 
 /// Is told of each line that is safe, in order.
-pub(super) trait Receipts {
+pub(super) trait Observer {
     fn add(&mut self, line: u64, sent: &Sent);
 
     /// No further answer is at hand just now.
@@ -50,7 +50,7 @@ pub(super) trait Receipts {
     }
 }
 
-pub(super) struct Pipeline {
+pub(super) struct BulkSend {
     pub(super) client: Client,
     pub(super) grouping: Grouping,
     pub(super) key: Option<String>,
@@ -77,14 +77,14 @@ struct UnderWay {
     answer: LocalBoxFuture<'static, Result<Vec<Sent>>>,
 }
 
-impl Pipeline {
+impl BulkSend {
     /// `ahead` is what the caller has already taken from `input`. `parse` may skip a line.
     pub(super) async fn run(
         self,
         ahead: Option<Vec<Line>>,
         input: mpsc::Receiver<Vec<Line>>,
         parse: impl Fn(String) -> Result<Option<Addressed>>,
-        receipts: &mut impl Receipts,
+        observer: &mut impl Observer,
     ) -> Outcome {
         let longest = limits::IDEMPOTENCY_KEY_BYTES - KEY_SUFFIX_BYTES;
         if let Some(bytes) =
@@ -98,7 +98,7 @@ impl Pipeline {
         let stop = signals::stop_request(STOP_GRACE)?.child_token();
         let (submitted, answers) = mpsc::channel(UNDER_WAY);
         let submitter = Submitter {
-            pipeline: &self,
+            bulk: &self,
             submitted,
             batch: VecDeque::new(),
             bytes: 0,
@@ -106,27 +106,28 @@ impl Pipeline {
             begun: false,
             remote: None,
         };
-        let (finished, mut ledger) = tokio::join!(
+        let (finished, mut outcomes) = tokio::join!(
             submitter.submit_all(ahead, input, parse, &stop),
-            self.collect(answers, receipts, &stop)
+            self.collect(answers, observer, &stop)
         );
         if !finished {
-            ledger.stopped(Failure::new(
+            outcomes.stopped(Failure::new(
                 Status::Failed,
                 "interrupted",
                 "a signal stopped the sending",
             ));
         }
-        ledger.close()
+        outcomes.close()
     }
 
     async fn collect(
         &self,
         mut answers: mpsc::Receiver<UnderWay>,
-        receipts: &mut impl Receipts,
+        observer: &mut impl Observer,
         stop: &CancellationToken,
-    ) -> Ledger {
-        let (mut ledger, mut warned, mut unflushed) = (Ledger::default(), Vec::<Warning>::new(), 0);
+    ) -> Outcomes {
+        let (mut outcomes, mut warned, mut unflushed) =
+            (Outcomes::default(), Vec::<Warning>::new(), 0);
         loop {
             let mut next = std::pin::pin!(async {
                 let UnderWay { lines, answer } = answers.recv().await?;
@@ -135,9 +136,9 @@ impl Pipeline {
             let at_hand = next.as_mut().now_or_never();
             if !matches!(at_hand, Some(Some(_))) || unflushed >= BATCH_MESSAGES {
                 unflushed = 0;
-                receipts.flush().unwrap_or_else(|failure| ledger.stopped(failure));
+                observer.flush().unwrap_or_else(|failure| outcomes.stopped(failure));
             }
-            if ledger.has_failed() {
+            if outcomes.has_failed() {
                 stop.cancel();
             }
             let answered = match at_hand {
@@ -152,19 +153,19 @@ impl Pipeline {
                             warned.push(warning.clone());
                         }
                     }
-                    lines.clone().zip(&all).for_each(|(line, sent)| receipts.add(line, sent));
+                    lines.clone().zip(&all).for_each(|(line, sent)| observer.add(line, sent));
                     unflushed += all.len();
-                    ledger.sent(lines);
+                    outcomes.sent(lines);
                 }
-                Some((lines, Err(error))) => ledger.failed(lines, error.into()),
-                None => return ledger,
+                Some((lines, Err(error))) => outcomes.failed(lines, error.into()),
+                None => return outcomes,
             }
         }
     }
 }
 
 struct Submitter<'a> {
-    pipeline: &'a Pipeline,
+    bulk: &'a BulkSend,
     submitted: mpsc::Sender<UnderWay>,
     /// The lines of the next transaction, and their size.
     batch: VecDeque<Batched>,
@@ -211,7 +212,7 @@ impl Submitter<'_> {
                         self.take(number, message).await?;
                     }
                 }
-                if let Grouping::AsRead = self.pipeline.grouping {
+                if let Grouping::AsRead = self.bulk.grouping {
                     self.commit(false).await?;
                 }
             }
@@ -233,7 +234,7 @@ impl Submitter<'_> {
             return Ok(false);
         }
         if self.remote.is_none() {
-            self.remote = Some(self.pipeline.client.beside(name.clone()).await?);
+            self.remote = Some(self.bulk.client.beside(name.clone()).await?);
         }
         let Some(Some((_, queue))) = &self.remote else { return Ok(false) };
         *to = Destinations::subqueue(queue.with_part(name.part().clone()))?;
@@ -243,13 +244,12 @@ impl Submitter<'_> {
     fn client(&self, remote: bool) -> &Client {
         match &self.remote {
             Some(Some((client, _))) if remote => client,
-            _ => &self.pipeline.client,
+            _ => &self.bulk.client,
         }
     }
 
     async fn take(&mut self, line: u64, message: Addressed) -> Result<(), Fault> {
-        let (Pipeline { grouping, key, .. }, Addressed { mut to, draft }) =
-            (self.pipeline, message);
+        let (BulkSend { grouping, key, .. }, Addressed { mut to, draft }) = (self.bulk, message);
         let at_fault = |error| (line..=line, error);
         let remote = self.locate(&mut to).await.map_err(at_fault)?;
         let client = self.client(remote);
@@ -293,7 +293,7 @@ impl Submitter<'_> {
     /// A transaction's key is that of its first line. An earlier run may have put more or fewer
     /// lines under it; just those are then offered again, so that each is checked against the key.
     async fn commit(&mut self, input_ended: bool) -> Result<(), Fault> {
-        let key = &self.pipeline.key;
+        let key = &self.bulk.key;
         while let Some(&Batched { line: first, remote, .. }) = self.batch.front() {
             let client = self.client(remote).clone();
             let covered = self.covered.unwrap_or(self.batch.len());

@@ -5,14 +5,14 @@ use std::ops::RangeInclusive;
 use crate::failure::{Failure, Outcome, Status};
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Outcomes {
     sent: Vec<RangeInclusive<u64>>,
     unknown: Vec<RangeInclusive<u64>>,
     /// The first failure, with its place in its message.
     failure: Option<Failure>,
 }
 
-impl Ledger {
+impl Outcomes {
     pub(super) fn sent(&mut self, lines: RangeInclusive<u64>) {
         // Until something fails, a gap is only blank lines.
         match self.failure {
@@ -56,22 +56,22 @@ impl Ledger {
     }
 }
 
-fn extend(runs: &mut Vec<RangeInclusive<u64>>, lines: RangeInclusive<u64>) {
-    match runs.last_mut() {
+fn extend(ranges: &mut Vec<RangeInclusive<u64>>, lines: RangeInclusive<u64>) {
+    match ranges.last_mut() {
         Some(last) if last.end() + 1 == *lines.start() => *last = *last.start()..=*lines.end(),
-        _ => runs.push(lines),
+        _ => ranges.push(lines),
     }
 }
 
-fn name(runs: &[RangeInclusive<u64>]) -> String {
-    let run = |run: &RangeInclusive<u64>| match (run.start(), run.end()) {
+fn name(ranges: &[RangeInclusive<u64>]) -> String {
+    let range = |range: &RangeInclusive<u64>| match (range.start(), range.end()) {
         (first, last) if first == last => first.to_string(),
         (first, last) => format!("{first} to {last}"),
     };
-    match runs {
+    match ranges {
         [] => "none".into(),
         [only] if only.start() == only.end() => format!("line {}", only.start()),
-        _ => format!("lines {}", runs.iter().map(run).collect::<Vec<_>>().join(", ")),
+        _ => format!("lines {}", ranges.iter().map(range).collect::<Vec<_>>().join(", ")),
     }
 }
 
@@ -81,14 +81,14 @@ mod tests {
 
     #[test]
     fn the_account_names_gaps_and_doubts() {
-        let mut ledger = Ledger::default();
-        ledger.sent(1..=1);
-        ledger.sent(2..=4);
-        ledger.failed(5..=5, Failure::new(Status::Failed, "full", "no room"));
-        ledger.sent(6..=6);
-        ledger.failed(7..=7, Failure::new(Status::OutcomeUnknown, "lost", "lost"));
-        ledger.failed(8..=9, Failure::new(Status::OutcomeUnknown, "lost", "lost"));
-        let failure = ledger.close().unwrap_err();
+        let mut outcomes = Outcomes::default();
+        outcomes.sent(1..=1);
+        outcomes.sent(2..=4);
+        outcomes.failed(5..=5, Failure::new(Status::Failed, "full", "no room"));
+        outcomes.sent(6..=6);
+        outcomes.failed(7..=7, Failure::new(Status::OutcomeUnknown, "lost", "lost"));
+        outcomes.failed(8..=9, Failure::new(Status::OutcomeUnknown, "lost", "lost"));
+        let failure = outcomes.close().unwrap_err();
         assert_eq!((failure.status, failure.code), (Status::OutcomeUnknown, "full"));
         assert_eq!(
             failure.message,
