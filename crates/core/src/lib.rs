@@ -8,10 +8,12 @@
 //! - [`Queue`] orders the messages of a queue or journal, and hands them to readers.
 //! - [`Outgoing`] moves the messages for one remote queue to the next hop.
 //! - [`Computer`] keeps the links up and the computer's directory record current.
+//! - [`dispatch::Dispatch`] starts and stops those queues, and hands them their events.
 //! - [`clock::Clock`] keeps the steady time that the others are given.
 
 pub mod clock;
 pub mod cluster;
+pub mod dispatch;
 mod event;
 pub mod ledger;
 pub mod outgoing;

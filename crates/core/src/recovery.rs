@@ -86,13 +86,7 @@ impl<R, P, T> Recovery<R, P, T> {
     }
 
     fn queue(&mut self, id: QueueId) -> &mut Queue<R, P> {
-        self.machines.queues.entry(id).or_insert_with(|| {
-            let mut queue = Queue::new(id);
-            queue.handle_event(
-                Event::Configured(self.machines.ledger.view().catalog.rules(id)),
-                self.now,
-            );
-            queue
-        })
+        let Machines { ledger, queues, .. } = &mut self.machines;
+        queues.entry(id).or_insert_with(|| Queue::new(id, ledger.view().catalog.rules(id)))
     }
 }

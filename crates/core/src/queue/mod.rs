@@ -62,10 +62,11 @@ pub struct Queue<R, P> {
 }
 
 impl<R, P> Queue<R, P> {
-    pub fn new(id: QueueId) -> Self {
+    /// An empty queue.
+    pub fn new(id: QueueId, rules: Rules) -> Self {
         Self {
             id,
-            rules: Rules::default(),
+            rules,
             indexes: BTreeMap::new(),
             readers: BTreeMap::new(),
             waits: VecDeque::new(),

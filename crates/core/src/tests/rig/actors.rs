@@ -1,48 +1,104 @@
 //! A running computer: each machine behind a mailbox, and its outputs carried out.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 
-use postroad_model::{Class, ComputerId, LookupId, Timestamp};
+use postroad_model::{Class, ComputerId, LookupId, Result, Timestamp};
 use postroad_protocol::{Epoch, Signed};
 
 use super::{
     Answer, FakeKeys, HostId, Ticket, World,
+    mailbox::{Actor, Mailbox},
     writer::{ReplyTo, Writer},
 };
 use crate::{
-    Computer, Disk, Event, Key, Machines, Outgoing, Queue, QueueId, Recovery, View,
+    Computer, Disk, Event, Key, Machines, Outgoing, Queue, QueueId, Recovery, Stored, View,
     cluster::{self, Document, LinkId, MemberRecord, Renewal, Topology, Verified},
+    dispatch::{Actors, Dispatch},
     ledger::{Proposal, Settlement},
     outgoing,
     policy::Policy,
     queue,
 };
 
+type QueueMachine = Queue<Ticket, Ticket>;
+pub(super) type QueueMailbox = Mailbox<QueueMachine>;
+type OutgoingMailbox = Mailbox<OutgoingState>;
+
 pub(super) struct Process {
     pub(super) epoch: Epoch,
     pub(super) view: View,
     pub(super) writer: Writer,
-    pub(super) queues: BTreeMap<QueueId, Queue<Ticket, Ticket>>,
-    pub(super) outgoing: BTreeMap<u32, Outgoing<Ticket>>,
+    /// Counted, so that it can be borrowed beside the world that it acts on.
+    pub(super) dispatch: Rc<RefCell<Dispatch<QueueMailbox, OutgoingMailbox>>>,
     pub(super) computer: Computer,
     pub(super) links: BTreeMap<ComputerId, LinkId>,
-    topology: Option<Arc<Topology>>,
-    renewals: BTreeMap<u32, Renewal>,
-    mailboxes: BTreeMap<Actor, Mailbox>,
+    computer_mailbox: Mailbox<()>,
+    topology: Arc<Topology>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Actor {
-    Computer,
-    Queue(QueueId),
+pub(super) struct OutgoingState {
+    pub(super) queue: Outgoing<Ticket>,
+    number: u32,
+    renewal: Renewal,
 }
 
-#[derive(Default)]
-struct Mailbox {
-    waiting: usize,
-    /// When the last of those is handled. Nothing overtakes it.
-    last_at: Timestamp,
-    alarm: Option<Timestamp>,
+/// One computer of the world, as `Dispatch` sees it.
+struct ActorsOf<'a>(&'a mut World, HostId);
+
+impl Actors for ActorsOf<'_> {
+    type Read = Ticket;
+    type Purge = Ticket;
+    type Redirect = Ticket;
+    type QueueMailbox = QueueMailbox;
+    type OutgoingMailbox = OutgoingMailbox;
+
+    fn epoch(&self) -> Epoch {
+        self.0.running(self.1).epoch
+    }
+
+    fn view(&self) -> View {
+        self.0.view(self.1).clone()
+    }
+
+    fn publish(&mut self, view: View) {
+        let Self(world, host) = self;
+        world.process(*host).view = view.clone();
+        world.tell_computer(*host, |computer, _| computer.handle_view(view));
+        world.gossip(*host);
+    }
+
+    fn start_queue(&mut self, machine: QueueMachine) -> QueueMailbox {
+        let actor = Actor::new(self.1, machine, World::poll_queue);
+        self.0.mail(&actor, |_, _, _| ());
+        actor
+    }
+
+    fn start_outgoing(&mut self, number: u32, queue: Outgoing<Ticket>) -> OutgoingMailbox {
+        let state = OutgoingState { queue, number, renewal: Renewal::default() };
+        let actor = Actor::new(self.1, state, World::poll_outgoing);
+        self.0.tell_topology(&actor);
+        actor
+    }
+
+    fn tell_queue(&mut self, actor: &QueueMailbox, events: Vec<Event>) {
+        self.0.mail(actor, |_, queue, now| {
+            events.into_iter().for_each(|event| queue.handle_event(event, now));
+        });
+    }
+
+    fn tell_outgoing(&mut self, actor: &OutgoingMailbox, events: Vec<Event>) {
+        self.0.mail(actor, |_, state, now| {
+            events.into_iter().for_each(|event| state.queue.handle_event(event, now));
+        });
+    }
+
+    fn stop_queue(&mut self, actor: QueueMailbox) {
+        actor.close();
+    }
+
+    fn stop_outgoing(&mut self, actor: OutgoingMailbox) {
+        actor.close();
+    }
 }
 
 impl World {
@@ -77,22 +133,20 @@ impl World {
             ..FakeKeys::blank_record(&me)
         };
         let view = ledger.view().clone();
-        let ids: Vec<QueueId> = queues.keys().copied().collect();
-        let writer = self.new_writer(ledger);
+        let computer = Computer::new(record, self.hosts[host].position.clone(), view.clone());
+        let (dispatch, mailbox) = (Rc::default(), Actor::new(host, (), Self::poll_computer));
         self.hosts[host].process = Some(Process {
             epoch,
-            computer: Computer::new(record, self.hosts[host].position.clone(), view.clone()),
             view,
-            writer,
-            queues,
-            outgoing,
+            writer: self.new_writer(ledger),
+            dispatch: Rc::clone(&dispatch),
+            topology: Arc::new(computer.topology().clone()),
+            computer,
             links: BTreeMap::new(),
-            topology: None,
-            renewals: BTreeMap::new(),
-            mailboxes: BTreeMap::new(),
+            computer_mailbox: mailbox.clone(),
         });
-        self.poll(host, Actor::Computer);
-        ids.into_iter().for_each(|id| self.tell_queue(host, id, |_, _| ()));
+        dispatch.borrow_mut().start(queues, outgoing, &mut ActorsOf(self, host));
+        self.poll(&mailbox);
     }
 
     /// Ends the process at once. What it has written stays.
@@ -123,17 +177,17 @@ impl World {
         self.submit(host, Proposal::Learn(verified), ReplyTo::Nobody);
     }
 
+    /// Does nothing if the queue has no machine.
     pub(crate) fn tell_queue(
         &mut self,
         host: HostId,
         id: QueueId,
-        mail: impl FnOnce(&mut Queue<Ticket, Ticket>, Timestamp) + 'static,
+        mail: impl FnOnce(&mut QueueMachine, Timestamp) + 'static,
     ) {
-        self.mail(host, Actor::Queue(id), move |process, _, now| {
-            if let Some(queue) = process.queues.get_mut(&id) {
-                mail(queue, now);
-            }
-        });
+        let actor = self.running(host).dispatch.borrow().queues().get(&id).cloned();
+        if let Some(actor) = actor {
+            self.mail(&actor, |_, queue, now| mail(queue, now));
+        }
     }
 
     pub(crate) fn tell_outgoing(
@@ -142,11 +196,12 @@ impl World {
         number: u32,
         mail: impl FnOnce(&mut Outgoing<Ticket>, &dyn Policy, Timestamp) + 'static,
     ) {
-        self.mail(host, Actor::Queue(QueueId::Outgoing(number)), move |process, policy, now| {
-            if let Some(queue) = process.outgoing.get_mut(&number) {
-                mail(queue, policy, now);
-            }
-        });
+        let actor = self.running(host).dispatch.borrow().outgoing().get(&number).cloned();
+        if let Some(actor) = actor {
+            self.mail(&actor, move |world, state, now| {
+                mail(&mut state.queue, &*world.hosts[host].policy, now);
+            });
+        }
     }
 
     pub(super) fn tell_computer(
@@ -154,95 +209,41 @@ impl World {
         host: HostId,
         mail: impl FnOnce(&mut Computer, Timestamp) + 'static,
     ) {
-        self.mail(host, Actor::Computer, |process, _, now| mail(&mut process.computer, now));
+        let actor = self.running(host).computer_mailbox.clone();
+        self.mail(&actor, move |world, (), now| mail(&mut world.process(host).computer, now));
     }
 
-    /// The machine of a queue or journal, made if need be.
-    pub(crate) fn queue(&mut self, host: HostId, id: QueueId) -> &mut Queue<Ticket, Ticket> {
-        let now = self.clock(host);
-        let Process { queues, view, .. } = self.process(host);
-        queues.entry(id).or_insert_with(|| {
-            let mut queue = Queue::new(id);
-            queue.handle_event(Event::Configured(view.catalog.rules(id)), now);
-            queue
-        })
-    }
-
-    pub(super) fn deliver_events(&mut self, host: HostId, id: QueueId, events: Vec<Event>) {
-        let QueueId::Outgoing(number) = id else {
-            self.queue(host, id);
-            return self.tell_queue(host, id, |queue, now| {
-                events.into_iter().for_each(|event| queue.handle_event(event, now));
-            });
-        };
-        let now = self.clock(host);
-        let Process { outgoing, topology, epoch, .. } = self.process(host);
-        if let Some(Event::OutgoingConfigured(record)) = events.first() {
-            outgoing.entry(number).or_insert_with(|| {
-                let mut queue = Outgoing::new(record.clone(), *epoch);
-                topology.iter().for_each(|topology| queue.handle_topology(topology, now));
-                queue
-            });
+    pub(crate) fn has_machine(&self, host: HostId, id: QueueId) -> bool {
+        let dispatch = self.running(host).dispatch.borrow();
+        match id {
+            QueueId::Outgoing(number) => dispatch.outgoing().contains_key(&number),
+            _ => dispatch.queues().contains_key(&id),
         }
-        if events.contains(&Event::Gone) {
-            outgoing.remove(&number);
-        }
-        self.tell_outgoing(host, number, |queue, _, now| {
-            events.into_iter().for_each(|event| queue.handle_event(event, now));
-        });
     }
 
-    fn mail(
+    pub(crate) fn use_queue(&mut self, host: HostId, id: QueueId) -> Result<QueueMailbox> {
+        let (dispatch, view) = (self.running(host).dispatch.clone(), self.view(host).clone());
+        let start = |machine| ActorsOf(self, host).start_queue(machine);
+        dispatch.borrow_mut().use_queue(id, &view, start).cloned()
+    }
+
+    pub(super) fn deliver(
         &mut self,
         host: HostId,
-        actor: Actor,
-        mail: impl FnOnce(&mut Process, &dyn Policy, Timestamp) + 'static,
+        changed: Option<View>,
+        events: BTreeMap<QueueId, Vec<Event>>,
     ) {
-        let earliest = self.now + self.lag(1);
-        let mailbox = self.mailbox(host, actor);
-        mailbox.waiting += 1;
-        mailbox.last_at = mailbox.last_at.max(earliest);
-        let at = mailbox.last_at;
-        self.plan_on(host, at, move |world| {
-            let (now, policy) = (world.clock(host), world.hosts[host].policy.clone());
-            mail(world.process(host), &*policy, now);
-            let mailbox = world.mailbox(host, actor);
-            mailbox.waiting -= 1;
-            // An actor may take any number of messages before it polls.
-            if mailbox.waiting == 0 || world.random.bool() {
-                world.poll(host, actor);
-            }
-        });
+        let dispatch = self.running(host).dispatch.clone();
+        dispatch.borrow_mut().deliver(changed, events, &mut ActorsOf(self, host));
     }
 
-    fn mailbox(&mut self, host: HostId, actor: Actor) -> &mut Mailbox {
-        self.process(host).mailboxes.entry(actor).or_default()
+    fn tell_topology(&mut self, actor: &OutgoingMailbox) {
+        let topology = self.running(actor.host).topology.clone();
+        self.mail(actor, move |_, state, now| state.queue.handle_topology(&topology, now));
     }
 
-    fn poll(&mut self, host: HostId, actor: Actor) {
-        let now = self.clock(host);
-        let deadline = match actor {
-            Actor::Computer => self.poll_computer(host, now),
-            Actor::Queue(QueueId::Outgoing(number)) => self.poll_outgoing(host, number, now),
-            Actor::Queue(id) => self.poll_queue(host, id, now),
-        };
-        let Some(deadline) = deadline else { return };
-        assert!(deadline > now, "{actor:?} would be polled without pause");
-        // As in a real process, a sleep lasts its length whatever happens to the clock.
-        let at = self.now + deadline.since(now);
-        let alarm = &mut self.mailbox(host, actor).alarm;
-        if alarm.is_none_or(|alarm| at < alarm) {
-            *alarm = Some(at);
-            self.plan_on(host, at, move |world| {
-                if world.mailbox(host, actor).alarm.take_if(|alarm| *alarm == at).is_some() {
-                    world.poll(host, actor);
-                }
-            });
-        }
-    }
-
-    fn poll_queue(&mut self, host: HostId, id: QueueId, now: Timestamp) -> Option<Timestamp> {
-        let queue = self.process(host).queues.get_mut(&id)?;
+    fn poll_queue(&mut self, actor: &QueueMailbox, now: Timestamp) -> Option<Timestamp> {
+        let (host, mut queue) = (actor.host, actor.machine.borrow_mut());
         let (outputs, deadline) = (queue.poll(now), queue.next_deadline());
         for output in outputs {
             match output {
@@ -254,12 +255,12 @@ impl World {
         deadline
     }
 
-    fn poll_outgoing(&mut self, host: HostId, number: u32, now: Timestamp) -> Option<Timestamp> {
-        let queue = self.process(host).outgoing.get_mut(&number)?;
+    fn poll_outgoing(&mut self, actor: &OutgoingMailbox, now: Timestamp) -> Option<Timestamp> {
+        let (host, queue) = (actor.host, &mut actor.machine.borrow_mut().queue);
         let (outputs, deadline) = (queue.poll(now), queue.next_deadline(now));
         for output in outputs {
             match output {
-                outgoing::Output::Load(lookups) => self.load(host, number, lookups),
+                outgoing::Output::Load(lookups) => self.load(actor.clone(), lookups),
                 outgoing::Output::Transmit { link, urgency, transfer } => {
                     self.transmit(host, link, urgency, transfer);
                 }
@@ -278,7 +279,8 @@ impl World {
         deadline
     }
 
-    fn poll_computer(&mut self, host: HostId, now: Timestamp) -> Option<Timestamp> {
+    fn poll_computer(&mut self, actor: &Mailbox<()>, now: Timestamp) -> Option<Timestamp> {
+        let host = actor.host;
         let computer = &mut self.process(host).computer;
         let (outputs, deadline) = (computer.poll(now), computer.next_deadline());
         for output in outputs {
@@ -289,35 +291,38 @@ impl World {
                 cluster::Output::Propose(proposal) => self.submit(host, proposal, ReplyTo::Nobody),
                 cluster::Output::Problem(problem) => self.hosts[host].problems.push(problem),
                 cluster::Output::Topology(topology) => {
-                    let process = self.process(host);
-                    process.topology = Some(topology.clone());
-                    for number in process.outgoing.keys().copied().collect::<Vec<_>>() {
-                        let topology = topology.clone();
-                        self.tell_outgoing(host, number, move |queue, _, now| {
-                            queue.handle_topology(&topology, now);
-                        });
-                    }
+                    self.process(host).topology = topology;
+                    let dispatch = self.running(host).dispatch.clone();
+                    dispatch.borrow().outgoing().values().for_each(|it| self.tell_topology(it));
                 }
             }
         }
         deadline
     }
 
-    fn load(&mut self, host: HostId, number: u32, lookups: Vec<LookupId>) {
-        let at = self.now + self.lag(2);
+    fn load(&mut self, actor: OutgoingMailbox, lookups: Vec<LookupId>) {
+        let (host, at) = (actor.host, self.now + self.lag(2));
         self.plan_on(host, at, move |world| {
-            let (disk, queue) = (&world.hosts[host].disk, QueueId::Outgoing(number));
-            let read = |lookup| (lookup, disk.message(Key { queue, lookup }));
-            let mut loaded: Vec<_> = lookups.into_iter().map(read).collect();
-            let (keys, now) = (FakeKeys::of(&world.hosts[host].peer), world.clock(host));
-            let Process { renewals, view, .. } = world.process(host);
-            for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
-                renewals.entry(number).or_default().renew(number, stored, view, &keys, now);
-            }
-            world.tell_outgoing(host, number, |queue, policy, now| {
-                queue.handle_loaded(loaded, policy, now);
+            let queue = QueueId::Outgoing(actor.machine.borrow().number);
+            let mut loaded = world.read_messages(host, queue, lookups);
+            world.mail(&actor, move |world, state, now| {
+                let keys = FakeKeys::of(&world.hosts[host].peer);
+                for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
+                    state.renewal.renew(state.number, stored, world.view(host), &keys, now);
+                }
+                state.queue.handle_loaded(loaded, &*world.hosts[host].policy, now);
             });
         });
+    }
+
+    pub(super) fn read_messages(
+        &self,
+        host: HostId,
+        queue: QueueId,
+        lookups: Vec<LookupId>,
+    ) -> Vec<(LookupId, Option<Arc<Stored>>)> {
+        let read = |lookup| (lookup, self.hosts[host].disk.message(Key { queue, lookup }));
+        lookups.into_iter().map(read).collect()
     }
 
     fn note_giving_up(&mut self, host: HostId, proposal: &Proposal) {

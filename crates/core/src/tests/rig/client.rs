@@ -12,7 +12,7 @@ use super::{Answer, HostId, Ticket, World};
 use crate::{
     Access, Disk, Key, Parting, QueueId, ReaderId,
     ledger::{Management, Proposal, Receipt, Work},
-    queue::ReadRequest,
+    queue::{Depth, ReadRequest},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -126,7 +126,8 @@ impl World {
         exclusive: bool,
     ) -> Result<Reader> {
         let (queue, id) = (self.view(host).local(&name(queue))?, ReaderId(self.number()));
-        self.queue(host, queue.id).handle_open(id, queue.subqueue, access, exclusive)?;
+        let actor = self.use_queue(host, queue.id)?;
+        actor.machine.borrow_mut().handle_open(id, queue.subqueue, access, exclusive)?;
         Ok(Reader { host, queue: queue.id, id })
     }
 
@@ -152,6 +153,9 @@ impl World {
         wait: Duration,
     ) -> Ticket {
         let (ticket, read) = (self.number(), Read { handle: 0, position, mode, count, wait });
+        if !self.has_machine(reader.host, reader.queue) {
+            self.answer(ticket, Answer::Read(Err(crate::queue::deleted())));
+        }
         self.tell_queue(reader.host, reader.queue, move |queue, now| {
             queue.handle_read(ReadRequest { reader: reader.id, read, ticket }, now);
         });
@@ -236,26 +240,34 @@ impl World {
 
     pub(crate) fn purge(&mut self, host: HostId, queue: &str) -> Result<u64> {
         let queue = self.view(host).purgeable(&self.admin(host), &name(queue))?;
-        let ticket = self.number();
-        self.tell_queue(host, queue.id, move |it, _| it.handle_purge(&queue.subqueue, ticket));
+        let (actor, ticket) = (self.use_queue(host, queue.id)?, self.number());
+        self.mail(&actor, move |_, it, _| it.handle_purge(&queue.subqueue, ticket));
         let Answer::Purged(count) = self.take_answer(ticket) else { unreachable!() };
         Ok(count)
     }
 
     pub(crate) fn outgoing(&mut self, host: HostId, destination: &str) -> OutgoingInfo {
         let (number, now) = (self.outgoing_number(host, destination), self.clock(host));
-        self.process(host).outgoing[&number].describe(now)
+        self.running(host).dispatch.borrow().outgoing()[&number]
+            .machine
+            .borrow()
+            .queue
+            .describe(now)
     }
 
     /// How many messages the machines of all queues and journals hold, outgoing ones included.
-    pub(crate) fn indexed(&mut self, host: HostId) -> u64 {
-        let process = self.process(host);
-        let waiting = process.outgoing.values().map(|queue| queue.lookups().count() as u64);
-        let depths = process.queues.values().map(|queue| queue.depth(&None));
-        let in_subqueues = |depth: &crate::queue::Depth| -> u64 {
-            depth.subqueues.iter().map(|subqueue| subqueue.messages).sum()
-        };
+    pub(crate) fn indexed(&self, host: HostId) -> u64 {
+        let dispatch = self.running(host).dispatch.borrow();
+        let outgoing = dispatch.outgoing().values();
+        let waiting = outgoing.map(|it| it.machine.borrow().queue.lookups().count() as u64);
+        let depths = dispatch.queues().keys().map(|id| self.depth(host, *id));
+        let in_subqueues =
+            |depth: &Depth| -> u64 { depth.subqueues.iter().map(|it| it.messages).sum() };
         depths.map(|depth| depth.messages + in_subqueues(&depth)).chain(waiting).sum()
+    }
+
+    pub(crate) fn depth(&self, host: HostId, id: QueueId) -> Depth {
+        self.running(host).dispatch.borrow().queues()[&id].machine.borrow().depth(&None)
     }
 
     pub(crate) fn purge_outgoing(&mut self, host: HostId, destination: &str) -> u64 {

@@ -6,6 +6,7 @@ mod actors;
 mod client;
 mod disk;
 mod keys;
+mod mailbox;
 mod network;
 mod writer;
 
@@ -166,7 +167,7 @@ impl World {
 
     /// The view as of the last commit.
     pub(crate) fn view(&self, host: HostId) -> &View {
-        &self.hosts[host].process.as_ref().expect("the computer runs").view
+        &self.running(host).view
     }
 
     /// Lets all happen that takes no time.
@@ -232,6 +233,10 @@ impl World {
                 step(world);
             }
         });
+    }
+
+    fn running(&self, host: HostId) -> &Process {
+        self.hosts[host].process.as_ref().expect("the computer runs")
     }
 
     fn process(&mut self, host: HostId) -> &mut Process {

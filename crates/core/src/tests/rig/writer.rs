@@ -187,14 +187,7 @@ impl World {
 
     fn announce(&mut self, host: HostId, announcement: Announcement<ReplyTo>) {
         let Batch { view, events, spans, discards, problems } = announcement.batch;
-        if let Some(view) = view {
-            self.process(host).view = view.clone();
-            self.tell_computer(host, |computer, _| computer.handle_view(view));
-            self.gossip(host);
-        }
-        for (queue, events) in events {
-            self.deliver_events(host, queue, events);
-        }
+        self.deliver(host, view, events);
         for (reply_to, outcomes) in announcement.answers {
             for outcome in outcomes {
                 match (&reply_to, outcome) {

@@ -3,6 +3,7 @@
 mod acknowledgments;
 mod cluster;
 mod delivery;
+mod dispatch;
 mod journals;
 mod order;
 mod overlay;

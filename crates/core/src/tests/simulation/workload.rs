@@ -189,7 +189,7 @@ impl Simulation {
             for queue in [PLAIN, TRANSACTIONAL] {
                 self.redirect(host, &format!("{queue}@mistyped"), &format!("{queue}@r1"));
                 let Ok(local) = self.world.view(host).local(&name(queue)) else { continue };
-                let depth = self.world.queue(host, local.id).depth(&None);
+                let depth = self.world.depth(host, local.id);
                 if depth.messages > 0 {
                     self.begin_read(host, queue);
                 }

@@ -1,12 +1,12 @@
-//! Starting and stopping actors as queues come and go, and handing them their events.
+//! Starts, tells and stops actors, as core's `Dispatch` decides.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use postroad_core::{Computer, Event, Outgoing, Queue, QueueId, View};
-use postroad_model::Result;
+use postroad_core::{Computer, Event, QueueId, View, dispatch::Actors};
+use postroad_model::{Redirected, Result};
 use postroad_protocol::Epoch;
 use ractor::{Actor, ActorRef, ActorRuntime};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio_util::task::TaskTracker;
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     clock::Clock,
     run::handles::{
-        ComputerMessage, Latest, Mailboxes, OutgoingMessage, QueueMessage, Writer, tell,
+        ComputerMessage, Latest, Mailboxes, OutgoingMessage, QueueMessage, ReadTicket, Writer, tell,
     },
 };
 
@@ -50,108 +50,77 @@ impl Dispatcher {
         queues: BTreeMap<QueueId, QueueMachine>,
         outgoing: BTreeMap<u32, OutgoingMachine>,
     ) {
-        let mailboxes = self.mailboxes();
+        let mailboxes = &self.queues.mailboxes;
         let (computer, _) = ActorRuntime::spawn_instant(None, actor, computer).expect(UNNAMED);
         mailboxes.computer.get_or_init(|| computer);
-        for (id, machine) in queues {
-            mailboxes.queues.write().insert(id, self.queues.spawn(machine));
-        }
-        for (number, machine) in outgoing {
-            mailboxes.outgoing.write().insert(number, self.spawn_outgoing(number, machine));
-        }
+        mailboxes.dispatch.write().start(queues, outgoing, &mut &*self);
         mailboxes.tell_computer(ComputerMessage::ViewChanged);
     }
 
-    /// Hands out the events of a commit, starting and stopping actors as queues come and go, and
-    /// publishes its view. Under one lock, so that the view and the actors always agree.
+    /// Publishes a batch's view, and hands out its events.
     pub(crate) fn deliver(&self, changed: Option<View>, events: BTreeMap<QueueId, Vec<Event>>) {
-        let mut queues = self.mailboxes().queues.write();
-        let mut outgoing = self.mailboxes().outgoing.write();
-        if let Some(view) = changed {
-            self.view.send_replace(view);
-            self.mailboxes().tell_computer(ComputerMessage::ViewChanged);
-        }
-        for (id, events) in events {
-            let gone = events.last() == Some(&Event::Gone);
-            if let QueueId::Outgoing(number) = id {
-                self.deliver_outgoing(&mut outgoing, number, events, gone);
-                continue;
-            }
-            let needs_actor = match id {
-                QueueId::Journal(_) => events.iter().any(|event| matches!(event, Event::Added(..))),
-                _ => events.iter().any(|event| matches!(event, Event::Configured(_))),
-            };
-            if needs_actor {
-                queues.entry(id).or_insert_with(|| self.queues.spawn_empty(id));
-            }
-            let Some(actor) = (if gone { queues.remove(&id) } else { queues.get(&id).cloned() })
-            else {
-                continue;
-            };
-            tell(&actor, QueueMessage::Events(events));
-            if gone {
-                actor.drain().ok();
-            }
-        }
+        self.queues.mailboxes.dispatch.write().deliver(changed, events, &mut &*self);
+    }
+}
+
+impl Actors for &Dispatcher {
+    type Read = ReadTicket;
+    type Purge = oneshot::Sender<u64>;
+    type Redirect = oneshot::Sender<Redirected>;
+    type QueueMailbox = ActorRef<QueueMessage>;
+    type OutgoingMailbox = ActorRef<OutgoingMessage>;
+
+    fn epoch(&self) -> Epoch {
+        self.epoch
     }
 
-    fn deliver_outgoing(
-        &self,
-        outgoing: &mut BTreeMap<u32, ActorRef<OutgoingMessage>>,
-        number: u32,
-        events: Vec<Event>,
-        gone: bool,
-    ) {
-        if let Some(Event::OutgoingConfigured(record)) = events.first() {
-            outgoing.entry(number).or_insert_with(|| {
-                let machine = Outgoing::new(record.clone(), self.epoch);
-                self.spawn_outgoing(number, machine)
-            });
-        }
-        let Some(actor) =
-            (if gone { outgoing.remove(&number) } else { outgoing.get(&number).cloned() })
-        else {
-            return;
-        };
-        tell(&actor, OutgoingMessage::Events(events));
-        if gone {
-            actor.drain().ok();
-        }
+    fn view(&self) -> View {
+        self.view.borrow().clone()
     }
 
-    fn spawn_outgoing(&self, number: u32, machine: OutgoingMachine) -> ActorRef<OutgoingMessage> {
+    fn publish(&mut self, view: View) {
+        self.view.send_replace(view);
+        self.queues.mailboxes.tell_computer(ComputerMessage::ViewChanged);
+    }
+
+    fn start_queue(&mut self, machine: QueueMachine) -> Self::QueueMailbox {
+        self.queues.start(machine)
+    }
+
+    fn start_outgoing(&mut self, number: u32, machine: OutgoingMachine) -> Self::OutgoingMailbox {
         let (handles, _alive) = (self.outgoing.clone(), self.queues.actors.token());
-        spawn(self.mailboxes(), OutgoingActor { handles, number, _alive }, Box::new(machine))
+        spawn(&self.queues.mailboxes, OutgoingActor { handles, number, _alive }, Box::new(machine))
     }
 
-    fn mailboxes(&self) -> &Mailboxes {
-        &self.queues.mailboxes
+    fn tell_queue(&mut self, actor: &Self::QueueMailbox, events: Vec<Event>) {
+        tell(actor, QueueMessage::Events(events));
+    }
+
+    fn tell_outgoing(&mut self, actor: &Self::OutgoingMailbox, events: Vec<Event>) {
+        tell(actor, OutgoingMessage::Events(events));
+    }
+
+    fn stop_queue(&mut self, actor: Self::QueueMailbox) {
+        actor.drain().ok();
+    }
+
+    fn stop_outgoing(&mut self, actor: Self::OutgoingMailbox) {
+        actor.drain().ok();
     }
 }
 
 impl Queues {
-    /// The actor of a queue or journal that is in the view.
+    /// The actor of a queue or journal that a client has named.
     pub(crate) fn actor(&self, id: QueueId) -> Result<ActorRef<QueueMessage>> {
         if let Some(actor) = self.mailboxes.running(id) {
             return Ok(actor);
         }
-        let mut queues = self.mailboxes.queues.write();
-        match id {
-            QueueId::Journal(number) if queues.contains_key(&QueueId::Application(number)) => {
-                Ok(queues.entry(id).or_insert_with(|| self.spawn_empty(id)).clone())
-            }
-            _ => Err(postroad_core::queue::deleted()),
-        }
+        // The view is read under the lock, or a journal could miss a change of its rules.
+        let mut dispatch = self.mailboxes.dispatch.write();
+        dispatch.use_queue(id, &self.views.get(), |machine| self.start(machine)).cloned()
     }
 
-    fn spawn_empty(&self, id: QueueId) -> ActorRef<QueueMessage> {
-        let mut machine = Queue::new(id);
-        machine
-            .handle_event(Event::Configured(self.views.get().catalog.rules(id)), self.clock.now());
-        self.spawn(machine)
-    }
-
-    fn spawn(&self, machine: QueueMachine) -> ActorRef<QueueMessage> {
+    fn start(&self, machine: QueueMachine) -> ActorRef<QueueMessage> {
         let (clock, writer) = (self.clock.clone(), self.writer.clone());
         let actor = QueueActor { clock, writer, _alive: self.actors.token() };
         spawn(&self.mailboxes, actor, Box::new(machine))

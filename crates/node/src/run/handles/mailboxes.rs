@@ -1,13 +1,11 @@
 //! The way to find an actor.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::OnceLock,
-};
+use std::sync::OnceLock;
 
 use parking_lot::RwLock;
 use postroad_core::{
     QueueId,
+    dispatch::Dispatch,
     queue::{Depth, Subqueue},
 };
 use postroad_model::{OutgoingInfo, Result};
@@ -21,9 +19,7 @@ use super::{ComputerMessage, OutgoingMessage, QueueMessage};
 #[derive(Default)]
 pub(crate) struct Mailboxes {
     pub(crate) computer: OnceLock<ActorRef<ComputerMessage>>,
-    /// A journal gets its actor when it is first used.
-    pub(crate) queues: RwLock<HashMap<QueueId, ActorRef<QueueMessage>>>,
-    pub(crate) outgoing: RwLock<BTreeMap<u32, ActorRef<OutgoingMessage>>>,
+    pub(crate) dispatch: RwLock<Dispatch<ActorRef<QueueMessage>, ActorRef<OutgoingMessage>>>,
 }
 
 impl Mailboxes {
@@ -37,15 +33,15 @@ impl Mailboxes {
 
     /// The actor of a queue or journal, if it has one.
     pub(crate) fn running(&self, id: QueueId) -> Option<ActorRef<QueueMessage>> {
-        self.queues.read().get(&id).cloned()
+        self.dispatch.read().queues().get(&id).cloned()
     }
 
     pub(crate) fn outgoing(&self, number: u32) -> Option<ActorRef<OutgoingMessage>> {
-        self.outgoing.read().get(&number).cloned()
+        self.dispatch.read().outgoing().get(&number).cloned()
     }
 
     pub(crate) fn all_outgoing(&self) -> Vec<ActorRef<OutgoingMessage>> {
-        self.outgoing.read().values().cloned().collect()
+        self.dispatch.read().outgoing().values().cloned().collect()
     }
 
     /// A queue without an actor is empty.
