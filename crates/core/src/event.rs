@@ -4,7 +4,7 @@ use postroad_model::{LookupId, QueueName, internal::Failure};
 use postroad_protocol::{ReadMode, Series, Stamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Refusal, Rules, records::OutgoingRecord, state::runs::Runs};
+use crate::{Entry, Refusal, Rules, records::OutgoingRecord, state::ranges::Ranges};
 
 /// Names a reader within a computer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,7 +65,7 @@ pub enum Notice {
     Decided { series: Series, through: u64, refusals: Vec<Refusal> },
     /// From the target: a message came before the one that it follows.
     Gap { series: Series, pass: u32 },
-    /// From the target: its queue has no room yet for the message whose turn it is.
+    /// From the target: its queue has no room yet for the lane's next message.
     Full { series: Series, pass: u32, reason: String },
     /// From the target: the message has left its queue, by being received unless there is a failure.
     Final { stamp: Stamp, failure: Option<Failure> },
@@ -75,7 +75,7 @@ pub enum Notice {
     /// them since, it answers with `Decided`, and for hidden copies with `Finished`.
     Audit { series: Series, confirmed: u64, queue: QueueName, has_hidden_copies: bool },
     /// From the target: what its `Final` notices have said so far.
-    Finished { series: Series, received: Runs, failed: Runs },
+    Finished { series: Series, received: Ranges, failed: Ranges },
 }
 
 impl Notice {

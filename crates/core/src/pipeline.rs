@@ -82,7 +82,7 @@ impl<T> Job<T> {
 
 impl Proposal {
     fn pace(&self) -> Pace {
-        if matches!(self, Self::Settle { .. }) { Pace::Unhurried } else { Pace::Prompt }
+        if matches!(self, Self::Dispose { .. }) { Pace::Unhurried } else { Pace::Prompt }
     }
 }
 
@@ -175,6 +175,12 @@ impl<T> Pipeline<T> {
     /// The size of all the messages in the commits appended so far.
     pub fn bytes_taken_in(&self) -> u64 {
         self.bytes_taken_in
+    }
+
+    /// The ledger, unless it is in the middle of a batch.
+    #[cfg(test)]
+    pub(crate) fn ledger_between_batches(&self) -> Option<&Ledger> {
+        self.open.is_none().then_some(&self.ledger)
     }
 
     /// Whether every job has been announced.

@@ -4,28 +4,29 @@ use std::sync::Arc;
 
 use postroad_model::{
     Class, Destinations, Draft, MessageId, QueueName, Result, Right, TransactionPart, User,
-    Warning, error,
+    Warning,
     internal::{Envelope, Part},
     refuse,
 };
 use postroad_protocol::Send;
 
-use super::Decider;
-use crate::{Place, policy::Admission, state::view};
+use super::{admission::Way, decider::Decider};
+use crate::{Place, state::view};
 
-/// One copy of a send that has been checked but has changed nothing yet.
+/// One copy of a send, with its final destination. It has yet to be admitted.
 pub(super) struct Addressed {
     pub(super) envelope: Envelope,
     pub(super) place: Place,
-    /// Where an import puts it, in a queue that is here.
+    /// Where `postroad import` puts it, in a queue that is here.
     pub(super) subqueue: Option<Arc<str>>,
+    /// A routing plugin's, if it was not the default.
     pub(super) decision: Option<String>,
 }
 
 impl Decider<'_> {
     /// Addresses one copy to each queue of a send.
     pub(super) fn address(
-        &mut self,
+        &self,
         user: &User,
         Send { to, mut draft }: Send,
         (id, requeued): (MessageId, Option<&Envelope>),
@@ -73,8 +74,8 @@ impl Decider<'_> {
             draft,
             destination,
             destination_list: None,
-            source: self.view.me.id,
-            source_name: self.view.me.name.to_string(),
+            source: self.view().me.id,
+            source_name: self.view().me.name.to_string(),
             sender: self.system.clone(),
             on_behalf_of: None,
             reason: None,
@@ -116,8 +117,9 @@ impl Decider<'_> {
             draft.response_queue.as_ref().map(|queues| self.absolute_list(queues));
         if let Some(name) = &mut draft.admin_queue {
             let place;
-            (place, *name) = self.view.resolve(name)?;
-            if place == Place::Here && self.view.application_queue(name)?.properties.transactional {
+            (place, *name) = self.view().resolve(name)?;
+            if place == Place::Here && self.view().application_queue(name)?.properties.transactional
+            {
                 refuse!(
                     TransactionUsage,
                     "{name} is transactional and acknowledgments are not; name another admin queue"
@@ -125,16 +127,17 @@ impl Decider<'_> {
             }
         }
         if let Some(name) = &mut draft.dead_letter_queue {
-            let queue = self.view.local(name)?;
-            if !transactional || !self.view.application_queue(&queue.path)?.properties.transactional
+            let queue = self.view().local(name)?;
+            if !transactional
+                || !self.view().application_queue(&queue.path)?.properties.transactional
             {
                 refuse!(
                     TransactionUsage,
                     "a dead-letter queue of its own is for a transactional message, and must be transactional too"
                 );
             }
-            // Or a message made to fail would carry its body past a denial.
-            self.view.require(user, Right::Send, &queue)?;
+            // Otherwise a user could get a body into that queue by making a message fail.
+            self.view().require(user, Right::Send, &queue)?;
             *name = queue.path;
         }
         Ok(())
@@ -142,7 +145,7 @@ impl Decider<'_> {
 
     /// Does what a send and a move would do, so it takes the rights for both.
     fn address_to_subqueue(
-        &mut self,
+        &self,
         mut envelope: Envelope,
         subqueue: &str,
         warnings: &mut Vec<Warning>,
@@ -156,38 +159,28 @@ impl Decider<'_> {
                 "the message is for a subqueue of {destination}, which only that queue's computer can fill; import it there"
             );
         }
-        self.view.require(sender, Right::Receive, &self.view.local(destination)?)?;
+        self.view().require(sender, Right::Receive, &self.view().local(destination)?)?;
         Ok(Addressed { subqueue: Some(subqueue.into()), ..copy })
     }
 
     fn address_copy(
-        &mut self,
+        &self,
         mut envelope: Envelope,
         warnings: &mut Vec<Warning>,
     ) -> Result<Addressed> {
-        let mut decision = None;
-        let mut place;
-        (place, envelope.destination) = self.view.resolve(&envelope.destination)?;
-        match self.policy.admit(&envelope) {
-            Admission::Accept => {}
-            Admission::Reject(reason) | Admission::Unavailable(reason) => {
-                refuse!(PluginRefused, "{reason}")
-            }
-            Admission::Redirect(to) => {
-                Destinations::new([to.clone()]).map_err(|error| {
-                    error!(PluginRefused, "a plugin redirected the message, but {error}")
-                })?;
-                (place, envelope.destination) = self.view.resolve(&to)?;
-                decision = Some(format!("redirect to {}", envelope.destination));
-            }
-        }
+        let place;
+        (place, envelope.destination) = self.view().resolve(&envelope.destination)?;
+        let redirected = self.ask_plugins(Way::Send, &mut envelope).into_result()?;
+        let decision = redirected.map(|_| format!("redirect to {}", envelope.destination));
+        let place = redirected.unwrap_or(place);
         if place == Place::Here {
             return Ok(Addressed { envelope, place, subqueue: None, decision });
         }
-        let me = &self.view.me.name;
+        let me = &self.view().me.name;
         if *envelope.sender.computer() != **me {
-            // A computer vouches only for its own users, so another's administrator sends as ours.
-            if !self.view.is_administrator(&envelope.sender) {
+            // Peers believe a computer only about its own users, so the founder's administrator
+            // sends from here as this computer's.
+            if !self.view().is_administrator(&envelope.sender) {
                 refuse!(
                     UnsupportedOperation,
                     "a transaction that commits on {me} can touch only its queues, and {} is elsewhere; send that separately",
@@ -207,7 +200,7 @@ impl Decider<'_> {
             && envelope.destination_list.is_none()
             && envelope.class != Class::PROBE
         {
-            envelope.report_queue.clone_from(&self.view.catalog.computer.properties.report_queue);
+            envelope.report_queue.clone_from(&self.view().catalog.computer.properties.report_queue);
             if envelope.report_queue.is_none() {
                 let message = format!(
                     "{me} has no report queue, so no reports are written; set one with `postroad computer set --report-queue`"
@@ -219,19 +212,19 @@ impl Decider<'_> {
     }
 
     fn absolute_list(&self, list: &Destinations) -> Destinations {
-        Destinations::new(list.queues().iter().map(|queue| self.view.absolute(queue)))
+        Destinations::new(list.queues().iter().map(|queue| self.view().absolute(queue)))
             .unwrap_or_else(|_| list.clone())
     }
 
     /// The same for copies that go to one queue, however it was spelt.
     pub(super) fn queue_key(&self, copy: &Addressed) -> String {
         let local = self
-            .view
+            .view()
             .catalog
             .find(copy.envelope.destination.locator())
             .filter(|_| copy.place == Place::Here);
         local.map_or_else(
-            || self.view.outgoing_name(&copy.envelope.destination).key(),
+            || self.view().outgoing_name(&copy.envelope.destination).key(),
             |queue| queue.number.to_string(),
         )
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Decider, Receipt};
+use super::{decider::Decider, proposal::Settlement};
 use crate::{Entry, Event, Key};
 
 const POISON: &str = "poison";
@@ -15,8 +15,8 @@ impl Decider<'_> {
     pub(super) fn abort(&mut self, key: Key, alone: bool) {
         let Some(entry) = self.entry(key) else { return };
         let in_main_queue = entry.subqueue.is_none();
-        let limit = self.view.catalog.rules(key.queue).retry_limit.filter(|_| in_main_queue);
-        let properties = self.view.catalog.properties(key.queue).filter(|_| in_main_queue);
+        let limit = self.view().catalog.rules(key.queue).retry_limit.filter(|_| in_main_queue);
+        let properties = self.view().catalog.properties(key.queue).filter(|_| in_main_queue);
         let retry_at = properties.and_then(|it| it.retry_delay).map(|delay| self.now + delay);
         self.update(key, entry, |entry| {
             let earlier = entry.abort_count;
@@ -26,7 +26,7 @@ impl Decider<'_> {
                 if alone || earlier == last_try {
                     return move_to(entry, Some(POISON.into()));
                 }
-                // A higher count is from before the limit was set, and this was no last try.
+                // The count may be higher, from before the limit was set. The last try is still to come.
                 entry.abort_count = last_try;
             }
             entry.not_before = retry_at.unwrap_or(entry.not_before);
@@ -34,18 +34,18 @@ impl Decider<'_> {
     }
 
     /// Puts back the messages of a commit that was refused.
-    pub(super) fn abort_commit(&mut self, receipts: &[Receipt]) {
-        for receipt in receipts {
-            match receipt.is_attempt {
-                true => self.abort(receipt.key, receipts.len() == 1),
-                false => self.release(receipt),
+    pub(super) fn abort_commit(&mut self, settlements: &[Settlement]) {
+        for settlement in settlements {
+            match settlement.is_attempt {
+                true => self.abort(settlement.key, settlements.len() == 1),
+                false => self.release(settlement),
             }
         }
     }
 
     /// Puts a message back as if it had not been received.
-    pub(super) fn release(&mut self, &Receipt { key, reader, .. }: &Receipt) {
-        self.tell(key.queue, Event::Released(reader, key.lookup));
+    pub(super) fn release(&mut self, &Settlement { key, reader, .. }: &Settlement) {
+        self.batch.tell(key.queue, Event::Released(reader, key.lookup));
     }
 }
 

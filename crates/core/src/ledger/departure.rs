@@ -2,57 +2,59 @@
 
 use std::sync::Arc;
 
-use postroad_model::{
-    QueueName, Result, Timestamp,
-    internal::{Envelope, Failure},
-};
-use postroad_protocol::Epoch;
+use postroad_model::{Timestamp, internal::Failure};
+use postroad_protocol::{Epoch, Series};
 
-use super::{Decider, Departure, Settlement, arrival::refusal, messages::Parcel};
+use super::{
+    decider::Decider,
+    parcel::Parcel,
+    proposal::{Departure, Disposition},
+};
 use crate::{
-    Entry, Journaled, Key, Place, QueueId, SpanKind, Stage, Stored, span, state::directory::Peer,
+    Entry, Journaled, Key, QueueId, SpanKind, Stage, Stored, span, state::directory::Peer,
 };
 
 impl Decider<'_> {
-    pub(super) fn settle(&mut self, key: Key, settlement: Settlement) {
+    pub(super) fn dispose(&mut self, key: Key, disposition: Disposition) {
         let Some(entry) = self.entry(key) else { return };
         let in_lane = entry.sent_from_here && entry.transactional;
-        let succeeded = match &settlement {
-            Settlement::Departed(_) => !in_lane,
-            Settlement::Decided(_, refusal) => refusal.is_none(),
+        let succeeded = match &disposition {
+            Disposition::Departed(_) => !in_lane,
+            Disposition::Decided(_, refusal) => refusal.is_none(),
             _ => false,
         };
-        if let Settlement::Decided(..) = settlement {
+        if let Disposition::Decided(..) = disposition {
             self.note_confirmed(key, entry.epoch);
         }
+        // Most messages cause nothing by leaving, so their bodies need not be read.
         if succeeded && !entry.traced && !entry.notify_on_receive {
             return self.remove(key, entry);
         }
         let Some(stored) = self.load(key) else { return };
-        match settlement {
-            Settlement::Departed(departure) if in_lane => {
+        match disposition {
+            Disposition::Departed(departure) if in_lane => {
                 if entry.stage == Stage::Waiting {
                     self.note_departure(&stored, departure, None);
                     self.update(key, entry, |entry| entry.stage = Stage::Departed);
                 }
             }
-            Settlement::Departed(departure) => self.depart(key, entry, &stored, departure),
-            Settlement::Decided(departure, refusal) => {
+            Disposition::Departed(departure) => self.depart(key, entry, &stored, departure),
+            Disposition::Decided(departure, refusal) => {
                 self.decided(key, &stored, departure, refusal)
             }
-            Settlement::Finished(failure) => self.finish_copy(key, &stored, failure),
-            Settlement::Failed(failure) => {
+            Disposition::Finished(failure) => self.finish_copy(key, &stored, failure),
+            Disposition::Failed(failure) => {
                 self.remove(key, entry);
                 self.fail(Parcel::of(&stored), failure);
             }
-            Settlement::Redirected(to) => {
+            Disposition::Redirected(to) => {
                 self.remove(key, entry);
                 self.redirect(&stored, &to);
             }
         }
     }
 
-    /// Acts on the target's last word about a transactional message.
+    /// Acts on a `Final` notice: a transactional message has left its queue on the target.
     pub(super) fn conclude(
         &mut self,
         key: Key,
@@ -64,7 +66,7 @@ impl Decider<'_> {
             stored.entry.epoch == epoch && stored.entry.sent_from_here && stored.entry.transactional
         };
         let Some(stored) = self.load(key).filter(is_meant) else { return };
-        // The word can overtake both the next hop's answer and the notice of arrival.
+        // This notice can overtake both the next hop's answer and the `Decided` notice.
         self.note_departure(
             &stored,
             Departure { next_hop: peer.name.clone(), attempts: 1, decision: None },
@@ -89,10 +91,10 @@ impl Decider<'_> {
     /// Lets go of a message that the next hop has.
     fn depart(&mut self, key: Key, entry: Entry, stored: &Stored, departure: Departure) {
         let resend = stored.trip.sequence.is_some_and(|sequence| sequence.resend);
-        // A router's own message may come round again, and is not forwarded in that sense.
-        let forwarded = stored.envelope.source != self.view.me.id;
+        // A router's own message may come round to it again, and was journaled when it first left.
+        let forwarded = stored.envelope.source != self.view().me.id;
         let keeps_copies = entry.sent_from_here
-            || (forwarded && self.view.catalog.computer.properties.journal_forwarded);
+            || (forwarded && self.view().catalog.computer.properties.journal_forwarded);
         let wants_copy = entry.notify_on_receive && stored.envelope.draft.journal.is_positive();
         self.remove(key, entry);
         if !resend {
@@ -102,6 +104,7 @@ impl Decider<'_> {
         }
     }
 
+    /// Acts on a `Decided` notice: the target has accepted a transactional message, or refused it.
     fn decided(
         &mut self,
         key: Key,
@@ -112,7 +115,8 @@ impl Decider<'_> {
         self.note_departure(stored, departure, None);
         let draft = &stored.envelope.draft;
         if refusal.is_none() && draft.journal.is_negative() {
-            // The target's word on the expiry needs time to come back.
+            // The copy stays, hidden, until the `Final` notice. If the message expires on the target,
+            // that notice needs time to come back, so the copy lasts longer than the message.
             let grace = draft
                 .time_to_be_received
                 .map(|timer| timer.min(draft.time_to_reach_queue.unwrap_or(timer)));
@@ -146,32 +150,11 @@ impl Decider<'_> {
         }
     }
 
-    /// Sends the same message, with the same id and timers, somewhere else.
-    fn redirect(&mut self, stored: &Stored, to: &QueueName) {
-        match self.readdressed(&stored.envelope, to, |_| ()) {
-            Ok((place, envelope)) => {
-                self.route_own(place, Parcel { envelope: Arc::new(envelope), ..Parcel::of(stored) })
-            }
-            Err(error) => self.fail(Parcel::of(stored), refusal(&stored.envelope, &error)),
+    /// Notes that the target has decided a message of one of this computer's lanes.
+    fn note_confirmed(&mut self, key: Key, epoch: Epoch) {
+        if let QueueId::Outgoing(outgoing) = key.queue {
+            self.confirmations.note(Series { epoch, outgoing }, key.lookup);
         }
-    }
-
-    /// A copy of one of our messages for `to`, amended, then sealed and signed again.
-    pub(super) fn readdressed(
-        &self,
-        original: &Envelope,
-        to: &QueueName,
-        amend: impl FnOnce(&mut Envelope),
-    ) -> Result<(Place, Envelope)> {
-        let mut envelope = original.clone();
-        if let Some(body) = envelope.sealed.then(|| self.keys.open(&envelope)).flatten() {
-            (envelope.draft.body, envelope.sealed) = (body, false);
-        }
-        let place;
-        (place, envelope.destination) = self.view.resolve(to)?;
-        amend(&mut envelope);
-        self.secure(&mut envelope, place)?;
-        Ok((place, envelope))
     }
 }
 

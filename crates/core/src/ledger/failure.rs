@@ -1,13 +1,19 @@
 //! Failures, dead letters and acknowledgments.
 
 use postroad_model::{
-    Acks, Class, Destinations, Draft, Journal,
+    Class, Destinations, Draft, Journal, QueueName,
     internal::{Envelope, Failure, Part},
 };
 use postroad_protocol::Trip;
 
-use super::{Decider, Discard, messages::Parcel};
-use crate::{Key, Notice, QueueId, SpanKind, state::view::system_queue};
+use super::{
+    admission::{Permit, Target, Way},
+    decider::Decider,
+    expected_acks::ack_kind,
+    parcel::Parcel,
+    proposal::Discard,
+};
+use crate::{Key, Notice, QueueId, SpanKind, Stored, state::view::system_queue};
 
 /// Reasons may quote a plugin or a peer, and travel with the message.
 const REASON_BYTES: usize = 1024;
@@ -32,7 +38,7 @@ impl Decider<'_> {
                 Failure::new(Class::NACK_Q_DELETED, "its queue was deleted")
             }
             (_, why) => {
-                self.count_discard(if why == Discard::Retention {
+                self.batch.count_discard(if why == Discard::Retention {
                     "retention"
                 } else {
                     "journal_deleted"
@@ -49,7 +55,7 @@ impl Decider<'_> {
     pub(super) fn fail(&mut self, parcel: Parcel, mut failure: Failure) {
         if parcel.trip.failure.is_some() {
             // A dead letter that cannot be returned, or was purged from an application queue.
-            return self.count_discard("dead_letter_dropped");
+            return self.batch.count_discard("dead_letter_dropped");
         }
         failure.reason.truncate(failure.reason.floor_char_boundary(REASON_BYTES));
         let Some(sequence) = parcel.trip.sequence else {
@@ -57,14 +63,16 @@ impl Decider<'_> {
             return self.dead_letter_if_wanted(parcel, failure);
         };
         if !failure.class.concerns_receipt() {
-            // A router's copy is one of perhaps several, so only the source can call it a failure.
-            // The source knows how many it made, but not how many a router before this one did.
+            // A router has stopped a transactional message. Another copy may yet arrive, so only the
+            // source can call it failed. The source knows whether it sent other copies, but not
+            // whether an earlier router did, so past the first router the failure is in doubt.
             failure.in_doubt |= parcel.trip.hops > 1;
             return self
                 .notify(&parcel.envelope, Notice::Stopped { stamp: sequence.stamp, failure });
         }
         self.announce_failure(&parcel, &failure);
         if parcel.envelope.draft.journal.is_negative() {
+            // The source makes the dead letter from its hidden copy.
             self.notify(
                 &parcel.envelope,
                 Notice::Final { stamp: sequence.stamp, failure: Some(failure) },
@@ -76,9 +84,9 @@ impl Decider<'_> {
 
     /// Counts a failure, traces it, and acknowledges it if the sender asked.
     pub(super) fn announce_failure(&mut self, parcel: &Parcel, failure: &Failure) {
-        // A test message that fails must not look like a lost one.
+        // A probe that fails must not look like a lost one.
         let is_probe = parcel.envelope.class == Class::PROBE;
-        self.count_discard(if is_probe { "probe" } else { failure.class.name() });
+        self.batch.count_discard(if is_probe { "probe" } else { failure.class.name() });
         if let Some(span) =
             self.span(&parcel.envelope, &parcel.trip, FAILURE_SPAN, SpanKind::Failure)
         {
@@ -109,39 +117,61 @@ impl Decider<'_> {
             ..Trip::default()
         };
         let parcel = Parcel { trip, ..parcel }.without_timers();
-        if *parcel.envelope.source_name == *self.view.me.name {
+        if *parcel.envelope.source_name == *self.view().me.name {
             self.dead_letter(parcel);
         } else {
-            self.dispatch(&system_queue(&parcel.envelope.source_name, Part::DeadLetter), parcel);
+            self.return_to(&system_queue(&parcel.envelope.source_name, Part::DeadLetter), parcel);
         }
     }
 
-    /// Stores a dead letter. No quota can refuse it.
-    pub(super) fn dead_letter(&mut self, mut parcel: Parcel) {
+    /// Sends a failed message back toward its source.
+    pub(super) fn return_to(&mut self, dead_letters: &QueueName, parcel: Parcel) {
+        let permit = self.admit_always(Way::DeadLetter, Target::Outgoing(dead_letters), &parcel);
+        self.put(permit, parcel);
+    }
+
+    /// Makes a dead letter of one of this computer's messages, whatever its journal setting.
+    pub(super) fn keep_as_dead_letter(&mut self, stored: &Stored, failure: Failure) {
+        let trip = Trip { failure: Some(failure), ..Trip::default() };
+        self.dead_letter(Parcel { trip, ..Parcel::of(stored) });
+    }
+
+    fn dead_letter(&mut self, mut parcel: Parcel) {
+        let queue = self.dead_letter_queue(&mut parcel);
+        let permit = self.admit_always(Way::DeadLetter, Target::Archive(queue), &parcel);
+        self.put_dead_letter(permit, parcel);
+    }
+
+    /// Where a dead letter belongs. That depends on its signature, which this verifies.
+    pub(super) fn dead_letter_queue(&self, parcel: &mut Parcel) -> QueueId {
+        let view = self.view();
         if let Some(me) =
-            self.view.directory.get(self.view.me.id).filter(|_| parcel.envelope.signature.is_some())
+            view.directory.get(view.me.id).filter(|_| parcel.envelope.signature.is_some())
         {
             parcel.authenticated = self.keys.verify(&parcel.envelope, me);
         }
         let envelope = &parcel.envelope;
         // Any member can claim to return a message, so one enters an application queue only if
-        // our own signature shows that we sent it.
+        // this computer's signature shows that it was sent from here.
         let is_ours = parcel.trip.origin.is_none() || parcel.authenticated;
         let custom = (envelope.draft.dead_letter_queue.as_ref().filter(|_| is_ours))
-            .and_then(|name| self.view.application_queue(name).ok())
+            .and_then(|name| self.view().application_queue(name).ok())
             .filter(|queue| queue.properties.transactional);
-        let queue = match (envelope.transaction, custom) {
+        match (envelope.transaction, custom) {
             (None, _) => QueueId::DeadLetter,
             (Some(_), None) => QueueId::DeadXact,
             (Some(_), Some(custom)) => QueueId::Application(custom.number),
-        };
+        }
+    }
+
+    pub(super) fn put_dead_letter(&mut self, permit: Permit, mut parcel: Parcel) {
         if let Some(span) =
             self.span(&parcel.envelope, &parcel.trip, DEAD_LETTER_SPAN, SpanKind::DeadLetter)
         {
             span.failure.clone_from(&parcel.trip.failure);
         }
         parcel.trip.sequence = None;
-        self.put(queue, parcel.without_timers());
+        self.put(permit, parcel.without_timers());
     }
 
     /// Tells the admin queue of an outcome, if the sender asked for that kind.
@@ -168,15 +198,5 @@ impl Decider<'_> {
         envelope.on_behalf_of = Some(original.sender.clone());
         envelope.reason = reason.map(str::to_owned);
         self.post(envelope);
-    }
-}
-
-/// What a sender asks for to get an acknowledgment of this class.
-pub(super) fn ack_kind(class: Class) -> Acks {
-    match (class.is_negative(), class.concerns_receipt()) {
-        (false, false) => Acks::ARRIVAL,
-        (false, true) => Acks::RECEIPT,
-        (true, false) => Acks::NO_ARRIVAL,
-        (true, true) => Acks::NO_RECEIPT,
     }
 }

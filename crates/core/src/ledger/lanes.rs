@@ -1,232 +1,149 @@
-//! The target's half of exactly-once delivery, and the notices that carry its word.
+//! The rules of a lane: its target decides each message once and in order, and audits find what a
+//! restore or a wipe has undone at either end.
+//!
+//! In an audit the source says how far it was confirmed, which shows a target what it has lost. The
+//! target answers which messages have left their queue, which a restored source has forgotten.
 
-mod audit;
+use std::collections::BTreeMap;
 
-use std::collections::{BTreeMap, BTreeSet};
+use postroad_model::{Class, QueueName, Result, internal::Failure};
+use postroad_protocol::{Epoch, Sequence, Series, Stamp};
 
-use postroad_model::{
-    Class, ComputerId, Draft, Journal, LookupId,
-    internal::{Envelope, Failure, Part},
-};
-use postroad_protocol::{Sequence, Series};
-
-use super::{Decider, messages::Parcel};
-use crate::{
-    Change, Event, Key, Notice, Place, QueueId, Refusal, Table, View,
-    records::{self, LaneRecord},
-    state::{
-        directory::{MemberRecord, Peer},
-        view::system_queue,
+use super::{
+    admission::{Check, Plan, Target, Way},
+    decider::Decider,
+    parcel::Parcel,
+    parts::{
+        confirmations::Confirmations,
+        lanes::{LaneKey, Order},
     },
 };
+use crate::{
+    Notice,
+    state::directory::{MemberRecord, Peer},
+};
 
-/// Lanes are read again from disk when more than this many have been in use.
-const CACHED_LANES: usize = 16_384;
-const NOTICE_MESSAGE_BYTES: usize = 256 << 10;
-/// Keeps one notice well within one message, however the reasons vary.
-const REFUSALS_PER_NOTICE: usize = 512;
-
-type LaneKey = (ComputerId, Series);
-
-#[derive(Debug, Default)]
-pub(super) struct Lanes {
-    cached: BTreeMap<LaneKey, LaneRecord>,
-    changed: BTreeSet<LaneKey>,
-    /// The lanes whose sources are owed a `Decided`, with the names of those.
-    to_answer: BTreeMap<LaneKey, String>,
-    /// Other notices, by the name of the computer that they are for.
-    notices: BTreeMap<String, Vec<Notice>>,
-    /// How far the open batch has seen this computer's own series confirmed.
-    confirmed: BTreeMap<Series, u64>,
-}
-
-/// Where a transmission stands in its lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Turn {
-    Now,
-    /// It is a duplicate or came too early, and its source will be told.
-    NotNow,
-}
-
+/// The target's part.
 impl Decider<'_> {
-    pub(super) fn turn(&mut self, envelope: &Envelope, sequence: &Sequence) -> Turn {
-        let (source, series) = (envelope.source, sequence.stamp.series);
-        self.note_losses(
-            source,
-            &envelope.source_name,
-            series,
-            sequence.confirmed,
-            &envelope.destination,
-        );
-        let lane = self.lane(source, series);
-        // Duplicates count too: only they can make room in a notice for the refusals that follow.
-        lane.refusals.retain(|run| run.last >= sequence.settled_below);
-        if sequence.stamp.number <= lane.decided {
-            self.lanes.to_answer.insert((source, series), envelope.source_name.clone());
-            return Turn::NotNow;
-        }
-        if sequence
-            .previous
-            .is_some_and(|previous| previous.number > self.lane(source, previous.series).decided)
-        {
-            self.notify(envelope, Notice::Gap { series, pass: sequence.pass });
-            return Turn::NotNow;
-        }
-        Turn::Now
-    }
-
-    /// Uses up a number, whether its message was admitted or refused.
-    pub(super) fn decide_turn(
+    /// An error decides nothing, and makes the hop before keep the message.
+    pub(super) fn arrive_in_lane(
         &mut self,
-        envelope: &Envelope,
-        sequence: &Sequence,
-        refusal: Option<Failure>,
-    ) {
-        let (key, number) = ((envelope.source, sequence.stamp.series), sequence.stamp.number);
-        let lane = self.lane(key.0, key.1);
-        let before = std::mem::replace(&mut lane.decided, number);
-        match (refusal, lane.refusals.last_mut()) {
-            (Some(failure), Some(run)) if run.last == before && run.failure == failure => {
-                run.last = number
+        peer: &Peer,
+        mut parcel: Parcel,
+        sequence: Sequence,
+    ) -> Result<()> {
+        let envelope = parcel.envelope.clone();
+        let Sequence { stamp: Stamp { series, number }, pass, confirmed, .. } = sequence;
+        let (lane, source) = ((envelope.source, series), &envelope.source_name);
+        self.note_losses(lane, source, confirmed, &envelope.destination);
+        match self.lanes.order(self.batch.history(self.disk), envelope.source, &sequence) {
+            Order::Next => {}
+            Order::Duplicate => {
+                self.lanes.answer(self.batch.history(self.disk), lane, source);
+                return Ok(());
             }
-            (Some(failure), _) => {
-                lane.refusals.push(Refusal { first: number, last: number, failure })
+            Order::Early => {
+                self.notify(&envelope, Notice::Gap { series, pass });
+                return Ok(());
             }
-            // No hidden copy waits for this one, so it may as well keep the runs whole.
-            (None, _) if !lane.received.is_empty() && !envelope.draft.journal.is_negative() => {
-                self.note_finished(key.0, sequence.stamp, true)
-            }
-            (None, _) => {}
         }
-        self.lanes.changed.insert(key);
-        self.lanes.to_answer.entry(key).or_insert_with(|| envelope.source_name.clone());
+        self.authenticate(&mut parcel);
+        let refusal = match self.admit(Way::LaneArrival, Target::Destination, &parcel) {
+            Plan::Accept(permit) => {
+                self.note_arrival(peer, &mut parcel);
+                self.deliver(permit, parcel);
+                None
+            }
+            // This concerns one queue and may last, so it waits on its source and fills no router.
+            Plan::Wait(why) if matches!(why.check, Check::QueueQuota | Check::Rebuilding) => {
+                self.notify(
+                    &envelope,
+                    Notice::Full { series, pass, reason: why.error.to_string() },
+                );
+                return Ok(());
+            }
+            Plan::Wait(why) => return Err(why.error),
+            Plan::Refuse(why) => {
+                let failure = why.failure(&envelope);
+                self.note_arrival(peer, &mut parcel);
+                self.announce_failure(&parcel, &failure);
+                // The source makes the dead letter from its own copy. A source that has been
+                // replaced has most likely lost that, so then the message is returned as well.
+                if self.has_revoked_signature(&envelope) {
+                    let in_doubt = Failure { in_doubt: true, ..failure.clone() };
+                    self.dead_letter_if_wanted(parcel, in_doubt);
+                }
+                Some(failure)
+            }
+        };
+        let history = self.batch.history(self.disk);
+        if refusal.is_none() && !envelope.draft.journal.is_negative() {
+            self.lanes.note_unwatched(history, lane, number);
+        }
+        self.lanes.decide(history, lane, number, refusal);
+        self.lanes.answer(history, lane, source);
+        Ok(())
     }
 
-    /// Has the source of a message keep it, and its turn, until its queue has room.
-    pub(super) fn postpone_turn(
+    /// Says nothing to a source that has nothing to learn.
+    pub(super) fn answer_audit(&mut self, source: &MemberRecord, audit: Notice) {
+        let Notice::Audit { series, confirmed, queue, has_hidden_copies } = audit else { return };
+        let lane = (source.id, series);
+        self.note_losses(lane, &source.name, confirmed, &queue);
+        let history = self.batch.history(self.disk);
+        if self.lanes.has_losses(history, lane) {
+            self.lanes.answer(history, lane, &source.name);
+        }
+        if has_hidden_copies && let Some(finished) = self.lanes.finished(history, lane) {
+            self.notices.push(&source.name, finished);
+        }
+    }
+
+    /// If the source has had more confirmed than the lane shows, this computer has lost the rest.
+    fn note_losses(&mut self, lane: LaneKey, source: &str, confirmed: u64, queue: &QueueName) {
+        let (history, me) = (self.batch.history(self.disk), &self.catalog.view().me.name);
+        let failure = || {
+            let reason = format!(
+                "it had arrived, but {me} was then restored, wiped or replaced, and may have lost it before it was received"
+            );
+            Failure { in_doubt: true, ..Failure::new(Class::NACK_BAD_DST_Q, reason) }
+        };
+        if self.lanes.note_losses(history, lane, confirmed, failure) {
+            self.lanes.answer(history, lane, source);
+            let message = format!(
+                "there is a gap in the transactional messages from {source} to {queue}: some that arrived before this computer was restored or wiped are missing; those that {source} kept a copy of are in its journal or, marked in doubt, in its dead letters"
+            );
+            self.batch.report_problem("gap", message);
+        }
+    }
+}
+
+/// The source's part.
+impl Decider<'_> {
+    /// Tells the target of an outgoing queue how far it has confirmed: as the queue says, and as is
+    /// stored of earlier epochs.
+    pub(super) fn audit(
         &mut self,
-        envelope: &Envelope,
-        sequence: &Sequence,
-        reason: String,
+        outgoing: u32,
+        confirmed: BTreeMap<Epoch, u64>,
+        has_hidden_copies: bool,
     ) {
-        let (series, pass) = (sequence.stamp.series, sequence.pass);
-        self.notify(envelope, Notice::Full { series, pass, reason });
-    }
-
-    /// Sends a notice to the source of a message, at the end of the batch.
-    pub(super) fn notify(&mut self, about: &Envelope, notice: Notice) {
-        if let Notice::Final { stamp, failure } = &notice {
-            self.note_finished(about.source, *stamp, failure.is_none());
-            // The source copies all that one batch's notices name in one commit of its own.
-            self.batch_bytes += about.draft.size() as u64;
-        }
-        let notices = self.lanes.notices.entry(about.source_name.clone()).or_default();
-        if notices.last() != Some(&notice) {
-            notices.push(notice);
-        }
-    }
-
-    pub(super) fn send_notices(&mut self) {
-        self.store_confirmed();
-        for key in std::mem::take(&mut self.lanes.changed) {
-            #[cfg(test)]
-            if crate::planted::is(crate::planted::Bug::LanesNotStored) {
-                continue;
-            }
-            let record = records::encode(&self.lanes.cached[&key]);
-            self.change(Change::PutRecord(Table::History, LaneRecord::key(key.0, key.1), record));
-        }
-        for (key, computer) in std::mem::take(&mut self.lanes.to_answer) {
-            let lane = &self.lanes.cached[&key];
-            // With more refusals than fit, it confirms less; the source asks again for the rest.
-            let through =
-                lane.refusals.get(REFUSALS_PER_NOTICE).map_or(lane.decided, |run| run.first - 1);
-            let refusals = lane.refusals.iter().take(REFUSALS_PER_NOTICE);
-            let refusals = lane.losses.iter().chain(refusals).cloned().collect();
-            self.lanes
-                .notices
-                .entry(computer)
-                .or_default()
-                .insert(0, Notice::Decided { series: key.1, through, refusals });
-        }
-        for (computer, notices) in std::mem::take(&mut self.lanes.notices) {
-            let mut body = Vec::new();
-            for notice in &notices {
-                body.extend(records::encode(notice));
-                body.push(b'\n');
-                if body.len() >= NOTICE_MESSAGE_BYTES {
-                    self.send_notice_message(&computer, std::mem::take(&mut body));
-                }
-            }
-            if !body.is_empty() {
-                self.send_notice_message(&computer, body);
+        let Some(queue) = self.outboxes.destination(outgoing).cloned() else { return };
+        let Some(target) = self.view().computer_of(&queue) else { return };
+        let mut all: BTreeMap<Series, u64> = confirmed
+            .into_iter()
+            .map(|(epoch, number)| (Series { epoch, outgoing }, number))
+            .collect();
+        for Stamp { series, number } in Confirmations::stored(self.history(), self.view(), &queue) {
+            if series.epoch != self.epoch {
+                let confirmed = all.entry(series).or_default();
+                *confirmed = number.max(*confirmed);
             }
         }
-        if self.lanes.cached.len() > CACHED_LANES {
-            self.lanes.cached.clear();
+        for (series, confirmed) in all {
+            let audit =
+                Notice::Audit { series, confirmed, queue: queue.clone(), has_hidden_copies };
+            self.notices.push(&target, audit);
         }
-    }
-
-    /// Acts on the notices in a message whose signature is `signer`'s.
-    pub(super) fn take_notices(&mut self, envelope: &Envelope, signer: &MemberRecord, peer: &Peer) {
-        for line in envelope.draft.body.split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
-        {
-            let Ok(notice) = serde_json::from_slice::<Notice>(line) else {
-                self.count_discard("unknown_notice");
-                continue;
-            };
-            if let Notice::Audit { .. } = notice {
-                self.answer_audit(signer, notice);
-                continue;
-            }
-            let outgoing = notice.series().outgoing;
-            // The queue may be gone, if all that it held was settled before.
-            let Some(destination) = self.outboxes.destination(outgoing) else { continue };
-            let from_target = matches!(self.view.resolve(destination), Ok((Place::Member(id), _)) if id == signer.id);
-            let queue = QueueId::Outgoing(outgoing);
-            match notice {
-                Notice::Stopped { .. } if signer.router => self.tell(queue, Event::Notice(notice)),
-                _ if !from_target => self.count_discard("stray_notice"),
-                // It is never repeated, so it must take effect in the commit that takes it in.
-                Notice::Final { stamp, failure } => {
-                    self.conclude(
-                        Key { queue, lookup: LookupId(stamp.number) },
-                        stamp.series.epoch,
-                        failure,
-                        peer,
-                    );
-                }
-                _ => self.tell(queue, Event::Notice(notice)),
-            }
-        }
-    }
-
-    fn send_notice_message(&mut self, computer: &str, body: Vec<u8>) {
-        let destination = system_queue(computer, Part::Subqueue("notices".into()));
-        let draft = Draft::new(body).priority(7).journal(Journal::None);
-        let mut envelope = self.system_message(Class::ORDER_ACK, draft, destination.clone());
-        if *computer == *self.view.me.name {
-            // A router has stopped a message of its own that came round again.
-            let View { me, directory, .. } = self.view.clone();
-            if let Some(signer) = directory.get(me.id) {
-                self.take_notices(&envelope, signer, &me);
-            }
-            return;
-        }
-        envelope.signature = Some(self.keys.sign(&envelope));
-        self.dispatch(&destination, Parcel::new(envelope));
-    }
-
-    fn lane(&mut self, source: ComputerId, series: Series) -> &mut LaneRecord {
-        self.ledger.lanes.cached.entry((source, series)).or_insert_with(|| {
-            self.ledger.overlay.history(&LaneRecord::key(source, series), self.disk).map_or_else(
-                LaneRecord::default,
-                |stored| {
-                    // Guessing would repeat or skip payments, so this stops the computer.
-                    serde_json::from_slice(&stored)
-                        .expect("a lane's record is damaged; run `postroad check`")
-                },
-            )
-        })
     }
 }

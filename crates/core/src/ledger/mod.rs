@@ -3,58 +3,66 @@
 //! The ledger decides proposals one after another, each against the effects of all before it, and
 //! gathers what they cause into one commit. So room, order and duplicates need no reservations,
 //! and an event is on disk together with its copies, reports and acknowledgments or not at all.
+//!
+//! Its state is in `parts`. The other files are its rules, as methods of `Decider`. A rule checks
+//! first and changes afterwards, and every message enters its queue through `admission`.
 
 mod addressing;
 mod admission;
 mod arrival;
 mod attempts;
+mod decider;
 mod departure;
-mod duplicate_filter;
+mod digest;
+mod directory;
+mod expected_acks;
 mod failure;
-mod history;
-mod idempotency;
 mod lanes;
 mod management;
 mod messages;
-mod outbox;
-mod probe;
+mod notices;
+mod parcel;
+mod parts;
 mod proposal;
+mod rebuilding;
+mod redirect;
 mod reidentify;
 mod reports;
 mod send;
+mod signatures;
 mod system_messages;
 mod work;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use bytes::Bytes;
-use postroad_model::{ComputerId, MessageId, Result, Timestamp, User, Warning};
+use postroad_model::{Result, Timestamp, User};
 use postroad_protocol::{Committed, Epoch};
 
-use self::{duplicate_filter::DuplicateFilter, lanes::Lanes, messages::Usages, outbox::Outboxes};
+use self::{
+    decider::Decider,
+    parts::{
+        batch::OpenBatch, catalog::CatalogEditor, confirmations::Confirmations,
+        deferrals::Deferrals, duplicate_filter::DuplicateFilter, idempotency::IdempotencyKeys,
+        ids::Ids, lanes::Lanes, notices::Notices, outboxes::Outboxes, quotas::Quotas,
+    },
+};
 pub use self::{
+    parts::batch::Batch,
     proposal::*,
     reidentify::{FormerIdentity, Handover},
+    work::srmp,
 };
 use crate::{
-    Catalog, Change, Disk, Entry, Event, Key, QueueId, Table, View,
+    Catalog, Disk, Entry, Event, Key, QueueId, View,
     policy::{Keys, Policy},
-    records::{self, ATTACHMENT_PREFIX, Counters, Record},
+    records::{self, ATTACHMENT_PREFIX, Counters, OutgoingRecord, Record},
     state::{
         access,
         directory::{Directory, Document, Peer, Verified},
         overlay::Overlay,
     },
 };
-
-/// Counters are reserved this far ahead, so that most commits need not write them.
-const MESSAGE_BLOCK: u64 = 1 << 12;
-const LOOKUP_BLOCK: u64 = 1 << 16;
-/// How far a computer that lost its state skips, so that its message ids do not repeat at once.
-const MESSAGE_LEAP: u64 = 1 << 24;
 
 /// What the ledger needs from outside to decide.
 #[derive(Clone, Copy)]
@@ -69,161 +77,126 @@ pub struct Context<'a> {
 }
 
 pub struct Ledger {
-    view: View,
-    epoch: Epoch,
-    live_epochs: BTreeSet<Epoch>,
-    /// The sender of reports, acknowledgments and notices.
-    system: User,
-    random: fastrand::Rng,
-    next: Counters,
-    reserved: Counters,
-    /// Message ids to pass over before the first is given out, so that an idle run costs none.
-    skip: u64,
-    usages: Usages,
+    batch: OpenBatch,
+    catalog: CatalogEditor,
+    ids: Ids,
+    quotas: Quotas,
     outboxes: Outboxes,
     duplicates: DuplicateFilter,
+    deferrals: Deferrals,
     lanes: Lanes,
-    /// For each peer's outgoing queue, the round that was deferred and why.
-    deferred: BTreeMap<(ComputerId, u32), (u32, String)>,
-    deleting: BTreeSet<u32>,
-    full_journals: BTreeSet<QueueId>,
-    disk_problem: Option<String>,
-    /// The week in which old idempotency keys were last dropped.
-    key_week: u64,
+    confirmations: Confirmations,
+    notices: Notices,
+    idempotency: IdempotencyKeys,
+    random: fastrand::Rng,
 
-    batch: Batch,
-    batch_bytes: u64,
-    view_changed: bool,
-    overlay: Overlay,
-}
-
-/// The ledger, in the middle of deciding.
-struct Decider<'a> {
-    ledger: &'a mut Ledger,
-    now: Timestamp,
-    wall: Timestamp,
-    disk: &'a dyn Disk,
-    keys: &'a dyn Keys,
-    policy: &'a dyn Policy,
-}
-
-impl std::ops::Deref for Decider<'_> {
-    type Target = Ledger;
-
-    fn deref(&self) -> &Ledger {
-        self.ledger
-    }
-}
-
-impl std::ops::DerefMut for Decider<'_> {
-    fn deref_mut(&mut self) -> &mut Ledger {
-        self.ledger
-    }
+    epoch: Epoch,
+    live_epochs: BTreeSet<Epoch>,
+    system: User,
 }
 
 impl Ledger {
     pub(crate) fn recover(me: Peer, epoch: Epoch, state: Vec<(String, Bytes)>) -> Result<Self> {
         let (mut catalog, mut directory) = (Catalog::default(), Directory::default());
-        catalog.computer.permissions = access::of_new_computer(&me.name);
+        Arc::make_mut(&mut catalog.computer).permissions = access::of_new_computer(&me.name);
         let (mut counters, mut outboxes, mut duplicates) =
             (Counters::default(), Outboxes::default(), DuplicateFilter::default());
         for (key, value) in state {
             if let Some(name) = key.strip_prefix(ATTACHMENT_PREFIX) {
-                catalog.attachments.insert(name.to_owned(), value);
+                catalog.attachments.insert_mut(name.to_owned(), value);
                 continue;
             }
             match records::decode(&key, &value)? {
                 Record::Counters(stored) => counters = stored,
-                Record::Computer(computer) => catalog.computer = *computer,
+                Record::Computer(computer) => catalog.computer = computer.into(),
                 Record::Queue(queue) => catalog.put_queue(queue),
                 Record::Outgoing(record) => {
-                    catalog.outgoing.insert(record.number, record.destination.clone());
+                    catalog.outgoing.insert_mut(record.number, record.destination.clone());
                     outboxes.insert(record);
                 }
-                Record::User(user) => drop(catalog.users.insert(user.name.clone(), Arc::new(user))),
+                Record::User(user) => catalog.users.insert_mut(user.name.clone(), Arc::new(user)),
                 Record::Directory { signed, .. } => {
                     directory
                         .insert(Verified { document: Document::parse(&signed.document)?, signed });
                 }
-                Record::Taken(run) => duplicates.recover(run),
+                Record::Accepted(range) => duplicates.recover(range),
             }
         }
         catalog.next_queue = counters.queue;
         Ok(Self {
             system: User::new(User::SYSTEM, &me.name)?,
-            deleting: catalog.deleted_queues().collect(),
-            view: View {
+            batch: OpenBatch::new(epoch),
+            ids: Ids::new(me.id, counters),
+            catalog: CatalogEditor::new(View {
                 me: Arc::new(me),
                 catalog: Arc::new(catalog),
                 directory: Arc::new(directory),
-            },
-            epoch,
-            live_epochs: BTreeSet::from([epoch]),
-            random: fastrand::Rng::with_seed(epoch.rotate_left(32)),
-            next: counters,
-            reserved: counters,
-            skip: 0,
-            usages: Usages::default(),
+            }),
+            quotas: Quotas::default(),
             outboxes,
             duplicates,
+            deferrals: Deferrals::default(),
             lanes: Lanes::default(),
-            deferred: BTreeMap::new(),
-            full_journals: BTreeSet::new(),
-            disk_problem: None,
-            key_week: 0,
-            batch: Batch::default(),
-            batch_bytes: 0,
-            view_changed: false,
-            overlay: Overlay::new(epoch),
+            confirmations: Confirmations::default(),
+            notices: Notices::default(),
+            idempotency: IdempotencyKeys::default(),
+            random: fastrand::Rng::with_seed(epoch.rotate_left(32)),
+            epoch,
+            live_epochs: BTreeSet::from([epoch]),
         })
     }
 
     /// Counts a stored message. False if its queue does not exist.
     pub(crate) fn recover_entry(&mut self, key: Key, entry: &Entry) -> bool {
-        self.count(key.queue, entry, true);
-        match key.queue {
-            QueueId::Outgoing(number) => {
-                self.live_epochs.insert(entry.epoch);
-                self.outboxes.recover(number, key.lookup)
-            }
-            queue => self.view.catalog.properties(queue).is_some(),
+        self.quotas.add(key.queue, entry.size);
+        if let QueueId::Outgoing(number) = key.queue {
+            self.live_epochs.insert(entry.epoch);
+            return self.outboxes.recover_message(number, key.lookup, entry.size);
         }
+        self.ids.recover_lookup(key.lookup);
+        self.view().catalog.properties(key.queue).is_some()
     }
 
-    /// Starts at a random id, low enough to stay positive in .NET for a billion messages.
+    pub(crate) fn outgoing_records(&self) -> impl Iterator<Item = &OutgoingRecord> {
+        self.outboxes.records()
+    }
+
+    pub(crate) fn drop_idle_outgoing(&mut self) {
+        self.outboxes.drop_unused(&mut self.batch, &mut self.catalog);
+    }
+
     pub(crate) fn randomize_message_ids(&mut self) {
-        self.next.message = self.random.u64(1..1 << 30);
+        self.ids.randomize_messages(&mut self.random);
     }
 
     pub(crate) fn skip_ids(&mut self, messages: u64, lookups: u64) -> u64 {
-        self.skip = messages;
-        self.next.lookup += lookups;
-        self.next.message + messages
+        self.ids.skip(messages, lookups)
     }
 
     /// The view, including what the open batch has changed.
     pub fn view(&self) -> &View {
-        &self.view
+        self.catalog.view()
     }
 
-    /// For the computer's directory record.
+    /// This run's epoch, and those of the messages that waited at its start. The computer's directory
+    /// record lists them, so that peers keep their duplicate filters for just these.
     pub fn live_epochs(&self) -> Vec<Epoch> {
         self.live_epochs.iter().copied().collect()
     }
 
     /// How many messages all queues hold, and their size.
     pub fn total(&self) -> (u64, u64) {
-        (self.usages.total.messages, self.usages.total.bytes)
+        (self.quotas.total().messages(), self.quotas.total().bytes())
     }
 
     /// The size of the messages that the open batch will write, or have their source write.
     pub fn batch_bytes(&self) -> u64 {
-        self.batch_bytes
+        self.batch.bytes()
     }
 
-    /// While there is a problem, nothing new is taken in, but what is there can leave.
+    /// While there is a problem, nothing new is admitted, but what is there can leave.
     pub fn set_disk_problem(&mut self, problem: Option<String>) {
-        self.disk_problem = problem;
+        self.quotas.set_disk_problem(problem);
     }
 
     /// Adds a proposal to the open batch.
@@ -241,10 +214,7 @@ impl Ledger {
             Proposal::Transfer(peer, transfer) => {
                 return Outcome::Answer(decider.transfer(&peer, *transfer));
             }
-            Proposal::Learn(verified) => {
-                decider.notice_predecessor(&verified.document);
-                decider.learn(*verified)
-            }
+            Proposal::Learn(verified) => decider.learn(*verified),
             Proposal::Discard { queue, messages } => {
                 messages
                     .into_iter()
@@ -255,16 +225,16 @@ impl Ledger {
                 messages.into_iter().for_each(|lookup| decider.abort(Key { queue, lookup }, alone));
             }
             Proposal::CloseReader { queue, reader, parting } => {
-                decider.tell(queue, Event::ReaderClosed(reader, parting))
+                decider.batch.tell(queue, Event::ReaderClosed(reader, parting))
             }
-            Proposal::Settle { outgoing, messages } => {
+            Proposal::Dispose { outgoing, messages } => {
                 let queue = QueueId::Outgoing(outgoing);
                 messages
                     .into_iter()
-                    .for_each(|(lookup, how)| decider.settle(Key { queue, lookup }, how));
+                    .for_each(|(lookup, how)| decider.dispose(Key { queue, lookup }, how));
             }
             Proposal::SentWatermark { outgoing, sent } => {
-                decider.change_outgoing(outgoing, |record| record.sent = sent);
+                decider.outboxes.set_sent(decider.batch, outgoing, sent);
             }
             Proposal::Audit { outgoing, confirmed, has_hidden_copies } => {
                 decider.audit(outgoing, confirmed, has_hidden_copies)
@@ -275,100 +245,87 @@ impl Ledger {
 
     /// Closes the batch, whose changes are then the open commit of the overlay.
     pub fn finish(&mut self, context: Context<'_>) -> Batch {
+        let Self { batch, catalog, outboxes, .. } = self;
+        self.confirmations.store(batch, context.disk, catalog.view(), outboxes);
+        self.lanes.store(batch, &mut self.notices);
         self.decider(context).send_notices();
-        self.finish_deletions();
-        for change in self.duplicates.changes() {
-            // They need to last only as long as the messages that they filter.
-            self.overlay.push(change);
-        }
-        self.reserve_counters();
-        self.batch_bytes = 0;
-        self.batch.view = std::mem::take(&mut self.view_changed).then(|| self.view.clone());
-        std::mem::take(&mut self.batch)
+        let Self { batch, catalog, quotas, .. } = self;
+        catalog.finish_deletions(batch, |queue| quotas.of(queue).is_empty());
+        self.duplicates.store(batch);
+        // Last, since sending notices uses ids.
+        self.ids.reserve(batch);
+        batch.close(catalog.changed_view())
     }
 
     /// The changes that have been decided and that the store does not show yet.
     pub fn overlay(&mut self) -> &mut Overlay {
-        &mut self.overlay
+        self.batch.overlay()
+    }
+
+    /// Renames the computer wherever its catalog names it. Recover the ledger afresh once this
+    /// and [`reidentify_message`](Self::reidentify_message) are committed.
+    pub fn reidentify_catalog(&mut self, identity: &FormerIdentity) {
+        reidentify::catalog(self.catalog.view(), identity, &mut self.batch, &mut self.random);
+    }
+
+    /// Makes a message in an outgoing queue the new identity's. Call it in queue order.
+    pub fn reidentify_message(
+        &mut self,
+        key: Key,
+        identity: &FormerIdentity,
+        context: Context<'_>,
+    ) -> Handover {
+        self.decider(context).reidentify(key, identity)
     }
 
     fn decider<'a>(&'a mut self, context: Context<'a>) -> Decider<'a> {
         let Context { now, wall, disk, keys, policy } = context;
-        Decider { ledger: self, now, wall, disk, keys, policy }
+        Decider {
+            batch: &mut self.batch,
+            catalog: &mut self.catalog,
+            ids: &mut self.ids,
+            quotas: &mut self.quotas,
+            outboxes: &mut self.outboxes,
+            duplicates: &mut self.duplicates,
+            deferrals: &mut self.deferrals,
+            lanes: &mut self.lanes,
+            confirmations: &mut self.confirmations,
+            notices: &mut self.notices,
+            idempotency: &mut self.idempotency,
+            random: &mut self.random,
+            epoch: self.epoch,
+            system: &self.system,
+            now,
+            wall,
+            disk,
+            keys,
+            policy,
+        }
     }
 
-    fn learn(&mut self, verified: Verified) {
-        if !self.view.directory.is_news(&verified.document) {
-            return;
-        }
-        let id = verified.document.subject();
-        let known = self.view.directory.get(id);
-        let mut dead_epochs = known.map(|known| known.live_epochs.clone()).unwrap_or_default();
-        if let Document::Member(record) = &verified.document {
-            // After a restore, a record of the life that was undone can outrank the present one's.
-            let is_later =
-                known.is_some_and(|known| known.epoch == record.epoch || record.follows(known));
-            dead_epochs.retain(|epoch| is_later && !record.live_epochs.contains(epoch));
-            if id == self.view.me.id && record.epoch != self.epoch {
-                self.next.message += MESSAGE_LEAP;
-                self.next.queue = self.next.queue.max(record.next_queue);
-                self.catalog().next_queue = self.next.queue;
+    /// Checks each part against the stored messages, of which `on_disk` lists those that `disk` shows.
+    /// Call it between batches. It reads every entry, so only tests can afford it.
+    #[cfg(test)]
+    pub(crate) fn check_invariants(&self, on_disk: impl Iterator<Item = Key>, disk: &dyn Disk) {
+        let (entries, view) = (self.batch.all_entries(on_disk, disk), self.view());
+        let (mut waiting, mut local) = (Vec::new(), Vec::new());
+        for (key, entry) in &entries {
+            if let QueueId::Outgoing(number) = key.queue {
+                assert!(self.live_epochs.contains(&entry.epoch), "{key:?} has a dead epoch");
+                waiting.push((number, key.lookup, entry.size));
+            } else {
+                assert!(view.catalog.properties(key.queue).is_some(), "{key:?} has no queue");
+                local.push(key.lookup);
             }
         }
-        self.duplicates.forget(id, &dead_epochs);
-        self.outboxes.names_changed();
-        self.store(Record::Directory { id, signed: verified.signed.clone() });
-        Arc::make_mut(&mut self.view.directory).insert(verified);
-        self.view_changed = true;
-    }
-
-    fn reserve_counters(&mut self) {
-        let (next, reserved) = (self.next, self.reserved);
-        if next.message > reserved.message
-            || next.lookup > reserved.lookup
-            || next.queue > reserved.queue
-        {
-            self.reserved = Counters {
-                message: next.message + MESSAGE_BLOCK,
-                lookup: next.lookup + LOOKUP_BLOCK,
-                ..next
-            };
-            self.store(Record::Counters(self.reserved));
-        }
-    }
-
-    fn new_id(&mut self) -> MessageId {
-        self.next.message += std::mem::take(&mut self.skip) + 1;
-        MessageId { computer: self.view.me.id, counter: (self.next.message - 1) as u32 }
-    }
-
-    fn catalog(&mut self) -> &mut Catalog {
-        self.view_changed = true;
-        Arc::make_mut(&mut self.view.catalog)
-    }
-
-    fn change(&mut self, change: Change) {
-        self.overlay.require_sync();
-        self.overlay.push(change);
-    }
-
-    fn store(&mut self, record: Record) {
-        self.change(Change::PutRecord(Table::State, record.key(), records::encode(&record)));
-    }
-
-    fn unstore(&mut self, record: &Record) {
-        self.change(Change::DeleteRecord(Table::State, record.key()));
-    }
-
-    fn tell(&mut self, queue: QueueId, event: Event) {
-        self.batch.events.entry(queue).or_default().push(event);
-    }
-
-    fn count_discard(&mut self, reason: &'static str) {
-        *self.batch.discards.entry(reason).or_default() += 1;
-    }
-
-    fn report_problem(&mut self, code: &str, message: String) {
-        self.batch.problems.push(Warning::new(code, message));
+        let distinct: BTreeSet<_> = local.iter().collect();
+        assert_eq!(distinct.len(), local.len(), "no two messages share a lookup id");
+        assert_eq!(view.catalog.next_queue, self.ids.next_queue_number());
+        assert!(view.catalog.queues().all(|queue| queue.number < view.catalog.next_queue));
+        self.ids.check_invariants(local.into_iter());
+        self.quotas.check_invariants(entries.iter().map(|(key, entry)| (key.queue, entry.size)));
+        self.outboxes.check_invariants(view, waiting.into_iter());
+        self.catalog.check_invariants();
+        self.lanes.check_invariants();
     }
 }

@@ -4,14 +4,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use postroad_model::{
-    ComputerOptions, LookupId, QueueName, QueueOptions, Result, Right, RightsChange, User, Warning,
+    ComputerOptions, LookupId, QueueName, QueueOptions, Result, Right, RightsChange, User,
     internal::Failure,
 };
 use postroad_protocol::{ActionKind, Committed, Epoch, Probe, Send, Transfer, TransferAnswer};
 
-pub use super::work::srmp;
+use super::work::srmp;
 use crate::{
-    Event, Key, Parting, QueueId, ReaderId, Span, View,
+    Key, Parting, QueueId, ReaderId,
     records::SentWatermark,
     state::directory::{Peer, Verified},
 };
@@ -32,7 +32,7 @@ pub enum Proposal {
     Abort {
         queue: QueueId,
         messages: Vec<LookupId>,
-        /// Whether the same failure took messages that are not listed here.
+        /// Whether messages that are not listed here failed with them.
         beside_others: bool,
     },
     /// Goes through the ledger so that it cannot overtake the reader's last work.
@@ -42,10 +42,11 @@ pub enum Proposal {
         parting: Parting,
     },
     /// From an outgoing queue: what became of these.
-    Settle {
+    Dispose {
         outgoing: u32,
-        messages: Vec<(LookupId, Settlement)>,
+        messages: Vec<(LookupId, Disposition)>,
     },
+    /// From an outgoing queue: which of its messages may have left.
     SentWatermark {
         outgoing: u32,
         sent: SentWatermark,
@@ -64,14 +65,14 @@ pub enum Proposal {
 pub struct Work {
     pub user: User,
     pub sends: Vec<Send>,
-    pub receipts: Vec<Receipt>,
+    pub settlements: Vec<Settlement>,
     pub transactional: bool,
     pub idempotency_key: Option<String>,
 }
 
 /// What to do with a message. The caller vouches that the reader holds it, and names it only once.
 #[derive(Clone, Debug)]
-pub struct Receipt {
+pub struct Settlement {
     pub key: Key,
     pub reader: ReaderId,
     pub action: ActionKind,
@@ -117,9 +118,10 @@ pub enum Discard {
     Retention,
 }
 
+/// What an outgoing queue reports about one of its messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Settlement {
-    /// The next hop has it.
+pub enum Disposition {
+    /// The next hop has accepted it.
     Departed(Departure),
     /// The target has admitted a transactional message, or refused it.
     Decided(Departure, Option<Failure>),
@@ -133,7 +135,7 @@ pub enum Settlement {
 pub struct Departure {
     pub next_hop: Arc<str>,
     pub attempts: u32,
-    /// A plugin's, if it was not the default.
+    /// A routing plugin's, if it was not the default.
     pub decision: Option<String>,
 }
 
@@ -143,16 +145,4 @@ pub enum Outcome {
     Done(Result<Committed>),
     /// For the peer of a `Transfer`.
     Answer(TransferAnswer),
-}
-
-/// What there is to tell of a batch of proposals, once its commit is durable.
-#[derive(Debug, Default)]
-pub struct Batch {
-    /// Present if it changed.
-    pub view: Option<View>,
-    pub events: BTreeMap<QueueId, Vec<Event>>,
-    pub spans: Vec<Span>,
-    /// Messages that failed and copies that were dropped, by reason.
-    pub discards: BTreeMap<&'static str, u64>,
-    pub problems: Vec<Warning>,
 }

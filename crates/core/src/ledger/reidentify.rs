@@ -1,23 +1,25 @@
 //! Handing what a computer holds to its new identity.
 //!
-//! It happens while nothing else runs. Every step can be repeated, so after a crash it starts over.
+//! It happens while nothing else runs. Every part of it can be repeated, so after a crash it starts over.
 
 use std::sync::Arc;
 
 use postroad_model::{
-    Class, ComputerId, Destinations, Principal, QueueName, User,
+    Class, ComputerId, Destinations, LookupId, Principal, QueueName, User,
     internal::{Envelope, Failure, Host, Locator},
 };
-use postroad_protocol::{Epoch, Trip};
+use postroad_protocol::Epoch;
 
-use super::{Context, Decider, Ledger, arrival::refusal, messages::Parcel};
+use super::{
+    admission::Way, decider::Decider, parcel::Parcel, parts::batch::OpenBatch, redirect::Setback,
+};
 use crate::{
-    Change, Key, QueueId, Stage, Stored, Table,
-    records::{QueueRecord, Record, SentWatermark, UserRecord},
+    Key, QueueId, Stage, Stored, View,
+    records::{ComputerRecord, QueueRecord, Record, UserRecord},
     state::directory::Peer,
 };
 
-/// Who a computer used to be.
+/// Who a computer was before it took its present identity.
 #[derive(Clone, Debug)]
 pub struct FormerIdentity {
     pub former: Vec<Peer>,
@@ -36,73 +38,61 @@ pub enum Handover {
     Other,
 }
 
-impl Ledger {
-    /// Renames the computer wherever its catalog names it. Recover the ledger afresh once this
-    /// and [`reidentify_message`](Self::reidentify_message) are committed.
-    pub fn reidentify_catalog(&mut self, identity: &FormerIdentity) {
-        let (catalog, renaming) = (self.view.catalog.clone(), self.renaming(identity));
-        let mut computer = catalog.computer.clone();
-        computer.permissions.iter_mut().for_each(|entry| renaming.principal(&mut entry.principal));
-        computer.properties.report_queue.iter_mut().for_each(|name| *name = renaming.queue(name));
-        self.store(Record::Computer(Box::new(computer)));
+/// Stores the catalog under the new identity. The view is left as it is, as nothing reads it again.
+pub(super) fn catalog(
+    view: &View,
+    identity: &FormerIdentity,
+    batch: &mut OpenBatch,
+    random: &mut fastrand::Rng,
+) {
+    let (catalog, renaming) = (&view.catalog, Renaming::new(identity, view));
+    let mut computer = ComputerRecord::clone(&catalog.computer);
+    computer.permissions.iter_mut().for_each(|entry| renaming.principal(&mut entry.principal));
+    computer.properties.report_queue.iter_mut().for_each(|name| *name = renaming.queue(name));
+    batch.store(&Record::Computer(Box::new(computer)));
 
-        let mut survivors = identity.former.iter().map(|former| former.id).collect::<Vec<_>>();
-        survivors.retain(|id| !self.view.directory.is_removed(*id));
-        for queue in catalog.queues() {
-            let mut queue = QueueRecord::clone(queue);
-            queue.permissions.iter_mut().for_each(|entry| renaming.principal(&mut entry.principal));
-            // The computer that keeps the old identity keeps the GUIDs too.
-            for guid in queue.guid.iter_mut().filter(|_| !survivors.is_empty()) {
-                let random = self.random.u128(..).to_le_bytes();
-                *guid = uuid::Builder::from_random_bytes(random).into_uuid();
-            }
-            self.store(Record::Queue(queue));
+    let mut survivors = identity.former.iter().map(|former| former.id).collect::<Vec<_>>();
+    survivors.retain(|id| !view.directory.is_removed(*id));
+    for queue in catalog.queues() {
+        let mut queue = QueueRecord::clone(queue);
+        queue.permissions.iter_mut().for_each(|entry| renaming.principal(&mut entry.principal));
+        // The computer that keeps the old identity keeps the GUIDs too.
+        for guid in queue.guid.iter_mut().filter(|_| !survivors.is_empty()) {
+            let bytes = random.u128(..).to_le_bytes();
+            *guid = uuid::Builder::from_random_bytes(bytes).into_uuid();
         }
-        // Profiles and tokens were issued for the old identity.
-        for user in catalog.users.values() {
-            let (secret_hash, token_hashes, suspended) = Default::default();
-            self.store(Record::User(UserRecord {
-                secret_hash,
-                token_hashes,
-                suspended,
-                ..(**user).clone()
-            }));
-        }
-        // What this copy said of itself must not outrank what the other one says.
-        for id in survivors {
-            self.change(Change::DeleteRecord(Table::State, Record::directory_key(id)));
-        }
+        batch.store(&Record::Queue(queue));
     }
-
-    /// Makes a message in an outgoing queue the new identity's. Call it in queue order.
-    pub fn reidentify_message(
-        &mut self,
-        key: Key,
-        identity: &FormerIdentity,
-        context: Context<'_>,
-    ) -> Handover {
-        self.decider(context).reidentify(key, identity)
+    // Profiles and tokens were issued for the old identity.
+    for user in catalog.users.values() {
+        let (secret_hash, token_hashes, suspended) = Default::default();
+        batch.store(&Record::User(UserRecord {
+            secret_hash,
+            token_hashes,
+            suspended,
+            ..(**user).clone()
+        }));
     }
-
-    fn renaming<'a>(&self, identity: &'a FormerIdentity) -> Renaming<'a> {
-        Renaming { former: &identity.former, me: self.view.me.clone() }
+    // What this copy said of itself must not outrank what the other one says.
+    for id in survivors {
+        batch.unstore(Record::directory_key(id));
     }
 }
 
 impl Decider<'_> {
-    fn reidentify(&mut self, key: Key, identity: &FormerIdentity) -> Handover {
+    pub(super) fn reidentify(&mut self, key: Key, identity: &FormerIdentity) -> Handover {
         let (QueueId::Outgoing(number), Some(stored)) = (key.queue, self.load(key)) else {
             return Handover::Other;
         };
-        let renaming = self.renaming(identity);
+        let renaming = Renaming::new(identity, self.view());
         let Stored { entry, trip, envelope } = &*stored;
         let destination = renaming.queue(&envelope.destination);
         if trip.failure.is_some() && destination != envelope.destination {
-            // Peers take a returned message only from the computer that it was sent to.
+            // Peers accept a returned message only from the computer that it was sent to.
             let to = self.outboxes.destination(number).cloned().expect("it holds this message");
             let envelope = Arc::new(Envelope { destination, ..(**envelope).clone() });
             self.remove(key, entry.clone());
-            self.dispatch(&to, Parcel { envelope, ..Parcel::of(&stored) });
+            self.return_to(&to, Parcel { envelope, ..Parcel::of(&stored) });
             return Handover::Other;
         }
         if trip.hops > 0 || !renaming.was(envelope.source) {
@@ -111,46 +101,36 @@ impl Decider<'_> {
 
         self.remove(key, entry.clone());
         if envelope.class == Class::ORDER_ACK {
-            self.count_discard("stray_notice");
+            self.batch.count_discard("stray_notice");
             return Handover::Other;
         }
         let may_have_left = entry.stage != Stage::Waiting
             || identity.shared_epochs.contains(&entry.epoch)
-            || self.may_have_left(number, key.lookup.0);
+            || self.may_have_left(number, key.lookup);
         if may_have_left && envelope.class == Class::NORMAL {
             let reason = "its source took a new identity, and it may already have been sent under the old one";
             let failure = Failure { in_doubt: true, ..Failure::new(Class::NACK_PURGED, reason) };
             self.keep_as_dead_letter(&stored, failure);
             return Handover::InDoubt;
         }
-        match self.readdressed(envelope, &envelope.destination, |copy| renaming.envelope(copy)) {
-            Ok((place, envelope)) => {
-                self.route_own(
-                    place,
-                    Parcel { envelope: Arc::new(envelope), ..Parcel::of(&stored) },
-                );
+        let rename = |copy: &mut Envelope| renaming.envelope(copy);
+        match self.readdress(Way::Reidentify, &stored, &envelope.destination, rename) {
+            Ok((permit, parcel)) => {
+                self.deliver(permit, parcel);
                 Handover::Waiting
             }
-            Err(error) => {
-                self.keep_as_dead_letter(&stored, refusal(envelope, &error));
+            Err(Setback::Refused(failure) | Setback::NotNow(failure)) => {
+                self.keep_as_dead_letter(&stored, failure);
                 Handover::Other
             }
         }
     }
 
-    /// Also closes the queue's record of departures, which would cover the copies put behind.
-    fn may_have_left(&mut self, outgoing: u32, number: u64) -> bool {
-        let (sent, last) = self.outboxes.sent(outgoing);
-        let left = sent.runs().contains(number);
-        if *sent == SentWatermark::Open {
-            self.change_outgoing(outgoing, |record| record.sent = SentWatermark::Through(last));
-        }
-        left
-    }
-
-    fn keep_as_dead_letter(&mut self, stored: &Stored, failure: Failure) {
-        let trip = Trip { failure: Some(failure), ..Trip::default() };
-        self.dead_letter(Parcel { trip, ..Parcel::of(stored) });
+    /// Also closes the queue's record of what may have left. An open one would put in doubt the
+    /// renamed copies that go in behind this message.
+    fn may_have_left(&mut self, outgoing: u32, lookup: LookupId) -> bool {
+        self.outboxes.close_sent(self.batch, outgoing);
+        self.outboxes.may_have_left(outgoing, lookup)
     }
 }
 
@@ -160,7 +140,11 @@ struct Renaming<'a> {
     me: Arc<Peer>,
 }
 
-impl Renaming<'_> {
+impl<'a> Renaming<'a> {
+    fn new(identity: &'a FormerIdentity, view: &View) -> Self {
+        Self { former: &identity.former, me: view.me.clone() }
+    }
+
     fn was(&self, id: ComputerId) -> bool {
         self.former.iter().any(|former| former.id == id)
     }

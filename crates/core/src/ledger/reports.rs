@@ -7,7 +7,7 @@ use postroad_model::{
 };
 use postroad_protocol::Trip;
 
-use super::Decider;
+use super::decider::Decider;
 use crate::policy::{Passage, ReportOrder};
 
 /// MSMQ's body type for UTF-16 text.
@@ -19,7 +19,7 @@ impl Decider<'_> {
     /// Reports a departure toward `next_hop` or, without one, an arrival.
     pub(super) fn report(&mut self, envelope: &Envelope, trip: &Trip, next_hop: Option<&str>) {
         let Some(message_queue) = &envelope.report_queue else { return };
-        let view = self.view.clone();
+        let view = self.view().clone();
         let computer_queue = view.catalog.computer.properties.report_queue.as_ref();
         let passage = Passage {
             envelope,
@@ -66,13 +66,13 @@ impl Decider<'_> {
 
 fn route_label(passage: &Passage<'_>, now: Timestamp) -> String {
     let Passage { envelope, trip, computer, .. } = passage;
-    let step = match passage.next_hop {
+    let event = match passage.next_hop {
         Some(next_hop) => format!("sent from {computer} to {next_hop}"),
         None => format!("received by {computer}"),
     };
     let time = jiff::Timestamp::from_microsecond(now.as_micros() as i64).unwrap_or_default();
     let mut label = format!(
-        "{:04X}:{:08X}:{:02X} {step} at {}",
+        "{:04X}:{:08X}:{:02X} {event} at {}",
         envelope.id.computer.0.as_u128() >> 112,
         envelope.id.counter,
         trip.hops,
@@ -85,14 +85,14 @@ fn route_label(passage: &Passage<'_>, now: Timestamp) -> String {
 fn route_text(passage: &Passage<'_>) -> String {
     let hop_count =
         passage.next_hop.map(|_| element("HOP COUNT", &format!("{:02X}", passage.trip.hops)));
-    shared_text(passage) + &hop_count.unwrap_or_default()
+    common_text(passage) + &hop_count.unwrap_or_default()
 }
 
 fn conflict_text(passage: &Passage<'_>) -> String {
-    element("ORIGINAL QUEUE", &passage.message_queue.format_name()) + &shared_text(passage)
+    element("ORIGINAL QUEUE", &passage.message_queue.format_name()) + &common_text(passage)
 }
 
-fn shared_text(Passage { envelope, next_hop, .. }: &Passage<'_>) -> String {
+fn common_text(Passage { envelope, next_hop, .. }: &Passage<'_>) -> String {
     element("MESSAGE ID", &format!("{:08X}", envelope.id.counter))
         + &element("TARGET QUEUE", &envelope.destination.format_name())
         + &next_hop.map(|next_hop| element("NEXT HOP", next_hop)).unwrap_or_default()

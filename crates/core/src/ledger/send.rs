@@ -1,33 +1,46 @@
-//! Finding room for the copies of a send, securing them, and storing them.
+//! Having all the copies of a send admitted, and then storing them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::{
-    Class, Error, Result, TraceContext, error, internal::Envelope, limits, refuse, text,
+    Class, Destinations, Error, Result, TraceContext, User, internal::Envelope, limits, refuse,
+    text,
 };
+use postroad_protocol::{Committed, Probe, Send};
 
-use super::{Decider, addressing::Addressed, messages::Parcel};
-use crate::{Place, QueueId, Span, SpanKind};
+use super::{
+    addressing::Addressed,
+    admission::{Claims, Permit, Target, Way},
+    decider::Decider,
+    parcel::Parcel,
+};
+use crate::{Place, Span, SpanKind};
 
 /// A copy that is ready to be stored.
 pub(super) struct Planned {
     parcel: Parcel,
-    /// Its queue, if that is here.
-    queue: Option<u32>,
+    permit: Permit,
     subqueue: Option<Arc<str>>,
     decision: Option<String>,
 }
 
 impl Decider<'_> {
-    /// Marks, seals and signs the copies, and checks that all of them fit.
-    /// `freed` is the size of what the same work removes.
-    pub(super) fn plan(&mut self, mut copies: Vec<Addressed>, freed: u64) -> Result<Vec<Planned>> {
-        if copies.iter().any(|copy| copy.place != Place::Here) {
-            self.view.require_membership()?;
+    /// A probe travels like any other message, but its target only checks it and stores nothing.
+    pub(super) fn probe(&mut self, user: &User, probe: &Probe) -> Result<Committed> {
+        let to = Destinations::new([probe.destination.clone()])?;
+        let (send, id) = (Send { to, draft: probe.draft() }, self.ids.new_message_id());
+        let copies = self.address(user, send, (id, None), Class::PROBE, None, &mut Vec::new())?;
+        // A mistyped computer would otherwise leave an outgoing queue behind.
+        for copy in &copies {
+            self.view().known_place(&copy.envelope.destination)?;
         }
+        self.plan(copies, 0)?.into_iter().for_each(|planned| self.send(planned));
+        Ok(Committed { ids: vec![id], ..Committed::default() })
+    }
+
+    /// Marks, seals and signs the copies, and has all of them admitted or none.
+    /// `freed` is the size of what the same work removes.
+    pub(super) fn plan(&self, mut copies: Vec<Addressed>, freed: u64) -> Result<Vec<Planned>> {
         let bytes: usize = copies.iter().map(|copy| copy.envelope.draft.size()).sum();
         if bytes > limits::TRANSACTION_BYTES {
             refuse!(
@@ -37,96 +50,39 @@ impl Decider<'_> {
                 text::size(bytes as u64)
             );
         }
-        // Work that only moves messages along is what gets a full computer out of trouble.
-        if bytes as u64 > freed {
-            self.require_room(bytes as u64 - freed)?;
-            self.require_dead_letter_room()?;
-        }
+        let growth = (bytes as u64).saturating_sub(freed);
+        let way = if growth == 0 { Way::Requeue } else { Way::Send };
         self.mark_transaction(&mut copies);
-        let mut claimed: BTreeMap<u32, u64> = BTreeMap::new();
-        let mut new_outgoing = BTreeSet::new();
-        let mut planned = Vec::with_capacity(copies.len());
+        let (mut claims, mut planned) = (Claims::of(growth), Vec::with_capacity(copies.len()));
         for Addressed { mut envelope, place, subqueue, decision } in copies {
             self.secure(&mut envelope, place)?;
-            let (reach, receive) =
-                (envelope.draft.time_to_reach_queue, envelope.draft.time_to_be_received);
             let parcel = Parcel {
-                reach_by: self.now.deadline(reach),
-                receive_by: self.now.deadline(receive),
+                reach_by: self.now.deadline(envelope.draft.time_to_reach_queue),
+                receive_by: self.now.deadline(envelope.draft.time_to_be_received),
                 ..Parcel::new(envelope)
             };
-            let queue = if place == Place::Here {
-                // The sender never named this queue, and would not know why it is spoken of.
-                let explain = |error: Error| match decision {
-                    Some(_) => Error::new(
-                        error.kind(),
-                        format!("a plugin redirected the message, but {error}"),
-                    ),
-                    None => error,
-                };
-                let destination = &parcel.envelope.destination;
-                let number = self.view.application_queue(destination).map_err(explain)?.number;
-                let claimed = claimed.entry(number).or_default();
-                self.screen(&parcel, *claimed).map_err(explain)?;
-                *claimed += parcel.size();
-                Some(number)
-            } else {
-                self.claim_outgoing(&parcel.envelope.destination, &mut new_outgoing)?;
-                None
+            // The sender never named this queue, and would not know why the error speaks of it.
+            let explain = |error: Error| match decision {
+                Some(_) if place == Place::Here => Error::new(
+                    error.kind(),
+                    format!("a plugin redirected the message, but {error}"),
+                ),
+                _ => error,
             };
-            planned.push(Planned { parcel, queue, subqueue, decision });
+            let target = Target::at(place, &parcel.envelope.destination);
+            let plan = self.admit_with(way, target, &parcel, &mut claims);
+            let permit = plan.into_result().map_err(explain)?;
+            planned.push(Planned { parcel, permit, subqueue, decision });
         }
         Ok(planned)
     }
 
-    pub(super) fn send(&mut self, Planned { mut parcel, queue, subqueue, decision }: Planned) {
+    pub(super) fn send(&mut self, Planned { mut parcel, permit, subqueue, decision }: Planned) {
         parcel.trip.trace = self.start_trace(&parcel.envelope, decision);
-        match queue {
-            Some(queue) if subqueue.is_some() => {
-                let envelope = parcel.envelope.clone();
-                self.put_with(QueueId::Application(queue), parcel, |entry| {
-                    entry.subqueue = subqueue
-                });
-                self.acknowledge(&envelope, Class::ACK_REACH_QUEUE, None);
-            }
-            Some(queue) => self.deliver(queue, parcel),
-            None => self.dispatch(&parcel.envelope.destination.clone(), parcel),
-        }
+        self.deliver_with(permit, parcel, |entry| entry.subqueue = subqueue);
     }
 
-    /// Seals and signs, as the sender asked. Nothing in the envelope may change afterwards.
-    pub(super) fn secure(&self, envelope: &mut Envelope, place: Place) -> Result<()> {
-        if envelope.draft.encrypt {
-            let sealed = match place {
-                _ if envelope.sealed => None,
-                Place::Here => self.keys.seal(envelope, None),
-                Place::Member(id) => self
-                    .view
-                    .directory
-                    .get(id)
-                    .and_then(|target| self.keys.seal(envelope, Some(target))),
-                Place::Unknown => refuse!(
-                    ComputerNotFound,
-                    "the computer of {} is unknown, so there is no key to encrypt for; check the name, or wait until it joins",
-                    envelope.destination
-                ),
-            };
-            let unusable = || {
-                error!(
-                    EncryptionMismatch,
-                    "the body cannot be encrypted for {}; send the message afresh",
-                    envelope.destination
-                )
-            };
-            (envelope.draft.body, envelope.sealed) = (sealed.ok_or_else(unusable)?, true);
-        }
-        envelope.signature = None;
-        if envelope.draft.authenticate {
-            envelope.signature = Some(self.keys.sign(envelope));
-        }
-        Ok(())
-    }
-
+    /// Marks the first and the last message that a transaction sends to each queue.
     fn mark_transaction(&self, copies: &mut [Addressed]) {
         let mut ends: BTreeMap<String, (usize, usize)> = BTreeMap::new();
         for (index, copy) in
@@ -163,7 +119,7 @@ impl Decider<'_> {
             journaled: None,
             failure: None,
         };
-        self.batch.spans.push(span);
+        self.batch.add_span(span);
         Some(context)
     }
 }

@@ -2,8 +2,11 @@
 
 use postroad_model::{Class, Draft, QueueName, internal::Envelope};
 
-use super::{Decider, arrival::refusal, messages::Parcel};
-use crate::Place;
+use super::{
+    admission::{Check, Plan, Target, Way, refusal},
+    decider::Decider,
+    parcel::Parcel,
+};
 
 impl Decider<'_> {
     /// A message that this computer writes itself.
@@ -13,35 +16,24 @@ impl Decider<'_> {
         draft: Draft,
         destination: QueueName,
     ) -> Envelope {
-        let id = self.new_id();
+        let id = self.ids.new_message_id();
         self.envelope(id, class, draft, destination)
     }
 
     /// Sends a report or an acknowledgment. One that cannot be delivered is counted and dropped.
     pub(super) fn post(&mut self, mut envelope: Envelope) {
-        match self.view.resolve(&envelope.destination) {
-            Ok((place, destination)) => {
-                if place != Place::Here && self.require_outgoing(&destination).is_err() {
-                    return self.count_discard("outgoing_limit");
-                }
-                envelope.destination = destination;
-                self.route_own(place, Parcel::new(envelope));
-            }
-            Err(error) => self.count_discard(refusal(&envelope, &error).class.name()),
-        }
-    }
-
-    /// Stores a message whose sender is not there to be told of a refusal.
-    pub(super) fn route_own(&mut self, place: Place, parcel: Parcel) {
-        if place != Place::Here {
-            return self.dispatch(&parcel.envelope.destination.clone(), parcel);
-        }
-        match self.screen(&parcel, 0) {
-            Ok(queue) => self.deliver(queue, parcel),
-            Err(error) => {
-                let failure = refusal(&parcel.envelope, &error);
-                self.fail(parcel, failure);
-            }
+        let place;
+        (place, envelope.destination) = match self.view().resolve(&envelope.destination) {
+            Ok(resolved) => resolved,
+            Err(error) => return self.batch.count_discard(refusal(&envelope, &error).class.name()),
+        };
+        let parcel = Parcel::new(envelope);
+        match self.admit(Way::Report, Target::at(place, &parcel.envelope.destination), &parcel) {
+            Plan::Accept(permit) => self.deliver(permit, parcel),
+            Plan::Wait(why) | Plan::Refuse(why) => self.batch.count_discard(match why.check {
+                Check::OutgoingLimit => "outgoing_limit",
+                _ => why.failure(&parcel.envelope).class.name(),
+            }),
         }
     }
 }

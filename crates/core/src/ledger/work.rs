@@ -8,7 +8,13 @@ use std::sync::Arc;
 use postroad_model::{Class, Result, internal::Failure, limits, refuse, text};
 use postroad_protocol::{ActionKind, Committed};
 
-use super::{Decider, Receipt, Work, attempts::move_to, messages::Parcel};
+use super::{
+    attempts::move_to,
+    decider::Decider,
+    parcel::Parcel,
+    parts::idempotency::{IdempotencyKeys, KeyUse},
+    proposal::{Settlement, Work},
+};
 use crate::{Entry, Notice, QueueId, SpanKind, Stored, queue};
 
 /// The most bytes that one commit copies to journals and dead-letter queues.
@@ -16,44 +22,46 @@ const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
 
 impl Decider<'_> {
     pub(super) fn work(&mut self, mut work: Work) -> Result<Committed> {
-        let receipts = std::mem::take(&mut work.receipts);
-        let outcome = self.try_work(work, &receipts);
+        let settlements = std::mem::take(&mut work.settlements);
+        let outcome = self.try_work(work, &settlements);
         match outcome {
             Ok(Committed { repeated: false, .. }) => {}
-            Ok(_) => receipts.iter().for_each(|receipt| self.release(receipt)),
-            Err(_) => self.abort_commit(&receipts),
+            Ok(_) => settlements.iter().for_each(|settlement| self.release(settlement)),
+            Err(_) => self.abort_commit(&settlements),
         }
         outcome
     }
 
-    fn try_work(&mut self, work: Work, receipts: &[Receipt]) -> Result<Committed> {
+    fn try_work(&mut self, work: Work, settlements: &[Settlement]) -> Result<Committed> {
         let digest = work.idempotency_key.is_some().then(|| self.digest(&work));
         let Work { user, sends, transactional, idempotency_key, .. } = work;
         // An empty commit is how a client asks what became of a key.
-        let is_empty = sends.is_empty() && receipts.is_empty();
-        if let Some(key) = &idempotency_key
-            && let Some(earlier) =
-                self.earlier_outcome(&user, key, digest.as_deref().filter(|_| !is_empty))?
-        {
-            return Ok(earlier);
+        let is_empty = sends.is_empty() && settlements.is_empty();
+        if let Some(key) = &idempotency_key {
+            let key = KeyUse { user: &user, key, digest: digest.as_deref().filter(|_| !is_empty) };
+            if let Some(earlier) = IdempotencyKeys::earlier_outcome(self.history(), self.now, key)?
+            {
+                return Ok(earlier);
+            }
         }
-        if sends.len() + receipts.len() > limits::TRANSACTION_OPERATIONS {
+        if sends.len() + settlements.len() > limits::TRANSACTION_OPERATIONS {
             refuse!(
                 TransactionTooLarge,
                 "one commit holds at most {} operations; split it",
                 limits::TRANSACTION_OPERATIONS
             );
         }
-        let entries = self.check_receipts(receipts, transactional)?;
+        let entries = self.check_settlements(settlements, transactional)?;
 
-        let transaction = (transactional && !sends.is_empty()).then(|| self.new_id());
+        let transaction = (transactional && !sends.is_empty()).then(|| self.ids.new_message_id());
         let mut committed = Committed::default();
         let mut copies = Vec::with_capacity(sends.len());
-        for (position, send) in sends.into_iter().enumerate() {
-            let id = self.new_id();
+        for (index, send) in sends.into_iter().enumerate() {
+            let id = self.ids.new_message_id();
             committed.ids.push(id);
-            let requeued = (receipts.get(position))
-                .and_then(|receipt| Some((receipt.key.queue, self.original_of(&send, receipt)?)));
+            let requeued = (settlements.get(index)).and_then(|settlement| {
+                Some((settlement.key.queue, self.original_of(&send, settlement)?))
+            });
             let sender = match &requeued {
                 Some((from, original)) if self.keeps_sender(&user, *from, original, &send) => {
                     &original.sender
@@ -72,32 +80,37 @@ impl Decider<'_> {
                 );
             }
         }
-        let removed = receipts
+        let removed = settlements
             .iter()
             .zip(&entries)
-            .filter(|(receipt, _)| receipt.action == ActionKind::Confirm);
+            .filter(|(settlement, _)| settlement.action == ActionKind::Confirm);
         let planned = self.plan(copies, removed.map(|(_, entry)| u64::from(entry.size)).sum())?;
 
         // Nothing can fail from here on.
-        for (receipt, entry) in receipts.iter().zip(entries) {
-            self.apply_receipt(receipt, entry);
+        for (settlement, entry) in settlements.iter().zip(entries) {
+            self.apply_settlement(settlement, entry);
         }
         planned.into_iter().for_each(|planned| self.send(planned));
-        if let Some(key) = idempotency_key {
-            self.remember_outcome(&user, &key, digest, &committed.ids);
+        if let Some(key) = &idempotency_key {
+            let key = KeyUse { user: &user, key, digest: digest.as_deref() };
+            self.idempotency.remember(self.batch, self.now, key, &committed.ids);
         }
         Ok(committed)
     }
 
-    fn check_receipts(&self, receipts: &[Receipt], transactional: bool) -> Result<Vec<Entry>> {
-        let (mut entries, mut copied) = (Vec::with_capacity(receipts.len()), 0);
-        for Receipt { key, action, .. } in receipts {
-            let deleted = self.view.catalog.rules(key.queue).deleted;
+    fn check_settlements(
+        &self,
+        settlements: &[Settlement],
+        transactional: bool,
+    ) -> Result<Vec<Entry>> {
+        let (mut entries, mut copied) = (Vec::with_capacity(settlements.len()), 0);
+        for Settlement { key, action, .. } in settlements {
+            let deleted = self.view().catalog.rules(key.queue).deleted;
             let Some(entry) = self.entry(*key).filter(|_| !deleted) else {
                 return Err(queue::deleted());
             };
             if transactional {
-                self.view.require_transactional(key.queue)?;
+                self.view().require_transactional(key.queue)?;
             }
             if *action != ActionKind::Confirm && !matches!(key.queue, QueueId::Application(_)) {
                 refuse!(
@@ -127,7 +140,7 @@ impl Decider<'_> {
         Ok(entries)
     }
 
-    fn apply_receipt(&mut self, &Receipt { key, ref action, .. }: &Receipt, entry: Entry) {
+    fn apply_settlement(&mut self, &Settlement { key, ref action, .. }: &Settlement, entry: Entry) {
         if let ActionKind::Move(to) = action {
             return self.update(key, entry, |entry| move_to(entry, to.as_deref().map(Arc::from)));
         }
@@ -149,7 +162,8 @@ impl Decider<'_> {
 
     fn received(&mut self, stored: &Stored, queue_journal: Option<QueueId>) {
         let Stored { entry, trip, envelope } = stored;
-        // A message that never left has no departure to be journaled at.
+        // A source journals a message when it departs. One for a local queue never does, so it is
+        // journaled when it is received.
         let kept_by_source = entry.sent_from_here && envelope.draft.journal.is_positive();
         let journal = queue_journal.or(kept_by_source.then_some(QueueId::ComputerJournal));
         let journaled = journal.map(|journal| self.journal(journal, stored));
@@ -169,6 +183,6 @@ impl Decider<'_> {
     /// The journal that receives from a queue go to, if it keeps one.
     fn journal_of(&self, queue: QueueId) -> Option<QueueId> {
         let QueueId::Application(number) = queue else { return None };
-        self.view.catalog.queue(number)?.properties.journal.then_some(QueueId::Journal(number))
+        self.view().catalog.queue(number)?.properties.journal.then_some(QueueId::Journal(number))
     }
 }

@@ -110,12 +110,15 @@ impl Backlog {
         self.slots.iter().map(|(number, slot)| (*number, slot))
     }
 
-    pub(super) fn slots_in(&self, run: RangeInclusive<u64>) -> impl Iterator<Item = (u64, &Slot)> {
-        self.slots.range(run).map(|(number, slot)| (*number, slot))
+    pub(super) fn slots_in(
+        &self,
+        range: RangeInclusive<u64>,
+    ) -> impl Iterator<Item = (u64, &Slot)> {
+        self.slots.range(range).map(|(number, slot)| (*number, slot))
     }
 
-    pub(super) fn holds_any(&self, run: RangeInclusive<u64>) -> bool {
-        self.slots_in(run).next().is_some()
+    pub(super) fn holds_any(&self, range: RangeInclusive<u64>) -> bool {
+        self.slots_in(range).next().is_some()
     }
 
     pub(super) fn insert(&mut self, number: u64, slot: Slot) {

@@ -11,21 +11,21 @@ use crate::{
     records::SentWatermark,
     state::{
         commit::{BANDS, band_of},
-        runs::Runs,
+        ranges::Ranges,
     },
 };
 
 /// How many numbers of each priority the record covers ahead of time.
 const AHEAD: u64 = 1024;
-/// Past this many, the nearest runs are stored as one, which errs toward doubt.
-const STORED_RUNS: usize = 64;
+/// Past this many, the nearest ranges are stored as one, which errs toward doubt.
+const STORED_RANGES: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Doubt {
-    left: Runs,
+    left: Ranges,
     /// The watermark as stored, and as proposed but not yet stored.
-    recorded: Runs,
-    proposed: Option<Runs>,
+    recorded: Ranges,
+    proposed: Option<Ranges>,
     /// Whether the latest record reaches ahead of what has left.
     is_ahead: bool,
     /// Whether it covers messages that turned out to have stayed.
@@ -37,22 +37,22 @@ pub(super) struct Doubt {
     /// One bit for each urgency used since the start.
     urgencies: u8,
     /// What the next hop has deferred, and so does not have.
-    deferred: Runs,
+    deferred: Ranges,
 }
 
 impl Doubt {
     pub(super) fn new(stored: &SentWatermark) -> Self {
         let is_open = *stored == SentWatermark::Open;
         Self {
-            left: if is_open { Runs::default() } else { stored.runs() },
-            recorded: stored.runs(),
+            left: if is_open { Ranges::default() } else { stored.ranges() },
+            recorded: stored.ranges(),
             proposed: None,
             is_ahead: false,
             is_stale: is_open,
             highest: [None; BANDS],
             withheld: BTreeSet::new(),
             urgencies: 0,
-            deferred: Runs::default(),
+            deferred: Ranges::default(),
         }
     }
 
@@ -63,7 +63,7 @@ impl Doubt {
     }
 
     pub(super) fn handle_record(&mut self, stored: &SentWatermark) {
-        self.recorded = stored.runs();
+        self.recorded = stored.ranges();
         self.proposed.take_if(|proposed| *proposed == self.recorded);
     }
 
@@ -108,7 +108,7 @@ impl Doubt {
     }
 
     fn is_recorded(&self, number: u64) -> bool {
-        self.recorded.contains(number) && self.proposed.iter().all(|runs| runs.contains(number))
+        self.recorded.contains(number) && self.proposed.iter().all(|ranges| ranges.contains(number))
     }
 
     pub(super) fn may_have_left(&self, number: u64) -> bool {
@@ -134,14 +134,14 @@ impl Doubt {
         if !is_due || self.proposed.is_some() {
             return None;
         }
-        self.left.retain(|run| backlog.holds_any(run));
-        let mut runs = self.left.clone();
+        self.left.retain(|range| backlog.holds_any(range));
+        let mut ranges = self.left.clone();
         (self.is_ahead, self.is_stale) = (flows && unhindered, false);
         for highest in self.highest.into_iter().flatten().filter(|_| self.is_ahead) {
-            runs.insert_run(highest + 1..=highest + AHEAD);
+            ranges.insert_range(highest + 1..=highest + AHEAD);
         }
-        runs.coarsen(STORED_RUNS);
-        self.proposed = Some(runs.clone());
-        Some(SentWatermark::Runs(runs))
+        ranges.coarsen(STORED_RANGES);
+        self.proposed = Some(ranges.clone());
+        Some(SentWatermark::Ranges(ranges))
     }
 }

@@ -21,7 +21,7 @@ use super::{
 use crate::{
     Notice, Refusal,
     cluster::Route,
-    ledger::{Departure, Proposal, Settlement},
+    ledger::{Departure, Disposition, Proposal},
 };
 
 impl<T> Outgoing<T> {
@@ -76,12 +76,12 @@ impl<T> Outgoing<T> {
                 let reason = "it left its queue unreceived, and word of the cause was lost";
                 let failure = Failure::new(Class::NACK_RECEIVE_TIMEOUT_AT_SENDER, reason);
                 let failure = Failure { in_doubt: true, ..failure };
-                for (runs, outcome) in [(received, None), (failed, Some(failure))] {
-                    for run in runs.iter() {
+                for (ranges, outcome) in [(received, None), (failed, Some(failure))] {
+                    for range in ranges.iter() {
                         self.end_hidden_copies(
                             series.epoch,
-                            run,
-                            Settlement::Finished(outcome.clone()),
+                            range,
+                            Disposition::Finished(outcome.clone()),
                         );
                     }
                 }
@@ -94,7 +94,7 @@ impl<T> Outgoing<T> {
                 {
                     // The router knows only of the copy that it had. Another may have arrived.
                     failure.in_doubt |= slot.attempts > 1 || slot.epoch != self.epoch;
-                    self.dispose(number, Settlement::Failed(failure));
+                    self.dispose(number, Disposition::Failed(failure));
                 }
             }
             Notice::Gap { .. }
@@ -188,7 +188,7 @@ impl<T> Outgoing<T> {
         // received before that, so sending it again could deliver it twice.
         for Refusal { first, last, failure } in refusals {
             let failure = Failure { in_doubt: true, ..failure.clone() };
-            self.end_hidden_copies(epoch, *first..=*last, Settlement::Failed(failure));
+            self.end_hidden_copies(epoch, *first..=*last, Disposition::Failed(failure));
         }
         for number in self.backlog.unconfirmed.range(..=through).copied().collect::<Vec<_>>() {
             let Some(&slot) = self
@@ -220,16 +220,16 @@ impl<T> Outgoing<T> {
                 refusals.iter().find(|refusal| (refusal.first..=refusal.last).contains(&number));
             self.confirm(
                 number,
-                Settlement::Decided(departure, refusal.map(|refusal| refusal.failure.clone())),
+                Disposition::Decided(departure, refusal.map(|refusal| refusal.failure.clone())),
             );
         }
     }
 
-    fn end_hidden_copies(&mut self, epoch: Epoch, run: RangeInclusive<u64>, how: Settlement) {
-        if run.is_empty() {
+    fn end_hidden_copies(&mut self, epoch: Epoch, range: RangeInclusive<u64>, how: Disposition) {
+        if range.is_empty() {
             return;
         }
-        let hidden = (self.backlog.slots_in(run))
+        let hidden = (self.backlog.slots_in(range))
             .filter(|(_, slot)| slot.epoch == epoch && slot.state == State::AwaitingReceipt);
         for number in hidden.map(|(number, _)| number).collect::<Vec<_>>() {
             self.dispose(number, how.clone());

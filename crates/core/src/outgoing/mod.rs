@@ -31,7 +31,7 @@ use self::{
 use crate::{
     Entry, Event, Place, Stage,
     cluster::{LinkId, Route, Topology},
-    ledger::{Proposal, Settlement},
+    ledger::{Disposition, Proposal},
     pending_removals::PendingRemovals,
     records::OutgoingRecord,
     state::view,
@@ -83,8 +83,8 @@ pub struct Outgoing<T> {
     delays: BTreeSet<(Timestamp, u64)>,
 
     /// Messages that have got through, and messages that are given up or redirected.
-    confirmations: PendingRemovals<Settlement>,
-    removals: PendingRemovals<Settlement>,
+    confirmations: PendingRemovals<Disposition>,
+    removals: PendingRemovals<Disposition>,
     tickets: Vec<(T, Redirected)>,
     outputs: Vec<Output<T>>,
 }
@@ -212,7 +212,7 @@ impl<T> Outgoing<T> {
                 _ if self.may_have_left(number) && !include_in_doubt => outcome.in_doubt += 1,
                 _ => {
                     outcome.redirected += 1;
-                    self.dispose(number, Settlement::Redirected(to.clone()));
+                    self.dispose(number, Disposition::Redirected(to.clone()));
                 }
             }
         }
@@ -347,24 +347,24 @@ impl<T> Outgoing<T> {
     /// Gives up on a message for a reason found here.
     fn fail(&mut self, number: u64, mut failure: Failure) {
         failure.in_doubt |= self.may_have_left(number);
-        self.dispose(number, Settlement::Failed(failure));
+        self.dispose(number, Disposition::Failed(failure));
     }
 
-    fn dispose(&mut self, number: u64, settlement: Settlement) {
+    fn dispose(&mut self, number: u64, disposition: Disposition) {
         self.flights.remove(&number);
         let slot = self.backlog.set(number, State::Leaving);
-        self.removals.add(number, slot.size, settlement);
+        self.removals.add(number, slot.size, disposition);
     }
 
-    fn confirm(&mut self, number: u64, settlement: Settlement) {
+    fn confirm(&mut self, number: u64, disposition: Disposition) {
         self.flights.remove(&number);
         let slot = self.backlog.set(number, State::Leaving);
-        self.confirmations.add(number, slot.size, settlement);
+        self.confirmations.add(number, slot.size, disposition);
     }
 
-    fn propose(&mut self, messages: Vec<(LookupId, Settlement)>) {
+    fn propose(&mut self, messages: Vec<(LookupId, Disposition)>) {
         self.outputs
-            .push(Output::Propose(Proposal::Settle { outgoing: self.record.number, messages }));
+            .push(Output::Propose(Proposal::Dispose { outgoing: self.record.number, messages }));
     }
 
     fn forget(&mut self, number: u64) {

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Stored,
     cluster::{Candidate, LinkId},
-    ledger::{Departure, Proposal, Settlement},
+    ledger::{Departure, Disposition, Proposal},
     policy::{Policy, Routing},
     span,
     state::commit::band_of,
@@ -253,7 +253,7 @@ impl<T> Outgoing<T> {
 
     /// A message of the lane stays in the queue. If it is traced, its departure must be reported
     /// all the same, and is returned.
-    fn accepted(&mut self, number: u64, now: Timestamp) -> Option<Settlement> {
+    fn accepted(&mut self, number: u64, now: Timestamp) -> Option<Disposition> {
         let flight = self.flights.remove(&number)?;
         let before = *self.backlog.get(number)?;
         self.window = self.window.after(before.size.into(), now.since(flight.sent_at));
@@ -263,7 +263,7 @@ impl<T> Outgoing<T> {
         {
             self.hold_up = None;
         }
-        let departed = Settlement::Departed(flight.departure);
+        let departed = Disposition::Departed(flight.departure);
         if !before.in_lane() {
             self.confirm(number, departed);
             return None;

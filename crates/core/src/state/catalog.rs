@@ -1,7 +1,8 @@
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use postroad_model::{QueueName, QueueProperties, internal::Locator};
+use rpds::RedBlackTreeMapSync as Map;
 
 use crate::{
     QueueId,
@@ -9,19 +10,22 @@ use crate::{
 };
 
 /// What administrators have set up on a computer.
+///
+/// Each commit that changes it publishes a copy. Its maps are persistent, so a copy has all but the
+/// changed entries in common with the one before.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    pub computer: ComputerRecord,
-    pub users: BTreeMap<String, Arc<UserRecord>>,
+    pub computer: Arc<ComputerRecord>,
+    pub users: Map<String, Arc<UserRecord>>,
     /// Named blobs that the rules do not interpret, such as plugins.
-    pub attachments: BTreeMap<String, Bytes>,
+    pub attachments: Map<String, Bytes>,
     /// The destination of each outgoing queue.
-    pub outgoing: BTreeMap<u32, QueueName>,
+    pub outgoing: Map<u32, QueueName>,
     /// The number that the next queue gets.
     pub next_queue: u32,
-    queues: BTreeMap<u32, Arc<QueueRecord>>,
+    queues: Map<u32, Arc<QueueRecord>>,
     /// By whether they are public, then by name in lower case. Deleted queues are not here.
-    numbers: BTreeMap<(bool, Arc<str>), u32>,
+    numbers: Map<(bool, Arc<str>), u32>,
 }
 
 impl Catalog {
@@ -93,15 +97,15 @@ impl Catalog {
     pub(crate) fn put_queue(&mut self, queue: QueueRecord) {
         let name = (queue.guid.is_some(), queue.name.to_lowercase().into());
         if !queue.deleted {
-            self.numbers.insert(name, queue.number);
+            self.numbers.insert_mut(name, queue.number);
         } else if self.numbers.get(&name) == Some(&queue.number) {
-            self.numbers.remove(&name);
+            self.numbers.remove_mut(&name);
         }
-        self.queues.insert(queue.number, Arc::new(queue));
+        self.queues.insert_mut(queue.number, Arc::new(queue));
     }
 
     pub(crate) fn forget_queue(&mut self, number: u32) {
-        self.queues.remove(&number);
+        self.queues.remove_mut(&number);
     }
 }
 

@@ -5,6 +5,6 @@ pub(crate) mod catalog;
 pub(crate) mod commit;
 pub(crate) mod directory;
 pub(crate) mod overlay;
+pub(crate) mod ranges;
 pub mod records;
-pub(crate) mod runs;
 pub(crate) mod view;

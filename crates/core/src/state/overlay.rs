@@ -118,6 +118,12 @@ impl Overlay {
         disk.history(key)
     }
 
+    /// The messages that the store may not show as they are.
+    #[cfg(test)]
+    pub(crate) fn changed_messages(&self) -> impl Iterator<Item = Key> {
+        self.newest_first().flat_map(|layer| layer.messages.keys().copied())
+    }
+
     fn newest_first(&self) -> impl Iterator<Item = &Layer> {
         std::iter::once(&self.open_layer).chain(self.sealed.iter().rev().map(|(_, layer)| layer))
     }
@@ -127,14 +133,18 @@ impl Layer {
     fn add(&mut self, change: &Change) {
         match change {
             Change::Put(key, stored) => {
-                self.messages.insert(*key, Pending::Put(stored.clone()));
+                let earlier = self.messages.insert(*key, Pending::Put(stored.clone()));
+                assert!(earlier.is_none(), "a put never overwrites");
             }
             Change::Update(key, entry) => match self.messages.get_mut(key) {
                 Some(Pending::Put(stored)) => Arc::make_mut(stored).entry = entry.clone(),
                 Some(Pending::Deleted) => panic!("a deleted message is never updated"),
                 _ => drop(self.messages.insert(*key, Pending::Updated(Box::new(entry.clone())))),
             },
-            Change::Delete(key) => drop(self.messages.insert(*key, Pending::Deleted)),
+            Change::Delete(key) => {
+                let earlier = self.messages.insert(*key, Pending::Deleted);
+                assert!(!matches!(earlier, Some(Pending::Deleted)), "a message is deleted once");
+            }
             Change::PutRecord(Table::History, key, record) => {
                 self.history.insert(key.clone(), Some(record.clone()));
             }

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use crate::state::{
     commit::{BANDS, band_of, band_range},
-    runs::Runs,
+    ranges::Ranges,
 };
 
 /// A record of the state table.
@@ -33,7 +33,8 @@ pub enum Record {
         id: ComputerId,
         signed: Signed,
     },
-    Taken(TakenRecord),
+    #[serde(rename = "taken")]
+    Accepted(AcceptedRange),
 }
 
 /// Attachments are stored as they are, under their name with this prefix.
@@ -52,8 +53,8 @@ impl Record {
             Self::Outgoing(outgoing) => format!("outgoing/{:08x}", outgoing.number),
             Self::User(user) => format!("user/{}", user.name),
             Self::Directory { id, .. } => Self::directory_key(*id),
-            Self::Taken(taken) => {
-                format!("taken/{}/{:016x}", series_key(taken.from, taken.series), taken.first)
+            Self::Accepted(range) => {
+                format!("taken/{}/{:016x}", series_key(range.from, range.series), range.first)
             }
         }
     }
@@ -118,22 +119,23 @@ pub enum SentWatermark {
     /// Those up to this lookup id, for each band.
     Through([u64; BANDS]),
     /// Those with these lookup ids.
-    Runs(Runs),
+    #[serde(rename = "runs")]
+    Ranges(Ranges),
 }
 
 impl SentWatermark {
-    pub(crate) fn runs(&self) -> Runs {
-        let mut runs = Runs::default();
+    pub(crate) fn ranges(&self) -> Ranges {
+        let mut ranges = Ranges::default();
         match self {
-            Self::Open => runs.insert_run(0..=u64::MAX),
+            Self::Open => ranges.insert_range(0..=u64::MAX),
             Self::Through(left) => {
                 for last in left {
-                    runs.insert_run(band_range(band_of(*last)).start..=*last);
+                    ranges.insert_range(band_range(band_of(*last)).start..=*last);
                 }
             }
-            Self::Runs(stored) => runs.clone_from(stored),
+            Self::Ranges(stored) => ranges.clone_from(stored),
         }
-        runs
+        ranges
     }
 }
 
@@ -155,9 +157,9 @@ impl UserRecord {
     }
 }
 
-/// A run of transfers that this computer has stored.
+/// A range of transfers that this computer has stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TakenRecord {
+pub struct AcceptedRange {
     pub from: ComputerId,
     pub series: Series,
     pub first: u64,
@@ -168,16 +170,16 @@ pub struct TakenRecord {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaneRecord {
     pub decided: u64,
-    /// Kept until the source is known to have settled them.
+    /// Kept until the source is known to have heard of them.
     pub refusals: Vec<Refusal>,
     /// What arrived before a restore or a wipe. Kept for good, as hidden copies may be too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Refusal>,
     /// What the final notices have said, for a source that is restored and must hear it again.
-    #[serde(default, skip_serializing_if = "Runs::is_empty")]
-    pub received: Runs,
-    #[serde(default, skip_serializing_if = "Runs::is_empty")]
-    pub failed: Runs,
+    #[serde(default, skip_serializing_if = "Ranges::is_empty")]
+    pub received: Ranges,
+    #[serde(default, skip_serializing_if = "Ranges::is_empty")]
+    pub failed: Ranges,
 }
 
 impl LaneRecord {
@@ -227,7 +229,7 @@ pub fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T> {
     })
 }
 
-/// A run of transactional messages that a target refused for one reason.
+/// A range of transactional messages that a target refused for one reason.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub first: u64,

@@ -1,7 +1,5 @@
 //! Starting, loading, listing and unloading plugins.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use postroad_core::ledger::Management;
 use postroad_model::{Error, PluginInfo, PluginKind, PluginOptions, Result, User, error, refuse};
@@ -18,10 +16,10 @@ const STORED_PLUGINS: usize = 32;
 
 impl Plugins {
     /// Blocks while it compiles what is stored, since no message may slip past a plugin.
-    pub(crate) fn start(
+    pub(crate) fn start<'a>(
         computer: &str,
         configured: &[Prepared],
-        attachments: &BTreeMap<String, Bytes>,
+        attachments: impl IntoIterator<Item = (&'a String, &'a Bytes)>,
     ) -> Result<Self> {
         let names = configured.iter().map(|prepared| prepared.name.clone()).collect();
         let plugins = Self { computer: computer.into(), configured: names, ..Self::default() };

@@ -10,11 +10,8 @@ use postroad_model::{
     ComputerOptions, Destinations, QueueName, Result, Right, User, Warning, refuse,
 };
 
-use super::{Decider, Ledger, Management};
-use crate::{
-    Change, Place, Table,
-    records::{ATTACHMENT_PREFIX, ComputerRecord, Record, UserRecord},
-};
+use super::{admission::Claims, decider::Decider, proposal::Management};
+use crate::{Place, records::UserRecord};
 
 const TOKENS_PER_USER: usize = 1_000;
 
@@ -45,31 +42,28 @@ impl Decider<'_> {
                     );
                 }
                 record.token_hashes.insert(token_hash);
-                self.put_user(record);
+                self.catalog.put_user(self.batch, record);
             }
             Management::RevokeTokens(name) => {
                 let record = self.user_record(user, &name)?;
                 // With no profile either, nothing from a backup is left to suspend.
                 let suspended = record.suspended && record.secret_hash.is_some();
-                self.put_user(UserRecord { token_hashes: BTreeSet::new(), suspended, ..record });
+                self.catalog.put_user(
+                    self.batch,
+                    UserRecord { token_hashes: BTreeSet::new(), suspended, ..record },
+                );
             }
             Management::Attach(name, value) => {
-                self.view.require_administrator(user)?;
-                let key = format!("{ATTACHMENT_PREFIX}{name}");
-                self.change(match &value {
-                    Some(value) => Change::PutRecord(Table::State, key, value.clone()),
-                    None => Change::DeleteRecord(Table::State, key),
-                });
-                self.catalog().attachments.remove(&name);
-                self.catalog().attachments.extend(value.map(|value| (name, value)));
+                self.view().require_administrator(user)?;
+                self.catalog.attach(self.batch, name, value);
             }
         }
         Ok(Vec::new())
     }
 
     fn set_computer(&mut self, user: &User, options: &ComputerOptions) -> Result<()> {
-        self.view.require_on_computer(user, Right::Manage)?;
-        let before = &self.view.catalog.computer.properties;
+        self.view().require_on_computer(user, Right::Manage)?;
+        let before = &self.view().catalog.computer.properties;
         let mut properties = before.clone();
         options.apply_to(&mut properties)?;
         if let Some(name) = properties
@@ -79,35 +73,30 @@ impl Decider<'_> {
         {
             Destinations::new([name.clone()])?;
             let place;
-            (place, *name) = self.view.resolve(name)?;
-            if place == Place::Here && self.view.application_queue(name)?.properties.transactional {
+            (place, *name) = self.view().resolve(name)?;
+            if place == Place::Here && self.view().application_queue(name)?.properties.transactional
+            {
                 refuse!(
                     TransactionUsage,
                     "{name} is transactional and reports are not; name another report queue"
                 );
             }
         }
-        self.change_computer(|computer| computer.properties = properties);
+        self.catalog.change_computer(self.batch, |computer| computer.properties = properties);
         Ok(())
     }
 
     fn pause(&mut self, user: &User, destination: &QueueName, paused: bool) -> Result<()> {
-        self.view.require_on_computer(user, Right::Manage)?;
+        self.view().require_on_computer(user, Right::Manage)?;
         // A destination can be paused ahead of its first message.
-        if paused && matches!(self.view.resolve(destination)?, (Place::Member(_), _)) {
-            self.require_outgoing(destination)?;
-            self.outgoing_for(destination);
+        if paused && matches!(self.view().resolve(destination)?, (Place::Member(_), _)) {
+            let name = self.view().outgoing_name(destination);
+            self.require_outgoing_queue(&name, &mut Claims::of(0))?;
+            self.outboxes.find_or_create(self.batch, self.catalog, name);
         }
-        for number in self.view.require_outgoing(destination)? {
-            self.change_outgoing(number, |record| record.paused = paused);
+        for number in self.view().require_outgoing(destination)? {
+            self.outboxes.set_paused(self.batch, number, paused);
         }
         Ok(())
-    }
-}
-
-impl Ledger {
-    fn change_computer(&mut self, change: impl FnOnce(&mut ComputerRecord)) {
-        change(&mut self.catalog().computer);
-        self.store(Record::Computer(Box::new(self.view.catalog.computer.clone())));
     }
 }

@@ -1,15 +1,13 @@
 //! Creating, changing and deleting queues.
 
 use postroad_model::{
-    QueueName, QueueOptions, QueueProperties, Result, Right, User, error,
+    QueueName, QueueOptions, QueueProperties, Result, Right, User,
     internal::{Locator, Part},
     limits, refuse, text,
 };
 
 use crate::{
-    Event, LocalQueue, Place, QueueId,
-    ledger::{Decider, Ledger},
-    records::{QueueRecord, Record},
+    Event, LocalQueue, Place, QueueId, ledger::decider::Decider, records::QueueRecord,
     state::access,
 };
 
@@ -24,7 +22,7 @@ impl Decider<'_> {
         name: &QueueName,
         options: &QueueOptions,
     ) -> Result<()> {
-        self.view.require_on_computer(user, Right::Create)?;
+        self.view().require_on_computer(user, Right::Create)?;
         let by_path = matches!(name.locator(), Locator::Public(..) | Locator::Private(..))
             && *name.part() == Part::Main;
         if !by_path {
@@ -33,17 +31,17 @@ impl Decider<'_> {
                 r"{name} cannot be created; give a name such as orders, or .\orders for a public queue"
             );
         }
-        let (place, name) = self.view.resolve(name)?;
+        let (place, name) = self.view().resolve(name)?;
         let (Place::Here, Locator::Public(_, queue) | Locator::Private(_, queue)) =
             (place, name.locator())
         else {
             refuse!(
                 UnsupportedOperation,
                 "{name} is not on {}; create it on its own computer",
-                self.view.me.name
+                self.view().me.name
             );
         };
-        if self.view.catalog.find(name.locator()).is_some() {
+        if self.view().catalog.find(name.locator()).is_some() {
             refuse!(
                 QueueExists,
                 "{name} already exists; use it, or change it with `postroad queue set`"
@@ -55,30 +53,30 @@ impl Decider<'_> {
             uuid::Builder::from_random_bytes(self.random.u128(..).to_le_bytes()).into_uuid()
         });
         self.require_room_for_queue(guid.is_some() || properties.transactional)?;
-        let number = self.next.queue;
-        self.next.queue = number
-            .checked_add(1)
-            .ok_or_else(|| error!(LimitExceeded, "this computer has used every queue number"))?;
-        self.catalog().next_queue = number + 1;
-        self.ledger.put_queue(QueueRecord {
-            number,
-            name: queue.clone(),
-            guid,
-            properties,
-            permissions: access::of_new_queue(user),
-            created_at: self.wall,
-            modified_at: self.wall,
-            deleted: false,
-        });
+        let number = self.ids.new_queue_number()?;
+        self.catalog.show_next_queue(self.ids.next_queue_number());
+        self.catalog.put_queue(
+            self.batch,
+            QueueRecord {
+                number,
+                name: queue.clone(),
+                guid,
+                properties,
+                permissions: access::of_new_queue(user),
+                created_at: self.wall,
+                modified_at: self.wall,
+                deleted: false,
+            },
+        );
         Ok(())
     }
 
     fn require_room_for_queue(&self, listed: bool) -> Result<()> {
         // Numbers only rise, so the count is needed only once that many have been used.
-        if (self.next.queue as usize) < LISTED_QUEUES {
+        if (self.ids.next_queue_number() as usize) < LISTED_QUEUES {
             return Ok(());
         }
-        let queues = || self.view.catalog.queues();
+        let queues = || self.view().catalog.queues();
         if queues().count() as u64 >= QUEUES {
             refuse!(LimitExceeded, "a computer holds at most {QUEUES} queues; delete some");
         }
@@ -103,7 +101,7 @@ impl Decider<'_> {
         options: &QueueOptions,
     ) -> Result<()> {
         let queue = self.managed(user, name)?;
-        let before = self.view.catalog.properties(queue.id).cloned().unwrap_or_default();
+        let before = self.view().catalog.properties(queue.id).cloned().unwrap_or_default();
         let mut after = before.clone();
         apply(options, &mut after)?;
         let mut retention_only = before.clone();
@@ -124,20 +122,19 @@ impl Decider<'_> {
             );
         }
         if let Some(record) = self.record_of(&queue) {
-            self.ledger.put_queue(QueueRecord {
-                properties: after,
-                modified_at: self.wall,
-                ..record
-            });
+            self.catalog.put_queue(
+                self.batch,
+                QueueRecord { properties: after, modified_at: self.wall, ..record },
+            );
             return Ok(());
         }
-        self.change_computer(|computer| match queue.id {
+        self.catalog.change_computer(self.batch, |computer| match queue.id {
             QueueId::DeadLetter => computer.dead_letter = after,
             QueueId::DeadXact => computer.dead_xact = after,
             _ => computer.journal = after,
         });
-        let rules = self.view.catalog.rules(queue.id);
-        self.tell(queue.id, Event::Configured(rules));
+        let rules = self.view().catalog.rules(queue.id);
+        self.batch.tell(queue.id, Event::Configured(rules));
         Ok(())
     }
 
@@ -152,13 +149,12 @@ impl Decider<'_> {
                 queue.path
             );
         };
-        self.deleting.insert(record.number);
-        self.put_queue(QueueRecord { deleted: true, ..record });
+        self.catalog.put_queue(self.batch, QueueRecord { deleted: true, ..record });
         Ok(())
     }
 
     pub(super) fn managed(&self, user: &User, name: &QueueName) -> Result<LocalQueue> {
-        let queue = self.view.local(name)?;
+        let queue = self.view().local(name)?;
         if queue.subqueue.is_some() {
             refuse!(
                 UnsupportedOperation,
@@ -166,7 +162,7 @@ impl Decider<'_> {
                 queue.path
             );
         }
-        self.view.require(user, Right::Manage, &queue)?;
+        self.view().require(user, Right::Manage, &queue)?;
         Ok(queue)
     }
 
@@ -174,32 +170,7 @@ impl Decider<'_> {
         let (QueueId::Application(number) | QueueId::Journal(number)) = queue.id else {
             return None;
         };
-        self.view.catalog.queue(number).map(|record| (**record).clone())
-    }
-}
-
-impl Ledger {
-    /// Forgets the deleted queues whose messages have all been discarded.
-    pub(in crate::ledger) fn finish_deletions(&mut self) {
-        let parts = |number| [QueueId::Application(number), QueueId::Journal(number)];
-        let is_empty =
-            |number: &u32| parts(*number).iter().all(|queue| self.usages.of(*queue).messages == 0);
-        for number in self.deleting.extract_if(.., is_empty).collect::<Vec<_>>() {
-            if let Some(record) = self.view.catalog.queue(number).cloned() {
-                self.unstore(&Record::Queue((*record).clone()));
-            }
-            self.catalog().forget_queue(number);
-            parts(number).into_iter().for_each(|queue| self.tell(queue, Event::Gone));
-        }
-    }
-
-    pub(super) fn put_queue(&mut self, record: QueueRecord) {
-        let number = record.number;
-        self.store(Record::Queue(record.clone()));
-        self.catalog().put_queue(record);
-        for queue in [QueueId::Application(number), QueueId::Journal(number)] {
-            self.tell(queue, Event::Configured(self.view.catalog.rules(queue)));
-        }
+        self.view().catalog.queue(number).map(|record| (**record).clone())
     }
 }
 

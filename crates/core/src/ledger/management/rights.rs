@@ -2,7 +2,7 @@
 
 use postroad_model::{Principal, QueueName, Result, Right, RightsChange, User, Warning, refuse};
 
-use crate::{ledger::Decider, records::QueueRecord, state::access};
+use crate::{ledger::decider::Decider, records::QueueRecord, state::access};
 
 const PERMISSIONS: usize = 1_000;
 
@@ -18,7 +18,7 @@ impl Decider<'_> {
         let queue = queue.map(|name| self.managed(user, name)).transpose()?;
         let record = queue.as_ref().and_then(|queue| self.record_of(queue));
         if record.is_none() {
-            self.view.require_on_computer(user, Right::Manage)?;
+            self.view().require_on_computer(user, Right::Manage)?;
         }
         let (kind, known) = if record.is_some() {
             ("queue", Right::OF_QUEUE)
@@ -33,8 +33,8 @@ impl Decider<'_> {
                 known.join(", ")
             );
         }
-        let principal = Principal::parse_on(principal, &self.view.me.name)?;
-        let mut permissions = self.view.permissions(queue.map(|queue| queue.id)).to_vec();
+        let principal = Principal::parse_on(principal, &self.view().me.name)?;
+        let mut permissions = self.view().permissions(queue.map(|queue| queue.id)).to_vec();
         let mut warnings = access::change(&mut permissions, change, &principal, rights);
         warnings.extend(self.unknown(&principal).filter(|_| change != RightsChange::Revoke));
         if permissions.len() > PERMISSIONS {
@@ -44,8 +44,12 @@ impl Decider<'_> {
             );
         }
         match record {
-            Some(record) => self.put_queue(QueueRecord { permissions, ..record }),
-            None => self.change_computer(|computer| computer.permissions = permissions),
+            Some(record) => {
+                self.catalog.put_queue(self.batch, QueueRecord { permissions, ..record })
+            }
+            None => self
+                .catalog
+                .change_computer(self.batch, |computer| computer.permissions = permissions),
         }
         Ok(warnings)
     }
@@ -58,10 +62,12 @@ impl Decider<'_> {
             _ => return None,
         };
         let cause = match principal {
-            _ if self.view.member(computer).is_err() => format!("no computer is named {computer}"),
-            Principal::User(user) if *computer == *self.view.me.name => {
+            _ if self.view().member(computer).is_err() => {
+                format!("no computer is named {computer}")
+            }
+            Principal::User(user) if *computer == *self.view().me.name => {
                 let built_in = [User::ADMIN, User::SYSTEM, User::SRMP].contains(&user.name());
-                if built_in || self.view.catalog.users.contains_key(user.name()) {
+                if built_in || self.view().catalog.users.contains_key(user.name()) {
                     return None;
                 }
                 format!("there is no user {user}")

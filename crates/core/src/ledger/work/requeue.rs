@@ -7,17 +7,21 @@ use postroad_protocol::{ActionKind, Send};
 
 use crate::{
     QueueId,
-    ledger::{Decider, Receipt},
+    ledger::{decider::Decider, proposal::Settlement},
 };
 
 impl Decider<'_> {
-    /// The message that a send repeats, if it is a requeue: the receipt beside it removes a message
+    /// The message that a send repeats, if it is a requeue: the settlement beside it removes a message
     /// that was held in order to be moved, and the send is that very message.
-    pub(super) fn original_of(&self, send: &Send, receipt: &Receipt) -> Option<Arc<Envelope>> {
-        if receipt.is_attempt || receipt.action != ActionKind::Confirm {
+    pub(super) fn original_of(
+        &self,
+        send: &Send,
+        settlement: &Settlement,
+    ) -> Option<Arc<Envelope>> {
+        if settlement.is_attempt || settlement.action != ActionKind::Confirm {
             return None;
         }
-        let original = self.load(receipt.key)?.envelope.clone();
+        let original = self.load(settlement.key)?.envelope.clone();
         let mut draft = original.draft.clone();
         if original.sealed {
             draft.body = self.keys.open(&original)?;
@@ -30,8 +34,8 @@ impl Decider<'_> {
     }
 
     /// Whether a message that `operator` requeues goes out from its first sender. That is only for
-    /// one that this computer took from them, on its way to the same queue, so that requeuing is no
-    /// way to send as someone else.
+    /// one that was first sent on this computer and goes to the same queue again, so that requeuing
+    /// is no way to send as someone else.
     pub(super) fn keeps_sender(
         &self,
         operator: &User,
@@ -39,10 +43,11 @@ impl Decider<'_> {
         original: &Envelope,
         send: &Send,
     ) -> bool {
-        let view = &self.view;
+        let view = self.view();
         let same_queue = matches!(send.to.queues(), [to]
             if view.outgoing_name(to) == view.outgoing_name(&original.destination));
-        // A journal copy has been delivered, and each replay would leave another to replay.
+        // A journal copy was delivered once, and sending it leaves a new copy. So anyone who may
+        // receive from the journal could repeat another user's message without end.
         let is_replay = matches!(from, QueueId::Journal(_) | QueueId::ComputerJournal);
         let may_send = (view.local(&original.destination).ok())
             .is_none_or(|queue| view.require(operator, Right::Send, &queue).is_ok());

@@ -9,7 +9,7 @@ mod stall;
 use std::time::Duration;
 
 use postroad_model::{
-    Acks, Class, Draft, Error, ErrorKind, LookupId, MessageId, QueueName, Result, Right, Timestamp,
+    Acks, Class, Draft, Error, LookupId, MessageId, QueueName, Result, Right, Timestamp,
     TransactionPart, User,
     internal::{Envelope, Failure, Host, Locator, Part},
     refuse,
@@ -18,9 +18,13 @@ use serde::{Deserialize, Serialize};
 
 use self::gaps::{Gap, Gaps};
 use crate::{
-    Entry, Key, Place, QueueId,
-    ledger::{Decider, arrival::refusal, messages::Parcel},
-    policy::Admission,
+    Entry, Key, QueueId,
+    ledger::{
+        admission::{Check, Plan, Target, Way, refusal},
+        decider::Decider,
+        parcel::Parcel,
+        parts::idempotency::{IdempotencyKeys, KeyUse},
+    },
     records,
 };
 
@@ -197,11 +201,12 @@ impl Decider<'_> {
         if import.step.is_none() {
             import.draft.check()?;
         }
-        let queue = self.view.application_queue(&import.queue)?.clone();
-        let path = self.view.path(&queue);
-        self.view.require_in(&queue.permissions, user, Right::Send, Some(&path))?;
+        let queue = self.view().application_queue(&import.queue)?.clone();
+        let path = self.view().path(&queue);
+        self.view().require_in(&queue.permissions, user, Right::Send, Some(&path))?;
 
-        let lane = import.step.as_ref().map(|step| self.recall(&StreamRecord::key(&step.lane)));
+        let lane =
+            import.step.as_ref().map(|step| self.history().get(&StreamRecord::key(&step.lane)));
         let lane: Option<StreamRecord> = lane.transpose()?.flatten();
         let is_next = import.step.as_ref().is_none_or(|step| step.follows(lane.as_ref()));
         let late = import.step.as_ref().zip(lane.as_ref()).filter(|_| !is_next);
@@ -219,7 +224,12 @@ impl Decider<'_> {
         let key = import.id.filter(|_| import.step.is_none());
         let key = key.map(|id| format!("{id}/{sent_at}/{}", queue.number));
         if let Some(key) = &key
-            && self.earlier_outcome(user, key, None)?.is_some()
+            && IdempotencyKeys::earlier_outcome(
+                self.history(),
+                self.now,
+                KeyUse { user, key, digest: None },
+            )?
+            .is_some()
         {
             return Ok(());
         }
@@ -230,42 +240,58 @@ impl Decider<'_> {
         let lane = late.or(lane);
         let move_lane = |this: &mut Self| {
             let Some((step, lane)) = import.step.as_ref().zip(lane.as_ref()) else { return };
-            this.note(StreamRecord::key(&step.lane), lane);
+            this.batch.note(StreamRecord::key(&step.lane), lane);
             if !is_next && !is_late {
                 this.report_reset(&import, step, before.as_ref());
             }
         };
         import.draft.check().inspect_err(|_| move_lane(self))?;
-        let rejection = self.admit_import(&mut envelope)?;
-        let queue = self.view.application_queue(&envelope.destination)?.number;
+        let rejection = match self.ask_plugins(Way::Import, &mut envelope) {
+            Plan::Accept(_) => None,
+            Plan::Wait(why) => return Err(why.error),
+            Plan::Refuse(why) => Some(why.error),
+        };
         let id = envelope.id;
         // The clocks may differ, so nothing tells how long the message has been on its way.
         let receive_by = self.now.deadline(import.receive_by.remaining(envelope.sent_at));
         let mut parcel = Parcel { receive_by, ..Parcel::new(envelope) };
-        self.require_room(parcel.size())?;
-        let screened = if is_late { Ok(0) } else { self.screen(&parcel, 0) };
-        let flaw = match screened {
-            Err(error) if error.kind() == ErrorKind::TransactionUsage => {
-                import.flaw.clone().or(Some(error))
+        let (mut permit, mut flaw) = (None, import.flaw.clone());
+        if !is_late {
+            match self.admit(Way::Import, Target::Destination, &parcel) {
+                Plan::Accept(accepted) => permit = Some(accepted),
+                Plan::Wait(why) => return Err(why.error),
+                Plan::Refuse(why) => flaw = flaw.or(Some(why.error)),
             }
-            screened => screened.map(|_| import.flaw.clone().or(rejection))?,
-        };
-        let failure = flaw.as_ref().map(|error| match error.kind() {
-            ErrorKind::PluginRefused => Failure::new(Class::NACK_PLUGIN_REFUSED, error.message()),
-            _ => refusal(&parcel.envelope, error),
-        });
-        let failure =
-            failure.or_else(|| is_late.then(|| Failure::new(Class::NACK_BAD_DST_Q, LATE)));
-        if let Some(Failure { reason, .. }) = &failure
-            && self.require_dead_letter_room().is_err()
-        {
-            refuse!(DeadLettersFull, "there is no room for another dead letter, and {reason}");
         }
+        let flaw = flaw.or(rejection);
+        let (permit, failure) = match permit.filter(|_| flaw.is_none()) {
+            Some(permit) => (permit, None),
+            None => {
+                let failure = flaw.as_ref().map_or_else(
+                    || Failure::new(Class::NACK_BAD_DST_Q, LATE),
+                    |error| refusal(&parcel.envelope, error),
+                );
+                let queue = self.dead_letter_queue(&mut parcel);
+                match self.admit(Way::RefusedImport, Target::Archive(queue), &parcel) {
+                    Plan::Wait(why) if why.check == Check::DeadLetterBudget => refuse!(
+                        DeadLettersFull,
+                        "there is no room for another dead letter, and {}",
+                        failure.reason
+                    ),
+                    plan => (plan.into_result()?, Some(failure)),
+                }
+            }
+        };
 
         // Nothing can fail from here on. The sender drops its copy of an express message too.
-        self.overlay.require_sync();
-        if let Some(key) = key {
-            self.remember_outcome(user, &key, None, &[id]);
+        self.batch.require_sync();
+        if let Some(key) = &key {
+            self.idempotency.remember(
+                self.batch,
+                self.now,
+                KeyUse { user, key, digest: None },
+                &[id],
+            );
         }
         move_lane(self);
         let owed = import.owed(id, lane.as_ref());
@@ -275,16 +301,16 @@ impl Decider<'_> {
             self.announce_failure(&parcel, &failure);
             // It gets no receipt, as those are for messages that leave a queue.
             parcel.trip.failure = Some(failure);
-            self.dead_letter(parcel);
+            self.put_dead_letter(permit, parcel);
             return flaw.map_or(Ok(()), Err);
         }
-        let placed = self.put_with(QueueId::Application(queue), parcel, |entry| {
+        let placed = self.put_with(permit, parcel, |entry| {
             // Source journaling is the sender's business.
             entry.sent_from_here = false;
             entry.notify_on_receive |= owes;
         });
         if owes {
-            self.note(PendingReceipts::key(placed.lookup), &owed);
+            self.batch.note(PendingReceipts::key(placed.lookup), &owed);
         }
         if let Some(to) = import.delivery_receipt {
             let receipt =
@@ -294,39 +320,19 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Asks the plugins, as for a send, and follows a redirection. Returns a refusal that is final.
-    fn admit_import(&self, envelope: &mut Envelope) -> Result<Option<Error>> {
-        let reason = match self.policy.admit(envelope) {
-            Admission::Accept => return Ok(None),
-            Admission::Unavailable(reason) => refuse!(ServiceUnavailable, "{reason}"),
-            Admission::Reject(reason) => reason,
-            Admission::Redirect(to) => match self.view.resolve(&to)? {
-                (Place::Here, queue) => {
-                    envelope.destination = queue;
-                    return Ok(None);
-                }
-                // Its sender may be owed a receipt when it is read, which only this computer posts.
-                (_, queue) => format!(
-                    "a plugin redirected the message to {queue}, but one from SRMP must stay on this computer; `postroad requeue` sends it on"
-                ),
-            },
-        };
-        Ok(Some(Error::new(ErrorKind::PluginRefused, reason)))
-    }
-
     /// Queues the receipts that a message causes by leaving its queue, if it was imported.
     pub(super) fn tell_importer(&mut self, key: Key, entry: &Entry, outcome: Class) {
         if !may_owe(key, entry) {
             return;
         }
         let key = PendingReceipts::key(key.lookup);
-        match self.recall::<PendingReceipts>(&key) {
+        match self.history().get::<PendingReceipts>(&key) {
             Ok(Some(owed)) => {
-                self.forget(key);
+                self.batch.forget(key);
                 self.emit(owed, outcome);
             }
             Ok(None) => {}
-            Err(error) => self.report_problem("damaged_record", error.to_string()),
+            Err(error) => self.batch.report_problem("damaged_record", error.to_string()),
         }
     }
 
@@ -335,7 +341,7 @@ impl Decider<'_> {
         if !may_owe(key, entry) {
             return;
         }
-        let outcome = if self.view.catalog.rules(key.queue).deleted {
+        let outcome = if self.view().catalog.rules(key.queue).deleted {
             Class::NACK_Q_DELETED
         } else if entry.expires_at <= self.now {
             Class::NACK_RECEIVE_TIMEOUT
@@ -363,7 +369,7 @@ impl Decider<'_> {
         envelope.sender = sender;
         envelope.sent_at = import.sent_at.unwrap_or(self.wall);
         // Nothing proves who the sender is, so it cannot have the id of a member's message.
-        let foreign = import.id.filter(|id| self.view.directory.get(id.computer).is_none());
+        let foreign = import.id.filter(|id| self.view().directory.get(id.computer).is_none());
         envelope.id = foreign.unwrap_or(envelope.id);
         let Some(step) = &import.step else { return (envelope, None) };
         let (first, last) = (step.first_in_transaction, step.last_in_transaction);
@@ -375,7 +381,7 @@ impl Decider<'_> {
             skipped.add(gap);
         }
         let (open, receipts_to) = lane.map(|lane| (lane.transaction, lane.receipts_to)).unzip();
-        let id = open.flatten().filter(|_| !first).unwrap_or_else(|| self.new_id());
+        let id = open.flatten().filter(|_| !first).unwrap_or_else(|| self.ids.new_message_id());
         envelope.transaction = Some(TransactionPart { id, first, last });
         let lane = StreamRecord {
             stream: step.stream,
@@ -390,14 +396,17 @@ impl Decider<'_> {
     }
 
     fn queue_receipt(&mut self, receipt: &Receipt, outcome: Class, label: &str) {
-        let Ok(queue) = self.view.application_queue(&receipt_queue()).cloned() else {
-            return self.count_discard("srmp_receipt_dropped");
+        let Ok(queue) = self.view().application_queue(&receipt_queue()).cloned() else {
+            return self.batch.count_discard("srmp_receipt_dropped");
         };
         let draft = Draft::new(records::encode(receipt)).label(label).correlation_id(receipt.id);
-        let path = self.view.path(&queue);
+        let path = self.view().path(&queue);
         let envelope = self.system_message(outcome, draft, path);
         let parcel = Parcel { receive_by: self.now + RECEIPT_LIFE, ..Parcel::new(envelope) };
-        self.put_with(QueueId::Application(queue.number), parcel, |entry| {
+        let Plan::Accept(permit) = self.admit(Way::FollowUp, Target::Destination, &parcel) else {
+            return self.batch.count_discard("srmp_receipt_dropped");
+        };
+        self.put_with(permit, parcel, |entry| {
             entry.subqueue = Some(receipt.to.subqueue.as_str().into());
         });
     }

@@ -14,7 +14,7 @@ use crate::{
     Computer, Disk, Event, Key, Machines, Outgoing, Queue, QueueId, Recovery, Stored, View,
     cluster::{self, Document, LinkId, MemberRecord, Renewal, Topology, Verified},
     dispatch::{Actors, Dispatch},
-    ledger::{Proposal, Settlement},
+    ledger::{Disposition, Proposal},
     outgoing,
     policy::Policy,
     queue,
@@ -326,10 +326,10 @@ impl World {
     }
 
     fn note_giving_up(&mut self, host: HostId, proposal: &Proposal) {
-        let Proposal::Settle { outgoing, messages } = proposal else { return };
-        for (lookup, settlement) in messages {
+        let Proposal::Dispose { outgoing, messages } = proposal else { return };
+        for (lookup, disposition) in messages {
             let key = Key { queue: QueueId::Outgoing(*outgoing), lookup: *lookup };
-            if let Settlement::Failed(_) = settlement
+            if let Disposition::Failed(_) = disposition
                 && let Some(stored) = self.hosts[host].disk.message(key)
                 && stored.envelope.class == Class::NORMAL
             {

@@ -11,7 +11,7 @@ use postroad_protocol::{ActionKind, Committed, Position, Read, ReadMode, Send};
 use super::{Answer, HostId, Ticket, World};
 use crate::{
     Access, Disk, Key, Parting, QueueId, ReaderId,
-    ledger::{Management, Proposal, Receipt, Work},
+    ledger::{Management, Proposal, Settlement, Work},
     queue::{Depth, ReadRequest},
 };
 
@@ -23,9 +23,9 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn receipt(self, lookup: LookupId, action: ActionKind) -> Receipt {
+    pub(crate) fn settlement(self, lookup: LookupId, action: ActionKind) -> Settlement {
         let key = Key { queue: self.queue, lookup };
-        Receipt { key, reader: self.id, action, is_attempt: true }
+        Settlement { key, reader: self.id, action, is_attempt: true }
     }
 }
 
@@ -47,7 +47,7 @@ impl World {
         Work {
             user: self.admin(host),
             sends: Vec::new(),
-            receipts: Vec::new(),
+            settlements: Vec::new(),
             transactional: false,
             idempotency_key: None,
         }
@@ -194,8 +194,8 @@ impl World {
         message: &Message,
         action: ActionKind,
     ) -> Result<Committed> {
-        let receipts = vec![reader.receipt(message.lookup_id(), action)];
-        self.commit(reader.host, Work { receipts, ..self.work(reader.host) })
+        let settlements = vec![reader.settlement(message.lookup_id(), action)];
+        self.commit(reader.host, Work { settlements, ..self.work(reader.host) })
     }
 
     pub(crate) fn abort(&mut self, Reader { host, queue, .. }: Reader, message: &Message) {

@@ -134,6 +134,10 @@ impl World {
         });
         let announcements: Vec<_> = std::iter::from_fn(|| pipeline.poll_announcement()).collect();
         let (has_jobs, has_appended) = (!inbox.is_empty(), log.appended > appended_before);
+        if let Some(ledger) = pipeline.ledger_between_batches().filter(|_| has_appended) {
+            let disk = &self.hosts[host].disk;
+            ledger.check_invariants(disk.written.messages.keys().copied(), disk);
+        }
         self.hosts[host].process = Some(process);
 
         for announcement in announcements {
@@ -222,7 +226,7 @@ fn describe(proposal: &Proposal) -> String {
     match proposal {
         Proposal::Work(work) => {
             let sends = work.sends.iter().map(|it| format!("#{} {}", it.draft.app_specific, it.to));
-            format!("work {:?} {:x?}", sends.collect::<Vec<_>>(), work.receipts)
+            format!("work {:?} {:x?}", sends.collect::<Vec<_>>(), work.settlements)
         }
         Proposal::Transfer(peer, transfer) => {
             let (envelope, trip) = (&transfer.envelope, &transfer.trip);

@@ -6,7 +6,7 @@ use postroad_protocol::{ActionKind, Position, ReadMode};
 use super::{ErrorKind, HQ, QueueOptions, SECOND, TICK, alone, only, refusal, text};
 use crate::{
     Parting,
-    ledger::{Receipt, Work},
+    ledger::{Settlement, Work},
     tests::rig::{Reader, World, send},
 };
 
@@ -183,16 +183,16 @@ fn a_refused_commit_counts_but_not_a_repeated_one_or_an_operators() {
     let (reader, key) = (world.open(HQ, "paid"), Some("used".to_owned()));
     let used = Work { idempotency_key: key, transactional: true, ..world.work(HQ) };
     world.commit(HQ, used.clone()).unwrap();
-    let receipt = reader.receipt(world.hold(reader).lookup_id(), ActionKind::Confirm);
-    let repeat = Work { receipts: vec![receipt.clone()], ..used };
+    let settlement = reader.settlement(world.hold(reader).lookup_id(), ActionKind::Confirm);
+    let repeat = Work { settlements: vec![settlement.clone()], ..used };
     assert!(world.commit(HQ, repeat).unwrap().repeated);
     assert_eq!(counts(&mut world), [0]);
 
     for (is_attempt, expected) in [(false, &[0][..]), (true, &[1]), (true, &[])] {
         world.hold(reader);
-        let (sends, receipts) =
-            (vec![send("missing", "y")], vec![Receipt { is_attempt, ..receipt.clone() }]);
-        let work = Work { sends, receipts, transactional: true, ..world.work(HQ) };
+        let (sends, settlements) =
+            (vec![send("missing", "y")], vec![Settlement { is_attempt, ..settlement.clone() }]);
+        let work = Work { sends, settlements, transactional: true, ..world.work(HQ) };
         assert_eq!(refusal(world.commit(HQ, work)), ErrorKind::QueueNotFound);
         assert_eq!(counts(&mut world), expected);
     }

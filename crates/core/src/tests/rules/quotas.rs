@@ -133,9 +133,9 @@ fn a_full_disk_refuses_sends_but_lets_messages_be_received_and_passed_along() {
     assert_eq!(refusal(world.try_send(HQ, "plain", "x")), ErrorKind::DiskFull);
     world.receive(HQ, "paid");
     let reader = world.open(HQ, "paid");
-    let receipts = vec![reader.receipt(world.hold(reader).lookup_id(), ActionKind::Confirm)];
+    let settlements = vec![reader.settlement(world.hold(reader).lookup_id(), ActionKind::Confirm)];
     let sends = vec![send("paid", "y")];
-    world.commit(HQ, Work { sends, receipts, transactional: true, ..world.work(HQ) }).unwrap();
+    world.commit(HQ, Work { sends, settlements, transactional: true, ..world.work(HQ) }).unwrap();
     assert_eq!(world.texts(HQ, "paid"), ["y"]);
 }
 
@@ -219,6 +219,6 @@ fn neither_acknowledgments_nor_one_large_commit_pass_the_limit_on_outgoing_queue
     while !world.answers.contains_key(&ticket) {
         assert!(world.step(world.now));
     }
-    assert_eq!(world.view(HQ).catalog.outgoing.len(), 50_000);
+    assert_eq!(world.view(HQ).catalog.outgoing.size(), 50_000);
     assert_eq!(world.hosts[HQ].discards["outgoing_limit"], 1_000);
 }

@@ -16,9 +16,10 @@ fn a_receive_and_a_send_take_effect_together_or_not_at_all() {
     world.pay(HQ, "paid", "order");
     let reader = world.open(HQ, "paid");
     for (second, succeeds) in [("missing", false), ("done", true)] {
-        let receipts = vec![reader.receipt(world.hold(reader).lookup_id(), ActionKind::Confirm)];
+        let settlements =
+            vec![reader.settlement(world.hold(reader).lookup_id(), ActionKind::Confirm)];
         let sends = vec![send("done", "invoice"), send(second, "receipt")];
-        let work = Work { sends, receipts, transactional: true, ..world.work(HQ) };
+        let work = Work { sends, settlements, transactional: true, ..world.work(HQ) };
         assert_eq!(world.commit(HQ, work).is_ok(), succeeds);
         let depths = ["paid", "done"].map(|queue| world.peek_all(HQ, queue).len());
         assert_eq!(depths, if succeeds { [0, 2] } else { [1, 0] });
@@ -58,8 +59,8 @@ fn a_plain_queue_cannot_be_received_from_in_a_transaction() {
     let mut world = alone();
     world.send(HQ, "plain", "x");
     let reader = world.open(HQ, "plain");
-    let receipts = vec![reader.receipt(world.hold(reader).lookup_id(), ActionKind::Confirm)];
-    let work = Work { receipts, transactional: true, ..world.work(HQ) };
+    let settlements = vec![reader.settlement(world.hold(reader).lookup_id(), ActionKind::Confirm)];
+    let work = Work { settlements, transactional: true, ..world.work(HQ) };
     assert_eq!(refusal(world.commit(HQ, work)), ErrorKind::TransactionUsage);
     assert_eq!(world.texts(HQ, "plain"), ["x"]);
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Access, Disk, Parting, QueueId,
-    ledger::{Proposal, Receipt, Work},
+    ledger::{Proposal, Settlement, Work},
     tests::rig::{Answer, HostId, Reader, Ticket, World, name, send},
 };
 
@@ -60,7 +60,7 @@ pub(super) struct Sent {
 
 #[derive(Debug)]
 pub(super) enum Request {
-    /// The numbers are those of the messages that the receipts are for.
+    /// The numbers are those of the messages that the settlements are for.
     Work(HostId, Work, Vec<u32>),
     Read(Reader, ReadMode),
 }
@@ -132,10 +132,10 @@ impl Simulation {
                 }
                 let Ok(committed) = outcome else { return };
                 self.count("retries that were recognized", committed.repeated.into());
-                for (receipt, number) in work.receipts.iter().zip(numbers) {
+                for (settlement, number) in work.settlements.iter().zip(numbers) {
                     let sent = &mut self.sent[number as usize];
-                    sent.confirmations += u32::from(receipt.action == ActionKind::Confirm);
-                    sent.rejections += u32::from(receipt.action == ActionKind::Reject);
+                    sent.confirmations += u32::from(settlement.action == ActionKind::Confirm);
+                    sent.rejections += u32::from(settlement.action == ActionKind::Reject);
                 }
             }
             (Some(Request::Read(reader, mode)), Answer::Read(found)) => {
@@ -159,7 +159,8 @@ impl Simulation {
             };
             for (_, request) in self.requests.extract_if(.., is_lost) {
                 let Request::Work(_, work, numbers) = request else { continue };
-                for (Receipt { key, action, .. }, number) in work.receipts.iter().zip(numbers) {
+                for (Settlement { key, action, .. }, number) in work.settlements.iter().zip(numbers)
+                {
                     let is_gone = self.world.hosts[host].disk.entry(*key).is_none();
                     self.sent[number as usize].unanswered_confirmations +=
                         u32::from(is_gone && *action == ActionKind::Confirm);
@@ -250,7 +251,7 @@ impl Simulation {
                 4 => continue,
                 _ => ActionKind::Confirm,
             };
-            work.receipts.push(reader.receipt(lookup, action));
+            work.settlements.push(reader.settlement(lookup, action));
             numbers.push(message.properties().app_specific);
         }
         if !numbers.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use postroad_core::{
     Access, Key, LocalQueue, Parting, ReaderId, View,
-    ledger::{Proposal, Receipt},
+    ledger::{Proposal, Settlement},
 };
 use postroad_model::{
     Error, LookupId, QueueName, Result, User, error, internal::Part, limits, refuse,
@@ -120,17 +120,17 @@ impl Readers {
     }
 
     /// Checks a client's actions, and takes their messages out of its hands, even if one is wrong.
-    pub(super) fn receipts(
+    pub(super) fn settlements(
         &mut self,
         actions: Vec<Action>,
         view: &View,
         user: &User,
         mut verdict: Result<()>,
-    ) -> Result<Vec<Receipt>, Refused> {
-        let (mut receipts, mut taken, mut checked) =
+    ) -> Result<Vec<Settlement>, Refused> {
+        let (mut settlements, mut taken, mut checked) =
             (Vec::with_capacity(actions.len()), Vec::new(), None);
         for Action { handle, lookup, kind } in actions {
-            let receipt = self.get(handle).and_then(|reader| {
+            let settlement = self.get(handle).and_then(|reader| {
                 let Some(mode) = reader.held.remove(&lookup) else {
                     refuse!(MessageNotFound, "message {lookup} is not held by this reader; receive it first, and settle it only once");
                 };
@@ -140,11 +140,11 @@ impl Readers {
                 }
                 let key = Key { queue: reader.queue.id, lookup };
                 let action = checked_kind(kind, &reader.queue.path)?;
-                Ok(Receipt { key, reader: reader.id, action, is_attempt: mode.is_attempt() })
+                Ok(Settlement { key, reader: reader.id, action, is_attempt: mode.is_attempt() })
             });
-            verdict = verdict.and(receipt.map(|receipt| receipts.push(receipt)));
+            verdict = verdict.and(settlement.map(|settlement| settlements.push(settlement)));
         }
-        let Err(error) = verdict else { return Ok(receipts) };
+        let Err(error) = verdict else { return Ok(settlements) };
         let (beside_others, mut failed) = (taken.len() > 1, BTreeMap::<_, Vec<_>>::new());
         for (handle, lookup, mode) in taken {
             let reader = &self.open[&handle];

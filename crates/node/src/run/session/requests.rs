@@ -99,7 +99,7 @@ impl Requests<'_> {
                 let work = Work {
                     user: self.session.user.clone(),
                     sends: vec![send],
-                    receipts: Vec::new(),
+                    settlements: Vec::new(),
                     transactional: false,
                     idempotency_key: key,
                 };
@@ -157,7 +157,7 @@ impl Requests<'_> {
     fn push(&mut self, id: RequestId, work: Work, pace: Pace) {
         self.pace = self.pace.max(pace);
         self.bytes += work.sends.iter().map(|send| send.draft.size()).sum::<usize>()
-            + work.receipts.len() * size_of::<Action>();
+            + work.settlements.len() * size_of::<Action>();
         self.proposals.push(Proposal::Work(work));
         self.ids.push(id);
     }
@@ -227,9 +227,10 @@ impl Requests<'_> {
         let sends = std::mem::replace(&mut self.staged, Ok(Vec::new()));
         let room = self.staged_room.take();
         let verdict = sends.as_ref().map(drop).map_err(Clone::clone);
-        let receipts = readers.lock().receipts(actions, &sessions.views.borrow(), user, verdict);
-        let receipts = match receipts {
-            Ok(receipts) => receipts,
+        let settlements =
+            readers.lock().settlements(actions, &sessions.views.borrow(), user, verdict);
+        let settlements = match settlements {
+            Ok(settlements) => settlements,
             Err(Refused { error, aborts }) => {
                 for abort in aborts {
                     self.decide_in_turn(abort).await?;
@@ -238,7 +239,7 @@ impl Requests<'_> {
             }
         };
         self.settled_room.extend(room);
-        Ok(Work { user: user.clone(), sends: sends?, receipts, transactional, idempotency_key })
+        Ok(Work { user: user.clone(), sends: sends?, settlements, transactional, idempotency_key })
     }
 
     fn read(&self, id: RequestId, read: Read, turn: Turn) -> Result<()> {

@@ -11,7 +11,7 @@ use postroad_model::{Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Gap, Import, Step, StreamRecord};
-use crate::ledger::Decider;
+use crate::ledger::decider::Decider;
 
 /// A sender repeats from its oldest message, at first every 30 s. One that has led this many rounds
 /// for this long is no late copy, and has not overtaken another.
@@ -40,7 +40,7 @@ impl Decider<'_> {
             return Ok(false);
         }
         let lane_at = lane.map(|lane| (lane.stream, lane.position));
-        let known = self.recall::<Stall>(&key(step))?;
+        let known = self.history().get::<Stall>(&key(step))?;
         let stall = match known.filter(|it| it.lane_at == lane_at && it.stream == step.stream) {
             Some(stall) if stall.position < step.position => return Ok(false),
             Some(stall) if stall.position == step.position => {
@@ -51,14 +51,14 @@ impl Decider<'_> {
                 Stall { lane_at, stream, position, since: self.now, rounds: 1 }
             }
         };
-        self.note(key(step), &stall);
+        self.batch.note(key(step), &stall);
         Ok(stall.rounds >= ROUNDS && self.now >= stall.since + PATIENCE)
     }
 
     /// The sender still has the message that is next, so its lane must not go on without it.
     pub(super) fn forget_stall(&mut self, step: &Step) {
-        if !matches!(self.recall::<Stall>(&key(step)), Ok(None)) {
-            self.forget(key(step));
+        if !matches!(self.history().get::<Stall>(&key(step)), Ok(None)) {
+            self.batch.forget(key(step));
         }
     }
 
@@ -78,7 +78,7 @@ impl Decider<'_> {
         });
         let (older, gap) = (older.unwrap_or_default(), gap.unwrap_or_default());
         let (stream, queue, position) = (&step.stream_id, &import.queue, step.position);
-        self.report_problem(
+        self.batch.report_problem(
             "srmp_stream_reset",
             format!(
                 "the SRMP stream {stream} to {queue} goes on from message {position}{older}{gap}"

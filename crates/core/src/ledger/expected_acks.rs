@@ -2,7 +2,7 @@
 //!
 //! An acknowledgment enters its admin queue on the right of the sender that it answers, and only
 //! its writer says who that is. So where the writer has no right of its own, the source notes what
-//! was asked of whom, and takes just that, once. Under the default rights nothing is noted.
+//! was asked of whom, and admits just that, once. Under the default rights nothing is noted.
 
 use std::time::Duration;
 
@@ -10,49 +10,64 @@ use postroad_model::{
     Acks, Class, CorrelationId, QueueName, Result, Right, User, internal::Envelope, refuse,
 };
 
-use crate::{
-    Change, Place, QueueId, Table,
-    ledger::{Decider, failure::ack_kind, messages::Parcel},
-};
+use super::{decider::Decider, parcel::Parcel, parts::batch::OpenBatch};
+use crate::{Place, QueueId};
 
-/// Notes are filed by period and kept for two, since a message that succeeds may cause no word.
+/// Notes are filed by period and kept for two, since an acknowledgment may never come.
 const PERIOD: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+
+/// A note that an acknowledgment answers, and the kinds that are still expected afterwards.
+#[derive(Debug)]
+pub(crate) struct Answered {
+    key: String,
+    left: u8,
+}
+
+impl Answered {
+    pub(super) fn apply(self, batch: &mut OpenBatch) {
+        match self.left {
+            0 => batch.forget(self.key),
+            left => batch.note(self.key, &left),
+        }
+    }
+}
 
 impl Decider<'_> {
     /// Notes the acknowledgments that one of our messages asks of another computer, if need be.
-    pub(in crate::ledger) fn expect_acks(&mut self, Parcel { envelope, trip, .. }: &Parcel) {
+    pub(super) fn expect_acks(&mut self, Parcel { envelope, trip, .. }: &Parcel) {
         let draft = &envelope.draft;
         let is_ours = trip.hops == 0 && trip.failure.is_none() && draft.acks != Acks::NONE;
         let admin_queue = draft.admin_queue.as_ref().filter(|_| is_ours);
         let Some(QueueId::Application(queue)) =
-            admin_queue.and_then(|name| Some(self.view.local(name).ok()?.id))
+            admin_queue.and_then(|name| Some(self.view().local(name).ok()?.id))
         else {
             return;
         };
-        let target = self.view.computer_of(&envelope.destination);
+        let target = self.view().computer_of(&envelope.destination);
         let writer = target.and_then(|name| User::new(User::SYSTEM, &name).ok());
         if writer.is_some_and(|writer| self.may_send(&writer, queue)) {
             return;
         }
         let period = self.period();
         // The first note of a period clears out the old ones.
-        if self.recall::<bool>(&prefix(period)) == Ok(None) {
-            self.note(prefix(period), &true);
+        if self.history().get::<bool>(&prefix(period)) == Ok(None) {
+            self.batch.note(prefix(period), &true);
             let old = prefix(0)..prefix(period.saturating_sub(1));
-            self.change(Change::DeleteRecords(Table::History, old));
+            self.batch.forget_all(old);
         }
         let key = key(period, envelope.id.into(), &envelope.sender, &envelope.destination, queue);
-        self.note(key, &draft.acks.bits());
+        self.batch.note(key, &draft.acks.bits());
     }
 
-    /// Checks that a message from another computer, if it leans on someone else's right to enter
-    /// `queue`, may do so. It must then be delivered, as it is no longer expected.
-    pub(super) fn admit_ack(&mut self, ack: &Envelope, queue: u32) -> Result<()> {
-        let Some(asker) = &ack.on_behalf_of else { return Ok(()) };
-        // A computer vouches for its own users, and a router could forge the sender's message too.
-        let is_router = self.view.directory.get(ack.source).is_some_and(|writer| writer.router);
+    /// Checks that a message from another computer, if it relies on someone else's right to enter
+    /// `queue`, may do so. Gives the note that it would use up.
+    pub(super) fn answered_by(&self, ack: &Envelope, queue: u32) -> Result<Option<Answered>> {
+        let Some(asker) = &ack.on_behalf_of else { return Ok(None) };
+        // A computer may speak for its own users. A router needs no note either, since it could
+        // as well forge a message from that user.
+        let is_router = self.view().directory.get(ack.source).is_some_and(|writer| writer.router);
         if asker.computer() == ack.source_name || is_router || self.may_send(&ack.sender, queue) {
-            return Ok(());
+            return Ok(None);
         }
         let Some((key, expected)) = self.expectation(ack, asker, queue) else {
             refuse!(
@@ -60,7 +75,7 @@ impl Decider<'_> {
                 "{} lacks the send right on {}, and no message from {} asked it for this acknowledgment",
                 ack.sender,
                 ack.destination,
-                self.view.me.name
+                self.view().me.name
             );
         };
         let answered = match ack.class {
@@ -68,29 +83,25 @@ impl Decider<'_> {
             Class::ACK_REACH_QUEUE => Acks::ARRIVAL | Acks::NO_ARRIVAL,
             _ => expected,
         };
-        match expected.bits() & !answered.bits() {
-            0 => self.forget(key),
-            left => self.note(key, &left),
-        }
-        Ok(())
+        Ok(Some(Answered { key, left: expected.bits() & !answered.bits() }))
     }
 
     /// The note that an acknowledgment answers, and all that this still expects.
     fn expectation(&self, ack: &Envelope, asker: &User, queue: u32) -> Option<(String, Acks)> {
         let [destination] = ack.draft.response_queue.as_ref()?.queues() else { return None };
-        if self.view.resolve(destination).ok()?.0 != Place::Member(ack.source) {
+        if self.view().resolve(destination).ok()?.0 != Place::Member(ack.source) {
             return None;
         }
         (self.period().saturating_sub(1)..=self.period()).rev().find_map(|period| {
             let key = key(period, ack.draft.correlation_id?, asker, destination, queue);
-            let expected = Acks::from_bits(self.recall(&key).ok()??);
+            let expected = Acks::from_bits(self.history().get(&key).ok()??);
             expected.contains(ack_kind(ack.class)).then_some((key, expected))
         })
     }
 
     fn may_send(&self, user: &User, queue: u32) -> bool {
-        self.view.allows(
-            self.view.permissions(Some(QueueId::Application(queue))),
+        self.view().allows(
+            self.view().permissions(Some(QueueId::Application(queue))),
             user,
             Right::Send,
         )
@@ -113,4 +124,14 @@ fn key(
     queue: u32,
 ) -> String {
     format!("{}{id}/{queue:08x}/{asker}/{}", prefix(period), destination.key())
+}
+
+/// What a sender asks for to get an acknowledgment of this class.
+pub(super) fn ack_kind(class: Class) -> Acks {
+    match (class.is_negative(), class.concerns_receipt()) {
+        (false, false) => Acks::ARRIVAL,
+        (false, true) => Acks::RECEIPT,
+        (true, false) => Acks::NO_ARRIVAL,
+        (true, true) => Acks::NO_RECEIPT,
+    }
 }

@@ -1,0 +1,205 @@
+//! What the admission is asked, and what it answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use postroad_model::{
+    Class, Error, ErrorKind, QueueName, Result,
+    internal::{Envelope, Failure},
+};
+
+use crate::{Place, QueueId, ledger::expected_acks::Answered};
+
+/// The queue that a message is to enter.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Target<'a> {
+    /// The application queue of this computer that the message is addressed to.
+    Destination,
+    /// The outgoing queue for this queue elsewhere.
+    Outgoing(&'a QueueName),
+    /// A journal, or a queue that keeps it as a dead letter.
+    Archive(QueueId),
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn at(place: Place, destination: &'a QueueName) -> Self {
+        if place == Place::Here { Self::Destination } else { Self::Outgoing(destination) }
+    }
+}
+
+/// What can keep a message out of a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Check {
+    /// Every routing plugin that must be asked is running.
+    PluginsRun,
+    /// No routing plugin rejects the message.
+    Plugin,
+
+    // For an application queue.
+    /// A replaced or wiped computer has made the queue again, and has the key for the body.
+    Rebuilding,
+    /// The directory has the key for the message's signature.
+    KnownSigner,
+    /// The queue exists.
+    Queue,
+    /// The message and the queue are both transactional, or neither is.
+    Transaction,
+    Signature,
+    Privacy,
+    /// The sender may send to the queue.
+    Right,
+    /// The message is no larger than the queue's whole quota.
+    Size,
+    QueueQuota,
+    /// This computer can decrypt the body.
+    Seal,
+    /// An acknowledgment that enters on another user's right was asked for.
+    AskedFor,
+
+    // For an outgoing queue.
+    /// This computer is a router.
+    Router,
+    /// This computer has not been shut out of its cluster.
+    Membership,
+    OutgoingLimit,
+    TransitQuota,
+    HopLimit,
+
+    // For a journal.
+    JournalQuota,
+
+    // For every queue.
+    Disk,
+    ComputerQuota,
+    DeadLetterBudget,
+}
+
+#[derive(Debug)]
+#[must_use]
+pub(crate) enum Plan<T = Permit> {
+    Accept(T),
+    /// Not now. Whoever has the message keeps it, and may try again.
+    Wait(Objection),
+    Refuse(Objection),
+}
+
+impl<T> Plan<T> {
+    /// For a caller that is told of both a wait and a refusal by an error.
+    pub(crate) fn into_result(self) -> Result<T> {
+        match self {
+            Self::Accept(accepted) => Ok(accepted),
+            Self::Wait(why) | Self::Refuse(why) => Err(why.error),
+        }
+    }
+}
+
+/// A plan in the making, which ends at the first objection.
+pub(super) type Checked<T> = std::result::Result<T, Objection>;
+
+impl<T> From<Checked<T>> for Plan<T> {
+    fn from(checked: Checked<T>) -> Self {
+        match checked {
+            Ok(accepted) => Self::Accept(accepted),
+            Err(why) if why.waits => Self::Wait(why),
+            Err(why) => Self::Refuse(why),
+        }
+    }
+}
+
+/// The check that a message failed, and how.
+#[derive(Debug)]
+pub(crate) struct Objection {
+    pub(crate) check: Check,
+    pub(crate) error: Error,
+    pub(super) waits: bool,
+}
+
+impl Objection {
+    /// What the dead letter and the acknowledgment of the message say.
+    pub(crate) fn failure(&self, envelope: &Envelope) -> Failure {
+        match self.check {
+            Check::HopLimit => Failure::new(Class::NACK_HOP_COUNT_EXCEEDED, self.error.message()),
+            Check::PluginsRun => Failure::new(Class::NACK_PLUGIN_REFUSED, self.error.message()),
+            _ => refusal(envelope, &self.error),
+        }
+    }
+}
+
+/// An error as the failure of a message, with MSMQ's class for it.
+pub(crate) fn refusal(envelope: &Envelope, error: &Error) -> Failure {
+    let class = match error.kind() {
+        ErrorKind::TransactionUsage if envelope.transaction.is_some() => {
+            Class::NACK_NOT_TRANSACTIONAL_Q
+        }
+        ErrorKind::TransactionUsage => Class::NACK_NOT_TRANSACTIONAL_MSG,
+        ErrorKind::AuthenticationRequired => Class::NACK_BAD_SIGNATURE,
+        ErrorKind::EncryptionMismatch => Class::NACK_BAD_ENCRYPTION,
+        ErrorKind::AccessDenied => Class::NACK_ACCESS_DENIED,
+        ErrorKind::QueueQuotaExceeded => Class::NACK_Q_EXCEED_QUOTA,
+        ErrorKind::PluginRefused => Class::NACK_PLUGIN_REFUSED,
+        _ => Class::NACK_BAD_DST_Q,
+    };
+    Failure::new(class, error.message())
+}
+
+/// Lets one message into one queue. Only the admission can make one.
+#[derive(Debug)]
+#[must_use]
+pub(crate) struct Permit(Entrance);
+
+#[derive(Debug)]
+pub(crate) enum Entrance {
+    /// With the expectation that the message uses up, if it is such an acknowledgment.
+    Local(QueueId, Option<Answered>),
+    /// By its outgoing name, since the queue may have yet to be made.
+    Outgoing(QueueName),
+}
+
+impl Permit {
+    pub(super) fn local(queue: QueueId, answered: Option<Answered>) -> Self {
+        Self(Entrance::Local(queue, answered))
+    }
+
+    pub(super) fn outgoing(name: QueueName) -> Self {
+        Self(Entrance::Outgoing(name))
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.0, Entrance::Local(..))
+    }
+
+    pub(crate) fn redeem(self) -> Entrance {
+        self.0
+    }
+}
+
+/// The room that is promised to messages that are admitted together, and not yet stored.
+#[derive(Debug)]
+pub(crate) struct Claims {
+    growth: u64,
+    bytes: BTreeMap<u32, u64>,
+    outgoing: BTreeSet<String>,
+}
+
+impl Claims {
+    /// For messages that make the computer hold `growth` more bytes in all.
+    pub(crate) fn of(growth: u64) -> Self {
+        Self { growth, bytes: BTreeMap::new(), outgoing: BTreeSet::new() }
+    }
+
+    pub(super) fn growth(&self) -> u64 {
+        self.growth
+    }
+
+    /// Returns all that is now claimed in this application queue.
+    pub(super) fn claim_bytes(&mut self, queue: u32, size: u64) -> u64 {
+        let claimed = self.bytes.entry(queue).or_default();
+        *claimed += size;
+        *claimed
+    }
+
+    /// Returns how many outgoing queues are now claimed.
+    pub(super) fn claim_outgoing(&mut self, name: &QueueName) -> usize {
+        self.outgoing.insert(name.key());
+        self.outgoing.len()
+    }
+}

@@ -1,0 +1,110 @@
+//! The checks of an application queue: that it exists, and that the message suits it.
+
+use postroad_model::{
+    Privacy, Result, Right,
+    internal::{Envelope, Part},
+    refuse, text,
+};
+
+use crate::{
+    ledger::{decider::Decider, parcel::Parcel},
+    records::QueueRecord,
+    state::access,
+};
+
+impl Decider<'_> {
+    pub(super) fn queue_of(&self, envelope: &Envelope) -> Result<&QueueRecord> {
+        let name = &envelope.destination;
+        if *name.part() != Part::Main {
+            refuse!(UnsupportedOperation, "{name} cannot be sent to; send to an application queue");
+        }
+        Ok(self.view().application_queue(name)?)
+    }
+
+    /// An acknowledgment enters on the right of the user that asked for it.
+    pub(super) fn require_send_right(
+        &self,
+        queue: &QueueRecord,
+        envelope: &Envelope,
+    ) -> Result<()> {
+        let Envelope { destination: name, sender, on_behalf_of, .. } = envelope;
+        let accountable = on_behalf_of.as_ref().unwrap_or(sender);
+        self.view().require_in(&queue.permissions, accountable, Right::Send, Some(name))?;
+        if on_behalf_of.is_some() && access::denies(&queue.permissions, sender, Right::Send) {
+            refuse!(AccessDenied, "{sender} is denied the send right on {name}");
+        }
+        Ok(())
+    }
+
+    pub(super) fn require_openable(&self, envelope: &Envelope) -> Result<()> {
+        if envelope.sealed != envelope.draft.encrypt
+            || (envelope.sealed && self.keys.open(envelope).is_none())
+        {
+            refuse!(
+                EncryptionMismatch,
+                "{} cannot decrypt the body, as its key has changed; send the message again",
+                self.view().me.name
+            );
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn require_same_kind(queue: &QueueRecord, envelope: &Envelope) -> Result<()> {
+    let name = &envelope.destination;
+    match (queue.properties.transactional, envelope.transaction.is_some()) {
+        (true, false) => refuse!(
+            TransactionUsage,
+            "{name} is transactional and the message is not; send it in a transaction (--transactional)"
+        ),
+        (false, true) => refuse!(
+            TransactionUsage,
+            "{name} is not transactional and the message is; send it outside a transaction"
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn require_signature(queue: &QueueRecord, parcel: &Parcel) -> Result<()> {
+    let Envelope { destination: name, signature, source_name, .. } = &*parcel.envelope;
+    match (signature.is_some(), parcel.authenticated) {
+        (true, false) => refuse!(
+            AuthenticationRequired,
+            "the signature of {source_name} does not verify; send the message again"
+        ),
+        (false, _) if queue.properties.require_authentication => refuse!(
+            AuthenticationRequired,
+            "{name} takes only signed messages; send with --authenticate"
+        ),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn require_privacy(queue: &QueueRecord, envelope: &Envelope) -> Result<()> {
+    let name = &envelope.destination;
+    match (queue.properties.privacy, envelope.draft.encrypt) {
+        (Privacy::Encrypted, false) => {
+            refuse!(EncryptionMismatch, "{name} takes only encrypted messages; send with --encrypt")
+        }
+        (Privacy::Clear, true) => {
+            refuse!(
+                EncryptionMismatch,
+                "{name} takes no encrypted messages; send without --encrypt"
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks that the queue may hold this many bytes.
+pub(super) fn require_quota(queue: &QueueRecord, envelope: &Envelope, bytes: u64) -> Result<()> {
+    if let Some(quota) = queue.properties.quota.filter(|quota| bytes > *quota) {
+        refuse!(
+            QueueQuotaExceeded,
+            "{} has no room within its quota of {}; receive from it, or raise the quota with `postroad queue set`",
+            envelope.destination,
+            text::size(quota)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,31 @@
+//! Learning a directory document, and what follows from that for the ledger's other parts.
+
+use super::decider::Decider;
+use crate::state::directory::{Document, Verified};
+
+impl Decider<'_> {
+    pub(super) fn learn(&mut self, verified: Verified) {
+        if !self.view().directory.is_news(&verified.document) {
+            return;
+        }
+        let id = verified.document.subject();
+        let known = self.view().directory.get(id);
+        let mut dead_epochs = known.map(|known| known.live_epochs.clone()).unwrap_or_default();
+        if let Document::Member(record) = &verified.document {
+            // After a restore, a record from the runs that were undone can have a higher version
+            // than the present run's. It must not end the filter for what the present run sends.
+            let is_later =
+                known.is_some_and(|known| known.epoch == record.epoch || record.follows(known));
+            dead_epochs.retain(|epoch| is_later && !record.live_epochs.contains(epoch));
+            if id == self.view().me.id && record.epoch != self.epoch {
+                // This computer has had a run that it does not remember.
+                self.begin_rebuilding_after(record);
+                self.ids.leap(record.next_queue);
+                self.catalog.show_next_queue(self.ids.next_queue_number());
+            }
+        }
+        dead_epochs.into_iter().for_each(|epoch| self.duplicates.forget(id, epoch));
+        self.outboxes.forget_names();
+        self.catalog.learn(self.batch, verified);
+    }
+}

@@ -1,0 +1,95 @@
+//! Sending notices about transactional messages, and acting on those that arrive.
+
+use postroad_model::{
+    Class, Draft, Journal, LookupId, Result,
+    internal::{Envelope, Part},
+};
+
+use super::{
+    admission::{Target, Way},
+    decider::Decider,
+    parcel::Parcel,
+};
+use crate::{
+    Event, Key, Notice, Place, QueueId, View,
+    state::{
+        directory::{MemberRecord, Peer},
+        view::system_queue,
+    },
+};
+
+impl Decider<'_> {
+    /// Sends a notice to the source of a message, at the end of the batch.
+    pub(super) fn notify(&mut self, about: &Envelope, notice: Notice) {
+        if let Notice::Final { stamp, failure } = &notice {
+            let (history, lane) = (self.batch.history(self.disk), (about.source, stamp.series));
+            self.lanes.note_finished(history, lane, stamp.number, failure.is_none());
+            // The source acts on one batch's notices in one commit, and may copy each message that
+            // they name to a journal. Counting those here keeps that commit within bounds too.
+            self.batch.add_bytes(about.draft.size() as u64);
+        }
+        self.notices.push(&about.source_name, notice);
+    }
+
+    pub(super) fn send_notices(&mut self) {
+        for (computer, body) in self.notices.drain() {
+            let destination = system_queue(&computer, Part::Subqueue("notices".into()));
+            let draft = Draft::new(body).priority(7).journal(Journal::None);
+            let mut envelope = self.system_message(Class::ORDER_ACK, draft, destination.clone());
+            if *computer == *self.view().me.name {
+                // This router has stopped a message of its own that came round to it again.
+                let View { me, directory, .. } = self.view().clone();
+                if let Some(signer) = directory.get(me.id) {
+                    self.act_on_notices(&envelope, signer, &me);
+                }
+                continue;
+            }
+            envelope.signature = Some(self.keys.sign(&envelope));
+            let parcel = Parcel::new(envelope);
+            let permit = self.admit_always(Way::Notice, Target::Outgoing(&destination), &parcel);
+            self.put(permit, parcel);
+        }
+    }
+
+    /// Notices enter no queue here. An error means that the signature cannot be checked yet.
+    pub(super) fn arrive_as_notices(&mut self, peer: &Peer, envelope: &Envelope) -> Result<()> {
+        self.require_known_source(envelope)?;
+        let directory = self.view().directory.clone();
+        match directory.get(envelope.source).filter(|_| self.has_valid_signature(envelope)) {
+            Some(signer) => self.act_on_notices(envelope, signer, peer),
+            None => self.batch.count_discard("stray_notice"),
+        }
+        Ok(())
+    }
+
+    fn act_on_notices(&mut self, envelope: &Envelope, signer: &MemberRecord, peer: &Peer) {
+        for line in envelope.draft.body.split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
+        {
+            match serde_json::from_slice(line) {
+                Ok(audit @ Notice::Audit { .. }) => self.answer_audit(signer, audit),
+                Ok(notice) => self.act_as_source(notice, signer, peer),
+                Err(_) => self.batch.count_discard("unknown_notice"),
+            }
+        }
+    }
+
+    fn act_as_source(&mut self, notice: Notice, signer: &MemberRecord, peer: &Peer) {
+        let outgoing = notice.series().outgoing;
+        // The queue may have been dropped, once all its messages had gone.
+        let Some(destination) = self.outboxes.destination(outgoing) else { return };
+        let place = self.view().resolve(destination).map(|(place, _)| place);
+        let queue = QueueId::Outgoing(outgoing);
+        match notice {
+            Notice::Stopped { .. } if signer.router => {
+                self.batch.tell(queue, Event::Notice(notice))
+            }
+            _ if place != Ok(Place::Member(signer.id)) => self.batch.count_discard("stray_notice"),
+            // It is never repeated, so it must take effect in the commit that accepts it.
+            Notice::Final { stamp, failure } => {
+                let key = Key { queue, lookup: LookupId(stamp.number) };
+                self.conclude(key, stamp.series.epoch, failure, peer);
+            }
+            _ => self.batch.tell(queue, Event::Notice(notice)),
+        }
+    }
+}

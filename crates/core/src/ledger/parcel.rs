@@ -1,0 +1,49 @@
+//! A message between queues.
+
+use std::sync::Arc;
+
+use postroad_model::{Timestamp, internal::Envelope};
+use postroad_protocol::Trip;
+
+use crate::Stored;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Parcel {
+    pub(super) envelope: Arc<Envelope>,
+    pub(super) trip: Trip,
+    pub(super) reach_by: Timestamp,
+    pub(super) receive_by: Timestamp,
+    /// Whether its signature has been verified here.
+    pub(super) authenticated: bool,
+}
+
+impl Parcel {
+    /// A message that has not moved yet, and never expires.
+    pub(super) fn new(envelope: Envelope) -> Self {
+        Self {
+            authenticated: envelope.signature.is_some(),
+            envelope: Arc::new(envelope),
+            trip: Trip::default(),
+            reach_by: Timestamp::NEVER,
+            receive_by: Timestamp::NEVER,
+        }
+    }
+
+    pub(super) fn of(stored: &Stored) -> Self {
+        Self {
+            envelope: stored.envelope.clone(),
+            trip: stored.trip.clone(),
+            reach_by: stored.entry.expires_at,
+            receive_by: stored.entry.receive_by,
+            authenticated: stored.entry.authenticated,
+        }
+    }
+
+    pub(super) fn without_timers(self) -> Self {
+        Self { reach_by: Timestamp::NEVER, receive_by: Timestamp::NEVER, ..self }
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.envelope.draft.size() as u64
+    }
+}

@@ -1,0 +1,94 @@
+//! Sealing and signing what this computer sends, and verifying what arrives.
+
+use std::sync::Arc;
+
+use postroad_model::{Result, error, internal::Envelope, refuse};
+
+use super::{decider::Decider, parcel::Parcel};
+use crate::{Place, state::directory::MemberRecord};
+
+/// A member writes its own record, and could list any number.
+const REVOKED_KEYS_TRIED: usize = 8;
+
+impl Decider<'_> {
+    /// Seals and signs, as the sender asked. Nothing in the envelope may change afterwards.
+    pub(super) fn secure(&self, envelope: &mut Envelope, place: Place) -> Result<()> {
+        if envelope.draft.encrypt {
+            let sealed = match place {
+                _ if envelope.sealed => None,
+                Place::Here => self.keys.seal(envelope, None),
+                Place::Member(id) => self
+                    .view()
+                    .directory
+                    .get(id)
+                    .and_then(|target| self.keys.seal(envelope, Some(target))),
+                Place::Unknown => refuse!(
+                    ComputerNotFound,
+                    "the computer of {} is unknown, so there is no key to encrypt for; check the name, or wait until it joins",
+                    envelope.destination
+                ),
+            };
+            let unusable = || {
+                error!(
+                    EncryptionMismatch,
+                    "the body cannot be encrypted for {}; send the message afresh",
+                    envelope.destination
+                )
+            };
+            (envelope.draft.body, envelope.sealed) = (sealed.ok_or_else(unusable)?, true);
+        }
+        envelope.signature = None;
+        if envelope.draft.authenticate {
+            envelope.signature = Some(self.keys.sign(envelope));
+        }
+        Ok(())
+    }
+
+    /// Verifies the signature of a message that has reached its target, for the admission to judge.
+    pub(super) fn authenticate(&self, parcel: &mut Parcel) {
+        if parcel.envelope.signature.is_none() {
+            return;
+        }
+        parcel.authenticated = self.has_valid_signature(&parcel.envelope);
+        if !parcel.authenticated && self.has_revoked_signature(&parcel.envelope) {
+            // It proves nothing, but was most likely made in good faith, so it counts as none.
+            Arc::make_mut(&mut parcel.envelope).signature = None;
+        }
+    }
+
+    pub(super) fn has_valid_signature(&self, envelope: &Envelope) -> bool {
+        self.view().directory.get(envelope.source).is_some_and(|signer| {
+            signer.name == envelope.source_name && self.keys.verify(envelope, signer)
+        })
+    }
+
+    /// Whether a message was signed by a machine that its source has since replaced.
+    pub(super) fn has_revoked_signature(&self, envelope: &Envelope) -> bool {
+        let source = self.view().directory.get(envelope.source);
+        let revoked = source.into_iter().flat_map(|source| source.revoked_keys.iter().rev());
+        revoked.take(REVOKED_KEYS_TRIED).any(|key| {
+            let signer =
+                MemberRecord { signing_key: key.clone(), ..MemberRecord::new(&self.view().me) };
+            self.keys.verify(envelope, &signer)
+        })
+    }
+
+    /// Fails while the source's record, and so its key, is still on its way here.
+    pub(super) fn require_known_source(&self, envelope: &Envelope) -> Result<()> {
+        let directory = &self.view().directory;
+        if directory.get(envelope.source).is_none() && !directory.is_removed(envelope.source) {
+            refuse!(
+                ComputerNotFound,
+                "{} has not yet learned of {}",
+                self.view().me.name,
+                envelope.source_name
+            );
+        }
+        Ok(())
+    }
+
+    /// The same, for a message that need not be signed.
+    pub(super) fn require_known_signer(&self, envelope: &Envelope) -> Result<()> {
+        envelope.signature.as_ref().map_or(Ok(()), |_| self.require_known_source(envelope))
+    }
+}
