@@ -57,6 +57,8 @@ mod connect;
 mod cursor;
 mod delivery;
 mod export;
+#[doc(hidden)]
+pub mod front_door;
 mod journey;
 mod manage;
 mod names;

@@ -8,28 +8,34 @@ use axum::{
     response::Response,
 };
 use parking_lot::Mutex;
-use postroad_client::User;
+use postroad_client::{
+    User,
+    front_door::{Bearer, Computer},
+};
 use postroad_listener::read_body;
 use postroad_model::refuse;
-use postroad_node::Node;
 
-use crate::{account::Account, headers::bearer, limits, memory::RequestMemory, problem::Result};
+use crate::{
+    account::Account, headers::bearer, limits, memory::RequestMemory, problem::Result,
+    sessions::Sessions,
+};
 
 pub(crate) struct Accounts {
-    node: Node,
+    computer: Arc<dyn Computer>,
+    sessions: Arc<Sessions>,
     by_user: Mutex<HashMap<User, Arc<Account>>>,
 }
 
 impl Accounts {
-    pub(crate) fn new(node: Node) -> Self {
-        Self { node, by_user: Mutex::default() }
+    pub(crate) fn new(computer: Arc<dyn Computer>, sessions: Arc<Sessions>) -> Self {
+        Self { computer, sessions, by_user: Mutex::default() }
     }
 
     async fn of(&self, user: User) -> Result<Arc<Account>> {
         if let Some(account) = self.by_user.lock().get(&user) {
             return Ok(account.clone());
         }
-        let account = Arc::new(Account::new(self.node.client(&user).await?));
+        let account = Arc::new(Account::new(self.computer.client(&user).await?));
         Ok(self.by_user.lock().entry(user).or_insert(account).clone())
     }
 }
@@ -41,13 +47,15 @@ pub(crate) async fn require_token(
     next: Next,
 ) -> Result<Response> {
     let (mut head, body) = request.into_parts();
-    let Some(token) = bearer(&head.headers).map(str::to_owned) else {
+    let Some(token) = bearer(&head.headers) else {
         refuse!(
             InvalidCredentials,
             "the request has no token; make one with `postroad user token NAME`, and send it as `Authorization: Bearer TOKEN`"
         );
     };
-    let Some(user) = accounts.node.authenticate(&token) else {
+    let known = accounts.computer.authenticate(token).await?;
+    let Some(Bearer { user, revoked }) = known.or_else(|| accounts.sessions.authenticate(token))
+    else {
         refuse!(
             InvalidCredentials,
             "the token is not valid on this computer; make a new one with `postroad user token NAME`, or see in `postroad user list` whether its user is suspended"
@@ -61,7 +69,7 @@ pub(crate) async fn require_token(
     head.extensions.insert(memory.clone());
     tokio::select! {
         biased;
-        () = accounts.node.revoked(&token) => refuse!(
+        () = revoked => refuse!(
             InvalidCredentials,
             "the token was revoked while the request ran, so a change may or may not have been made; check with a new token"
         ),

@@ -1,6 +1,6 @@
 //! The web console: its files, and the few routes that only it uses. None of this is public.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -10,7 +10,6 @@ use axum::{
 use futures_util::future::join_all;
 use postroad_client::{Client, ComputerInfo, OutgoingInfo, OutgoingState, Warning};
 use postroad_model::error;
-use postroad_node::Node;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -20,6 +19,7 @@ use crate::{
     extract::Caller,
     headers::bearer,
     problem::Result,
+    sessions::Sessions,
 };
 
 /// How long the map waits for a computer before it is drawn without its answer.
@@ -45,9 +45,9 @@ const PAGE: (&str, &str, &str) =
     ("/", "text/html; charset=utf-8", include_str!("../console/index.html"));
 
 /// The page, which says nothing about the computer, and the way in.
-pub(crate) fn open_routes(node: Node) -> Router {
+pub(crate) fn open_routes(sessions: Arc<Sessions>) -> Router {
     let sign_in = async move |headers: HeaderMap| -> Result<Json<Value>> {
-        let token = node.sign_in(bearer(&headers).unwrap_or_default()).ok_or_else(|| {
+        let token = sessions.sign_in(bearer(&headers).unwrap_or_default()).ok_or_else(|| {
             error!(
                 InvalidCredentials,
                 "this link has been used or has run out; run `postroad console` for a new one"
@@ -62,9 +62,9 @@ pub(crate) fn open_routes(node: Node) -> Router {
 }
 
 /// The routes that need a token.
-pub(crate) fn routes(node: Node) -> Router {
+pub(crate) fn routes(sessions: Arc<Sessions>) -> Router {
     let sign_out = async move |headers: HeaderMap| {
-        node.sign_out(bearer(&headers).unwrap_or_default());
+        sessions.sign_out(bearer(&headers).unwrap_or_default());
         Done
     };
     Router::new().route("/console/survey", get(survey)).route("/console/sign-out", post(sign_out))

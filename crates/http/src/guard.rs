@@ -12,9 +12,9 @@ use postroad_listener::limits;
 use postroad_model::{error, refuse};
 
 use crate::{
-    Settings,
     headers::{bare_host, header_text},
     problem::{Problem, Result},
+    settings::Settings,
 };
 
 const ANSWER_HEADERS: [(&str, &str); 7] = [

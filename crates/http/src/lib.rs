@@ -18,6 +18,7 @@ mod metrics;
 mod openapi;
 mod problem;
 mod server;
+mod sessions;
 mod settings;
 
 pub use self::{

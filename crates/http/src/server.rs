@@ -3,17 +3,19 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use axum::{Router, http::Uri, middleware::from_fn_with_state, routing::get};
+use postroad_client::front_door::{Computer, Console, Monitor};
 use postroad_listener::{Certificate, serve_http};
 use postroad_model::{Result, refuse};
-use postroad_node::Node;
 use tokio::net::TcpListener;
 
 use crate::{
-    Settings, api,
+    api,
     authenticate::{self, Accounts},
     console,
     guard::{self, Guard},
     metrics, problem,
+    sessions::Sessions,
+    settings::Settings,
 };
 
 /// Settings that have been checked and are ready to serve.
@@ -40,32 +42,37 @@ impl Server {
         self.tls.clone()
     }
 
-    /// Offers the console at once, and answers requests for as long as the future is polled.
-    pub fn serve(self, listener: TcpListener, node: Node) -> impl Future<Output = ()> {
+    /// Returns the console, and a future that answers requests for as long as it is polled.
+    /// `address` is the listener's.
+    pub fn start(
+        self,
+        listener: TcpListener,
+        address: SocketAddr,
+        computer: Arc<dyn Computer>,
+        monitor: Arc<dyn Monitor>,
+    ) -> (Arc<dyn Console>, impl Future<Output = ()>) {
         let (settings, has_tls) = (&self.settings, self.tls.is_some());
-        let guard = Arc::new(Guard::new(settings, has_tls, node.name()));
-        let accounts = Arc::new(Accounts::new(node.clone()));
-        if let Ok(address) = listener.local_addr() {
-            node.offer_console(settings.url(has_tls, address));
-        }
-        let on_loopback = listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
-        let (open_metrics, guarded_metrics) = match on_loopback || settings.open_metrics {
-            true => (metrics::open_routes(node.clone()), Router::new()),
-            false => (Router::new(), metrics::routes(node.clone())),
-        };
+        let guard = Arc::new(Guard::new(settings, has_tls, computer.name()));
+        let sessions = Arc::new(Sessions::new(settings.url(has_tls, address)));
+        let accounts = Arc::new(Accounts::new(computer, sessions.clone()));
+        let (open_metrics, guarded_metrics) =
+            match address.ip().is_loopback() || settings.open_metrics {
+                true => (metrics::open_routes(monitor.clone()), Router::new()),
+                false => (Router::new(), metrics::routes(monitor.clone())),
+            };
         let routes = api::routes()
             .merge(guarded_metrics)
-            .merge(console::routes(node.clone()))
+            .merge(console::routes(sessions.clone()))
             .route_layer(from_fn_with_state(accounts, authenticate::require_token))
-            .merge(console::open_routes(node.clone()))
+            .merge(console::open_routes(sessions.clone()))
             .merge(open_metrics)
             .fallback(problem::no_such_route)
             .method_not_allowed_fallback(problem::no_such_method)
             .layer(from_fn_with_state(guard, guard::check))
             // Outside the guard: health checks come with any Host, and the answers tell no secret.
             .route("/healthz", get(async || "ok\n"))
-            .route("/readyz", metrics::readiness(node));
-        serve_http(listener, self.tls, routes, may_wait)
+            .route("/readyz", metrics::readiness(monitor));
+        (sessions, serve_http(listener, self.tls, routes, may_wait))
     }
 }
 

@@ -10,6 +10,7 @@
 
 mod clock;
 mod console;
+mod front_door;
 mod host;
 mod identity;
 mod log;

@@ -2,32 +2,25 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use postroad_client::Client;
+use postroad_client::{Client, front_door::Console};
 use postroad_core::{
     ledger::srmp::{Import, StreamRecord},
     pipeline::CommitLog,
 };
-use postroad_model::{Error, Result, User, Warning, error};
+use postroad_model::{Error, Result, User, error};
 use postroad_store::Store;
 use tokio::sync::{Mutex, watch};
 
-use crate::{
-    LocalLog, Settings, Wake,
-    host::Host,
-    identity::signing,
-    run::{self, Run},
-    tasks::stopping,
-    telemetry::Page,
-};
+use crate::{LocalLog, Settings, Wake, host::Host, run::Run, tasks::stopping};
 
 /// A computer in this process. Clones are handles to the same one, and dropping the last drops
 /// its run.
 #[derive(Clone)]
 pub struct Node {
-    run: watch::Sender<Option<Arc<Run>>>,
+    pub(crate) run: watch::Sender<Option<Arc<Run>>>,
     /// Held while a run starts or ends.
     changing: Arc<Mutex<()>>,
-    host: Arc<Host>,
+    pub(crate) host: Arc<Host>,
 }
 
 impl Node {
@@ -117,60 +110,9 @@ impl Node {
         self.host.client(user.clone()).await
     }
 
-    /// The user that a bearer token belongs to.
-    pub fn authenticate(&self, token: &str) -> Option<User> {
-        match self.run().ok()?.views.get().catalog.user_with_token(&signing::hash(token)) {
-            Some(user) => User::new(&user.name, self.name()).ok(),
-            None => self.host.console.user(token),
-        }
-    }
-
-    /// Waits until a bearer token has been revoked, or its user removed.
-    pub async fn revoked(&self, token: &str) {
-        let mut runs = self.run.subscribe();
-        loop {
-            let views = runs.borrow_and_update().as_ref().map(|run| run.views.subscribe());
-            if views.is_some() && self.authenticate(token).is_none() && self.run().is_ok() {
-                return;
-            }
-            tokio::select! {
-                Some(()) = async { views?.changed().await.ok() } => {}
-                _ = runs.changed() => {}
-            }
-        }
-    }
-
-    /// Why the computer takes no new messages; nothing if it is ready.
-    pub async fn obstacles(&self) -> Vec<Warning> {
-        match self.run() {
-            Ok(run) => run.health.obstacles().await,
-            Err(_) => vec![run::not_running()],
-        }
-    }
-
-    /// Every metric, in version 0.0.4 of Prometheus's text format.
-    pub async fn metrics(&self) -> String {
-        let page = Page::default();
-        self.host.telemetry.describe(&page);
-        if let Ok(run) = self.run() {
-            run.metrics.describe(&page).await;
-        }
-        page.to_text()
-    }
-
-    /// Says where browsers find the console.
-    pub fn offer_console(&self, url: String) {
-        self.host.console.offer(url);
-    }
-
-    /// Uses up the ticket of a sign-in link, and returns the bearer token of a new session.
-    pub fn sign_in(&self, ticket: &str) -> Option<String> {
-        self.host.console.sign_in(ticket)
-    }
-
-    /// Ends the session with this token. A token of the HTTP API stays valid.
-    pub fn sign_out(&self, token: &str) {
-        self.host.console.sign_out(token);
+    /// Has `postroad console` get its links from `console`. Call it once.
+    pub fn offer_console(&self, console: Arc<dyn Console>) {
+        self.host.console.offer(console);
     }
 
     /// Takes in a message as the user `srmp`, and returns once the outcome is on disk.

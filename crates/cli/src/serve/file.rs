@@ -6,13 +6,13 @@ use clap::{Command, ValueHint};
 use postroad_model::{Result, error, text};
 use toml::de::{DeTable, DeValue};
 
-use super::{
-    layers::{Entry, setting},
-    plugins,
-};
+use super::entry::{Entry, setting};
 use crate::input;
 
 const FILE_BYTES: usize = 1024 * 1024;
+/// The tables under this key are not settings, and `plugins` reads them.
+const PLUGIN_KEY: &str = "plugin";
+pub(super) const HOW_TO_BEGIN_A_PLUGIN: &str = "begin each plugin with a line [[plugin]]";
 
 pub(super) fn read(path: &Path, command: &Command) -> Result<Vec<Entry>> {
     parse(&text(path)?, path, command)
@@ -41,7 +41,7 @@ pub(super) fn parse(text: &str, path: &Path, command: &Command) -> Result<Vec<En
         error!(InvalidConfiguration, "{}: {}; {hint}", place(offset), cause.message())
     })?;
     let mut pairs: Vec<_> = table.get_ref().iter().collect();
-    pairs.retain(|(key, _)| key.get_ref() != plugins::KEY);
+    pairs.retain(|(key, _)| key.get_ref() != PLUGIN_KEY);
     pairs.sort_by_key(|(key, _)| key.span().start);
     let mut entries = Vec::new();
     for (key, value) in pairs {
@@ -51,7 +51,7 @@ pub(super) fn parse(text: &str, path: &Path, command: &Command) -> Result<Vec<En
             place: place(key.span().start),
         };
         if entry.key == "plugins" {
-            return Err(entry.mistake(plugins::HOW_TO_BEGIN));
+            return Err(entry.mistake(HOW_TO_BEGIN_A_PLUGIN));
         }
         let known = setting(command, &entry.key);
         if known.is_none()

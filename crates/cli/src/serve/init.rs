@@ -7,7 +7,7 @@ use postroad_model::error;
 use postroad_node::maintenance;
 use serde_json::json;
 
-use super::{Flags, layers, node_settings};
+use super::{flags::Flags, layers, parts::node_settings};
 use crate::{
     context::{Context, path_variable},
     failure::{Failure, Outcome},

@@ -1,10 +1,10 @@
 //! The settings of tracing.
 
+use std::time::Duration;
+
 use clap::{Args, ValueEnum};
 use postroad_model::{Result, Warning, error, refuse};
 use postroad_node::{Protocol, Sampler, Tracing};
-
-use super::otel_variables::Variables;
 
 /// The endpoint that turns export off, over whatever a lower layer says.
 pub(super) const NONE: &str = "none";
@@ -46,9 +46,21 @@ pub(super) struct Settings {
     pub(super) variables: Variables,
 }
 
+/// What OpenTelemetry's standard variables say that has no flag or key.
+#[derive(Debug, Default)]
+pub(super) struct Variables {
+    pub(super) ignored: Vec<Warning>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) resource: Vec<(String, String)>,
+    pub(super) timeout: Option<u64>,
+    pub(super) batch_delay: Option<u64>,
+    pub(super) batch_spans: Option<u64>,
+    pub(super) queue_spans: Option<u64>,
+}
+
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Transport {
-    #[value(name = "http/protobuf", alias = "http")]
+    #[value(name = "http/protobuf")]
     Http,
     Grpc,
 }
@@ -92,6 +104,17 @@ impl Settings {
         tracing.sampler = Sampler { ratio, follows_parent };
         self.variables.apply(&mut tracing);
         Some(tracing)
+    }
+}
+
+impl Variables {
+    fn apply(&self, tracing: &mut Tracing) {
+        tracing.headers.extend_from_slice(&self.headers);
+        tracing.resource.clone_from(&self.resource);
+        tracing.timeout = self.timeout.map_or(tracing.timeout, Duration::from_millis);
+        tracing.batch_delay = self.batch_delay.map_or(tracing.batch_delay, Duration::from_millis);
+        tracing.batch_spans = self.batch_spans.map_or(tracing.batch_spans, |count| count as usize);
+        tracing.queue_spans = self.queue_spans.map_or(tracing.queue_spans, |count| count as usize);
     }
 }
 

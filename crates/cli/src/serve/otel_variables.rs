@@ -4,14 +4,18 @@
 //! asks, one that cannot be used gets a warning and counts as unset. The SDK would ignore most
 //! of them in silence, and knows nothing of the flags and the file that they rank between.
 
-use std::{fmt::Display, ops::RangeInclusive, time::Duration};
+use std::{fmt::Display, ops::RangeInclusive};
 
 use clap::CommandFactory;
 use percent_encoding::percent_decode_str;
 use postroad_model::{Result, Warning};
 use postroad_node::Tracing;
 
-use super::{layers::Entry, otel::NONE, settings::Settings};
+use super::{
+    entry::Entry,
+    otel::{NONE, Variables},
+    settings::Settings,
+};
 use crate::context::variable;
 
 const MILLISECONDS: RangeInclusive<u64> = 1..=3_600_000;
@@ -31,18 +35,6 @@ const GROUPS: [Group; 3] = [
         (to.endpoint, to.certificate) = (from.endpoint, from.certificate);
     }),
 ];
-
-/// What the variables say that has no flag or key.
-#[derive(Debug, Default)]
-pub(super) struct Variables {
-    pub(super) ignored: Vec<Warning>,
-    headers: Vec<(String, String)>,
-    resource: Vec<(String, String)>,
-    timeout: Option<u64>,
-    batch_delay: Option<u64>,
-    batch_spans: Option<u64>,
-    queue_spans: Option<u64>,
-}
 
 /// `merge` puts the variables that stand for settings in their place among the other layers.
 pub(super) fn resolve(merge: impl Fn(Vec<Entry>) -> Result<Settings>) -> Result<Settings> {
@@ -68,15 +60,6 @@ pub(super) fn resolve(merge: impl Fn(Vec<Entry>) -> Result<Settings>) -> Result<
 }
 
 impl Variables {
-    pub(super) fn apply(&self, tracing: &mut Tracing) {
-        tracing.headers.extend_from_slice(&self.headers);
-        tracing.resource.clone_from(&self.resource);
-        tracing.timeout = self.timeout.map_or(tracing.timeout, Duration::from_millis);
-        tracing.batch_delay = self.batch_delay.map_or(tracing.batch_delay, Duration::from_millis);
-        tracing.batch_spans = self.batch_spans.map_or(tracing.batch_spans, |count| count as usize);
-        tracing.queue_spans = self.queue_spans.map_or(tracing.queue_spans, |count| count as usize);
-    }
-
     fn layer(&mut self) -> Vec<Entry> {
         let disabled = self.word(&one("OTEL_SDK_DISABLED"), ["true", "false"]);
         let exporter = self.word(&one("OTEL_TRACES_EXPORTER"), ["otlp", NONE]);

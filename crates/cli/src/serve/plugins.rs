@@ -7,14 +7,11 @@ use postroad_plugin::{Component, Prepared, Settings};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::file;
+use super::file::{self, HOW_TO_BEGIN_A_PLUGIN};
 use crate::{
     plugin::{read_component, unusable, usual_name},
     values,
 };
-
-pub(super) const KEY: &str = "plugin";
-pub(super) const HOW_TO_BEGIN: &str = "begin each plugin with a line [[plugin]]";
 
 #[derive(Deserialize)]
 struct File {
@@ -44,7 +41,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<Prepared>> {
     let file: File = toml::from_str(&text).map_err(|cause| {
         let offset = cause.span().unwrap_or_default().start;
         match cause.message().trim() {
-            wrong if wrong.ends_with("expected a sequence") => mistake(offset, HOW_TO_BEGIN),
+            wrong if wrong.ends_with("expected a sequence") => {
+                mistake(offset, HOW_TO_BEGIN_A_PLUGIN)
+            }
             problem => mistake(offset, problem),
         }
     })?;

@@ -95,7 +95,6 @@ pub(super) const ALTERNATIVES: [&str; 2] = ["init", "join"];
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub(super) enum LogLevel {
     Error,
-    #[value(alias = "warning")]
     Warn,
     Info,
     Debug,

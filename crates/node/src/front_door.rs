@@ -1,0 +1,65 @@
+//! What a node does for the front doors in its process. Each request goes to the run of the
+//! moment, so a front door outlives any run.
+
+use postroad_client::{
+    Client,
+    front_door::{Bearer, Computer, Later, Monitor},
+};
+use postroad_core::View;
+use postroad_model::{Result, User, Warning};
+
+use crate::{Node, identity::signing, run, telemetry::Page};
+
+impl Computer for Node {
+    fn name(&self) -> &str {
+        self.host.name()
+    }
+
+    fn authenticate<'a>(&'a self, token: &'a str) -> Later<'a, Result<Option<Bearer>>> {
+        Box::pin(async move {
+            let (view, hash) = (self.run()?.views.get(), signing::hash(token));
+            let Some(record) = view.catalog.user_with_token(&hash) else { return Ok(None) };
+            let user = User::new(&record.name, self.name())?;
+            Ok(Some(Bearer { user, revoked: Box::pin(revoked(self.clone(), hash)) }))
+        })
+    }
+
+    fn client<'a>(&'a self, user: &'a User) -> Later<'a, Result<Client>> {
+        Box::pin(self.host.client(user.clone()))
+    }
+}
+
+/// Waits until a run, this one or a later, has no user with the token.
+async fn revoked(node: Node, token_hash: String) {
+    let is_gone = |view: &View| view.catalog.user_with_token(&token_hash).is_none();
+    let mut runs = node.run.subscribe();
+    loop {
+        let views = runs.borrow_and_update().as_ref().map(|run| run.views.subscribe());
+        tokio::select! {
+            Some(()) = async { views?.wait_for(is_gone).await.ok().map(drop) } => return,
+            _ = runs.changed() => {}
+        }
+    }
+}
+
+impl Monitor for Node {
+    fn metrics(&self) -> Later<'_, String> {
+        Box::pin(async {
+            let page = Page::default();
+            self.host.telemetry.describe(&page);
+            if let Ok(run) = self.run() {
+                run.metrics.describe(&page).await;
+            }
+            page.to_text()
+        })
+    }
+
+    fn obstacles(&self) -> Later<'_, Vec<Warning>> {
+        Box::pin(async {
+            match self.run() {
+                Ok(run) => run.health.obstacles().await,
+                Err(_) => vec![run::not_running()],
+            }
+        })
+    }
+}
