@@ -7,7 +7,7 @@ use aide::{
     axum::{ApiRouter, AxumOperationHandler, routing},
     generate::{GenContext, in_context},
     openapi::{License, OpenApi, Operation, Parameter, ReferenceOr, Response, SecurityScheme, Tag},
-    operation::{ParamLocation, add_parameters, parameters_from_schema},
+    operation::{ParamLocation, parameters_from_schema},
     util::iter_operations_mut,
 };
 use axum::{
@@ -87,33 +87,32 @@ impl Api {
         if !inputs.parameters.iter().any(is_query) {
             handler = handler.route_layer(from_fn(refuse_query));
         }
+        // Made here, since `aide`'s context is borrowed while the closure below runs.
+        let parts = self.path_parameters(path);
         self.router = mem::take(&mut self.router).api_route_with(path, handler, |mut item| {
             for (_, operation) in iter_operations_mut(item.inner_mut()) {
                 (operation.operation_id, operation.summary) =
                     (Some(id.into()), Some(summary.into()));
-                self.describe(operation, path);
+                operation.tags.extend(self.tags.last().map(|section| section.name.clone()));
+                // Generated clients take their arguments in this order, so these come first.
+                operation.parameters.splice(..0, parts.iter().cloned().map(ReferenceOr::Item));
+                operation.responses.get_or_insert_default().default =
+                    Some(ReferenceOr::ref_("#/components/responses/Problem"));
             }
             item
         });
     }
 
-    /// Adds what a handler's types cannot tell.
-    fn describe(&self, operation: &mut Operation, path: &str) {
-        // Generated clients take their arguments in this order, so the path's parts come first.
-        let others = mem::take(&mut operation.parameters);
-        for name in path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
+    /// Describes the variable parts of a path, which a handler's types do not name.
+    fn path_parameters(&self, path: &str) -> Vec<Parameter> {
+        let describe = |name: &str| {
             let (_, meaning) = self.parts.iter().find(|part| part.0 == name).expect("a known part");
             let text = json!({ "type": "string", "minLength": 1, "description": meaning });
             let part = json_schema!({ "properties": { name: text }, "required": [name] });
-            in_context(|context| {
-                let part = parameters_from_schema(context, part, ParamLocation::Path);
-                add_parameters(context, operation, part);
-            });
-        }
-        operation.parameters.extend(others);
-        operation.responses.get_or_insert_default().default =
-            Some(ReferenceOr::ref_("#/components/responses/Problem"));
-        operation.tags.extend(self.tags.last().map(|section| section.name.clone()));
+            in_context(|context| parameters_from_schema(context, part, ParamLocation::Path))
+        };
+        let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        names.flat_map(describe).collect()
     }
 
     /// The routes, with their document at `path`.
