@@ -5,6 +5,7 @@ mod backup;
 mod bench;
 mod browser;
 mod bulk;
+mod calls;
 mod chaos;
 mod client;
 mod clock;

@@ -14,7 +14,7 @@ use postroad_client::{
 };
 use postroad_node::{ConnectionLimits, Node, Settings};
 use postroad_protocol::{
-    Call, Greeting, MAX_FRAME_BYTES, Packet, Position, Read, ReadMode, Reply, Request, Send,
+    Greeting, MAX_FRAME_BYTES, Packet, Position, Read, ReadMode, Reply, Request, Send, call,
 };
 use postroad_transport::{FrameReader, Profile};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -65,7 +65,7 @@ fn sending(bytes: usize) -> Vec<u8> {
 
 fn opening(handle: u64, queue: &str) -> Vec<u8> {
     let queue = queue.parse().unwrap();
-    encoded(&(0, Request::Call(Call::Open { handle, queue, receive: false, exclusive: false })))
+    encoded(&(0, Request::call(&call::Open { handle, queue, receive: false, exclusive: false })))
 }
 
 fn peeking(id: u64, handle: u64, wait: Duration) -> Vec<u8> {

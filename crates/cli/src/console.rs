@@ -1,8 +1,7 @@
 //! `postroad console`: prints a link that signs in to the web console.
 
 use clap::Args;
-use postroad_client::{Client, Result};
-use postroad_protocol::Call;
+use postroad_client::{Client, Result, call};
 use serde_json::json;
 
 use crate::{context::Context, failure::Outcome};
@@ -26,7 +25,7 @@ impl Console {
 
 /// A link that signs the client's user in, once.
 pub(crate) async fn link(client: &Client) -> Result<String> {
-    client.call(Call::ConsoleLink).await
+    client.call(call::ConsoleLink {}).await
 }
 
 fn web_address(text: &str) -> Result<String, &'static str> {

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use postroad_client::{Client, ErrorKind};
+use postroad_client::{Client, ErrorKind, call};
 use postroad_model::error;
 use postroad_node::maintenance::{self, Verdict};
-use postroad_protocol::Call;
 
 use crate::{
     context::Context,
@@ -27,7 +26,7 @@ impl Backup {
         let backup = match Client::local(&data).await {
             Ok(client) => {
                 // The computer keeps it for as long as this connection lasts.
-                let snapshot: String = client.call(Call::Snapshot).await?;
+                let snapshot = client.call(call::Snapshot {}).await?;
                 maintenance::back_up(&data, Some(&snapshot), to)?
             }
             Err(error) if error.kind() == ErrorKind::ServiceUnavailable => {

@@ -1,8 +1,7 @@
 use std::{fmt, path::Path, sync::Arc, time::Instant};
 
 use postroad_model::internal::{Host, check_computer_name};
-use postroad_protocol::{Call, Located};
-use serde::de::DeserializeOwned;
+use postroad_protocol::call::{self, Call, Located};
 use tokio::io::DuplexStream;
 
 use crate::{
@@ -100,7 +99,7 @@ impl Client {
     pub async fn ping(&self, computer: &str) -> Result<Ping> {
         let session = self.session_with(computer).await?;
         let began = Instant::now();
-        session.call::<()>(Call::Ping).await?;
+        session.call(call::Ping {}).await?;
         let mut ping = Ping::default();
         ping.round_trip = Some(began.elapsed());
         ping.computer.clone_from(&session.identity.computer);
@@ -119,16 +118,16 @@ impl Client {
 
     /// Makes a call on the client's computer.
     #[doc(hidden)]
-    pub async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
+    pub async fn call<C: Call>(&self, call: C) -> Result<C::Answer> {
         self.sessions.get(&self.identity.computer).await?.call(call).await
     }
 
     /// Makes a call on the computer that has `queue`.
-    pub(crate) async fn call_on_queue<T: DeserializeOwned>(
+    pub(crate) async fn call_on_queue<C: Call>(
         &self,
         queue: impl ToQueueName,
-        call: impl FnOnce(QueueName) -> Call,
-    ) -> Result<T> {
+        call: impl FnOnce(QueueName) -> C,
+    ) -> Result<C::Answer> {
         let (session, queue) = self.locate(queue.to_queue_name()?).await?;
         session.call(call(queue)).await
     }
@@ -139,7 +138,7 @@ impl Client {
             return Ok((self.sessions.get(&self.identity.computer).await?, queue));
         }
         let home = self.home().await?;
-        let Located { computer, queue } = home.call(Call::Locate { queue }).await?;
+        let Located { computer, queue } = home.call(call::Locate { queue }).await?;
         match computer {
             Some(computer) => Ok((self.sessions.get(&computer).await?, queue)),
             None => Ok((home, queue)),

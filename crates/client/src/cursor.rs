@@ -4,7 +4,7 @@ use std::{
 };
 
 use postroad_model::refuse;
-use postroad_protocol::{Call, Position, ReadMode, Request};
+use postroad_protocol::{Position, ReadMode, Request, call};
 
 use crate::{Delivery, Message, Reader, Result, limits, open::Open};
 
@@ -80,8 +80,8 @@ impl Cursor {
 
 impl Drop for Cursor {
     fn drop(&mut self) {
-        let close = Call::CloseCursor { handle: self.open.handle, cursor: self.number };
-        self.open.session.tell(Request::Call(close));
+        let close = call::CloseCursor { handle: self.open.handle, cursor: self.number };
+        self.open.session.tell(Request::call(&close));
         self.open.cursors.fetch_sub(1, Relaxed);
     }
 }

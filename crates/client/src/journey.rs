@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use postroad_protocol::{Call, Findings};
+use postroad_protocol::{Findings, call};
 use tokio::task::JoinSet;
 
 use crate::{Client, Journey, MessageId, Result, Sighting, SightingKind, Unasked};
@@ -64,7 +64,7 @@ impl Search<'_> {
             for name in names.by_ref().take(COMPUTERS_AT_ONCE - asking.len()) {
                 self.asked.insert(name.clone());
                 let (client, call) =
-                    (self.client.clone(), Call::Find { id: self.journey.id, stored: true });
+                    (self.client.clone(), call::Find { id: self.journey.id, stored: true });
                 asking.spawn(async move {
                     let findings = async { client.on(&name).await?.call(call).await }.await;
                     (name, findings)

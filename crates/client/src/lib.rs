@@ -86,6 +86,8 @@ pub use postroad_model::{
     Sighting, SightingKind, SubqueueInfo, Timestamp, TraceContext, TransactionPart, Unasked, User,
     UserInfo, Warning, limits,
 };
+#[doc(hidden)]
+pub use postroad_protocol::call;
 pub use uuid::Uuid;
 
 pub use self::{

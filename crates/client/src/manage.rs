@@ -1,7 +1,7 @@
 //! Managing queues, outgoing queues, computers and users.
 
 use postroad_model::RightsChange;
-use postroad_protocol::Call;
+use postroad_protocol::call;
 
 use crate::{
     Client, ComputerInfo, ComputerOptions, ComputerStatus, OutgoingInfo, Permission, PublicQueue,
@@ -25,7 +25,7 @@ impl Client {
         queue: impl ToQueueName,
         options: QueueOptions,
     ) -> Result<QueueInfo> {
-        self.call_on_queue(queue, |queue| Call::CreateQueue { queue, options }).await
+        self.call_on_queue(queue, |queue| call::CreateQueue { queue, options }).await
     }
 
     /// Changes the properties that `options` names, and leaves the others.
@@ -34,12 +34,12 @@ impl Client {
         queue: impl ToQueueName,
         options: QueueOptions,
     ) -> Result<QueueInfo> {
-        self.call_on_queue(queue, |queue| Call::SetQueue { queue, options }).await
+        self.call_on_queue(queue, |queue| call::SetQueue { queue, options }).await
     }
 
     /// Describes a queue of any kind.
     pub async fn queue(&self, queue: impl ToQueueName) -> Result<QueueInfo> {
-        self.call_on_queue(queue, |queue| Call::ShowQueue { queue }).await
+        self.call_on_queue(queue, |queue| call::ShowQueue { queue }).await
     }
 
     /// The computer's queues that the user may see, with its system queues if `system` is set.
@@ -47,7 +47,7 @@ impl Client {
         let mut queues = Vec::<QueueInfo>::new();
         loop {
             let after = queues.last().map(|last| last.path.clone());
-            let page: Vec<_> = self.call(Call::ListQueues { system, after }).await?;
+            let page = self.call(call::ListQueues { system, after }).await?;
             if page.is_empty() {
                 return Ok(queues);
             }
@@ -57,17 +57,17 @@ impl Client {
 
     /// The public queues of the whole cluster, from the computer's copy of the directory.
     pub async fn public_queues(&self) -> Result<Vec<PublicQueue>> {
-        self.call(Call::ListPublicQueues).await
+        self.call(call::ListPublicQueues {}).await
     }
 
     /// Discards the messages of an application queue, and says how many there were.
     pub async fn purge_queue(&self, queue: impl ToQueueName) -> Result<u64> {
-        self.call_on_queue(queue, |queue| Call::PurgeQueue { queue }).await
+        self.call_on_queue(queue, |queue| call::PurgeQueue { queue }).await
     }
 
     /// Deletes a queue with its messages, subqueues and journal.
     pub async fn delete_queue(&self, queue: impl ToQueueName) -> Result<()> {
-        self.call_on_queue(queue, |queue| Call::DeleteQueue { queue }).await
+        self.call_on_queue(queue, |queue| call::DeleteQueue { queue }).await
     }
 }
 
@@ -98,12 +98,12 @@ macro_rules! rights_changes {
 impl Client {
     /// Who may do what with a queue.
     pub async fn permissions(&self, queue: impl ToQueueName) -> Result<Vec<Permission>> {
-        self.call_on_queue(queue, |queue| Call::Permissions { queue: Some(queue) }).await
+        self.call_on_queue(queue, |queue| call::Permissions { queue: Some(queue) }).await
     }
 
     /// Who may create queues on the computer, manage it, and read its journal and dead letters.
     pub async fn computer_permissions(&self) -> Result<Vec<Permission>> {
-        self.call(Call::Permissions { queue: None }).await
+        self.call(call::Permissions { queue: None }).await
     }
 
     rights_changes! {
@@ -124,8 +124,8 @@ fn change_rights(
     change: RightsChange,
     principal: &str,
     rights: &[Right],
-) -> Call {
-    Call::ChangeRights { queue, change, principal: principal.to_owned(), rights: rights.to_vec() }
+) -> call::ChangeRights {
+    call::ChangeRights { queue, change, principal: principal.to_owned(), rights: rights.to_vec() }
 }
 
 /// # Outgoing queues
@@ -134,25 +134,25 @@ fn change_rights(
 impl Client {
     /// What waits on the computer for queues elsewhere, and why.
     pub async fn outgoing(&self) -> Result<Vec<OutgoingInfo>> {
-        self.call(Call::ListOutgoing).await
+        self.call(call::ListOutgoing {}).await
     }
 
     /// Keeps messages for a destination on the computer. Sends still succeed.
     pub async fn pause_outgoing(&self, destination: impl ToQueueName) -> Result<()> {
         let destination = destination.to_queue_name()?;
-        self.call(Call::PauseOutgoing { destination, paused: true }).await
+        self.call(call::PauseOutgoing { destination, paused: true }).await
     }
 
     /// Lets a paused outgoing queue move again.
     pub async fn resume_outgoing(&self, destination: impl ToQueueName) -> Result<()> {
         let destination = destination.to_queue_name()?;
-        self.call(Call::PauseOutgoing { destination, paused: false }).await
+        self.call(call::PauseOutgoing { destination, paused: false }).await
     }
 
     /// Discards what waits for a destination, and says how many messages that was.
     pub async fn purge_outgoing(&self, destination: impl ToQueueName) -> Result<u64> {
         let destination = destination.to_queue_name()?;
-        self.call(Call::PurgeOutgoing { destination }).await
+        self.call(call::PurgeOutgoing { destination }).await
     }
 
     /// Gives what waits for `destination` a new one. Messages that may already have left are
@@ -164,7 +164,7 @@ impl Client {
         include_in_doubt: bool,
     ) -> Result<Redirected> {
         let (destination, to) = (destination.to_queue_name()?, to.to_queue_name()?);
-        self.call(Call::Redirect { destination, to, include_in_doubt }).await
+        self.call(call::Redirect { destination, to, include_in_doubt }).await
     }
 }
 
@@ -174,48 +174,48 @@ impl Client {
 impl Client {
     /// The members of the cluster, from the computer's copy of the directory.
     pub async fn computers(&self) -> Result<Vec<ComputerInfo>> {
-        self.call(Call::ListComputers).await
+        self.call(call::ListComputers {}).await
     }
 
     /// What the computer says of its own state.
     pub async fn status(&self) -> Result<ComputerStatus> {
-        self.call(Call::Status).await
+        self.call(call::Status {}).await
     }
 
     /// Changes the properties of the computer that `options` names, and leaves the others.
     pub async fn set_computer(&self, options: ComputerOptions) -> Result<()> {
-        self.call(Call::SetComputer { options }).await
+        self.call(call::SetComputer { options }).await
     }
 
     /// Shuts a member out of the cluster for good. Only the founder can.
     pub async fn remove_computer(&self, name: &str) -> Result<()> {
-        self.call(Call::RemoveComputer { name: name.to_owned() }).await
+        self.call(call::RemoveComputer { name: name.to_owned() }).await
     }
 
     /// Makes the invite with which a new computer joins. Only the founder can.
     pub async fn invite(&self, name: &str, options: InviteOptions) -> Result<Credentials> {
         let InviteOptions { router, replace } = options;
-        self.call(Call::Invite { name: name.to_owned(), router, replace }).await.map(Credentials)
+        self.call(call::Invite { name: name.to_owned(), router, replace }).await.map(Credentials)
     }
 
     /// Adds a user, and makes the profile for [`from_profile`](Self::from_profile).
     pub async fn add_user(&self, name: &str) -> Result<Credentials> {
-        self.call(Call::AddUser { name: name.to_owned() }).await.map(Credentials)
+        self.call(call::AddUser { name: name.to_owned() }).await.map(Credentials)
     }
 
     /// The users made on the computer.
     pub async fn users(&self) -> Result<Vec<UserInfo>> {
-        self.call(Call::ListUsers).await
+        self.call(call::ListUsers {}).await
     }
 
     /// Removes a user, whose profile, tokens and open connections stop working.
     pub async fn remove_user(&self, name: &str) -> Result<()> {
-        self.call(Call::RemoveUser { name: name.to_owned() }).await
+        self.call(call::RemoveUser { name: name.to_owned() }).await
     }
 
     /// Lets a user whom a restore or a salvage suspended in again, with the same profile and tokens.
     pub async fn resume_user(&self, name: &str) -> Result<()> {
-        self.call(Call::ResumeUser { name: name.to_owned() }).await
+        self.call(call::ResumeUser { name: name.to_owned() }).await
     }
 
     /// Resumes every suspended user, and returns their names.
@@ -230,12 +230,12 @@ impl Client {
 
     /// Makes a bearer token with which a user calls the HTTP API. It cannot be shown again.
     pub async fn new_token(&self, user: &str) -> Result<String> {
-        self.call(Call::NewToken { name: user.to_owned() }).await
+        Ok(self.call(call::NewToken { name: user.to_owned() }).await?.0)
     }
 
     /// Ends all of a user's bearer tokens.
     pub async fn revoke_tokens(&self, user: &str) -> Result<()> {
-        self.call(Call::RevokeTokens { name: user.to_owned() }).await
+        self.call(call::RevokeTokens { name: user.to_owned() }).await
     }
 }
 
@@ -267,7 +267,7 @@ impl InviteOptions {
 
 /// An invite or a profile. `Debug` does not show its text.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Credentials(postroad_protocol::Credentials);
+pub struct Credentials(call::Credentials);
 
 impl Credentials {
     /// The text of the file. It is a secret: save it so that only its owner can read it.

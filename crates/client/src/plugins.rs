@@ -1,7 +1,7 @@
 //! Loading, listing and unloading plugins.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use postroad_protocol::Call;
+use postroad_protocol::call;
 
 use crate::{Client, PluginInfo, PluginOptions, Result};
 
@@ -33,18 +33,18 @@ impl Client {
         let last_base64 = parts.next_back().unwrap_or_default();
         let mut upload = None;
         for part_base64 in parts {
-            upload = Some(self.call(Call::UploadPlugin { upload, part_base64 }).await?);
+            upload = Some(self.call(call::UploadPlugin { upload, part_base64 }).await?);
         }
-        self.call(Call::LoadPlugin { name: name.to_owned(), upload, last_base64, options }).await
+        self.call(call::LoadPlugin { name: name.to_owned(), upload, last_base64, options }).await
     }
 
     /// The computer's plugins, in the order in which they are asked.
     pub async fn plugins(&self) -> Result<Vec<PluginInfo>> {
-        self.call(Call::ListPlugins).await
+        self.call(call::ListPlugins {}).await
     }
 
     /// Stops using a plugin, and removes it from the computer.
     pub async fn unload_plugin(&self, name: &str) -> Result<()> {
-        self.call(Call::UnloadPlugin { name: name.to_owned() }).await
+        self.call(call::UnloadPlugin { name: name.to_owned() }).await
     }
 }

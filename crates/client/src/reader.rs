@@ -1,11 +1,11 @@
 use std::{sync::Arc, time::Duration};
 
 use postroad_model::{internal::Part, refuse};
-use postroad_protocol::{ActionKind, Call, Position, ReadMode};
+use postroad_protocol::{ActionKind, Position, ReadMode, call};
 
 use crate::{
-    Client, Delivery, LookupId, Message, NO_WAIT, QueueInfo, QueueName, Result, Select,
-    ToQueueName, names::qualify, open::Open,
+    Client, Delivery, LookupId, Message, NO_WAIT, QueueName, Result, Select, ToQueueName,
+    names::qualify, open::Open,
 };
 
 /// How to open a queue. The default is to receive, beside any other readers.
@@ -58,7 +58,7 @@ impl Client {
         // Made before the call, so that cancelling the call closes what it may have opened.
         let open = Arc::new(Open::new(session, qualified));
         let (handle, receive, exclusive) = (open.handle, !options.peek_only, options.exclusive);
-        open.session.call::<()>(Call::Open { handle, queue, receive, exclusive }).await?;
+        open.session.call(call::Open { handle, queue, receive, exclusive }).await?;
         Ok(Reader { client: self.clone(), open })
     }
 }
@@ -191,7 +191,7 @@ impl Reader {
             return Ok(true);
         }
         // Only the computer can tell that a path and a format name are one queue.
-        let show = |queue| session.call::<QueueInfo>(Call::ShowQueue { queue });
+        let show = |queue| session.call(call::ShowQueue { queue });
         Ok(show(own).await?.format_name == show(other).await?.format_name)
     }
 }

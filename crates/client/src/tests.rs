@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use postroad_model::internal::{Envelope, Placement};
 use postroad_protocol::{
-    Action, ActionKind, Call, Greeting, Located, MAX_FRAME_BYTES, Read, Reply, Request, RequestId,
+    Action, ActionKind, Greeting, MAX_FRAME_BYTES, Read, Reply, Request, RequestId, call::Located,
 };
 use postroad_transport::{FrameReader, write_one};
 use tokio::{
@@ -81,10 +81,9 @@ impl Computer {
         write_one(&mut self.outgoing, &(id, reply)).await.unwrap();
     }
 
-    async fn answer(&mut self, answer: impl serde::Serialize) -> Call {
-        let (id, Request::Call(call)) = self.next().await else { panic!("no call") };
+    async fn answer(&mut self, answer: impl serde::Serialize) {
+        let (id, Request::Call(_)) = self.next().await else { panic!("no call") };
         self.reply(id, Reply::Answer(serde_json::to_vec(&answer).unwrap().into())).await;
-        call
     }
 
     async fn give(&mut self, id: RequestId, lookups: &[u64]) {
@@ -193,7 +192,7 @@ async fn a_delivery_keeps_its_reader_open_until_it_is_dropped() {
     drop(reader);
     drop(delivery);
     computer.expect_release(&[7], false).await;
-    assert_eq!(computer.next().await.1, Request::Call(Call::Close { handle: read.handle }));
+    assert_eq!(computer.next().await.1, Request::call(&call::Close { handle: read.handle }));
 }
 
 #[tokio::test]

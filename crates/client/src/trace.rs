@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use postroad_model::limits;
-use postroad_protocol::{Call, DryRun, Findings, Located, Probe};
+use postroad_protocol::{DryRun, Probe, call};
 
 use crate::{
     Client, Draft, Health, Hop, MessageId, QueueName, Result, Route, Sighting, SightingKind,
@@ -91,7 +91,7 @@ impl Client {
     ///
     /// Cancelling it has no effect.
     pub async fn health(&self) -> Result<Health> {
-        self.call(Call::Health).await
+        self.call(call::ShowHealth {}).await
     }
 
     /// Sends a test message from the user's own computer, and follows it. It takes the way of any
@@ -120,14 +120,14 @@ impl Client {
 
     /// A name that means on every computer what `queue` means on this one, if this one knows it.
     async fn locate_by_name(&self, queue: QueueName) -> Result<QueueName> {
-        let located = self.call::<Located>(Call::Locate { queue: queue.clone() }).await;
+        let located = self.call(call::Locate { queue: queue.clone() }).await;
         // A plugin may yet redirect a name that leads nowhere.
         Ok(located.map_or(queue, |located| located.queue))
     }
 
     async fn follow(&self, probe: Probe, wait: Duration) -> Result<Route> {
         let destination = probe.destination.clone();
-        let id: MessageId = self.call(Call::Probe { probe }).await?;
+        let id = self.call(call::SendProbe { probe }).await?;
         let (mut route, deadline) = (Route::new(destination, Some(id)), Instant::now() + wait);
         let (mut next, mut time) = (Some(self.identity().computer.clone()), None);
         while let Some(computer) = next.take() {
@@ -168,12 +168,12 @@ impl Client {
         let mut is_target = None;
         loop {
             let last = Instant::now() >= deadline;
-            let found: Findings = computer.call(Call::Find { id, stored: last }).await?;
+            let found = computer.call(call::Find { id, stored: last }).await?;
             let mut sightings = found.sightings;
             sightings.retain(|seen| seen.hop == hop.hop);
             if let (None, Some(seen)) = (is_target, sightings.first()) {
-                let locate = Call::Locate { queue: seen.destination.clone() };
-                let located = computer.call::<Located>(locate).await;
+                let locate = call::Locate { queue: seen.destination.clone() };
+                let located = computer.call(locate).await;
                 is_target = Some(located.is_ok_and(|located| located.computer.is_none()));
             }
             let is_target = is_target.unwrap_or_default();
@@ -224,8 +224,8 @@ impl Client {
 
     async fn dry_run_on(&self, hop: &Hop, probe: &Probe) -> Result<DryRun> {
         let computer = self.on(&hop.computer).await?;
-        let question = Call::Rehearse { probe: probe.clone(), hops: hop.hop };
-        let answer: DryRun = computer.call(question.clone()).await?;
+        let question = call::DryRunProbe { probe: probe.clone(), hops: hop.hop };
+        let answer = computer.call(question.clone()).await?;
         // Within a site a link is dialled only on demand, as asking the next hop does.
         match answer.onward.first().filter(|_| answer.problem.is_some()) {
             Some(next) if self.on(next).await.is_ok() => computer.call(question).await,

@@ -9,8 +9,10 @@
 //! - [`Outgoing`] moves the messages for one remote queue to the next hop.
 //! - [`Computer`] keeps the links up and the computer's directory record current.
 //! - [`dispatch::Dispatch`] starts and stops those queues, and hands them their events.
+//! - [`calls`] says who may make each call, and answers those that only read.
 //! - [`clock::Clock`] keeps the steady time that the others are given.
 
+pub mod calls;
 pub mod clock;
 pub mod cluster;
 pub mod dispatch;

@@ -59,6 +59,7 @@ pub(crate) mod kind {
     pub(crate) const DONE: u8 = 50;
     pub(crate) const ANSWER: u8 = 51;
     pub(crate) const FAILED: u8 = 52;
+    pub(crate) const PAGE: u8 = 53;
 
     pub(crate) const TRANSFER: u8 = 80;
     pub(crate) const ANSWERS: u8 = 81;

@@ -6,7 +6,8 @@
 //! those that open a conversation say which versions their sender speaks.
 
 mod bounds;
-mod call;
+#[macro_use]
+pub mod call;
 pub mod envelope;
 mod frame;
 mod link;
@@ -14,14 +15,16 @@ mod names;
 mod opening;
 mod packet;
 mod search;
+mod secret;
 mod session;
 #[cfg(test)]
 mod tests;
 mod v1;
 
 pub use bounds::MAX_SEAL_OVERHEAD_BYTES;
-pub use call::*;
+pub use call::Handle;
 pub use frame::{Frame, HEADER_BYTES, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Packet};
 pub use link::*;
 pub use search::*;
+pub use secret::Secret;
 pub use session::*;

@@ -4,6 +4,7 @@ use postroad_model::Result;
 
 use crate::{
     LinkPacket, Reply, Request, RequestId,
+    call::RawCall,
     frame::{Frame, Packet, json, kind, put_frame, put_json, take_id},
     opening,
     v1::{link, session},
@@ -43,7 +44,9 @@ impl Packet for (RequestId, Request) {
                     session::put_release(out, *handle, lookups, *aborted);
                 });
             }
-            Request::Call(call) => put_numbered(out, kind::CALL, id, |out| put_json(out, call)),
+            Request::Call(call) => {
+                put_numbered(out, kind::CALL, id, |out| out.extend_from_slice(&call.0))
+            }
         }
     }
 
@@ -58,7 +61,7 @@ impl Packet for (RequestId, Request) {
             kind::READ => Request::Read(session::read(payload)?),
             kind::CANCEL => Request::Cancel,
             kind::RELEASE => session::release(payload)?,
-            kind::CALL => Request::Call(json(payload)?),
+            kind::CALL => Request::Call(RawCall(payload.clone())),
             _ => return Err(frame.unexpected()),
         };
         Ok((id, request))
@@ -78,6 +81,9 @@ impl Packet for (RequestId, Reply) {
                 put_numbered(out, kind::MESSAGE, id, |out| session::put_message(out, message));
             }
             Reply::Done => put_numbered(out, kind::DONE, id, |_| ()),
+            Reply::Page(page) => {
+                put_numbered(out, kind::PAGE, id, |out| out.extend_from_slice(page))
+            }
             Reply::Answer(answer) => {
                 put_numbered(out, kind::ANSWER, id, |out| out.extend_from_slice(answer));
             }
@@ -92,6 +98,7 @@ impl Packet for (RequestId, Reply) {
             kind::COMMITTED => Reply::Committed(session::committed(&frame.payload)?),
             kind::MESSAGE => Reply::Message(session::message(&frame.payload)?),
             kind::DONE => Reply::Done,
+            kind::PAGE => Reply::Page(frame.payload),
             kind::ANSWER => Reply::Answer(frame.payload),
             kind::FAILED => Reply::Failed(json(&frame.payload)?),
             _ => return Err(frame.unexpected()),

@@ -3,10 +3,15 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use postroad_model::{Destinations, Draft, Error, LookupId, Message, MessageId, Select, Warning};
+use postroad_model::{
+    Destinations, Draft, Error, LookupId, Message, MessageId, Result, Select, Warning,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::Call;
+use crate::{
+    call::{self, Call, Handle, RawCall},
+    secret::Secret,
+};
 
 /// Opens a session. It is answered with an `Identity` or an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,20 +24,8 @@ pub struct Greeting {
     pub computer: Option<String>,
 }
 
-/// Text that `Debug` does not show.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Secret(pub String);
-
-impl std::fmt::Debug for Secret {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("(secret)")
-    }
-}
-
 /// Chosen by the client, and repeated in the reply.
 pub type RequestId = u64;
-/// A reader, numbered by the client within its session.
-pub type Handle = u64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
@@ -60,7 +53,13 @@ pub enum Request {
         lookups: Vec<LookupId>,
         aborted: bool,
     },
-    Call(Call),
+    Call(RawCall),
+}
+
+impl Request {
+    pub fn call(call: &impl Call) -> Self {
+        Self::Call(RawCall::new(call))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,9 +130,23 @@ pub enum Reply {
     /// One of the messages that answer a read. `Done` follows the last.
     Message(Message),
     Done,
-    /// The answer to a call, in JSON.
+    /// A part of the JSON that answers a call. More pages may follow, and then `Answer`.
+    Page(Bytes),
+    /// The JSON that answers a call, or its last part.
     Answer(Bytes),
     Failed(Error),
+}
+
+impl Reply {
+    /// The replies that carry the answer to a call, in pages if the client takes them.
+    pub fn answering(answer: Result<Bytes>, paged: bool) -> Vec<Self> {
+        match answer.and_then(|answer| call::pages(answer, paged)) {
+            Ok((pages, end)) => {
+                pages.into_iter().map(Self::Page).chain([Self::Answer(end)]).collect()
+            }
+            Err(error) => vec![Self::Failed(error)],
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -18,9 +18,11 @@ use std::{
 use bytes::Bytes;
 use parking_lot::Mutex;
 use postroad_model::{error, refuse};
-use postroad_protocol::{Call, Handle, Packet, Read, Reply, Request, RequestId};
+use postroad_protocol::{
+    Handle, Packet, Read, Reply, Request, RequestId,
+    call::{self, Call},
+};
 use postroad_transport::FrameReader;
-use serde::de::DeserializeOwned;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot},
@@ -113,7 +115,7 @@ impl Session {
     pub(crate) fn close_reader(self: &Arc<Self>, handle: Handle) -> Result<Awaited<()>> {
         let (reply, awaited) = oneshot::channel();
         let pending = Pending::Close { reply, session: self.clone(), handle };
-        self.write(self.next_number(), [Request::Call(Call::Close { handle })], Some(pending))?;
+        self.write(self.next_number(), [Request::call(&call::Close { handle })], Some(pending))?;
         Ok(Awaited::new(awaited))
     }
 
@@ -165,9 +167,9 @@ impl Session {
         Ok(ReadReply::new(self.clone(), id, awaited))
     }
 
-    pub(crate) async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
+    pub(crate) async fn call<C: Call>(&self, call: C) -> Result<C::Answer> {
         let room = take(&self.questions, 1).await?;
-        let answer = self.ask_within(Request::Call(call), Some(room))?.await?;
+        let answer = self.ask_within(Request::call(&call), Some(room))?.await?;
         serde_json::from_slice(&answer).map_err(|cause| {
             error!(
                 Protocol,
@@ -193,7 +195,11 @@ impl Session {
         room: Option<OwnedSemaphorePermit>,
     ) -> Result<Awaited<Bytes>> {
         let (reply, awaited) = oneshot::channel();
-        self.write(self.next_number(), [request], Some(Pending::Answer { reply, _room: room }))?;
+        self.write(
+            self.next_number(),
+            [request],
+            Some(Pending::Answer { reply, pages: Default::default(), _room: room }),
+        )?;
         Ok(Awaited::new(awaited))
     }
 
@@ -287,6 +293,7 @@ impl Stream {
         let mut state = self.state.lock();
         match (state.pending.get_mut(&id), reply) {
             (Some(Pending::Read { found, .. }), Reply::Message(message)) => found.push(message),
+            (Some(Pending::Answer { pages, .. }), Reply::Page(page)) => pages.add(&page),
             (_, reply) => {
                 let pending = state.pending.remove(&id);
                 drop(state);

@@ -9,7 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use postroad_model::error;
-use postroad_protocol::{Committed, Handle, Read, ReadMode, Reply, RequestId};
+use postroad_protocol::{Committed, Handle, Read, ReadMode, Reply, RequestId, call::Assembly};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use crate::{Error, LookupId, Message, Result};
@@ -40,6 +40,7 @@ pub(super) enum Pending {
     },
     Answer {
         reply: oneshot::Sender<Result<Bytes>>,
+        pages: Assembly,
         _room: Option<OwnedSemaphorePermit>,
     },
     /// It keeps the session open: had that ended first, the computer would count what the reader
@@ -69,9 +70,9 @@ impl Pending {
                     other => Err(failure(other)),
                 });
             }
-            Self::Answer { reply, .. } => {
+            Self::Answer { reply, pages, .. } => {
                 let _ = reply.send(match answer {
-                    Reply::Answer(json) => Ok(json),
+                    Reply::Answer(end) => pages.finish(end),
                     Reply::Done => Ok(Bytes::new()),
                     other => Err(failure(other)),
                 });

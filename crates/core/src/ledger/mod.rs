@@ -204,12 +204,9 @@ impl Ledger {
         let mut decider = self.decider(context);
         match proposal {
             Proposal::Work(work) => return Outcome::Done(decider.work(work)),
-            Proposal::Probe(user, probe) => return Outcome::Done(decider.probe(&user, &probe)),
+            Proposal::Call(user, change) => return Outcome::Called(decider.call(&user, *change)),
             Proposal::Manage(user, order) => {
-                let warnings = decider.manage(&user, *order);
-                return Outcome::Done(
-                    warnings.map(|warnings| Committed { warnings, ..Committed::default() }),
-                );
+                return Outcome::Done(decider.manage(&user, *order).map(|()| Committed::default()));
             }
             Proposal::Transfer(peer, transfer) => {
                 return Outcome::Answer(decider.transfer(&peer, *transfer));

@@ -3,11 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
-use postroad_model::{
-    ComputerOptions, LookupId, QueueName, QueueOptions, Result, Right, RightsChange, User,
-    internal::Failure,
+use postroad_model::{LookupId, QueueName, Result, User, internal::Failure};
+use postroad_protocol::{
+    ActionKind, Committed, Epoch, Send, Transfer, TransferAnswer, call::AnyChange,
 };
-use postroad_protocol::{ActionKind, Committed, Epoch, Probe, Send, Transfer, TransferAnswer};
 
 use super::work::srmp;
 use crate::{
@@ -19,7 +18,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub enum Proposal {
     Work(Work),
-    Probe(User, Box<Probe>),
+    Call(User, Box<AnyChange>),
     Manage(User, Box<Management>),
     Transfer(Arc<Peer>, Box<Transfer>),
     Learn(Box<Verified>),
@@ -80,30 +79,13 @@ pub struct Settlement {
     pub is_attempt: bool,
 }
 
+/// A change that the computer asks for, on a user's authority. A client cannot ask for it directly.
 #[derive(Clone, Debug)]
 pub enum Management {
-    CreateQueue(QueueName, QueueOptions),
-    SetQueue(QueueName, QueueOptions),
-    DeleteQueue(QueueName),
-    ChangeRights {
-        queue: Option<QueueName>,
-        change: RightsChange,
-        principal: String,
-        rights: Vec<Right>,
-    },
-    SetComputer(ComputerOptions),
-    PauseOutgoing(QueueName, bool),
-    AddUser {
-        name: String,
-        secret_hash: String,
-    },
-    RemoveUser(String),
-    AddToken {
-        name: String,
-        token_hash: String,
-    },
-    RevokeTokens(String),
-    ResumeUser(String),
+    /// Stores the hash of the secret in a new profile.
+    AddProfile { name: String, secret_hash: String },
+    /// Stores the hash of a new token.
+    AddToken { name: String, token_hash: String },
     /// Takes in a message from outside the cluster.
     Import(Box<srmp::Import>),
     /// Stores an attachment, or removes it.
@@ -143,6 +125,8 @@ pub struct Departure {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Done(Result<Committed>),
+    /// The JSON that answers a `Call`.
+    Called(Result<Bytes>),
     /// For the peer of a `Transfer`.
     Answer(TransferAnswer),
 }

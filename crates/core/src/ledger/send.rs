@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::{
-    Class, Destinations, Error, Result, TraceContext, User, internal::Envelope, limits, refuse,
-    text,
+    Class, Destinations, Error, MessageId, Result, TraceContext, User, internal::Envelope, limits,
+    refuse, text,
 };
-use postroad_protocol::{Committed, Probe, Send};
+use postroad_protocol::{Probe, Send};
 
 use super::{
     addressing::Addressed,
@@ -26,7 +26,7 @@ pub(super) struct Planned {
 
 impl Decider<'_> {
     /// A probe travels like any other message, but its target only checks it and stores nothing.
-    pub(super) fn probe(&mut self, user: &User, probe: &Probe) -> Result<Committed> {
+    pub(super) fn probe(&mut self, user: &User, probe: &Probe) -> Result<MessageId> {
         let to = Destinations::new([probe.destination.clone()])?;
         let (send, id) = (Send { to, draft: probe.draft() }, self.ids.new_message_id());
         let copies = self.address(user, send, (id, None), Class::PROBE, None, &mut Vec::new())?;
@@ -35,7 +35,7 @@ impl Decider<'_> {
             self.view().known_place(&copy.envelope.destination)?;
         }
         self.plan(copies, 0)?.into_iter().for_each(|planned| self.send(planned));
-        Ok(Committed { ids: vec![id], ..Committed::default() })
+        Ok(id)
     }
 
     /// Marks, seals and signs the copies, and has all of them admitted or none.

@@ -24,7 +24,10 @@ use super::{
     metrics::Metrics,
     policy::Policies,
     recover::recover,
-    session::{Calls, ClusterCalls, PluginCalls, QueueCalls, Sessions, TraceCalls},
+    session::{
+        Calls, ClusterCalls, ComputerCalls, PluginCalls, QueueCalls, Sessions, TraceCalls,
+        UserCalls,
+    },
     srmp::Importer,
     tunnel::Tunnels,
     writer::WriterThread,
@@ -230,18 +233,28 @@ impl Wiring<'_> {
         Calls {
             queues: QueueCalls {
                 clock: self.host.clock.clone(),
-                views: self.views.clone(),
                 mailboxes: self.mailboxes.clone(),
                 queues: queues.clone(),
             },
-            cluster: ClusterCalls {
-                keyring: self.host.keyring.clone(),
+            computer: ComputerCalls {
                 status: self.host.status.clone(),
+                health: health.clone(),
                 views: self.views.clone(),
                 topologies: self.topologies.clone(),
-                writer: self.writer.clone(),
                 links: self.links.clone(),
+                loader: self.loader.clone(),
+            },
+            cluster: ClusterCalls {
+                keyring: self.host.keyring.clone(),
+                views: self.views.clone(),
+                writer: self.writer.clone(),
                 authority: Default::default(),
+            },
+            users: UserCalls {
+                keyring: self.host.keyring.clone(),
+                console: self.host.console.clone(),
+                views: self.views.clone(),
+                writer: self.writer.clone(),
             },
             trace: TraceCalls {
                 clock: self.host.clock.clone(),
@@ -255,16 +268,12 @@ impl Wiring<'_> {
             },
             plugins: PluginCalls {
                 plugins: self.policies.plugins.clone(),
-                views: self.views.clone(),
                 writer: self.writer.clone(),
                 mailboxes: self.mailboxes.clone(),
                 tasks: self.tasks.clone(),
             },
-            health: health.clone(),
-            console: self.host.console.clone(),
             views: self.views.clone(),
             writer: self.writer.clone(),
-            loader: self.loader.clone(),
         }
     }
 

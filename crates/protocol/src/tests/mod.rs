@@ -1,2 +1,3 @@
+mod calls;
 mod packets;
 pub(crate) mod samples;

@@ -82,7 +82,7 @@ pub(super) fn requests() -> Vec<(RequestId, Request)> {
         Request::Settle { actions, transactional: true, key: None, unhurried: true },
         Request::Cancel,
         Request::Release { handle: 4, lookups: vec![LookupId(6)], aborted: true },
-        Request::Call(Call::Ping),
+        Request::Call(call::RawCall(r#"{"call":"ping"}"#.into())),
     ];
     let selects = [
         Select::First,

@@ -1,11 +1,13 @@
 //! Creating, changing and deleting queues.
 
 use postroad_model::{
-    QueueName, QueueOptions, QueueProperties, Result, Right, User,
+    QueueInfo, QueueName, QueueOptions, QueueProperties, Result, Right, User,
     internal::{Locator, Part},
     limits, refuse, text,
 };
+use postroad_protocol::call;
 
+use super::rule::Rule;
 use crate::{
     Event, LocalQueue, Place, QueueId, ledger::decider::Decider, records::QueueRecord,
     state::access,
@@ -15,14 +17,10 @@ const QUEUES: u64 = 100_000;
 /// The directory record that lists these must fit in one packet.
 const LISTED_QUEUES: usize = 10_000;
 
-impl Decider<'_> {
-    pub(super) fn create_queue(
-        &mut self,
-        user: &User,
-        name: &QueueName,
-        options: &QueueOptions,
-    ) -> Result<()> {
-        self.view().require_on_computer(user, Right::Create)?;
+impl Rule for call::CreateQueue {
+    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<QueueInfo> {
+        let (name, options) = (&self.queue, &self.options);
+        ledger.view().require_on_computer(user, Right::Create)?;
         let by_path = matches!(name.locator(), Locator::Public(..) | Locator::Private(..))
             && *name.part() == Part::Main;
         if !by_path {
@@ -31,17 +29,17 @@ impl Decider<'_> {
                 r"{name} cannot be created; give a name such as orders, or .\orders for a public queue"
             );
         }
-        let (place, name) = self.view().resolve(name)?;
+        let (place, name) = ledger.view().resolve(name)?;
         let (Place::Here, Locator::Public(_, queue) | Locator::Private(_, queue)) =
             (place, name.locator())
         else {
             refuse!(
                 UnsupportedOperation,
                 "{name} is not on {}; create it on its own computer",
-                self.view().me.name
+                ledger.view().me.name
             );
         };
-        if self.view().catalog.find(name.locator()).is_some() {
+        if ledger.view().catalog.find(name.locator()).is_some() {
             refuse!(
                 QueueExists,
                 "{name} already exists; use it, or change it with `postroad queue set`"
@@ -50,27 +48,88 @@ impl Decider<'_> {
         let mut properties = QueueProperties::default();
         apply(options, &mut properties)?;
         let guid = matches!(name.locator(), Locator::Public(..)).then(|| {
-            uuid::Builder::from_random_bytes(self.random.u128(..).to_le_bytes()).into_uuid()
+            uuid::Builder::from_random_bytes(ledger.random.u128(..).to_le_bytes()).into_uuid()
         });
-        self.require_room_for_queue(guid.is_some() || properties.transactional)?;
-        let number = self.ids.new_queue_number()?;
-        self.catalog.show_next_queue(self.ids.next_queue_number());
-        self.catalog.put_queue(
-            self.batch,
+        ledger.require_room_for_queue(guid.is_some() || properties.transactional)?;
+        let number = ledger.ids.new_queue_number()?;
+        ledger.catalog.show_next_queue(ledger.ids.next_queue_number());
+        ledger.catalog.put_queue(
+            ledger.batch,
             QueueRecord {
                 number,
                 name: queue.clone(),
                 guid,
                 properties,
                 permissions: access::of_new_queue(user),
-                created_at: self.wall,
-                modified_at: self.wall,
+                created_at: ledger.wall,
+                modified_at: ledger.wall,
                 deleted: false,
             },
         );
+        Ok(ledger.view().describe(&ledger.view().local(&name)?))
+    }
+}
+
+impl Rule for call::SetQueue {
+    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<QueueInfo> {
+        let (name, options) = (&self.queue, &self.options);
+        let queue = ledger.managed(user, name)?;
+        let before = ledger.view().catalog.properties(queue.id).cloned().unwrap_or_default();
+        let mut after = before.clone();
+        apply(options, &mut after)?;
+        let mut retention_only = before.clone();
+        (retention_only.retain_age, retention_only.retain_size) =
+            (after.retain_age, after.retain_size);
+        if !matches!(queue.id, QueueId::Application(_)) && after != retention_only {
+            refuse!(
+                UnsupportedOperation,
+                "only retention can be set on {}; set the rest on its queue or computer",
+                queue.path
+            );
+        }
+        if after.transactional != before.transactional {
+            refuse!(
+                TransactionUsage,
+                "whether {} is transactional is fixed; delete it and create it again",
+                queue.path
+            );
+        }
+        if let Some(record) = ledger.record_of(&queue) {
+            ledger.catalog.put_queue(
+                ledger.batch,
+                QueueRecord { properties: after, modified_at: ledger.wall, ..record },
+            );
+            return Ok(ledger.view().describe(&queue));
+        }
+        ledger.catalog.change_computer(ledger.batch, |computer| match queue.id {
+            QueueId::DeadLetter => computer.dead_letter = after,
+            QueueId::DeadXact => computer.dead_xact = after,
+            _ => computer.journal = after,
+        });
+        let rules = ledger.view().catalog.rules(queue.id);
+        ledger.batch.tell(queue.id, Event::Configured(rules));
+        Ok(ledger.view().describe(&queue))
+    }
+}
+
+impl Rule for call::DeleteQueue {
+    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
+        let queue = ledger.managed(user, &self.queue)?;
+        let Some(record) =
+            ledger.record_of(&queue).filter(|_| matches!(queue.id, QueueId::Application(_)))
+        else {
+            refuse!(
+                UnsupportedOperation,
+                "{} cannot be deleted; empty it with `postroad receive --all`",
+                queue.path
+            );
+        };
+        ledger.catalog.put_queue(ledger.batch, QueueRecord { deleted: true, ..record });
         Ok(())
     }
+}
 
+impl Decider<'_> {
     fn require_room_for_queue(&self, listed: bool) -> Result<()> {
         // Numbers only rise, so the count is needed only once that many have been used.
         if (self.ids.next_queue_number() as usize) < LISTED_QUEUES {
@@ -91,65 +150,6 @@ impl Decider<'_> {
                 "a computer holds at most {LISTED_QUEUES} public or transactional queues; delete some"
             );
         }
-        Ok(())
-    }
-
-    pub(super) fn set_queue(
-        &mut self,
-        user: &User,
-        name: &QueueName,
-        options: &QueueOptions,
-    ) -> Result<()> {
-        let queue = self.managed(user, name)?;
-        let before = self.view().catalog.properties(queue.id).cloned().unwrap_or_default();
-        let mut after = before.clone();
-        apply(options, &mut after)?;
-        let mut retention_only = before.clone();
-        (retention_only.retain_age, retention_only.retain_size) =
-            (after.retain_age, after.retain_size);
-        if !matches!(queue.id, QueueId::Application(_)) && after != retention_only {
-            refuse!(
-                UnsupportedOperation,
-                "only retention can be set on {}; set the rest on its queue or computer",
-                queue.path
-            );
-        }
-        if after.transactional != before.transactional {
-            refuse!(
-                TransactionUsage,
-                "whether {} is transactional is fixed; delete it and create it again",
-                queue.path
-            );
-        }
-        if let Some(record) = self.record_of(&queue) {
-            self.catalog.put_queue(
-                self.batch,
-                QueueRecord { properties: after, modified_at: self.wall, ..record },
-            );
-            return Ok(());
-        }
-        self.catalog.change_computer(self.batch, |computer| match queue.id {
-            QueueId::DeadLetter => computer.dead_letter = after,
-            QueueId::DeadXact => computer.dead_xact = after,
-            _ => computer.journal = after,
-        });
-        let rules = self.view().catalog.rules(queue.id);
-        self.batch.tell(queue.id, Event::Configured(rules));
-        Ok(())
-    }
-
-    pub(super) fn delete_queue(&mut self, user: &User, name: &QueueName) -> Result<()> {
-        let queue = self.managed(user, name)?;
-        let Some(record) =
-            self.record_of(&queue).filter(|_| matches!(queue.id, QueueId::Application(_)))
-        else {
-            refuse!(
-                UnsupportedOperation,
-                "{} cannot be deleted; empty it with `postroad receive --all`",
-                queue.path
-            );
-        };
-        self.catalog.put_queue(self.batch, QueueRecord { deleted: true, ..record });
         Ok(())
     }
 

@@ -1,24 +1,20 @@
 //! Granting, denying and revoking rights.
 
-use postroad_model::{Principal, QueueName, Result, Right, RightsChange, User, Warning, refuse};
+use postroad_model::{Principal, Result, Right, RightsChange, User, Warning, refuse};
+use postroad_protocol::call;
 
+use super::rule::Rule;
 use crate::{ledger::decider::Decider, records::QueueRecord, state::access};
 
 const PERMISSIONS: usize = 1_000;
 
-impl Decider<'_> {
-    pub(super) fn change_rights(
-        &mut self,
-        user: &User,
-        queue: Option<&QueueName>,
-        change: RightsChange,
-        principal: &str,
-        rights: &[Right],
-    ) -> Result<Vec<Warning>> {
-        let queue = queue.map(|name| self.managed(user, name)).transpose()?;
-        let record = queue.as_ref().and_then(|queue| self.record_of(queue));
+impl Rule for call::ChangeRights {
+    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<Vec<Warning>> {
+        let Self { queue, change, principal, rights } = self;
+        let queue = queue.map(|name| ledger.managed(user, &name)).transpose()?;
+        let record = queue.as_ref().and_then(|queue| ledger.record_of(queue));
         if record.is_none() {
-            self.view().require_on_computer(user, Right::Manage)?;
+            ledger.view().require_on_computer(user, Right::Manage)?;
         }
         let (kind, known) = if record.is_some() {
             ("queue", Right::OF_QUEUE)
@@ -33,10 +29,10 @@ impl Decider<'_> {
                 known.join(", ")
             );
         }
-        let principal = Principal::parse_on(principal, &self.view().me.name)?;
-        let mut permissions = self.view().permissions(queue.map(|queue| queue.id)).to_vec();
-        let mut warnings = access::change(&mut permissions, change, &principal, rights);
-        warnings.extend(self.unknown(&principal).filter(|_| change != RightsChange::Revoke));
+        let principal = Principal::parse_on(&principal, &ledger.view().me.name)?;
+        let mut permissions = ledger.view().permissions(queue.map(|queue| queue.id)).to_vec();
+        let mut warnings = access::change(&mut permissions, change, &principal, &rights);
+        warnings.extend(ledger.unknown(&principal).filter(|_| change != RightsChange::Revoke));
         if permissions.len() > PERMISSIONS {
             refuse!(
                 LimitExceeded,
@@ -45,15 +41,17 @@ impl Decider<'_> {
         }
         match record {
             Some(record) => {
-                self.catalog.put_queue(self.batch, QueueRecord { permissions, ..record })
+                ledger.catalog.put_queue(ledger.batch, QueueRecord { permissions, ..record })
             }
-            None => self
+            None => ledger
                 .catalog
-                .change_computer(self.batch, |computer| computer.permissions = permissions),
+                .change_computer(ledger.batch, |computer| computer.permissions = permissions),
         }
         Ok(warnings)
     }
+}
 
+impl Decider<'_> {
     /// A misspelt name would otherwise leave a denial without effect, and nobody the wiser.
     fn unknown(&self, principal: &Principal) -> Option<Warning> {
         let computer = match principal {

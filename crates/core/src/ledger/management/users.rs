@@ -1,24 +1,60 @@
-//! Adding, resuming and removing users.
+//! Users and their credentials.
 
 use std::collections::BTreeSet;
 
 use postroad_model::{Result, User, refuse};
+use postroad_protocol::call;
 
+use super::rule::Rule;
 use crate::{ledger::decider::Decider, records::UserRecord};
 
-/// New credentials would not work, and resuming for their sake would bring back the old ones unseen.
-pub(super) fn require_active(UserRecord { name, suspended, .. }: &UserRecord) -> Result<()> {
-    if *suspended {
-        refuse!(
-            AccessDenied,
-            "{name} has been suspended since a restore or a salvage; accept the old credentials with `postroad user resume {name}`, or end them with `postroad user remove {name}`"
-        );
+const TOKENS_PER_USER: usize = 1_000;
+
+impl Rule for call::ResumeUser {
+    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
+        ledger.view().require_administrator(user)?;
+        let record = ledger.user_record(user, &self.name)?;
+        if record.suspended {
+            ledger.catalog.put_user(ledger.batch, UserRecord { suspended: false, ..record });
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+/// Removing `admin` ends its profile and tokens; the data directory still admits it.
+impl Rule for call::RemoveUser {
+    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
+        ledger.view().require_administrator(user)?;
+        let record = ledger.user_record(user, &self.name)?;
+        if !ledger.view().catalog.users.contains_key(&record.name) {
+            refuse!(
+                UnsupportedOperation,
+                "admin is whoever can read the data directory, and cannot be removed"
+            );
+        }
+        ledger.catalog.remove_user(ledger.batch, record);
+        Ok(())
+    }
+}
+
+impl Rule for call::RevokeTokens {
+    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
+        let record = ledger.user_record(user, &self.name)?;
+        // A user who has no profile either has no restored credentials left to suspend.
+        let suspended = record.suspended && record.secret_hash.is_some();
+        let record = UserRecord { token_hashes: BTreeSet::new(), suspended, ..record };
+        ledger.catalog.put_user(ledger.batch, record);
+        Ok(())
+    }
 }
 
 impl Decider<'_> {
-    pub(super) fn add_user(&mut self, user: &User, name: &str, secret_hash: String) -> Result<()> {
+    pub(super) fn add_profile(
+        &mut self,
+        user: &User,
+        name: &str,
+        secret_hash: String,
+    ) -> Result<()> {
         self.view().require_administrator(user)?;
         let name = self.view().own_user(name)?.name().to_owned();
         if [User::SYSTEM, User::SRMP].contains(&name.as_str()) {
@@ -50,31 +86,22 @@ impl Decider<'_> {
         Ok(())
     }
 
-    pub(super) fn resume_user(&mut self, user: &User, name: &str) -> Result<()> {
-        self.view().require_administrator(user)?;
-        let record = self.user_record(user, name)?;
-        if record.suspended {
-            self.catalog.put_user(self.batch, UserRecord { suspended: false, ..record });
-        }
-        Ok(())
-    }
-
-    /// Removing `admin` ends its profile and tokens; the data directory still admits it.
-    pub(super) fn remove_user(&mut self, user: &User, name: &str) -> Result<()> {
-        self.view().require_administrator(user)?;
-        let record = self.user_record(user, name)?;
-        if !self.view().catalog.users.contains_key(&record.name) {
+    pub(super) fn add_token(&mut self, user: &User, name: &str, token_hash: String) -> Result<()> {
+        let mut record = self.user_record(user, name)?;
+        require_active(&record)?;
+        if record.token_hashes.len() >= TOKENS_PER_USER {
             refuse!(
-                UnsupportedOperation,
-                "admin is whoever can read the data directory, and cannot be removed"
+                LimitExceeded,
+                "{name} has {TOKENS_PER_USER} tokens, which is the limit; revoke them first"
             );
         }
-        self.catalog.remove_user(self.batch, record);
+        record.token_hashes.insert(token_hash);
+        self.catalog.put_user(self.batch, record);
         Ok(())
     }
 
     /// The record of a user of this computer, for that user or an administrator.
-    pub(super) fn user_record(&self, asking: &User, name: &str) -> Result<UserRecord> {
+    fn user_record(&self, asking: &User, name: &str) -> Result<UserRecord> {
         let subject = self.view().own_user(name)?;
         if subject != *asking {
             self.view().require_administrator(asking)?;
@@ -94,4 +121,16 @@ impl Decider<'_> {
             ),
         }
     }
+}
+
+/// A suspended user gets no new credentials. They would work only once the user is resumed, and an
+/// administrator who did that for their sake would bring back the old ones without noticing.
+fn require_active(UserRecord { name, suspended, .. }: &UserRecord) -> Result<()> {
+    if *suspended {
+        refuse!(
+            AccessDenied,
+            "{name} has been suspended since a restore or a salvage; accept the old credentials with `postroad user resume {name}`, or end them with `postroad user remove {name}`"
+        );
+    }
+    Ok(())
 }

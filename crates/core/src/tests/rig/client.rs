@@ -6,7 +6,10 @@ use postroad_model::{
     ComputerOptions, Draft, LookupId, Message, OutgoingInfo, QueueName, QueueOptions, Redirected,
     Result, RightsChange, Select, User,
 };
-use postroad_protocol::{ActionKind, Committed, Position, Read, ReadMode, Send};
+use postroad_protocol::{
+    ActionKind, Committed, Position, Read, ReadMode, Send,
+    call::{self, AnyChange, Call},
+};
 
 use super::{Answer, HostId, Ticket, World};
 use crate::{
@@ -67,16 +70,40 @@ impl World {
         self.decide(host, Proposal::Manage(self.admin(host), Box::new(order)))
     }
 
+    /// Has the computer's administrator make a change.
+    pub(crate) fn call<C: Call + Into<AnyChange>>(
+        &mut self,
+        host: HostId,
+        call: C,
+    ) -> Result<C::Answer> {
+        self.call_as(host, self.admin(host), call)
+    }
+
+    pub(crate) fn call_as<C: Call + Into<AnyChange>>(
+        &mut self,
+        host: HostId,
+        user: User,
+        call: C,
+    ) -> Result<C::Answer> {
+        let ticket = self.propose(host, Proposal::Call(user, Box::new(call.into())));
+        let Answer::Called(answer) = self.take_answer(ticket) else { unreachable!() };
+        Ok(serde_json::from_slice(&answer?).unwrap())
+    }
+
+    pub(crate) fn pause(&mut self, host: HostId, destination: &str, paused: bool) {
+        self.call(host, call::PauseOutgoing { destination: name(destination), paused }).unwrap();
+    }
+
     pub(crate) fn create(&mut self, host: HostId, queue: &str, options: QueueOptions) {
-        self.manage(host, Management::CreateQueue(name(queue), options)).unwrap();
+        self.call(host, call::CreateQueue { queue: name(queue), options }).unwrap();
     }
 
     pub(crate) fn set_queue(&mut self, host: HostId, queue: &str, options: QueueOptions) {
-        self.manage(host, Management::SetQueue(name(queue), options)).unwrap();
+        self.call(host, call::SetQueue { queue: name(queue), options }).unwrap();
     }
 
     pub(crate) fn delete(&mut self, host: HostId, queue: &str) {
-        self.manage(host, Management::DeleteQueue(name(queue))).unwrap();
+        self.call(host, call::DeleteQueue { queue: name(queue) }).unwrap();
     }
 
     pub(crate) fn change_rights(
@@ -89,11 +116,11 @@ impl World {
     ) {
         let (queue, principal) = (Some(name(queue)), principal.to_owned());
         let rights = vec![right.parse().unwrap()];
-        self.manage(host, Management::ChangeRights { queue, change, principal, rights }).unwrap();
+        self.call(host, call::ChangeRights { queue, change, principal, rights }).unwrap();
     }
 
     pub(crate) fn set_computer(&mut self, host: HostId, options: ComputerOptions) {
-        self.manage(host, Management::SetComputer(options)).unwrap();
+        self.call(host, call::SetComputer { options }).unwrap();
     }
 
     pub(crate) fn try_send(

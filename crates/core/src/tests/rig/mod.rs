@@ -87,6 +87,7 @@ pub(crate) struct Host {
 #[derive(Debug)]
 pub(crate) enum Answer {
     Decided(Result<Committed>),
+    Called(Result<bytes::Bytes>),
     Read(Result<Vec<(LookupId, u32)>>),
     Purged(u64),
     Redirected(Redirected),

@@ -198,6 +198,9 @@ impl World {
                     (ReplyTo::Client(ticket), Outcome::Done(done)) => {
                         self.answer(*ticket, Answer::Decided(done));
                     }
+                    (ReplyTo::Client(ticket), Outcome::Called(answer)) => {
+                        self.answer(*ticket, Answer::Called(answer));
+                    }
                     (ReplyTo::Link(link), Outcome::Answer(answer)) => {
                         self.reply(host, *link, answer);
                     }

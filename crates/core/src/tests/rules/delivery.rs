@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     QueueId,
-    ledger::{Management, Work},
+    ledger::Work,
     policy::Routing,
     tests::rig::{CommitPoint, name, send},
 };
@@ -67,11 +67,11 @@ fn no_refusal_hides_behind_a_confirmation_however_many_there_are() {
     // The target's notices wait, so that all the refusals are outstanding at once.
     let notices = name(r"a\system$;JOURNAL")
         .with_part(postroad_model::internal::Part::Subqueue("notices".into()));
-    world.manage(B, Management::PauseOutgoing(notices.clone(), true)).unwrap();
+    world.pause(B, notices.as_str(), true);
     let sends =
         (0..1100).map(|number| send("paid@b", Draft::from("x").authenticate(number % 2 == 0)));
     world.transact(A, sends.collect()).unwrap();
-    world.manage(B, Management::PauseOutgoing(notices, false)).unwrap();
+    world.pause(B, notices.as_str(), false);
     world.wait(SECOND * 60);
     assert_eq!(world.peek_all(B, "paid").len(), 551);
     assert_eq!(classes(&mut world, A, "system:deadxact"), [Class::NACK_BAD_SIGNATURE; 550]);
@@ -158,21 +158,20 @@ fn only_what_fitted_in_the_window_of_a_silent_link_is_in_doubt_after_a_crash() {
 #[test]
 fn a_pause_takes_sends_and_outlasts_a_restart() {
     let mut world = relayed();
-    world.manage(A, Management::PauseOutgoing(name("plain@b"), true)).unwrap();
+    world.pause(A, "plain@b", true);
     world.restart(A);
     world.send(A, "plain@b", "x");
     world.wait(SECOND * 5);
     assert_eq!(world.outgoing(A, "plain@b").state, OutgoingState::Paused);
     assert_empty(&mut world, B, "plain");
-    world.manage(A, Management::PauseOutgoing(name("plain@b"), false)).unwrap();
+    world.pause(A, "plain@b", false);
     only(&mut world, B, "plain");
 }
 
 #[test]
 fn a_payment_that_is_returned_by_two_routes_is_one_dead_letter() {
     let mut world = direct();
-    let pause = |paused| Management::PauseOutgoing(name("system:deadletter@a"), paused);
-    world.manage(R, pause(true)).unwrap();
+    world.pause(R, "system:deadletter@a", true);
     world.pay(A, "paid@b", "x");
     world.stall(A, B, SECOND * 1000);
     world.take(B, "paid", ActionKind::Reject);
@@ -181,6 +180,6 @@ fn a_payment_that_is_returned_by_two_routes_is_one_dead_letter() {
     world.restart(B);
     world.wait(SECOND * 5);
     assert_eq!([A, R, B].map(|host| world.total(host).0), [1, 1, 0]);
-    world.manage(R, pause(false)).unwrap();
+    world.pause(R, "system:deadletter@a", false);
     assert_eq!([A, R, B].map(|host| world.total(host).0), [1, 0, 0]);
 }

@@ -1,11 +1,11 @@
 use postroad_model::{ComputerOptions, Draft, Journal};
-use postroad_protocol::ActionKind;
+use postroad_protocol::{ActionKind, call};
 
 use super::{
     A, B, Class, ErrorKind, HQ, QueueOptions, R, SECOND, World, alone, assert_empty, classes, only,
     refusal, relayed, text,
 };
-use crate::{ledger::Management, tests::rig::name};
+use crate::tests::rig::name;
 
 fn with(journal: Journal) -> Draft {
     Draft::from("x").journal(journal)
@@ -155,7 +155,7 @@ fn journals_and_dead_letter_queues_cannot_be_purged_or_deleted() {
     let mut world = alone();
     for queue in ["plain:journal", "system:journal", "system:deadletter", "system:deadxact"] {
         assert!(world.purge(HQ, queue).unwrap_err().message().contains("receive --all"));
-        let deletion = world.manage(HQ, Management::DeleteQueue(name(queue)));
+        let deletion = world.call(HQ, call::DeleteQueue { queue: name(queue) });
         assert_eq!(refusal(deletion), ErrorKind::UnsupportedOperation);
     }
 }

@@ -1,6 +1,7 @@
 //! The rules, one behaviour at a time. Nothing takes time here unless a test waits.
 
 mod acknowledgments;
+mod calls;
 mod cluster;
 mod delivery;
 mod dispatch;

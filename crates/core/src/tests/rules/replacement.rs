@@ -9,7 +9,7 @@ use crate::{
     cluster::{Document, Invitation, MemberRecord, Peer},
     ledger::Management,
     tests::{
-        rig::{FakeKeys, name},
+        rig::FakeKeys,
         rules::{
             A, B, Class, ErrorKind, HQ, HostId, QueueOptions, R, SECOND, World, alone,
             assert_empty, classes,
@@ -112,11 +112,11 @@ fn what_waits_on_the_source_and_the_router_arrives_once_the_queues_are_made_agai
     let mut world = relayed();
     world.kill(B);
     send_both_kinds(&mut world, A, "on the router");
-    world.manage(A, Management::PauseOutgoing(name("plain@b"), true)).unwrap();
+    world.pause(A, "plain@b", true);
     world.send(A, "plain@b", "on the source");
     let new = replace(&mut world, B);
     world.pay(A, "paid@b", "on the source");
-    world.manage(A, Management::PauseOutgoing(name("plain@b"), false)).unwrap();
+    world.pause(A, "plain@b", false);
     start(&mut world, new);
     world.restart(new);
     world.wait(SECOND * 600);

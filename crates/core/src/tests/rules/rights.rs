@@ -5,6 +5,7 @@ use postroad_model::{
     RightsChange::{Deny, Grant, Revoke},
     User,
 };
+use postroad_protocol::call;
 
 use super::{
     A, B, Class, ErrorKind, HQ, QueueOptions, R, SECOND, World, alone, assert_empty, classes, only,
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     Access,
-    ledger::{Management, Proposal, Work},
+    ledger::Work,
     policy::Keys,
     tests::rig::{FakeKeys, name, send},
 };
@@ -39,9 +40,8 @@ fn by_default_others_may_send_and_read_properties_but_see_no_message() {
     for queue in ["plain", "plain:journal", "system:journal", "system:deadletter"] {
         assert!(!may(&world, "bob@hq", Access::Peek, queue), "{queue}");
     }
-    let deletion =
-        Proposal::Manage(user("bob@hq"), Box::new(Management::DeleteQueue(name("plain"))));
-    assert_eq!(refusal(world.decide(HQ, deletion)), ErrorKind::AccessDenied);
+    let deletion = call::DeleteQueue { queue: name("plain") };
+    assert_eq!(refusal(world.call_as(HQ, user("bob@hq"), deletion)), ErrorKind::AccessDenied);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::{
 
 use postroad_model::{Class, ComputerOptions, QueueOptions, Timestamp, internal::Envelope};
 use postroad_protocol::Trip;
+use postroad_protocol::call::{self, AnyChange};
 
 use super::{
     Simulation,
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::Candidate,
-    ledger::{Management, Proposal},
+    ledger::Proposal,
     policy::{Policy, Routing},
     tests::rig::{CommitPoint, Contents, HostId, World, name},
 };
@@ -145,13 +146,16 @@ impl Simulation {
             self.restart(host);
             self.world.set_disk_problem(host, None);
             let unlimited = ComputerOptions::new().quota(None).transit_quota(None);
-            self.order(host, Management::SetComputer(unlimited));
+            self.order(host, call::SetComputer { options: unlimited });
             for queue in [PLAIN, TRANSACTIONAL] {
-                self.order(host, Management::CreateQueue(name(queue), layout::options_of(queue)));
+                self.order(
+                    host,
+                    call::CreateQueue { queue: name(queue), options: layout::options_of(queue) },
+                );
             }
             for flow in self.flows.clone() {
                 let destination = name(&flow.destination(&self.world));
-                self.order(host, Management::PauseOutgoing(destination, false));
+                self.order(host, call::PauseOutgoing { destination, paused: false });
             }
         }
     }
@@ -206,7 +210,7 @@ impl Simulation {
             Fault::QueueQuota => {
                 self.order(
                     flow.target,
-                    Management::SetQueue(queue, QueueOptions::new().quota(quota)),
+                    call::SetQueue { queue, options: QueueOptions::new().quota(quota) },
                 );
             }
             Fault::ComputerQuota => {
@@ -214,11 +218,17 @@ impl Simulation {
                     true => ComputerOptions::new().quota(quota),
                     false => ComputerOptions::new().transit_quota(quota),
                 };
-                self.order(host, Management::SetComputer(options));
+                self.order(host, call::SetComputer { options });
             }
             Fault::FullDisk => self.world.set_disk_problem(host, quota.map(|_| "no room")),
             Fault::Pause => {
-                self.order(host, Management::PauseOutgoing(name(&destination), quota.is_some()));
+                self.order(
+                    host,
+                    call::PauseOutgoing {
+                        destination: name(&destination),
+                        paused: quota.is_some(),
+                    },
+                );
             }
             Fault::Purge => {
                 let ticket = self.world.number();
@@ -236,11 +246,11 @@ impl Simulation {
                 self.redirect(host, &destination, &to);
             }
             Fault::DeleteQueue if self.one_in(3) => {
-                self.order(flow.target, Management::DeleteQueue(queue));
+                self.order(flow.target, call::DeleteQueue { queue });
             }
             Fault::DeleteQueue => {
                 let options = layout::options_of(flow.queue());
-                self.order(flow.target, Management::CreateQueue(queue, options));
+                self.order(flow.target, call::CreateQueue { queue, options });
             }
         }
     }
@@ -258,9 +268,10 @@ impl Simulation {
         self.count("restores", 1);
     }
 
-    fn order(&mut self, host: HostId, order: Management) {
+    fn order(&mut self, host: HostId, change: impl Into<AnyChange>) {
         if self.world.is_up(host) {
-            self.world.propose(host, Proposal::Manage(self.world.admin(host), Box::new(order)));
+            self.world
+                .propose(host, Proposal::Call(self.world.admin(host), Box::new(change.into())));
         }
     }
 }

@@ -1,5 +1,3 @@
-use postroad_core::View;
-use postroad_model::{Result, Right, User};
 use tokio::sync::watch;
 
 /// The latest value that another part has published, such as the view as of the last commit.
@@ -24,14 +22,5 @@ impl<T: Clone> Latest<T> {
 
     pub(crate) fn subscribe(&self) -> watch::Receiver<T> {
         self.0.subscribe()
-    }
-}
-
-impl Latest<View> {
-    /// The view, for a user who may read the computer's properties.
-    pub(crate) fn reading_the_computer(&self, user: &User) -> Result<View> {
-        let view = self.get();
-        view.require_on_computer(user, Right::Read)?;
-        Ok(view)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, mpsc};
 
+use bytes::Bytes;
 pub(crate) use postroad_core::pipeline::Pace;
 use postroad_core::{
     ledger::{Management, Outcome, Proposal},
     pipeline::Job,
 };
-use postroad_model::{Result, User, Warning, error};
-use postroad_protocol::Committed;
+use postroad_model::{Error, Result, User, error};
+use postroad_protocol::{Committed, call::AnyChange};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::Wake;
@@ -71,20 +72,31 @@ impl Writer {
 
     /// Cancelling it does not withdraw the proposal.
     pub(crate) async fn decide(&self, proposal: Proposal) -> Result<Committed> {
-        let (done, outcomes) = oneshot::channel();
-        self.submit(vec![proposal], Pace::Prompt, |outcomes| drop(done.send(outcomes)));
-        match outcomes.await.unwrap_or_default().pop() {
-            Some(Outcome::Done(outcome)) => outcome,
-            _ => Err(error!(
-                OutcomeUnknown,
-                "the computer stopped before it answered; check once it is back"
-            )),
-        }
+        let Some(Outcome::Done(outcome)) = self.outcome(proposal).await else {
+            return Err(unanswered());
+        };
+        outcome
+    }
+
+    /// Has the ledger decide a call, and returns the JSON of its answer.
+    pub(crate) async fn call(&self, user: &User, change: AnyChange) -> Result<Bytes> {
+        let proposal = Proposal::Call(user.clone(), Box::new(change));
+        let Some(Outcome::Called(answer)) = self.outcome(proposal).await else {
+            return Err(unanswered());
+        };
+        answer
     }
 
     /// Has the ledger check and make a change for a user.
-    pub(crate) async fn manage(&self, user: &User, order: Management) -> Result<Vec<Warning>> {
-        Ok(self.decide(Proposal::Manage(user.clone(), Box::new(order))).await?.warnings)
+    pub(crate) async fn manage(&self, user: &User, order: Management) -> Result<()> {
+        self.decide(Proposal::Manage(user.clone(), Box::new(order))).await.map(drop)
+    }
+
+    /// There is none if the writer stops first.
+    async fn outcome(&self, proposal: Proposal) -> Option<Outcome> {
+        let (done, outcomes) = oneshot::channel();
+        self.submit(vec![proposal], Pace::Prompt, |outcomes| drop(done.send(outcomes)));
+        outcomes.await.ok()?.pop()
     }
 
     /// Waits until all that was submitted before has been announced. False if it has stopped.
@@ -109,4 +121,8 @@ impl Writer {
     pub(crate) fn abort(&self) {
         self.jobs.send(Input::Abort).ok();
     }
+}
+
+fn unanswered() -> Error {
+    error!(OutcomeUnknown, "the computer stopped before it answered; check once it is back")
 }

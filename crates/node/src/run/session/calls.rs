@@ -1,154 +1,122 @@
-//! Sends each call to what answers it.
+//! Sends each management call to what answers it. The rules are in `core`.
 
-use std::sync::Arc;
-
+use bytes::Bytes;
 use parking_lot::Mutex;
-use postroad_core::{View, ledger::Management};
-use postroad_model::{Result, User, refuse};
-use postroad_protocol::{Call, Reply};
-use serde::Serialize;
-
-use super::{ClusterCalls, PluginCalls, QueueCalls, TraceCalls};
-use crate::{
-    console::Console,
-    maintenance::Snapshot,
-    run::{
-        handles::{Latest, Loader, Writer},
-        health::HealthCheck,
-    },
+use postroad_core::{
+    View,
+    calls::{self, Task},
+};
+use postroad_model::{Result, User};
+use postroad_protocol::{
+    Reply,
+    call::{self, AnyChange, AnyTask, Asked, ManagementCall},
 };
 
-pub(super) fn answer(value: &impl Serialize) -> Reply {
-    Reply::Answer(serde_json::to_vec(value).expect("answers have only text as map keys").into())
-}
+use super::{
+    cluster_calls::ClusterCalls, computer_calls::ComputerCalls, plugin_calls::PluginCalls,
+    queue_calls::QueueCalls, trace_calls::TraceCalls, user_calls::UserCalls,
+};
+use crate::{
+    maintenance::Snapshot,
+    run::handles::{Latest, Writer},
+};
 
 pub(crate) struct Calls {
     pub(crate) queues: QueueCalls,
+    pub(crate) computer: ComputerCalls,
     pub(crate) cluster: ClusterCalls,
+    pub(crate) users: UserCalls,
     pub(crate) trace: TraceCalls,
     pub(crate) plugins: PluginCalls,
-    pub(crate) health: Arc<HealthCheck>,
-    pub(crate) console: Arc<Console>,
     pub(crate) views: Latest<View>,
     pub(crate) writer: Writer,
-    pub(crate) loader: Arc<Loader>,
 }
 
 impl Calls {
+    /// The replies to a call, in order. `snapshot` lasts as long as the caller's session.
     pub(super) async fn answer(
         &self,
         user: &User,
-        call: Call,
+        Asked { call, paged }: Asked,
         snapshot: &Mutex<Option<Snapshot>>,
-    ) -> Result<Reply> {
-        Ok(match call {
-            Call::Ping => answer(&()),
-            Call::Locate { queue } => answer(&self.queues.locate(&queue)?),
-            Call::Open { .. } | Call::Close { .. } | Call::CloseCursor { .. } => {
-                refuse!(Protocol, "readers are opened and closed in turn with reads")
-            }
-
-            Call::CreateQueue { queue, options } => {
-                self.writer.manage(user, Management::CreateQueue(queue.clone(), options)).await?;
-                answer(&self.queues.show_queue(user, &queue).await?)
-            }
-            Call::SetQueue { queue, options } => {
-                self.writer.manage(user, Management::SetQueue(queue.clone(), options)).await?;
-                answer(&self.queues.show_queue(user, &queue).await?)
-            }
-            Call::ShowQueue { queue } => answer(&self.queues.show_queue(user, &queue).await?),
-            Call::ListQueues { system, after } => {
-                answer(&self.queues.list_queues(user, system, after.as_ref()).await?)
-            }
-            Call::ListPublicQueues => {
-                answer(&self.views.reading_the_computer(user)?.public_queues())
-            }
-            Call::PurgeQueue { queue } => answer(&self.queues.purge_queue(user, &queue).await?),
-            Call::DeleteQueue { queue } => self.order(user, Management::DeleteQueue(queue)).await?,
-            Call::Permissions { queue } => answer(&self.queues.permissions(user, queue.as_ref())?),
-            Call::ChangeRights { queue, change, principal, rights } => answer(
-                &self
-                    .writer
-                    .manage(user, Management::ChangeRights { queue, change, principal, rights })
-                    .await?,
-            ),
-
-            Call::ListOutgoing => answer(&self.queues.list_outgoing(user).await?),
-            Call::PauseOutgoing { destination, paused } => {
-                self.order(user, Management::PauseOutgoing(destination, paused)).await?
-            }
-            Call::PurgeOutgoing { destination } => {
-                answer(&self.queues.purge_outgoing(user, &destination).await?)
-            }
-            Call::Redirect { destination, to, include_in_doubt } => {
-                answer(&self.queues.redirect(user, &destination, &to, include_in_doubt).await?)
-            }
-
-            Call::ListComputers => answer(&self.cluster.list_computers(user)?),
-            Call::Status => answer(&self.cluster.status(user)?),
-            Call::SetComputer { options } => {
-                self.order(user, Management::SetComputer(options)).await?
-            }
-            Call::RemoveComputer { name } => {
-                answer(&self.cluster.remove_computer(user, &name).await?)
-            }
-            Call::Snapshot => answer(&self.take_snapshot(user, snapshot).await?),
-            Call::Invite { name, router, replace } => {
-                answer(&self.cluster.invite(user, &name, router, replace).await?)
-            }
-
-            Call::Health => {
-                self.views.reading_the_computer(user)?;
-                answer(&self.health.health().await)
-            }
-            Call::Probe { probe } => answer(&self.trace.probe(user, probe).await?),
-            Call::Rehearse { probe, hops } => {
-                answer(&self.trace.dry_run(user, &probe, hops).await?)
-            }
-            Call::Find { id, stored } => answer(&self.trace.find(user, id, stored).await?),
-
-            Call::AddUser { name } => answer(&self.cluster.add_user(user, name).await?),
-            Call::ListUsers => answer(&self.cluster.list_users(user)?),
-            Call::RemoveUser { name } => self.shut_out(user, name, Management::RemoveUser).await?,
-            Call::ResumeUser { name } => self.order(user, Management::ResumeUser(name)).await?,
-            Call::NewToken { name } => answer(&self.cluster.new_token(user, name).await?),
-            Call::RevokeTokens { name } => {
-                self.shut_out(user, name, Management::RevokeTokens).await?
-            }
-            Call::ConsoleLink => answer(&self.console.link(user, &self.views.get().me.name)?),
-
-            Call::UploadPlugin { upload, part_base64 } => {
-                answer(&self.plugins.upload(user, upload, &part_base64)?)
-            }
-            Call::LoadPlugin { name, upload, last_base64, options } => {
-                let component = (upload, last_base64.as_str());
-                answer(&self.plugins.load(user, name, component, options).await?)
-            }
-            Call::ListPlugins => answer(&self.plugins.list(user)?),
-            Call::UnloadPlugin { name } => answer(&self.plugins.unload(user, name).await?),
-        })
+    ) -> Vec<Reply> {
+        let answer = match call {
+            ManagementCall::Query(query) => calls::answer(query, &self.views.get(), user),
+            ManagementCall::Change(change) => self.change(user, change).await,
+            ManagementCall::Task(task) => self.task(user, task, snapshot).await,
+        };
+        Reply::answering(answer, paged)
     }
 
-    /// Keeps a snapshot until the session ends, or takes another.
-    async fn take_snapshot(&self, user: &User, kept: &Mutex<Option<Snapshot>>) -> Result<String> {
-        self.views.get().require_administrator(user)?;
-        let snapshot = self.loader.read(Snapshot::take).await??;
-        Ok(kept.lock().insert(snapshot).name.clone())
+    /// The ledger decides a change. A few also concern what is kept only in memory.
+    async fn change(&self, user: &User, change: AnyChange) -> Result<Bytes> {
+        let answer = self.writer.call(user, change.clone()).await?;
+        match change {
+            AnyChange::SetQueue(call::SetQueue { queue, .. }) => {
+                // The ledger's answer lacks the figures that only the queue's actor knows.
+                let describe = |plan| async { Ok(self.queues.describe(plan).await) };
+                return self.run(user, call::ShowQueue { queue }, describe).await;
+            }
+            AnyChange::RemoveUser(call::RemoveUser { name })
+            | AnyChange::RevokeTokens(call::RevokeTokens { name }) => self.users.shut_out(&name),
+            _ => {}
+        }
+        Ok(answer)
     }
 
-    /// Gives an order that also ends a user's sessions in the console.
-    async fn shut_out(
+    async fn task(
         &self,
         user: &User,
-        name: String,
-        order: fn(String) -> Management,
-    ) -> Result<Reply> {
-        let reply = self.order(user, order(name.clone())).await?;
-        self.console.shut_out(&name);
-        Ok(reply)
+        task: AnyTask,
+        snapshot: &Mutex<Option<Snapshot>>,
+    ) -> Result<Bytes> {
+        let Self { queues, computer, cluster, users, trace, plugins, .. } = self;
+        macro_rules! perform {
+            ($($call:ident($plan:pat) => $work:expr,)*) => {
+                match task {
+                    $(AnyTask::$call(call) => {
+                        self.run(user, call, |$plan| async move { $work }).await
+                    })*
+                }
+            };
+        }
+        perform! {
+            ShowQueue(plan) => Ok(queues.describe(plan).await),
+            ListQueues(plans) => Ok(queues.list(plans).await),
+            PurgeQueue(queue) => queues.purge(queue).await,
+            ListOutgoing(_) => Ok(queues.list_outgoing().await),
+            PurgeOutgoing(numbers) => queues.purge_outgoing(numbers).await,
+            Redirect(plan) => queues.redirect(plan).await,
+
+            ListComputers(_) => Ok(computer.list()),
+            Status(_) => Ok(computer.status()),
+            ShowHealth(_) => Ok(computer.health.health().await),
+            Snapshot(_) => computer.take_snapshot(snapshot).await,
+            RemoveComputer(call) => cluster.remove_computer(user, &call.name).await,
+            Invite(call) => cluster.invite(user, &call.name, call.router, call.replace).await,
+
+            DryRunProbe(call) => trace.dry_run(user, call).await,
+            Find(search) => trace.find(search).await,
+
+            AddUser(added) => users.add(user, &added).await,
+            NewToken(holder) => users.new_token(user, &holder).await,
+            ConsoleLink(()) => users.console_link(user),
+
+            UploadPlugin(call) => plugins.upload(call),
+            LoadPlugin(call) => plugins.load(user, call).await,
+            ListPlugins(_) => Ok(plugins.list()),
+            UnloadPlugin(call) => plugins.unload(user, call.name).await,
+        }
     }
 
-    async fn order(&self, user: &User, order: Management) -> Result<Reply> {
-        self.writer.manage(user, order).await.map(|_| answer(&()))
+    /// Carries out a task, if its rule allows it.
+    async fn run<T: Task, Work: Future<Output = Result<T::Answer>>>(
+        &self,
+        user: &User,
+        task: T,
+        perform: impl FnOnce(T::Plan) -> Work,
+    ) -> Result<Bytes> {
+        let plan = task.plan(&self.views.get(), user)?;
+        perform(plan).await.map(T::encode_answer)
     }
 }

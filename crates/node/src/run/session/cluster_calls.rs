@@ -1,63 +1,26 @@
-//! Calls about computers and users.
+//! Calls that invite and remove computers.
 
 use std::{net::SocketAddr, sync::Arc, time::SystemTime};
 
-use postroad_core::{
-    View,
-    cluster::{Topology, Verified},
-    ledger::{Management, Proposal},
-};
-use postroad_model::{
-    ComputerId, ComputerInfo, ComputerStatus, ErrorKind, Result, User, UserInfo, Warning, refuse,
-};
-use postroad_protocol::{Credentials, Secret};
-use postroad_transport::Profile;
+use postroad_core::{View, cluster::Verified, ledger::Proposal};
+use postroad_model::{ComputerId, ErrorKind, Result, User, Warning, refuse};
+use postroad_protocol::call::Credentials;
 use tokio::sync::Mutex;
 
 use crate::{
     Keyring,
-    identity::signing,
-    run::{
-        handles::{Latest, Writer},
-        link::Links,
-    },
-    status::Status,
+    run::handles::{Latest, Writer},
 };
 
 pub(crate) struct ClusterCalls {
     pub(crate) keyring: Arc<Keyring>,
-    pub(crate) status: Arc<Status>,
     pub(crate) views: Latest<View>,
-    pub(crate) topologies: Latest<Arc<Topology>>,
     pub(crate) writer: Writer,
-    pub(crate) links: Arc<Links>,
     /// Held while the founder invites or removes, so that each sees what the one before did.
     pub(crate) authority: Mutex<()>,
 }
 
 impl ClusterCalls {
-    pub(super) fn list_computers(&self, user: &User) -> Result<Vec<ComputerInfo>> {
-        let mut topology = (*self.topologies.get()).clone();
-        // The computer actor may be a step behind the ledger.
-        topology.view = self.views.reading_the_computer(user)?;
-        let mut members = topology.members();
-        for me in members.iter_mut().filter(|member| member.id == topology.view.me.id) {
-            me.report_queue.clone_from(&topology.view.catalog.computer.properties.report_queue);
-        }
-        Ok(members)
-    }
-
-    pub(super) fn status(&self, user: &User) -> Result<ComputerStatus> {
-        let view = self.views.reading_the_computer(user)?;
-        let mut status = self.status.describe();
-        status.name = view.me.name.to_string();
-        status.properties = view.catalog.computer.properties.clone();
-        status.connected_to =
-            self.links.all().iter().map(|link| link.peer.name.to_string()).collect();
-        status.connected_to.sort();
-        Ok(status)
-    }
-
     pub(super) async fn remove_computer(&self, user: &User, name: &str) -> Result<()> {
         let _authority = self.authority.lock().await;
         let view = self.founding(user)?;
@@ -114,47 +77,6 @@ impl ClusterCalls {
         let routers = view.directory.members().filter(|member| member.router);
         let warnings = loopback_warning(routers.flat_map(|member| &member.addresses));
         Ok(Credentials { text: invitee.into_invite(records), warnings })
-    }
-
-    pub(super) async fn add_user(&self, user: &User, name: String) -> Result<Credentials> {
-        let (view, secret) = (self.views.get(), signing::new_secret());
-        let added = view.own_user(&name)?;
-        self.writer
-            .manage(user, Management::AddUser { name, secret_hash: signing::hash(&secret.0) })
-            .await?;
-        let profile = Profile {
-            user: added.name().to_owned(),
-            secret,
-            computer: view.me.name.to_string(),
-            computer_id: view.me.id,
-            addresses: view.member(".")?.addresses.clone(),
-            authority: self.keyring.authority().to_vec(),
-        };
-        Ok(Credentials { text: Secret(profile.to_text()), warnings: Vec::new() })
-    }
-
-    pub(super) fn list_users(&self, user: &User) -> Result<Vec<UserInfo>> {
-        let view = self.views.get();
-        view.require_administrator(user)?;
-        let others =
-            view.catalog.users.keys().map(String::as_str).filter(|name| *name != User::ADMIN);
-        let describe = |name: &str| {
-            let (record, mut info) = (view.catalog.users.get(name), UserInfo::default());
-            info.name = format!("{name}@{}", view.me.name);
-            info.created_at = record.and_then(|record| record.created_at);
-            info.suspended = record.is_some_and(|record| record.suspended);
-            info.tokens = record.map_or(0, |record| record.token_hashes.len() as u64);
-            info
-        };
-        Ok([User::ADMIN].into_iter().chain(others).map(describe).collect())
-    }
-
-    pub(super) async fn new_token(&self, user: &User, name: String) -> Result<Secret> {
-        let token = signing::new_secret();
-        self.writer
-            .manage(user, Management::AddToken { name, token_hash: signing::hash(&token.0) })
-            .await?;
-        Ok(token)
     }
 
     async fn publish(&self, document: Verified) -> Result<()> {

@@ -6,6 +6,7 @@
 mod budgets;
 mod calls;
 mod cluster_calls;
+mod computer_calls;
 mod conversation;
 mod greeting;
 mod plugin_calls;
@@ -15,13 +16,16 @@ mod replies;
 mod requests;
 mod state;
 mod trace_calls;
+mod user_calls;
 
 pub(super) use self::{
     calls::Calls,
     cluster_calls::ClusterCalls,
+    computer_calls::ComputerCalls,
     greeting::{Entrance, serve, sign_in},
     plugin_calls::PluginCalls,
     queue_calls::QueueCalls,
     state::Sessions,
     trace_calls::TraceCalls,
+    user_calls::UserCalls,
 };

@@ -8,7 +8,8 @@ use postroad_core::{
 };
 use postroad_model::{LookupId, Result, error, limits, text};
 use postroad_protocol::{
-    Action, Call, Handle, MAX_FRAME_BYTES, Read, ReadMode, Reply, Request, RequestId, Send,
+    Action, Handle, MAX_FRAME_BYTES, Read, ReadMode, Reply, Request, RequestId, Send,
+    call::{self, AnyCall, ReaderCall},
 };
 use postroad_transport::FrameReader;
 use tokio::{
@@ -19,7 +20,6 @@ use tokio::{
 
 use super::{
     budgets::{STAGING_BYTES, STALL, stalled},
-    calls,
     readers::Refused,
     state::Session,
 };
@@ -126,17 +126,21 @@ impl Requests<'_> {
             Request::Release { handle, lookups, aborted } => {
                 self.release(handle, lookups, aborted).await.map(|()| Reply::Done)
             }
-            Request::Call(call) => match self.call_in_turn(call).await {
-                Ok(outcome) => outcome.map(|()| calls::answer(&())),
-                Err(call) => {
+            Request::Call(call) => match call.read() {
+                Ok(AnyCall::Reader(call)) => {
+                    self.call_in_turn(call).await.map(|()| Reply::Answer("null".into()))
+                }
+                Ok(AnyCall::Management(asked)) => {
+                    self.flush().await;
                     let (session, turn) = (self.session.clone(), self.turn(CALL_WEIGHT).await);
                     return self.session.sessions.tasks.spawn(async move {
                         let Session { sessions, user, snapshot, .. } = &*session;
-                        let reply = sessions.calls.answer(user, *call, snapshot).await;
-                        let reply = reply.unwrap_or_else(Reply::Failed);
-                        session.outbound.send(Outbound::Replies(vec![(id, reply)], turn)).ok();
+                        let replies = sessions.calls.answer(user, *asked, snapshot).await;
+                        let replies = replies.into_iter().map(|reply| (id, reply)).collect();
+                        session.outbound.send(Outbound::Replies(replies, turn)).ok();
                     });
                 }
+                Err(error) => Err(error),
             },
         };
         let turn = self.turn(1).await;
@@ -179,7 +183,7 @@ impl Requests<'_> {
                 Outcome::Done(outcome) => {
                     Some((id, outcome.map_or_else(Reply::Failed, Reply::Committed)))
                 }
-                Outcome::Answer(_) => None,
+                _ => None,
             });
             outbound.send(Outbound::Replies(replies.collect(), turn)).ok();
         });
@@ -278,10 +282,10 @@ impl Requests<'_> {
         self.decide_in_turn(abort).await
     }
 
-    /// Handles the calls that later requests depend on, and hands back the others.
-    async fn call_in_turn(&mut self, call: Call) -> Result<Result<()>, Box<Call>> {
-        Ok(match call {
-            Call::Open { handle, queue, receive, exclusive } => {
+    /// Handles the calls that later requests depend on.
+    async fn call_in_turn(&mut self, call: ReaderCall) -> Result<()> {
+        match call {
+            ReaderCall::Open(call::Open { handle, queue, receive, exclusive }) => {
                 self.session
                     .open(
                         handle,
@@ -291,7 +295,7 @@ impl Requests<'_> {
                     )
                     .await
             }
-            Call::Close { handle } => {
+            ReaderCall::Close(call::Close { handle }) => {
                 // Taken out only after the flush, which may wait: a session that ends must still find it.
                 self.flush().await;
                 let closing = self.session.readers.lock().close(handle);
@@ -300,17 +304,13 @@ impl Requests<'_> {
                     None => Ok(()),
                 }
             }
-            Call::CloseCursor { handle, cursor } => {
+            ReaderCall::CloseCursor(call::CloseCursor { handle, cursor }) => {
                 let mut readers = self.session.readers.lock();
                 readers
                     .get(handle)
                     .map(|reader| tell(&reader.actor, QueueMessage::CloseCursor(reader.id, cursor)))
             }
-            call => {
-                self.flush().await;
-                return Err(Box::new(call));
-            }
-        })
+        }
     }
 
     /// Waits for the outcome, so that the session's next read finds the messages back in place.

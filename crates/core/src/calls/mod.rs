@@ -1,0 +1,14 @@
+//! The rules of the calls that the ledger does not decide: who may make each, and what they see.
+//!
+//! A [`Query`] is answered here, from a view. A [`Task`] is checked here, and the running computer
+//! then carries out its plan. The calls that change stored state are in the ledger's `management`.
+
+mod find;
+mod queries;
+mod tasks;
+
+pub use self::{
+    find::{PAUSED, Search},
+    queries::{Query, answer},
+    tasks::{QueuePlan, RedirectPlan, Task, listed_computers, listed_outgoing},
+};

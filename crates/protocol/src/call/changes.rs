@@ -1,0 +1,31 @@
+//! Calls that the ledger decides.
+
+use postroad_model::{
+    ComputerOptions, MessageId, QueueInfo, QueueName, QueueOptions, Right, RightsChange, Warning,
+};
+
+use super::declare::calls;
+use crate::search::Probe;
+
+calls! {
+    /// A call that the ledger decides, and that is answered once its commit is durable.
+    enum AnyChange, matched by each_change;
+
+    "create_queue" CreateQueue { queue: QueueName, options: QueueOptions } -> QueueInfo;
+    "set_queue" SetQueue { queue: QueueName, options: QueueOptions } -> QueueInfo;
+    "delete_queue" DeleteQueue { queue: QueueName } -> ();
+    /// On a queue or, without one, on the computer.
+    "change_rights" ChangeRights {
+        queue: Option<QueueName>,
+        change: RightsChange,
+        principal: String,
+        rights: Vec<Right>,
+    } -> Vec<Warning>;
+    "pause_outgoing" PauseOutgoing { destination: QueueName, paused: bool } -> ();
+    "set_computer" SetComputer { options: ComputerOptions } -> ();
+    "remove_user" RemoveUser { name: String } -> ();
+    "revoke_tokens" RevokeTokens { name: String } -> ();
+    "resume_user" ResumeUser { name: String } -> ();
+    /// Sends a test message, and answers with its id.
+    "probe" SendProbe { probe: Probe } -> MessageId;
+}

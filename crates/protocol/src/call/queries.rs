@@ -1,0 +1,27 @@
+//! Calls that the catalog and the directory answer.
+
+use postroad_model::{Permission, PublicQueue, QueueName, UserInfo};
+use serde::{Deserialize, Serialize};
+
+use super::declare::calls;
+
+calls! {
+    /// A call that only reads the catalog and the directory.
+    enum AnyQuery, matched by each_query;
+
+    "ping" Ping {} -> ();
+    "locate" Locate { queue: QueueName } -> Located;
+    "list_public_queues" ListPublicQueues {} -> Vec<PublicQueue>;
+    /// Those of a queue or, without one, of the computer.
+    "permissions" Permissions { queue: Option<QueueName> } -> Vec<Permission>;
+    "list_users" ListUsers {} -> Vec<UserInfo>;
+}
+
+/// Where a queue is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Located {
+    /// Its computer, unless that is the one that was asked.
+    pub computer: Option<String>,
+    /// A name that means the same there.
+    pub queue: QueueName,
+}

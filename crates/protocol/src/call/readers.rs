@@ -1,0 +1,17 @@
+//! Calls that open and close readers.
+
+use postroad_model::QueueName;
+
+use super::declare::calls;
+
+/// A reader, numbered by the client within its session.
+pub type Handle = u64;
+
+calls! {
+    /// A call that the session's later requests depend on, so it is answered before they are read.
+    enum ReaderCall, matched by each_reader_call;
+
+    "open" Open { handle: Handle, queue: QueueName, receive: bool, exclusive: bool } -> ();
+    "close" Close { handle: Handle } -> ();
+    "close_cursor" CloseCursor { handle: Handle, cursor: u32 } -> ();
+}

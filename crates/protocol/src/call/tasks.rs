@@ -1,0 +1,66 @@
+//! Calls that need the running computer.
+
+use postroad_model::{
+    ComputerInfo, ComputerStatus, Health, MessageId, OutgoingInfo, PluginInfo, PluginOptions,
+    QueueInfo, QueueName, Redirected, Warning,
+};
+use serde::{Deserialize, Serialize};
+
+use super::declare::calls;
+use crate::{
+    search::{DryRun, Findings, Probe},
+    secret::Secret,
+};
+
+calls! {
+    /// A call that needs the computer's actors, keys or files.
+    enum AnyTask, matched by each_task;
+
+    "show_queue" ShowQueue { queue: QueueName } -> QueueInfo;
+    /// Some of the queues that follow `after`; none at the end.
+    "list_queues" ListQueues { system: bool, after: Option<QueueName> } -> Vec<QueueInfo>;
+    /// Answers with the number of messages.
+    "purge_queue" PurgeQueue { queue: QueueName } -> u64;
+
+    "list_outgoing" ListOutgoing {} -> Vec<OutgoingInfo>;
+    /// Answers with the number of messages.
+    "purge_outgoing" PurgeOutgoing { destination: QueueName } -> u64;
+    "redirect" Redirect { destination: QueueName, to: QueueName, include_in_doubt: bool } -> Redirected;
+
+    "list_computers" ListComputers {} -> Vec<ComputerInfo>;
+    "status" Status {} -> ComputerStatus;
+    "health" ShowHealth {} -> Health;
+    "remove_computer" RemoveComputer { name: String } -> ();
+    "invite" Invite { name: String, router: bool, replace: bool } -> Credentials;
+    /// Answers with the name of a copy of the store in the data directory, which is kept while the
+    /// session lasts.
+    "snapshot" Snapshot {} -> String;
+
+    /// What the computer would do with a test message that has crossed `hops` links.
+    "rehearse" DryRunProbe { probe: Probe, hops: u8 } -> DryRun;
+    /// Looks in the computer's memory and, with `stored`, in its queues.
+    "find" Find { id: MessageId, stored: bool } -> Findings;
+
+    "add_user" AddUser { name: String } -> Credentials;
+    "new_token" NewToken { name: String } -> Secret;
+    /// Answers with a link that signs the caller in to the web console, once.
+    "console_link" ConsoleLink {} -> String;
+
+    /// Answers with the `upload` to give with the next part of the component.
+    "upload_plugin" UploadPlugin { upload: Option<u64>, part_base64: String } -> u64;
+    "load_plugin" LoadPlugin {
+        name: String,
+        upload: Option<u64>,
+        last_base64: String,
+        options: PluginOptions,
+    } -> PluginInfo;
+    "list_plugins" ListPlugins {} -> Vec<PluginInfo>;
+    "unload_plugin" UnloadPlugin { name: String } -> ();
+}
+
+/// The text of an invite or a profile.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credentials {
+    pub text: Secret,
+    pub warnings: Vec<Warning>,
+}
