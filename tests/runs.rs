@@ -34,6 +34,9 @@ const ACKNOWLEDGED_PER_RUN: usize = 25;
 /// A sender that has sent this many in one run has missed the run's end.
 const MOST_PER_RUN: usize = 200_000;
 
+/// RocksDB's threads take the name of the one that starts them, so names cannot tell this.
+static RUNTIME_THREADS: AtomicUsize = AtomicUsize::new(0);
+
 /// How a run comes to its end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum End {
@@ -192,10 +195,12 @@ impl Footprint {
     /// Waits out the runtime's idle threads for blocking work.
     async fn at_rest() -> Self {
         let workers = Handle::current().metrics().num_workers();
-        let is_at_rest = |now: &Self| {
-            now.threads.iter().filter(|name| name.starts_with("runtime")).count() == workers
-        };
-        wait_for_async("idle threads to end", async || Some(Self::now()).filter(is_at_rest)).await
+        let is_at_rest = async || (RUNTIME_THREADS.load(SeqCst) == workers).then_some(());
+        wait_for_async("idle threads to end", is_at_rest).await;
+        // A thread is still listed for a moment after its last hook.
+        let mut last = None;
+        let is_steady = async || last.replace(Self::now()).filter(|then| *then == Self::now());
+        wait_for_async("the threads to stay the same", is_steady).await
     }
 
     async fn assert_returns(&self) {
@@ -329,6 +334,8 @@ fn a_run_dropped_under_load_loses_nothing_and_leaves_nothing() {
     }
     let mut runtime = Builder::new_multi_thread();
     runtime.thread_name("runtime").thread_keep_alive(Duration::from_millis(50));
+    runtime.on_thread_start(|| _ = RUNTIME_THREADS.fetch_add(1, SeqCst));
+    runtime.on_thread_stop(|| _ = RUNTIME_THREADS.fetch_sub(1, SeqCst));
     runtime.enable_all().build().unwrap().block_on(async {
         let root = scratch();
         let hq = Node::open(settings(root.path(), "hq")).await.unwrap();
