@@ -22,6 +22,7 @@ mod first_start;
 mod format;
 mod http;
 mod http_guards;
+mod invariants;
 mod journals;
 mod manual;
 mod observability;

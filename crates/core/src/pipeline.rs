@@ -107,8 +107,8 @@ pub enum Next {
     Never,
 }
 
-/// The batch that is being gathered.
-struct OpenBatch<T> {
+/// The jobs of the batch that is being gathered. The ledger has its changes.
+struct OpenJobs<T> {
     answers: Vec<(T, Vec<Outcome>)>,
     proposals: usize,
     /// That of its most urgent job.
@@ -117,7 +117,7 @@ struct OpenBatch<T> {
     stores_clock: bool,
 }
 
-impl<T> OpenBatch<T> {
+impl<T> OpenJobs<T> {
     fn new(pace: Pace) -> Self {
         Self { answers: Vec::new(), proposals: 0, pace, stores_clock: false }
     }
@@ -127,7 +127,7 @@ pub struct Pipeline<T> {
     ledger: Ledger,
     limits: Limits,
     waiting: VecDeque<Job<T>>,
-    open: Option<OpenBatch<T>>,
+    open: Option<OpenJobs<T>>,
     /// Closed batches, each with the number of the commit that it waits for. One that changes
     /// nothing waits for the commit before it, as its answers may rest on that.
     unannounced: VecDeque<(u64, Announcement<T>)>,
@@ -144,7 +144,7 @@ impl<T> Pipeline<T> {
             ledger,
             limits,
             waiting: VecDeque::new(),
-            open: Some(OpenBatch::new(Pace::Prompt)),
+            open: Some(OpenJobs::new(Pace::Prompt)),
             unannounced: VecDeque::new(),
             appended: 0,
             durable: 0,
@@ -159,7 +159,7 @@ impl<T> Pipeline<T> {
 
     /// Has the next commit store the clock, and makes one if there would be none.
     pub fn store_clock(&mut self) {
-        self.open.get_or_insert_with(|| OpenBatch::new(Pace::Prompt)).stores_clock = true;
+        self.open.get_or_insert_with(|| OpenJobs::new(Pace::Prompt)).stores_clock = true;
     }
 
     /// While there is a problem, nothing new is taken in, but what is there can leave.
@@ -243,7 +243,7 @@ impl<T> Pipeline<T> {
     /// Decides the first waiting job, or as much of it as the batch has room for.
     fn decide(&mut self, context: Context<'_>) {
         let Some(mut job) = self.waiting.pop_front() else { return };
-        let open = self.open.get_or_insert_with(|| OpenBatch::new(job.pace));
+        let open = self.open.get_or_insert_with(|| OpenJobs::new(job.pace));
         open.pace = open.pace.max(job.pace);
         for proposal in job.proposals.by_ref() {
             let outcome = self.ledger.decide(proposal, context);
@@ -265,7 +265,7 @@ impl<T> Pipeline<T> {
 
     fn append(
         &mut self,
-        open: OpenBatch<T>,
+        open: OpenJobs<T>,
         context: Context<'_>,
         log: &mut dyn CommitLog,
         clock: &dyn Fn() -> Vec<Change>,

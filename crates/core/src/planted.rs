@@ -32,6 +32,10 @@ pub(crate) fn plant(bug: Option<Bug>) {
     PLANTED.set(bug);
 }
 
+pub(crate) fn any() -> bool {
+    PLANTED.get().is_some()
+}
+
 pub(crate) fn is(bug: Bug) -> bool {
     PLANTED.get() == Some(bug)
 }

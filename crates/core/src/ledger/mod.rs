@@ -17,6 +17,8 @@ mod digest;
 mod directory;
 mod expected_acks;
 mod failure;
+#[cfg(test)]
+mod invariants;
 mod lanes;
 mod management;
 mod messages;
@@ -298,31 +300,5 @@ impl Ledger {
             keys,
             policy,
         }
-    }
-
-    /// Checks each part against the stored messages, of which `on_disk` lists those that `disk` shows.
-    /// Call it between batches. It reads every entry, so only tests can afford it.
-    #[cfg(test)]
-    pub(crate) fn check_invariants(&self, on_disk: impl Iterator<Item = Key>, disk: &dyn Disk) {
-        let (entries, view) = (self.batch.all_entries(on_disk, disk), self.view());
-        let (mut waiting, mut local) = (Vec::new(), Vec::new());
-        for (key, entry) in &entries {
-            if let QueueId::Outgoing(number) = key.queue {
-                assert!(self.live_epochs.contains(&entry.epoch), "{key:?} has a dead epoch");
-                waiting.push((number, key.lookup, entry.size));
-            } else {
-                assert!(view.catalog.properties(key.queue).is_some(), "{key:?} has no queue");
-                local.push(key.lookup);
-            }
-        }
-        let distinct: BTreeSet<_> = local.iter().collect();
-        assert_eq!(distinct.len(), local.len(), "no two messages share a lookup id");
-        assert_eq!(view.catalog.next_queue, self.ids.next_queue_number());
-        assert!(view.catalog.queues().all(|queue| queue.number < view.catalog.next_queue));
-        self.ids.check_invariants(local.into_iter());
-        self.quotas.check_invariants(entries.iter().map(|(key, entry)| (key.queue, entry.size)));
-        self.outboxes.check_invariants(view, waiting.into_iter());
-        self.catalog.check_invariants();
-        self.lanes.check_invariants();
     }
 }

@@ -59,7 +59,7 @@ pub enum Proposal {
     },
 }
 
-/// A user's sends and receives, to take effect all together or not at all.
+/// A user's sends and settlements, to take effect all together or not at all.
 #[derive(Clone, Debug)]
 pub struct Work {
     pub user: User,
@@ -69,7 +69,8 @@ pub struct Work {
     pub idempotency_key: Option<String>,
 }
 
-/// What to do with a message. The caller vouches that the reader holds it, and names it only once.
+/// What a reader does with a message. The caller vouches that the reader holds it, and that the
+/// work names it only once.
 #[derive(Clone, Debug)]
 pub struct Settlement {
     pub key: Key,

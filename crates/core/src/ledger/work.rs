@@ -15,7 +15,7 @@ use super::{
     parts::idempotency::{IdempotencyKeys, KeyUse},
     proposal::{Settlement, Work},
 };
-use crate::{Entry, Notice, QueueId, SpanKind, Stored, queue};
+use crate::{Entry, Notice, QueueId, SpanKind, Stored, state::catalog};
 
 /// The most bytes that one commit copies to journals and dead-letter queues.
 const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
@@ -107,7 +107,7 @@ impl Decider<'_> {
         for Settlement { key, action, .. } in settlements {
             let deleted = self.view().catalog.rules(key.queue).deleted;
             let Some(entry) = self.entry(*key).filter(|_| !deleted) else {
-                return Err(queue::deleted());
+                return Err(catalog::deleted());
             };
             if transactional {
                 self.view().require_transactional(key.queue)?;

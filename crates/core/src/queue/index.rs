@@ -126,7 +126,7 @@ impl Index {
         }
     }
 
-    /// The messages after a lookup id that are not being discarded, with their sizes: two runs,
+    /// The messages after a lookup id that are not being discarded, with their sizes: two lists,
     /// each in order.
     pub(super) fn kept_after(&self, lookup: u64) -> [Box<dyn Iterator<Item = (u64, u32)> + '_>; 2] {
         let after = (Excluded(lookup), Unbounded);

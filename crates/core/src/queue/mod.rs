@@ -11,13 +11,14 @@ mod whole;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use postroad_model::{LookupId, MessageId, Result, Select, SubqueueInfo, Timestamp, error};
+use postroad_model::{LookupId, MessageId, Result, Select, SubqueueInfo, Timestamp};
 
 use self::{
     index::{Hold, Index},
     reader::{LastTry, Reader, Wait},
 };
 pub use self::{reader::Subqueue, reading::ReadRequest};
+pub use crate::state::catalog::deleted;
 use crate::{
     Entry, Event, QueueId, ReaderId, Rules,
     ledger::{Discard, Proposal},
@@ -262,9 +263,4 @@ impl<R, P> Queue<R, P> {
             self.discard(&None, lookup, Discard::Retention);
         }
     }
-}
-
-/// The error for any use of a queue after its deletion.
-pub fn deleted() -> postroad_model::Error {
-    error!(QueueDeleted, "the queue has been deleted; create it and open it again")
 }

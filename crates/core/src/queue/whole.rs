@@ -38,20 +38,20 @@ impl<R, P> Queue<R, P> {
                 "a whole queue is only peeked; select the first, the last, or those after a lookup id"
             ),
         };
-        let mut runs: Vec<_> = indexes.iter().flat_map(|index| index.kept_after(after)).collect();
-        let count = runs.len();
-        let mut next_of = |run: usize| runs[run].next().map(|message| Reverse((message, run)));
+        let mut walks: Vec<_> = indexes.iter().flat_map(|index| index.kept_after(after)).collect();
+        let count = walks.len();
+        let mut next_of = |walk: usize| walks[walk].next().map(|message| Reverse((message, walk)));
         let mut fronts: BinaryHeap<_> = (0..count).filter_map(&mut next_of).collect();
         let (mut found, mut bytes) = (Vec::new(), 0);
         while found.len() < read.count.clamp(1, READ_MESSAGES) as usize
-            && let Some(Reverse(((lookup, size), run))) = fronts.pop()
+            && let Some(Reverse(((lookup, size), walk))) = fronts.pop()
         {
             bytes += u64::from(size);
             if bytes > READ_BYTES && !found.is_empty() {
                 break;
             }
             found.push((LookupId(lookup), size));
-            fronts.extend(next_of(run));
+            fronts.extend(next_of(walk));
         }
         Ok(found)
     }

@@ -1,7 +1,9 @@
+//! The queues, users and settings of a computer.
+
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use postroad_model::{QueueName, QueueProperties, internal::Locator};
+use postroad_model::{Error, QueueName, QueueProperties, error, internal::Locator};
 use rpds::RedBlackTreeMapSync as Map;
 
 use crate::{
@@ -13,7 +15,7 @@ use crate::{
 ///
 /// Each commit that changes it publishes a copy. Its maps are persistent, so a copy has all but the
 /// changed entries in common with the one before.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
     pub computer: Arc<ComputerRecord>,
     pub users: Map<String, Arc<UserRecord>>,
@@ -116,4 +118,9 @@ pub struct Rules {
     pub retain_age: Option<Duration>,
     pub retain_size: Option<u64>,
     pub retry_limit: Option<u32>,
+}
+
+/// The error for any use of a queue after its deletion.
+pub fn deleted() -> Error {
+    error!(QueueDeleted, "the queue has been deleted; create it and open it again")
 }

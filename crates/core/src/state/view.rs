@@ -300,12 +300,11 @@ impl View {
     /// The public queues of the whole cluster.
     pub fn public_queues(&self) -> Vec<PublicQueue> {
         // Our own record in the directory may lag behind the catalog.
-        let sent_from_here =
-            self.catalog.queues().filter_map(|queue| queue.listing()?.public(&self.me.name));
+        let own = self.catalog.queues().filter_map(|queue| queue.listing()?.public(&self.me.name));
         let others = self.directory.members().filter(|member| member.id != self.me.id);
         let others =
             others.flat_map(|member| member.queues.iter().filter_map(|q| q.public(&member.name)));
-        sent_from_here.chain(others).collect()
+        own.chain(others).collect()
     }
 
     /// The path of the one public queue with a GUID or label.

@@ -1,6 +1,6 @@
 //! The rules, run on an in-memory cluster: as scenarios, and as a simulation with faults.
 
 mod clock;
-mod rig;
+pub(crate) mod rig;
 mod rules;
 mod simulation;

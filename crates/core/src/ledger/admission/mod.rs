@@ -2,12 +2,14 @@
 //!
 //! [`Decider::admit`] changes nothing. It gives a [`Plan`], and only the [`Permit`] in a plan to
 //! accept can put a message in a queue. This file has the checks in their order, and `ways.rs` says
-//! what each of them means for each way in.
+//! what each of them means for each way in. `tests.rs` shows the two as one table.
 
 mod plan;
 mod plugins;
 mod queue;
 mod room;
+#[cfg(test)]
+mod tests;
 mod ways;
 
 use postroad_model::{QueueName, Result, error, limits, refuse};

@@ -28,6 +28,7 @@ impl<'a> Target<'a> {
 
 /// What can keep a message out of a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(test, derive(strum::VariantArray))]
 pub(crate) enum Check {
     /// Every routing plugin that must be asked is running.
     PluginsRun,

@@ -74,9 +74,17 @@ impl Decider<'_> {
         name: &QueueName,
         claims: &mut Claims,
     ) -> Result<()> {
-        if !self.outboxes.is_in_use(self.view(), name)
-            && self.outboxes.in_use() + claims.claim_outgoing(name) > OUTGOING_QUEUES
-        {
+        if self.outboxes.is_in_use(self.view(), name) {
+            return Ok(());
+        }
+        if self.outboxes.is_out_of_numbers() {
+            refuse!(
+                LimitExceeded,
+                "{} has used up its numbers for outgoing queues; restart it once they are empty",
+                self.view().me.name
+            );
+        }
+        if self.outboxes.in_use() + claims.claim_outgoing(name) > OUTGOING_QUEUES {
             refuse!(
                 LimitExceeded,
                 "{} can have messages waiting for {OUTGOING_QUEUES} destinations, which is the limit; purge or redirect some",

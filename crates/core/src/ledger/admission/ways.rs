@@ -9,6 +9,7 @@ use super::plan::{Check, Checked, Objection};
 use crate::ledger::parcel::Parcel;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(test, derive(strum::VariantArray))]
 pub(crate) enum Way {
     /// An application sends it.
     Send,
@@ -59,6 +60,8 @@ impl Way {
         use Check::*;
         use Rule::*;
         match (self, check) {
+            // Only journals have this quota. Dead letters have their budget.
+            (_, JournalQuota) if self != Self::JournalCopy => Exempt,
             // These question a peer's word, or its use of this computer as a router.
             (_, Rebuilding | KnownSigner | Seal | AskedFor | Router | TransitQuota | HopLimit)
                 if !self.is_from_peer() =>
@@ -84,6 +87,8 @@ impl Way {
 
             // The budget is checked if the import becomes a dead letter.
             (Self::Import, DeadLetterBudget) => Exempt,
+            // The plugins were asked before it was refused.
+            (Self::RefusedImport, PluginsRun | Plugin) => Exempt,
             // A refusal makes the sender drop its copy, so it is only for what no operator can mend.
             (Self::Import, Plugin | Transaction) => Refuse,
             (Self::Import | Self::RefusedImport, _) => Wait,

@@ -24,7 +24,7 @@ const RANGES_BELOW_FLOOR: usize = 64;
 
 type Sender = (ComputerId, Series);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct DuplicateFilter {
     accepted: BTreeMap<Sender, Ranges>,
     /// The first numbers of the ranges that the open batch has made, extended or ended.

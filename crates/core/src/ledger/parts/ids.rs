@@ -98,6 +98,11 @@ impl Ids {
         assert!(covers(self.reserved, self.next), "ids stay below what is reserved");
         assert!(in_use.all(|lookup| counter_of(lookup) < self.next.lookup));
     }
+
+    #[cfg(test)]
+    pub(crate) fn check_stored(&self, recovered: &Self) {
+        assert_eq!(self.reserved, recovered.next, "a start goes on from what is reserved");
+    }
 }
 
 fn covers(high: Counters, low: Counters) -> bool {

@@ -181,6 +181,17 @@ impl Lanes {
         })
     }
 
+    /// The stored lanes may still list refusals that their sources have since heard of.
+    #[cfg(test)]
+    pub(crate) fn check_stored(&self, history: History<'_>) {
+        let mut stored = Self::default();
+        for (key, lane) in self.cached.iter().filter(|(key, _)| !self.changed.contains(key)) {
+            let stored = stored.lane(history, *key);
+            stored.refusals.retain(|range| lane.refusals.contains(range));
+            assert_eq!(lane, stored);
+        }
+    }
+
     #[cfg(test)]
     pub(crate) fn check_invariants(&self) {
         assert!(

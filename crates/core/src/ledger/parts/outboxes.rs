@@ -88,6 +88,12 @@ impl Outboxes {
         self.in_use
     }
 
+    /// Whether to admit nothing that needs a new outgoing queue. Half of the numbers are kept back
+    /// for notices and returned messages, which cannot be refused.
+    pub(crate) fn is_out_of_numbers(&self) -> bool {
+        self.last_number >= u32::MAX / 2
+    }
+
     /// `name` is spelt as [`View::outgoing_name`] gives it, here and below.
     pub(crate) fn is_in_use(&self, view: &View, name: &QueueName) -> bool {
         self.find(view, name).is_some_and(Outbox::is_in_use)

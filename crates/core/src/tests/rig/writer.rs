@@ -4,12 +4,13 @@ use std::{collections::VecDeque, time::Duration};
 
 use postroad_model::{Class, Result, Timestamp};
 
-use super::{Answer, FakeKeys, HostId, Ticket, World};
+use super::{Answer, FakeDisk, FakeKeys, HostId, Ticket, World};
 use crate::{
     Commit, Ledger,
     cluster::{Document, LinkId},
     ledger::{Batch, Context, Outcome, Proposal},
     pipeline::{Announcement, CommitLog, Job, Next, Pace, Pipeline},
+    planted,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,28 @@ struct FakeLog {
     durable: u64,
     /// Whether a commit is on its way to the disk.
     busy: bool,
+    /// The commits after which the ledger was last checked against its messages, and its records.
+    checked: (u64, u64),
+}
+
+/// Checking the records takes a recovery, so it waits for this many commits.
+const COMMITS_PER_CHECK: u64 = 8;
+
+impl FakeLog {
+    /// With a planted bug these checks would fail first, and hide whether a promise is broken.
+    fn check(&mut self, ledger: &Ledger, disk: &FakeDisk) {
+        if planted::any() {
+            return;
+        }
+        if self.appended > self.checked.0 {
+            self.checked.0 = self.appended;
+            ledger.check_messages(disk.written.messages.keys().copied(), disk);
+        }
+        if self.durable == self.appended && self.durable >= self.checked.1 + COMMITS_PER_CHECK {
+            self.checked.1 = self.durable;
+            ledger.check_records(&disk.written.state, disk);
+        }
+    }
 }
 
 impl CommitLog for FakeLog {
@@ -134,9 +157,8 @@ impl World {
         });
         let announcements: Vec<_> = std::iter::from_fn(|| pipeline.poll_announcement()).collect();
         let (has_jobs, has_appended) = (!inbox.is_empty(), log.appended > appended_before);
-        if let Some(ledger) = pipeline.ledger_between_batches().filter(|_| has_appended) {
-            let disk = &self.hosts[host].disk;
-            ledger.check_invariants(disk.written.messages.keys().copied(), disk);
+        if let Some(ledger) = pipeline.ledger_between_batches() {
+            log.check(ledger, &self.hosts[host].disk);
         }
         self.hosts[host].process = Some(process);
 

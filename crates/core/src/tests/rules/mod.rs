@@ -1,6 +1,7 @@
 //! The rules, one behaviour at a time. Nothing takes time here unless a test waits.
 
 mod acknowledgments;
+mod bad_transfers;
 mod calls;
 mod cluster;
 mod delivery;
@@ -12,6 +13,7 @@ mod pipeline;
 mod poison;
 mod quotas;
 mod reading;
+mod redirect;
 mod replacement;
 mod reports;
 mod rights;

@@ -1,0 +1,49 @@
+//! A redirected message is admitted to its new queue like any other.
+
+use std::rc::Rc;
+
+use postroad_model::{Draft, Journal, internal::Envelope};
+
+use super::{A, B, Class, R, World, assert_empty, classes, only, relayed};
+use crate::{
+    policy::{Admission, Policy},
+    tests::rig::name,
+};
+
+struct Always(Admission);
+
+impl Policy for Always {
+    fn admit(&self, _: &Envelope) -> Admission {
+        self.0.clone()
+    }
+}
+
+/// Mends a mistyped computer, after a plugin with this answer has been loaded.
+fn redirected(draft: Draft, answer: Admission) -> World {
+    let mut world = relayed();
+    world.send(A, "plain@typo", draft);
+    world.hosts[A].policy = Rc::new(Always(answer));
+    assert_eq!(world.redirect(A, "plain@typo", "plain@b", false).redirected, 1);
+    assert_empty(&mut world, B, "plain");
+    world
+}
+
+#[test]
+fn a_redirect_does_not_get_past_a_plugin_that_rejects() {
+    let mut world = redirected("x".into(), Admission::Reject("b is closed".into()));
+    assert_eq!(classes(&mut world, A, "system:deadletter"), [Class::NACK_PLUGIN_REFUSED]);
+}
+
+#[test]
+fn a_plugin_may_redirect_it_again_and_it_is_signed_for_that_queue() {
+    let draft = Draft::from("x").authenticate(true);
+    let mut world = redirected(draft, Admission::Redirect(name("plain@r")));
+    assert!(only(&mut world, R, "plain").placement.authenticated);
+}
+
+#[test]
+fn a_redirect_while_a_plugin_is_down_keeps_the_message_whatever_its_journal_setting() {
+    let draft = Draft::from("x").journal(Journal::None);
+    let mut world = redirected(draft, Admission::Unavailable("it did not start".into()));
+    assert_eq!(world.texts(A, "system:deadletter"), ["x"]);
+}
