@@ -1,20 +1,23 @@
-//! Management calls: answers larger than a frame, calls that the computer does not know, and hints.
+//! Management calls: answers larger than a frame, and calls that the computer does not know.
 
 use postroad_client::{Client, Destinations, Draft, ErrorKind, Identity, Result, call::RawCall};
 use postroad_protocol::{Greeting, MAX_FRAME_BYTES, Reply, Request, RequestId};
 use postroad_transport::{FrameReader, write_one};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
-use crate::support::{Computer, assert_says};
+use crate::{
+    http::Api,
+    support::{Computer, assert_says},
+};
 
 /// With their long names, a list of this many is larger than a frame.
-pub(crate) const SUBQUEUES: usize = 38_000;
+const SUBQUEUES: usize = 45_000;
 
 /// Puts one message in each of very many subqueues of `orders`.
-pub(crate) async fn fill_subqueues(client: &Client) {
+async fn fill_subqueues(client: &Client) {
     let mut pending = Vec::new();
     for number in 0..SUBQUEUES {
-        let name = format!("orders:{}{number:05}", "\u{20000}".repeat(27));
+        let name = format!("orders:{}{number:05}", "郵".repeat(27));
         let to = Destinations::subqueue(name.parse().unwrap()).unwrap();
         pending.push(client.submit(to, Draft::new("").express(true)).await.unwrap());
     }
@@ -58,11 +61,15 @@ async fn an_answer_larger_than_a_frame_comes_in_pages() {
     assert!(serde_json::to_vec(&here).unwrap().len() > MAX_FRAME_BYTES);
     let relayed = hq.client().await.on("shop").await.unwrap().queues(false).await.unwrap();
     assert!(relayed[0].subqueues == here.subqueues);
+    // The .NET client asks this way.
+    let api = Api::new(&hq, "admin");
+    let shown = tokio::task::block_in_place(|| api.call("GET queues/orders@shop"));
+    assert_eq!(shown["subqueues"].as_array().unwrap().len(), SUBQUEUES);
 
     let mut plain = Plain::connect(&shop).await;
     let error = plain.call(r#"{"call":"show_queue","queue":"orders"}"#).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::LimitExceeded);
-    assert_says(error.message(), &["5 MiB", "upgrade the client"]);
+    assert_says(error.message(), &["at most 5.0 MiB", "upgrade the client"]);
     assert_says(&plain.call(r#"{"call":"list_users"}"#).await.unwrap(), &["admin@shop"]);
 }
 
