@@ -61,12 +61,20 @@ impl Computer {
     }
 }
 
-/// Stops a computer, and leaves its store without a clock, as format 1 had it.
+/// Stops a computer, and removes its clock, which format 1 did not have.
 fn forget_clock(computer: &Computer) {
     computer.stop();
     let store = Store::open(&computer.data().join("store")).unwrap();
     let changes = vec![Change::DeleteRecords(Table::History, "clock/".into().."clock0".into())];
     store.write(&changes, true).unwrap();
+}
+
+/// Has the next start migrate the store, whose records need nothing else.
+fn mark_as_format_1(computer: &Computer) {
+    let path = computer.data().join("store/FORMAT");
+    let made = path.metadata().unwrap().modified().unwrap();
+    fs::write(&path, "1\n").unwrap();
+    File::open(path).unwrap().set_modified(made).unwrap();
 }
 
 /// How many whole hours a shown time is ahead of the true time.
@@ -236,6 +244,7 @@ fn a_store_without_a_clock_keeps_its_timers_and_keys_whatever_the_wall_clock_say
         let lease = api.call("POST queues/delayed/receive");
         api.call(&format!("POST leases/{}/abort", lease["lease"].as_str().unwrap()));
         forget_clock(&hq);
+        mark_as_format_1(&hq);
         hq.set_clock(after);
         hq.start();
         assert_eq!((send(), hours_left(&hq, "orders")), (id, vec![2]), "{before} to {after}");
@@ -251,7 +260,23 @@ fn a_copied_store_without_a_clock_or_a_message_keeps_its_keys() {
     let id = hq.send("orders x --idempotency-key once");
     hq.receive("orders");
     forget_clock(&hq);
+    mark_as_format_1(&hq);
     hq.set_clock(0);
     hq.start();
     assert_eq!((hq.send("orders x --idempotency-key once"), hq.depth("orders")), (id, 0));
+}
+
+#[test]
+fn a_store_whose_clock_is_damaged_keeps_its_timers_and_keys_once_salvaged() {
+    let hq = Computer::founder("hq").with_clock(-YEAR).started();
+    hq.run("queue create orders");
+    let send = || hq.send("orders x --time-to-be-received 2h --idempotency-key once");
+    let id = send();
+    hq.stop();
+    let damage = Change::PutRecord(Table::History, "clock/mark".into(), "{".into());
+    Store::open(&hq.data().join("store")).unwrap().write(&[damage], true).unwrap();
+    hq.run("check --salvage");
+    hq.set_clock(0);
+    hq.start();
+    assert_eq!((send(), hours_left(&hq, "orders")), (id, vec![2]));
 }

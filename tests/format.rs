@@ -5,6 +5,7 @@
 //! [`write_fixture`] made it; once released it is never made again. Its keys are for no other use.
 
 mod cluster;
+mod migration;
 
 use std::{
     collections::BTreeSet,
@@ -14,7 +15,7 @@ use std::{
 
 use postroad_client::{NO_WAIT, Select};
 use postroad_core::{QueueId, Stage};
-use postroad_store::{FORMAT, Finding, Store};
+use postroad_store::{FORMAT, Finding, Inspection};
 use postroad_transport::Profile;
 use serde_json::{Value, json};
 
@@ -64,8 +65,26 @@ fn copy(from: &Path, to: &Path) {
     Command::from(supervised("cp")).arg("-R").args([from, to]).run();
 }
 
+/// Gives a computer the data directory of the fixture.
+pub(crate) fn give_format_1(computer: &Computer) {
+    fs::create_dir_all(computer.data()).unwrap();
+    copy(&fixture(1).join("files/."), &computer.data());
+}
+
+pub(crate) fn assert_untouched(computer: &Computer) {
+    let directories = [computer.data().join("."), fixture(1).join("files")];
+    Command::from(supervised("diff")).arg("-r").args(directories).run();
+}
+
 fn format_of(data: &Path) -> u32 {
     fs::read_to_string(data.join("store/FORMAT")).unwrap().trim().parse().unwrap()
+}
+
+/// That of the manifest, and that of the store.
+fn formats_of_backup(backup: &Path) -> [u64; 2] {
+    let manifest: Value =
+        serde_json::from_slice(&fs::read(backup.join("backup.json")).unwrap()).unwrap();
+    [manifest["format"].as_u64().unwrap(), format_of(&backup.join("files")).into()]
 }
 
 fn assert_holds_all(hq: &Computer) {
@@ -97,12 +116,14 @@ fn assert_holds_all(hq: &Computer) {
 #[test]
 fn a_data_directory_of_format_1_opens_with_all_it_held() {
     let hq = Computer::blank("hq");
-    copy(&fixture(1).join("files"), &hq.data());
+    give_format_1(&hq);
     assert_eq!(hq.one("check")["sound"], true);
     assert_eq!(hq.one("check --salvage")["sound"], true);
-    Command::from(supervised("diff")).arg("-r").args([hq.data(), fixture(1).join("files")]).run();
+    hq.run("backup unmigrated");
+    assert_untouched(&hq);
+    assert_eq!(formats_of_backup(&hq.path("unmigrated")), [1, 1]);
     let mut kinds = BTreeSet::new();
-    let survey = Store::inspect(&hq.data().join("store")).unwrap().survey(|finding| {
+    let survey = Inspection::open(&hq.data().join("store")).unwrap().survey(|finding| {
         kinds.insert(match finding {
             Finding::Record(_, key, _) => key.split('/').next().unwrap().to_owned(),
             Finding::Message(key, Some(entry), Some(_)) => match (key.queue, entry.stage) {
@@ -115,16 +136,17 @@ fn a_data_directory_of_format_1_opens_with_all_it_held() {
         Ok(())
     });
     survey.unwrap();
-    let expected = "attachment, computer, counters, directory, hidden copy, in transit, key, lane, \
-        message, outgoing, queue, returned, srmp, taken, user";
+    let expected = "accepted, attachment, clock, computer, counters, directory, hidden copy, \
+        in transit, key, lane, message, outgoing, queue, returned, srmp, user";
     assert_eq!(Vec::from_iter(kinds).join(", "), expected);
     hq.start();
     assert_eq!(format_of(&hq.data()), 2);
     assert_holds_all(&hq);
+    hq.crash_and_restart();
+    assert_says(&hq.log(), &["from format 1 to format 2", "step 1 of", "has been migrated"]);
+    assert_eq!(hq.log().matches("step 1 of").count(), 1);
     hq.run("backup backup");
-    let manifest: Value =
-        serde_json::from_slice(&fs::read(hq.path("backup/backup.json")).unwrap()).unwrap();
-    assert_eq!((&manifest["format"], format_of(&hq.path("backup/files"))), (&json!(2), 2));
+    assert_eq!(formats_of_backup(&hq.path("backup")), [2, 2]);
 }
 
 #[test]
@@ -138,7 +160,7 @@ fn a_backup_of_format_1_is_restored_with_all_it_held() {
 #[test]
 fn a_newer_store_is_refused_by_both_numbers_and_left_alone() {
     let hq = Computer::blank("hq");
-    copy(&fixture(1).join("files"), &hq.data());
+    give_format_1(&hq);
     let newer = FORMAT + 1;
     hq.write("data/store/FORMAT", format!("{newer}\n"));
     copy(&hq.data(), &hq.path("before"));

@@ -16,6 +16,8 @@ use rustix::{
 };
 
 use crate::{
+    disk::WatchedDisk,
+    format::give_format_1,
     http::web_client,
     support::{Computer, PATIENCE, Port, assert_says, eventually, wait_until},
 };
@@ -66,6 +68,21 @@ fn a_slow_start_keeps_asking_for_time_and_outlives_a_sighup() {
     drop(pipe);
     assert_eq!(said.find(|words| words != EXTEND).unwrap(), READY);
     hq.run("queue create orders");
+}
+
+#[test]
+fn a_long_migration_keeps_asking_for_time() {
+    let hq = Computer::blank("hq").watched();
+    give_format_1(&hq);
+    hq.hold_syncs();
+    let address = SocketAddr::from_pathname(hq.path("notify")).unwrap();
+    let _server = hq.serve().env("NOTIFY_SOCKET", hq.path("notify")).spawn();
+    wait_until("the migration to wait for the disk", || hq.is_waiting_for_sync());
+    let mut said = notifications(&address);
+    assert_eq!(said.by_ref().take(2).collect::<Vec<_>>(), [EXTEND; 2]);
+    assert!(hq.data().join("store/MIGRATION").exists());
+    hq.release_syncs();
+    assert_eq!(said.find(|words| words != EXTEND).unwrap(), READY);
 }
 
 #[test]

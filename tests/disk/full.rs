@@ -5,6 +5,7 @@ use std::{fs, io::Write, os::unix::fs::symlink, path::PathBuf};
 use postroad_client::{Client, Delivery, Draft, ErrorKind, NO_WAIT, Select};
 
 use super::noise;
+use crate::format::{assert_untouched, give_format_1};
 use crate::support::{
     Command, Computer, Running, assert_says, eventually, supervised, wait_for_async, wait_until,
 };
@@ -146,4 +147,18 @@ fn a_disk_that_another_program_fills_loses_nothing() {
     fs::remove_file(&ballast).unwrap();
     hq.start();
     assert_eq!([(); 2].map(|()| hq.receive("orders")["text"].clone()), ["second", "waits"]);
+}
+
+#[test]
+fn a_migration_without_room_changes_nothing_and_begins_once_there_is_some() {
+    let hq = Computer::blank("hq").flags("--disk-floor 1MiB");
+    let Some(disk) = SmallDisk::under(&hq, 64) else { return };
+    give_format_1(&hq);
+    let ballast = disk.root.join("ballast");
+    fs::write(&ballast, vec![1; 50 * MIB as usize]).unwrap();
+    assert_says(&hq.serve().fails(1, "disk_full"), &["MiB of free disk", "nothing was changed"]);
+    assert_untouched(&hq);
+    fs::remove_file(&ballast).unwrap();
+    hq.start();
+    assert_eq!(hq.depth("payments"), 1);
 }

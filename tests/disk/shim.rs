@@ -31,11 +31,23 @@ pub(crate) trait WatchedDisk {
     fn lose_unsynced(&self, keep: impl FnMut(u64) -> u64) -> u64;
     /// The same on a file system that keeps the length: `spoil` gets each log's unsynced bytes.
     fn spoil_unsynced(&self, spoil: impl FnMut(&mut [u8]));
+    /// Has the next start killed just before that many syncs, renamings and removals of files.
+    /// All that the store holds now counts as synced.
+    fn crash_at(&self, change: Option<u64>);
+    /// After such a crash, takes from every file of the store what was not synced.
+    fn cut_power(&self);
 }
 
-fn synced_bytes(computer: &Computer, log: &Path) -> u64 {
-    let shadow = computer.path("disk").join(log.file_name().unwrap());
-    shadow.metadata().map_or(0, |file| file.len())
+fn shadow(computer: &Computer, file: &Path) -> PathBuf {
+    computer.path("disk").join(file.file_name().unwrap())
+}
+
+fn synced_bytes(computer: &Computer, file: &Path) -> u64 {
+    shadow(computer, file).metadata().map_or(0, |file| file.len())
+}
+
+fn all_store_files(computer: &Computer) -> impl Iterator<Item = PathBuf> {
+    computer.data().join("store").read_dir().unwrap().map(|file| file.unwrap().path())
 }
 
 impl WatchedDisk for Computer {
@@ -73,6 +85,24 @@ impl WatchedDisk for Computer {
             unsynced - kept
         };
         super::store_files(self, "log").into_iter().map(cut).sum()
+    }
+
+    fn crash_at(&self, change: Option<u64>) {
+        fs::remove_dir_all(self.path("disk")).unwrap();
+        fs::create_dir(self.path("disk")).unwrap();
+        let Some(change) = change else { return };
+        File::create(self.path("disk/crash")).unwrap().set_len(change).unwrap();
+        for file in all_store_files(self) {
+            let length = file.metadata().unwrap().len();
+            File::create(shadow(self, &file)).unwrap().set_len(length).unwrap();
+        }
+    }
+
+    fn cut_power(&self) {
+        for file in all_store_files(self) {
+            let kept = synced_bytes(self, &file).min(file.metadata().unwrap().len());
+            File::options().write(true).open(file).unwrap().set_len(kept).unwrap();
+        }
     }
 
     fn spoil_unsynced(&self, mut spoil: impl FnMut(&mut [u8])) {

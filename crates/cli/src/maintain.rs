@@ -11,6 +11,7 @@ use crate::{
     context::Context,
     failure::{Failure, Outcome},
     output::{Output, count, not_confirmed, shell_word, to_value},
+    serve::logging,
 };
 
 #[derive(Args)]
@@ -66,6 +67,7 @@ enum Credentials {
 impl Restore {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let data = data_directory(context, "restore")?;
+        logging::show_on_terminal(context.output);
         let mut choice = Choice::new(self.credentials, context.output);
         let restored = maintenance::restore(&self.directory, &data, |users| {
             choice.make(users, "the backup", "since", "restored")

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Change, Table, records};
 
-/// The keys of the clock's two records in the history table.
+/// What the keys of the clock's two records in the history table begin with.
+pub const PREFIX: &str = "clock/";
 const MARK: &str = "clock/mark";
 const STEPS: &str = "clock/steps";
 
@@ -25,8 +26,6 @@ const DRIFT: Duration = Duration::from_secs(10);
 const SYNC_INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// A long weekend. A battery clock that claims more is not taken at its word.
 const LONGEST_UNCHECKED: Duration = Duration::from_secs(4 * 24 * 60 * 60);
-/// Long enough for an upgrade. Nothing vouches for a longer pause of a store without a [`Mark`].
-const LONGEST_UNMARKED: Duration = Duration::from_secs(10 * 60);
 /// Years' worth, for a computer that is switched off each night and set right each morning.
 const REMEMBERED_STEPS: usize = 2048;
 
@@ -66,12 +65,8 @@ pub struct Clock {
 impl Clock {
     /// Goes on from what `history` holds. The time since then counts only as far as it is certain,
     /// so that timers end late rather than early.
-    ///
-    /// A store of format 1 holds no clock, as its timers ran on the wall clock. `last_shown` then
-    /// gives the latest time that it shows to have passed, if any.
     pub fn recover(
         history: impl Fn(&str) -> Result<Option<Bytes>>,
-        last_shown: impl FnOnce() -> Result<Option<Timestamp>>,
         boot: Option<String>,
         reading: Reading,
         last_sync: Option<Timestamp>,
@@ -95,11 +90,6 @@ impl Clock {
             };
             // Keeps the times of the last run on their side of any step.
             mark.steady = mark.steady.max(earlier.steady + Duration::from_micros(1));
-        } else if let Some(shown) = last_shown()?
-            && !(shown..=shown + LONGEST_UNMARKED).contains(&reading.wall)
-        {
-            // A file's time lags a little behind the times that were written into it.
-            mark.steady = shown + JITTER;
         }
         let steps = steps.transpose()?.unwrap_or_default();
         let mut clock = Self { mark, steps, steps_changed: false };
@@ -109,7 +99,21 @@ impl Clock {
         Ok(clock)
     }
 
-    /// Whether a record of the history table that begins with `clock/` can be read.
+    /// The record of a clock that stood still at a steady time, for a store that has none. Timers go
+    /// on from there, whatever the wall clock says by then.
+    pub fn stopped_at(steady: Timestamp) -> Change {
+        let mark = Mark {
+            steady,
+            reading: Reading { uptime: Duration::ZERO, wall: steady },
+            boot: None,
+            last_sync: None,
+            synchronized: false,
+            as_booted: false,
+        };
+        Change::PutRecord(Table::History, MARK.into(), records::encode(&mark))
+    }
+
+    /// Whether a record of the history table that begins with [`PREFIX`] can be read.
     pub fn is_sound(key: &str, value: &[u8]) -> bool {
         match key {
             MARK => records::decode::<Mark>(key, value).is_ok(),

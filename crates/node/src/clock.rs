@@ -10,11 +10,9 @@ use parking_lot::RwLock;
 use postroad_core::{
     Change,
     clock::{self, Reading},
-    cluster::Document,
-    records::{self, KeyRecord, Record},
 };
-use postroad_model::{ComputerId, Result, Timestamp};
-use postroad_store::{FileTimes, Store};
+use postroad_model::{Result, Timestamp};
+use postroad_store::Store;
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 const UPTIME: &str = "/proc/uptime";
@@ -24,8 +22,6 @@ const SYNCHRONIZED: &str = "/run/systemd/timesync/synchronized";
 /// Two clocks that were read further apart than this were not read at one moment.
 const ONE_MOMENT: Duration = Duration::from_millis(1);
 const READ_ATTEMPTS: usize = 8;
-/// How long a first start may take to make its store.
-const STARTING: Duration = Duration::from_secs(60);
 
 pub(crate) struct Clock {
     state: RwLock<State>,
@@ -39,25 +35,25 @@ struct State {
 }
 
 impl State {
-    fn recover(store: &Store, me: ComputerId) -> Result<Self> {
+    fn recover(store: &Store) -> Result<Self> {
         let (uptime, last_sync) = (uptime(), last_sync());
         let boot = uptime.and(fs::read_to_string(BOOT_ID).ok()).map(|id| id.trim().to_owned());
         let origin = (Instant::now(), uptime.unwrap_or_default());
-        let (history, shown) = (|key: &str| store.history(key), || last_shown(store, me));
-        let machine = clock::Clock::recover(history, shown, boot, read(origin), last_sync)?;
+        let history = |key: &str| store.history(key);
+        let machine = clock::Clock::recover(history, boot, read(origin), last_sync)?;
         Ok(Self { machine, origin })
     }
 }
 
 impl Clock {
-    pub(crate) fn recover(store: &Store, me: ComputerId) -> Result<Self> {
-        Ok(Self { state: RwLock::new(State::recover(store, me)?), stepped: AtomicBool::new(false) })
+    pub(crate) fn recover(store: &Store) -> Result<Self> {
+        Ok(Self { state: RwLock::new(State::recover(store)?), stepped: AtomicBool::new(false) })
     }
 
     /// Goes on from what the store holds, as a new run does: the last may have been dropped before
     /// it could store a jump of the wall clock.
-    pub(crate) fn reload(&self, store: &Store, me: ComputerId) -> Result<()> {
-        *self.state.write() = State::recover(store, me)?;
+    pub(crate) fn reload(&self, store: &Store) -> Result<()> {
+        *self.state.write() = State::recover(store)?;
         Ok(())
     }
 
@@ -110,38 +106,6 @@ impl Clock {
 /// The wall clock, for times that are only shown. No timer may depend on it.
 pub(crate) fn wall_time() -> Timestamp {
     SystemTime::now().into()
-}
-
-/// The latest time that a store without a clock shows to have passed.
-fn last_shown(store: &Store, me: ComputerId) -> Result<Option<Timestamp>> {
-    if let (Some(FileTimes { formatted, written }), Some(start)) =
-        (store.file_times(), last_start(store, me)?)
-    {
-        // Times that do not span the last start are those of a copy, or of a clock that was set.
-        let (formatted, written) = (Timestamp::from(formatted), Timestamp::from(written));
-        if formatted <= start + STARTING && start <= written {
-            return Ok(Some(written));
-        }
-    }
-    let last_key = store.history_key_up_to(&KeyRecord::week_prefix(u32::MAX.into()))?;
-    let mut latest = last_key.and_then(|key| KeyRecord::week_start(&key));
-    store.entries(|_, entry| {
-        latest = latest.max(Some(entry.arrived_at));
-        Ok(())
-    })?;
-    Ok(latest)
-}
-
-fn last_start(store: &Store, me: ComputerId) -> Result<Option<Timestamp>> {
-    for (key, value) in store.state()? {
-        if let Ok(Record::Directory { id, signed }) = records::decode(&key, &value)
-            && id == me
-            && let Document::Member(record) = Document::parse(&signed.document)?
-        {
-            return Ok(Some(record.started_at));
-        }
-    }
-    Ok(None)
 }
 
 fn read((instant, uptime): (Instant, Duration)) -> Reading {

@@ -42,7 +42,8 @@ pub(crate) struct Tear {
 pub(crate) struct Reader {
     /// The last change that the tables, or the commits read so far, hold.
     pub(crate) sequence: u64,
-    /// Until then a commit may overlap the tables, as families are flushed one by one.
+    /// Whether a commit has been read. The first may repeat what the tables hold, as families are
+    /// flushed one by one.
     has_begun: bool,
 }
 
@@ -85,7 +86,7 @@ impl Reader {
         Ok(is_unfinished.then_some(Tear { offset: whole_bytes, is_unfinished }))
     }
 
-    /// Takes a commit, unless some are missing before it.
+    /// Moves past a commit, unless some are missing before it.
     fn follow(&mut self, header: &[u8]) -> Option<()> {
         let (first, count) = header.split_first_chunk()?;
         let before = u64::from_le_bytes(*first).checked_sub(1)?;

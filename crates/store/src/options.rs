@@ -1,5 +1,6 @@
 //! RocksDB's settings.
 
+use postroad_core::Table;
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType,
     DBRecoveryMode, LogLevel, Options,
@@ -8,7 +9,7 @@ use rocksdb::{
 const MIB: usize = 1 << 20;
 const BLOCK_CACHE_BYTES: usize = 16 * MIB;
 /// Larger contents go to blob files, which compaction does not rewrite.
-const SMALLEST_BLOB_BYTES: u64 = 4096;
+pub(crate) const SMALLEST_BLOB_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
@@ -20,6 +21,18 @@ pub(crate) enum Family {
 
 impl Family {
     pub(crate) const ALL: [Self; 4] = [Self::State, Self::History, Self::Entries, Self::Contents];
+
+    pub(crate) fn of_table(table: Table) -> Self {
+        match table {
+            Table::State => Self::State,
+            Table::History => Self::History,
+        }
+    }
+
+    /// None if it holds messages.
+    pub(crate) fn table(self) -> Option<Table> {
+        [Table::State, Table::History].into_iter().find(|table| Self::of_table(*table) == self)
+    }
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -52,7 +65,8 @@ pub(crate) fn all() -> (Options, Vec<ColumnFamilyDescriptor>) {
     let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
     let families = Family::ALL
         .map(|family| ColumnFamilyDescriptor::new(family.name(), of_family(family, &cache)));
-    // It is unused, but the largest buffer sets how much of the disk a new log claims.
+    // RocksDB's own family is unused. It gets a small buffer all the same, because the largest
+    // buffer sets how much of the disk a new log claims.
     let unused = ColumnFamilyDescriptor::new("default", of_family(Family::State, &cache));
     (options, families.into_iter().chain([unused]).collect())
 }
@@ -85,7 +99,7 @@ fn of_family(family: Family, cache: &Cache) -> Options {
             options.set_write_buffer_size(16 * MIB);
             options.set_enable_blob_files(true);
             options.set_min_blob_size(SMALLEST_BLOB_BYTES);
-            // Collection stays off, as it minds no limit on room; `space` runs it within one.
+            // RocksDB's collection of blob files could fill the disk, so only `space` turns it on.
             options.set_blob_file_size(32 * MIB as u64);
         }
     }

@@ -1,3 +1,5 @@
+//! The messages that were written last, kept in memory.
+
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
@@ -8,7 +10,7 @@ use postroad_core::{Change, Key, Stored};
 const WRITES: usize = 8192;
 const BYTES: u64 = 24 << 20;
 
-/// The messages written last. Most leave again within moments, without ever being read back.
+/// Most messages leave again within moments, without ever being read back.
 ///
 /// Only commits change it, so it cannot hold what the disk no longer does.
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! Judging the log of a store before RocksDB replays it.
 //!
 //! A power cut can leave anything in the pages that were not synced, and nothing in them was
-//! promised to last, so they are cut off. The same sight in a page that was synced is damage.
+//! promised to last, so they are cut off. A flaw in a page that was synced is damage.
 
 use std::{
     fs::{self, File},
@@ -12,7 +12,13 @@ use std::{
 use postroad_model::{Error, Result, error};
 use rocksdb::{DB, InfoLogger, LogLevel, Options, properties};
 
-use crate::{damaged, log, mark::Mark, scratch::Scratch, unopenable, unreadable};
+use crate::{
+    error::{damaged, unopenable, unreadable},
+    files::sync_directory,
+    log,
+    mark::Mark,
+    scratch::Scratch,
+};
 
 /// Fails if commits that had been synced are gone. Otherwise it returns the logs without their
 /// unsynced remains, if RocksDB could not replay them as they are.
@@ -60,13 +66,13 @@ fn tables(store: &Path) -> Result<(u64, u64)> {
     options.set_info_logger(InfoLogger::new_callback_logger(LogLevel::Fatal, |_, _| {}));
     options.set_wal_dir(store.join(".."));
     let database = DB::open_as_secondary(&options, store, store);
-    let database = database.map_err(|cause| unopenable(store, &cause))?;
+    let database = database.map_err(|cause| unopenable(store, cause))?;
     let first_log = database.property_int_value(properties::MIN_LOG_NUMBER_TO_KEEP);
     Ok((first_log.map_err(unreadable)?.unwrap_or(0), database.latest_sequence_number()))
 }
 
-/// The store's logs up to the tear, so that they can be tried before any
-/// is changed. RocksDB knows which logs it synced before a flush, and refuses if those are cut.
+/// Stand-ins for the store's logs that end at the tear. RocksDB is tried on them before any log is
+/// changed, because it refuses a cut in a log that it synced before a flush.
 pub(crate) struct CutLogs {
     pub(crate) scratch: Scratch,
     torn: PathBuf,
@@ -88,9 +94,9 @@ impl CutLogs {
     pub(crate) fn install(self, store: &Path) -> Result<()> {
         let install = || {
             self.later.iter().rev().try_for_each(fs::remove_file)?;
-            File::open(store)?.sync_all()?;
+            sync_directory(store)?;
             fs::rename(self.scratch.in_place_of(&self.torn), &self.torn)?;
-            File::open(store)?.sync_all()
+            sync_directory(store)
         };
         install().map_err(uncuttable)
     }

@@ -4,6 +4,7 @@
 //! RocksDB starts one only after further writes, which a full computer refuses.
 
 use std::{
+    path::Path,
     sync::Arc,
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -12,7 +13,7 @@ use std::{
 use postroad_model::Result;
 use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, properties};
 
-use crate::{Store, options::Family, unreadable};
+use crate::{error::unreadable, options::Family};
 
 const MESSAGE_FAMILIES: [Family; 2] = [Family::Entries, Family::Contents];
 const BLOB_BYTES: &str = "rocksdb.live-blob-file-size";
@@ -26,11 +27,11 @@ const WORKING_BYTES: u64 = 4 << 20;
 
 #[derive(Default)]
 pub(crate) struct Reclaimer {
-    /// Answers when the next run may begin.
+    /// Ends with the time at which the next compaction may begin.
     running: Option<JoinHandle<Instant>>,
     not_before: Option<Instant>,
     wasteful_since: Option<Instant>,
-    /// Whether nothing was deleted since the last run began.
+    /// Whether nothing was deleted since the last compaction began.
     tidy: bool,
     written_bytes: u64,
 }
@@ -46,56 +47,68 @@ impl Reclaimer {
             self.not_before = running.join().ok();
         }
     }
-}
 
-impl Store {
-    /// The room on the store's file system, less what RocksDB already has to write there.
-    pub fn free_bytes(&self) -> Result<u64> {
-        let compacting = self.total(properties::ESTIMATE_PENDING_COMPACTION_BYTES);
-        let compacting = compacting.min(self.total(properties::LIVE_SST_FILES_SIZE));
-        Ok(self.unused_bytes()?.saturating_sub(compacting))
-    }
-
-    /// Starts to reclaim space in the background, if that is due. The thread that writes must call
-    /// it often, with the size of all messages and whether room is short.
-    pub fn reclaim(&self, message_bytes: u64, short: bool) -> Result<()> {
-        let (mut state, now) = (self.reclaimer.lock(), Instant::now());
-        let unused = self.unused_bytes()?;
+    /// Starts a compaction in the background if the files hold much more than the messages, or if
+    /// room is short.
+    pub(crate) fn run_if_due(
+        &mut self,
+        database: &Arc<DB>,
+        unused: u64,
+        message_bytes: u64,
+        short: bool,
+    ) {
+        let now = Instant::now();
         // Receiving writes too, into journals for instance, and must not outrun this.
-        let urgent = short && state.written_bytes > unused / 4;
-        if urgent || state.running.as_ref().is_some_and(JoinHandle::is_finished) {
-            state.wait();
+        let urgent = short && self.written_bytes > unused / 4;
+        if urgent || self.running.as_ref().is_some_and(JoinHandle::is_finished) {
+            self.wait();
         }
-        let files = self.total(properties::LIVE_SST_FILES_SIZE) + self.total(BLOB_BYTES);
+        let files = table_bytes(database) + total(database, BLOB_BYTES);
         let wasteful = files > 2 * message_bytes + TOLERATED_WASTE_BYTES;
-        state.wasteful_since = wasteful.then(|| state.wasteful_since.unwrap_or(now));
-        let overdue = state.wasteful_since.is_some_and(|since| now - since > TOLERATED_WASTE_TIME);
-        let rested = state.running.is_none() && state.not_before.is_none_or(|time| time <= now);
-        if state.tidy || !(urgent || (rested && (short || overdue))) {
-            return Ok(());
+        self.wasteful_since = wasteful.then(|| self.wasteful_since.unwrap_or(now));
+        let overdue = self.wasteful_since.is_some_and(|since| now - since > TOLERATED_WASTE_TIME);
+        let rested = self.running.is_none() && self.not_before.is_none_or(|time| time <= now);
+        if self.tidy || !(urgent || (rested && (short || overdue))) {
+            return;
         }
-        let flush_bytes = self.total(properties::CUR_SIZE_ALL_MEM_TABLES).min(message_bytes);
+        let flush_bytes = total(database, properties::CUR_SIZE_ALL_MEM_TABLES).min(message_bytes);
         if unused > flush_bytes + WORKING_BYTES {
-            let (database, spare) = (Arc::clone(&self.database), (unused - flush_bytes) / 2);
+            let (database, spare) = (Arc::clone(database), (unused - flush_bytes) / 2);
             let run = move || {
                 compact(&database, spare).ok();
-                // So it takes at most half the time. A failure that matters fails the next write.
+                // A pause as long as the work leaves the disk half its time for commits. A failure
+                // that matters fails the next write.
                 Instant::now() + now.elapsed()
             };
             let running = thread::Builder::new().name("reclaimer".into()).spawn(run).ok();
-            *state = Reclaimer { tidy: running.is_some(), running, ..Reclaimer::default() };
+            *self = Reclaimer { tidy: running.is_some(), running, ..Reclaimer::default() };
         }
-        Ok(())
     }
+}
 
-    fn unused_bytes(&self) -> Result<u64> {
-        let usage = rustix::fs::statvfs(&self.path).map_err(unreadable)?;
-        Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
-    }
+/// The room on a path's file system.
+pub(crate) fn unused_bytes(path: &Path) -> Result<u64> {
+    let usage = rustix::fs::statvfs(path).map_err(unreadable)?;
+    Ok(usage.f_bavail.saturating_mul(usage.f_frsize))
+}
 
-    fn total(&self, property: impl rocksdb::CStrLike + Copy) -> u64 {
-        MESSAGE_FAMILIES.map(|family| measure(&self.database, family, property)).iter().sum()
-    }
+/// What the compactions that are already due will write.
+pub(crate) fn compacting_bytes(database: &DB) -> u64 {
+    total(database, properties::ESTIMATE_PENDING_COMPACTION_BYTES).min(table_bytes(database))
+}
+
+/// The size of the messages' tables, which leaves out the blob files.
+pub(crate) fn table_bytes(database: &DB) -> u64 {
+    total(database, properties::LIVE_SST_FILES_SIZE)
+}
+
+/// Flushes every family, since a log goes only once all that it mentions are flushed.
+pub(crate) fn flush(database: &DB) -> Result<(), rocksdb::Error> {
+    database.flush_cfs_opt(&Family::ALL.map(|family| family.of(database)), &Default::default())
+}
+
+fn total(database: &DB, property: impl rocksdb::CStrLike + Copy) -> u64 {
+    MESSAGE_FAMILIES.map(|family| measure(database, family, property)).iter().sum()
 }
 
 fn measure(database: &DB, family: Family, property: impl rocksdb::CStrLike) -> u64 {
@@ -104,8 +117,7 @@ fn measure(database: &DB, family: Family, property: impl rocksdb::CStrLike) -> u
 }
 
 fn compact(database: &DB, spare_bytes: u64) -> Result<(), rocksdb::Error> {
-    // A log goes only once every family that it mentions is flushed.
-    database.flush_cfs_opt(&Family::ALL.map(|family| family.of(database)), &Default::default())?;
+    flush(database)?;
     let mut options = CompactOptions::default();
     let all = None::<&[u8]>;
     for family in MESSAGE_FAMILIES {
@@ -118,11 +130,11 @@ fn compact(database: &DB, spare_bytes: u64) -> Result<(), rocksdb::Error> {
         [BLOB_BYTES, BLOB_WASTE_BYTES].map(|name| measure(database, Family::Contents, name));
     if waste > blobs / 2 {
         let fits = blobs - waste <= spare_bytes;
-        let share = if fits { 1.0 } else { spare_bytes as f64 / blobs as f64 };
-        let (contents, share) = (Family::Contents.of(database), format!("{share:.6}"));
+        let fraction = if fits { 1.0 } else { spare_bytes as f64 / blobs as f64 };
+        let (contents, fraction) = (Family::Contents.of(database), format!("{fraction:.6}"));
         let collect = |on| {
-            let share = ("blob_garbage_collection_age_cutoff", share.as_str());
-            database.set_options_cf(contents, &[("enable_blob_garbage_collection", on), share])
+            let fraction = ("blob_garbage_collection_age_cutoff", fraction.as_str());
+            database.set_options_cf(contents, &[("enable_blob_garbage_collection", on), fraction])
         };
         collect("true")?;
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);

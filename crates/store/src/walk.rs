@@ -1,21 +1,15 @@
-//! Reading messages in queue order, as a backlog is drained.
+//! Reading messages in queue order, as when a queue is drained.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use postroad_core::{Entry, Key, Stored};
 use postroad_model::Result;
-use rocksdb::{DB, DBRawIterator, ReadOptions, Snapshot};
+use rocksdb::Snapshot;
 
-use crate::{Store, damaged, format, options::Family, unreadable};
+use crate::{cursor::Cursor, error::damaged, format, options::Family, store::Store};
 
-/// A step gives up after this many deleted records, of which a queue can leave millions in a row.
-const SKIPPED_RECORDS: u64 = 64;
-/// This many reads in a row with rising keys in one queue are taken for a drain.
-const RUN: u32 = 3;
-
-/// Reads the store as it was at its first read from disk. Stepping to the next record costs a tenth
-/// of looking one up, so it steps while keys come in order.
+/// Reads the store as it was at its first read from disk.
 pub struct Walk<'a> {
     store: &'a Store,
     /// The cursors are dropped before the snapshot that they read.
@@ -55,51 +49,5 @@ impl Walk<'_> {
         let content = self.contents.read(database, snapshot, key, decode)?;
         let (trip, envelope) = content.ok_or_else(|| damaged("a message has no content"))?;
         Ok(Some(Arc::new(Stored { entry, trip, envelope: Arc::new(envelope) })))
-    }
-}
-
-struct Cursor<'a> {
-    family: Family,
-    records: Option<DBRawIterator<'a>>,
-    last: Option<Key>,
-    run: u32,
-}
-
-impl<'a> Cursor<'a> {
-    fn new(family: Family) -> Self {
-        Self { family, records: None, last: None, run: 0 }
-    }
-
-    fn read<T>(
-        &mut self,
-        database: &'a DB,
-        snapshot: &Snapshot<'a>,
-        key: Key,
-        decode: impl FnOnce(&[u8]) -> Result<T>,
-    ) -> Result<Option<T>> {
-        let follows =
-            self.last.replace(key).is_some_and(|last| last.queue == key.queue && last < key);
-        self.run = if follows { self.run + 1 } else { 0 };
-        let (family, key) = (self.family.of(database), format::encode_key(key));
-        if self.run >= RUN {
-            let records = self.records.get_or_insert_with(|| {
-                let mut options = ReadOptions::default();
-                options.set_snapshot(snapshot);
-                options.set_max_skippable_internal_keys(SKIPPED_RECORDS);
-                database.raw_iterator_cf_opt(family, options)
-            });
-            if records.valid() {
-                records.next();
-            }
-            if records.key() != Some(&key) {
-                records.seek(key);
-            }
-            if let Some((_, value)) = records.item().filter(|(found, _)| *found == key) {
-                return decode(value).map(Some);
-            }
-        }
-        // Only a lookup tells an absent record from a failure, or from a step that gave up.
-        let value = snapshot.get_pinned_cf(family, key).map_err(unreadable)?;
-        value.map(|value| decode(&value)).transpose()
     }
 }

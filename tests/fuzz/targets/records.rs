@@ -3,28 +3,35 @@
 #![no_main]
 
 // By path, because the crate itself would bring RocksDB along.
-#[path = "../../../crates/store/src/format.rs"]
+#[allow(dead_code)]
+#[path = "../../../crates/store/src/error.rs"]
+mod error;
+#[path = "../../../crates/store/src/format/mod.rs"]
 mod format;
 
-use std::fmt::{Debug, Display};
+use std::fmt::Debug;
 
 use bytes::Bytes;
+use crc32c::crc32c;
 use postroad_core::{
     cluster::Document,
     ledger::srmp::{PendingReceipts, Receipt, StreamRecord},
     records::{self, KeyRecord, LaneRecord, Record},
 };
-use postroad_model::{Error, error};
 use serde::{Serialize, de::DeserializeOwned};
-
-fn damaged(cause: impl Display) -> Error {
-    error!(Storage, "{cause}")
-}
 
 fn json<T: Serialize + DeserializeOwned + Debug>(value: &[u8]) {
     if let Ok(record) = records::decode::<T>("key", value) {
         records::decode::<T>("key", &records::encode(&record)).unwrap();
     }
+}
+
+/// Puts right a commit's length and checksums, so that the effort goes into its changes.
+fn with_checksums(commit: &[u8]) -> Option<Vec<u8>> {
+    let (start, changes) = (commit.get(..18)?, commit.get(34..)?);
+    let (length, checksum) = (changes.len() as u64, crc32c(changes));
+    let header = [start, &length.to_le_bytes(), &checksum.to_le_bytes()].concat();
+    Some([&header, &crc32c(&header).to_le_bytes()[..], changes].concat())
 }
 
 libfuzzer_sys::fuzz_target!(|value: &[u8]| {
@@ -40,6 +47,13 @@ libfuzzer_sys::fuzz_target!(|value: &[u8]| {
         let mut again = Vec::new();
         format::encode_content(&trip, &envelope, &mut again);
         assert_eq!(format::decode_content(again.into()).unwrap(), (trip, envelope));
+    }
+    for bytes in [Some(value.to_vec()), with_checksums(value)].into_iter().flatten() {
+        if let Ok(commit) = format::decode_commit(bytes.into()) {
+            let mut again = Vec::new();
+            format::encode_commit(&commit, &mut again);
+            assert_eq!(format::decode_commit(again.into()).unwrap(), commit);
+        }
     }
     json::<Record>(value);
     json::<LaneRecord>(value);

@@ -11,6 +11,7 @@ use crate::{
     context::Context,
     failure::{Failure, Outcome},
     output::count,
+    serve::logging,
 };
 
 #[derive(Args)]
@@ -35,6 +36,7 @@ impl Reidentify {
             let action = "destroy this directory's copy of the cluster's authority, which is right only for a clone of the founder";
             self.consent.obtain(output, action.to_owned())?;
         }
+        logging::show_on_terminal(output);
         let done = prepared.carry_out()?;
         if done.in_doubt > 0 {
             let message = format!(

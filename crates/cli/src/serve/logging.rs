@@ -1,13 +1,20 @@
 //! The log on standard error.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use postroad_model::text::escape_control;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use super::settings::{LogFormat, LogLevel};
-use crate::output::escape_control_in_json;
+use crate::output::{Output, escape_control_in_json};
+
+/// For a command that may have to migrate a store, which someone who is watching should hear of.
+pub(crate) fn show_on_terminal(output: Output) {
+    if !output.json && io::stderr().is_terminal() {
+        start(LogLevel::Info, LogFormat::Text);
+    }
+}
 
 pub(super) fn start(level: LogLevel, format: LogFormat) {
     let (own, libraries) = match level {

@@ -6,7 +6,7 @@ mod file;
 mod flags;
 mod init;
 mod layers;
-mod logging;
+pub(crate) mod logging;
 mod otel;
 mod otel_variables;
 mod parts;

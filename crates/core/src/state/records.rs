@@ -1,9 +1,9 @@
 //! The stored form of everything but messages.
 //!
-//! These are JSON, and part of the store's format: fields may be added, with a default, but
-//! never renamed or removed.
+//! These are JSON, and part of the store's format. A field may be added, with a default. Any other
+//! change needs a step in the store's migration, which alone knows the old forms.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use bytes::Bytes;
 use postroad_model::{
@@ -33,9 +33,10 @@ pub enum Record {
         id: ComputerId,
         signed: Signed,
     },
-    #[serde(rename = "taken")]
     Accepted(AcceptedRange),
 }
+
+const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// Attachments are stored as they are, under their name with this prefix.
 pub(crate) const ATTACHMENT_PREFIX: &str = "attachment/";
@@ -54,7 +55,7 @@ impl Record {
             Self::User(user) => format!("user/{}", user.name),
             Self::Directory { id, .. } => Self::directory_key(*id),
             Self::Accepted(range) => {
-                format!("taken/{}/{:016x}", series_key(range.from, range.series), range.first)
+                format!("accepted/{}/{:016x}", series_key(range.from, range.series), range.first)
             }
         }
     }
@@ -105,7 +106,6 @@ pub struct OutgoingRecord {
     pub number: u32,
     pub destination: QueueName,
     pub paused: bool,
-    #[serde(rename = "departures")]
     pub sent: SentWatermark,
 }
 
@@ -116,23 +116,24 @@ pub struct OutgoingRecord {
 pub enum SentWatermark {
     /// Any of them.
     Open,
-    /// Those up to this lookup id, for each band.
-    Through([u64; BANDS]),
     /// Those with these lookup ids.
-    #[serde(rename = "runs")]
     Ranges(Ranges),
 }
 
 impl SentWatermark {
+    /// Those up to these lookup ids, of which there is one for each band.
+    pub fn through(last: [u64; BANDS]) -> Self {
+        let mut ranges = Ranges::default();
+        for last in last {
+            ranges.insert_range(band_range(band_of(last)).start..=last);
+        }
+        Self::Ranges(ranges)
+    }
+
     pub(crate) fn ranges(&self) -> Ranges {
         let mut ranges = Ranges::default();
         match self {
             Self::Open => ranges.insert_range(0..=u64::MAX),
-            Self::Through(left) => {
-                for last in left {
-                    ranges.insert_range(band_range(band_of(*last)).start..=*last);
-                }
-            }
             Self::Ranges(stored) => ranges.clone_from(stored),
         }
         ranges
@@ -194,12 +195,23 @@ pub struct KeyRecord {
     /// The first send's id; those of the others follow it.
     pub first: Option<MessageId>,
     pub sends: u32,
-    /// Of what was sent, and where. A key without one matches any commit.
+    /// Of what was sent, and where. An imported message's key has none, and covers any content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
 }
 
 impl KeyRecord {
+    /// The week under which a key is filed that is used at this time.
+    pub fn week(time: Timestamp) -> u64 {
+        time.as_micros() / WEEK.as_micros() as u64
+    }
+
+    /// When the week began under which a history record is filed, if it is an idempotency key's.
+    pub fn week_start(key: &str) -> Option<Timestamp> {
+        let week = u32::from_str_radix(key.strip_prefix("key/")?.get(..8)?, 16).ok()?;
+        Some(Timestamp::default() + WEEK * week)
+    }
+
     /// Keys are filed by week, so that old ones go with one range deletion.
     pub fn key(week: u64, user: &User, key: &str) -> String {
         format!("{}{user}/{key}", Self::week_prefix(week))

@@ -39,13 +39,7 @@ impl Machine {
 
     fn try_start(&self) -> Result<Clock> {
         let history = |key: &str| Ok(self.history.get(key).cloned());
-        Clock::recover(
-            history,
-            || Ok(None),
-            Some(self.boot.to_string()),
-            self.reading(),
-            self.last_sync,
-        )
+        Clock::recover(history, Some(self.boot.to_string()), self.reading(), self.last_sync)
     }
 
     fn start(&self) -> Clock {
@@ -245,14 +239,14 @@ fn the_stored_form_is_read_and_damage_is_refused() {
 }
 
 #[test]
-fn a_store_without_a_clock_goes_on_from_its_last_time_and_counts_only_a_short_pause() {
-    let (year, minutes) = (365 * DAYS, |count: u32| SECOND * 60 * count);
-    for (error, counted) in [(0, 0), (300, 5), (3600, 0), (year, 0), (-300, 0), (-year, 0)] {
-        let reading = Machine::new(error).reading();
-        let clock = Clock::recover(|_| Ok(None), || Ok(Some(BEGINNING)), None, reading, None);
-        let clock = clock.unwrap();
-        let (now, least) = (clock.steady_at(reading.uptime), BEGINNING + minutes(counted));
-        assert!((least..least + SECOND).contains(&now), "{error}: {now}");
+fn a_stopped_clock_goes_on_from_its_time_whatever_the_wall_clock_says() {
+    let Change::PutRecord(_, mark, record) = Clock::stopped_at(BEGINNING) else { panic!() };
+    for error in [0, 300, 365 * DAYS, -300, -365 * DAYS] {
+        let (history, reading) =
+            (|key: &str| Ok((key == mark).then(|| record.clone())), Machine::new(error).reading());
+        let clock = Clock::recover(history, None, reading, Some(reading.wall)).unwrap();
+        let now = clock.steady_at(reading.uptime);
+        assert!((BEGINNING..BEGINNING + SECOND).contains(&now), "{error}: {now}");
         assert_eq!((clock.wall_at(BEGINNING), clock.wall_at(now)), (BEGINNING, reading.wall));
     }
 }

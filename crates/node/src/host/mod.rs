@@ -78,7 +78,7 @@ impl Host {
         let id_floor = IdFloor::find(&store, last_synced)?;
         maintenance::hand_over(&store, &keyring)?;
         maintenance::remove_snapshots(directory.path());
-        let clock = Clock::recover(&store, keyring.member().id)?;
+        let clock = Clock::recover(&store)?;
         let telemetry =
             Telemetry::start(settings.tracing.as_ref(), &signing::peer(keyring.member()))?;
 

@@ -12,7 +12,7 @@ use std::{
 
 use postroad_core::{Recovery, records::UserRecord};
 use postroad_model::{ComputerId, Error, Result, Timestamp, Warning, error, refuse, text};
-use postroad_store::Store;
+use postroad_store::{FORMAT, Store, read_format};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,6 @@ use crate::{
     identity::{IDENTITY, STORE, is_blank, is_volumes_own, shown, signing},
 };
 
-const FORMAT: u32 = 2;
 /// Written last, so a backup without it is unfinished.
 const MANIFEST: &str = "backup.json";
 const FILES: &str = "files";
@@ -46,6 +45,7 @@ pub struct Backup {
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
+    /// That of the store, so any release that could open the store can restore the backup.
     format: u32,
     #[serde(flatten)]
     backup: Backup,
@@ -93,7 +93,8 @@ pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup>
     let (computer, id) = (verdict.computer, keyring.member().id);
     let backup =
         Backup { computer, id, taken_at, queues: verdict.queues, messages: verdict.messages };
-    let manifest = Manifest { format: FORMAT, backup, store: hashes };
+    let format = read_format(&store)?.unwrap_or(FORMAT);
+    let manifest = Manifest { format, backup, store: hashes };
     let (path, text) = (to.join(MANIFEST), serde_json::to_vec_pretty(&manifest));
     [&store, &files.0].into_iter().try_for_each(|directory| sync_directory(directory))?;
     let mut file = create_file(&path)?;

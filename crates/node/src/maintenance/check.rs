@@ -1,59 +1,56 @@
-//! Verifying a stopped store, and making a sound one from what is left of a damaged one.
+//! Verifying a stopped store.
 
-use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use postroad_core::{
-    Change, Entry, Key, QueueId, Recovery, Stage, Stored, Table,
+    Change, QueueId, Recovery, Stored, Table, clock,
     records::{self, Counters, KeyRecord, LaneRecord, Record, UserRecord},
 };
-use postroad_model::{
-    Class, Error, ErrorKind, LookupId, Result, Timestamp, Warning,
-    internal::{Envelope, Failure},
-};
-use postroad_protocol::Trip;
-use postroad_store::{CURE_FOR_DAMAGE, Finding, Store};
+use postroad_model::{ErrorKind, Result, Timestamp, internal::Envelope};
+use postroad_store::{CURE_FOR_DAMAGE, Finding, Inspection};
 use serde::Serialize;
 
-use super::{
-    files::{Unfinished, cannot, stopped, sync_directory},
-    lost_past::{Credentials, choose_suspended, fresh_start},
-};
+use super::files::stopped;
 use crate::{
-    DataDirectory, Keyring,
-    clock::{Clock, wall_time},
+    Keyring,
     identity::{is_blank, signing},
 };
 
 const LISTED_PROBLEMS: usize = 1000;
-const COPY_BYTES: usize = 4 << 20;
 /// The part of a lookup id that is not its priority.
-const LOOKUP_COUNTER: u64 = (1 << 56) - 1;
+pub(super) const LOOKUP_COUNTER: u64 = (1 << 56) - 1;
 
 /// What a store holds, and what is wrong with it.
 #[derive(Debug, Default, Serialize)]
 pub struct Verdict {
     pub computer: String,
     pub queues: u64,
-    /// Those that are whole and in their place.
+    /// The messages that are whole and in a queue.
     pub messages: u64,
-    /// Those whose content can be read, but not their place.
+    /// The messages whose content can be read, but whose entry or queue is lost.
     pub strays: u64,
-    /// Those whose content cannot be read.
+    /// The messages whose content cannot be read.
     pub lost: u64,
-    /// The first of them, in words.
+    /// What is wrong, in words. A long list is cut short.
     pub problems: Vec<String>,
     /// Where salvage has put the damaged store.
     pub kept: Option<String>,
     /// At or above all that the store shows to have been used.
     #[serde(skip)]
     pub(super) counters: Counters,
-    /// Those who have a profile or a token.
+    /// The users who have a profile or a token.
     #[serde(skip)]
     pub(super) users: Vec<UserRecord>,
+    /// The clock's records that are sound.
+    #[serde(skip)]
+    pub(super) clock: Vec<Change>,
+    /// The latest steady time at which a message arrived or a week of idempotency keys began.
+    #[serde(skip)]
+    pub(super) latest: Option<Timestamp>,
     /// Whether commits or records may be missing, and with them the removal of a user or a token.
     #[serde(skip)]
-    lost_records: bool,
+    pub(super) lost_records: bool,
 }
 
 impl Verdict {
@@ -76,12 +73,12 @@ pub(super) fn verify(path: &Path, keyring: &Keyring) -> Result<Verdict> {
         verdict.add("the store is missing".into());
         return Ok(verdict);
     }
-    let store = match Store::inspect(path) {
+    let store = match Inspection::open(path) {
         Err(error) if error.kind() == ErrorKind::Storage => {
             let cause = error.message().trim_end_matches(CURE_FOR_DAMAGE).trim_end_matches("; ");
             verdict.add(cause.to_owned());
             verdict.lost_records = true;
-            Store::inspect_remains(path)?
+            Inspection::of_remains(path)?
         }
         store => store?,
     };
@@ -89,91 +86,16 @@ pub(super) fn verify(path: &Path, keyring: &Keyring) -> Result<Verdict> {
     Ok(verdict)
 }
 
-/// Replaces a damaged store with a sound one, and keeps the old one beside it. If it has users and
-/// has lost commits or records, `choose` is first given their names.
-pub fn salvage<E: From<Error>>(
-    data: &Path,
-    choose: impl FnOnce(Vec<String>) -> Result<Credentials, E>,
-) -> Result<Verdict, E> {
-    let (directory, keyring) = stopped(data)?;
-    let verdict = verify(&directory.store_path(), &keyring)?;
-    if verdict.problems.is_empty() {
-        return Ok(verdict);
-    }
-    let in_doubt = if verdict.lost_records { &verdict.users[..] } else { &[] };
-    let suspended = choose_suspended(&verdict.computer, in_doubt, choose)?;
-    Ok(rebuild(&directory, &keyring, verdict, suspended)?)
-}
-
-fn rebuild(
-    directory: &DataDirectory,
-    keyring: &Keyring,
-    mut verdict: Verdict,
-    suspended: Vec<UserRecord>,
-) -> Result<Verdict> {
-    let path = directory.store_path();
-    if is_blank(&path) {
-        // The computer keeps its identity, and goes on with no messages.
-        Store::open(&path)?.close()?;
-    }
-    let new = Unfinished(path.with_extension("salvaged"));
-    fs::remove_dir_all(&new.0).ok();
-    let (remains, sound) = (Store::inspect_remains(&path)?, Store::open(&new.0)?);
-    let clock = Clock::recover(&remains, keyring.member().id);
-    let now = clock.map_or_else(|_| wall_time(), |clock| clock.now());
-    let (mut changes, mut bytes, mut counters) = (Vec::new(), 0, verdict.counters);
-    sort(&remains, keyring, &mut Verdict::default(), |kept| {
-        let change = match kept {
-            Kept::Whole(change) => change,
-            Kept::Stray(envelope) => {
-                counters.lookup += 1;
-                dead_letter(*envelope, counters.lookup, now)
-            }
-        };
-        bytes += match &change {
-            Change::Put(_, stored) => stored.entry.size as usize,
-            _ => 256,
-        };
-        changes.push(change);
-        if bytes > COPY_BYTES {
-            bytes = 0;
-            sound.write(&std::mem::take(&mut changes), false)?;
-        }
-        Ok(())
-    })?;
-    sound.write(&changes, false)?;
-    let note = format!(
-        "the store of {} was damaged and has been salvaged; messages may have been lost or may be repeated",
-        verdict.computer
-    );
-    fresh_start(&sound, counters, suspended, Warning::new("salvaged", note))?;
-    sound.close()?;
-    drop((remains, sound));
-
-    // In one step, so that a crash cannot leave the computer without a store.
-    let kept = path.with_extension(format!("damaged-{}", wall_time().as_micros() / 1_000_000));
-    fs::rename(&new.0, &kept).map_err(cannot("write", &kept))?;
-    let (here, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
-    if rustix::fs::renameat_with(here, &kept, here, &path, swap).is_err() {
-        // Not every file system can.
-        for (from, to) in [(&kept, &new.0), (&path, &kept), (&new.0, &path)] {
-            fs::rename(from, to).map_err(cannot("rename", from))?;
-        }
-    }
-    sync_directory(directory.path())?;
-    directory.leave_to_owner()?;
-    verdict.kept = Some(kept.to_string_lossy().into_owned());
-    Ok(verdict)
-}
-
-enum Kept {
+/// What a salvage can keep.
+pub(super) enum Kept {
     Whole(Change),
+    /// A message whose entry or queue is lost.
     Stray(Box<Envelope>),
 }
 
 /// Sorts all of a store into what can be kept, and problems.
-fn sort(
-    store: &Store,
+pub(super) fn sort(
+    store: &Inspection,
     keyring: &Keyring,
     verdict: &mut Verdict,
     mut keep: impl FnMut(Kept) -> Result<()>,
@@ -204,7 +126,11 @@ fn sort(
                 Some(Record::User(user)) if user.has_credentials() => verdict.users.push(user),
                 _ => {}
             }
-            keep(Kept::Whole(Change::PutRecord(table, key, value)))
+            verdict.latest = verdict.latest.max(KeyRecord::week_start(&key));
+            let is_clock = key.starts_with(clock::PREFIX);
+            let record = Change::PutRecord(table, key, value);
+            verdict.clock.extend(is_clock.then(|| record.clone()));
+            keep(Kept::Whole(record))
         }
         Finding::Message(key, entry, None) => {
             let id =
@@ -226,6 +152,7 @@ fn sort(
                 return keep(Kept::Stray(Box::new(envelope)));
             };
             verdict.messages += 1;
+            verdict.latest = verdict.latest.max(Some(entry.arrived_at));
             let stored = Stored { entry, trip, envelope: Arc::new(envelope) };
             keep(Kept::Whole(Change::Put(key, Arc::new(stored))))
         }
@@ -239,40 +166,9 @@ fn is_sound(keyring: &Keyring, table: Table, key: &str, value: &Bytes) -> bool {
             let (me, state) = (signing::peer(keyring.member()), vec![(key.into(), value.clone())]);
             Recovery::<(), (), ()>::new(me, 0, state, Timestamp::default()).is_ok()
         }
-        (_, Some("clock")) => postroad_core::clock::Clock::is_sound(key, value),
+        (_, Some("clock")) => clock::Clock::is_sound(key, value),
         (_, Some("lane")) => records::decode::<LaneRecord>(key, value).is_ok(),
         (_, Some("key")) => records::decode::<KeyRecord>(key, value).is_ok(),
         _ => true,
     }
-}
-
-/// It may have been a journal copy or have gone on already, so it is in doubt.
-fn dead_letter(envelope: Envelope, counter: u64, now: Timestamp) -> Change {
-    let reason = "it was salvaged from a damaged store, which no longer told its place";
-    let failure = Failure { in_doubt: true, ..Failure::new(Class::NACK_Q_DELETED, reason) };
-    let entry = Entry {
-        id: envelope.id,
-        correlation_id: envelope.draft.correlation_id,
-        size: envelope.draft.size() as u32,
-        arrived_at: now,
-        expires_at: Timestamp::NEVER,
-        receive_by: Timestamp::NEVER,
-        express: false,
-        transactional: false,
-        authenticated: false,
-        traced: false,
-        notify_on_receive: false,
-        subqueue: None,
-        not_before: Timestamp::default(),
-        abort_count: 0,
-        move_count: 0,
-        epoch: 0,
-        sent_from_here: false,
-        stage: Stage::Waiting,
-    };
-    let queue = envelope.transaction.map_or(QueueId::DeadLetter, |_| QueueId::DeadXact);
-    let band = u64::from(7 - envelope.draft.priority.min(7)) * (LOOKUP_COUNTER + 1);
-    let trip = Trip { failure: Some(failure), ..Trip::default() };
-    let stored = Stored { entry, trip, envelope: Arc::new(envelope) };
-    Change::Put(Key { queue, lookup: LookupId(band | counter) }, Arc::new(stored))
 }

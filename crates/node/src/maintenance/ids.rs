@@ -108,10 +108,10 @@ fn resume(
                 "the store's files are a copy; if the computer ran after it was made, what it handled then may be lost or repeated"
             );
             let since = start.started_at.elapsed().unwrap_or(Duration::MAX);
-            ((since.as_secs_f64() * TOP_PACE) as u64, lost_past::doubt_departures(state))
+            ((since.as_secs_f64() * TOP_PACE) as u64, lost_past::mark_all_as_sent(state))
         }
         None if state.is_empty() => return Ok(Skip::default()),
-        // It was restored, or last run by a version that kept no such file.
+        // It was restored, salvaged or migrated.
         None => (0, Vec::new()),
     };
     counters = lost_past::leap(counters, leap.clamp(LEAST_LEAP, LARGEST_LEAP));

@@ -1,4 +1,5 @@
-//! What lets a store go on after it has lost some of its past.
+//! Readying a store that was restored, salvaged or copied back. Its computer may have done things
+//! that the store does not show: its lost past.
 
 use bytes::Bytes;
 use postroad_core::{
@@ -12,7 +13,7 @@ use serde::Serialize;
 /// In the history table: what the next start must say about how the store came to be.
 const NOTE: &str = "note";
 
-/// What becomes of a store's profiles and tokens, some of which that past may have withdrawn.
+/// What becomes of a store's profiles and tokens, some of which the lost past may have withdrawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Credentials {
@@ -38,7 +39,7 @@ pub(super) fn fresh_start(
     suspended: Vec<UserRecord>,
     mut note: Warning,
 ) -> Result<()> {
-    let mut changes = doubt_departures(&store.state()?);
+    let mut changes = mark_all_as_sent(&store.state()?);
     if !suspended.is_empty() {
         note.message += "; its users were suspended, as `postroad user list` shows";
     }
@@ -58,7 +59,7 @@ pub(crate) fn take_note(store: &Store) -> Result<Option<Warning>> {
     records::decode(NOTE, &note).map(Some)
 }
 
-/// That past gave out numbers which applications and peers remember, so the counters leap. Part of
+/// The lost past gave out numbers which applications and peers remember, so the counters leap. Part of
 /// each leap is random, since the same copy may be put back again.
 pub(super) fn leap(counters: Counters, messages: u64) -> Counters {
     let leap = |least: u64, more: u64| least + rand::random_range(0..more);
@@ -69,8 +70,8 @@ pub(super) fn leap(counters: Counters, messages: u64) -> Counters {
     }
 }
 
-/// Any message that waits in an outgoing queue may have left in that past.
-pub(super) fn doubt_departures(state: &[(String, Bytes)]) -> Vec<Change> {
+/// Any message that waits in an outgoing queue may have left in the lost past.
+pub(super) fn mark_all_as_sent(state: &[(String, Bytes)]) -> Vec<Change> {
     let changes = state.iter().filter_map(|(key, value)| match records::decode(key, value) {
         Ok(Record::Outgoing(record)) => {
             Some(put(&Record::Outgoing(OutgoingRecord { sent: SentWatermark::Open, ..record })))

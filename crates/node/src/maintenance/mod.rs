@@ -8,14 +8,16 @@ mod found;
 pub(crate) mod ids;
 mod lost_past;
 mod reidentify;
+mod salvage;
 mod snapshot;
 
 pub use self::{
     backup::{Backup, Restored, back_up, restore},
-    check::{Verdict, check, salvage},
+    check::{Verdict, check},
     found::found,
     lost_past::Credentials,
     reidentify::{Reidentification, Reidentified},
+    salvage::salvage,
 };
 pub(crate) use self::{
     lost_past::take_note,

@@ -97,7 +97,7 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Handover
     if former.is_empty() {
         return Ok(Vec::new());
     }
-    let (now, wall) = Clock::recover(store, me.id)?.stamp();
+    let (now, wall) = Clock::recover(store)?.stamp();
     let mut recovery: Recovery<(), (), ()> =
         Recovery::new(signing::peer(me), epoch, store.state()?, now)?;
     let owner = recovery.view().catalog.attachments.get(OWNER);
@@ -133,7 +133,8 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Handover
         let verified = keyring.verify_document(document, signed.clone())?;
         ledger.decide(Proposal::Learn(Box::new(verified)), context);
     }
-    // A record of our former self that our last run did not write is another copy's.
+    // A directory record of the former identity that this store's last run did not write comes from
+    // a clone, which may have sent the same messages.
     let rivals = known.into_iter().filter_map(|document| match document {
         Document::Member(record) if former.iter().any(|was| was.id == record.id) => {
             owner.as_ref().is_none_or(|owner| owner.epoch != record.epoch).then_some(record)

@@ -18,7 +18,7 @@ pub(super) type Recovered = Machines<ReadTicket, oneshot::Sender<u64>, oneshot::
 /// It blocks for as long as scanning the entries and compiling the plugins take.
 pub(super) fn recover(host: &Host, epoch: Epoch) -> Result<(Recovered, Plugins)> {
     let (store, me) = (&host.store, host.keyring.member());
-    host.clock.reload(store, me.id)?;
+    host.clock.reload(store)?;
     let state = store.state()?;
     let (is_joining, skip) = (state.is_empty() && !me.founder, host.id_floor.skip(&state));
     let mut recovery = Recovery::new(signing::peer(me), epoch, state, host.clock.now())?;

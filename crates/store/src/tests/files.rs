@@ -1,17 +1,11 @@
-use std::sync::Arc;
-
 use postroad_core::{Change, Table};
 use postroad_model::Draft;
 
-use super::{key, plain};
+use super::samples::{key, plain, put};
 use crate::Store;
 
 fn write(store: &Store, changes: impl IntoIterator<Item = Change>) {
     store.write(&Vec::from_iter(changes), false).unwrap();
-}
-
-pub(super) fn put(lookup: u64, bytes: usize) -> Change {
-    Change::Put(key(lookup), Arc::new(plain(Draft::new(vec![1; bytes]))))
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The golden files hold format 1 as it was released. Add lines to them, but change none.
+//! The golden files pin the stored format. Once it is released, add lines to them but change none.
 
 use bytes::Bytes;
 use postroad_core::{
@@ -6,15 +6,15 @@ use postroad_core::{
     ledger::srmp::{PendingReceipts, Receipt, StreamRecord},
     records::{self, KeyRecord, LaneRecord, Record},
 };
-use postroad_model::{Draft, LookupId};
+use postroad_model::{Draft, ErrorKind, LookupId};
 use postroad_protocol::{Origin, Series, Stamp};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{HQ, entries, plain, trips};
+use super::samples::{HQ, entries, hex, plain, trips, unhex};
 use crate::format::*;
 
-const JSON: &str = include_str!("format_1.jsonl");
+const JSON: &str = include_str!("format_2.jsonl");
 
 /// The bytes of each sample, which must read back as it was.
 fn samples() -> Vec<Vec<u8>> {
@@ -41,16 +41,47 @@ fn samples() -> Vec<Vec<u8>> {
 
 #[test]
 fn messages_keep_their_bytes() {
-    let hex = |bytes: &Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    let written: String = samples().iter().map(|bytes| hex(bytes) + "\n").collect();
-    let golden = Vec::from_iter(include_str!("format_1.hex").lines());
-    let (same, contents) = golden.split_at(golden.len() - trips().len());
-    assert!(written.lines().take(same.len()).eq(same.iter().copied()), "they are now:\n{written}");
-    // Envelopes are written in format 2, whose bytes the protocol pins. The old ones still open.
-    for (line, trip) in contents.iter().zip(trips()) {
-        let byte = |at| u8::from_str_radix(&line[at..at + 2], 16).unwrap();
-        let read = decode_content((0..line.len()).step_by(2).map(byte).collect()).unwrap();
-        assert_eq!(read, (trip, (*plain(Draft::new("body")).envelope).clone()));
+    let written = hex(&samples());
+    assert!(written == include_str!("format_2.hex"), "they are:\n{written}");
+}
+
+#[test]
+fn no_value_is_larger_than_in_format_1() {
+    for (new, old) in samples().iter().zip(unhex(include_str!("format_1.hex"))) {
+        assert!(new.len() <= old.len(), "{new:?}");
+    }
+}
+
+#[test]
+fn a_later_field_is_passed_over_unless_it_is_essential() {
+    let stored = plain(Draft::new("body"));
+    let (mut entry, mut content) = (Vec::new(), Vec::new());
+    encode_entry(&stored.entry, &mut entry);
+    encode_content(&stored.trip, &stored.envelope, &mut content);
+    let read_with = |field: &[u8]| {
+        let entry = decode_entry(&[&entry, field].concat());
+        let content = decode_content([&content[..1], field, &content[1..]].concat().into());
+        (entry.map_err(|error| error.kind()), content.map_err(|error| error.kind()))
+    };
+    let whole = (Ok(stored.entry.clone()), Ok((stored.trip.clone(), (*stored.envelope).clone())));
+    assert_eq!(read_with(&[0x7F, 2, 1, 2]), whole);
+    assert_eq!(read_with(&[0x7F, 0xFF, 2, 0, 0, 0, 1, 2]), whole);
+    let later = ErrorKind::UnsupportedVersion;
+    assert_eq!(read_with(&[0xFE, 0]), (Err(later), Err(later)));
+
+    *entry.last_mut().unwrap() = 1;
+    assert_eq!(decode_entry(&entry).unwrap_err().kind(), later, "a flag that is not in use");
+}
+
+#[test]
+fn fields_of_every_length_read_back() {
+    let [_, mut trip] = trips();
+    let envelope = plain(Draft::default()).envelope;
+    for length in (245..265).chain([0, 70_000]) {
+        trip.failure.as_mut().unwrap().reason = "x".repeat(length);
+        let mut bytes = Vec::new();
+        encode_content(&trip, &envelope, &mut bytes);
+        assert_eq!(decode_content(bytes.into()).unwrap().0, trip);
     }
 }
 
@@ -103,7 +134,7 @@ fn records_keep_their_keys_and_fields() {
         "outgoing/0000001c",
         "user/till",
         "directory/HQ",
-        "taken/HQ/0000000000000001/00000002/0000000000000003",
+        "accepted/HQ/0000000000000001/00000002/0000000000000003",
         "lane/HQ/0000000000000001/00000002",
         "key/00000003/till@hq/k",
         "srmp/lane/l",
@@ -118,7 +149,7 @@ fn records_keep_their_keys_and_fields() {
 fn no_bytes_panic_a_decoder() {
     let (mut random, mut originals) = (fastrand::Rng::with_seed(1), samples());
     originals.extend(JSON.lines().map(Vec::from));
-    let mut taken = 0;
+    let mut decoded = 0;
     for _ in 0..20_000 {
         let mut bytes = random.choice(&originals).unwrap().clone();
         let place = random.usize(..bytes.len());
@@ -137,7 +168,7 @@ fn no_bytes_panic_a_decoder() {
             records::decode::<PendingReceipts>("", &bytes).is_ok(),
             decode_content(bytes.into()).is_ok(),
         ];
-        taken += usize::from(outcomes.contains(&true));
+        decoded += usize::from(outcomes.contains(&true));
     }
-    assert!((1000..19_000).contains(&taken), "{taken}");
+    assert!((1000..19_000).contains(&decoded), "{decoded}");
 }

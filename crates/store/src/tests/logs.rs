@@ -8,10 +8,11 @@ use std::{
 
 use postroad_core::{Change, Table};
 use postroad_model::ErrorKind;
+use rocksdb::DB;
 use tempfile::TempDir;
 
-use super::{files::put, key};
-use crate::{Finding, Store, log, mark, options::Family};
+use super::samples::{key, put};
+use crate::{Finding, Inspection, Store, database, format, log, mark, options::Family};
 
 const PAGE: usize = 4096;
 /// RocksDB's log is a series of these.
@@ -69,15 +70,16 @@ impl Crashed {
     }
 
     fn commits(&self) -> Result<u64, ErrorKind> {
-        Store::inspect(&self.path).map(|store| commits(&store)).map_err(|error| error.kind())
+        database::read(&self.path).map(|database| commits(&database)).map_err(|error| error.kind())
     }
 }
 
 /// How many commits it holds, which must be the first ones, and whole.
-fn commits(store: &Store) -> u64 {
+fn commits(database: &DB) -> u64 {
     let mut count = 0;
-    let counted = store.entries(|found, _| {
-        assert_eq!(found, key(count));
+    let counted = database::scan(database, Family::Entries, |found, entry| {
+        assert_eq!(format::decode_key(found)?, key(count));
+        format::decode_entry(entry)?;
         count += 1;
         Ok(())
     });
@@ -141,7 +143,7 @@ fn a_start_cuts_off_the_tear_and_goes_on_even_if_the_latest_mark_is_torn_too() {
     assert_eq!(store.log.metadata().unwrap().len(), store.bytes.len() as u64);
     for number in 5..8 {
         let opened = Store::open(&store.path).unwrap();
-        assert_eq!(commits(&opened), number);
+        assert_eq!(commits(&opened.database), number);
         commit(&opened, number, true);
     }
     assert_eq!(store.path.parent().unwrap().read_dir().unwrap().count(), 1);
@@ -182,14 +184,14 @@ fn each_of_several_logs_is_missed() {
         let refusal = Store::open(&path).err().unwrap();
         assert!(refusal.message().contains("check --salvage"), "{refusal}");
         let mut readable = 0;
-        let remains = Store::inspect_remains(&path).unwrap().survey(|finding| {
+        let remains = Inspection::of_remains(&path).unwrap().survey(|finding| {
             readable += u32::from(matches!(finding, Finding::Message(_, Some(_), Some(_))));
             Ok(())
         });
         assert_eq!((remains, readable), (Ok(()), 20));
         fs::rename(&aside, &log).unwrap();
     }
-    assert_eq!(commits(&Store::open(&path).unwrap()), 15);
+    assert_eq!(commits(&Store::open(&path).unwrap().database), 15);
 }
 
 #[test]
@@ -207,7 +209,7 @@ fn a_flush_shows_that_a_log_was_synced_and_a_refusal_changes_nothing() {
     assert_eq!(logs[1].metadata().unwrap().len(), whole.len() as u64);
     fs::write(&logs[1], whole).unwrap();
     spoil(&logs[2]);
-    assert_eq!(commits(&Store::open(&path).unwrap()), 10);
+    assert_eq!(commits(&Store::open(&path).unwrap().database), 10);
 }
 
 #[test]

@@ -1,22 +1,10 @@
 //! Idempotency keys: what each was used for, and how it was answered.
 
-use std::time::Duration;
-
 use postroad_model::{MessageId, Result, Timestamp, User, limits, refuse};
 use postroad_protocol::Committed;
 
 use super::batch::{History, OpenBatch};
 use crate::records::KeyRecord;
-
-const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-
-impl KeyRecord {
-    /// When the week began under which a history record is filed, if it is an idempotency key's.
-    pub fn week_start(key: &str) -> Option<Timestamp> {
-        let week = u32::from_str_radix(key.strip_prefix("key/")?.get(..8)?, 16).ok()?;
-        Some(Timestamp::default() + WEEK * week)
-    }
-}
 
 /// Keys are filed in the history table by week, and kept through the week after.
 #[derive(Debug, Default)]
@@ -48,8 +36,7 @@ impl IdempotencyKeys {
                 key.len()
             );
         }
-        // Next week too: format 1 filed keys by the wall clock, which may have been set back since.
-        let mut weeks = week_of(now).saturating_sub(1)..=week_of(now) + 1;
+        let mut weeks = KeyRecord::week(now).saturating_sub(1)..=KeyRecord::week(now);
         let record =
             weeks.find_map(|week| history.get(&KeyRecord::key(week, user, key)).transpose());
         let Some(KeyRecord { first, sends, digest: earlier }) = record.transpose()? else {
@@ -78,7 +65,7 @@ impl IdempotencyKeys {
         KeyUse { user, key, digest }: KeyUse<'_>,
         ids: &[MessageId],
     ) {
-        let week = week_of(now);
+        let week = KeyRecord::week(now);
         if std::mem::replace(&mut self.swept_in, week) != week && week > 1 {
             batch.forget_all(KeyRecord::week_prefix(0)..KeyRecord::week_prefix(week - 1));
         }
@@ -86,8 +73,4 @@ impl IdempotencyKeys {
         let record = KeyRecord { first, sends, digest: digest.map(str::to_owned) };
         batch.note(KeyRecord::key(week, user, key), &record);
     }
-}
-
-fn week_of(now: Timestamp) -> u64 {
-    now.as_micros() / WEEK.as_micros() as u64
 }

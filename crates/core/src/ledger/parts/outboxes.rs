@@ -171,7 +171,7 @@ impl Outboxes {
     pub(crate) fn close_sent(&mut self, batch: &mut OpenBatch, number: u32) {
         let Outbox { record, last, .. } = &self.by_number[&number];
         if record.sent == SentWatermark::Open {
-            self.set_sent(batch, number, SentWatermark::Through(*last));
+            self.set_sent(batch, number, SentWatermark::through(*last));
         }
     }
 

@@ -237,7 +237,7 @@ fn the_record_of_an_undone_life_does_not_erase_the_duplicate_filter() {
 fn the_duplicate_filter_forgets_a_finished_run_though_the_next_has_an_earlier_clock() {
     let mut world = relayed();
     let filtered = |world: &World| {
-        let prefix = format!("taken/{}/", world.hosts[A].peer.id);
+        let prefix = format!("accepted/{}/", world.hosts[A].peer.id);
         world.hosts[R].disk.written.state.keys().any(|key| key.starts_with(&prefix))
     };
     world.send(A, "plain@b", "x");

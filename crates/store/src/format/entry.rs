@@ -1,0 +1,134 @@
+//! A message's entry: 59 bytes that every entry has, and fields for what most lack.
+
+use bytes::{Buf, BufMut};
+use postroad_core::{Entry, Stage};
+use postroad_model::{CorrelationId, MessageId, Result, Timestamp};
+
+use super::fields::{self, Flaw, array};
+
+const LAYOUT: u8 = 2;
+/// How many of the 16 flags are in use. A further one is essential, like a field with that bit.
+const FLAGS: usize = 8;
+
+const CORRELATION_ID: u8 = 1;
+const SUBQUEUE: u8 = 2;
+const NOT_BEFORE: u8 = 3;
+const ABORT_COUNT: u8 = 4;
+const MOVE_COUNT: u8 = 5;
+
+pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
+    // Taken apart, so that a new field cannot be forgotten here.
+    let Entry {
+        id,
+        correlation_id,
+        size,
+        arrived_at,
+        expires_at,
+        receive_by,
+        express,
+        transactional,
+        authenticated,
+        traced,
+        notify_on_receive,
+        ref subqueue,
+        not_before,
+        abort_count,
+        move_count,
+        epoch,
+        sent_from_here,
+        stage,
+    } = *entry;
+    let flags: [bool; FLAGS] = [
+        express,
+        transactional,
+        authenticated,
+        traced,
+        notify_on_receive,
+        sent_from_here,
+        stage == Stage::Departed,
+        stage == Stage::AwaitingReceipt,
+    ];
+    out.push(LAYOUT);
+    out.extend_from_slice(&id.to_bytes());
+    out.extend_from_slice(&size.to_le_bytes());
+    for number in [arrived_at.as_micros(), expires_at.as_micros(), receive_by.as_micros(), epoch] {
+        out.extend_from_slice(&number.to_le_bytes());
+    }
+    let flags = flags.iter().rev().fold(0, |bits, flag| bits << 1 | u16::from(*flag));
+    out.extend_from_slice(&flags.to_le_bytes());
+
+    if let Some(id) = correlation_id {
+        fields::put(out, CORRELATION_ID, |out| out.put_slice(&id.0));
+    }
+    if let Some(name) = subqueue {
+        fields::put(out, SUBQUEUE, |out| out.put_slice(name.as_bytes()));
+    }
+    if not_before != Timestamp::default() {
+        fields::put(out, NOT_BEFORE, |out| out.put_u64_le(not_before.as_micros()));
+    }
+    for (tag, count) in [(ABORT_COUNT, abort_count), (MOVE_COUNT, move_count)] {
+        if count != 0 {
+            fields::put(out, tag, |out| out.put_u32_le(count));
+        }
+    }
+}
+
+pub(crate) fn decode_entry(value: &[u8]) -> Result<Entry> {
+    read(value).map_err(|flaw| flaw.in_store("an entry"))
+}
+
+pub(super) fn read(mut bytes: &[u8]) -> Result<Entry, Flaw> {
+    fields::require_layout(&mut bytes, LAYOUT)?;
+    let (id, size) = (MessageId::from_bytes(array(&mut bytes)?), bytes.try_get_u32_le()?);
+    let mut time = || bytes.try_get_u64_le().map(Timestamp::from_micros);
+    let (arrived_at, expires_at, receive_by) = (time()?, time()?, time()?);
+    let (epoch, flags) = (bytes.try_get_u64_le()?, bytes.try_get_u16_le()?);
+    if flags >> FLAGS != 0 {
+        return Err(Flaw::Later);
+    }
+    let [
+        express,
+        transactional,
+        authenticated,
+        traced,
+        notify_on_receive,
+        sent_from_here,
+        departed,
+        awaiting_receipt,
+    ]: [bool; FLAGS] = std::array::from_fn(|bit| flags >> bit & 1 == 1);
+    let mut entry = Entry {
+        id,
+        correlation_id: None,
+        size,
+        arrived_at,
+        expires_at,
+        receive_by,
+        express,
+        transactional,
+        authenticated,
+        traced,
+        notify_on_receive,
+        subqueue: None,
+        not_before: Timestamp::default(),
+        abort_count: 0,
+        move_count: 0,
+        epoch,
+        sent_from_here,
+        stage: match (departed, awaiting_receipt) {
+            (_, true) => Stage::AwaitingReceipt,
+            (true, _) => Stage::Departed,
+            _ => Stage::Waiting,
+        },
+    };
+    while let Some((tag, mut value)) = fields::next(&mut bytes)? {
+        match tag {
+            CORRELATION_ID => entry.correlation_id = Some(CorrelationId(array(&mut value)?)),
+            SUBQUEUE => entry.subqueue = Some(str::from_utf8(value)?.into()),
+            NOT_BEFORE => entry.not_before = Timestamp::from_micros(value.try_get_u64_le()?),
+            ABORT_COUNT => entry.abort_count = value.try_get_u32_le()?,
+            MOVE_COUNT => entry.move_count = value.try_get_u32_le()?,
+            _ => fields::pass_over(tag)?,
+        }
+    }
+    Ok(entry)
+}

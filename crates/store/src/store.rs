@@ -1,0 +1,192 @@
+//! Reading and writing a store that is open.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use postroad_core::{Change, Entry, Key, Stored};
+use postroad_model::Result;
+use rocksdb::{ColumnFamily, DB, WriteBatch, WriteOptions};
+
+use crate::{
+    database::scan,
+    error::{damaged, unreadable, unwritable},
+    format,
+    mark::Marker,
+    options::Family,
+    recent::Recent,
+    space::{self, Reclaimer},
+};
+
+/// Every call but `recent` blocks on the disk.
+pub struct Store {
+    pub(crate) database: Arc<DB>,
+    path: PathBuf,
+    marker: Mutex<Marker>,
+    pub(crate) recent: Mutex<Recent>,
+    reclaimer: Mutex<Reclaimer>,
+}
+
+impl Store {
+    /// For a database that was just opened, and so has flushed all that it recovered.
+    pub(crate) fn new(database: DB, path: &Path) -> Result<Self> {
+        let marker = Marker::begin(path, database.latest_sequence_number()).map_err(unwritable)?;
+        Ok(Self {
+            database: Arc::new(database),
+            path: path.to_owned(),
+            marker: Mutex::new(marker),
+            recent: Mutex::default(),
+            reclaimer: Mutex::default(),
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The whole state table.
+    pub fn state(&self) -> Result<Vec<(String, Bytes)>> {
+        let mut records = Vec::new();
+        scan(&self.database, Family::State, |key, value| {
+            let key = String::from_utf8(key.to_vec()).map_err(damaged)?;
+            records.push((key, Bytes::copy_from_slice(value)));
+            Ok(())
+        })?;
+        Ok(records)
+    }
+
+    /// Visits the entry of every message, queue by queue and in queue order.
+    pub fn entries(&self, mut visit: impl FnMut(Key, Entry) -> Result<()>) -> Result<()> {
+        scan(&self.database, Family::Entries, |key, value| {
+            visit(format::decode_key(key)?, format::decode_entry(value)?)
+        })
+    }
+
+    /// Those of these messages that were written lately and are still in memory.
+    pub fn recent(&self, keys: impl Iterator<Item = Key>) -> Vec<Option<Arc<Stored>>> {
+        let recent = self.recent.lock();
+        keys.map(|key| recent.get(key).cloned()).collect()
+    }
+
+    pub fn history(&self, key: &str) -> Result<Option<Bytes>> {
+        let value = self.database.get_cf(self.family(Family::History), key);
+        Ok(value.map_err(unreadable)?.map(Bytes::from))
+    }
+
+    /// Writes changes atomically. Only one thread may write.
+    ///
+    /// After an error they may or may not be on disk, so the computer must stop.
+    pub fn write(&self, changes: &[Change], sync: bool) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let (entries, contents) = (self.family(Family::Entries), self.family(Family::Contents));
+        let table = |table| self.family(Family::of_table(table));
+        let mut batch = self.new_batch(changes.iter().map(estimated_bytes).sum());
+        let mut value = Vec::new();
+        for change in changes {
+            match change {
+                Change::Put(key, stored) => {
+                    let key = format::encode_key(*key);
+                    value.clear();
+                    format::encode_entry(&stored.entry, &mut value);
+                    batch.put_cf(entries, key, &value);
+                    value.clear();
+                    format::encode_content(&stored.trip, &stored.envelope, &mut value);
+                    batch.put_cf(contents, key, &value);
+                }
+                Change::Update(key, entry) => {
+                    value.clear();
+                    format::encode_entry(entry, &mut value);
+                    batch.put_cf(entries, format::encode_key(*key), &value);
+                }
+                Change::Delete(key) => {
+                    batch.delete_cf(entries, format::encode_key(*key));
+                    batch.delete_cf(contents, format::encode_key(*key));
+                }
+                Change::PutRecord(name, key, value) => batch.put_cf(table(*name), key, value),
+                Change::DeleteRecord(name, key) => batch.delete_cf(table(*name), key),
+                // RocksDB would number it but keep no trace of it, which looks like a lost commit.
+                Change::DeleteRecords(_, keys) if keys.is_empty() => {}
+                Change::DeleteRecords(name, keys) => {
+                    batch.delete_range_cf(table(*name), &keys.start, &keys.end)
+                }
+            }
+        }
+        let deletes = changes.iter().any(|change| matches!(change, Change::Delete(_)));
+        self.reclaimer.lock().note_write(batch.size_in_bytes(), deletes);
+        self.write_batch(batch, sync)?;
+        self.recent.lock().apply(changes);
+        Ok(())
+    }
+
+    /// Makes safe what was written without a sync. Any thread may call it.
+    pub fn sync(&self) -> Result<()> {
+        let written = self.database.latest_sequence_number();
+        self.database.flush_wal(true).map_err(unwritable)?;
+        self.mark_synced(written)
+    }
+
+    /// The room on the store's file system, less what RocksDB already has to write there.
+    pub fn free_bytes(&self) -> Result<u64> {
+        Ok(space::unused_bytes(&self.path)?.saturating_sub(space::compacting_bytes(&self.database)))
+    }
+
+    /// Starts to reclaim space in the background, if that is due. The thread that writes must call
+    /// it often, with the size of all messages and whether room is short.
+    pub fn reclaim(&self, message_bytes: u64, short: bool) -> Result<()> {
+        let unused = space::unused_bytes(&self.path)?;
+        self.reclaimer.lock().run_if_due(&self.database, unused, message_bytes, short);
+        Ok(())
+    }
+
+    /// Makes every commit safe, also those written without a sync. Nothing can be written afterwards.
+    pub fn close(&self) -> Result<()> {
+        self.sync()?;
+        // The next start then has no log to replay. The disk may lack room, which does no harm.
+        space::flush(&self.database).ok();
+        self.database.cancel_all_background_work(true);
+        self.reclaimer.lock().wait();
+        Ok(())
+    }
+
+    /// A batch that carries the latest mark into the log.
+    pub(crate) fn new_batch(&self, bytes: usize) -> WriteBatch {
+        let mut batch = WriteBatch::with_capacity_bytes(bytes + 48);
+        batch.put_log_data(self.marker.lock().mark.encode());
+        batch
+    }
+
+    pub(crate) fn write_batch(&self, batch: WriteBatch, sync: bool) -> Result<()> {
+        let mut options = WriteOptions::default();
+        options.set_sync(sync);
+        self.database.write_opt(batch, &options).map_err(unwritable)?;
+        if sync { self.mark_synced(self.database.latest_sequence_number()) } else { Ok(()) }
+    }
+
+    pub(crate) fn family(&self, family: Family) -> &ColumnFamily {
+        family.of(&self.database)
+    }
+
+    fn mark_synced(&self, sequence: u64) -> Result<()> {
+        self.marker.lock().advance(sequence).map_err(unwritable)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.database.cancel_all_background_work(false);
+        self.reclaimer.lock().wait();
+    }
+}
+
+fn estimated_bytes(change: &Change) -> usize {
+    match change {
+        Change::Put(_, stored) => stored.entry.size as usize + 256,
+        Change::PutRecord(_, key, value) => key.len() + value.len() + 16,
+        _ => 48,
+    }
+}
