@@ -125,7 +125,10 @@ fn a_message_reads_as_the_command_line_prints_it_and_as_the_document_describes_i
 
     let schemas = &api.call("GET openapi.json")["components"]["schemas"];
     let names = |of: &Value| of.as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
-    assert_eq!(names(&schemas["Message"]["properties"]), names(&message));
+    let mut described = names(&schemas["Message"]["properties"]);
+    // Only a message that has some shows this field.
+    assert!(described.remove("unknown_properties"));
+    assert_eq!(described, names(&message));
     api.call_with("POST queues/orders/messages", message);
     assert_eq!(column(&hq.messages("orders"), "body_base64"), ["AJ//", "AJ//"]);
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Chain, Computer, assert_has, assert_says, column};
+use crate::{
+    cluster::outgoing,
+    support::{Chain, Computer, assert_has, assert_says, column},
+};
 
 const TRACE_ID: &str = "0af7651916cd43dd8448eb211c80319c";
 
@@ -46,6 +49,59 @@ fn every_property_of_a_message_crosses_a_router_and_survives_export_and_import()
         &a.refuses(&format!("send orders@b x --label {label}é"), "label_too_long"),
         &["250", "249"],
     );
+}
+
+/// A line to import, with a property that no version has declared.
+fn line_with(text: &str, essential: bool) -> Value {
+    let property =
+        json!({ "tag": 7001, "set_by": "sender", "essential": essential, "value_base64": "AAEC" });
+    json!({ "text": text, "unknown_properties": [property] })
+}
+
+#[test]
+fn a_router_carries_and_counts_a_signed_property_that_it_has_never_heard_of() {
+    let Chain { a, r, b } = Chain::start();
+    b.run("queue create orders --require-authentication");
+    b.stop();
+    let mut line = line_with("body", false);
+    (line["authenticated"], line["encrypted"]) = (true.into(), true.into());
+    a.send("plain@b body --authenticate --encrypt");
+    a.command("import orders@b").stdin(line.to_string()).run();
+    a.await_drained();
+    r.crash_and_restart();
+    let bytes = |queue| outgoing(&r, queue)["bytes"].as_u64().unwrap();
+    // Three bytes of tag, one of length, and three of value.
+    assert_eq!(bytes("orders"), bytes("plain") + 7);
+
+    b.start();
+    assert_has(&b.await_messages("orders", 1)[0], line.clone());
+    b.run("requeue orders --all");
+    let requeued = b.receive("orders");
+    assert_has(&requeued, line);
+    assert!(requeued["first_id"].is_string());
+}
+
+#[test]
+fn only_the_target_refuses_an_unknown_essential_property_and_only_that_message() {
+    let Chain { a, r, b } = Chain::start();
+    let unsupported = line_with("unsupported", true);
+    let lines = [json!({ "text": "before" }), unsupported.clone(), json!({ "text": "after" })];
+    let lines = lines.map(|line| format!("{line}\n")).concat();
+    for (queue, flags, dead_letters) in
+        [("plain", "", "system:deadletter"), ("paid", "--transactional", "system:deadxact")]
+    {
+        b.run(&format!("queue create {queue} {flags}"));
+        a.command(&format!("import {queue}@b {flags}")).stdin(lines.clone()).run();
+        let dead = a.await_messages(dead_letters, 1).remove(0);
+        assert_has(&dead, unsupported.clone());
+        assert_eq!(dead["class"], "nack_unsupported");
+        assert_says(dead["reason"].as_str().unwrap(), &["property 7001", "upgrade b"]);
+        assert_eq!(column(&b.await_messages(queue, 2), "text"), ["before", "after"]);
+    }
+    for computer in [&a, &r, &b] {
+        assert!(!computer.log().contains("lost the link"), "{}", computer.log());
+    }
+    b.command("import plain").stdin(unsupported.to_string()).fails(1, "unsupported_operation");
 }
 
 #[test]

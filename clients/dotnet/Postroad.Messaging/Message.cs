@@ -27,6 +27,7 @@ namespace Postroad.Messaging
             ["nack_not_transactional_q"] = Acknowledgment.NotTransactionalQueue,
             ["nack_not_transactional_msg"] = Acknowledgment.NotTransactionalMessage,
             ["nack_plugin_refused"] = Acknowledgment.PluginRefused,
+            ["nack_unsupported"] = Acknowledgment.Unsupported,
             ["nack_q_deleted"] = Acknowledgment.QueueDeleted,
             ["nack_q_purged"] = Acknowledgment.QueuePurged,
             ["nack_receive_timeout"] = Acknowledgment.ReceiveTimeout,

@@ -34,6 +34,7 @@ namespace Postroad.Messaging
         NotTransactionalQueue = 0x8009,
         NotTransactionalMessage = 0x800A,
         PluginRefused = 0x8100,
+        Unsupported = 0x8101,
         QueueDeleted = 0xC000,
         QueuePurged = 0xC001,
         ReceiveTimeout = 0xC002,

@@ -44,7 +44,8 @@ classes! {
     REPORT "report" 0x0001,
     /// The message reached its queue.
     ACK_REACH_QUEUE "ack_reach_queue" 0x0002,
-    /// One computer telling another what became of its messages. Never seen in a queue.
+    /// A notice, by which one computer tells another what became of its transactional messages.
+    /// It is never seen in a queue.
     ORDER_ACK "order_ack" 0x00FF,
     /// A test message that follows a route and enters no queue.
     PROBE "probe" 0x0100,
@@ -68,7 +69,7 @@ classes! {
     NACK_BAD_ENCRYPTION "nack_bad_encryption" 0x8007,
     /// A transactional message was sent to a queue that is not.
     NACK_NOT_TRANSACTIONAL_Q "nack_not_transactional_q" 0x8009,
-    /// A plain message was sent to a transactional queue.
+    /// A message that is not transactional was sent to a queue that is.
     NACK_NOT_TRANSACTIONAL_MSG "nack_not_transactional_msg" 0x800A,
     /// A routing plugin rejected the message, or failed on it.
     NACK_PLUGIN_REFUSED "nack_plugin_refused" 0x8100,

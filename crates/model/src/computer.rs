@@ -49,7 +49,7 @@ pub struct ComputerInfo {
     pub report_queue: Option<QueueName>,
     /// The version of Postroad that it runs.
     pub version: String,
-    /// Whether the computer that answered knows a route to it that is wholly up.
+    /// Whether the computer that answered knows a route to it on which every link is up.
     pub reachable: bool,
     /// For a router, the members that it says it is connected to.
     pub connected_to: Vec<String>,

@@ -28,7 +28,7 @@ impl FromStr for ComputerId {
 /// Names a message everywhere it goes. Its text is `guid\counter`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId {
-    /// The computer that took the message from its sender.
+    /// The computer that the message was sent on.
     pub computer: ComputerId,
     /// Counts that computer's messages, and wraps.
     pub counter: u32,
@@ -61,7 +61,7 @@ impl FromStr for MessageId {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let parts = text.trim().split_once(['\\', '/']).and_then(|(guid, counter)| {
-            // .NET prints the counter signed.
+            // .NET prints the counter as a signed number, so it may be negative.
             let signed = || counter.parse().ok().map(i32::cast_unsigned);
             Some(Self {
                 computer: guid.parse().ok()?,

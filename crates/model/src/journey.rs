@@ -37,7 +37,7 @@ pub struct Hop {
     pub hop: u8,
     /// The name.
     pub computer: String,
-    /// False past a problem, where a dry run has only the directory to go by.
+    /// False for the hops after one with a problem, which a dry run knows only from the directory.
     pub reached: bool,
     /// From when the computer before had the test message until it knew that this one had stored it.
     #[serde(rename = "time_seconds", with = "crate::time::seconds")]
@@ -82,16 +82,16 @@ pub struct Unasked {
     pub reason: String,
 }
 
-/// A step of a message, or a place that holds it.
+/// Something that happened to a message, or a place that holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Sighting {
-    /// Which step, or which kind of place.
+    /// What happened, or which kind of place it is.
     pub kind: SightingKind,
     /// Where.
     pub computer: String,
-    /// When the step ended or the copy was stored, by that computer's clock.
+    /// When it happened or the copy was stored, by that computer's clock.
     pub at: Timestamp,
     /// Links crossed before it.
     pub hop: u8,
@@ -150,7 +150,7 @@ impl Sighting {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SightingKind {
-    /// Its source took it from the sender.
+    /// It was sent.
     Sent,
     /// It came from another computer.
     Arrived,

@@ -64,7 +64,7 @@ fn parse(text: &str) -> Option<TraceContext> {
         u128::from_str_radix(field, 16).ok()
     };
     let (version, trace_id, span_id, flags) = (hex(2)?, hex(32)?, hex(16)?, hex(2)?);
-    // Only later versions may add fields.
+    // Version 00 of the standard has exactly four fields. Later versions may have more.
     let well_formed = version != 0xFF && (version > 0 || fields.next().is_none());
     (well_formed && trace_id != 0 && span_id != 0).then_some(TraceContext {
         trace_id,

@@ -34,6 +34,10 @@ impl Decider<'_> {
             put(draft.label.as_bytes());
             put(&draft.extension);
             put(&draft.body);
+            // Only if there is one, so that the digests that are stored stay valid.
+            if let listed @ [_, ..] = draft.property_list.sender_bytes() {
+                put(listed);
+            }
         }
         hash.finish().as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
     }

@@ -74,9 +74,13 @@ fn refusal(json: Value) -> String {
 #[test]
 fn the_json_of_a_message_keeps_its_bytes_and_reads_back() {
     let requeued = full_draft().first_id(ID).first_sent_at(Timestamp::from_micros(8));
-    let written = serde_json::to_string(&message(requeued)).unwrap();
     let golden = include_str!("message.json").trim_end();
-    assert_eq!(written.replace(r#""colour_name":null,"#, ""), golden);
+    let known: Value = serde_json::from_str(golden).unwrap();
+    let mut written = json!(message(requeued));
+    // A property that is declared later is null here.
+    let fields = written.as_object_mut().unwrap();
+    fields.retain(|name, value| known.get(name).is_some() || !value.is_null());
+    assert_eq!(written.to_string(), golden);
     assert_eq!(serde_json::from_str::<Draft>(golden).unwrap(), full_draft());
 }
 

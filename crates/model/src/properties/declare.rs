@@ -33,7 +33,7 @@ impl Declaration {
     }
 }
 
-/// A value that fails its check may come from a later version, so it counts as unknown.
+/// A value that fails its check counts as unknown, since a later version may have raised the limit.
 pub(super) fn is_known(declarations: &[Declaration], tag: Tag, value: &Bytes) -> bool {
     declarations.iter().any(|known| known.tag == tag && known.check(value.clone()).is_ok())
 }

@@ -65,7 +65,7 @@ fn destinations(texts: &[ArchivedText<'_>]) -> Result<Option<Destinations>> {
 #[derive(Archive, Serialize)]
 struct Blob<'a>(#[rkyv(with = InlineAsBox)] &'a [u8]);
 
-/// A property added after version 1. A reader skips a tag that it does not know, unless the
+/// A field added after version 1. A reader skips a tag that it does not know, unless the
 /// tag's highest bit says that the packet would then be misunderstood.
 #[derive(Archive, Serialize)]
 struct Extra<'a> {

@@ -71,6 +71,7 @@ impl Decider<'_> {
         message.check(Check::Signature, || queue::require_signature(queue, parcel))?;
         message.check(Check::Privacy, || queue::require_privacy(queue, envelope))?;
         message.check(Check::Right, || self.require_send_right(queue, envelope))?;
+        message.check(Check::Properties, || self.require_known_properties(envelope))?;
         let (id, size) = (QueueId::Application(queue.number), parcel.size());
         message.check(Check::Size, || queue::require_quota(queue, envelope, size))?;
         message.check(Check::QueueQuota, || {

@@ -48,6 +48,8 @@ pub(crate) enum Check {
     Privacy,
     /// The sender may send to the queue.
     Right,
+    /// This computer knows every essential property of the message.
+    Properties,
     /// The message is no larger than the queue's whole quota.
     Size,
     QueueQuota,
@@ -120,6 +122,7 @@ impl Objection {
         match self.check {
             Check::HopLimit => Failure::new(Class::NACK_HOP_COUNT_EXCEEDED, self.error.message()),
             Check::PluginsRun => Failure::new(Class::NACK_PLUGIN_REFUSED, self.error.message()),
+            Check::Properties => Failure::new(Class::NACK_UNSUPPORTED, self.error.message()),
             _ => refusal(envelope, &self.error),
         }
     }

@@ -36,6 +36,19 @@ impl Decider<'_> {
         Ok(())
     }
 
+    pub(super) fn require_known_properties(&self, envelope: &Envelope) -> Result<()> {
+        let mut unknown = envelope.draft.property_list.unknown();
+        if let Some((tag, _)) = unknown.find(|(tag, _)| tag.is_essential()) {
+            let me = &self.view().me.name;
+            refuse!(
+                UnsupportedOperation,
+                "the message depends on property {}, which {me} does not know; upgrade {me}, and send it again",
+                tag.number()
+            );
+        }
+        Ok(())
+    }
+
     pub(super) fn require_openable(&self, envelope: &Envelope) -> Result<()> {
         if envelope.sealed != envelope.draft.encrypt
             || (envelope.sealed && self.keys.open(envelope).is_none())

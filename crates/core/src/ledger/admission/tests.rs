@@ -4,7 +4,7 @@ use std::{fmt::Write, sync::Arc};
 
 use postroad_model::{
     Acks, Class, ComputerId, Draft, Journal, Privacy, QueueProperties, Timestamp, User,
-    internal::{Envelope, Failure},
+    internal::{Envelope, Failure, SetBy, Tag},
     limits,
 };
 use strum::VariantArray;
@@ -51,6 +51,7 @@ Transaction      R R R R R . R R . . R - . . .
 Signature        R R R R W . R R . . R - . . .
 Privacy          R R R R W . R R . . R - . . .
 Right            R R R R W . R R . . R - . . .
+Properties       R R R R W . R R . . R R . . .
 Size             R R R R W . R R . . R - . . .
 QueueQuota       R R R R W . R W . . R - . . .
 Seal             - - - - - . R R . . - - . . .
@@ -181,6 +182,9 @@ impl Case {
             Check::Signature => case.set_queue(|it| it.properties.require_authentication = true),
             Check::Privacy => case.set_queue(|it| it.properties.privacy = Privacy::Encrypted),
             Check::Right => case.set_queue(|it| it.permissions.clear()),
+            Check::Properties => {
+                case.envelope().draft.property_list.set(Tag::new(7001, SetBy::Sender, true), b"");
+            }
             Check::Size => case.set_queue(|it| it.properties.quota = Some(size - 1)),
             Check::QueueQuota => {
                 case.set_queue(|it| it.properties.quota = Some(size));

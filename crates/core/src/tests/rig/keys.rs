@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytes::Bytes;
 use postroad_model::{ComputerId, internal::Envelope};
+use postroad_protocol::envelope::signed_bytes;
 use uuid::Uuid;
 
 use crate::{
@@ -29,8 +30,7 @@ impl FakeKeys {
 impl Keys for FakeKeys {
     fn sign(&self, envelope: &Envelope) -> Bytes {
         let mut hasher = DefaultHasher::new();
-        (self.0, envelope.id, envelope.destination.as_str()).hash(&mut hasher);
-        (&envelope.draft.label, &envelope.draft.body).hash(&mut hasher);
+        (self.0, signed_bytes(envelope)).hash(&mut hasher);
         Bytes::copy_from_slice(&hasher.finish().to_le_bytes())
     }
 

@@ -11,6 +11,7 @@ mod order;
 mod overlay;
 mod pipeline;
 mod poison;
+mod properties;
 mod quotas;
 mod reading;
 mod redirect;
