@@ -26,6 +26,10 @@ fn a_broken_invariant_stops_the_computer_before_it_writes() {
     assert_ne!(hq.command("send orders never").output().status, Some(0));
     assert_eq!(hq.await_exit().code(), Some(1));
     assert_says(&hq.log(), &["lookup ids stay within their priority", "broken invariant"]);
+    // A panic in its log fails any test, so the one that is expected is counted and taken out.
+    assert_eq!(hq.log().matches("panicked at").count(), 1);
+    hq.write("log", "");
+
     hq.start();
     assert_eq!(column(&hq.messages("orders"), "text"), ["safe"]);
 }
