@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// A field that a sender sets. It is read leniently, and may be absent or null.
-#[derive(Default, Serialize)]
+#[derive(Default, PartialEq, Serialize)]
 pub(crate) struct BySender<T>(Option<T>);
 
 /// A field that only a computer sets. It is ignored when read, so that a message that was printed

@@ -3,7 +3,7 @@
 use std::{fmt, iter};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use unsigned_varint::{decode, encode};
 
 use crate::{Result, error, limits, refuse};
@@ -13,12 +13,11 @@ use crate::{Result, error, limits, refuse};
 const UNCOUNTED_SOURCE_BYTES: usize = 32;
 
 /// Who gives a property its value.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline))]
 #[serde(rename_all = "snake_case")]
 pub enum SetBy {
     /// The application that sends the message.
-    #[default]
     Sender,
     /// The computer that it is sent on, which ignores any value from the application.
     Source,

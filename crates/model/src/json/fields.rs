@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::{Error, Value};
 
-use crate::lenient::shown;
+use crate::{error, lenient::shown};
 
 /// The fields that are yet to be read, by [`plain_name`], each with its name as it was written.
 ///
@@ -24,6 +24,11 @@ fn plain_name(name: &str) -> String {
 }
 
 impl Fields {
+    /// Reads the fields of a struct.
+    pub(super) fn take<T: de::DeserializeOwned>(&mut self) -> crate::Result<T> {
+        T::deserialize(self).map_err(|cause| error!(InvalidArgument, "{cause}"))
+    }
+
     /// Whether the field is there, and not null.
     pub(super) fn has(&self, name: &str) -> bool {
         self.0.get(&plain_name(name)).is_some_and(|(_, value)| !value.is_null())

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{fields::Fields, shape::MessageJson};
 use crate::{
-    Draft, Result, error, json_value::BySender, lenient::shown, properties::DeclaredJson, refuse,
+    Draft, Result, json_value::BySender, lenient::shown, properties::DeclaredJson, refuse,
 };
 
 /// Reads the JSON of a [`Message`](crate::Message), keeping what an application can set. Every
@@ -38,7 +38,7 @@ struct ExportJson {
 }
 
 fn message_to_send(mut fields: Fields) -> Result<Draft> {
-    if take::<ExportJson>(&mut fields)?.subqueue.given().is_some() {
+    if fields.take::<ExportJson>()?.subqueue.given().is_some() {
         refuse!(
             InvalidArgument,
             "only `postroad import` puts a message in a subqueue; remove subqueue to send it to the queue"
@@ -48,7 +48,7 @@ fn message_to_send(mut fields: Fields) -> Result<Draft> {
 }
 
 fn line_to_import(mut fields: Fields) -> Result<ImportLine> {
-    let ExportJson { subqueue } = take(&mut fields)?;
+    let ExportJson { subqueue } = fields.take()?;
     let has_body = fields.has("text") || fields.has("body_base64");
     let draft = draft(fields)?;
     // Such a line has most likely lost its body, to a filter or an editor.
@@ -62,8 +62,8 @@ fn line_to_import(mut fields: Fields) -> Result<ImportLine> {
 }
 
 fn draft(mut fields: Fields) -> Result<Draft> {
-    let message: MessageJson<'_> = take(&mut fields)?;
-    let draft = message.into_draft(take::<DeclaredJson>(&mut fields)?)?;
+    let message: MessageJson<'_> = fields.take()?;
+    let draft = message.into_draft(fields.take::<DeclaredJson>()?)?;
     // A stray field is a typing mistake, and ignoring it would send something that was not meant.
     if let Some(name) = fields.into_unread() {
         refuse!(
@@ -73,8 +73,4 @@ fn draft(mut fields: Fields) -> Result<Draft> {
         );
     }
     Ok(draft)
-}
-
-fn take<T: de::DeserializeOwned>(fields: &mut Fields) -> Result<T> {
-    T::deserialize(fields).map_err(|cause| error!(InvalidArgument, "{cause}"))
 }

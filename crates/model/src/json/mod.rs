@@ -7,5 +7,6 @@ mod schema;
 mod shape;
 #[cfg(test)]
 pub(crate) mod tests;
+mod unknown;
 
 pub use self::input::ImportLine;

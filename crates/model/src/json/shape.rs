@@ -3,18 +3,17 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use super::unknown::{self, UnknownProperty};
 use crate::{
     CorrelationId, Destinations, Draft, Journal, LookupId, Message, MessageId, QueueName, Result,
     Timestamp, TraceContext, User,
     json_value::{AckNames, Base64, ByComputer, BySender, Seconds},
-    lenient::{self, Priority},
-    limits,
+    lenient::Priority,
     message::{body_of, text_of},
     properties::DeclaredJson,
-    property_list::{SetBy, Tag},
     refuse,
 };
 
@@ -33,7 +32,7 @@ pub(super) struct MessageJson<'a> {
     /// Whether this dead letter may have been delivered after all.
     in_doubt: ByComputer<bool>,
     /// Describes the message.
-    #[cfg_attr(feature = "schema", schemars(length(max = limits::LABEL_CHARACTERS)))]
+    #[cfg_attr(feature = "schema", schemars(length(max = crate::limits::LABEL_CHARACTERS)))]
     label: BySender<Cow<'a, str>>,
     /// The highest goes first; 3 unless set, and 0 in a transaction.
     priority: BySender<Priority>,
@@ -110,30 +109,12 @@ pub(super) struct MessageJson<'a> {
     /// The W3C state that goes with `traceparent`.
     tracestate: BySender<Option<Cow<'a, str>>>,
     /// Properties that only a newer version of Postroad knows. Absent if there are none.
-    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "list_or_null")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "unknown::deserialize"
+    )]
     unknown_properties: Vec<UnknownProperty>,
-}
-
-/// A property that is carried without being understood.
-#[derive(Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline))]
-#[serde(deny_unknown_fields, expecting = "an object with a tag and value_base64")]
-struct UnknownProperty {
-    /// The number of the property.
-    tag: u32,
-    /// Who set it. A send ignores those that a source set.
-    #[serde(default)]
-    set_by: SetBy,
-    /// Whether a target that does not know it refuses the message.
-    #[serde(default)]
-    essential: bool,
-    /// Its value.
-    #[serde(deserialize_with = "lenient::deserialize")]
-    value_base64: Base64,
-}
-
-fn list_or_null<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<UnknownProperty>, D::Error> {
-    Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 impl Serialize for Message {
@@ -158,12 +139,6 @@ impl Message {
 impl<'a> MessageJson<'a> {
     fn new(message: &'a Message) -> Self {
         let (draft, transaction) = (message.properties(), message.transaction());
-        let unknown = draft.property_list.unknown().map(|(tag, value)| UnknownProperty {
-            tag: tag.number(),
-            set_by: tag.set_by(),
-            essential: tag.is_essential(),
-            value_base64: Base64(value),
-        });
         Self {
             id: message.id().into(),
             lookup_id: message.lookup_id().into(),
@@ -207,7 +182,7 @@ impl<'a> MessageJson<'a> {
             hops: message.hops().into(),
             traceparent: message.trace_context().into(),
             tracestate: draft.tracestate.as_deref().map(Cow::from).into(),
-            unknown_properties: unknown.collect(),
+            unknown_properties: unknown::of(&draft.property_list),
         }
     }
 
@@ -246,7 +221,7 @@ impl<'a> MessageJson<'a> {
             tracestate: self.tracestate.given().flatten().map(Cow::into_owned),
             property_list: unset.property_list,
         });
-        add_unknown(&mut draft, self.unknown_properties)?;
+        unknown::add_to(&mut draft.property_list, self.unknown_properties)?;
         Ok(draft)
     }
 }
@@ -267,25 +242,4 @@ fn body(exact: Option<Base64>, text: Option<String>, body_type: u32) -> Result<B
             Ok(exact)
         }
     }
-}
-
-fn add_unknown(draft: &mut Draft, mut unknown: Vec<UnknownProperty>) -> Result<()> {
-    unknown.retain(|property| property.set_by == SetBy::Sender);
-    // Each addition copies the list, so a long one is refused before the work is done.
-    if unknown.len() > limits::LISTED_PROPERTIES {
-        refuse!(
-            LimitExceeded,
-            "unknown_properties has {} entries and the limit is {}; remove some",
-            unknown.len(),
-            limits::LISTED_PROPERTIES
-        );
-    }
-    for UnknownProperty { tag: number, set_by, essential, value_base64 } in unknown {
-        let tag = Tag::new(number, set_by, essential);
-        if draft.property_list.get(tag).is_some() {
-            refuse!(InvalidArgument, "property {number} is given twice; keep one");
-        }
-        draft.property_list.set(tag, &value_base64.0);
-    }
-    Ok(())
 }

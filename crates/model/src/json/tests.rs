@@ -122,11 +122,18 @@ fn unknown_properties_survive_an_export_and_an_import() {
     assert_eq!(exported["unknown_properties"], expected);
     assert_eq!(serde_json::from_value::<ImportLine>(exported).unwrap().draft, sent);
 
+    let typed = json!({ "UnknownProperties": [
+        { "Tag": "700", "Set By": " SENDER ", "essential": "yes", "ValueBase64": "AG5ldw" },
+    ] });
+    assert_eq!(serde_json::from_value::<Draft>(typed).unwrap().property_list, sent.property_list);
+
     let property = |tag: usize| json!({ "tag": tag, "value_base64": "" });
     for (list, words) in [
         (json!([property(7), property(7)]), "property 7 is given twice"),
         ((0..65).map(property).collect(), "65 entries and the limit is 64"),
-        (json!([{ "tag": 7 }]), "unknown_properties: missing field `value_base64`"),
+        (json!([{ "tag": 7 }]), "unknown_properties: give each a tag and value_base64"),
+        (json!([{ "tag": 7, "essentail": true }]), "a property has no field \"essentail\""),
+        (json!([{ "set_by": "router" }]), "set_by: \"router\" is not sender or source"),
         (json!([7]), "an object with a tag and value_base64"),
     ] {
         let refusal = refusal(json!({ "unknown_properties": list }));

@@ -30,8 +30,6 @@ pub fn decode(mut stored: Bytes) -> Result<Envelope> {
     match stored.try_get_u8() {
         Ok(FORMAT) => read(stored)
             .map_err(|cause| error!(Storage, "a stored message cannot be read ({cause})")),
-        Ok(1) => crate::v1::message::stored_envelope(&stored)
-            .map_err(|cause| error!(Storage, "a stored message cannot be read ({cause})")),
         Ok(format) => refuse!(
             UnsupportedVersion,
             "a stored message has format {format} and this program reads format {FORMAT}; run the Postroad that stored it"

@@ -158,7 +158,7 @@ fn an_envelope_that_breaks_a_limit_is_refused() {
     let mut spare_bit = stored(&plain());
     spare_bit[4] |= 0x40;
     assert_eq!(read(spare_bit.split_off(1).into()).unwrap_err().kind(), ErrorKind::Protocol);
-    for format in [0, 3] {
+    for format in [1, 3] {
         let error = decode(vec![format, 0].into()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::UnsupportedVersion);
     }

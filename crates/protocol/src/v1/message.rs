@@ -207,12 +207,6 @@ impl ArchivedEnvelopeV1<'_> {
     }
 }
 
-/// An envelope as a store of format 1 has it.
-pub(crate) fn stored_envelope(payload: &Bytes) -> Result<Envelope> {
-    let (envelope, raw) = crate::frame::archive::<ArchivedEnvelopeV1<'_>>(payload)?;
-    envelope.get(raw)
-}
-
 #[cfg(test)]
 mod tests {
     use postroad_model::{
