@@ -10,6 +10,7 @@
 //! - [`Computer`] keeps the links up and the computer's directory record current.
 //! - [`dispatch::Dispatch`] starts and stops those queues, and hands them their events.
 //! - [`calls`] says who may make each call, and answers those that only read.
+//! - [`session::Session`] knows what one client may read, and which messages it holds.
 //! - [`clock::Clock`] keeps the steady time that the others are given.
 
 pub mod calls;
@@ -27,6 +28,7 @@ pub mod policy;
 pub mod queue;
 mod recovery;
 pub mod search;
+pub mod session;
 mod span;
 mod state;
 #[cfg(test)]

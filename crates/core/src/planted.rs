@@ -21,6 +21,10 @@ pub(crate) enum Bug {
     LanesNotStored,
     /// The pipeline leaves reports to a commit of their own.
     ReportOutsideCommit,
+    /// A session whose connection is lost does not close its readers.
+    LostReadersStayOpen,
+    /// A session lets its client settle a message that it has given back.
+    HoldsAfterRelease,
 }
 
 thread_local! {

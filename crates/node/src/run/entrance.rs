@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use postroad_core::session::Entrance;
 use quinn::Connection;
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
@@ -10,7 +11,7 @@ use tokio::{
 
 use super::{
     link::{self, Linker},
-    session::{self, Entrance, Sessions},
+    session::{self, Sessions},
     tunnel::Tunnels,
 };
 use crate::{
@@ -38,10 +39,13 @@ pub(super) async fn serve_arrivals(
             Arrival::Computer(connection, member) => {
                 tasks.spawn(link::accept(linker.clone(), connection, member));
             }
-            Arrival::Client { connection, stranger, client } => tasks.spawn(async move {
-                serve_client(sessions, connection, stranger).await;
-                drop(client);
-            }),
+            Arrival::Client { connection, stranger, client } => {
+                let serving = serve_client(sessions, connection, stranger, tasks.clone());
+                tasks.spawn(async move {
+                    serving.await;
+                    drop(client);
+                });
+            }
         }
     }
 }
@@ -66,6 +70,7 @@ async fn serve_client(
     sessions: Arc<Sessions>,
     connection: Connection,
     stranger: OwnedSemaphorePermit,
+    tasks: Tasks,
 ) {
     let first = async {
         let (send, receive) = connection.accept_bi().await.ok()?;
@@ -78,12 +83,12 @@ async fn serve_client(
     };
     drop(stranger);
     postroad_transport::trust(&connection);
-    sessions.tasks.spawn(first.run(sessions.clone()));
+    tasks.spawn(first.run(sessions.clone()));
     while let Ok((send, receive)) = connection.accept_bi().await {
         // One at a time, since only those that have signed in are counted.
         let stream = tokio::io::join(receive, send);
         if let Some(client) = session::sign_in(&sessions, stream, Entrance::Network).await {
-            sessions.tasks.spawn(client.run(sessions.clone()));
+            tasks.spawn(client.run(sessions.clone()));
         }
     }
 }

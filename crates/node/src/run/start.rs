@@ -25,8 +25,8 @@ use super::{
     policy::Policies,
     recover::recover,
     session::{
-        Calls, ClusterCalls, ComputerCalls, PluginCalls, QueueCalls, Sessions, TraceCalls,
-        UserCalls,
+        Calls, ClusterCalls, ComputerCalls, Conversations, PluginCalls, QueueCalls, ReplyHandles,
+        RequestHandles, Sessions, TraceCalls, UserCalls,
     },
     srmp::Importer,
     tunnel::Tunnels,
@@ -213,19 +213,28 @@ impl Wiring<'_> {
         tunnels: &Arc<Tunnels>,
         health: &Arc<HealthCheck>,
     ) -> Arc<Sessions> {
-        Arc::new(Sessions {
-            clock: self.host.clock.clone(),
-            keyring: self.host.keyring.clone(),
+        let conversations = Conversations {
             views: self.views.clone(),
             writer: self.writer.clone(),
-            queues: queues.clone(),
-            loader: self.loader.clone(),
-            tunnels: tunnels.clone(),
             tasks: self.tasks.clone(),
-            calls: self.calls(queues, health),
+            resources: Default::default(),
+            requests: RequestHandles {
+                writer: self.writer.clone(),
+                queues: queues.clone(),
+                calls: Arc::new(self.calls(queues, health)),
+                tasks: self.tasks.clone(),
+            },
+            replies: ReplyHandles {
+                clock: self.host.clock.clone(),
+                keyring: self.host.keyring.clone(),
+                loader: self.loader.clone(),
+            },
+        };
+        Arc::new(Sessions {
+            views: self.views.clone(),
             budgets: Default::default(),
-            staging: Default::default(),
-            readers_opened: Default::default(),
+            tunnels: tunnels.clone(),
+            conversations,
         })
     }
 

@@ -8,6 +8,7 @@ use postroad_protocol::{Epoch, Signed};
 use super::{
     Answer, FakeKeys, HostId, Ticket, World,
     mailbox::{Actor, Mailbox},
+    sessions::{Client, Conversation, ReadTicket},
     writer::{ReplyTo, Writer},
 };
 use crate::{
@@ -18,9 +19,10 @@ use crate::{
     outgoing,
     policy::Policy,
     queue,
+    session::Resources,
 };
 
-type QueueMachine = Queue<Ticket, Ticket>;
+type QueueMachine = Queue<ReadTicket, Ticket>;
 pub(super) type QueueMailbox = Mailbox<QueueMachine>;
 type OutgoingMailbox = Mailbox<OutgoingState>;
 
@@ -32,6 +34,8 @@ pub(super) struct Process {
     pub(super) dispatch: Rc<RefCell<Dispatch<QueueMailbox, OutgoingMailbox>>>,
     pub(super) computer: Computer,
     pub(super) links: BTreeMap<ComputerId, LinkId>,
+    pub(super) resources: Resources,
+    pub(super) conversations: BTreeMap<Client, Conversation>,
     computer_mailbox: Mailbox<()>,
     topology: Arc<Topology>,
 }
@@ -46,7 +50,7 @@ pub(super) struct OutgoingState {
 struct ActorsOf<'a>(&'a mut World, HostId);
 
 impl Actors for ActorsOf<'_> {
-    type Read = Ticket;
+    type Read = ReadTicket;
     type Purge = Ticket;
     type Redirect = Ticket;
     type QueueMailbox = QueueMailbox;
@@ -63,6 +67,7 @@ impl Actors for ActorsOf<'_> {
     fn publish(&mut self, view: View) {
         let Self(world, host) = self;
         world.process(*host).view = view.clone();
+        world.show_view_to_sessions(*host);
         world.tell_computer(*host, |computer, _| computer.handle_view(view));
         world.gossip(*host);
     }
@@ -143,6 +148,8 @@ impl World {
             topology: Arc::new(computer.topology().clone()),
             computer,
             links: BTreeMap::new(),
+            resources: Resources::default(),
+            conversations: BTreeMap::new(),
             computer_mailbox: mailbox.clone(),
         });
         dispatch.borrow_mut().start(queues, outgoing, &mut ActorsOf(self, host));
@@ -247,7 +254,7 @@ impl World {
         let (outputs, deadline) = (queue.poll(now), queue.next_deadline());
         for output in outputs {
             match output {
-                queue::Output::Read(ticket, found) => self.answer(ticket, Answer::Read(found)),
+                queue::Output::Read(ticket, found) => self.found(ticket, found),
                 queue::Output::Purged(ticket, count) => self.answer(ticket, Answer::Purged(count)),
                 queue::Output::Propose(proposal) => self.submit(host, proposal, ReplyTo::Nobody),
             }

@@ -1,36 +1,21 @@
-//! What applications and administrators do. Each call waits for its answer.
-
-use std::time::Duration;
+//! What a test asks of the ledger and the queues directly, with no session in between. Each call
+//! waits for its answer.
 
 use postroad_model::{
-    ComputerOptions, Draft, LookupId, Message, OutgoingInfo, QueueName, QueueOptions, Redirected,
-    Result, RightsChange, Select, User,
+    ComputerOptions, Draft, Message, OutgoingInfo, QueueName, QueueOptions, Redirected, Result,
+    RightsChange, User,
 };
 use postroad_protocol::{
-    ActionKind, Committed, Position, Read, ReadMode, Send,
+    Committed, Send,
     call::{self, AnyChange, Call},
 };
 
 use super::{Answer, HostId, Ticket, World};
 use crate::{
-    Access, Disk, Key, Parting, QueueId, ReaderId,
-    ledger::{Management, Proposal, Settlement, Work},
-    queue::{Depth, ReadRequest},
+    Key, QueueId,
+    ledger::{Management, Proposal, Work},
+    queue::Depth,
 };
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Reader {
-    pub(crate) host: HostId,
-    pub(crate) queue: QueueId,
-    pub(crate) id: ReaderId,
-}
-
-impl Reader {
-    pub(crate) fn settlement(self, lookup: LookupId, action: ActionKind) -> Settlement {
-        let key = Key { queue: self.queue, lookup };
-        Settlement { key, reader: self.id, action, is_attempt: true }
-    }
-}
 
 pub(crate) fn name(text: &str) -> QueueName {
     text.parse().unwrap()
@@ -62,6 +47,10 @@ impl World {
 
     pub(crate) fn decide(&mut self, host: HostId, proposal: Proposal) -> Result<Committed> {
         let ticket = self.propose(host, proposal);
+        self.outcome(ticket)
+    }
+
+    pub(crate) fn outcome(&mut self, ticket: Ticket) -> Result<Committed> {
         let Answer::Decided(outcome) = self.take_answer(ticket) else { unreachable!() };
         outcome
     }
@@ -145,126 +134,6 @@ impl World {
         self.commit(host, Work { sends, transactional: true, ..self.work(host) })
     }
 
-    pub(crate) fn try_open(
-        &mut self,
-        host: HostId,
-        queue: &str,
-        access: Access,
-        exclusive: bool,
-    ) -> Result<Reader> {
-        let (queue, id) = (self.view(host).local(&name(queue))?, ReaderId(self.number()));
-        let actor = self.use_queue(host, queue.id)?;
-        actor.machine.borrow_mut().handle_open(id, queue.subqueue, access, exclusive)?;
-        Ok(Reader { host, queue: queue.id, id })
-    }
-
-    pub(crate) fn open(&mut self, host: HostId, queue: &str) -> Reader {
-        self.try_open(host, queue, Access::Receive, false).unwrap()
-    }
-
-    pub(crate) fn close(&mut self, reader: Reader) {
-        self.part(reader, Parting::Closed);
-    }
-
-    pub(crate) fn part(&mut self, Reader { host, queue, id }: Reader, parting: Parting) {
-        self.decide(host, Proposal::CloseReader { queue, reader: id, parting }).unwrap();
-    }
-
-    /// Starts a read, and does not wait.
-    pub(crate) fn begin_read(
-        &mut self,
-        reader: Reader,
-        position: Position,
-        mode: ReadMode,
-        count: u32,
-        wait: Duration,
-    ) -> Ticket {
-        let (ticket, read) = (self.number(), Read { handle: 0, position, mode, count, wait });
-        if !self.has_machine(reader.host, reader.queue) {
-            self.answer(ticket, Answer::Read(Err(crate::queue::deleted())));
-        }
-        self.tell_queue(reader.host, reader.queue, move |queue, now| {
-            queue.handle_read(ReadRequest { reader: reader.id, read, ticket }, now);
-        });
-        ticket
-    }
-
-    pub(crate) fn end_read(&mut self, reader: Reader, ticket: Ticket) -> Result<Vec<Message>> {
-        let Answer::Read(found) = self.take_answer(ticket) else { unreachable!() };
-        Ok(found?.into_iter().map(|(lookup, _)| self.message(reader, lookup).unwrap()).collect())
-    }
-
-    pub(crate) fn message(&self, reader: Reader, lookup: LookupId) -> Option<Message> {
-        let stored = self.hosts[reader.host].disk.message(Key { queue: reader.queue, lookup })?;
-        Some(stored.to_message(lookup, self.clock(reader.host)))
-    }
-
-    pub(crate) fn read(
-        &mut self,
-        reader: Reader,
-        position: Position,
-        mode: ReadMode,
-    ) -> Result<Option<Message>> {
-        let ticket = self.begin_read(reader, position, mode, 1, Duration::ZERO);
-        Ok(self.end_read(reader, ticket)?.pop())
-    }
-
-    /// Takes hold of the first message.
-    pub(crate) fn hold(&mut self, reader: Reader) -> Message {
-        let first = self.read(reader, Position::Select(Select::First), ReadMode::Transactional);
-        first.unwrap().expect("a message is available")
-    }
-
-    pub(crate) fn act(
-        &mut self,
-        reader: Reader,
-        message: &Message,
-        action: ActionKind,
-    ) -> Result<Committed> {
-        let settlements = vec![reader.settlement(message.lookup_id(), action)];
-        self.commit(reader.host, Work { settlements, ..self.work(reader.host) })
-    }
-
-    pub(crate) fn abort(&mut self, Reader { host, queue, .. }: Reader, message: &Message) {
-        let messages = vec![message.lookup_id()];
-        self.decide(host, Proposal::Abort { queue, messages, beside_others: false }).unwrap();
-    }
-
-    /// Takes the first message of a queue, and settles it.
-    pub(crate) fn take(&mut self, host: HostId, queue: &str, action: ActionKind) -> Message {
-        let reader = self.open(host, queue);
-        let message = self.hold(reader);
-        self.act(reader, &message, action).unwrap();
-        self.close(reader);
-        message
-    }
-
-    pub(crate) fn receive(&mut self, host: HostId, queue: &str) -> Message {
-        self.take(host, queue, ActionKind::Confirm)
-    }
-
-    /// Every message that a reader of the queue can see, in order.
-    pub(crate) fn peek_all(&mut self, host: HostId, queue: &str) -> Vec<Message> {
-        let reader = self.try_open(host, queue, Access::Peek, false).unwrap();
-        let mut all: Vec<Message> = Vec::new();
-        loop {
-            let select = all.last().map_or(Select::First, |last| Select::After(last.lookup_id()));
-            let position = Position::Select(select);
-            let ticket = self.begin_read(reader, position, ReadMode::Peek, 1000, Duration::ZERO);
-            let page = self.end_read(reader, ticket).unwrap();
-            if page.is_empty() {
-                self.close(reader);
-                return all;
-            }
-            all.extend(page);
-        }
-    }
-
-    /// The bodies of those.
-    pub(crate) fn texts(&mut self, host: HostId, queue: &str) -> Vec<String> {
-        self.peek_all(host, queue).iter().map(|it| it.text().unwrap().into_owned()).collect()
-    }
-
     pub(crate) fn purge(&mut self, host: HostId, queue: &str) -> Result<u64> {
         let queue = self.view(host).purgeable(&self.admin(host), &name(queue))?;
         let (actor, ticket) = (self.use_queue(host, queue.id)?, self.number());
@@ -291,6 +160,12 @@ impl World {
         let in_subqueues =
             |depth: &Depth| -> u64 { depth.subqueues.iter().map(|it| it.messages).sum() };
         depths.map(|depth| depth.messages + in_subqueues(&depth)).chain(waiting).sum()
+    }
+
+    pub(crate) fn is_sealed_on_disk(&self, host: HostId, queue: &str, message: &Message) -> bool {
+        let queue = self.view(host).local(&name(queue)).unwrap().id;
+        let key = Key { queue, lookup: message.lookup_id() };
+        self.hosts[host].disk.written.messages[&key].envelope.sealed
     }
 
     pub(crate) fn depth(&self, host: HostId, id: QueueId) -> Depth {
@@ -324,7 +199,7 @@ impl World {
         self.view(host).require_outgoing(&name(destination)).unwrap()[0]
     }
 
-    fn take_answer(&mut self, ticket: Ticket) -> Answer {
+    pub(super) fn take_answer(&mut self, ticket: Ticket) -> Answer {
         self.settle();
         self.answers.remove(&ticket).expect("the request has been answered")
     }

@@ -3,11 +3,13 @@
 //! All that happens is a step on one agenda, and all chance comes from one seed.
 
 mod actors;
+mod applications;
 mod client;
 mod disk;
 mod keys;
 mod mailbox;
 mod network;
+mod sessions;
 mod writer;
 
 use std::{
@@ -17,19 +19,21 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{ComputerId, LookupId, MessageId, Redirected, Result, Timestamp, Warning};
+use postroad_model::{ComputerId, Message, MessageId, Redirected, Result, Timestamp, Warning};
 use postroad_protocol::{Committed, Stamp};
 use uuid::Uuid;
 
 use self::{actors::Process, network::Connection};
 pub(crate) use self::{
-    client::{Reader, name, send},
+    applications::{Commit, Reader},
+    client::{name, send},
     disk::{Contents, FakeDisk},
     keys::FakeKeys,
+    sessions::Client,
     writer::CommitPoint,
 };
 use crate::{
-    Span, View,
+    QueueId, Span, View,
     cluster::{LinkId, Peer, Position},
     pipeline::Limits,
     policy::{BuiltIn, Policy},
@@ -88,7 +92,7 @@ pub(crate) struct Host {
 pub(crate) enum Answer {
     Decided(Result<Committed>),
     Called(Result<bytes::Bytes>),
-    Read(Result<Vec<(LookupId, u32)>>),
+    Read(QueueId, Vec<Message>),
     Purged(u64),
     Redirected(Redirected),
 }

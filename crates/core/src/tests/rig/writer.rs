@@ -4,13 +4,13 @@ use std::{collections::VecDeque, time::Duration};
 
 use postroad_model::{Class, Result, Timestamp};
 
-use super::{Answer, FakeDisk, FakeKeys, HostId, Ticket, World};
+use super::{Answer, Client, FakeDisk, FakeKeys, HostId, Ticket, World};
 use crate::{
     Commit, Ledger,
     cluster::{Document, LinkId},
     ledger::{Batch, Context, Outcome, Proposal},
     pipeline::{Announcement, CommitLog, Job, Next, Pace, Pipeline},
-    planted,
+    planted, session,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,10 @@ pub(crate) enum CommitPoint {
 pub(super) enum ReplyTo {
     Nobody,
     Client(Ticket),
+    /// The requests of a session's submission.
+    Requests(Vec<Ticket>),
+    /// A session that takes no request until then.
+    Paused(Client),
     Link(LinkId),
 }
 
@@ -101,12 +105,16 @@ impl World {
     }
 
     pub(super) fn submit(&mut self, host: HostId, proposal: Proposal, reply_to: ReplyTo) {
-        self.log(host, || describe(&proposal));
+        self.log_proposals(host, std::slice::from_ref(&proposal));
         let job = match reply_to {
             ReplyTo::Nobody => Job::unanswered(proposal),
             reply_to => Job::new(vec![proposal], Pace::Prompt, reply_to),
         };
         self.submit_job(host, job);
+    }
+
+    pub(super) fn log_proposals(&self, host: HostId, proposals: &[Proposal]) {
+        proposals.iter().for_each(|proposal| self.log(host, || describe(proposal)));
     }
 
     pub(super) fn submit_job(&mut self, host: HostId, job: Job<ReplyTo>) {
@@ -215,25 +223,35 @@ impl World {
         let Batch { view, events, spans, discards, problems } = announcement.batch;
         self.deliver(host, view, events);
         for (reply_to, outcomes) in announcement.answers {
-            for outcome in outcomes {
-                match (&reply_to, outcome) {
-                    (ReplyTo::Client(ticket), Outcome::Done(done)) => {
-                        self.answer(*ticket, Answer::Decided(done));
-                    }
-                    (ReplyTo::Client(ticket), Outcome::Called(answer)) => {
-                        self.answer(*ticket, Answer::Called(answer));
-                    }
-                    (ReplyTo::Link(link), Outcome::Answer(answer)) => {
-                        self.reply(host, *link, answer);
-                    }
-                    _ => {}
-                }
-            }
+            self.give_outcomes(host, reply_to, outcomes);
         }
         self.hosts[host].spans.extend(spans);
         self.hosts[host].problems.extend(problems);
         for (reason, count) in discards {
             *self.hosts[host].discards.entry(reason).or_default() += count;
+        }
+    }
+
+    fn give_outcomes(&mut self, host: HostId, reply_to: ReplyTo, mut outcomes: Vec<Outcome>) {
+        match reply_to {
+            ReplyTo::Nobody => {}
+            ReplyTo::Client(ticket) => match outcomes.pop() {
+                Some(Outcome::Done(done)) => self.answer(ticket, Answer::Decided(done)),
+                Some(Outcome::Called(answer)) => self.answer(ticket, Answer::Called(answer)),
+                _ => {}
+            },
+            ReplyTo::Requests(tickets) => {
+                let replies = session::replies(tickets, outcomes);
+                replies.into_iter().for_each(|(ticket, reply)| self.give_reply(ticket, reply));
+            }
+            ReplyTo::Paused(client) => self.decided(client),
+            ReplyTo::Link(link) => {
+                for outcome in outcomes {
+                    if let Outcome::Answer(answer) = outcome {
+                        self.reply(host, link, answer);
+                    }
+                }
+            }
         }
     }
 

@@ -19,6 +19,7 @@ mod replacement;
 mod reports;
 mod rights;
 mod routing;
+mod sessions;
 mod srmp;
 mod subqueues;
 mod timers;

@@ -5,13 +5,12 @@ use postroad_protocol::{ActionKind, Position, ReadMode};
 
 use super::{ErrorKind, HQ, QueueOptions, SECOND, TICK, alone, only, refusal, text};
 use crate::{
-    Parting,
-    ledger::{Settlement, Work},
-    tests::rig::{Reader, World, send},
+    Access,
+    session::Ending,
+    tests::rig::{Commit, Reader, World, send},
 };
 
 const FIRST: Position = Position::Select(Select::First);
-const LOST: Parting = Parting::Lost { beside_others: false };
 
 fn with_limit(limit: impl Into<Option<u32>>, bodies: &[&str]) -> World {
     let mut world = alone();
@@ -22,7 +21,7 @@ fn with_limit(limit: impl Into<Option<u32>>, bodies: &[&str]) -> World {
 
 fn fetch(world: &mut World, reader: Reader, mode: ReadMode, count: u32) -> Vec<Message> {
     let ticket = world.begin_read(reader, FIRST, mode, count, Duration::ZERO);
-    world.end_read(reader, ticket).unwrap()
+    world.end_read(ticket).unwrap()
 }
 
 fn fetch_texts(world: &mut World, reader: Reader) -> Vec<String> {
@@ -33,7 +32,7 @@ fn fetch_texts(world: &mut World, reader: Reader) -> Vec<String> {
 fn lose_all(world: &mut World) {
     let reader = world.open(HQ, "paid");
     while !fetch_texts(world, reader).is_empty() {}
-    world.part(reader, LOST);
+    world.end(reader, Ending::Lost);
 }
 
 fn counts(world: &mut World) -> Vec<u32> {
@@ -42,17 +41,20 @@ fn counts(world: &mut World) -> Vec<u32> {
 
 #[test]
 fn what_counts_depends_on_how_the_reader_went_and_why_it_held_the_message() {
-    for (parting, expected) in
-        [(LOST, [1, 1, 0]), (Parting::Closed, [0, 1, 0]), (Parting::Dismissed, [0, 0, 0])]
+    for (ending, expected) in
+        [(Some(Ending::Lost), [1, 1, 0]), (None, [0, 1, 0]), (Some(Ending::Dismissed), [0, 0, 0])]
     {
         let mut world = with_limit(None, &["plain", "transactional", "moved"]);
         let reader = world.open(HQ, "paid");
         for mode in [ReadMode::Receive, ReadMode::Transactional, ReadMode::Move] {
             fetch(&mut world, reader, mode, 1);
         }
-        world.part(reader, parting);
+        match ending {
+            Some(ending) => world.end(reader, ending),
+            None => world.close(reader),
+        }
         world.restart(HQ);
-        assert_eq!(counts(&mut world), expected, "{parting:?}");
+        assert_eq!(counts(&mut world), expected, "{ending:?}");
     }
 }
 
@@ -83,7 +85,7 @@ fn only_the_killer_becomes_poison_however_its_reader_reads_ahead() {
                     if held.iter().any(|message| text(message) == "killer") {
                         deaths += 1;
                         assert!(deaths <= limit + 2, "limit {limit}, {mode:?}, {count} at a time");
-                        world.part(reader, LOST);
+                        world.end(reader, Ending::Lost);
                         world.restart(HQ);
                         reader = world.open(HQ, "paid");
                         continue;
@@ -137,7 +139,7 @@ fn last_tries_are_out_one_at_a_time_and_other_readers_go_on() {
 
     let waiting = world.begin_read(one, FIRST, ReadMode::Receive, 9, SECOND);
     world.act(one, &a, ActionKind::Confirm).unwrap();
-    assert_eq!(text(&world.end_read(one, waiting).unwrap()[0]), "b");
+    assert_eq!(text(&world.end_read(waiting).unwrap()[0]), "b");
 }
 
 #[test]
@@ -150,8 +152,8 @@ fn a_reader_that_cannot_finish_without_a_second_message_gets_it_in_the_end() {
     world.wait(20 * SECOND - TICK);
     assert_eq!(world.texts(HQ, "paid"), ["b"]);
     world.wait(TICK);
-    assert_eq!(text(&world.end_read(reader, waiting).unwrap()[0]), "b");
-    world.part(reader, LOST);
+    assert_eq!(text(&world.end_read(waiting).unwrap()[0]), "b");
+    world.end(reader, Ending::Lost);
     assert_eq!(world.texts(HQ, "paid:poison"), ["a", "b"]);
 }
 
@@ -162,17 +164,20 @@ fn a_limit_that_is_set_while_a_batch_is_out_does_not_condemn_it() {
     let reader = world.open(HQ, "paid");
     fetch_texts(&mut world, reader);
     world.set_queue(HQ, "paid", QueueOptions::new().retry_limit(1));
-    world.part(reader, LOST);
+    world.end(reader, Ending::Lost);
     assert_eq!(counts(&mut world), [2, 2]);
 }
 
 #[test]
 fn a_message_that_was_lost_beside_those_of_other_readers_gets_a_last_try() {
     let mut world = with_limit(0, &["x"]);
+    world.send(HQ, "plain", "other");
     for expected in [0, 1] {
         let reader = world.open(HQ, "paid");
+        let other = world.open_on(reader.client, "plain", Access::Receive, false).unwrap();
         world.hold(reader);
-        world.part(reader, Parting::Lost { beside_others: true });
+        world.hold(other);
+        world.end(reader, Ending::Lost);
         assert_eq!(world.texts(HQ, "paid:poison").len(), expected);
     }
 }
@@ -181,19 +186,20 @@ fn a_message_that_was_lost_beside_those_of_other_readers_gets_a_last_try() {
 fn a_refused_commit_counts_but_not_a_repeated_one_or_an_operators() {
     let mut world = with_limit(1, &["x"]);
     let (reader, key) = (world.open(HQ, "paid"), Some("used".to_owned()));
-    let used = Work { idempotency_key: key, transactional: true, ..world.work(HQ) };
-    world.commit(HQ, used.clone()).unwrap();
-    let settlement = reader.settlement(world.hold(reader).lookup_id(), ActionKind::Confirm);
-    let repeat = Work { settlements: vec![settlement.clone()], ..used };
-    assert!(world.commit(HQ, repeat).unwrap().repeated);
+    let used = Commit { key, ..Commit::transaction() };
+    world.commit_on(reader, used.clone()).unwrap();
+    let actions = vec![reader.action(&world.hold(reader), ActionKind::Confirm)];
+    let repeat = Commit { actions: actions.clone(), ..used };
+    assert!(world.commit_on(reader, repeat).unwrap().repeated);
     assert_eq!(counts(&mut world), [0]);
 
-    for (is_attempt, expected) in [(false, &[0][..]), (true, &[1]), (true, &[])] {
-        world.hold(reader);
-        let (sends, settlements) =
-            (vec![send("missing", "y")], vec![Settlement { is_attempt, ..settlement.clone() }]);
-        let work = Work { sends, settlements, transactional: true, ..world.work(HQ) };
-        assert_eq!(refusal(world.commit(HQ, work)), ErrorKind::QueueNotFound);
+    for (mode, expected) in
+        [(ReadMode::Move, &[0][..]), (ReadMode::Transactional, &[1]), (ReadMode::Receive, &[])]
+    {
+        fetch(&mut world, reader, mode, 1);
+        let (sends, actions) = (vec![send("missing", "y")], actions.clone());
+        let commit = Commit { sends, actions, ..Commit::transaction() };
+        assert_eq!(refusal(world.commit_on(reader, commit)), ErrorKind::QueueNotFound);
         assert_eq!(counts(&mut world), expected);
     }
     only(&mut world, HQ, "paid:poison");

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use postroad_model::{
-    ComputerOptions, Draft, Journal, Timestamp,
+    ComputerOptions, Draft, Journal, Select, Timestamp,
     internal::{PropertyList, SetBy, Tag},
     limits,
 };
-use postroad_protocol::{ActionKind, Send};
+use postroad_protocol::{ActionKind, Position, ReadMode, Send};
 
 use super::{
     A, B, Class, ErrorKind, HQ, HostId, QueueOptions, R, SECOND, World, alone, assert_empty,
     classes, only, refusal, relayed,
 };
 use crate::{
-    ledger::{Settlement, Work},
-    tests::rig::send,
+    ledger::Work,
+    tests::rig::{Commit, send},
 };
 
 const OPTIONAL: Tag = Tag::new(7001, SetBy::Sender, false);
@@ -32,13 +32,13 @@ fn with(tag: Tag, value: &[u8]) -> Draft {
 /// Sends the first message of a queue again. `client` is what a program makes of its properties.
 fn requeue(world: &mut World, host: HostId, from: &str, to: &str, client: fn(&mut Draft)) {
     let reader = world.open(host, from);
-    let message = world.hold(reader);
+    let first = Position::Select(Select::First);
+    let message = world.read(reader, first, ReadMode::Move).unwrap().unwrap();
     let mut draft = message.properties().clone();
     client(&mut draft);
-    let settlement = reader.settlement(message.lookup_id(), ActionKind::Confirm);
-    let settlements = vec![Settlement { is_attempt: false, ..settlement }];
+    let actions = vec![reader.action(&message, ActionKind::Confirm)];
     let sends = vec![Send { to: to.parse().unwrap(), draft }];
-    world.commit(host, Work { sends, settlements, ..world.work(host) }).unwrap();
+    world.commit_on(reader, Commit { sends, actions, ..Commit::default() }).unwrap();
     world.close(reader);
 }
 

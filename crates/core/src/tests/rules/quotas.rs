@@ -8,7 +8,7 @@ use super::{
 use crate::{
     ledger::{Proposal, Work},
     policy::Routing,
-    tests::rig::{name, send},
+    tests::rig::{Commit, name, send},
 };
 
 /// Room for this many messages with a body of one byte.
@@ -133,9 +133,9 @@ fn a_full_disk_refuses_sends_but_lets_messages_be_received_and_passed_along() {
     assert_eq!(refusal(world.try_send(HQ, "plain", "x")), ErrorKind::DiskFull);
     world.receive(HQ, "paid");
     let reader = world.open(HQ, "paid");
-    let settlements = vec![reader.settlement(world.hold(reader).lookup_id(), ActionKind::Confirm)];
+    let actions = vec![reader.action(&world.hold(reader), ActionKind::Confirm)];
     let sends = vec![send("paid", "y")];
-    world.commit(HQ, Work { sends, settlements, transactional: true, ..world.work(HQ) }).unwrap();
+    world.commit_on(reader, Commit { sends, actions, ..Commit::transaction() }).unwrap();
     assert_eq!(world.texts(HQ, "paid"), ["y"]);
 }
 

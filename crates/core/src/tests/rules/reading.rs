@@ -91,7 +91,7 @@ fn a_message_is_found_by_its_id_and_by_its_correlation_id() {
     let waiting = world.begin_read(reader, wanted, ReadMode::Peek, 1, SECOND);
     world.send(HQ, "plain", "still another");
     let id = world.send(HQ, "plain", Draft::from("answer").correlation_id(order)).ids[0];
-    assert_eq!(text(&world.end_read(reader, waiting).unwrap()[0]), "answer");
+    assert_eq!(text(&world.end_read(waiting).unwrap()[0]), "answer");
     let by_id = peek(&mut world, reader, Position::Select(Select::Id(id)));
     assert_eq!(by_id.unwrap().unwrap(), "answer");
 }
@@ -127,7 +127,7 @@ fn waiting_peeks_see_a_message_until_one_waiting_receive_takes_it() {
     world.wait(SECOND - TICK);
     assert!(!world.answers.contains_key(&waits[3]));
     world.wait(TICK);
-    assert_eq!(waits.map(|wait| world.end_read(reader, wait).unwrap().len()), [1, 1, 1, 0]);
+    assert_eq!(waits.map(|wait| world.end_read(wait).unwrap().len()), [1, 1, 1, 0]);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn closing_a_reader_cancels_its_waits() {
     let (mut world, reader) = holding(&[]);
     let waiting = world.begin_read(reader, FIRST, ReadMode::Receive, 1, std::time::Duration::MAX);
     world.close(reader);
-    assert_eq!(refusal(world.end_read(reader, waiting)), ErrorKind::Cancelled);
+    assert_eq!(refusal(world.end_read(waiting)), ErrorKind::Cancelled);
     assert_eq!(refusal(peek(&mut world, reader, FIRST)), ErrorKind::InvalidHandle);
 }
 
@@ -208,7 +208,7 @@ fn a_cursor_that_waits_at_the_end_jumps_to_a_new_message() {
     peek(&mut world, reader, CURRENT).unwrap();
     let waiting = world.begin_read(reader, NEXT, ReadMode::Peek, 1, SECOND);
     world.send(HQ, "plain", Draft::from("urgent").priority(7));
-    assert_eq!(text(&world.end_read(reader, waiting).unwrap()[0]), "urgent");
+    assert_eq!(text(&world.end_read(waiting).unwrap()[0]), "urgent");
     assert_eq!(peek(&mut world, reader, NEXT).unwrap().unwrap(), "a");
 }
 
@@ -229,7 +229,7 @@ fn deleting_a_queue_ends_its_readers_and_frees_its_name() {
     let held = world.hold(reader);
     let waiting = world.begin_read(reader, FIRST, ReadMode::Receive, 1, SECOND);
     world.delete(HQ, "plain");
-    assert_eq!(refusal(world.end_read(reader, waiting)), ErrorKind::QueueDeleted);
+    assert_eq!(refusal(world.end_read(waiting)), ErrorKind::QueueDeleted);
     assert_eq!(refusal(world.try_send(HQ, "plain", "b")), ErrorKind::QueueNotFound);
     world.create(HQ, "plain", QueueOptions::new());
     assert_eq!(refusal(world.act(reader, &held, ActionKind::Confirm)), ErrorKind::QueueDeleted);

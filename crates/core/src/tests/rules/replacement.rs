@@ -176,8 +176,8 @@ fn what_its_source_still_has_is_sealed_again_for_the_new_key() {
         (A, "system:deadletter", "only on the router"),
     ] {
         let message = only(&mut world, host, queue);
-        let keys = FakeKeys::of(&world.hosts[host].peer);
-        assert_eq!(crate::policy::Keys::open(&keys, &message.envelope).unwrap(), text);
+        assert!(world.is_sealed_on_disk(host, queue, &message));
+        assert_eq!(message.body(), text);
         assert!(message.is_authenticated());
     }
 }

@@ -14,8 +14,7 @@ use super::{
 use crate::{
     Access,
     ledger::Work,
-    policy::Keys,
-    tests::rig::{FakeKeys, name, send},
+    tests::rig::{name, send},
 };
 
 fn user(text: &str) -> User {
@@ -107,8 +106,8 @@ fn only_the_source_and_the_target_can_open_an_encrypted_body() {
     let opened =
         [(A, "system:journal"), (R, "system:journal"), (B, "plain")].map(|(host, queue)| {
             let copy = only(&mut world, host, queue);
-            assert!(copy.is_sealed());
-            FakeKeys(world.hosts[host].peer.id).open(&copy.envelope)
+            assert!(world.is_sealed_on_disk(host, queue, &copy));
+            (!copy.is_sealed()).then(|| copy.body().clone())
         });
     assert_eq!(opened, [Some("secret".into()), None, Some("secret".into())]);
     assert_eq!(refusal(world.try_send(A, "plain@nobody", draft)), ErrorKind::ComputerNotFound);

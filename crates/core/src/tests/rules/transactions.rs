@@ -2,7 +2,10 @@ use postroad_model::{Draft, User, limits};
 use postroad_protocol::ActionKind;
 
 use super::{ErrorKind, HQ, QueueOptions, SECOND, World, alone, assert_empty, only, refusal};
-use crate::{ledger::Work, tests::rig::send};
+use crate::{
+    ledger::Work,
+    tests::rig::{Commit, send},
+};
 
 fn with_two_transactional_queues() -> World {
     let mut world = alone();
@@ -16,11 +19,10 @@ fn a_receive_and_a_send_take_effect_together_or_not_at_all() {
     world.pay(HQ, "paid", "order");
     let reader = world.open(HQ, "paid");
     for (second, succeeds) in [("missing", false), ("done", true)] {
-        let settlements =
-            vec![reader.settlement(world.hold(reader).lookup_id(), ActionKind::Confirm)];
+        let actions = vec![reader.action(&world.hold(reader), ActionKind::Confirm)];
         let sends = vec![send("done", "invoice"), send(second, "receipt")];
-        let work = Work { sends, settlements, transactional: true, ..world.work(HQ) };
-        assert_eq!(world.commit(HQ, work).is_ok(), succeeds);
+        let work = Commit { sends, actions, ..Commit::transaction() };
+        assert_eq!(world.commit_on(reader, work).is_ok(), succeeds);
         let depths = ["paid", "done"].map(|queue| world.peek_all(HQ, queue).len());
         assert_eq!(depths, if succeeds { [0, 2] } else { [1, 0] });
     }
@@ -59,9 +61,9 @@ fn a_plain_queue_cannot_be_received_from_in_a_transaction() {
     let mut world = alone();
     world.send(HQ, "plain", "x");
     let reader = world.open(HQ, "plain");
-    let settlements = vec![reader.settlement(world.hold(reader).lookup_id(), ActionKind::Confirm)];
-    let work = Work { settlements, transactional: true, ..world.work(HQ) };
-    assert_eq!(refusal(world.commit(HQ, work)), ErrorKind::TransactionUsage);
+    let actions = vec![reader.action(&world.hold(reader), ActionKind::Confirm)];
+    let work = Commit { actions, ..Commit::transaction() };
+    assert_eq!(refusal(world.commit_on(reader, work)), ErrorKind::TransactionUsage);
     assert_eq!(world.texts(HQ, "plain"), ["x"]);
 }
 

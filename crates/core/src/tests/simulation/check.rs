@@ -16,6 +16,7 @@ use crate::{
 /// What a few hundred runs must have met with.
 pub(super) const EXPECTED: &[&str] = &[
     "aborts",
+    "confirmations of released messages",
     "crashes",
     "restores",
     "retries that were recognized",
@@ -178,6 +179,7 @@ impl Simulation {
 
     fn check_message(&self, number: usize, histories: &[History]) -> Result<(), &'static str> {
         let (sent, history) = (&self.sent[number], &histories[number]);
+        require!(!sent.confirmed_unheld, "only its holder settles a message");
         let stored = !history.commits.is_empty();
         require!(stored || sent.acknowledged != Some(true), "nothing acknowledged is lost");
         require!(!stored || sent.acknowledged != Some(false), "a refused send sends nothing");

@@ -24,7 +24,7 @@ use self::{
 use crate::{
     QueueId,
     planted::{Bug, plant},
-    tests::rig::{HostId, Ticket, World},
+    tests::rig::{Client, HostId, Ticket, World},
 };
 
 const RUNS: u64 = 300;
@@ -43,6 +43,7 @@ struct Simulation {
     /// Every message that an application tried to send, by its `app_specific`.
     sent: Vec<Sent>,
     requests: BTreeMap<Ticket, Request>,
+    senders: BTreeMap<HostId, Client>,
     /// The computers whose clients know that they are down.
     down: BTreeSet<HostId>,
     tally: Tally,
@@ -66,6 +67,7 @@ impl Simulation {
             world,
             sent: Vec::new(),
             requests: BTreeMap::new(),
+            senders: BTreeMap::new(),
             down: BTreeSet::new(),
             tally: Tally::new(),
         };
@@ -235,4 +237,14 @@ fn a_target_that_forgets_its_lanes_is_caught() {
 #[test]
 fn a_report_outside_its_commit_is_caught() {
     assert_caught(Bug::ReportOutsideCommit, "report counts are exact");
+}
+
+#[test]
+fn a_session_that_leaves_its_readers_open_is_caught() {
+    assert_caught(Bug::LostReadersStayOpen, "all drains");
+}
+
+#[test]
+fn a_session_that_forgets_a_release_is_caught() {
+    assert_caught(Bug::HoldsAfterRelease, "only its holder settles a message");
 }

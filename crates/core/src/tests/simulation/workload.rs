@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use postroad_model::{Acks, Draft, Journal, LookupId, Select, Timestamp};
+use postroad_model::{Acks, Draft, Journal, Message, Select, Timestamp};
 use postroad_protocol::{ActionKind, Position, ReadMode};
 
 use super::{
@@ -10,9 +10,9 @@ use super::{
     layout::{PLAIN, TRANSACTIONAL},
 };
 use crate::{
-    Access, Disk, Parting, QueueId,
-    ledger::{Proposal, Settlement, Work},
-    tests::rig::{Answer, HostId, Reader, Ticket, World, name, send},
+    Access, Disk, Key, QueueId,
+    session::Ending,
+    tests::rig::{Answer, Client, Commit, HostId, Reader, Ticket, World, name, send},
 };
 
 /// A few sources and targets carry all the traffic, so that their lanes are busy.
@@ -56,13 +56,17 @@ pub(super) struct Sent {
     pub(super) rejections: u32,
     /// Confirmations whose answer was lost in a crash, which left the message gone.
     pub(super) unanswered_confirmations: u32,
+    /// Whether a reader that had given it back was allowed to confirm it.
+    pub(super) confirmed_unheld: bool,
 }
 
 #[derive(Debug)]
 pub(super) enum Request {
-    /// The numbers are those of the messages that the settlements are for.
-    Work(HostId, Work, Vec<u32>),
+    /// For each of its actions, where the message is and its number.
+    Commit(HostId, Commit, Vec<(Key, u32)>),
     Read(Reader, ReadMode),
+    /// The confirmation of a message that its reader has already given back.
+    Careless(HostId, u32),
 }
 
 impl Simulation {
@@ -75,7 +79,7 @@ impl Simulation {
         if !self.world.is_up(flow.source) {
             return;
         }
-        let mut work = Work { transactional: flow.transactional, ..self.world.work(flow.source) };
+        let mut commit = Commit { transactional: flow.transactional, ..Commit::default() };
         let first_of_commit = self.sent.len() as u32;
         for _ in 0..self.world.random.u8(1..=3) {
             let target = &self.world.hosts[flow.target].peer.name;
@@ -86,7 +90,7 @@ impl Simulation {
                 _ => flow.destination(&self.world),
             };
             let draft = self.draft(flow, !destination.ends_with("mistyped"));
-            work.sends.push(send(&destination, draft.clone()));
+            commit.sends.push(send(&destination, draft.clone()));
             self.sent.push(Sent {
                 flow,
                 draft,
@@ -96,10 +100,12 @@ impl Simulation {
                 confirmations: 0,
                 rejections: 0,
                 unanswered_confirmations: 0,
+                confirmed_unheld: false,
             });
         }
-        work.idempotency_key = self.one_in(3).then(|| first_of_commit.to_string());
-        self.begin_work(flow.source, work, Vec::new());
+        commit.key = self.one_in(3).then(|| first_of_commit.to_string());
+        let client = self.sender(flow.source);
+        self.begin_commit(client, commit, Vec::new());
     }
 
     pub(super) fn begin_any_read(&mut self) {
@@ -111,7 +117,9 @@ impl Simulation {
         if !self.world.is_up(host) {
             return;
         }
-        let Ok(reader) = self.world.try_open(host, queue, Access::Receive, false) else { return };
+        let client = self.world.sign_in(host, self.world.admin(host));
+        // If the queue cannot be opened, the read fails too.
+        let (reader, _) = self.world.begin_open(client, queue, Access::Receive, false);
         let transactional = queue.starts_with(TRANSACTIONAL) && !self.one_in(4);
         let mode = if transactional { ReadMode::Transactional } else { ReadMode::Receive };
         let (count, wait) = match self.faults.healed {
@@ -125,45 +133,50 @@ impl Simulation {
 
     pub(super) fn take_answer(&mut self, ticket: Ticket, answer: Answer) {
         match (self.requests.remove(&ticket), answer) {
-            (Some(Request::Work(_, work, numbers)), Answer::Decided(outcome)) => {
-                for send in &work.sends {
+            (Some(Request::Commit(_, commit, settled)), Answer::Decided(outcome)) => {
+                for send in &commit.sends {
                     self.sent[send.draft.app_specific as usize].acknowledged =
                         Some(outcome.is_ok());
                 }
                 let Ok(committed) = outcome else { return };
                 self.count("retries that were recognized", committed.repeated.into());
-                for (settlement, number) in work.settlements.iter().zip(numbers) {
+                for (action, (_, number)) in commit.actions.iter().zip(settled) {
                     let sent = &mut self.sent[number as usize];
-                    sent.confirmations += u32::from(settlement.action == ActionKind::Confirm);
-                    sent.rejections += u32::from(settlement.action == ActionKind::Reject);
+                    sent.confirmations += u32::from(action.kind == ActionKind::Confirm);
+                    sent.rejections += u32::from(action.kind == ActionKind::Reject);
                 }
             }
-            (Some(Request::Read(reader, mode)), Answer::Read(found)) => {
-                let lookups = found.unwrap_or_default().into_iter().map(|(lookup, _)| lookup);
-                self.settle_read(reader, mode, lookups.collect());
+            (Some(Request::Careless(_, number)), Answer::Decided(outcome)) => {
+                self.count("confirmations of released messages", 1);
+                self.sent[number as usize].confirmed_unheld |= outcome.is_ok();
             }
+            (Some(Request::Read(reader, mode)), Answer::Read(queue, messages)) => {
+                self.settle_read(reader, mode, queue, &messages);
+            }
+            (Some(Request::Read(reader, _)), _) => self.leave(reader),
             _ => {}
         }
     }
 
-    /// Ends the requests of computers that have stopped. Work with a key waits to be retried.
+    /// Ends the requests of computers that have stopped. A commit with a key waits to be retried.
     pub(super) fn notice_crashes(&mut self) {
         for host in 0..self.world.hosts.len() {
             if self.world.is_up(host) || !self.down.insert(host) {
                 continue;
             }
             self.count("crashes", 1);
+            self.senders.remove(&host);
             let is_lost = |_: &Ticket, request: &mut Request| match request {
-                Request::Work(on, work, _) => *on == host && work.idempotency_key.is_none(),
-                Request::Read(reader, _) => reader.host == host,
+                Request::Commit(on, commit, _) => *on == host && commit.key.is_none(),
+                Request::Read(reader, _) => reader.client.host == host,
+                Request::Careless(on, _) => *on == host,
             };
             for (_, request) in self.requests.extract_if(.., is_lost) {
-                let Request::Work(_, work, numbers) = request else { continue };
-                for (Settlement { key, action, .. }, number) in work.settlements.iter().zip(numbers)
-                {
-                    let is_gone = self.world.hosts[host].disk.entry(*key).is_none();
+                let Request::Commit(_, commit, settled) = request else { continue };
+                for (action, (key, number)) in commit.actions.iter().zip(settled) {
+                    let is_gone = self.world.hosts[host].disk.entry(key).is_none();
                     self.sent[number as usize].unanswered_confirmations +=
-                        u32::from(is_gone && *action == ActionKind::Confirm);
+                        u32::from(is_gone && action.kind == ActionKind::Confirm);
                 }
             }
         }
@@ -176,10 +189,11 @@ impl Simulation {
         }
         self.world.start(host);
         let is_due =
-            |_: &Ticket, it: &mut Request| matches!(it, Request::Work(on, ..) if *on == host);
+            |_: &Ticket, it: &mut Request| matches!(it, Request::Commit(on, ..) if *on == host);
         for (_, request) in self.requests.extract_if(.., is_due).collect::<Vec<_>>() {
-            if let Request::Work(_, work, numbers) = request {
-                self.begin_work(host, work, numbers);
+            if let Request::Commit(_, commit, settled) = request {
+                let client = self.sender(host);
+                self.begin_commit(client, commit, settled);
             }
         }
     }
@@ -225,47 +239,64 @@ impl Simulation {
         draft
     }
 
-    fn begin_work(&mut self, host: HostId, work: Work, numbers: Vec<u32>) {
-        let ticket = self.world.propose(host, Proposal::Work(work.clone()));
-        self.requests.insert(ticket, Request::Work(host, work, numbers));
+    /// The sends on a computer share one connection, so that its session has some to batch.
+    fn sender(&mut self, host: HostId) -> Client {
+        let world = &mut self.world;
+        *self.senders.entry(host).or_insert_with(|| world.sign_in(host, world.admin(host)))
     }
 
-    fn settle_read(&mut self, reader: Reader, mode: ReadMode, lookups: Vec<LookupId>) {
-        let Reader { host, queue, id } = reader;
-        if !self.world.is_up(host) {
+    fn begin_commit(&mut self, client: Client, commit: Commit, settled: Vec<(Key, u32)>) {
+        let ticket = self.world.begin_commit(client, commit.clone());
+        self.requests.insert(ticket, Request::Commit(client.host, commit, settled));
+    }
+
+    fn settle_read(&mut self, reader: Reader, mode: ReadMode, queue: QueueId, read: &[Message]) {
+        if !self.world.is_connected(reader.client) {
             return;
         }
         let transactional = mode == ReadMode::Transactional;
-        let (mut work, mut numbers) = (Work { transactional, ..self.world.work(host) }, Vec::new());
-        for lookup in lookups {
-            // Its queue may have been deleted since.
-            let Some(message) = self.world.message(reader, lookup) else { continue };
-            let action = match if self.faults.healed { 9 } else { self.world.random.u8(..16) } {
+        let (mut commit, mut settled) = (Commit { transactional, ..Commit::default() }, Vec::new());
+        for message in read {
+            let kind = match if self.faults.healed { 9 } else { self.world.random.u8(..16) } {
                 0 => ActionKind::Reject,
                 1 => ActionKind::Move(Some("later".into())),
                 2 | 3 => {
-                    self.abort(host, queue, lookup);
+                    self.give_back(reader, message);
                     continue;
                 }
                 // Still held when the reader goes.
                 4 => continue,
                 _ => ActionKind::Confirm,
             };
-            work.settlements.push(reader.settlement(lookup, action));
-            numbers.push(message.properties().app_specific);
+            commit.actions.push(reader.action(message, kind));
+            let key = Key { queue, lookup: message.lookup_id() };
+            settled.push((key, message.properties().app_specific));
         }
-        if !numbers.is_empty() {
-            self.begin_work(host, work, numbers);
+        if !settled.is_empty() {
+            self.begin_commit(reader.client, commit, settled);
         }
-        let is_lost = !self.faults.healed && id.0 % 3 == 0;
-        let parting =
-            if is_lost { Parting::Lost { beside_others: false } } else { Parting::Closed };
-        self.world.propose(host, Proposal::CloseReader { queue, reader: id, parting });
+        self.leave(reader);
     }
 
-    fn abort(&mut self, host: HostId, queue: QueueId, lookup: LookupId) {
-        self.count("aborts", 1);
-        let abort = Proposal::Abort { queue, messages: vec![lookup], beside_others: false };
-        self.world.propose(host, abort);
+    /// Aborts or releases a message, and now and then confirms it all the same.
+    fn give_back(&mut self, reader: Reader, message: &Message) {
+        let aborted = !self.one_in(4);
+        self.count("aborts", aborted.into());
+        self.world.request(reader.client, reader.release(message, aborted));
+        if self.one_in(3) {
+            let actions = vec![reader.action(message, ActionKind::Confirm)];
+            let commit = Commit { actions, ..Commit::default() };
+            let ticket = self.world.begin_commit(reader.client, commit);
+            let number = message.properties().app_specific;
+            self.requests.insert(ticket, Request::Careless(reader.client.host, number));
+        }
+    }
+
+    /// Ends a reader's connection, now and then without closing the reader.
+    fn leave(&mut self, reader: Reader) {
+        if self.faults.healed || !self.one_in(3) {
+            self.world.request(reader.client, reader.closing());
+        }
+        self.world.disconnect(reader.client, Ending::Lost);
     }
 }

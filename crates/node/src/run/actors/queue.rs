@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postroad_core::{Queue, queue::Output};
+use postroad_core::{Queue, queue::Output, session::PendingRead};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -60,17 +60,9 @@ impl Actor for QueueActor {
             QueueMessage::Events(events) => {
                 events.into_iter().for_each(|event| machine.handle_event(event, now))
             }
-            QueueMessage::Open { reader, subqueue, access, exclusive, reply } => {
-                reply.send(machine.handle_open(reader, subqueue, access, exclusive)).ok();
-            }
-            QueueMessage::Read(request) => machine.handle_read(request, now),
-            QueueMessage::Cancel(reader, id) => {
-                machine.handle_cancel(reader, |ticket| id.is_none_or(|id| id == ticket.id))
-            }
-            QueueMessage::Release(reader, lookups) => machine.handle_release(reader, &lookups),
-            QueueMessage::CloseCursor(reader, cursor) => {
-                machine.handle_close_cursor(reader, cursor)
-            }
+            QueueMessage::Open(open, reply) => drop(reply.send(open.apply(machine))),
+            QueueMessage::Read(ticket) => PendingRead::apply(ticket, machine, now),
+            QueueMessage::Command(command) => command.apply(machine),
             QueueMessage::Purge(subqueue, reply) => machine.handle_purge(&subqueue, reply),
             QueueMessage::Depth(subqueue, reply) => drop(reply.send(machine.depth(&subqueue))),
             QueueMessage::Find(id, reply) => drop(reply.send(machine.find(id))),

@@ -15,11 +15,6 @@ impl<T: Clone> Latest<T> {
         self.0.borrow().clone()
     }
 
-    /// Saves the clone, but holds up the publisher.
-    pub(crate) fn borrow(&self) -> watch::Ref<'_, T> {
-        self.0.borrow()
-    }
-
     pub(crate) fn subscribe(&self) -> watch::Receiver<T> {
         self.0.subscribe()
     }

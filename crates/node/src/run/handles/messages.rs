@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use postroad_core::{
-    Access, Event, ReaderId,
+    Event,
     cluster::{LinkId, NewKeys, Peer},
-    queue::{Depth, ReadRequest, Subqueue},
+    queue::{Depth, Subqueue},
+    session::{Command, OpenReader},
 };
 use postroad_model::{
     ComputerId, LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result,
 };
-use postroad_protocol::{RequestId, TransferAnswer};
+use postroad_protocol::TransferAnswer;
 use tokio::sync::oneshot;
 
 use super::{Loaded, ReadTicket};
@@ -31,18 +32,9 @@ pub(crate) enum ComputerMessage {
 
 pub(crate) enum QueueMessage {
     Events(Vec<Event>),
-    Open {
-        reader: ReaderId,
-        subqueue: Subqueue,
-        access: Access,
-        exclusive: bool,
-        reply: oneshot::Sender<Result<()>>,
-    },
-    Read(ReadRequest<ReadTicket>),
-    /// Ends one waiting read of a reader, or all of them.
-    Cancel(ReaderId, Option<RequestId>),
-    Release(ReaderId, Vec<LookupId>),
-    CloseCursor(ReaderId, u32),
+    Open(OpenReader, oneshot::Sender<Result<()>>),
+    Read(ReadTicket),
+    Command(Command),
     Purge(Subqueue, oneshot::Sender<u64>),
     Depth(Subqueue, oneshot::Sender<Depth>),
     Find(MessageId, oneshot::Sender<Vec<(Subqueue, LookupId)>>),

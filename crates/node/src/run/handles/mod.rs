@@ -15,6 +15,6 @@ pub(crate) use self::{
     loader::{Loaded, Loader},
     mailboxes::{Mailboxes, ask, tell},
     messages::{ComputerMessage, OutgoingMessage, QueueMessage},
-    ticket::{Outbound, ReadTicket, Turn},
+    ticket::{Credit, Outbound, ReadTicket},
     writer::{Completion, Inbox, Input, Pace, Writer},
 };

@@ -1,42 +1,43 @@
 //! The way back to a session.
 
-use postroad_core::ReaderId;
-use postroad_model::{LookupId, Result};
-use postroad_protocol::{Read, Reply, RequestId};
+use postroad_core::session::{Found, PendingRead};
+use postroad_protocol::{Reply, RequestId};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
-/// Counts requests as unanswered until it is dropped.
-pub(crate) type Turn = Option<OwnedSemaphorePermit>;
+/// The part of a session's credit that some requests use. Dropping it frees that part.
+pub(crate) type Credit = Option<OwnedSemaphorePermit>;
 
 pub(crate) enum Outbound {
-    Replies(Vec<(RequestId, Reply)>, Turn),
-    /// Bodies are loaded only when it is this read's turn to be written, so a client that reads
-    /// slowly holds little memory.
-    Found(ReadTicket, Result<Vec<(LookupId, u32)>>),
+    Replies(Vec<(RequestId, Reply)>, Credit),
+    /// Bodies are loaded only when the answer is about to be written, so a client that reads slowly
+    /// holds little memory.
+    Found(ReadTicket, Found),
 }
 
 /// A read that a queue has yet to answer.
 pub(crate) struct ReadTicket {
-    pub(crate) id: RequestId,
-    pub(crate) reader: ReaderId,
-    pub(crate) read: Read,
+    pub(crate) read: PendingRead,
     outbound: mpsc::UnboundedSender<Outbound>,
-    _turn: Turn,
+    _credit: Credit,
 }
 
 impl ReadTicket {
     pub(crate) fn new(
-        id: RequestId,
-        reader: ReaderId,
-        read: Read,
+        read: PendingRead,
         outbound: mpsc::UnboundedSender<Outbound>,
-        turn: Turn,
+        credit: Credit,
     ) -> Self {
-        Self { id, reader, read, outbound, _turn: turn }
+        Self { read, outbound, _credit: credit }
     }
 
     /// If the session is gone, closing its reader gives the messages back.
-    pub(crate) fn answer(self, found: Result<Vec<(LookupId, u32)>>) {
+    pub(crate) fn answer(self, found: Found) {
         self.outbound.clone().send(Outbound::Found(self, found)).ok();
+    }
+}
+
+impl AsRef<PendingRead> for ReadTicket {
+    fn as_ref(&self) -> &PendingRead {
+        &self.read
     }
 }

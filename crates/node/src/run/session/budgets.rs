@@ -1,5 +1,5 @@
-//! What one user's sessions may take together, so that a client that floods or stalls leaves memory
-//! flat, and holds up nobody else's.
+//! The memory that one user's sessions may take together. So a client that floods or stalls holds
+//! up only the sessions of its own user.
 
 use std::{
     collections::HashMap,
@@ -18,45 +18,32 @@ const BUDGET_BYTES: usize = 32 << 20;
 /// A client that moves no byte for this long is dropped, if others are waiting for its memory.
 pub(super) const STALL: Duration = Duration::from_secs(10);
 
-pub(super) const STAGING_BYTES: usize = 4 * limits::TRANSACTION_BYTES;
-
-/// The room that all sessions have together for transactions that are still arriving.
-pub(crate) struct StagingBudget(pub(super) Arc<Semaphore>);
-
-impl Default for StagingBudget {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(STAGING_BYTES)))
-    }
-}
-
 #[derive(Default)]
-pub(crate) struct UserBudgets(Mutex<HashMap<String, Weak<Share>>>);
+pub(crate) struct UserBudgets(Mutex<HashMap<String, Weak<UserBudget>>>);
 
-/// Each session holds one reference.
+/// Each session holds one reference, which is how a user's connections are counted.
 #[derive(Default)]
-pub(super) struct Share {
+pub(super) struct UserBudget {
     pub(super) requests: Budget,
     pub(super) answers: Budget,
 }
 
 impl UserBudgets {
-    /// The users of another computer have one share, since that computer can name any number.
-    pub(super) fn join(&self, user: &User, here: &str) -> Result<Arc<Share>> {
-        let own = user.computer().eq_ignore_ascii_case(here);
-        let owner = if own { user.as_str() } else { user.computer() };
+    /// Counts one more session of this account on the computer named `here`.
+    pub(super) fn join(&self, account: &str, here: &str) -> Result<Arc<UserBudget>> {
         let mut budgets = self.0.lock();
-        match budgets.get(owner).and_then(Weak::upgrade) {
-            Some(share) if Arc::strong_count(&share) > limits::CONNECTIONS_PER_USER => refuse!(
+        match budgets.get(account).and_then(Weak::upgrade) {
+            Some(budget) if Arc::strong_count(&budget) > limits::CONNECTIONS_PER_USER => refuse!(
                 LimitExceeded,
-                "{owner} already has {} connections to {here}; close some, or share one between tasks",
+                "{account} already has {} connections to {here}; close some, or share one between tasks",
                 limits::CONNECTIONS_PER_USER
             ),
-            Some(share) => Ok(share),
+            Some(budget) => Ok(budget),
             None => {
-                let share = Arc::default();
-                budgets.retain(|_, share| share.strong_count() > 0);
-                budgets.insert(owner.to_owned(), Arc::downgrade(&share));
-                Ok(share)
+                let budget = Arc::default();
+                budgets.retain(|_, budget| budget.strong_count() > 0);
+                budgets.insert(account.to_owned(), Arc::downgrade(&budget));
+                Ok(budget)
             }
         }
     }
@@ -64,7 +51,7 @@ impl UserBudgets {
 
 pub(super) struct Budget {
     room: Semaphore,
-    /// Each who waits holds a reference.
+    /// Each session that waits for room holds a reference.
     waiting: Arc<()>,
 }
 

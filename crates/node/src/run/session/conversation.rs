@@ -2,50 +2,105 @@
 
 use std::sync::Arc;
 
-use postroad_core::Parting;
-use postroad_model::User;
+use postroad_core::{
+    View,
+    session::{CREDIT, Ending, Resources, Session, SignIn},
+};
+use postroad_model::Result;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    sync::mpsc,
+    sync::{Semaphore, mpsc},
 };
 
 use super::{
-    budgets::Share,
-    replies, requests,
-    state::{Session, Sessions},
+    budgets::UserBudget,
+    machine::Machine,
+    replies::{Replies, ReplyHandles},
+    requests::{RequestHandles, Requests},
+};
+use crate::{
+    run::handles::{Latest, Writer},
+    tasks::Tasks,
 };
 
-pub(super) async fn run(
-    sessions: Arc<Sessions>,
-    stream: impl AsyncRead + AsyncWrite,
-    user: User,
-    share: Arc<Share>,
-) {
-    let (outbound, waiting) = mpsc::unbounded_channel();
-    let (readers, snapshot) = Default::default();
-    let session = Arc::new(Session { sessions, user, share, readers, snapshot, outbound });
-    let mut closing = Closing(&session, Parting::Dismissed);
-    let (input, output) = tokio::io::split(stream);
-    let ended = tokio::select! {
-        ended = requests::run(&session, input) => ended,
-        ended = replies::run(&session, output, waiting) => ended,
-        () = session.watch_rights() => Ok(()),
-    };
-    if !session.sessions.tasks.is_stopping() {
-        closing.1 = Parting::Lost { beside_others: session.readers.lock().several_hold() };
+/// Runs the sessions whose clients want this computer.
+pub(crate) struct Conversations {
+    pub(crate) views: Latest<View>,
+    pub(crate) writer: Writer,
+    pub(crate) tasks: Tasks,
+    pub(crate) resources: Resources,
+    pub(crate) requests: RequestHandles,
+    pub(crate) replies: ReplyHandles,
+}
+
+impl Conversations {
+    /// Cancelling it dismisses the client.
+    pub(super) async fn run(
+        &self,
+        stream: impl AsyncRead + AsyncWrite,
+        sign_in: SignIn,
+        budget: &UserBudget,
+    ) {
+        let (user, mut views) = (sign_in.user.clone(), self.views.subscribe());
+        // The user may have been removed since the greeting was judged.
+        views.mark_changed();
+        let (session, batcher) = Session::new(sign_in, self.views.get(), self.resources.clone());
+        let machine = &Machine::new(session, views);
+        let mut end = End { machine, writer: &self.writer, ending: Ending::Dismissed };
+
+        let (outbound, waiting) = mpsc::unbounded_channel();
+        let requests = Requests {
+            handles: &self.requests,
+            machine,
+            batcher,
+            user: &user,
+            budget,
+            outbound,
+            credit: Arc::new(Semaphore::new(CREDIT as usize)),
+            snapshot: Arc::default(),
+        };
+        let replies = Replies { handles: &self.replies, machine, user: &user, budget };
+        let (input, output) = tokio::io::split(stream);
+        let halves = async {
+            tokio::select! {
+                ended = requests.run(input) => ended,
+                ended = replies.run(output, waiting) => ended,
+            }
+        };
+        // Views go first, since a send does not look at the machine and a removed user must stop.
+        let ended = tokio::select! {
+            biased;
+            ended = self.follow_views(machine) => ended,
+            ended = halves => ended,
+        };
+        if !self.tasks.is_stopping() {
+            end.ending = Ending::Lost;
+        }
+        if let Err(error) = ended {
+            tracing::debug!("a session of {user} ended: {error}");
+        }
     }
-    if let Err(error) = ended {
-        tracing::debug!("a session of {} ended: {error}", session.user);
+
+    /// Shows each view to the machine even while its client is silent, until one ends the session.
+    async fn follow_views(&self, machine: &Machine) -> Result<()> {
+        let mut views = self.views.subscribe();
+        views.mark_changed();
+        while views.changed().await.is_ok() {
+            drop(machine.lock()?);
+        }
+        Ok(())
     }
 }
 
 /// Gives back what the session's readers hold, however the session ends.
-struct Closing<'a>(&'a Session, Parting);
+struct End<'a> {
+    machine: &'a Machine,
+    writer: &'a Writer,
+    ending: Ending,
+}
 
-impl Drop for Closing<'_> {
+impl Drop for End<'_> {
     fn drop(&mut self) {
-        for proposal in self.0.readers.lock().close_all(self.1) {
-            self.0.sessions.writer.propose(proposal);
-        }
+        self.machine.end(self.ending, self.writer);
     }
 }

@@ -1,9 +1,12 @@
-//! Finding out who a client is, and whether it wants this computer or another.
+//! Reads a client's greeting, and welcomes it here or relays it to another computer.
 
 use std::{sync::Arc, time::Duration};
 
-use postroad_core::{View, cluster::Peer};
-use postroad_model::{Error, Identity, Result, User, error, refuse};
+use postroad_core::{
+    View,
+    session::{Entrance, SignIn, identify},
+};
+use postroad_model::{ComputerId, Identity, Result, User};
 use postroad_protocol::{Greeting, MAX_GREETING_BYTES};
 use postroad_transport::{read_one, write_one};
 use tokio::{
@@ -11,51 +14,30 @@ use tokio::{
     time::timeout,
 };
 
-use super::{budgets::Share, conversation, state::Sessions};
-use crate::identity::signing;
+use super::{
+    budgets::{UserBudget, UserBudgets},
+    conversation::Conversations,
+};
+use crate::{
+    identity::signing,
+    run::{handles::Latest, tunnel::Tunnels},
+};
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How a stream came in, which decides what its greeting must prove.
-pub(crate) enum Entrance {
-    DataDirectory,
-    Network,
-    InProcess(User),
-    /// From a member, which vouches for its own users.
-    Tunnel(Peer),
-}
-
-/// What a session rests on. It ends as soon as this no longer holds.
-enum Credential {
-    /// The users that every computer has cannot be removed.
-    BuiltIn,
-    /// A user's record, as it was made. One added again under the same name has another secret.
-    User {
-        name: String,
-        secret_hash: Option<String>,
-    },
-    Member(Peer),
-}
-
-impl Credential {
-    fn holds(&self, view: &View) -> bool {
-        match self {
-            Self::BuiltIn => true,
-            Self::User { name, secret_hash } => {
-                view.catalog.users.get(name).is_some_and(|user| user.secret_hash == *secret_hash)
-            }
-            Self::Member(peer) => view.directory.revocation(peer).is_none(),
-        }
-    }
+/// Where every session of a run begins.
+pub(crate) struct Sessions {
+    pub(crate) views: Latest<View>,
+    pub(crate) budgets: UserBudgets,
+    pub(crate) tunnels: Arc<Tunnels>,
+    pub(crate) conversations: Conversations,
 }
 
 /// A client that has proved who it is, and waits for its welcome.
 pub(crate) struct SignedIn<S> {
     stream: S,
-    user: User,
-    credential: Credential,
-    share: Arc<Share>,
-    computer: Option<String>,
+    sign_in: SignIn,
+    budget: Arc<UserBudget>,
 }
 
 pub(crate) async fn serve(
@@ -74,23 +56,16 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
     mut stream: S,
     entrance: Entrance,
 ) -> Option<SignedIn<S>> {
-    let greeting = timeout(GREETING_TIMEOUT, read_one::<Greeting>(&mut stream, MAX_GREETING_BYTES))
-        .await
-        .ok()?;
-    match greeting.and_then(|greeting| {
-        let (user, credential) = identify(&sessions.views.get(), &greeting, entrance)?;
-        Ok((
-            sessions.budgets.join(&user, &sessions.keyring.member().name)?,
-            user,
-            credential,
-            greeting.computer,
-        ))
-    }) {
-        Ok((share, user, credential, computer)) => {
-            Some(SignedIn { stream, user, credential, share, computer })
-        }
+    let greeting = read_one::<Greeting>(&mut stream, MAX_GREETING_BYTES);
+    let admitted = timeout(GREETING_TIMEOUT, greeting).await.ok()?.and_then(|greeting| {
+        let view = sessions.views.get();
+        let sign_in = identify(&view, &greeting, entrance, |secret| signing::hash(secret))?;
+        Ok((sessions.budgets.join(sign_in.account(), &view.me.name)?, sign_in))
+    });
+    match admitted {
+        Ok((budget, sign_in)) => Some(SignedIn { stream, sign_in, budget }),
         Err(error) => {
-            refuse(&mut stream, error).await;
+            answer(&mut stream, Err(error)).await;
             None
         }
     }
@@ -98,109 +73,44 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
 
 impl<S: AsyncRead + AsyncWrite + Unpin> SignedIn<S> {
     pub(crate) async fn run(self, sessions: Arc<Sessions>) {
-        let Self { stream, user, credential, share, computer } = self;
-        let mut views = sessions.views.subscribe();
-        let revoked = async { drop(views.wait_for(|view| !credential.holds(view)).await) };
-        tokio::select! {
-            biased;
-            () = revoked => {}
-            () = converse(sessions, stream, user, share, computer) => {}
+        let Self { mut stream, sign_in, budget } = self;
+        if let Some(target) = &sign_in.relay_to {
+            let mut views = sessions.views.subscribe();
+            let revoked = async { drop(views.wait_for(|it| !sign_in.credential.holds(it)).await) };
+            return tokio::select! {
+                biased;
+                () = revoked => {}
+                () = relay(&sessions.tunnels, stream, &sign_in.user, target) => {}
+            };
+        }
+        let me = sessions.views.get().me;
+        let name = me.name.to_string();
+        let identity = Identity::new(sign_in.user.clone(), name.clone(), me.id, vec![name]);
+        if answer(&mut stream, Ok(identity)).await {
+            sessions.conversations.run(stream, sign_in, &budget).await;
         }
     }
 }
 
-async fn converse(
-    sessions: Arc<Sessions>,
+async fn relay(
+    tunnels: &Tunnels,
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    user: User,
-    share: Arc<Share>,
-    computer: Option<String>,
+    user: &User,
+    (target, name): &(ComputerId, String),
 ) {
-    let view = sessions.views.get();
-    let target =
-        computer.map(|name| view.member(&name).map(|member| (member.id, member.name.clone())));
-    match target.transpose() {
-        Err(error) => refuse(&mut stream, error).await,
-        Ok(Some((target, name))) if target != view.me.id => {
-            match sessions.tunnels.open(&user, target, &name).await {
-                Ok((tunnel, identity)) => {
-                    if write_one(&mut stream, &Ok::<_, Error>(identity)).await.is_ok() {
-                        sessions.tunnels.splice(stream, tunnel).await;
-                    }
-                }
-                Err(error) => refuse(&mut stream, error).await,
+    match tunnels.open(user, *target, name).await {
+        Ok((tunnel, identity)) => {
+            if answer(&mut stream, Ok(identity)).await {
+                tunnels.splice(stream, tunnel).await;
             }
         }
-        Ok(_) => {
-            let name = view.me.name.to_string();
-            let identity = Identity::new(user.clone(), name.clone(), view.me.id, vec![name]);
-            drop(view);
-            if write_one(&mut stream, &Ok::<_, Error>(identity)).await.is_ok() {
-                conversation::run(sessions, stream, user, share).await;
-            }
+        Err(error) => {
+            answer(&mut stream, Err(error)).await;
         }
     }
 }
 
-fn identify(view: &View, greeting: &Greeting, entrance: Entrance) -> Result<(User, Credential)> {
-    let me = &view.me.name;
-    let claimed = greeting.user.as_deref().unwrap_or_default();
-    let of_user = |user: User, secret_hash| {
-        let credential = Credential::User { name: user.name().to_owned(), secret_hash };
-        (user, credential)
-    };
-    let (user, credential) = match entrance {
-        Entrance::DataDirectory => (User::new(User::ADMIN, me)?, Credential::BuiltIn),
-        Entrance::InProcess(user) if [User::ADMIN, User::SRMP].contains(&user.name()) => {
-            (user, Credential::BuiltIn)
-        }
-        Entrance::InProcess(user) => {
-            let secret_hash =
-                view.catalog.users.get(user.name()).and_then(|record| record.secret_hash.clone());
-            of_user(user, secret_hash)
-        }
-        Entrance::Network => {
-            let secret = greeting.secret.as_ref().map_or("", |secret| &secret.0);
-            of_user(
-                view.own_user(claimed).map_err(|_| unknown_user(me))?,
-                Some(signing::hash(secret)),
-            )
-        }
-        Entrance::Tunnel(_) if greeting.computer.is_some() => {
-            refuse!(Protocol, "a relayed session cannot be relayed again")
-        }
-        Entrance::Tunnel(peer) => {
-            if let Some(reason) = view.directory.revocation(&peer) {
-                refuse!(AccessDenied, "{me} turned {} away: {reason}", peer.name);
-            }
-            // Rights go by name, so the name must be that of this member and no other.
-            if view.member(&peer.name)?.id != peer.id {
-                refuse!(AccessDenied, "{me} knows another computer as {}", peer.name);
-            }
-            (User::new(claimed, &peer.name)?, Credential::Member(peer))
-        }
-    };
-    if !credential.holds(view) {
-        return Err(unknown_user(me));
-    }
-    if let Credential::User { name, .. } = &credential
-        && view.catalog.users.get(name).is_some_and(|record| record.suspended)
-    {
-        refuse!(
-            InvalidCredentials,
-            "{user} has been suspended since {me} was restored or salvaged; ask its admin to run `postroad user resume {name}`"
-        );
-    }
-    Ok((user, credential))
-}
-
-fn unknown_user(computer: &str) -> Error {
-    error!(
-        InvalidCredentials,
-        "{computer} knows no user with these credentials; ask for a new profile from `postroad user add`"
-    )
-}
-
-async fn refuse(stream: &mut (impl AsyncWrite + Unpin), error: Error) {
-    timeout(GREETING_TIMEOUT, write_one(stream, &Err::<Identity, _>(error))).await.ok();
+/// Answers the greeting, and says whether the answer went out.
+async fn answer(stream: &mut (impl AsyncWrite + Unpin), answer: Result<Identity>) -> bool {
+    matches!(timeout(GREETING_TIMEOUT, write_one(stream, &answer)).await, Ok(Ok(())))
 }
