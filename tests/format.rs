@@ -87,7 +87,7 @@ fn formats_of_backup(backup: &Path) -> [u64; 2] {
     [manifest["format"].as_u64().unwrap(), format_of(&backup.join("files")).into()]
 }
 
-fn assert_holds_all(hq: &Computer) {
+pub(crate) fn assert_holds_all(hq: &Computer) {
     let seen: Value =
         serde_json::from_slice(&fs::read(fixture(1).join("seen.json")).unwrap()).unwrap();
     for view in VIEWS {

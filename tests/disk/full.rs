@@ -4,8 +4,8 @@ use std::{fs, io::Write, os::unix::fs::symlink, path::PathBuf};
 
 use postroad_client::{Client, Delivery, Draft, ErrorKind, NO_WAIT, Select};
 
-use super::noise;
-use crate::format::{assert_untouched, give_format_1};
+use super::{noise, shim::WatchedDisk};
+use crate::format::{assert_holds_all, assert_untouched, give_format_1};
 use crate::support::{
     Command, Computer, Running, assert_says, eventually, supervised, wait_for_async, wait_until,
 };
@@ -161,4 +161,20 @@ fn a_migration_without_room_changes_nothing_and_begins_once_there_is_some() {
     fs::remove_file(&ballast).unwrap();
     hq.start();
     assert_eq!(hq.depth("payments"), 1);
+}
+
+#[test]
+fn a_migration_whose_disk_fills_up_says_so_and_goes_on_once_there_is_room() {
+    let hq = Computer::blank("hq").flags("--disk-floor 1MiB").watched();
+    let Some(disk) = SmallDisk::under(&hq, 64) else { return };
+    give_format_1(&hq);
+    hq.hold_syncs();
+    let server = hq.serve().spawn();
+    wait_until("the migration's first write", || hq.is_waiting_for_sync());
+    let ballast = disk.root.join("ballast");
+    fs::write(&ballast, vec![1; 64 * MIB as usize]).unwrap_err();
+    hq.release_syncs();
+    assert_says(&server.wait().expect(1).stderr, &["filled up during its migration"]);
+    fs::remove_file(&ballast).unwrap();
+    assert_holds_all(&hq.started());
 }

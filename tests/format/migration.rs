@@ -1,6 +1,6 @@
 //! The migration of a real process is killed, loses its power and meets damage.
 
-use std::{fs, path::Path};
+use std::{array, fs, path::Path, thread};
 
 use postroad_store::{Inspection, Store};
 use serde_json::json;
@@ -38,30 +38,46 @@ fn crash(hq: &Computer, change: u64) {
     assert_eq!(hq.serve().output().status, None, "at change {change}");
 }
 
-#[test]
-fn a_kill_or_a_power_cut_at_any_change_of_any_file_ends_as_an_unbroken_migration_does() {
+/// Crashes a migration at each of these changes, until one comes after its end. Returns the
+/// computer as that left it, and how many crashes came in the middle.
+fn crash_at_each(changes: impl Iterator<Item = u64>) -> (Computer, u32) {
     let hq = Computer::blank("hq").watched();
     let (store, killed) = (hq.data().join("store"), hq.path("killed"));
     give_format_1(&hq);
     let expected = findings_once_migrated(&store);
     let mut under_way = 0;
-    for change in 1.. {
+    for change in changes {
         crash(&hq, change);
         let has_begun = format_of(&hq.data()) == 2;
-        if has_begun && !store.join("MIGRATION").exists() {
-            break;
-        }
-        under_way += u32::from(has_begun);
+        let has_ended = has_begun && !store.join("MIGRATION").exists();
         fs::remove_dir_all(&killed).ok();
         copy(&store, &killed);
         hq.cut_power();
         for store in [&killed, &store] {
             assert!(findings_once_migrated(store) == expected, "{store:?} at change {change}");
         }
+        if has_ended {
+            break;
+        }
+        under_way += u32::from(has_begun);
     }
-    assert!(under_way > 50, "{under_way}");
-    hq.cut_power();
     hq.crash_at(None);
+    (hq, under_way)
+}
+
+#[test]
+fn a_kill_or_a_power_cut_at_any_change_of_any_file_ends_as_an_unbroken_migration_does() {
+    // Each crash mostly waits for syncs, so several computers share them out.
+    const COMPUTERS: usize = 4;
+    let crashed = thread::scope(|scope| {
+        let threads: [_; COMPUTERS] = array::from_fn(|index| {
+            scope.spawn(move || crash_at_each((index as u64 + 1..).step_by(COMPUTERS)))
+        });
+        threads.map(|thread| thread.join().unwrap())
+    });
+    let under_way: u32 = crashed.iter().map(|(_, under_way)| under_way).sum();
+    assert!(under_way > 50, "{under_way}");
+    let [(hq, _), ..] = crashed;
     assert_holds_all(&hq.started());
 }
 

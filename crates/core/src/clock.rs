@@ -4,6 +4,7 @@
 //! the machine's uptime, whatever is done to the wall clock, and it never goes back. Every `now`
 //! that the machines are given is steady time, and so are the times in an [`Entry`](crate::Entry).
 //! It means nothing to people or to other computers: [`Clock::wall_at`] converts it for them.
+//! A *step* is a jump of the wall clock, as when someone sets it.
 
 use std::time::Duration;
 
@@ -88,7 +89,7 @@ impl Clock {
             } else {
                 Mark { steady: earlier.steady + earlier.time_switched_off(&mark), ..mark }
             };
-            // Keeps the times of the last run on their side of any step.
+            // A step that is noted below must not change how the last run's times are shown.
             mark.steady = mark.steady.max(earlier.steady + Duration::from_micros(1));
         }
         let steps = steps.transpose()?.unwrap_or_default();
@@ -220,7 +221,7 @@ impl Mark {
         }
     }
 
-    /// A check that is known already says nothing of what was done to the wall clock since.
+    /// Only a new check by the time service counts, as the wall clock may have been set since the last.
     fn note_sync(&mut self, last_sync: Option<Timestamp>) {
         if let Some(at) = last_sync.filter(|_| last_sync != self.last_sync) {
             let wall = self.reading.wall;

@@ -6,22 +6,22 @@ use rocksdb::{DB, DBRawIterator, ReadOptions, Snapshot};
 
 use crate::{error::unreadable, format, options::Family};
 
-/// A step gives up after this many deleted records, of which a queue can leave millions in a row.
+/// Moving on gives up after this many deleted records, of which a queue can leave millions in a row.
 const SKIPPED_RECORDS: u64 = 64;
 /// This many reads in a row with rising keys in one queue show that it is being drained.
-const RUN: u32 = 3;
+const DRAINING_READS: u32 = 3;
 
-/// Stepping to the next record costs a tenth of looking one up, so it steps while keys come in order.
+/// Moving an iterator on costs a tenth of a lookup, so it does that while keys come in order.
 pub(crate) struct Cursor<'a> {
     family: Family,
     records: Option<DBRawIterator<'a>>,
     last: Option<Key>,
-    run: u32,
+    reads_in_order: u32,
 }
 
 impl<'a> Cursor<'a> {
     pub(crate) fn new(family: Family) -> Self {
-        Self { family, records: None, last: None, run: 0 }
+        Self { family, records: None, last: None, reads_in_order: 0 }
     }
 
     /// Every call must name the same snapshot.
@@ -34,9 +34,9 @@ impl<'a> Cursor<'a> {
     ) -> Result<Option<T>> {
         let follows =
             self.last.replace(key).is_some_and(|last| last.queue == key.queue && last < key);
-        self.run = if follows { self.run + 1 } else { 0 };
+        self.reads_in_order = if follows { self.reads_in_order + 1 } else { 0 };
         let (family, key) = (self.family.of(database), format::encode_key(key));
-        if self.run >= RUN {
+        if self.reads_in_order >= DRAINING_READS {
             let records = self.records.get_or_insert_with(|| {
                 let mut options = ReadOptions::default();
                 options.set_snapshot(snapshot);
@@ -53,7 +53,7 @@ impl<'a> Cursor<'a> {
                 return decode(value).map(Some);
             }
         }
-        // Only a lookup tells an absent record from a failure, or from a step that gave up.
+        // Only a lookup tells an absent record from a failure, or from an iterator that gave up.
         let value = snapshot.get_pinned_cf(family, key).map_err(unreadable)?;
         value.map(|value| decode(&value)).transpose()
     }

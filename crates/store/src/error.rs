@@ -8,6 +8,9 @@ use postroad_model::{Error, error};
 pub const CURE_FOR_DAMAGE: &str =
     "restore a backup, or keep what can be read with `postroad check --salvage`";
 
+/// RocksDB tells of a full disk only in the system's words.
+pub(crate) const NO_SPACE: &str = "No space left";
+
 pub(crate) fn damaged(cause: impl Display) -> Error {
     error!(Storage, "the store is damaged ({cause}); {CURE_FOR_DAMAGE}")
 }
@@ -22,7 +25,7 @@ pub(crate) fn unmigrated() -> Error {
 
 pub(crate) fn unopenable(path: &Path, cause: impl Display) -> Error {
     let remedy = match cause.to_string() {
-        words if words.contains("No space left") => "free some space on its disk",
+        words if words.contains(NO_SPACE) => "free some space on its disk",
         words if words.contains("Permission denied") => "run as the owner of all its files",
         _ => CURE_FOR_DAMAGE,
     };

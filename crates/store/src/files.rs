@@ -13,7 +13,7 @@ use crate::error::unreadable;
 /// The format that this version writes, and the newest that it reads.
 pub const FORMAT: u32 = 2;
 /// A plain file, so that a newer store is refused before RocksDB touches it. A new store gets it
-/// last, so it also tells a store that has lost files from one that was never finished.
+/// last, so a store that has it and lacks other files has lost them, and is not made anew.
 pub(crate) const FORMAT_FILE: &str = "FORMAT";
 
 /// The format of the store in a directory, or None if it has none yet. A later one is refused.

@@ -20,8 +20,8 @@ use crate::{
     scratch::Scratch,
 };
 
-/// Fails if commits that had been synced are gone. Otherwise it returns the logs without their
-/// unsynced remains, if RocksDB could not replay them as they are.
+/// Fails if commits that had been synced are gone. If only unsynced pages are spoilt, and RocksDB
+/// would refuse them, it returns logs that end before those.
 pub(crate) fn judge(store: &Path) -> Result<Option<CutLogs>> {
     // A new log is made each time the store is opened.
     if log::list(store, 0).map_err(unreadable)?.is_empty() {
@@ -34,7 +34,7 @@ pub(crate) fn judge(store: &Path) -> Result<Option<CutLogs>> {
     let mut reader = log::Reader::after(flushed);
     for (index, path) in logs.iter().enumerate() {
         let Some(tear) = reader.read(path).map_err(unreadable)? else { continue };
-        // The file's mark may be old. A commit beyond the tear tells what was synced before it.
+        // The mark in the file may be old, but each commit after the tear carries a mark too.
         for later in &logs[index..] {
             let offset = if later == path { tear.offset } else { 0 };
             for block in log::blocks(later, offset).map_err(unreadable)? {

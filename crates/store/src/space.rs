@@ -58,7 +58,7 @@ impl Reclaimer {
         short: bool,
     ) {
         let now = Instant::now();
-        // Receiving writes too, into journals for instance, and must not outrun this.
+        // Receiving also writes, into journals for instance, and could fill the disk during a pause.
         let urgent = short && self.written_bytes > unused / 4;
         if urgent || self.running.as_ref().is_some_and(JoinHandle::is_finished) {
             self.wait();

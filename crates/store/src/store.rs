@@ -21,7 +21,7 @@ use crate::{
     space::{self, Reclaimer},
 };
 
-/// Every call but `recent` blocks on the disk.
+/// A computer's messages and records. Every call but `recent` blocks on the disk.
 pub struct Store {
     pub(crate) database: Arc<DB>,
     path: PathBuf,
@@ -109,7 +109,8 @@ impl Store {
                 }
                 Change::PutRecord(name, key, value) => batch.put_cf(table(*name), key, value),
                 Change::DeleteRecord(name, key) => batch.delete_cf(table(*name), key),
-                // RocksDB would number it but keep no trace of it, which looks like a lost commit.
+                // An empty range would use up a sequence number of RocksDB's and leave nothing in the
+                // tables, which `recovery` would take for a lost commit.
                 Change::DeleteRecords(_, keys) if keys.is_empty() => {}
                 Change::DeleteRecords(name, keys) => {
                     batch.delete_range_cf(table(*name), &keys.start, &keys.end)
@@ -153,7 +154,7 @@ impl Store {
         Ok(())
     }
 
-    /// A batch that carries the latest mark into the log.
+    /// A batch that carries into the log how far that has been synced. `mark` says why.
     pub(crate) fn new_batch(&self, bytes: usize) -> WriteBatch {
         let mut batch = WriteBatch::with_capacity_bytes(bytes + 48);
         batch.put_log_data(self.marker.lock().mark.encode());

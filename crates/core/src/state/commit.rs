@@ -51,7 +51,8 @@ pub(crate) fn band_range(band: usize) -> Range<u64> {
     (band as u64) << BAND_SHIFT..(band as u64 + 1) << BAND_SHIFT
 }
 
-/// The small, changeable part of a stored message: all that a queue needs to index it.
+/// The small, changeable part of a stored message: all that a queue needs to index it. Its times
+/// are [steady time](crate::clock).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub id: MessageId,
@@ -69,7 +70,7 @@ pub struct Entry {
     pub authenticated: bool,
     /// Whether its movements cause reports or spans.
     pub traced: bool,
-    /// Whether its receipt causes an acknowledgment, a notice or a copy on its source.
+    /// Whether receiving it causes an acknowledgment, a notice or a copy on its source.
     pub notify_on_receive: bool,
 
     // In application queues.
@@ -80,6 +81,7 @@ pub struct Entry {
     pub move_count: u32,
 
     // In outgoing queues.
+    /// Of the run that put it here, and so part of its stamp.
     pub epoch: Epoch,
     /// Whether an application sent it from this computer, and it has yet to leave.
     pub sent_from_here: bool,
@@ -92,7 +94,7 @@ pub enum Stage {
     Waiting,
     /// Its departure has been reported. Recorded only if it is traced.
     Departed,
-    /// It has arrived, and this is the hidden copy.
+    /// It is in its queue on the target, and this is the hidden copy.
     AwaitingReceipt,
 }
 

@@ -61,7 +61,7 @@ impl Record {
     }
 }
 
-/// Nothing at or above these has been handed out.
+/// The next message id, lookup id and queue number. Nothing at or above these has been handed out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     /// Numbers messages and transactions.
@@ -158,7 +158,7 @@ impl UserRecord {
     }
 }
 
-/// A range of transfers that this computer has stored.
+/// A range of transfers that this computer has stored: part of its duplicate filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AcceptedRange {
     pub from: ComputerId,
@@ -173,7 +173,8 @@ pub struct LaneRecord {
     pub decided: u64,
     /// Kept until the source is known to have heard of them.
     pub refusals: Vec<Refusal>,
-    /// What arrived before a restore or a wipe. Kept for good, as hidden copies may be too.
+    /// What had arrived and was lost in a restore or a wipe. It is kept for good, since the source
+    /// may hold hidden copies of it for any time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Refusal>,
     /// What the final notices have said, for a source that is restored and must hear it again.

@@ -26,7 +26,8 @@ pub(super) const FILE: &str = "RUN";
 const TOP_PACE: f64 = (1 << 18) as f64;
 const LEAST_LEAP: u64 = 1 << 22;
 const LARGEST_LEAP: u64 = 1 << 27;
-/// Skipped for each of the first seconds of idleness. A longer one adds a random number instead.
+/// The message ids that are skipped for each of the first seconds that the store was idle. After
+/// those, a random number is added instead.
 const BRISK_PACE: f64 = (1 << 14) as f64;
 const BRISK_SECONDS: f64 = 5.0;
 const RANDOM_SKIP: u64 = 1 << 17;
@@ -129,7 +130,8 @@ impl Skip {
         // It grows with the time, so a later start from the same snapshot begins higher.
         let brisk = seconds.min(BRISK_SECONDS) * BRISK_PACE + known_seconds.min(1e6);
         let random = if seconds > BRISK_SECONDS { rand::random_range(0..RANDOM_SKIP) } else { 0 };
-        // Twice the pace of that run. By skipping no more than it used, this at most halves the supply.
+        // What the idle time would use at twice that run's pace. It is capped at what the run used,
+        // so skipping at most halves the supply of ids.
         let usual = (2.0 * seconds / busy.as_secs_f64().max(1.0)).min(1.0) * used as f64;
         // Lookup ids have 56 bits, and need no such thrift.
         let lookups = ((known_seconds * 1e6) as u64).min(1 << 40) + rand::random_range(0..1 << 32);

@@ -3,8 +3,8 @@
 //! 1. [`begin`] reads the whole store without changing it, so that damage or a lack of room is
 //!    refused while the earlier release can still run. It then stores a [`Plan`] and raises the
 //!    format, and from there on that release refuses the store.
-//! 2. A [`Migration`] goes through the list in [`steps`]. It rewrites records in place, compacts
-//!    after each piece so that the old copies go, and notes in the plan how far it is.
+//! 2. A [`Migration`] goes through the list in [`steps`]. It rewrites records in place, a piece
+//!    at a time, and notes in the plan how far it is.
 //! 3. The plan is removed.
 //!
 //! A step leaves alone what it has rewritten already. So it is safe to do a piece twice after a

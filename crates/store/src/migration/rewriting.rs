@@ -1,4 +1,7 @@
 //! Carrying out the steps, one write at a time.
+//!
+//! A step goes through its records in pieces, and writes each piece in a few batches. After a piece
+//! it compacts those keys, which frees the room of their old copies, and stores the plan.
 
 use std::{collections::VecDeque, time::Instant};
 
@@ -40,7 +43,7 @@ impl Sizes {
 
 pub(crate) struct Migration<'a> {
     store: &'a Store,
-    /// Ahead of the stored one by the piece that is under way.
+    /// It includes the piece that is under way, which the stored plan does not.
     plan: Plan,
     sizes: Sizes,
     /// None between two steps.
@@ -51,7 +54,7 @@ pub(crate) struct Migration<'a> {
 /// The step that is under way.
 struct Current {
     progress: Progress,
-    /// For [`Selection::LargeByArrival`], what is left: each is a time, big-endian, and a key.
+    /// For [`Selection::LargeByArrival`], what is left: each is an arrival time and then a key.
     large: VecDeque<Vec<u8>>,
     piece: Piece,
     piece_bytes: u64,
@@ -73,6 +76,10 @@ impl<'a> Migration<'a> {
 
     /// Writes one batch, or finishes one piece. False once the migration has ended.
     pub(crate) fn advance(&mut self) -> Result<bool> {
+        self.try_advance().map_err(|cause| room::explain(self.store.path(), cause))
+    }
+
+    fn try_advance(&mut self) -> Result<bool> {
         let Some(step) = STEPS.get(self.plan.step) else {
             Plan::remove(self.store.path())?;
             let seconds = self.began.elapsed().as_secs_f64();

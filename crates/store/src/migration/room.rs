@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use postroad_model::{Result, refuse, text};
+use postroad_model::{Error, Result, error, refuse, text};
 
-use crate::space::unused_bytes;
+use crate::{error::NO_SPACE, space::unused_bytes};
 
 /// What RocksDB claims for a new log before it writes there, and a little more.
 const LEAST_BYTES: u64 = 24 << 20;
@@ -29,13 +29,19 @@ pub(super) fn check_before(store: &Path, stored_bytes: u64) -> Result<()> {
 
 /// Stops before a write would fill the disk, whose room something else may have used meanwhile.
 pub(super) fn check_for_write(store: &Path, bytes: u64) -> Result<()> {
-    if unused_bytes(store)? < 2 * bytes {
-        refuse!(
-            DiskFull,
-            "the disk of the store in {} has filled up during its migration; free {} and try again, and it goes on where it stopped",
-            store.display(),
-            text::size(MOST_BYTES)
-        );
-    }
-    Ok(())
+    if unused_bytes(store)? < 2 * bytes { Err(filled_up(store)) } else { Ok(()) }
+}
+
+/// Says plainly that the disk is full, if that is why a write of the migration failed.
+pub(super) fn explain(store: &Path, cause: Error) -> Error {
+    if cause.message().contains(NO_SPACE) { filled_up(store) } else { cause }
+}
+
+fn filled_up(store: &Path) -> Error {
+    error!(
+        DiskFull,
+        "the disk of the store in {} has filled up during its migration; free {} and try again, and it goes on where it stopped",
+        store.display(),
+        text::size(MOST_BYTES)
+    )
 }
