@@ -24,6 +24,7 @@ mod http;
 mod http_guards;
 mod invariants;
 mod journals;
+mod link_protocol;
 mod manual;
 mod observability;
 mod overload;

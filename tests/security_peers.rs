@@ -1,133 +1,29 @@
 //! Peers that break the rules: strangers, and members and routers that lie.
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::sync::Arc;
 
 use postroad_model::{
-    Class, ComputerId, Draft, Identity, MessageId, Result, Timestamp, TransactionPart,
+    Class, Identity, Result, TransactionPart,
     internal::{Envelope, Failure},
 };
-use postroad_node::{DataDirectory, Keyring, Start};
-use postroad_protocol::{MAX_FRAME_BYTES, Packet, *};
+use postroad_protocol::*;
 use postroad_transport::{Profile, explain, local, read_one, write_one};
-use quinn::{
-    Connection, Endpoint, RecvStream, SendStream, crypto::rustls::QuicClientConfig, rustls,
-};
+use quinn::{crypto::rustls::QuicClientConfig, rustls};
 use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     time::timeout,
 };
 
-use crate::{cluster::outgoing, support::*};
+use crate::{
+    cluster::outgoing,
+    support::{
+        peer::{Impostor, Link, bytes, farewell, frame, id_of},
+        *,
+    },
+};
 
-/// Speaks the protocol by hand, with the keys of a computer that is not running.
-struct Impostor {
-    keyring: Keyring,
-    endpoint: Endpoint,
-}
-
-struct Link {
-    connection: Connection,
-    control: (SendStream, RecvStream),
-    sent: u64,
-}
-
-fn id_of(computer: &Computer) -> ComputerId {
-    computer.one("computer show")["id"].as_str().unwrap().parse().unwrap()
-}
-
-impl Impostor {
-    fn new(computer: &Computer) -> Self {
-        let directory = DataDirectory::lock(computer.data()).unwrap();
-        let (start, listen) =
-            (Start::Join(computer.path("invite")), (Ipv4Addr::LOCALHOST, 0).into());
-        let (keyring, _) = Keyring::establish(&directory, None, &start, listen).unwrap();
-        Self { endpoint: keyring.tls().endpoint(listen, b"impostor").unwrap(), keyring }
-    }
-
-    async fn dial(&self, to: &Computer) -> Result<Connection> {
-        self.keyring.tls().dial(&self.endpoint, &to.quic().to_string(), id_of(to)).await
-    }
-
-    async fn link(&self, to: &Computer) -> Link {
-        let connection = self.dial(to).await.unwrap();
-        let mut control = connection.open_bi().await.unwrap();
-        let hello = LinkPacket::Hello(LinkHello { epoch: 1, known: Vec::new() });
-        write_one(&mut control.0, &hello).await.unwrap();
-        read_one::<LinkPacket>(&mut control.1, MAX_FRAME_BYTES).await.unwrap();
-        Link { connection, control, sent: 0 }
-    }
-
-    /// A message that is all it claims to be.
-    fn message(&self, destination: &str, text: &str) -> Envelope {
-        let me = self.keyring.member();
-        Envelope {
-            id: MessageId { computer: me.id, counter: 1 },
-            class: Class::NORMAL,
-            draft: Draft::from(text),
-            destination: destination.parse().unwrap(),
-            destination_list: None,
-            source: me.id,
-            source_name: me.name.clone(),
-            sender: format!("admin@{}", me.name).parse().unwrap(),
-            on_behalf_of: None,
-            reason: None,
-            sent_at: Timestamp::default(),
-            transaction: None,
-            report_queue: None,
-            sealed: false,
-            signature: None,
-        }
-    }
-}
-
-impl Link {
-    /// Returns once the other side has dealt with the message.
-    async fn transfer(&mut self, envelope: Envelope, trip: Trip) {
-        self.sent += 1;
-        let transfer = Transfer {
-            stamp: Stamp { series: Series { epoch: 1, outgoing: 1 }, number: self.sent },
-            floor: 0,
-            round: 0,
-            time_to_reach_queue: None,
-            time_to_be_received: None,
-            trip,
-            envelope: Arc::new(envelope),
-        };
-        let mut stream = self.connection.open_uni().await.unwrap();
-        write_one(&mut stream, &LinkPacket::Transfer(transfer)).await.unwrap();
-        loop {
-            let packet = read_one(&mut self.control.1, MAX_FRAME_BYTES).await.unwrap();
-            if let LinkPacket::Answers(answers) = packet {
-                return assert!(
-                    matches!(answers[..], [TransferAnswer::Accepted { .. }]),
-                    "{answers:?}"
-                );
-            }
-        }
-    }
-
-    /// The next message that the other side passes on.
-    async fn intercept(&self) -> (Transfer, RecvStream) {
-        let mut stream = timeout(PATIENCE, self.connection.accept_uni()).await.unwrap().unwrap();
-        match read_one(&mut stream, MAX_FRAME_BYTES).await.unwrap() {
-            LinkPacket::Transfer(transfer) => (transfer, stream),
-            other => panic!("{other:?}"),
-        }
-    }
-}
-
-async fn farewell(connection: &Connection) -> String {
-    explain(&timeout(PATIENCE, connection.closed()).await.unwrap())
-}
-
-fn bytes(packet: &impl Packet) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    packet.encode(&mut bytes);
-    bytes
-}
-
-/// Frames that no reader takes: too long, of no known kind, and with a damaged archive.
+/// Frames that no session takes: too long, of no known kind, and with a damaged archive.
 fn bad_frames(kind: u8) -> [Vec<u8>; 3] {
     let damaged = [&[20, 0, 0, 0, kind, 1][..], &[0xEE; 20]].concat();
     [vec![0xFF; 6], vec![8, 0, 0, 0, 0xEE, 1, 0, 0, 0, 0, 0, 0, 0, 0], damaged]
@@ -191,7 +87,8 @@ async fn a_malformed_or_oversize_frame_costs_its_sender_the_connection_and_nothi
     let profile = Profile::parse(&std::fs::read(r.add_user("app")).unwrap()).unwrap();
     let bystander = r.client().await;
 
-    for frame in bad_frames(TRANSFER) {
+    // A frame of no known kind does no harm on a link.
+    for frame in [vec![0xFF; 6], frame(TRANSFER, &[0xEE; 20])] {
         let instead_of_hello = member.dial(&r).await.unwrap();
         let mut streams = instead_of_hello.open_bi().await.unwrap();
         streams.0.write_all(&frame).await.unwrap();
@@ -202,7 +99,8 @@ async fn a_malformed_or_oversize_frame_costs_its_sender_the_connection_and_nothi
         assert_says(&farewell(&link.connection).await, &["a packet is not valid"]);
 
         let link = member.link(&r).await;
-        link.connection.open_uni().await.unwrap().write_all(&frame).await.unwrap();
+        let mut stream = link.connection.open_uni().await.unwrap();
+        stream.write_all(&[bytes(&PriorityStream), frame].concat()).await.unwrap();
         assert_says(&farewell(&link.connection).await, &["a packet is not valid"]);
     }
     for frame in bad_frames(SEND) {
@@ -232,7 +130,7 @@ async fn a_peer_with_no_version_in_common_is_told_both_versions() {
     let hello = br#"{"oldest":7,"newest":8,"release":"9.0.0","content":null}"#;
     let mut streams = connection.open_bi().await.unwrap();
     streams.0.write_all(&[&[hello.len() as u8, 0, 0, 0, 3, 1], &hello[..]].concat()).await.unwrap();
-    assert_says(&farewell(&connection).await, &["versions 7 to 8", "version 1"]);
+    assert_says(&farewell(&connection).await, &["versions 7 to 8", "version 2"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -290,11 +188,9 @@ async fn a_member_speaks_only_for_its_own_users_and_writes_only_its_own_record()
 
     let mut link = liar.link(&r).await;
     let record = loop {
-        match read_one(&mut link.control.1, MAX_FRAME_BYTES).await.unwrap() {
-            LinkPacket::Directory(record) if record.document.contains(r#""name":"b""#) => {
-                break record;
-            }
-            _ => {}
+        let record = link.next_document().await;
+        if record.document.contains(r#""name":"b""#) {
+            break record;
         }
     };
     let moved = record.document.replace(r#""version":"#, r#""version":99"#);
@@ -302,7 +198,9 @@ async fn a_member_speaks_only_for_its_own_users_and_writes_only_its_own_record()
     for document in [moved, removal] {
         let mut link = liar.link(&r).await;
         let forged = Signed { document, signature: record.signature.clone() };
-        write_one(&mut link.control.0, &LinkPacket::Directory(forged)).await.unwrap();
+        for part in forged.parts() {
+            write_one(&mut link.control.0, &LinkPacket::Document(part)).await.unwrap();
+        }
         assert_says(&farewell(&link.connection).await, &["not signed by its owner"]);
     }
     assert_eq!(a.one("ping b")["route"], json!(["a", "r", "b"]));

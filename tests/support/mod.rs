@@ -14,6 +14,7 @@
 
 mod command;
 mod computer;
+pub(crate) mod peer;
 mod ports;
 mod reaper;
 

@@ -1,7 +1,7 @@
 //! What the ledger tells queues, once it is on disk.
 
 use postroad_model::{LookupId, QueueName, internal::Failure};
-use postroad_protocol::{ReadMode, Series, Stamp};
+use postroad_protocol::{ReadMode, Reason, Series, Stamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{Entry, Refusal, Rules, records::OutgoingRecord, state::ranges::Ranges};
@@ -66,7 +66,12 @@ pub enum Notice {
     /// From the target: a message came before the one that it follows.
     Gap { series: Series, pass: u32 },
     /// From the target: its queue has no room yet for the lane's next message.
-    Full { series: Series, pass: u32, reason: String },
+    Full {
+        series: Series,
+        pass: u32,
+        #[serde(flatten)]
+        reason: Reason,
+    },
     /// From the target: the message has left its queue, by being received unless there is a failure.
     Final { stamp: Stamp, failure: Option<Failure> },
     /// From a router: it will not pass the message on.

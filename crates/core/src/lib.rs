@@ -27,6 +27,7 @@ mod planted;
 pub mod policy;
 pub mod queue;
 mod recovery;
+mod return_tag;
 pub mod search;
 pub mod session;
 mod span;

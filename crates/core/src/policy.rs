@@ -6,7 +6,7 @@ use bytes::Bytes;
 use postroad_model::{QueueName, TraceContext, internal::Envelope};
 use postroad_protocol::Trip;
 
-use crate::{cluster::Candidate, state::directory::MemberRecord};
+use crate::state::{directory::MemberRecord, neighbour::Candidate};
 
 /// This computer's cryptography.
 pub trait Keys {
@@ -15,6 +15,10 @@ pub trait Keys {
     /// Encrypts the body for `target`, or this computer if there is none, and for this computer.
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes>;
     fn open(&self, envelope: &Envelope) -> Option<Bytes>;
+    /// A code that only this computer can work out for the message, for its return tag.
+    fn mac(&self, envelope: &Envelope) -> u64;
+    /// Whether this computer gave the message this code, under its present key or a former one.
+    fn verify_mac(&self, envelope: &Envelope, mac: u64) -> bool;
 }
 
 /// Decisions left to plugins and to the tracing set-up. The rules check every answer.

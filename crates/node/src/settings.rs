@@ -4,7 +4,7 @@ use std::{
     path::PathBuf,
 };
 
-use postroad_core::cluster::Position;
+use postroad_core::cluster::Location;
 use postroad_model::{Result, error, internal::check_computer_name, refuse};
 use postroad_transport::Member;
 
@@ -136,7 +136,7 @@ impl Settings {
     }
 
     /// Where the computer stands, once it is listening at `bound`.
-    pub(crate) fn position(&self, bound: SocketAddr) -> Position {
+    pub(crate) fn location(&self, bound: SocketAddr) -> Location {
         let addresses = match self.advertise.as_slice() {
             [] if bound.ip().is_unspecified() => {
                 vec![format!(
@@ -148,11 +148,11 @@ impl Settings {
             [] => vec![bound.to_string()],
             advertised => advertised.to_vec(),
         };
-        Position {
+        Location {
             site: self.site.to_ascii_lowercase(),
             addresses,
             via: self.via.iter().map(|router| router.to_ascii_lowercase()).collect(),
-            links: self
+            link_costs: self
                 .links
                 .iter()
                 .map(|(router, cost)| (router.to_ascii_lowercase(), *cost))

@@ -15,11 +15,23 @@ use serde::de::DeserializeOwned;
 
 /// The largest frame: the largest message, and room for its properties.
 pub const MAX_FRAME_BYTES: usize = 5 * 1024 * 1024;
-/// The largest frame taken from someone who has not yet proved who they are.
+/// The largest frame read from someone who has not yet proved who they are.
 pub const MAX_GREETING_BYTES: usize = 16 * 1024;
 
 pub const HEADER_BYTES: usize = 6;
-pub(crate) const VERSION: u8 = 1;
+
+/// One of the two protocols, and the only version of it that this release speaks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Protocol {
+    /// As errors call it.
+    pub(crate) name: &'static str,
+    pub(crate) version: u8,
+}
+
+/// Between a client and a computer. It only grows, so that released clients go on working.
+pub(crate) const SESSION: Protocol = Protocol { name: "protocol", version: 1 };
+/// Between computers.
+pub(crate) const LINK: Protocol = Protocol { name: "link protocol", version: 2 };
 
 /// Something that travels as one frame.
 pub trait Packet: Sized {
@@ -38,34 +50,45 @@ pub struct Frame {
     pub(crate) payload: Bytes,
 }
 
-/// The kinds of frame. A number is never reused.
-pub(crate) mod kind {
-    pub(crate) const GREETING: u8 = 1;
-    pub(crate) const WELCOME: u8 = 2;
-    pub(crate) const HELLO: u8 = 3;
-    pub(crate) const TUNNEL: u8 = 4;
-    pub(crate) const ROUTE: u8 = 5;
+macro_rules! kinds {
+    ($($name:ident = $number:literal,)*) => {
+        /// The kinds of frame. A number is never reused.
+        pub(crate) mod kind {
+            $(pub(crate) const $name: u8 = $number;)*
+            pub(super) const ALL: &[u8] = &[$($name),*];
+        }
+    };
+}
 
-    pub(crate) const SEND: u8 = 16;
-    pub(crate) const STAGE: u8 = 17;
-    pub(crate) const SETTLE: u8 = 18;
-    pub(crate) const READ: u8 = 19;
-    pub(crate) const CANCEL: u8 = 20;
-    pub(crate) const RELEASE: u8 = 21;
-    pub(crate) const CALL: u8 = 22;
+kinds! {
+    GREETING = 1,
+    WELCOME = 2,
+    HELLO = 3,
+    TUNNEL = 4,
+    ROUTE = 5,
 
-    pub(crate) const COMMITTED: u8 = 48;
-    pub(crate) const MESSAGE: u8 = 49;
-    pub(crate) const DONE: u8 = 50;
-    pub(crate) const ANSWER: u8 = 51;
-    pub(crate) const FAILED: u8 = 52;
-    pub(crate) const PAGE: u8 = 53;
+    SEND = 16,
+    STAGE = 17,
+    SETTLE = 18,
+    READ = 19,
+    CANCEL = 20,
+    RELEASE = 21,
+    CALL = 22,
 
-    pub(crate) const TRANSFER: u8 = 80;
-    pub(crate) const ANSWERS: u8 = 81;
-    pub(crate) const DIRECTORY: u8 = 82;
-    pub(crate) const PING: u8 = 83;
-    pub(crate) const PONG: u8 = 84;
+    COMMITTED = 48,
+    MESSAGE = 49,
+    DONE = 50,
+    ANSWER = 51,
+    FAILED = 52,
+    PAGE = 53,
+
+    TRANSFER = 80,
+    ANSWERS = 81,
+    DOCUMENT = 82,
+    PING = 83,
+    PONG = 84,
+    KNOWN = 85,
+    PRIORITY_STREAM = 86,
 }
 
 impl Frame {
@@ -82,15 +105,20 @@ impl Frame {
         Self { kind, version, payload }
     }
 
-    pub(crate) fn check_version(&self) -> Result<()> {
-        if self.version != VERSION {
+    pub(crate) fn check_version(&self, Protocol { name, version }: Protocol) -> Result<()> {
+        if self.version != version {
             refuse!(
                 UnsupportedVersion,
-                "a packet has protocol version {} and this program speaks version {VERSION}; upgrade the older side",
+                "a packet has {name} version {} and this program speaks version {version}; upgrade the older side",
                 self.version
             );
         }
         Ok(())
+    }
+
+    /// A known kind in the wrong place is a mistake. Any other may come from a newer release.
+    pub(crate) fn is_of_known_kind(&self) -> bool {
+        kind::ALL.contains(&self.kind)
     }
 
     pub(crate) fn unexpected(&self) -> Error {
@@ -98,12 +126,14 @@ impl Frame {
     }
 }
 
-/// Appends a frame whose payload `write` appends.
-pub(crate) fn put_frame(out: &mut Vec<u8>, kind: u8, write: impl FnOnce(&mut Vec<u8>)) {
-    let start = out.len();
-    out.extend_from_slice(&[0, 0, 0, 0, kind, VERSION]);
-    write(out);
-    set_length(out, start, start + HEADER_BYTES);
+impl Protocol {
+    /// Appends a frame whose payload `write` appends.
+    pub(crate) fn put_frame(self, out: &mut Vec<u8>, kind: u8, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = out.len();
+        out.extend_from_slice(&[0, 0, 0, 0, kind, self.version]);
+        write(out);
+        set_length(out, start, start + HEADER_BYTES);
+    }
 }
 
 /// Appends an archive behind its length, since rkyv finds the root from the end.

@@ -1,21 +1,17 @@
 //! The packets that open a conversation, and the agreement on a version.
 //!
-//! Their header and their outer JSON never change, so any two releases can tell each other that
-//! they have no version in common. Both sides use the highest version that they share.
+//! Their kinds and their outer JSON never change, and the version in their header is not read. So
+//! any two releases can tell each other that they have no version in common. Both sides use the
+//! highest version that they share.
 
-use postroad_model::{Identity, Result, refuse, text};
+use postroad_model::{Result, refuse, text};
 use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use crate::{
-    Greeting, TunnelRequest,
-    frame::{Frame, Packet, VERSION, json, kind, put_frame, put_json},
-};
+use crate::frame::{Frame, Protocol, json, put_json};
 
-const OLDEST_VERSION: u32 = 1;
-const NEWEST_VERSION: u32 = VERSION as u32;
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]
@@ -26,56 +22,50 @@ struct Opening<T> {
     content: T,
 }
 
-pub(crate) fn encode(out: &mut Vec<u8>, kind: u8, content: &impl Serialize) {
-    let (oldest, newest) = (OLDEST_VERSION, NEWEST_VERSION);
-    let opening = Opening { oldest, newest, release: RELEASE.to_owned(), content };
-    put_frame(out, kind, |out| put_json(out, &opening));
+pub(crate) fn encode(out: &mut Vec<u8>, protocol: Protocol, kind: u8, content: &impl Serialize) {
+    let version = protocol.version.into();
+    let opening = Opening { oldest: version, newest: version, release: RELEASE.into(), content };
+    protocol.put_frame(out, kind, |out| put_json(out, &opening));
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(frame: &Frame, kind: u8) -> Result<T> {
+pub(crate) fn decode<T: DeserializeOwned>(
+    frame: &Frame,
+    Protocol { name, version }: Protocol,
+    kind: u8,
+) -> Result<T> {
     if frame.kind != kind {
         return Err(frame.unexpected());
     }
     // The content of a version that we do not speak may have any shape.
     let Opening::<IgnoredAny> { oldest, newest, release, .. } = json(&frame.payload)?;
-    if oldest > NEWEST_VERSION || newest < OLDEST_VERSION {
+    if !(oldest..=newest).contains(&version.into()) {
         let release: String = release.chars().take(32).collect();
+        let theirs = match oldest == newest {
+            true => format!("version {oldest}"),
+            false => format!("versions {oldest} to {newest}"),
+        };
         refuse!(
             UnsupportedVersion,
-            "Postroad {} speaks protocol {} and Postroad {RELEASE} speaks {}; upgrade the older one",
-            text::escape_control(&release),
-            versions(oldest, newest),
-            versions(OLDEST_VERSION, NEWEST_VERSION)
+            "Postroad {} speaks {name} {theirs} and Postroad {RELEASE} speaks version {version}; upgrade the older one",
+            text::escape_control(&release)
         );
     }
     json::<Opening<T>>(&frame.payload).map(|opening| opening.content)
 }
 
-fn versions(oldest: u32, newest: u32) -> String {
-    if oldest == newest {
-        format!("version {oldest}")
-    } else {
-        format!("versions {oldest} to {newest}")
-    }
-}
-
+/// Has types travel as the content of an opening packet.
 macro_rules! opening_packets {
-    ($($packet:ty => $kind:expr,)*) => {$(
+    ($protocol:expr; $($packet:ty => $kind:expr,)*) => {$(
         impl Packet for $packet {
             fn encode(&self, out: &mut Vec<u8>) {
-                encode(out, $kind, self);
+                $crate::opening::encode(out, $protocol, $kind, self);
             }
 
             fn decode(frame: Frame) -> Result<Self> {
-                decode(&frame, $kind)
+                $crate::opening::decode(&frame, $protocol, $kind)
             }
         }
     )*};
 }
 
-opening_packets! {
-    Greeting => kind::GREETING,
-    Result<Identity> => kind::WELCOME,
-    TunnelRequest => kind::TUNNEL,
-    Result<Vec<String>> => kind::ROUTE,
-}
+pub(crate) use opening_packets;

@@ -1,18 +1,18 @@
-//! Which frame carries which request, reply or link packet.
+//! Which frame carries which packet of a session.
 
-use postroad_model::Result;
+use postroad_model::{Identity, Result};
 
 use crate::{
-    LinkPacket, Reply, Request, RequestId,
+    Greeting, Reply, Request, RequestId,
     call::RawCall,
-    frame::{Frame, Packet, json, kind, put_frame, put_json, take_id},
-    opening,
-    v1::{link, session},
+    frame::{Frame, Packet, SESSION, json, kind, put_json, take_id},
+    opening::opening_packets,
+    v1::session,
 };
 
 /// Appends a frame whose payload begins with the id of a request.
 fn put_numbered(out: &mut Vec<u8>, kind: u8, id: RequestId, write: impl FnOnce(&mut Vec<u8>)) {
-    put_frame(out, kind, |out| {
+    SESSION.put_frame(out, kind, |out| {
         out.extend_from_slice(&id.to_le_bytes());
         write(out);
     });
@@ -51,7 +51,7 @@ impl Packet for (RequestId, Request) {
     }
 
     fn decode(mut frame: Frame) -> Result<Self> {
-        frame.check_version()?;
+        frame.check_version(SESSION)?;
         let id = take_id(&mut frame.payload)?;
         let payload = &frame.payload;
         let request = match frame.kind {
@@ -92,7 +92,7 @@ impl Packet for (RequestId, Reply) {
     }
 
     fn decode(mut frame: Frame) -> Result<Self> {
-        frame.check_version()?;
+        frame.check_version(SESSION)?;
         let id = take_id(&mut frame.payload)?;
         let reply = match frame.kind {
             kind::COMMITTED => Reply::Committed(session::committed(&frame.payload)?),
@@ -107,36 +107,8 @@ impl Packet for (RequestId, Reply) {
     }
 }
 
-impl Packet for LinkPacket {
-    fn encode(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Hello(hello) => opening::encode(out, kind::HELLO, hello),
-            Self::Transfer(transfer) => {
-                put_frame(out, kind::TRANSFER, |out| link::put_transfer(out, transfer));
-            }
-            Self::Answers(answers) => {
-                put_frame(out, kind::ANSWERS, |out| link::put_answers(out, answers));
-            }
-            Self::Directory(signed) => {
-                put_frame(out, kind::DIRECTORY, |out| link::put_signed(out, signed));
-            }
-            Self::Ping => put_frame(out, kind::PING, |_| ()),
-            Self::Pong => put_frame(out, kind::PONG, |_| ()),
-        }
-    }
-
-    fn decode(frame: Frame) -> Result<Self> {
-        if frame.kind == kind::HELLO {
-            return opening::decode(&frame, kind::HELLO).map(Self::Hello);
-        }
-        frame.check_version()?;
-        match frame.kind {
-            kind::TRANSFER => link::transfer(&frame.payload).map(Self::Transfer),
-            kind::ANSWERS => link::answers(&frame.payload).map(Self::Answers),
-            kind::DIRECTORY => link::signed(&frame.payload).map(Self::Directory),
-            kind::PING => Ok(Self::Ping),
-            kind::PONG => Ok(Self::Pong),
-            _ => Err(frame.unexpected()),
-        }
-    }
+opening_packets! {
+    SESSION;
+    Greeting => kind::GREETING,
+    Result<Identity> => kind::WELCOME,
 }

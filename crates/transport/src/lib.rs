@@ -1,5 +1,6 @@
 //! Internal to Postroad: QUIC, TLS and the local socket, and frames on their streams.
 
+mod closing;
 pub mod credentials;
 pub mod local;
 mod member;
@@ -10,8 +11,9 @@ mod reader;
 mod tests;
 mod tls;
 
+pub use closing::{close, explain, lost, reason};
 pub use member::Member;
 pub use profile::Profile;
-pub use quic::{Caller, caller, explain, trust};
+pub use quic::{Caller, caller, trust};
 pub use reader::{FrameReader, read_one, write_one};
 pub use tls::Tls;

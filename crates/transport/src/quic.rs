@@ -9,17 +9,18 @@ use std::{
 
 use postroad_model::{ComputerId, Result, error, refuse, text};
 use quinn::{
-    Connection, ConnectionError, Endpoint, EndpointConfig, TokioRuntime, TransportConfig, VarInt,
+    Connection, Endpoint, EndpointConfig, TokioRuntime, TransportConfig, VarInt,
     crypto::rustls::{HandshakeData, QuicClientConfig, QuicServerConfig},
 };
-use quinn_proto::{HashedConnectionIdGenerator, TransportErrorCode};
+use quinn_proto::HashedConnectionIdGenerator;
 use ring::hmac;
-use rustls::{AlertDescription, pki_types::CertificateDer};
+use rustls::pki_types::CertificateDer;
 use socket2::{Domain, Protocol, Socket, Type};
 use tokio::{task::JoinSet, time};
 
 use crate::{
     Member, Tls,
+    closing::explain,
     tls::{CLIENT_PROTOCOL, LINK_PROTOCOL, unusable},
 };
 
@@ -72,36 +73,6 @@ pub fn caller(connection: &Connection) -> Result<Caller> {
 /// Lets a caller that has proved who it is send at full speed.
 pub fn trust(connection: &Connection) {
     connection.set_receive_window(TRUSTED_WINDOW_BYTES.into());
-}
-
-/// Why a connection ended, in the other side's own words if it gave any.
-pub fn explain(error: &ConnectionError) -> String {
-    let alert = |code: TransportErrorCode| {
-        let number = u64::from(code).checked_sub(0x100)?;
-        u8::try_from(number).ok().map(AlertDescription::from)
-    };
-    let words = match error {
-        ConnectionError::ApplicationClosed(close) if !close.reason.is_empty() => {
-            return text::escape_control(&String::from_utf8_lossy(&close.reason)).into_owned();
-        }
-        ConnectionError::ApplicationClosed(_) => "the other side closed the connection",
-        ConnectionError::ConnectionClosed(close) => match alert(close.error_code) {
-            Some(AlertDescription::NoApplicationProtocol) => "what answers there is not Postroad",
-            Some(_) => "the other side refused our certificate; it belongs to another cluster",
-            None if close.error_code == TransportErrorCode::CONNECTION_REFUSED => {
-                "it takes no connections, as it is stopping or overloaded"
-            }
-            None => return text::escape_control(&error.to_string()).into_owned(),
-        },
-        ConnectionError::TransportError(cause) if alert(cause.code).is_some() => {
-            "the computer that answers is another one, or belongs to another cluster"
-        }
-        ConnectionError::TimedOut => "the other side stopped answering",
-        ConnectionError::Reset => "the other side has restarted",
-        ConnectionError::LocallyClosed => "this side closed the connection",
-        _ => return text::escape_control(&error.to_string()).into_owned(),
-    };
-    words.to_owned()
 }
 
 impl Tls {

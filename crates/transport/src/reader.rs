@@ -8,11 +8,11 @@ use std::{
 };
 
 use bytes::{Buf, BytesMut};
-use postroad_model::{Error, Result, error};
+use postroad_model::{Error, Result};
+use postroad_protocol::{Frame, HEADER_BYTES, Packet};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::explain;
-use postroad_protocol::{Frame, HEADER_BYTES, Packet};
+use crate::closing::lost;
 
 const MIN_READ_BYTES: usize = 2 * 1024;
 const MAX_READ_BYTES: usize = 128 * 1024;
@@ -154,20 +154,5 @@ pub async fn write_one<P: Packet>(
 }
 
 fn ended_early() -> Error {
-    error!(ServiceUnavailable, "the connection was lost: the other side closed it")
-}
-
-fn lost(cause: io::Error) -> Error {
-    if cause.kind() == io::ErrorKind::UnexpectedEof {
-        return ended_early();
-    }
-    let inner = cause.get_ref();
-    let read = inner.and_then(|inner| inner.downcast_ref());
-    let write = inner.and_then(|inner| inner.downcast_ref());
-    let cause = match (read, write) {
-        (Some(quinn::ReadError::ConnectionLost(cause)), _)
-        | (_, Some(quinn::WriteError::ConnectionLost(cause))) => explain(cause),
-        _ => cause.to_string(),
-    };
-    error!(ServiceUnavailable, "the connection was lost: {cause}")
+    lost(io::ErrorKind::UnexpectedEof)
 }

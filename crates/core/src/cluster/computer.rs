@@ -1,4 +1,4 @@
-//! The computer's own part in the cluster: its links, and its record.
+//! The computer's own part in the cluster: its links, its record, and whether it is shut out.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,49 +6,46 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{ComputerId, Timestamp, Warning};
-use postroad_protocol::Epoch;
+use postroad_model::{ComputerId, Timestamp, User, Warning};
+use postroad_protocol::{Reason, ReasonCode};
 
-use super::{Link, LinkId, NewKeys, Topology, exclusion, topology::weight};
+use super::{
+    contest::{Connection, Contender, Contest, Ending, Verdict},
+    dialling::Dialling,
+    hello::{NewKeys, PeerHello},
+    own_record::{Location, OtherRun, OwnRecord},
+    topology::{LinkState, Topology, weight},
+};
 use crate::{
     View,
-    ledger::Proposal,
-    state::directory::{MemberRecord, Peer},
+    ledger::{Management, Proposal},
+    state::{
+        directory::{MemberRecord, Peer},
+        exclusion::EXCLUSION,
+        neighbour::LinkId,
+    },
 };
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-/// Low, so that a backlog starts to move within seconds of a peer's return.
-const LONGEST_RETRY: Duration = Duration::from_secs(1);
-/// Each new record goes to every member, so a burst of changes is published as one.
-const PUBLISH_SPACING_PER_LINK: Duration = Duration::from_millis(5);
-const PUBLISH_SPACING: Duration = Duration::from_millis(20);
-/// Clears every version that a dead predecessor may have left with other peers.
-const VERSION_LEAP: u64 = 1 << 20;
-/// A peer that misses more starts than this keeps a few duplicate filters that it could drop.
-const EARLIER_EPOCHS: usize = 8;
-/// How long a computer that was turned away must stay connected to count as let in again. A peer
-/// may yet have to hear of a removal, and a running copy takes a moment to answer.
+/// How long a computer that a peer refused must stay connected to count as let in again. Another
+/// peer may yet have to hear of a removal, and a running copy takes a moment to answer.
 const PROBATION: Duration = Duration::from_secs(5);
-
-/// Where a computer stands in the network, from its configuration.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Position {
-    pub site: String,
-    pub addresses: Vec<String>,
-    pub via: Vec<String>,
-    pub links: BTreeMap<String, u32>,
-}
 
 #[derive(Clone, Debug)]
 pub enum Output {
-    /// Answer with `link_up` or `dial_failed`.
+    /// Answer with `handle_dial_failed`, or take the connection through its stages.
     Dial {
         peer: ComputerId,
         addresses: Vec<String>,
     },
+    /// The connection is the link to its peer: run its control stream.
+    Admit(LinkId),
+    /// Begin to read the transfers of a link that was admitted.
+    ReadTransfers(LinkId),
+    /// Send `ControlStream::ping`.
+    Ping(LinkId),
     Close {
         link: LinkId,
-        reason: String,
+        reason: Reason,
     },
     /// Sign the record and have the ledger learn it.
     Publish(Box<MemberRecord>),
@@ -56,15 +53,10 @@ pub enum Output {
     Topology(Arc<Topology>),
     Propose(Proposal),
     Problem(Warning),
-}
-
-#[derive(Debug, Default)]
-struct Dialling {
-    active: bool,
-    /// Whether someone asked for the link since the last attempt.
-    wanted: bool,
-    failures: u32,
-    not_before: Timestamp,
+    /// Log this. It is not repeated for each attempt that fails in the same way.
+    Outage(String),
+    /// Log that the peer of this name is connected, after an outage.
+    Reconnected(Arc<str>),
 }
 
 /// The state machine of the computer actor.
@@ -72,52 +64,35 @@ struct Dialling {
 pub struct Computer {
     topology: Topology,
     topology_changed: bool,
-    /// As last published.
-    record: MemberRecord,
-    record_stale: bool,
-    publish_not_before: Timestamp,
-    /// The last other life that we published above, and the version that would be its answer.
-    rival: Option<(Epoch, u64)>,
-    dialling: BTreeMap<ComputerId, Dialling>,
-    /// The certificate that each peer showed on its latest link.
-    peers: BTreeMap<ComputerId, Peer>,
-    /// Set while it is connected after being turned away.
-    probation_ends: Option<Timestamp>,
-    /// The keys that peers know of and this computer does not, and when to stop waiting for them.
-    awaited_keys: NewKeys,
-    keys_due: Option<Timestamp>,
+    record: OwnRecord,
+    dialling: Dialling,
     /// The peers to keep a link to at all times.
     standing: BTreeSet<ComputerId>,
-    random: fastrand::Rng,
+    contest: Contest,
+    /// The connections that it has asked to close. Their ends are no news.
+    closing: BTreeSet<LinkId>,
+    /// The last outage that was logged for each peer.
+    outages: BTreeMap<ComputerId, Reason>,
+    /// Set while it is connected after a peer refused it.
+    probation_ends: Option<Timestamp>,
+    awaited_keys: NewKeys,
+    /// When to stop waiting for those.
+    keys_due: Option<Timestamp>,
+    /// The links whose transfers wait for them too, as they may be signed with them.
+    unread: Vec<LinkId>,
     outputs: Vec<Output>,
 }
 
 impl Computer {
     /// `record` holds the computer's identity, epoch and keys; the rest is filled in here.
-    pub fn new(mut record: MemberRecord, position: Position, view: View) -> Self {
-        Position {
-            site: record.site,
-            addresses: record.addresses,
-            via: record.via,
-            links: record.links,
-        } = position;
-        let earlier = view.directory.get(record.id);
-        record.version = earlier.map_or(0, |earlier| earlier.version).max(view.me.first_version());
-        record.revoked_keys = earlier.map_or_else(Vec::new, |earlier| earlier.revoked_keys.clone());
-        if let Some(earlier) = earlier.filter(|earlier| earlier.has_run()) {
-            let epochs = [&earlier.epoch].into_iter().chain(&earlier.earlier_epochs);
-            record.earlier_epochs = epochs.copied().take(EARLIER_EPOCHS).collect();
-        }
-        let mut dialling: BTreeMap<ComputerId, Dialling> = BTreeMap::new();
-        if earlier.is_some_and(|earlier| earlier.addresses != record.addresses) {
+    pub fn new(record: MemberRecord, location: Location, view: View) -> Self {
+        let mut dialling = Dialling::new(record.epoch);
+        let record = OwnRecord::new(record, location, &view);
+        let me = record.get();
+        if view.directory.get(me.id).is_some_and(|earlier| earlier.addresses != me.addresses) {
             // Those who dial us have the old address, and can learn the new one only from us.
-            for peer in view
-                .directory
-                .members()
-                .filter(|peer| peer.id != record.id && weight(&record, peer).is_some())
-            {
-                dialling.entry(peer.id).or_default().wanted = true;
-            }
+            let others = view.directory.members().filter(|peer| peer.id != me.id);
+            others.filter(|peer| weight(me, peer).is_some()).for_each(|it| dialling.want(it.id));
         }
         let mut computer = Self {
             topology: Topology {
@@ -127,20 +102,19 @@ impl Computer {
                 turned_away: view.stored_exclusion(),
             },
             topology_changed: true,
-            random: fastrand::Rng::with_seed(record.epoch),
             record,
-            record_stale: true,
-            publish_not_before: Timestamp::default(),
-            rival: None,
             dialling,
-            peers: BTreeMap::new(),
+            standing: BTreeSet::new(),
+            contest: Contest::default(),
+            closing: BTreeSet::new(),
+            outages: BTreeMap::new(),
             probation_ends: None,
             awaited_keys: NewKeys::default(),
             keys_due: None,
-            standing: BTreeSet::new(),
+            unread: Vec::new(),
             outputs: Vec::new(),
         };
-        computer.handle_view(view);
+        computer.follow_view(view);
         computer
     }
 
@@ -148,160 +122,247 @@ impl Computer {
         &self.topology
     }
 
-    /// Why a link with this peer must be refused, if it must.
-    pub fn refusal(&self, peer: &Peer) -> Option<String> {
-        let name = &self.record.name;
-        if peer.id == self.record.id {
-            return Some(format!("{name} has reached itself, or a copy of itself"));
-        }
-        let revoked = self.topology.view.directory.revocation(peer).map(str::to_owned);
-        // Not in the words that it was told, which the peer would take to be about itself.
-        let aside =
-            || format!("{name} is shut out of the cluster; `postroad health` there says why");
-        revoked.or_else(|| self.topology.shut_out.is_some().then(aside))
-    }
-
-    pub fn handle_view(&mut self, view: View) {
-        self.topology_changed |= !Arc::ptr_eq(&view.directory, &self.topology.view.directory);
-        self.topology.view = view.clone();
-        let queues = view.catalog.queues().filter_map(|queue| queue.listing()).collect();
-        let report_queue = view.catalog.computer.properties.report_queue.clone();
-        self.amend(|record| &mut record.queues, queues);
-        self.amend(|record| &mut record.report_queue, report_queue);
-        self.amend(|record| &mut record.next_queue, view.catalog.next_queue);
-
-        if let Some(problem) = view.directory.revocation(&view.me).and_then(exclusion::problem) {
-            self.shut_out(problem);
-        } else if let Some(known) = view.directory.get(self.record.id) {
-            self.meet_own_record(known);
-        }
-        for peer in self.peers.values() {
-            if let (Some(link), Some(reason)) = (self.topology.link(peer.id), self.refusal(peer)) {
-                self.outputs.push(Output::Close { link, reason });
-            }
-        }
-        self.standing = self.standing_peers();
-    }
-
-    /// Takes a peer's news before its link is up. Routes then wait for the records, or a backlog
-    /// would rush out sealed for a revoked key.
-    pub fn handle_new_keys(&mut self, keys: NewKeys) {
-        self.awaited_keys.0.extend(keys.0);
-    }
-
-    pub fn handle_link_up(&mut self, peer: &Peer, link: LinkId) {
-        // The peer may have been removed since it was let in.
-        self.outputs.extend(self.refusal(peer).map(|reason| Output::Close { link, reason }));
-        self.dialling.remove(&peer.id);
-        self.peers.insert(peer.id, peer.clone());
-        self.topology.links.insert(peer.id, Link::Up(link));
-        self.topology_changed = true;
-    }
-
-    pub fn handle_link_down(
-        &mut self,
-        peer: ComputerId,
-        link: LinkId,
-        error: String,
-        now: Timestamp,
-    ) {
-        if self.topology.link(peer) == Some(link) {
-            self.back_off(peer, error, false, now);
+    pub fn handle_view(&mut self, view: View, now: Timestamp) {
+        self.follow_view(view);
+        let links = self.contest.links();
+        let refused = links.filter_map(|link| Some((link.clone(), self.refusal(&link.peer)?)));
+        for (connection, reason) in refused.collect::<Vec<_>>() {
+            self.refuse(&connection, reason, now);
         }
     }
 
-    pub fn handle_dial_failed(&mut self, peer: ComputerId, error: String, now: Timestamp) {
-        if self.topology.link(peer).is_none() {
-            self.back_off(peer, error, true, now);
+    /// Decides whether a connection becomes the link to its peer, which may take a ping's time.
+    pub fn handle_hello(&mut self, connection: Connection, hello: PeerHello, now: Timestamp) {
+        self.consider(Contender { connection, hello }, None, now);
+    }
+
+    pub fn handle_pong(&mut self, link: LinkId, now: Timestamp) {
+        for (clone, served) in self.contest.clones(link) {
+            let words = format!(
+                "two computers are running as {}, from copies of one data directory, and the one at {} is being served; stop the other, or run `postroad computer reidentify` on it",
+                served.peer.name, served.address
+            );
+            self.outputs.push(Output::Problem(Warning::new("clone", &words)));
+            self.refuse(&clone.connection, Reason::new(ReasonCode::CLONE, words), now);
         }
     }
 
-    /// Takes the words with which a peer closed a connection, once that is known to be down.
-    /// A computer that is shut out seldom gets to read so in the directory.
-    pub fn handle_farewell(&mut self, peer: &Peer, words: &str) {
-        let Some(problem) = exclusion::problem(words).filter(|_| self.refusal(peer).is_none())
-        else {
+    /// Call it once for each connection, whether or not it got as far as a hello.
+    pub fn handle_closed(&mut self, connection: &Connection, ending: Ending, now: Timestamp) {
+        if self.closing.remove(&connection.link) {
             return;
-        };
-        // One peer's word does not outweigh another's welcome.
-        if !self.topology.is_connected() {
-            self.set_turned_away(Some(problem.message.clone()));
         }
-        self.outputs.push(Output::Problem(problem));
+        let Ending { reason, by_peer } = ending;
+        self.note_end(connection, reason.clone(), now);
+        // A computer that is shut out seldom gets to read so in the directory, so it goes by the
+        // word of a peer that it trusts.
+        let is_trusted = by_peer && self.refusal(&connection.peer).is_none();
+        if let Some(problem) = exclusion_problem(reason).filter(|_| is_trusted) {
+            // One peer's word does not outweigh another's welcome.
+            if !self.topology.is_connected() {
+                self.set_turned_away(Some(problem.message.clone()));
+            }
+            self.outputs.push(Output::Problem(problem));
+        }
+    }
+
+    /// For a dial that made no connection.
+    pub fn handle_dial_failed(&mut self, peer: ComputerId, reason: Reason, now: Timestamp) {
+        if self.topology.link(peer).is_none() {
+            self.note_down(peer, reason, true, now);
+        }
     }
 
     /// Asks for one attempt to reach a peer. A failure changes the topology, upon which whoever
     /// still needs the link asks again.
     pub fn handle_want(&mut self, peer: ComputerId) {
         if self.topology.link(peer).is_none() {
-            self.dialling.entry(peer).or_default().wanted = true;
+            self.dialling.want(peer);
         }
     }
 
     /// What to do now. Call it after each event, and at `next_deadline`.
     pub fn poll(&mut self, now: Timestamp) -> Vec<Output> {
-        let directory = self.topology.view.directory.clone();
+        for (contender, silent) in self.contest.unanswered(now) {
+            self.consider(contender, Some(silent), now);
+        }
         if self.topology.shut_out.is_none() {
-            if self.record.router && self.topology_changed {
-                let up =
-                    self.topology.links.keys().filter(|peer| self.topology.link(**peer).is_some());
-                let mut names: Vec<String> =
-                    up.filter_map(|peer| Some(directory.get(*peer)?.name.clone())).collect();
-                names.sort();
-                self.amend(|record| &mut record.connected, names);
-            }
             self.publish(now);
             self.serve_probation(now);
-            for peer in self.standing.clone() {
-                self.handle_want(peer);
-            }
-            for (peer, dialling) in &mut self.dialling {
-                if dialling.wanted && !dialling.active && dialling.not_before <= now {
-                    dialling.wanted = false;
-                    if let Some(record) = directory.get(*peer) {
-                        dialling.active = true;
-                        self.outputs.push(Output::Dial {
-                            peer: *peer,
-                            addresses: record.addresses.clone(),
-                        });
-                    }
-                }
-            }
+            self.dial(now);
         }
-        if !self.awaits_keys(now) && std::mem::take(&mut self.topology_changed) {
-            self.outputs.push(Output::Topology(Arc::new(self.topology.clone())));
+        if !self.awaits_keys(now) {
+            self.outputs.extend(self.unread.drain(..).map(Output::ReadTransfers));
+            if std::mem::take(&mut self.topology_changed) {
+                self.outputs.push(Output::Topology(Arc::new(self.topology.clone())));
+            }
         }
         std::mem::take(&mut self.outputs)
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let dials = self.dialling.values().filter(|dialling| dialling.wanted && !dialling.active);
-        let publish = self.record_stale.then_some(self.publish_not_before);
-        dials
-            .map(|dialling| dialling.not_before)
-            .chain(publish)
-            .chain(self.probation_ends)
-            .chain(self.keys_due)
-            .min()
-            .filter(|_| self.topology.shut_out.is_none())
+        let as_member = [
+            self.dialling.next_deadline(),
+            self.record.next_deadline(),
+            self.probation_ends,
+            self.keys_due,
+        ];
+        let as_member =
+            as_member.into_iter().flatten().filter(|_| self.topology.shut_out.is_none());
+        as_member.chain(self.contest.next_deadline()).min()
     }
 
-    fn amend<T: PartialEq>(&mut self, field: fn(&mut MemberRecord) -> &mut T, value: T) {
-        let field = field(&mut self.record);
-        self.record_stale |= *field != value;
-        *field = value;
+    fn follow_view(&mut self, view: View) {
+        let before = std::mem::replace(&mut self.topology.view, view.clone()).directory;
+        if !Arc::ptr_eq(&view.directory, &before) {
+            self.topology_changed = true;
+            // A peer that has started again may have been upgraded, and one that is removed is gone.
+            self.topology.links.retain(|peer, link| {
+                let epoch = |record: &MemberRecord| record.epoch;
+                link.version_mismatch().is_none()
+                    || before.get(*peer).map(epoch) == view.directory.get(*peer).map(epoch)
+            });
+        }
+        self.record.follow_catalog(&view);
+        let other_run = match view.directory.revocation(&view.me).and_then(exclusion_problem) {
+            Some(problem) => return self.shut_out(problem),
+            None => view.directory.get(view.me.id).and_then(|known| self.record.meet(known)),
+        };
+        match other_run {
+            Some(OtherRun::Prevails(problem)) => self.shut_out(problem),
+            Some(OtherRun::Outranked(problem)) => self.outputs.push(Output::Problem(problem)),
+            None => {}
+        }
+        self.standing = self.standing_peers();
     }
 
-    fn publish(&mut self, now: Timestamp) {
-        let spacing = PUBLISH_SPACING + PUBLISH_SPACING_PER_LINK * self.topology.links.len() as u32;
-        if self.record_stale && self.publish_not_before <= now {
-            self.record_stale = false;
-            self.publish_not_before = now + spacing;
-            self.record.version += 1;
-            self.outputs.push(Output::Publish(Box::new(self.record.clone())));
+    /// Why there must be no link with this peer, if there must not.
+    fn refusal(&self, peer: &Peer) -> Option<Reason> {
+        let View { me, directory, .. } = &self.topology.view;
+        let name = &me.name;
+        if peer.id == me.id {
+            let words = format!("{name} has reached itself, or a copy of itself");
+            return Some(Reason::new(ReasonCode::SAME_COMPUTER, words));
+        }
+        directory.revocation(peer).or_else(|| {
+            self.topology.shut_out.as_ref()?;
+            let words =
+                format!("{name} is shut out of the cluster; `postroad health` there says why");
+            Some(Reason::new(ReasonCode::SHUT_OUT, words))
+        })
+    }
+
+    fn consider(&mut self, contender: Contender, silent: Option<LinkId>, now: Timestamp) {
+        if let Some(reason) = self.refusal(&contender.connection.peer) {
+            return self.refuse(&contender.connection, reason, now);
+        }
+        let superseded = |words| Reason::new(ReasonCode::SUPERSEDED, words);
+        match self.contest.enter(self.topology.view.me.id, contender, silent, now) {
+            Verdict::Waits(pinged) => self.outputs.push(Output::Ping(pinged)),
+            Verdict::Loses(loser) => {
+                self.close(loser.connection.link, superseded("another link is already up"));
+            }
+            Verdict::Wins(winner, earlier) => {
+                if let Some(earlier) = earlier {
+                    self.close(earlier, superseded("a newer link has taken over"));
+                }
+                self.admit(winner);
+            }
         }
     }
 
+    fn admit(&mut self, Contender { connection: Connection { link, peer, .. }, hello }: Contender) {
+        self.awaited_keys.add(hello.new_keys);
+        self.unread.push(link);
+        self.dialling.connected(peer.id);
+        self.topology.links.insert(peer.id, LinkState::Up(link));
+        self.topology_changed = true;
+        self.outputs.push(Output::Admit(link));
+        if self.outages.remove(&peer.id).is_some() {
+            self.outputs.push(Output::Reconnected(peer.name.clone()));
+        }
+    }
+
+    /// `reason` speaks to the peer.
+    fn refuse(&mut self, connection: &Connection, reason: Reason, now: Timestamp) {
+        let words = format!("the machine that answered was turned away, and told: {reason}");
+        self.note_end(connection, Reason::new(reason.code, words), now);
+        self.close(connection.link, reason);
+    }
+
+    fn close(&mut self, link: LinkId, reason: Reason) {
+        self.closing.insert(link);
+        self.outputs.push(Output::Close { link, reason });
+    }
+
+    fn note_end(&mut self, connection: &Connection, reason: Reason, now: Timestamp) {
+        let peer = connection.peer.id;
+        if self.contest.remove(connection) {
+            self.note_down(peer, reason, false, now);
+        } else if connection.dialled {
+            self.handle_dial_failed(peer, reason, now);
+        } else if reason.code == ReasonCode::UNSUPPORTED_VERSION
+            && self.refusal(&connection.peer).is_none()
+            && self.topology.links.get(&peer).is_none_or(|link| {
+                matches!(link, LinkState::Down { .. }) && link.version_mismatch().is_none()
+            })
+        {
+            // A peer that only dials out would otherwise seem never to have called.
+            self.log_outage("refused a link from", peer, &connection.peer.name, &reason);
+            self.topology
+                .links
+                .insert(peer, LinkState::Down { reason, retry_at: None, dialled: true });
+            self.topology_changed = true;
+        }
+    }
+
+    fn note_down(&mut self, peer: ComputerId, reason: Reason, dialled: bool, now: Timestamp) {
+        let directory = self.topology.view.directory.clone();
+        let name = directory.name_of(peer).map_or_else(|| peer.to_string(), str::to_owned);
+        let what = if dialled { "cannot reach" } else { "lost the link to" };
+        self.log_outage(what, peer, &name, &reason);
+        let not_before = self.dialling.failed(peer, reason.code, now);
+        let can_be_dialled = directory.get(peer).is_some_and(|it| it.router || it.via.is_empty());
+        let retry_at = can_be_dialled.then_some(not_before);
+        self.topology.links.insert(peer, LinkState::Down { reason, retry_at, dialled });
+        self.topology_changed = true;
+    }
+
+    fn log_outage(&mut self, what: &str, peer: ComputerId, name: &str, reason: &Reason) {
+        // Each side has its own words for a mismatch of versions, and both keep dialling.
+        let is_repeat = self.outages.insert(peer, reason.clone()).is_some_and(|earlier| {
+            earlier == *reason
+                || [earlier.code, reason.code] == [ReasonCode::UNSUPPORTED_VERSION; 2]
+        });
+        if !is_repeat {
+            self.outputs.push(Output::Outage(format!("{what} {name}: {reason}")));
+        }
+    }
+
+    fn publish(&mut self, now: Timestamp) {
+        let View { me, directory, .. } = &self.topology.view;
+        if me.router && self.topology_changed {
+            let connected = self.contest.links().filter_map(|link| directory.get(link.peer.id));
+            self.record.set_connected(connected.map(|peer| peer.name.clone()).collect());
+        }
+        if let Some((record, problem)) = self.record.publish(self.topology.links.len(), now) {
+            self.outputs.push(Output::Publish(Box::new(record)));
+            self.outputs.extend(problem.map(Output::Problem));
+        }
+    }
+
+    fn dial(&mut self, now: Timestamp) {
+        for peer in self.standing.iter().filter(|peer| self.topology.link(**peer).is_none()) {
+            self.dialling.want(*peer);
+        }
+        let directory = &self.topology.view.directory;
+        let due = self.dialling.begin(|peer| directory.get(peer).is_some(), now);
+        let dial =
+            |peer: &MemberRecord| Output::Dial { peer: peer.id, addresses: peer.addresses.clone() };
+        self.outputs.extend(due.into_iter().filter_map(|peer| directory.get(peer)).map(dial));
+    }
+
+    /// Routes wait for new keys, or a backlog would rush out sealed for a revoked one.
     fn awaits_keys(&mut self, now: Timestamp) -> bool {
         let due = self.keys_due.unwrap_or(now + NewKeys::PATIENCE);
         let waits = now < due
@@ -325,76 +386,26 @@ impl Computer {
     /// The ledger stores it, and refuses remote sends while it is set.
     fn set_turned_away(&mut self, reason: Option<String>) {
         if self.topology.turned_away != reason {
-            let proposal = exclusion::store(&self.topology.view.me, reason.clone());
-            self.outputs.push(Output::Propose(proposal));
+            let view = &self.topology.view;
+            let stored = reason.clone().map(|reason| view.exclusion_to_store(reason));
+            let admin = User::new(User::ADMIN, &view.me.name).expect("a member's name is valid");
+            let order = Box::new(Management::Attach(EXCLUSION.into(), stored));
+            self.outputs.push(Output::Propose(Proposal::Manage(admin, order)));
             (self.topology.turned_away, self.topology_changed) = (reason, true);
         }
     }
 
-    fn back_off(&mut self, peer: ComputerId, error: String, dialled: bool, now: Timestamp) {
-        let dialling = self.dialling.entry(peer).or_default();
-        let pause = (FIRST_RETRY * (1 << dialling.failures.min(8))).min(LONGEST_RETRY);
-        dialling.active = false;
-        dialling.failures += 1;
-        dialling.not_before = now + pause.mul_f64(0.5 + self.random.f64() / 2.0);
-        let dials = self
-            .topology
-            .view
-            .directory
-            .get(peer)
-            .is_some_and(|peer| peer.router || peer.via.is_empty());
-        let retry_at = dials.then_some(dialling.not_before);
-        self.topology.links.insert(peer, Link::Down { error, retry_at, dialled });
-        self.topology_changed = true;
-    }
-
     /// Every router that is a neighbour or, for want of one, the founder, so the directory spreads.
     fn standing_peers(&self) -> BTreeSet<ComputerId> {
-        let others =
-            || self.topology.view.directory.members().filter(|peer| peer.id != self.record.id);
-        let routers = others()
-            .filter(|peer| peer.router && peer.has_run() && weight(&self.record, peer).is_some());
+        let me = self.record.get();
+        let others = || self.topology.view.directory.members().filter(|peer| peer.id != me.id);
+        let routers =
+            others().filter(|peer| peer.router && peer.has_run() && weight(me, peer).is_some());
         let routers: BTreeSet<ComputerId> = routers.map(|peer| peer.id).collect();
         if routers.is_empty() {
             return others().filter(|peer| peer.founder).map(|peer| peer.id).collect();
         }
         routers
-    }
-
-    /// Publishes above a record that an earlier life left behind. If that life answers in kind, it
-    /// is a running copy, and the one that started later stands aside.
-    fn meet_own_record(&mut self, known: &MemberRecord) {
-        let ours = (self.record.version, self.record.epoch);
-        let first_record_is_due = self.publish_not_before == Timestamp::default();
-        if first_record_is_due
-            || (known.version, known.epoch) <= ours
-            || known.epoch == self.record.epoch
-        {
-            return;
-        }
-        let name = &self.record.name;
-        if self
-            .rival
-            .is_some_and(|(epoch, version)| epoch == known.epoch && version < known.version)
-        {
-            let clash = format!(
-                "another computer is running as {name}, from a copy of the same data directory; stop one, or run `postroad computer reidentify` on it"
-            );
-            let start = |of: &MemberRecord, other| (of.follows(other), of.started_at, of.epoch);
-            if start(known, &self.record) < start(&self.record, known) {
-                return self.shut_out(Warning::new("clone", clash));
-            }
-            self.outputs.push(Output::Problem(Warning::new("clone", clash)));
-        } else {
-            let message = format!(
-                "the cluster knew a later state of {name} than its data directory held, so it was wiped, restored or copied; what it handled in between may be lost or repeated"
-            );
-            self.outputs.push(Output::Problem(Warning::new("rolled_back", message)));
-        }
-        self.record.version = known.version.saturating_add(VERSION_LEAP);
-        // A dead life may have made one leap of its own, but none from this version.
-        self.rival = Some((known.epoch, self.record.version.saturating_add(VERSION_LEAP)));
-        self.record_stale = true;
     }
 
     fn shut_out(&mut self, problem: Warning) {
@@ -405,4 +416,15 @@ impl Computer {
             self.outputs.push(Output::Problem(problem));
         }
     }
+}
+
+/// The problem to report, if this reason says that its receiver is shut out.
+fn exclusion_problem(Reason { code, words }: Reason) -> Option<Warning> {
+    let code = match code {
+        ReasonCode::REMOVED => "removed",
+        ReasonCode::REPLACED => "replaced",
+        ReasonCode::CLONE => "clone",
+        _ => return None,
+    };
+    Some(Warning::new(code, words))
 }

@@ -1,10 +1,10 @@
-//! Whom the founder may invite, and what an invite revokes.
+//! Whom the founder may invite and remove, and what each revokes.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::SocketAddr};
 
 use bytes::Bytes;
 use postroad_model::{
-    ComputerId, Result, Timestamp,
+    ComputerId, ErrorKind, Result, Timestamp, User, Warning,
     internal::{Host, check_computer_name},
     refuse,
 };
@@ -12,7 +12,7 @@ use postroad_model::{
 use crate::{
     View,
     ledger::Management,
-    state::directory::{Found, LAST_GENERATION, MemberRecord, Peer},
+    state::directory::{Found, LAST_GENERATION, MemberRecord, Peer, Removal},
 };
 
 /// The founder notes each invite in an attachment named `invited/NAME/GUID`.
@@ -26,7 +26,7 @@ pub struct Invitation {
     /// What its certificate is to say.
     pub peer: Peer,
     /// The further unused invites of the name, to be removed.
-    pub spares: Vec<ComputerId>,
+    spares: Vec<ComputerId>,
     /// For a replacement, all that is known of the computer that it replaces.
     predecessor: Option<MemberRecord>,
 }
@@ -35,12 +35,14 @@ impl View {
     /// Checks an invite. A computer that replaces none gets the GUID `fresh`.
     pub fn invitation(
         &self,
+        user: &User,
         name: &str,
         router: bool,
         replace: bool,
         fresh: ComputerId,
         now: Timestamp,
     ) -> Result<Invitation> {
+        self.require_authority(user)?;
         check_computer_name(name)?;
         let name = name.to_ascii_lowercase();
         let member = match self.find(&Host::Name(name.clone())) {
@@ -76,7 +78,8 @@ impl View {
                 }
             },
         };
-        // By the minute, so that a founder that was restored does not issue a generation twice.
+        // Generations follow the clock, so that a restored founder, which has forgotten the last one
+        // that it issued, does not issue it again.
         let minute = (now.as_micros() / 60_000_000).min(u64::from(LAST_GENERATION / 2)) as u32;
         peer.generation = minute.max(predecessor.generation() + 1);
         if peer.generation > LAST_GENERATION {
@@ -86,8 +89,59 @@ impl View {
         Ok(Invitation { peer, spares, predecessor: Some(predecessor) })
     }
 
+    /// The removals to sign for a member's name or GUID, or for a name that was only invited.
+    pub fn removals(&self, user: &User, name: &str) -> Result<Vec<Removal>> {
+        self.require_authority(user)?;
+        let typed = name.trim().to_ascii_lowercase();
+        // An invite that was never used would let its holder in under the same name.
+        let mut ids = self.unused_invites(&typed);
+        let name = match self.member(name) {
+            Ok(member) if member.founder => refuse!(
+                UnsupportedOperation,
+                "{} is the founder, which holds the cluster's authority, and cannot be removed",
+                member.name
+            ),
+            Ok(member) => {
+                ids.push(member.id);
+                &member.name
+            }
+            Err(error) if ids.is_empty() || error.kind() == ErrorKind::AmbiguousName => {
+                return Err(error);
+            }
+            Err(_) => &typed,
+        };
+        Ok(ids.into_iter().map(|id| Removal { id, name: name.clone() }).collect())
+    }
+
+    /// What the holder of an invite that is written now should know.
+    pub fn invite_warnings(&self) -> Vec<Warning> {
+        let is_loopback = |address: &String| {
+            address.starts_with("localhost:")
+                || address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
+        };
+        let routers = self.directory.members().filter(|member| member.router);
+        let is_local = routers.flat_map(|router| &router.addresses).all(is_loopback);
+        let message = "every address in the invite is loopback, so it works only on this machine; start the founder with --listen and --advertise to invite others";
+        is_local.then(|| Warning::new("loopback_only", message)).into_iter().collect()
+    }
+
+    /// Checks that the user is an administrator, and that this computer is the founder.
+    fn require_authority(&self, user: &User) -> Result<()> {
+        self.require_administrator(user)?;
+        if !self.directory.get(self.me.id).is_some_and(|me| me.founder) {
+            let founder = self.directory.members().find(|member| member.founder);
+            let founder = founder.map_or_else(String::new, |founder| format!(", {}", founder.name));
+            refuse!(
+                UnsupportedOperation,
+                "{} does not hold the cluster's authority; run this on the founder{founder}",
+                self.me.name
+            );
+        }
+        Ok(())
+    }
+
     /// The computers that were invited under a name, and have neither joined nor been removed.
-    pub fn unused_invites(&self, name: &str) -> Vec<ComputerId> {
+    fn unused_invites(&self, name: &str) -> Vec<ComputerId> {
         let prefix = format!("{INVITED}{name}/");
         let notes = self.catalog.attachments.range(prefix.clone()..);
         let ids = notes.map_while(|(key, _)| key.strip_prefix(&prefix)?.parse().ok());
@@ -105,14 +159,20 @@ impl View {
 }
 
 impl Invitation {
-    /// What the founder stores, so that it knows the name to be taken.
+    /// What the founder stores, so that it knows the name to be in use.
     pub fn note(&self) -> Management {
         let content = Bytes::from_static(if self.peer.router { ROUTER } else { b"" });
         Management::Attach(note_name(&self.peer.name, self.peer.id), Some(content))
     }
 
-    /// For a replacement, the record that the founder publishes in its name, given one with its
-    /// keys. That revokes the old key wherever it spreads, and messages keep their routes.
+    /// What the founder publishes last, so that no other invite of the name can be used.
+    pub fn removals(&self) -> Vec<Removal> {
+        self.spares.iter().map(|id| Removal { id: *id, name: self.peer.name.to_string() }).collect()
+    }
+
+    /// A replacement's first record revokes the old key wherever it spreads. It keeps the rest of
+    /// the old record, so that waiting messages keep their routes.
+    /// `keys` is a record with the new keys, which also sign this one.
     pub fn first_record(&self, keys: MemberRecord) -> Option<MemberRecord> {
         let mut record = self.predecessor.clone()?;
         let revoked = std::mem::replace(&mut record.signing_key, keys.signing_key);

@@ -1,20 +1,43 @@
-//! Who is in the cluster, how to reach them, and which links to keep up.
+//! Who is in the cluster, how to reach them, which links to keep up, and what a link does with each
+//! packet.
+//!
+//! A driver takes a connection through these stages:
+//!
+//! 1. The dialler sends [`hello`], and each side feeds what it reads to a [`HelloReader`].
+//! 2. [`Computer::handle_hello`] decides whether the connection becomes the link to its peer. If so,
+//!    the side that was dialled sends its own [`hello`].
+//! 3. The [`ControlStream`] and an [`Intake`] handle each further packet, and [`transfer_packet`]
+//!    makes those that carry messages.
+//! 4. [`Computer::handle_closed`] is told of its end, at whichever stage that comes.
 
 mod computer;
-mod exclusion;
-mod gossip;
+mod contest;
+mod control;
+mod dialling;
+mod hello;
+mod intake;
 mod invitation;
+mod outflow;
+mod own_record;
 mod renewal;
 mod topology;
 
 pub use self::{
-    computer::{Computer, Output, Position},
-    exclusion::CLONED,
-    gossip::{Gossip, NewKeys},
+    computer::{Computer, Output},
+    contest::{Connection, Ending},
+    control::{ControlStream, Notary, Reaction},
+    hello::{HelloReader, PeerHello, hello},
+    intake::Intake,
     invitation::Invitation,
+    outflow::transfer_packet,
+    own_record::Location,
     renewal::Renewal,
-    topology::{Candidate, Link, LinkId, Route, Topology},
+    topology::{LinkState, Route, Topology},
 };
-pub use crate::state::directory::{
-    Directory, Document, Found, ListedQueue, MemberRecord, Peer, Verified,
+pub use crate::state::{
+    directory::{
+        Directory, Document, Found, ListedQueue, MemberRecord, Peer, Removal, UnknownDocument,
+        Verified,
+    },
+    neighbour::{Candidate, LinkId},
 };

@@ -41,7 +41,8 @@ impl Renewal {
         if generations != self.generations {
             *self = Self { generations, since: now };
         }
-        // A replacement numbers its queues anew. The outgoing queue goes by the name, if it was known.
+        // A replacement numbers its queues anew, so a message that names its queue by number takes
+        // the name of its outgoing queue instead. That is the queue's name, if it was ever listed.
         let is_gone = by_number && target.queue(envelope.destination.locator()).is_none();
         let name = view.catalog.outgoing.get(&outgoing).filter(|_| is_gone);
         if generations != (0, 0)

@@ -1,52 +1,52 @@
 //! Choosing the next hop.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use pathfinding::prelude::dijkstra_all;
-use postroad_model::{ComputerId, ComputerInfo, Timestamp};
+use postroad_model::{ComputerId, ComputerInfo, Timestamp, Warning};
+use postroad_protocol::{Reason, ReasonCode};
 
-use crate::{View, state::directory::MemberRecord};
-
-/// One connection. A new connection to the same peer has a new id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LinkId(pub u64);
+use crate::{
+    View,
+    state::{
+        directory::MemberRecord,
+        neighbour::{Candidate, LinkId},
+    },
+};
 
 /// What this computer knows of its link to one peer.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum LinkState {
     Up(LinkId),
     /// `dialled` tells a failed attempt from a link that was lost and not yet tried again.
     Down {
-        error: String,
+        reason: Reason,
         retry_at: Option<Timestamp>,
         dialled: bool,
     },
+}
+
+impl LinkState {
+    /// Why it is down, if that is because the two sides have no protocol version in common.
+    pub fn version_mismatch(&self) -> Option<&Reason> {
+        match self {
+            Self::Down { reason, .. } if reason.code == ReasonCode::UNSUPPORTED_VERSION => {
+                Some(reason)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// All that a route depends on.
 #[derive(Clone, Debug)]
 pub struct Topology {
     pub view: View,
-    pub links: BTreeMap<ComputerId, Link>,
+    pub links: BTreeMap<ComputerId, LinkState>,
     /// Why this computer takes no part in the cluster, if it does not.
     pub shut_out: Option<String>,
-    /// Why it was last turned away. It goes on dialling, and may yet be let in.
+    /// Why a peer last refused this computer, which goes on dialling and may yet be let in.
     pub turned_away: Option<String>,
-}
-
-/// A neighbour from which a target can be reached.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Candidate {
-    pub id: ComputerId,
-    pub name: Arc<str>,
-    /// The configured cost of the whole way through it.
-    pub cost: u64,
-    pub link: Option<LinkId>,
-    /// Whether the built-in rule chooses it.
-    pub default: bool,
 }
 
 /// How to move toward one target now.
@@ -75,7 +75,8 @@ impl Route {
     }
 }
 
-/// A weight is a cost with the order of `via` routers below it, so that order only breaks ties.
+/// A link's weight has its cost in the high bits and its place among the `via` routers in the low
+/// ones, so that the order of those only breaks ties.
 const COST_SHIFT: u32 = 16;
 
 /// The weight of the configured link between two members, if there is one.
@@ -84,7 +85,8 @@ pub(super) fn weight(a: &MemberRecord, b: &MemberRecord) -> Option<u64> {
         of.via.iter().position(|name| *name == router.name).filter(|_| router.router)
     };
     let confined = |member: &MemberRecord| !member.router && !member.via.is_empty();
-    let declared = a.links.get(&b.name).max(b.links.get(&a.name)).filter(|_| a.router && b.router);
+    let declared =
+        a.link_costs.get(&b.name).max(b.link_costs.get(&a.name)).filter(|_| a.router && b.router);
     let (cost, rank) = match (declared, rank(a, b).or(rank(b, a))) {
         (Some(cost), _) => (*cost.max(&1), 0),
         (None, Some(rank)) => (1, rank.min(255)),
@@ -94,24 +96,29 @@ pub(super) fn weight(a: &MemberRecord, b: &MemberRecord) -> Option<u64> {
     Some(u64::from(cost) << COST_SHIFT | rank as u64)
 }
 
-/// For each computer, its weight to the target and the next step toward it.
+/// For each computer, its weight to the target and the next hop toward it.
 struct Paths {
     target: ComputerId,
-    steps: HashMap<ComputerId, (ComputerId, u64)>,
+    next_hops: HashMap<ComputerId, (ComputerId, u64)>,
 }
 
 impl Paths {
     fn weight(&self, from: ComputerId) -> Option<u64> {
-        if from == self.target { Some(0) } else { self.steps.get(&from).map(|(_, weight)| *weight) }
+        if from == self.target {
+            Some(0)
+        } else {
+            self.next_hops.get(&from).map(|(_, weight)| *weight)
+        }
     }
 
     fn from(&self, first: ComputerId) -> Vec<ComputerId> {
-        std::iter::successors(Some(first), |at| self.steps.get(at).map(|(next, _)| *next)).collect()
+        std::iter::successors(Some(first), |at| self.next_hops.get(at).map(|(next, _)| *next))
+            .collect()
     }
 }
 
 impl Topology {
-    /// Takes the cheapest path that is wholly up. Without one, moves only to a router that is
+    /// Chooses the cheapest path that is wholly up. Without one, moves only to a router that is
     /// strictly nearer by configured cost, so that nothing bounces during an outage.
     pub fn route(&self, target: ComputerId) -> Route {
         let directory = &self.view.directory;
@@ -157,8 +164,8 @@ impl Topology {
         let dialable = best.id == target
             && self.link(target).is_none()
             && (goal.router || goal.via.is_empty());
-        let untried =
-            dialable && !matches!(self.links.get(&target), Some(Link::Down { dialled: true, .. }));
+        let untried = dialable
+            && !matches!(self.links.get(&target), Some(LinkState::Down { dialled: true, .. }));
         let mut route = Route { wanted: dialable.then_some(target), ..Route::default() };
         route.path = match (whole, nearer) {
             _ if untried => vec![target],
@@ -186,7 +193,7 @@ impl Topology {
 
     pub fn link(&self, peer: ComputerId) -> Option<LinkId> {
         match self.links.get(&peer) {
-            Some(Link::Up(link)) => Some(*link),
+            Some(LinkState::Up(link)) => Some(*link),
             _ => None,
         }
     }
@@ -196,17 +203,30 @@ impl Topology {
         self.shut_out.as_deref().or(self.turned_away.as_deref())
     }
 
+    /// The neighbours that cannot link with this computer until one of the two is upgraded.
+    pub fn version_problems(&self) -> Vec<Warning> {
+        let problem = |(peer, link): (&ComputerId, &LinkState)| {
+            let name = self.view.directory.name_of(*peer);
+            let name = name.map_or_else(|| peer.to_string(), str::to_owned);
+            let message = format!("there is no link to {name}: {}", link.version_mismatch()?);
+            Some(Warning::new("unsupported_version", message))
+        };
+        self.links.iter().filter_map(problem).collect()
+    }
+
     pub(super) fn is_connected(&self) -> bool {
-        self.links.values().any(|link| matches!(link, Link::Up(_)))
+        self.links.values().any(|link| matches!(link, LinkState::Up(_)))
     }
 
     /// Describes every member, by name.
     pub fn members(&self) -> Vec<ComputerInfo> {
-        // A direct link that nobody has needed yet says nothing, but a router may know.
-        let mut probed = self.clone();
-        let unneeded = Link::Down { error: String::new(), retry_at: None, dialled: true };
+        // A route waits for a direct link that has not been dialled yet. Treat those as failed, so
+        // that a member counts as reachable if a router is connected to it.
+        let mut assumed = self.clone();
+        let reason = Reason::new(ReasonCode::OTHER, "");
+        let unneeded = LinkState::Down { reason, retry_at: None, dialled: true };
         for member in self.view.directory.members().filter(|m| self.link(m.id).is_none()) {
-            probed.links.insert(member.id, unneeded.clone());
+            assumed.links.insert(member.id, unneeded.clone());
         }
         let describe = |member: &MemberRecord| {
             let mut info = ComputerInfo::new(member.name.clone(), member.id);
@@ -214,11 +234,11 @@ impl Topology {
             (info.router, info.founder) = (member.router, member.founder);
             info.addresses.clone_from(&member.addresses);
             info.via.clone_from(&member.via);
-            info.links.clone_from(&member.links);
+            info.links.clone_from(&member.link_costs);
             info.report_queue.clone_from(&member.report_queue);
             info.version.clone_from(&member.software);
             info.connected_to.clone_from(&member.connected);
-            info.reachable = member.id == self.view.me.id || probed.route(member.id).whole;
+            info.reachable = member.id == self.view.me.id || assumed.route(member.id).whole;
             info
         };
         let mut members: Vec<ComputerInfo> = self.view.directory.members().map(describe).collect();
@@ -232,11 +252,11 @@ impl Topology {
             route.path.iter().filter_map(|id| self.view.directory.get(*id)).collect();
         let next = path[0];
         route.problem = match self.links.get(&next.id) {
-            Some(Link::Up(_)) => (path.windows(2).find(|pair| !says_up(pair[0], pair[1])))
+            Some(LinkState::Up(_)) => (path.windows(2).find(|pair| !says_up(pair[0], pair[1])))
                 .map(|pair| format!("{} is not connected to {}", pair[1].name, pair[0].name)),
-            Some(Link::Down { error, retry_at, .. }) => {
+            Some(LinkState::Down { reason, retry_at, .. }) => {
                 route.retry_at = *retry_at;
-                Some(format!("cannot reach {}: {error}", next.name))
+                Some(format!("cannot reach {}: {reason}", next.name))
             }
             None if next.router || next.via.is_empty() => {
                 Some(format!("connecting to {}", next.name))
@@ -262,10 +282,10 @@ fn paths(
     target: ComputerId,
     usable: impl Fn(&MemberRecord, &MemberRecord) -> bool,
 ) -> Paths {
-    let steps = dijkstra_all(&target, |at| {
+    let next_hops = dijkstra_all(&target, |at| {
         let from = stops.iter().find(|stop| stop.id == *at).expect("paths lead only to stops");
         let onward = stops.iter().filter(|to| to.id != *at && usable(from, to));
         onward.filter_map(|to| Some((to.id, weight(from, to)?))).collect::<Vec<_>>()
     });
-    Paths { target, steps: steps.into_iter().collect() }
+    Paths { target, next_hops: next_hops.into_iter().collect() }
 }

@@ -5,7 +5,7 @@ use postroad_model::{
     internal::{Envelope, Host, Part},
     refuse,
 };
-use postroad_protocol::{Origin, Transfer, TransferAnswer};
+use postroad_protocol::{Origin, Reason, Transfer, TransferAnswer};
 
 use super::{
     admission::{Plan, Target, Way},
@@ -27,7 +27,7 @@ impl Decider<'_> {
         match self.accept(peer, transfer) {
             Ok(()) => TransferAnswer::Accepted { outgoing, numbers: number..=number },
             Err(error) => {
-                let reason = error.to_string();
+                let reason = Reason::from(error);
                 self.deferrals.defer(peer.id, outgoing, round, reason.clone());
                 TransferAnswer::Deferred { outgoing, round, reason }
             }
@@ -151,6 +151,10 @@ impl Decider<'_> {
     /// For a message of this computer's that has failed elsewhere.
     fn arrive_returned(&mut self, origin: &Origin, mut parcel: Parcel) -> Result<()> {
         let queue = self.dead_letter_queue(&mut parcel);
+        if !self.believe_return(&mut parcel) {
+            self.batch.count_discard("forged_return");
+            return Ok(());
+        }
         let permit = self.admit(Way::Return, Target::Archive(queue), &parcel).into_result()?;
         if parcel.envelope.transaction.is_none() || self.is_first_return(origin, &parcel.envelope) {
             self.put_dead_letter(permit, parcel);

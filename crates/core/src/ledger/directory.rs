@@ -8,6 +8,9 @@ impl Decider<'_> {
         if !self.view().directory.is_news(&verified.document) {
             return;
         }
+        if let Document::Unknown(_) = verified.document {
+            return self.catalog.learn(self.batch, verified);
+        }
         let id = verified.document.subject();
         let known = self.view().directory.get(id);
         let mut dead_epochs = known.map(|known| known.live_epochs.clone()).unwrap_or_default();
@@ -20,9 +23,14 @@ impl Decider<'_> {
             if id == self.view().me.id && record.epoch != self.epoch {
                 // This computer has had a run that it does not remember.
                 self.begin_rebuilding_after(record);
+                self.allow_unproven_returns_after(record);
                 self.ids.leap(record.next_queue);
                 self.catalog.show_next_queue(self.ids.next_queue_number());
             }
+        }
+        let own = self.view().directory.get(id).filter(|_| id == self.view().me.id);
+        if let Some(past) = own.filter(|own| own.epoch != self.epoch).cloned() {
+            self.allow_unproven_returns_after(&past);
         }
         dead_epochs.into_iter().for_each(|epoch| self.duplicates.forget(id, epoch));
         self.outboxes.forget_names();

@@ -114,6 +114,7 @@ impl Decider<'_> {
             hops: parcel.trip.hops,
             trace: parcel.trip.trace,
             failure: Some(failure),
+            return_tag: parcel.trip.return_tag,
             ..Trip::default()
         };
         let parcel = Parcel { trip, ..parcel }.without_timers();

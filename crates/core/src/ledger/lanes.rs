@@ -56,10 +56,7 @@ impl Decider<'_> {
             }
             // This concerns one queue and may last, so it waits on its source and fills no router.
             Plan::Wait(why) if matches!(why.check, Check::QueueQuota | Check::Rebuilding) => {
-                self.notify(
-                    &envelope,
-                    Notice::Full { series, pass, reason: why.error.to_string() },
-                );
+                self.notify(&envelope, Notice::Full { series, pass, reason: why.error.into() });
                 return Ok(());
             }
             Plan::Wait(why) => return Err(why.error),

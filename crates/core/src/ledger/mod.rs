@@ -30,6 +30,7 @@ mod rebuilding;
 mod redirect;
 mod reidentify;
 mod reports;
+mod returns;
 mod send;
 mod signatures;
 mod system_messages;
@@ -117,7 +118,7 @@ impl Ledger {
                     outboxes.insert(record);
                 }
                 Record::User(user) => catalog.users.insert_mut(user.name.clone(), Arc::new(user)),
-                Record::Directory { signed, .. } => {
+                Record::Directory { signed, .. } | Record::Document { signed, .. } => {
                     directory
                         .insert(Verified { document: Document::parse(&signed.document)?, signed });
                 }

@@ -43,7 +43,7 @@ impl<T> Outgoing<T> {
         Sequence {
             stamp,
             previous,
-            settled_below: unconfirmed.first().copied().unwrap_or(stamp.number),
+            unconfirmed_from: unconfirmed.first().copied().unwrap_or(stamp.number),
             confirmed: self.lane.confirmed.get(&stamp.series.epoch).copied().unwrap_or(0),
             resend,
             pass: self.lane.pass,
@@ -70,7 +70,7 @@ impl<T> Outgoing<T> {
                 let wait = lane.wait;
                 lane.wait = (wait * 2).min(LONGEST_WAIT);
                 lane.held_until = lane.held_until.max(now + wait);
-                (lane.no_room, lane.window) = (Some(reason), 1);
+                (lane.no_room, lane.window) = (Some(reason.words), 1);
             }
             Notice::Finished { series, received, failed } => {
                 let reason = "it left its queue unreceived, and word of the cause was lost";

@@ -88,7 +88,13 @@ impl<T> Outgoing<T> {
                     self.round = round.wrapping_add(1);
                     // One message is enough to learn whether there is room again.
                     self.window = Window::ONE_MESSAGE;
-                    (self.hold_up, self.resume_at) = (Some(reason), now + RETRY);
+                    (self.hold_up, self.resume_at) = (Some(reason.words), now + RETRY);
+                }
+            }
+            TransferAnswer::Refused { number, reason, .. } => {
+                if let Some(flight) = self.flights.get(&number).filter(|it| it.link == link) {
+                    let words = format!("{} cannot read it: {reason}", flight.departure.next_hop);
+                    self.fail(number, Failure::new(Class::NACK_UNSUPPORTED, words));
                 }
             }
             TransferAnswer::Accepted { .. } => {}

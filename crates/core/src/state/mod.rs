@@ -4,6 +4,8 @@ pub(crate) mod access;
 pub(crate) mod catalog;
 pub(crate) mod commit;
 pub(crate) mod directory;
+pub(crate) mod exclusion;
+pub(crate) mod neighbour;
 pub(crate) mod overlay;
 pub(crate) mod ranges;
 pub mod records;

@@ -10,7 +10,7 @@ use postroad_model::{
     ComputerId, ComputerProperties, MessageId, Permission, QueueName, QueueProperties, Result,
     Timestamp, User, error, internal::Failure,
 };
-use postroad_protocol::{Origin, Series, Signed};
+use postroad_protocol::{DocumentId, Origin, Series, Signed};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
@@ -33,6 +33,11 @@ pub enum Record {
         id: ComputerId,
         signed: Signed,
     },
+    /// A directory document of any other kind.
+    Document {
+        id: DocumentId,
+        signed: Signed,
+    },
     Accepted(AcceptedRange),
 }
 
@@ -46,6 +51,10 @@ impl Record {
         format!("directory/{id}")
     }
 
+    pub(crate) fn document_key(DocumentId { id, kind }: &DocumentId) -> String {
+        format!("document/{id}/{kind}")
+    }
+
     pub fn key(&self) -> String {
         match self {
             Self::Counters(_) => "counters".into(),
@@ -54,6 +63,7 @@ impl Record {
             Self::Outgoing(outgoing) => format!("outgoing/{:08x}", outgoing.number),
             Self::User(user) => format!("user/{}", user.name),
             Self::Directory { id, .. } => Self::directory_key(*id),
+            Self::Document { id, .. } => Self::document_key(id),
             Self::Accepted(range) => {
                 format!("accepted/{}/{:016x}", series_key(range.from, range.series), range.first)
             }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use postroad_model::{Identity, User, error};
-use postroad_protocol::{Greeting, MAX_GREETING_BYTES};
-use postroad_transport::{Member, read_one, write_one};
+use postroad_protocol::{Greeting, MAX_GREETING_BYTES, Reason, ReasonCode};
+use postroad_transport::{Member, close, read_one, write_one};
 use quinn::Connection;
 use tokio::{
     io::{AsyncRead, AsyncWrite, DuplexStream},
@@ -67,7 +67,7 @@ async fn refuse(arrival: Arrival) {
         Arrival::Local(stream, _permit) => refuse_session(stream).await,
         Arrival::InProcess(stream, _) => refuse_session(stream).await,
         Arrival::Computer(connection, _) | Arrival::Client { connection, .. } => {
-            close(&connection, NO_RUN);
+            close(&connection, &Reason::new(ReasonCode::OTHER, NO_RUN));
         }
     }
 }
@@ -78,9 +78,4 @@ async fn refuse_session(mut stream: impl AsyncRead + AsyncWrite + Unpin) {
         write_one(&mut stream, &Err::<Identity, _>(error!(ServiceUnavailable, "{NO_RUN}"))).await
     };
     timeout(GREETING_PATIENCE, refusing).await.ok();
-}
-
-/// Ends a connection. The other side shows `reason` as why.
-pub(crate) fn close(connection: &Connection, reason: &str) {
-    connection.close(0u8.into(), reason.as_bytes());
 }

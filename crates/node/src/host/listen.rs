@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use postroad_transport::Caller;
+use postroad_protocol::{Reason, ReasonCode};
+use postroad_transport::{Caller, close};
 use quinn::{Endpoint, Incoming};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -11,7 +12,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Arrival, Arrivals, close};
+use super::{Arrival, Arrivals};
 use crate::{ConnectionLimits, tasks::Tasks};
 
 /// How long a caller has for its handshake, and again for signing in.
@@ -30,7 +31,7 @@ pub(super) struct Listener {
 /// The budget of clients on the network.
 struct Clients {
     room: Arc<Semaphore>,
-    refusal: String,
+    refusal: Reason,
 }
 
 impl Listener {
@@ -57,7 +58,10 @@ impl Listener {
         let strangers = Arc::new(Semaphore::new(limits.strangers));
         let clients = Arc::new(Clients {
             room: Arc::new(Semaphore::new(limits.clients)),
-            refusal: format!("{name} has its limit of {} clients; try later", limits.clients),
+            refusal: Reason::new(
+                ReasonCode::LIMIT,
+                format!("{name} has its limit of {} clients; try later", limits.clients),
+            ),
         });
         while let Some(incoming) = endpoint.accept().await {
             // In a crowd, a caller must first show that its address is its own.
@@ -89,7 +93,7 @@ async fn answer(
             Ok(client) => Arrival::Client { connection, stranger, client },
             Err(_) => return close(&connection, &clients.refusal),
         },
-        Err(error) => return close(&connection, error.message()),
+        Err(error) => return close(&connection, &error.into()),
     };
     arrivals.hand_over(arrival).await;
 }

@@ -16,12 +16,13 @@ use std::{
 use parking_lot::Mutex;
 use postroad_client::Client;
 use postroad_model::{Result, User, error};
+use postroad_protocol::{Reason, ReasonCode};
 use postroad_store::Store;
 use postroad_transport::local;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(crate) use self::{
-    arrivals::{Arrival, Arrivals, close},
+    arrivals::{Arrival, Arrivals},
     listen::STRANGER_TIMEOUT,
 };
 use crate::{
@@ -147,7 +148,8 @@ impl Host {
 
     /// Takes no more connections, and tells all who are connected over the network why.
     pub(crate) fn stop_listening(&self) {
-        self.endpoint.close(0u8.into(), farewell(self.name()).as_bytes());
+        let Reason { code, words } = farewell(self.name());
+        self.endpoint.close(code.0.into(), words.as_bytes());
         self.listeners.stop();
     }
 
@@ -183,6 +185,6 @@ impl Drop for Host {
 }
 
 /// What peers show as the reason why their messages wait.
-pub(crate) fn farewell(computer: &str) -> String {
-    format!("{computer} was stopped")
+pub(crate) fn farewell(computer: &str) -> Reason {
+    Reason::new(ReasonCode::STOPPING, format!("{computer} was stopped"))
 }

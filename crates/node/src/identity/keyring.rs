@@ -28,21 +28,24 @@ pub struct Keyring {
     endpoint_secret: hmac::Tag,
     /// The present one first, then those of former identities.
     recipients: Vec<Recipient>,
+    /// In the same order.
+    pub(super) return_keys: Vec<hmac::Key>,
 }
 
 impl Keyring {
     pub(super) fn new(credentials: Credentials) -> Result<Self> {
         let Credentials { authority, certificate, key, authority_key, former, .. } = &credentials;
         let recipient = |key: &Der| Recipient::from_seed(derive(key, "encryption").as_ref());
+        let return_key =
+            |key: &Der| hmac::Key::new(hmac::HMAC_SHA256, derive(key, "return tag").as_ref());
+        let keys = || iter::once(key).chain(former.iter().map(|former| &former.key));
         Ok(Self {
             tls: Tls::new(&authority.0, &certificate.0, &key.0)?,
             signer: signer(key)?,
             authority_signer: authority_key.as_ref().map(signer).transpose()?,
             endpoint_secret: derive(key, "endpoint"),
-            recipients: iter::once(key)
-                .chain(former.iter().map(|former| &former.key))
-                .map(recipient)
-                .collect(),
+            recipients: keys().map(recipient).collect(),
+            return_keys: keys().map(return_key).collect(),
             credentials,
         })
     }

@@ -5,6 +5,7 @@ mod credentials;
 mod directory;
 mod establish;
 mod keyring;
+mod mac;
 mod owner;
 mod replace;
 mod seal;

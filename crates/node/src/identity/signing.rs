@@ -6,19 +6,22 @@ use base64::{
 };
 use bytes::Bytes;
 use postroad_core::{
-    cluster::{Document, MemberRecord, Peer, Verified},
+    cluster::{Document, MemberRecord, Notary, Peer, Removal, Verified},
     policy::Keys,
 };
-use postroad_model::{ComputerId, Result, internal::Envelope, refuse};
+use postroad_model::{Result, internal::Envelope, refuse};
 use postroad_protocol::{Secret, Signed, envelope::signed_bytes};
 use postroad_transport::Member;
 use ring::digest;
 
 use super::Keyring;
+use super::mac::mac;
 
 const MESSAGE: &str = "message";
 const RECORD: &str = "directory record";
 const REMOVAL: &str = "removal";
+/// For every later kind of directory document, whoever signs it.
+const DOCUMENT: &str = "directory document";
 
 impl Keys for Keyring {
     fn sign(&self, envelope: &Envelope) -> Bytes {
@@ -40,6 +43,14 @@ impl Keys for Keyring {
 
     fn open(&self, envelope: &Envelope) -> Option<Bytes> {
         self.open(&envelope.draft.body, &address_of(envelope))
+    }
+
+    fn mac(&self, envelope: &Envelope) -> u64 {
+        mac(&self.return_keys[0], envelope)
+    }
+
+    fn verify_mac(&self, envelope: &Envelope, tag: u64) -> bool {
+        self.return_keys.iter().any(|key| mac(key, envelope) == tag)
     }
 }
 
@@ -63,24 +74,33 @@ impl Keyring {
         Verified { document, signed: Signed { document: text, signature } }
     }
 
-    pub(crate) fn sign_removal(&self, id: ComputerId, name: String) -> Result<Verified> {
-        let document = Document::Removal { id, name };
+    pub(crate) fn sign_removal(&self, removal: Removal) -> Result<Verified> {
+        let document = Document::Removal(removal);
         let text = document.to_text();
         let signature = STANDARD.encode(self.sign_as_authority(REMOVAL, text.as_bytes())?);
         Ok(Verified { document, signed: Signed { document: text, signature } })
     }
+}
 
-    /// Checks that `document`, parsed from `signed`, comes from the only one who may write it.
-    /// `AccessDenied` means a genuine record with a version that only a later key may give.
-    pub(crate) fn verify_document(&self, document: Document, signed: Signed) -> Result<Verified> {
+impl Notary for Keyring {
+    fn verify_document(&self, document: Document, signed: Signed) -> Result<Verified> {
         let (text, signature) =
             (signed.document.as_bytes(), STANDARD.decode(&signed.signature).unwrap_or_default());
+        let certified = |certificate: &str| {
+            self.tls().verify_certificate(&STANDARD.decode(certificate).unwrap_or_default())
+        };
         let genuine = match &document {
-            Document::Removal { .. } => self.verify_authority(REMOVAL, text, &signature),
+            Document::Removal(_) => self.verify_authority(REMOVAL, text, &signature),
+            Document::Unknown(unknown) if unknown.is_by_authority() => {
+                self.verify_authority(DOCUMENT, text, &signature)
+            }
+            Document::Unknown(unknown) => {
+                let member = certified(&unknown.certificate)?;
+                (member.id, member.generation) == (unknown.id, unknown.generation())
+                    && Self::verify(&member.public_key, DOCUMENT, text, &signature)
+            }
             Document::Member(record) => {
-                let member = self.tls().verify_certificate(
-                    &STANDARD.decode(&record.certificate).unwrap_or_default(),
-                )?;
+                let member = certified(&record.certificate)?;
                 let genuine = (member.id, &member.name, member.router, member.founder)
                     == (record.id, &record.name, record.router, record.founder)
                     && key(&record.signing_key) == Some(member.public_key)

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use postroad_core::{
     Disk, Key, Ledger, QueueId, Recovery,
-    cluster::Document,
+    cluster::{Document, Notary},
     ledger::{Context, FormerIdentity, Handover, Management, Proposal},
     policy::BuiltIn,
 };

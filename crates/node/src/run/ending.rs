@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use postroad_model::error;
+use postroad_protocol::Reason;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::TaskTracker;
 
@@ -16,7 +17,7 @@ pub(super) struct Ending {
     pub(super) tasks: Tasks,
     pub(super) failure: RunFailure,
     pub(super) links: Arc<Links>,
-    pub(super) farewell: String,
+    pub(super) farewell: Reason,
     pub(super) writer: Writer,
     pub(super) writer_thread: TaskTracker,
     pub(super) mailboxes: Arc<Mailboxes>,
@@ -41,7 +42,7 @@ impl Ending {
                 self.tasks.ended().await;
             }
         }
-        self.links.all().iter().for_each(|link| link.close(&self.farewell));
+        self.links.close_all(&self.farewell);
 
         self.writer.stop();
         self.writer_thread.close();

@@ -3,6 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use postroad_core::session::Entrance;
+use postroad_protocol::{Reason, ReasonCode};
+use postroad_transport::close;
 use quinn::Connection;
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
@@ -15,7 +17,7 @@ use super::{
     tunnel::Tunnels,
 };
 use crate::{
-    host::{Arrival, STRANGER_TIMEOUT, close},
+    host::{Arrival, STRANGER_TIMEOUT},
     tasks::Tasks,
 };
 
@@ -79,7 +81,8 @@ async fn serve_client(
     let Ok(Some(first)) = timeout(STRANGER_TIMEOUT, first).await else {
         // Long enough for the refusal to be read.
         timeout(Duration::from_secs(1), connection.closed()).await.ok();
-        return close(&connection, "sign in with a valid profile");
+        let refusal = Reason::new(ReasonCode::NOT_TRUSTED, "sign in with a valid profile");
+        return close(&connection, &refusal);
     };
     drop(stranger);
     postroad_transport::trust(&connection);

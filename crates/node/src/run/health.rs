@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use postroad_core::{
     QueueId, View,
-    cluster::{Link, Topology},
+    cluster::{LinkState, Topology},
 };
 use postroad_model::{Health, OutgoingState, Warning, text};
 
@@ -41,6 +41,7 @@ impl HealthCheck {
         let mut others = status.problems;
         others.extend(quota(&view, status.bytes));
         others.extend(self.plugins.warnings());
+        others.extend(self.topologies.get().version_problems());
         others.extend(self.routers(&view));
         others.extend(self.outgoing().await);
         if let (count @ 1.., _) = self.dead_letters().await {
@@ -103,14 +104,16 @@ impl HealthCheck {
         };
         let problem = |name: &String| {
             let cause = match view.member(name).map(|router| topology.links.get(&router.id)) {
-                Ok(Some(Link::Up(_))) => return None,
-                Ok(Some(Link::Down { error, .. })) => error.clone(),
+                Ok(Some(LinkState::Up(_))) => return None,
+                // That has a warning of its own.
+                Ok(Some(link)) if link.version_mismatch().is_some() => return None,
+                Ok(Some(LinkState::Down { reason, .. })) => reason.to_string(),
                 Ok(None) => "it has not connected yet".to_owned(),
                 Err(error) => error.to_string(),
             };
             Some(Warning::new("link_down", format!("there is no link to {name}: {cause}")))
         };
-        me.via.iter().chain(me.links.keys()).filter_map(problem).collect()
+        me.via.iter().chain(me.link_costs.keys()).filter_map(problem).collect()
     }
 
     async fn outgoing(&self) -> Vec<Warning> {

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures_util::future::join_all;
 use postroad_core::{
     LocalQueue, View,
-    cluster::{Link, Topology},
+    cluster::{LinkState, Topology},
 };
 use postroad_model::{Class, OutgoingState, Timestamp};
 use postroad_store::Store;
@@ -165,12 +165,12 @@ impl Metrics {
         let topology = self.topologies.get();
         for (id, link) in &topology.links {
             if let Some(peer) = topology.view.directory.get(*id) {
-                up.with_label_values(&[&peer.name]).set(matches!(link, Link::Up(_)).into());
+                up.with_label_values(&[&peer.name]).set(matches!(link, LinkState::Up(_)).into());
             }
         }
         let help = "The time of a round trip on the link.";
         let round_trips = page.gauge("link_round_trip_seconds", help, &["peer"]);
-        for link in self.links.all() {
+        for link in self.links.up() {
             let seconds = link.connection.rtt().as_secs_f64();
             round_trips.with_label_values(&[&link.peer.name]).set(seconds);
         }

@@ -2,7 +2,7 @@
 
 use postroad_core::{
     Ledger, Machines, Recovery,
-    cluster::Document,
+    cluster::{Document, Notary},
     ledger::{Context, Proposal},
     policy::BuiltIn,
 };

@@ -59,7 +59,7 @@ impl Run {
         let view = ledger.view().clone();
         let live_epochs = ledger.live_epochs();
         let record = MemberRecord { epoch, started_at, live_epochs, ..host.keyring.blank_record() };
-        let computer = Computer::new(record, host.settings.position(host.address), view.clone());
+        let computer = Computer::new(record, host.settings.location(host.address), view.clone());
         let view = watch::Sender::new(view);
         let topology = watch::Sender::new(Arc::new(computer.topology().clone()));
         let tasks = Tasks::default();
@@ -127,7 +127,6 @@ impl Wiring<'_> {
             epoch: self.epoch,
             keyring: self.host.keyring.clone(),
             endpoint: self.host.endpoint.clone(),
-            status: self.host.status.clone(),
             views: self.views.clone(),
             writer: self.writer.clone(),
             mailboxes: self.mailboxes.clone(),

@@ -7,10 +7,10 @@ use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use postroad_core::{
     View,
-    cluster::{Link as LinkState, Peer, Topology},
+    cluster::{LinkState, Peer, Topology},
 };
 use postroad_model::{ComputerId, Error, Identity, Result, User, error, limits, refuse};
-use postroad_protocol::{Greeting, MAX_GREETING_BYTES, TunnelRequest};
+use postroad_protocol::{Features, Greeting, MAX_GREETING_BYTES, TunnelRequest};
 use postroad_transport::{Member, explain, read_one, write_one};
 use quinn::{Connection, RecvStream, SendStream};
 use tokio::{
@@ -205,6 +205,9 @@ impl Tunnels {
         }
         request.route.push(self.name().to_owned());
         let link = self.next_link(request.target).await?;
+        if !link.has(Features::TUNNELS) {
+            refuse!(ComputerUnreachable, "{} relays no remote sessions", link.peer.name);
+        }
         let (send, receive) = link
             .connection
             .open_bi()

@@ -40,11 +40,28 @@ pub fn decode(mut stored: Bytes) -> Result<Envelope> {
 
 /// Appends an envelope. It has no length of its own, so nothing may follow it.
 pub fn put(out: &mut Vec<u8>, envelope: &Envelope) {
+    let Envelope { destination, signature, draft, .. } = envelope;
+    put_properties(out, envelope, destination.as_str(), signature.as_ref());
+    out.extend_from_slice(&draft.body);
+}
+
+/// Appends what a return tag covers before the body. That leaves out what a target may change: the
+/// destination when it takes a new name, and a signature whose key is revoked.
+pub fn put_tagged_properties(out: &mut Vec<u8>, envelope: &Envelope) {
+    put_properties(out, envelope, "", None);
+}
+
+fn put_properties(
+    out: &mut Vec<u8>,
+    envelope: &Envelope,
+    destination: &str,
+    signature: Option<&Bytes>,
+) {
     let Envelope {
         id,
         class,
         draft,
-        destination,
+        destination: _,
         destination_list,
         source,
         source_name,
@@ -55,12 +72,12 @@ pub fn put(out: &mut Vec<u8>, envelope: &Envelope) {
         transaction,
         report_queue,
         sealed,
-        signature,
+        signature: _,
     } = envelope;
     let mut to = Writer::new(out);
     to.array(id.to_bytes());
     to.array(sent_at.as_micros().to_le_bytes());
-    put_queue(&mut to, destination);
+    to.blob(destination);
     to.blob(sender.as_str());
     to.flag(*sealed);
     to.optional(unless(class.0, Class::NORMAL.0), Writer::number);
@@ -71,7 +88,7 @@ pub fn put(out: &mut Vec<u8>, envelope: &Envelope) {
     to.optional(reason.as_deref().map(bounds::clip), Writer::blob);
     to.optional(*transaction, |to, part| put_transaction(to, part, id.computer));
     to.optional(report_queue.as_ref(), put_queue);
-    to.optional(signature.as_ref(), Writer::blob);
+    to.optional(signature, Writer::blob);
     put_draft(to, draft);
 }
 
@@ -125,7 +142,7 @@ fn put_draft(mut to: Writer<'_>, draft: &Draft) {
     to.optional(draft.tracestate.as_ref(), Writer::blob);
     to.optional(unless(draft.property_list.as_bytes(), &[]), Writer::blob);
     to.optional(unless(&draft.extension[..], &[]), Writer::blob);
-    to.finish(&draft.body);
+    to.finish();
 }
 
 fn draft(mut from: Reader<'_>) -> Result<Draft> {

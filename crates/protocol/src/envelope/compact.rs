@@ -55,10 +55,9 @@ impl<'a> Writer<'a> {
         self.number(duration.subsec_nanos());
     }
 
-    /// Ends the record with bytes that run to its end, and so need no length.
-    pub(super) fn finish(self, rest: &[u8]) {
+    /// Ends the record. Bytes that are appended afterwards run to its end, and so need no length.
+    pub(super) fn finish(self) {
         self.out[self.start..self.start + 4].copy_from_slice(&self.bits.to_le_bytes());
-        self.out.extend_from_slice(rest);
     }
 }
 

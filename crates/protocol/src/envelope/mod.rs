@@ -8,6 +8,6 @@ mod signed;
 mod tests;
 
 pub use self::{
-    codec::{decode, encode, put, read},
+    codec::{decode, encode, put, put_tagged_properties, read},
     signed::signed_bytes,
 };

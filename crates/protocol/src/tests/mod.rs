@@ -1,3 +1,4 @@
 mod calls;
+pub(crate) mod links;
 mod packets;
 pub(crate) mod samples;

@@ -2,19 +2,22 @@ use std::fmt::Debug;
 
 use postroad_model::{Draft, ErrorKind, Identity, Result, error, internal::*, limits};
 
-use super::samples::{self, HQ, bytes};
+use super::{
+    links,
+    samples::{self, HQ, bytes},
+};
 use crate::{MAX_FRAME_BYTES, Packet, envelope, frame, *};
 
-fn decode<P: Packet>(bytes: &[u8]) -> Result<P> {
+pub(super) fn decode<P: Packet>(bytes: &[u8]) -> Result<P> {
     let (header, payload) = bytes.split_first_chunk().ok_or_else(frame::cut_short)?;
     P::decode(frame::Frame::new(*header, payload.to_vec().into()))
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub(super) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn survives<P: Packet + PartialEq + Debug>(packet: P) -> Vec<u8> {
+pub(super) fn survives<P: Packet + PartialEq + Debug>(packet: P) -> Vec<u8> {
     // Frames start anywhere in a buffer.
     let mut written = vec![0];
     packet.encode(&mut written);
@@ -25,7 +28,6 @@ fn survives<P: Packet + PartialEq + Debug>(packet: P) -> Vec<u8> {
 fn every_frame() -> Vec<Vec<u8>> {
     let mut frames: Vec<_> = samples::requests().into_iter().map(survives).collect();
     frames.extend(samples::replies().into_iter().map(survives));
-    frames.extend(samples::link_packets().into_iter().map(survives));
     frames
 }
 
@@ -53,10 +55,6 @@ fn opening_packets_survive() {
     survives(Greeting { user: Some("app".into()), secret, computer: Some("hq".into()) });
     survives::<Result<_>>(Ok(Identity::new("a@hq".parse().unwrap(), "hq".into(), HQ, vec![])));
     survives::<Result<Identity>>(Err(error!(InvalidCredentials, "no")));
-    survives(TunnelRequest { target: HQ, route: vec!["shop".into()] });
-    survives::<Result<Vec<String>>>(Ok(vec!["hq".into()]));
-    let known = vec![(HQ, 1, u64::MAX)];
-    survives(LinkPacket::Hello(LinkHello { epoch: u64::MAX, known }));
 }
 
 #[test]
@@ -71,9 +69,10 @@ fn versions_are_agreed_or_both_named() {
     assert!(error.message().contains("9.0.0 speaks protocol versions 2 to 3"), "{error}");
     assert!(error.message().contains("speaks version 1;"), "{error}");
 
-    let mut ping = bytes(&LinkPacket::Ping);
-    ping[5] = 2;
-    assert_eq!(decode::<LinkPacket>(&ping).unwrap_err().kind(), ErrorKind::UnsupportedVersion);
+    let mut done = bytes(&(1, Reply::Done));
+    done[5] = 2;
+    let error = decode::<(RequestId, Reply)>(&done).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::UnsupportedVersion);
 }
 
 #[test]
@@ -98,7 +97,7 @@ fn packets_that_break_the_rules_are_refused() {
 #[test]
 fn the_largest_packets_fit_a_frame() {
     let largest = limits::MESSAGE_BYTES - limits::FIXED_PROPERTY_BYTES;
-    let LinkPacket::Transfer(mut transfer) = samples::link_packets().remove(0) else { panic!() };
+    let mut transfer = links::sample_transfer();
     let mut message = samples::envelope();
     message.draft = Draft::new(vec![1; largest + crate::MAX_SEAL_OVERHEAD_BYTES]);
     message.reason = Some("é".repeat(MAX_FRAME_BYTES));
@@ -120,6 +119,7 @@ fn the_largest_packets_fit_a_frame() {
 fn no_bytes_panic_a_decoder() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut originals = every_frame();
+    originals.extend(links::every_frame());
     originals.extend([stored(&samples::envelope()), bytes(&Greeting::default())]);
     let (mut taken, mut refused) = (0, 0);
     for _ in 0..30_000 {

@@ -125,37 +125,3 @@ pub(super) fn replies() -> Vec<(RequestId, Reply)> {
     ];
     (1..).zip(replies).collect()
 }
-
-pub(super) fn link_packets() -> Vec<LinkPacket> {
-    let stamp = |number: u64| Stamp { series: Series { epoch: 1, outgoing: 2 }, number };
-    let (stamp, previous, first) = (stamp(3), Some(stamp(4)), stamp(5));
-    let sequence =
-        Sequence { stamp, previous, settled_below: 6, confirmed: 7, resend: true, pass: 14 };
-    let transfer = Transfer {
-        stamp: first,
-        floor: 8,
-        round: 9,
-        time_to_reach_queue: Some(Duration::from_secs(10)),
-        time_to_be_received: Some(Duration::from_secs(11)),
-        trip: Trip {
-            hops: 12,
-            path: vec![HQ],
-            diversions: 13,
-            trace: Some(TRACE),
-            sequence: Some(sequence),
-            origin: Some(Origin { computer: HQ, stamp, floor: 15 }),
-            failure: Some(failure()),
-        },
-        envelope: Arc::new(envelope()),
-    };
-    vec![
-        LinkPacket::Transfer(transfer),
-        LinkPacket::Answers(vec![
-            TransferAnswer::Accepted { outgoing: 1, numbers: 2..=3 },
-            TransferAnswer::Deferred { outgoing: 4, round: 5, reason: "full".into() },
-        ]),
-        LinkPacket::Directory(Signed { document: "{}".into(), signature: "c2ln".into() }),
-        LinkPacket::Ping,
-        LinkPacket::Pong,
-    ]
-}

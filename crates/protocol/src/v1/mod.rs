@@ -4,7 +4,6 @@
 //! The types borrow from the model's, so encoding a plain message allocates nothing. Bulky
 //! optional fields are boxed in the archive, so they cost five bytes when absent.
 
-pub(crate) mod link;
 pub(crate) mod message;
 pub(crate) mod session;
 

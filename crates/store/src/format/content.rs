@@ -5,7 +5,7 @@ use postroad_model::{
     Class, ComputerId, ErrorKind, Result, TraceContext,
     internal::{Envelope, Failure},
 };
-use postroad_protocol::{Origin, Sequence, Series, Stamp, Trip, envelope};
+use postroad_protocol::{Origin, ReturnTag, Sequence, Series, Stamp, Trip, envelope};
 use uuid::Uuid;
 
 use super::fields::{self, Flaw, array};
@@ -20,10 +20,11 @@ const TRACE: u8 = 4;
 const SEQUENCE: u8 = 5;
 const ORIGIN: u8 = 6;
 const FAILURE: u8 = 7;
+const RETURN_TAG: u8 = 8;
 
 pub(crate) fn encode_content(trip: &Trip, envelope: &Envelope, out: &mut Vec<u8>) {
     // Taken apart, so that a new field cannot be forgotten here.
-    let Trip { hops, path, diversions, trace, sequence, origin, failure } = trip;
+    let Trip { hops, path, diversions, trace, sequence, origin, failure, return_tag } = trip;
     out.push(LAYOUT);
     if [*hops, *diversions] != [0, 0] {
         fields::put(out, COUNTS, |out| out.put_slice(&[*hops, *diversions]));
@@ -53,6 +54,12 @@ pub(crate) fn encode_content(trip: &Trip, envelope: &Envelope, out: &mut Vec<u8>
             out.put_u16_le(class.0);
             out.put_u8(u8::from(*in_doubt));
             out.put_slice(reason.as_bytes());
+        });
+    }
+    if let Some(ReturnTag { message, id }) = *return_tag {
+        fields::put(out, RETURN_TAG, |out| {
+            out.put_u64_le(message);
+            id.into_iter().for_each(|id| out.put_u64_le(id));
         });
     }
     fields::put_long(out, ENVELOPE, |out| envelope::encode(envelope, out));
@@ -98,6 +105,11 @@ pub(super) fn read(content: &Bytes) -> Result<(Trip, Envelope), Flaw> {
                     reason: str::from_utf8(value)?.to_owned(),
                 });
             }
+            RETURN_TAG => {
+                let message = value.try_get_u64_le()?;
+                let id = (!value.is_empty()).then(|| value.try_get_u64_le()).transpose()?;
+                trip.return_tag = Some(ReturnTag { message, id });
+            }
             _ => fields::pass_over(tag)?,
         }
     }
@@ -109,9 +121,9 @@ pub(super) fn read(content: &Bytes) -> Result<(Trip, Envelope), Flaw> {
 }
 
 fn put_sequence(out: &mut Vec<u8>, sequence: &Sequence) {
-    let Sequence { stamp, previous, settled_below, confirmed, resend, pass } = *sequence;
+    let Sequence { stamp, previous, unconfirmed_from, confirmed, resend, pass } = *sequence;
     put_stamp(out, stamp);
-    out.put_u64_le(settled_below);
+    out.put_u64_le(unconfirmed_from);
     out.put_u64_le(confirmed);
     out.put_u32_le(pass);
     out.put_slice(&[resend, previous.is_some()].map(u8::from));
@@ -123,7 +135,7 @@ fn put_sequence(out: &mut Vec<u8>, sequence: &Sequence) {
 fn sequence(value: &mut &[u8]) -> Result<Sequence, Flaw> {
     Ok(Sequence {
         stamp: stamp(value)?,
-        settled_below: value.try_get_u64_le()?,
+        unconfirmed_from: value.try_get_u64_le()?,
         confirmed: value.try_get_u64_le()?,
         pass: value.try_get_u32_le()?,
         resend: flag(value)?,

@@ -7,7 +7,7 @@ use postroad_core::{
     records::{self, KeyRecord, LaneRecord, Record},
 };
 use postroad_model::{Draft, ErrorKind, LookupId};
-use postroad_protocol::{Origin, Series, Stamp};
+use postroad_protocol::{Origin, ReturnTag, Series, Stamp, Trip};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -43,6 +43,20 @@ fn samples() -> Vec<Vec<u8>> {
 fn messages_keep_their_bytes() {
     let written = hex(&samples());
     assert!(written == include_str!("format_2.hex"), "they are:\n{written}");
+}
+
+#[test]
+fn a_return_tag_keeps_its_bytes() {
+    let envelope = plain(Draft::default()).envelope;
+    for (id, field) in
+        [(None, "08080100000000000000"), (Some(2), "081001000000000000000200000000000000")]
+    {
+        let trip = Trip { return_tag: Some(ReturnTag { message: 1, id }), ..Trip::default() };
+        let mut bytes = Vec::new();
+        encode_content(&trip, &envelope, &mut bytes);
+        assert!(hex(&[bytes[1..].to_vec()]).starts_with(field), "{bytes:x?}");
+        assert_eq!(decode_content(bytes.into()).unwrap().0, trip);
+    }
 }
 
 #[test]

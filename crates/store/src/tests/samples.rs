@@ -95,7 +95,7 @@ pub(super) fn trips() -> [Trip; 2] {
         sequence: Some(Sequence {
             stamp,
             previous,
-            settled_below: 6,
+            unconfirmed_from: 6,
             confirmed: 7,
             resend: true,
             pass: 8,
@@ -106,6 +106,7 @@ pub(super) fn trips() -> [Trip; 2] {
             reason: "purged".into(),
             in_doubt: true,
         }),
+        return_tag: None,
     };
     [Trip::default(), whole]
 }

@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use postroad_model::{ComputerId, ErrorKind};
-use postroad_protocol::Secret;
+use postroad_protocol::{Reason, ReasonCode, Secret};
 use quinn::{Connection, Endpoint};
 use rcgen::{CertificateParams, CertifiedIssuer, DnType, KeyPair, PKCS_ED25519};
 
-use crate::{Caller, Member, Profile, Tls, caller, explain, quic, tls};
+use crate::{Caller, Member, Profile, Tls, caller, close, quic, reason, tls};
 
 pub(super) struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -79,8 +79,9 @@ async fn members_know_each_other_and_hear_why_a_link_closed() {
     let (dialled, accepted) = (dialled.unwrap(), accepted.unwrap());
     assert_eq!(caller(&accepted), Ok(Caller::Computer(two.member().clone())));
     assert_eq!(caller(&dialled), Ok(Caller::Computer(one.member().clone())));
-    accepted.close(0u8.into(), b"you were\nremoved");
-    assert_eq!(explain(&dialled.closed().await), r"you were\nremoved");
+    close(&accepted, &Reason::new(ReasonCode(9999), "you were\nremoved"));
+    let heard = reason(&dialled.closed().await);
+    assert_eq!(heard, Reason::new(ReasonCode(9999), r"you were\nremoved"));
 
     let taken = one.endpoint(address.parse().unwrap(), b"").unwrap_err();
     assert!(taken.message().contains("already in use"), "{taken}");

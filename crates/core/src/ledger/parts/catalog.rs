@@ -9,7 +9,7 @@ use super::batch::OpenBatch;
 use crate::{
     Catalog, Event, QueueId, View,
     records::{ATTACHMENT_PREFIX, ComputerRecord, QueueRecord, Record, UserRecord},
-    state::directory::Verified,
+    state::directory::{Document, Verified},
 };
 
 pub(crate) struct CatalogEditor {
@@ -109,9 +109,14 @@ impl CatalogEditor {
 
     /// Adds a document to the directory.
     pub(crate) fn learn(&mut self, batch: &mut OpenBatch, verified: Verified) {
-        let id = verified.document.subject();
-        batch.store(&Record::Directory { id, signed: verified.signed.clone() });
-        Arc::make_mut(&mut self.view.directory).insert(verified);
+        let (id, signed) = (verified.document.id(), verified.signed.clone());
+        batch.store(&match verified.document {
+            Document::Unknown(_) => Record::Document { id, signed },
+            _ => Record::Directory { id: id.id, signed },
+        });
+        for void in Arc::make_mut(&mut self.view.directory).insert(verified) {
+            batch.unstore(Record::document_key(&void));
+        }
         self.changed = true;
     }
 

@@ -51,7 +51,7 @@ impl Lanes {
         let lane = self.lane(history, (source, sequence.stamp.series));
         // Each transmission says which refusals its source has heard, and those need no repeating.
         // A source that has not heard them all resends, so this must also be done for duplicates.
-        lane.refusals.retain(|range| range.last >= sequence.settled_below);
+        lane.refusals.retain(|range| range.last >= sequence.unconfirmed_from);
         if sequence.stamp.number <= lane.decided {
             return Order::Duplicate;
         }

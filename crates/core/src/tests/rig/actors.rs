@@ -1,8 +1,13 @@
 //! A running computer: each machine behind a mailbox, and its outputs carried out.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    sync::Arc,
+};
 
-use postroad_model::{Class, ComputerId, LookupId, Result, Timestamp};
+use postroad_model::{Class, LookupId, Result, Timestamp};
 use postroad_protocol::{Epoch, Signed};
 
 use super::{
@@ -13,7 +18,7 @@ use super::{
 };
 use crate::{
     Computer, Disk, Event, Key, Machines, Outgoing, Queue, QueueId, Recovery, Stored, View,
-    cluster::{self, Document, LinkId, MemberRecord, Renewal, Topology, Verified},
+    cluster::{Document, LinkId, MemberRecord, Renewal, Topology, Verified},
     dispatch::{Actors, Dispatch},
     ledger::{Disposition, Proposal},
     outgoing,
@@ -33,7 +38,8 @@ pub(super) struct Process {
     /// Counted, so that it can be borrowed beside the world that it acts on.
     pub(super) dispatch: Rc<RefCell<Dispatch<QueueMailbox, OutgoingMailbox>>>,
     pub(super) computer: Computer,
-    pub(super) links: BTreeMap<ComputerId, LinkId>,
+    /// Its connections, whether or not they have become links.
+    pub(super) links: BTreeSet<LinkId>,
     pub(super) resources: Resources,
     pub(super) conversations: BTreeMap<Client, Conversation>,
     computer_mailbox: Mailbox<()>,
@@ -68,7 +74,7 @@ impl Actors for ActorsOf<'_> {
         let Self(world, host) = self;
         world.process(*host).view = view.clone();
         world.show_view_to_sessions(*host);
-        world.tell_computer(*host, |computer, _| computer.handle_view(view));
+        world.tell_computer(*host, |computer, now| computer.handle_view(view, now));
         world.gossip(*host);
     }
 
@@ -138,7 +144,7 @@ impl World {
             ..FakeKeys::blank_record(&me)
         };
         let view = ledger.view().clone();
-        let computer = Computer::new(record, self.hosts[host].position.clone(), view.clone());
+        let computer = Computer::new(record, self.hosts[host].location.clone(), view.clone());
         let (dispatch, mailbox) = (Rc::default(), Actor::new(host, (), Self::poll_computer));
         self.hosts[host].process = Some(Process {
             epoch,
@@ -147,7 +153,7 @@ impl World {
             dispatch: Rc::clone(&dispatch),
             topology: Arc::new(computer.topology().clone()),
             computer,
-            links: BTreeMap::new(),
+            links: BTreeSet::new(),
             resources: Resources::default(),
             conversations: BTreeMap::new(),
             computer_mailbox: mailbox.clone(),
@@ -162,7 +168,7 @@ impl World {
         self.hosts[host].power_fails_at = None;
         self.hosts[host].disk.apply();
         if let Some(process) = self.hosts[host].process.take() {
-            process.links.into_values().for_each(|link| self.break_link(link));
+            process.links.into_iter().for_each(|link| self.break_link(link));
         }
     }
 
@@ -286,25 +292,10 @@ impl World {
         deadline
     }
 
-    fn poll_computer(&mut self, actor: &Mailbox<()>, now: Timestamp) -> Option<Timestamp> {
-        let host = actor.host;
-        let computer = &mut self.process(host).computer;
-        let (outputs, deadline) = (computer.poll(now), computer.next_deadline());
-        for output in outputs {
-            match output {
-                cluster::Output::Dial { peer, .. } => self.dial(host, peer),
-                cluster::Output::Close { link, .. } => self.break_link(link),
-                cluster::Output::Publish(record) => self.publish(host, Document::Member(record)),
-                cluster::Output::Propose(proposal) => self.submit(host, proposal, ReplyTo::Nobody),
-                cluster::Output::Problem(problem) => self.hosts[host].problems.push(problem),
-                cluster::Output::Topology(topology) => {
-                    self.process(host).topology = topology;
-                    let dispatch = self.running(host).dispatch.clone();
-                    dispatch.borrow().outgoing().values().for_each(|it| self.tell_topology(it));
-                }
-            }
-        }
-        deadline
+    pub(super) fn spread_topology(&mut self, host: HostId, topology: Arc<Topology>) {
+        self.process(host).topology = topology;
+        let dispatch = self.running(host).dispatch.clone();
+        dispatch.borrow().outgoing().values().for_each(|it| self.tell_topology(it));
     }
 
     fn load(&mut self, actor: OutgoingMailbox, lookups: Vec<LookupId>) {

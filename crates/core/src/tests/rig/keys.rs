@@ -3,14 +3,18 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytes::Bytes;
-use postroad_model::{ComputerId, internal::Envelope};
+use postroad_model::{ComputerId, Result, internal::Envelope, refuse};
 use postroad_protocol::envelope::signed_bytes;
+use postroad_protocol::{Signed, envelope};
 use uuid::Uuid;
 
 use crate::{
-    cluster::{MemberRecord, Peer},
+    cluster::{Document, MemberRecord, Notary, Peer, Verified},
     policy::Keys,
 };
+
+/// Any other signature on a directory document counts as genuine.
+pub(crate) const FORGED: &str = "forged";
 
 /// A computer's first key is its GUID.
 pub(crate) struct FakeKeys(pub(crate) ComputerId);
@@ -24,6 +28,15 @@ impl FakeKeys {
     pub(crate) fn blank_record(peer: &Peer) -> MemberRecord {
         let key = Self::of(peer).0.to_string();
         MemberRecord { signing_key: key.clone(), encryption_key: key, ..MemberRecord::new(peer) }
+    }
+}
+
+impl Notary for FakeKeys {
+    fn verify_document(&self, document: Document, signed: Signed) -> Result<Verified> {
+        if signed.signature == FORGED {
+            refuse!(InvalidCredentials, "the document is not signed by its owner");
+        }
+        Ok(Verified { document, signed })
     }
 }
 
@@ -46,6 +59,17 @@ impl Keys for FakeKeys {
             [self.0, target.map_or(self.0, |target| target.encryption_key.parse().unwrap())];
         let header = readers.into_iter().flat_map(|reader| reader.0.into_bytes());
         Some(header.chain(envelope.draft.body.iter().map(|byte| !byte)).collect())
+    }
+
+    fn mac(&self, envelope: &Envelope) -> u64 {
+        let (mut hasher, mut properties) = (DefaultHasher::new(), Vec::new());
+        envelope::put_tagged_properties(&mut properties, envelope);
+        (self.0, properties, &envelope.draft.body).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    fn verify_mac(&self, envelope: &Envelope, tag: u64) -> bool {
+        self.mac(envelope) == tag
     }
 
     fn open(&self, envelope: &Envelope) -> Option<Bytes> {

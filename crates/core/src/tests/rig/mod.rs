@@ -28,13 +28,14 @@ pub(crate) use self::{
     applications::{Commit, Reader},
     client::{name, send},
     disk::{Contents, FakeDisk},
-    keys::FakeKeys,
+    keys::{FORGED, FakeKeys},
+    network::CONTROL,
     sessions::Client,
     writer::CommitPoint,
 };
 use crate::{
     QueueId, Span, View,
-    cluster::{LinkId, Peer, Position},
+    cluster::{LinkId, Location, Peer},
     pipeline::Limits,
     policy::{BuiltIn, Policy},
 };
@@ -62,6 +63,8 @@ pub(crate) struct World {
     pub(crate) answers: BTreeMap<Ticket, Answer>,
     pub(crate) seen: Seen,
     pub(crate) steps: u64,
+    /// A host that cannot read the transfers with a label, as if they came from a newer release.
+    pub(crate) cannot_read: Option<(HostId, String)>,
     agenda: BTreeMap<(Timestamp, u64), Step>,
     connections: BTreeMap<LinkId, Connection>,
     /// The pairs that cannot reach each other, the lower first.
@@ -72,7 +75,7 @@ pub(crate) struct World {
 /// A computer: what outlasts its process, and the process if it runs.
 pub(crate) struct Host {
     pub(crate) peer: Arc<Peer>,
-    pub(crate) position: Position,
+    pub(crate) location: Location,
     pub(crate) policy: Rc<dyn Policy>,
     pub(crate) disk: FakeDisk,
     /// How far its clock is ahead, in microseconds.
@@ -122,6 +125,7 @@ impl World {
             answers: BTreeMap::new(),
             seen: Seen::default(),
             steps: 0,
+            cannot_read: None,
             agenda: BTreeMap::new(),
             connections: BTreeMap::new(),
             cuts: BTreeSet::new(),
@@ -130,19 +134,19 @@ impl World {
     }
 
     /// Starts a new member. The first is the founder.
-    pub(crate) fn add(&mut self, name: &str, router: bool, position: Position) -> HostId {
+    pub(crate) fn add(&mut self, name: &str, router: bool, location: Location) -> HostId {
         let id = ComputerId(Uuid::from_u128(self.random.u128(..)));
         let host = self
-            .add_stopped(Arc::new(Peer { id, name: name.into(), router, generation: 0 }), position);
+            .add_stopped(Arc::new(Peer { id, name: name.into(), router, generation: 0 }), location);
         self.start(host);
         self.settle();
         host
     }
 
-    pub(crate) fn add_stopped(&mut self, peer: Arc<Peer>, position: Position) -> HostId {
+    pub(crate) fn add_stopped(&mut self, peer: Arc<Peer>, location: Location) -> HostId {
         self.hosts.push(Host {
             peer,
-            position,
+            location,
             policy: Rc::new(BuiltIn),
             disk: FakeDisk::default(),
             skew: 0,

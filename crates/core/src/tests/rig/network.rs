@@ -1,29 +1,53 @@
 //! Connections: ordered streams, one for each urgency, that lag and break.
+//!
+//! What is said on them, and which of them are links, is left to the real rules.
 
-use std::time::Duration;
+use std::{cmp::Reverse, collections::VecDeque, time::Duration};
 
-use postroad_model::{Class, ComputerId, Timestamp};
-use postroad_protocol::{Transfer, TransferAnswer};
-
-use super::{HostId, World, actors::Process, writer::ReplyTo};
-use crate::{
-    cluster::{Document, Gossip, LinkId, NewKeys, Verified},
-    ledger::Proposal,
+use bytes::Bytes;
+use postroad_model::{Class, ComputerId, Result, Timestamp};
+use postroad_protocol::{
+    Frame, HEADER_BYTES, LinkPacket, MAX_FRAME_BYTES, Packet, Reason, ReasonCode, Transfer,
 };
 
-/// The stream of answers and directory records, after those of the eight urgencies.
-const CONTROL: usize = 8;
+use super::{
+    FakeKeys, HostId, World,
+    mailbox::Mailbox,
+    writer::{ReplyTo, describe},
+};
+use crate::{
+    cluster::{
+        self, ControlStream, Document, Ending, HelloReader, Intake, LinkId, Output, Reaction,
+        Topology,
+    },
+    ledger::{Outcome, Proposal},
+    pipeline::{Job, Pace},
+};
+
+/// The control stream, after the priority streams of the eight urgencies.
+pub(crate) const CONTROL: usize = 8;
 
 pub(super) struct Connection {
     ends: [End; 2],
     /// Its lag, as a multiple of the world's latency.
     slowness: u64,
+    /// Whether packets cross as bytes. That is slow, so in a simulation only some connections do.
+    encodes: bool,
     broken: bool,
 }
 
 struct End {
     host: HostId,
-    gossip: Gossip,
+    connection: cluster::Connection,
+    hello: HelloReader,
+    /// Once the peer's hello has been read.
+    control: Option<ControlStream>,
+    is_admitted: bool,
+    reads_transfers: bool,
+    is_closed: bool,
+    /// What has arrived, and has not been read.
+    unread_control: VecDeque<LinkPacket>,
+    unread_transfers: Vec<LinkPacket>,
     /// For each stream, when the last packet sent from here arrives.
     last_at: [Timestamp; CONTROL + 1],
     /// Whether packets that were on their way here at the break still arrive.
@@ -38,12 +62,15 @@ impl Connection {
     }
 }
 
+/// What tests do to the network.
 impl World {
     pub(crate) fn cut(&mut self, one: HostId, other: HostId) {
         self.log(one, || format!("is cut off from {}", self.hosts[other].peer.name));
         self.cuts.insert((one.min(other), one.max(other)));
-        if let Some(link) = self.link_between(one, other) {
-            self.break_link(link);
+        for link in self.connections_of(one) {
+            if self.connection(link).seen_from(one).1.host == other {
+                self.break_link(link);
+            }
         }
     }
 
@@ -60,55 +87,133 @@ impl World {
         let (Some(link), until) = (self.link_between(from, to), self.now + duration) else {
             return;
         };
-        for at in &mut self.connection(link).seen_from(from).0.last_at {
+        for at in &mut self.link_end(from, link).last_at {
             *at = until.max(*at);
         }
     }
 
+    pub(crate) fn topology(&self, host: HostId) -> &Topology {
+        self.hosts[host].process.as_ref().expect("the computer runs").computer.topology()
+    }
+
     pub(crate) fn link_between(&self, one: HostId, other: HostId) -> Option<LinkId> {
-        let link = *self.hosts[one].process.as_ref()?.links.get(&self.hosts[other].peer.id)?;
+        let topology = self.hosts[one].process.as_ref()?.computer.topology();
+        let link = topology.link(self.hosts[other].peer.id)?;
         let connection = &self.connections[&link];
         (!connection.broken && connection.ends.iter().any(|end| end.host == other)).then_some(link)
     }
 
     /// Each end notices in its own time, and goes on sending until it does.
     pub(crate) fn break_link(&mut self, link: LinkId) {
-        if std::mem::replace(&mut self.connection(link).broken, true) {
-            return;
-        }
-        let [one, other] = self.connection(link).ends.each_ref().map(|end| end.host);
-        self.log(one, || format!("loses {link:?} to {}", self.hosts[other].peer.name));
-        for (host, peer) in [(one, other), (other, one)] {
-            self.connection(link).seen_from(host).0.lingers = self.random.bool();
-            let (peer, at) = (self.hosts[peer].peer.id, self.now + self.lag(100));
-            self.plan_on(host, at, move |world| {
-                world.process(host).links.retain(|_, open| *open != link);
-                world.tell_computer(host, move |computer, now| {
-                    computer.handle_link_down(peer, link, "the link broke".into(), now);
-                });
-            });
-        }
+        let reason = Reason::new(ReasonCode::OTHER, "the link broke");
+        self.hang_up(link, Ending { reason, by_peer: false });
     }
 
-    pub(super) fn dial(&mut self, host: HostId, peer: ComputerId) {
-        let at = self.now + self.lag(20);
-        self.plan_on(host, at, move |world| {
-            match (0..world.hosts.len()).find(|other| world.accepts(*other, peer, host)) {
-                Some(other) if world.link_between(host, other).is_some() => {}
-                Some(other) => world.connect(host, other),
-                None => {
-                    let farewell = (0..world.hosts.len())
-                        .filter(|other| world.answers_call(*other, peer, host))
-                        .find_map(|other| {
-                            Some((world.hosts[other].peer.clone(), world.refusal(other, host)?))
-                        });
-                    world.tell_computer(host, move |computer, now| {
-                        farewell.iter().for_each(|(by, words)| computer.handle_farewell(by, words));
-                        computer.handle_dial_failed(peer, "no answer".into(), now);
-                    });
-                }
+    /// Closes a host's end at once. The other end hears why, unless the connection has broken.
+    pub(crate) fn close_link(&mut self, host: HostId, link: LinkId, reason: Reason) {
+        self.notice_end(host, link, Ending { reason: reason.clone(), by_peer: false });
+        self.hang_up(link, Ending { reason, by_peer: true });
+    }
+
+    pub(crate) fn send_packet(
+        &mut self,
+        from: HostId,
+        link: LinkId,
+        stream: usize,
+        packet: LinkPacket,
+    ) {
+        let Connection { slowness, encodes, broken: false, .. } = *self.connection(link) else {
+            return;
+        };
+        let packet = if encodes { through_bytes(&packet) } else { packet };
+        let earliest = self.now + self.lag(slowness);
+        let (own, other) = self.connection(link).seen_from(from);
+        own.last_at[stream] = own.last_at[stream].max(earliest);
+        let (at, to) = (own.last_at[stream], other.host);
+        self.plan_on(to, at, move |world| {
+            let broken = world.connection(link).broken;
+            let end = world.link_end(to, link);
+            if end.is_closed || (broken && !end.lingers) {
+                return;
+            }
+            if stream == CONTROL {
+                end.unread_control.push_back(packet);
+                return world.read_control(to, link);
+            }
+            end.unread_transfers.push(packet);
+            if end.unread_transfers.len() == 1 {
+                // Those that arrive meanwhile are read together with it.
+                let at = world.now + world.lag(1);
+                world.plan_on(to, at, move |world| world.read_transfers(to, link));
             }
         });
+    }
+
+    /// Opens a connection whether or not the dialler's machine has asked for one.
+    pub(crate) fn connect(&mut self, dialler: HostId, callee: HostId) -> LinkId {
+        let (link, slowness) = (LinkId(self.number()), [2, 10, 10, 100][self.random.usize(..4)]);
+        self.log(dialler, || format!("opens {link:?} to {}", self.hosts[callee].peer.name));
+        let ends = [(dialler, callee), (callee, dialler)].map(|(host, peer)| End {
+            host,
+            connection: cluster::Connection {
+                link,
+                peer: self.hosts[peer].peer.clone(),
+                dialled: host == dialler,
+                address: format!("host {peer}"),
+                round_trip: self.latency * slowness as u32,
+            },
+            hello: HelloReader::default(),
+            control: None,
+            is_admitted: false,
+            reads_transfers: false,
+            is_closed: false,
+            unread_control: VecDeque::new(),
+            unread_transfers: Vec::new(),
+            last_at: Default::default(),
+            lingers: false,
+        });
+        let encodes = self.latency.is_zero() || self.random.u8(..8) == 0;
+        self.connections.insert(link, Connection { ends, slowness, encodes, broken: false });
+        self.process(dialler).links.insert(link);
+        self.process(callee).links.insert(link);
+        self.say_hello(dialler, link);
+        link
+    }
+}
+
+/// What a computer's machines ask of the network.
+impl World {
+    pub(super) fn poll_computer(
+        &mut self,
+        actor: &Mailbox<()>,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        let host = actor.host;
+        let computer = &mut self.process(host).computer;
+        let (outputs, deadline) = (computer.poll(now), computer.next_deadline());
+        for output in outputs {
+            match output {
+                Output::Dial { peer, .. } => self.dial(host, peer),
+                Output::Admit(link) => self.admit(host, link),
+                Output::ReadTransfers(link) => {
+                    self.link_end(host, link).reads_transfers = true;
+                    self.read_transfers(host, link);
+                }
+                Output::Ping(link) => {
+                    let ping =
+                        self.link_end(host, link).control.as_mut().expect("it is a link").ping();
+                    self.send_packet(host, link, CONTROL, ping);
+                }
+                Output::Close { link, reason } => self.close_link(host, link, reason),
+                Output::Publish(record) => self.publish(host, Document::Member(record)),
+                Output::Topology(topology) => self.spread_topology(host, topology),
+                Output::Propose(proposal) => self.submit(host, proposal, ReplyTo::Nobody),
+                Output::Problem(problem) => self.hosts[host].problems.push(problem),
+                Output::Outage(line) => self.log(host, || line),
+                Output::Reconnected(peer) => self.log(host, || format!("connected to {peer}")),
+            }
+        }
+        deadline
     }
 
     pub(super) fn transmit(
@@ -126,110 +231,175 @@ impl World {
                 _ => self.seen.forked_ids.insert(transfer.envelope.id),
             };
         }
-        let peer = self.hosts[host].peer.clone();
-        self.send_packet(host, link, urgency.into(), move |world| {
-            world.submit(to, Proposal::Transfer(peer, transfer), ReplyTo::Link(link));
-        });
+        let packet = match &self.cannot_read {
+            Some((reader, label)) if *reader == to && *label == transfer.envelope.draft.label => {
+                LinkPacket::UnreadableTransfer(transfer.stamp, Reason::new(ReasonCode::OTHER, ""))
+            }
+            _ => cluster::transfer_packet(*transfer, &FakeKeys::of(&self.hosts[host].peer)),
+        };
+        self.send_packet(host, link, urgency.into(), packet);
     }
 
-    pub(super) fn reply(&mut self, host: HostId, link: LinkId, answer: TransferAnswer) {
-        let to = self.connection(link).seen_from(host).1.host;
-        let (TransferAnswer::Accepted { outgoing, .. } | TransferAnswer::Deferred { outgoing, .. }) =
-            answer;
-        self.send_packet(host, link, CONTROL, move |world| {
-            world.log(to, || format!("hears {answer:x?} on {link:?}"));
-            world.tell_outgoing(to, outgoing, move |queue, _, now| {
-                queue.handle_answer(link, answer, now);
-            });
-        });
+    pub(super) fn answer_transfers(&mut self, host: HostId, link: LinkId, outcomes: Vec<Outcome>) {
+        self.send_packet(host, link, CONTROL, Intake::answers(outcomes));
     }
 
-    /// Sends each peer the directory records that it lacks.
+    /// Sends each peer the documents that it lacks.
     pub(super) fn gossip(&mut self, host: HostId) {
         let directory = self.view(host).directory.clone();
-        for link in self.process(host).links.values().copied().collect::<Vec<_>>() {
-            let (own, other) = self.connection(link).seen_from(host);
-            let to = other.host;
-            for signed in own.gossip.due(&directory) {
-                self.send_packet(host, link, CONTROL, move |world| {
-                    let document = Document::parse(&signed.document).unwrap();
-                    world.connection(link).seen_from(to).0.gossip.learn(&document);
-                    if world.view(to).directory.is_news(&document) {
-                        let verified = Box::new(Verified { document, signed });
-                        world.submit(to, Proposal::Learn(verified), ReplyTo::Nobody);
-                    }
-                });
+        for link in self.connections_of(host) {
+            if let End { control: Some(control), is_admitted: true, .. } = self.link_end(host, link)
+            {
+                for packet in control.due(&directory) {
+                    self.send_packet(host, link, CONTROL, packet);
+                }
             }
         }
     }
 
-    fn accepts(&self, host: HostId, dialled: ComputerId, caller: HostId) -> bool {
-        self.answers_call(host, dialled, caller)
-            && self.refusal(host, caller).is_none()
-            && self.refusal(caller, host).is_none()
+    /// Of several machines with the peer's GUID, its address leads to the one with the latest key.
+    fn dial(&mut self, host: HostId, peer: ComputerId) {
+        let at = self.now + self.lag(20);
+        self.plan_on(host, at, move |world| {
+            let answering = (0..world.hosts.len()).filter(|it| world.answers_call(*it, peer, host));
+            match answering.min_by_key(|callee| Reverse(world.hosts[*callee].peer.generation)) {
+                Some(callee) => drop(world.connect(host, callee)),
+                None => world.tell_computer(host, move |computer, now| {
+                    let reason = Reason::new(ReasonCode::OTHER, "no answer");
+                    computer.handle_dial_failed(peer, reason, now);
+                }),
+            }
+        });
     }
 
     fn answers_call(&self, host: HostId, dialled: ComputerId, caller: HostId) -> bool {
         let callee = &self.hosts[host];
-        let behind_nat = !callee.peer.router && !callee.position.via.is_empty();
+        let behind_nat = !callee.peer.router && !callee.location.via.is_empty();
         callee.peer.id == dialled
             && self.is_up(host)
             && !behind_nat
             && !self.cuts.contains(&(host.min(caller), host.max(caller)))
     }
 
-    fn refusal(&self, host: HostId, peer: HostId) -> Option<String> {
-        self.hosts[host].process.as_ref()?.computer.refusal(&self.hosts[peer].peer)
-    }
-
-    fn connect(&mut self, one: HostId, other: HostId) {
-        let (link, pairs) = (LinkId(self.number()), [(one, other), (other, one)]);
-        self.log(one, || format!("opens {link:?} to {}", self.hosts[other].peer.name));
-        let ends = pairs.map(|(host, peer)| {
-            let peer = self.process(peer);
-            let gossip = Gossip::new(&Gossip::hello(&peer.view.directory, peer.epoch));
-            End { host, gossip, last_at: Default::default(), lingers: false }
-        });
-        let slowness = [2, 10, 10, 100][self.random.usize(..4)];
-        self.connections.insert(link, Connection { ends, slowness, broken: false });
-        for (host, peer) in pairs {
-            let Process { view, epoch, .. } = self.process(peer);
-            let hello = Gossip::hello(&view.directory, *epoch);
-            let new_keys = NewKeys::of(&hello, &self.view(host).directory);
-            let peer = self.hosts[peer].peer.clone();
-            if let Some(replaced) = self.process(host).links.insert(peer.id, link) {
-                self.break_link(replaced);
-            }
-            self.tell_computer(host, move |computer, _| {
-                computer.handle_new_keys(new_keys);
-                computer.handle_link_up(&peer, link)
-            });
-            self.gossip(host);
+    fn say_hello(&mut self, host: HostId, link: LinkId) {
+        let epoch = self.process(host).epoch;
+        for packet in cluster::hello(&self.view(host).directory, epoch) {
+            self.send_packet(host, link, CONTROL, packet);
         }
     }
 
-    fn send_packet(
-        &mut self,
-        from: HostId,
-        link: LinkId,
-        stream: usize,
-        arrive: impl FnOnce(&mut Self) + 'static,
-    ) {
-        let Connection { slowness, broken: false, .. } = *self.connection(link) else { return };
-        let (earliest, peer) = (self.now + self.lag(slowness), self.hosts[from].peer.id);
-        let (own, other) = self.connection(link).seen_from(from);
-        own.last_at[stream] = own.last_at[stream].max(earliest);
-        let (at, to) = (own.last_at[stream], other.host);
-        self.plan_on(to, at, move |world| {
-            let is_open = world.process(to).links.get(&peer) == Some(&link);
-            let connection = world.connection(link);
-            if is_open && (!connection.broken || connection.seen_from(to).0.lingers) {
-                arrive(world);
+    fn admit(&mut self, host: HostId, link: LinkId) {
+        let end = self.link_end(host, link);
+        end.is_admitted = true;
+        if !end.connection.dialled {
+            self.say_hello(host, link);
+        }
+        self.gossip(host);
+        self.read_control(host, link);
+    }
+
+    /// Between the peer's hello and the admission, nothing is read.
+    fn read_control(&mut self, host: HostId, link: LinkId) {
+        loop {
+            let end = self.link_end(host, link);
+            let may_read = !end.is_closed && (end.is_admitted || end.control.is_none());
+            let Some(packet) = end.unread_control.pop_front_if(|_| may_read) else { return };
+            if let Err(error) = self.handle_control(host, link, packet) {
+                self.close_link(host, link, error.into());
             }
-        });
+        }
+    }
+
+    fn handle_control(&mut self, host: HostId, link: LinkId, packet: LinkPacket) -> Result<()> {
+        let directory = self.view(host).directory.clone();
+        let notary = FakeKeys::of(&self.hosts[host].peer);
+        let end = self.link_end(host, link);
+        let Some(control) = &mut end.control else {
+            if let Some((hello, control)) = end.hello.receive(packet, &directory)? {
+                end.control = Some(control);
+                let connection = end.connection.clone();
+                self.tell_computer(host, |it, now| it.handle_hello(connection, hello, now));
+            }
+            return Ok(());
+        };
+        match control.receive(packet, &directory, &notary)? {
+            Some(Reaction::Answers(answers)) => {
+                for answer in answers {
+                    self.log(host, || format!("hears {answer:x?} on {link:?}"));
+                    self.tell_outgoing(host, answer.outgoing(), move |queue, _, now| {
+                        queue.handle_answer(link, answer, now);
+                    });
+                }
+            }
+            Some(Reaction::Learn(it)) => self.submit(host, Proposal::Learn(it), ReplyTo::Nobody),
+            Some(Reaction::Pinged) => self.send_packet(host, link, CONTROL, LinkPacket::Pong),
+            Some(Reaction::Ponged) => {
+                self.tell_computer(host, move |computer, now| computer.handle_pong(link, now));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn read_transfers(&mut self, host: HostId, link: LinkId) {
+        let end = self.link_end(host, link);
+        if end.is_closed || !end.reads_transfers {
+            return;
+        }
+        let (mut intake, peer) = (Intake::default(), &end.connection.peer);
+        let added = end.unread_transfers.drain(..).try_for_each(|packet| intake.add(peer, packet));
+        if let Err(error) = added {
+            return self.close_link(host, link, error.into());
+        }
+        if !intake.refusals.is_empty() {
+            self.send_packet(host, link, CONTROL, LinkPacket::Answers(intake.refusals));
+        }
+        if !intake.proposals.is_empty() {
+            intake.proposals.iter().for_each(|proposal| self.log(host, || describe(proposal)));
+            self.submit_job(host, Job::new(intake.proposals, Pace::Prompt, ReplyTo::Link(link)));
+        }
+    }
+
+    fn hang_up(&mut self, link: LinkId, ending: Ending) {
+        if std::mem::replace(&mut self.connection(link).broken, true) {
+            return;
+        }
+        let [one, other] = self.connection(link).ends.each_ref().map(|end| end.host);
+        self.log(one, || format!("ends {link:?} to {}: {ending:?}", self.hosts[other].peer.name));
+        for host in [one, other] {
+            self.link_end(host, link).lingers = self.random.bool();
+            let (at, ending) = (self.now + self.lag(100), ending.clone());
+            self.plan_on(host, at, move |world| world.notice_end(host, link, ending));
+        }
+    }
+
+    fn notice_end(&mut self, host: HostId, link: LinkId, ending: Ending) {
+        let end = self.link_end(host, link);
+        if !std::mem::replace(&mut end.is_closed, true) {
+            let connection = end.connection.clone();
+            self.process(host).links.remove(&link);
+            self.tell_computer(host, move |it, now| it.handle_closed(&connection, ending, now));
+        }
+    }
+
+    fn connections_of(&self, host: HostId) -> Vec<LinkId> {
+        self.hosts[host].process.iter().flat_map(|process| &process.links).copied().collect()
+    }
+
+    fn link_end(&mut self, host: HostId, link: LinkId) -> &mut End {
+        self.connection(link).seen_from(host).0
     }
 
     fn connection(&mut self, link: LinkId) -> &mut Connection {
         self.connections.get_mut(&link).expect("connections are never forgotten")
     }
+}
+
+fn through_bytes(packet: &LinkPacket) -> LinkPacket {
+    let mut bytes = Vec::new();
+    packet.encode(&mut bytes);
+    let header = *bytes.first_chunk().expect("a frame has a header");
+    assert_eq!(Frame::length(header, MAX_FRAME_BYTES), Ok(bytes.len()));
+    let frame = Frame::new(header, Bytes::from(bytes).slice(HEADER_BYTES..));
+    LinkPacket::decode(frame).expect("what was written can be read")
 }

@@ -245,13 +245,7 @@ impl World {
                 replies.into_iter().for_each(|(ticket, reply)| self.give_reply(ticket, reply));
             }
             ReplyTo::Paused(client) => self.decided(client),
-            ReplyTo::Link(link) => {
-                for outcome in outcomes {
-                    if let Outcome::Answer(answer) = outcome {
-                        self.reply(host, link, answer);
-                    }
-                }
-            }
+            ReplyTo::Link(link) => self.answer_transfers(host, link, outcomes),
         }
     }
 
@@ -265,7 +259,7 @@ impl World {
     }
 }
 
-fn describe(proposal: &Proposal) -> String {
+pub(super) fn describe(proposal: &Proposal) -> String {
     match proposal {
         Proposal::Work(work) => {
             let sends = work.sends.iter().map(|it| format!("#{} {}", it.draft.app_specific, it.to));

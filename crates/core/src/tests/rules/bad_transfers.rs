@@ -119,7 +119,7 @@ impl Faulty {
         Sequence {
             stamp: self.stamp(),
             previous: self.maybe(Self::stamp),
-            settled_below: self.number(),
+            unconfirmed_from: self.number(),
             confirmed: self.maybe(Self::number).unwrap_or(0),
             resend: self.random.bool(),
             pass: self.random.u32(..),

@@ -5,7 +5,7 @@ use super::{
     problems, refusal, relayed,
 };
 use crate::{
-    cluster::{Document, MemberRecord},
+    cluster::{Document, MemberRecord, Removal},
     tests::rig::{Contents, name},
 };
 
@@ -252,7 +252,7 @@ fn the_duplicate_filter_forgets_a_finished_run_though_the_next_has_an_earlier_cl
 fn of_two_running_copies_the_later_stands_aside_until_it_is_the_only_one() {
     let mut world = relayed();
     let original = &world.hosts[A];
-    let copy = world.add_stopped(original.peer.clone(), original.position.clone());
+    let copy = world.add_stopped(original.peer.clone(), original.location.clone());
     let backup = back_up(&world, A);
     world.hosts[copy].stepped = -3 * 86_400_000_000;
     restore(&mut world, copy, backup);
@@ -260,7 +260,7 @@ fn of_two_running_copies_the_later_stands_aside_until_it_is_the_only_one() {
     assert_eq!(problems(&world, copy).last(), Some(&"clone"));
     world.send(A, "plain@b", "from the original");
     assert_eq!(world.texts(B, "plain"), ["from the original"]);
-    assert_sends_only_locally(&mut world, copy, "another computer is running as a");
+    assert_sends_only_locally(&mut world, copy, "two computers are running as a");
     world.restart(copy);
     for _ in 0..10 {
         assert_sends_only_locally(&mut world, copy, "reidentify");
@@ -280,7 +280,7 @@ fn removing_a_computer_refuses_what_waits_for_it_and_shuts_it_out() {
     world.kill(B);
     world.settle();
     send_both_kinds(&mut world, A, "x");
-    world.publish(R, Document::Removal { id: world.hosts[B].peer.id, name: "b".into() });
+    world.publish(R, Document::Removal(Removal { id: world.hosts[B].peer.id, name: "b".into() }));
     world.start(B);
     world.wait(SECOND * 5);
     assert_eq!(world.link_between(R, B), None);
@@ -295,7 +295,7 @@ fn removing_a_computer_refuses_what_waits_for_it_and_shuts_it_out() {
 fn a_removed_computer_takes_no_remote_send_even_after_a_restart_while_cut_off() {
     let mut world = relayed();
     world.cut(R, B);
-    world.publish(R, Document::Removal { id: world.hosts[B].peer.id, name: "b".into() });
+    world.publish(R, Document::Removal(Removal { id: world.hosts[B].peer.id, name: "b".into() }));
     world.mend(R, B);
     world.wait(SECOND * 5);
     assert!(!world.view(B).directory.is_removed(world.hosts[B].peer.id), "it was only told");
@@ -309,7 +309,7 @@ fn a_removed_computer_takes_no_remote_send_even_after_a_restart_while_cut_off() 
 fn a_computer_that_is_shut_out_does_not_make_its_callers_think_that_they_are() {
     let mut world = direct();
     [A, B].into_iter().for_each(|host| world.cut(host, R));
-    world.publish(B, Document::Removal { id: world.hosts[B].peer.id, name: "b".into() });
+    world.publish(B, Document::Removal(Removal { id: world.hosts[B].peer.id, name: "b".into() }));
     world.settle();
     for body in ["dials b", "is still taken"] {
         world.send(A, "plain@b", body);

@@ -5,8 +5,11 @@ mod bad_transfers;
 mod calls;
 mod cluster;
 mod delivery;
+mod dialling;
 mod dispatch;
+mod invites;
 mod journals;
+mod links;
 mod order;
 mod overlay;
 mod pipeline;
@@ -17,6 +20,7 @@ mod reading;
 mod redirect;
 mod replacement;
 mod reports;
+mod returns;
 mod rights;
 mod routing;
 mod sessions;
@@ -31,7 +35,7 @@ use postroad_model::{Class, ErrorKind, Message, QueueOptions, Result, internal::
 use postroad_protocol::Trip;
 
 use crate::{
-    cluster::{Candidate, Position},
+    cluster::{Candidate, Location},
     policy::{Policy, Routing},
     tests::rig::{HostId, World},
 };
@@ -49,7 +53,7 @@ const TICK: Duration = Duration::from_micros(1);
 /// One computer.
 fn alone() -> World {
     let mut world = World::new(1);
-    join(&mut world, "hq", true, Position::default());
+    join(&mut world, "hq", true, Location::default());
     world
 }
 
@@ -60,33 +64,33 @@ fn relayed() -> World {
 
 /// The same three, but the source and the target connect directly.
 fn direct() -> World {
-    cluster_of(Position::default())
+    cluster_of(Location::default())
 }
 
-fn cluster_of(position: Position) -> World {
+fn cluster_of(location: Location) -> World {
     let mut world = World::new(1);
-    join(&mut world, "r", true, Position::default());
-    join(&mut world, "a", false, position.clone());
-    join(&mut world, "b", false, position);
+    join(&mut world, "r", true, Location::default());
+    join(&mut world, "a", false, location.clone());
+    join(&mut world, "b", false, location);
     world
 }
 
 /// Adds a computer that has a queue `plain`, and a transactional one, `paid`.
-fn join(world: &mut World, name: &str, router: bool, position: Position) -> HostId {
-    let host = world.add(name, router, position);
+fn join(world: &mut World, name: &str, router: bool, location: Location) -> HostId {
+    let host = world.add(name, router, location);
     world.create(host, "plain", QueueOptions::new());
     world.create(host, "paid", QueueOptions::new().transactional(true));
     world.wait(SECOND);
     host
 }
 
-fn via(routers: &[&str]) -> Position {
-    Position { via: routers.iter().map(|name| (*name).to_owned()).collect(), ..Position::default() }
+fn via(routers: &[&str]) -> Location {
+    Location { via: routers.iter().map(|name| (*name).to_owned()).collect(), ..Location::default() }
 }
 
-fn site(site: &str, links: &[(&str, u32)]) -> Position {
-    let links = links.iter().map(|(name, cost)| ((*name).to_owned(), *cost)).collect();
-    Position { site: site.to_owned(), links, ..Position::default() }
+fn site(site: &str, links: &[(&str, u32)]) -> Location {
+    let link_costs = links.iter().map(|(name, cost)| ((*name).to_owned(), *cost)).collect();
+    Location { site: site.to_owned(), link_costs, ..Location::default() }
 }
 
 fn text(message: &Message) -> String {

@@ -2,39 +2,25 @@
 
 use std::sync::Arc;
 
-use postroad_model::{ComputerId, Draft, Result};
+use postroad_model::{ComputerId, Draft};
 use uuid::Uuid;
 
 use crate::{
     cluster::{Document, Invitation, MemberRecord, Peer},
     ledger::Management,
-    tests::{
-        rig::FakeKeys,
-        rules::{
-            A, B, Class, ErrorKind, HQ, HostId, QueueOptions, R, SECOND, World, alone,
-            assert_empty, classes,
-            cluster::{assert_sends_only_locally, send_both_kinds},
-            only, problems, refusal, relayed,
-        },
+    tests::rules::{
+        A, B, Class, ErrorKind, HQ, HostId, QueueOptions, R, SECOND, World, alone, assert_empty,
+        classes,
+        cluster::{assert_sends_only_locally, send_both_kinds},
+        invites::invite,
+        only, problems, refusal, relayed,
     },
 };
-
-/// Does on the founder what `postroad invite` does.
-fn invite(world: &mut World, name: &str, replace: bool) -> Result<Invitation> {
-    let fresh = ComputerId(Uuid::from_u128(world.random.u128(..)));
-    let invitation = world.view(R).invitation(name, false, replace, fresh, world.now)?;
-    world.manage(R, invitation.note())?;
-    if let Some(record) = invitation.first_record(FakeKeys::blank_record(&invitation.peer)) {
-        world.publish(R, Document::Member(Box::new(record)));
-    }
-    world.wait(SECOND);
-    Ok(invitation)
-}
 
 /// Invites a replacement, and returns it unstarted.
 fn replace(world: &mut World, old: HostId) -> HostId {
     let Invitation { peer, .. } = invite(world, &world.hosts[old].peer.name.clone(), true).unwrap();
-    world.add_stopped(Arc::new(peer), world.hosts[old].position.clone())
+    world.add_stopped(Arc::new(peer), world.hosts[old].location.clone())
 }
 
 fn start(world: &mut World, host: HostId) {
@@ -72,7 +58,8 @@ fn each_replacement_revokes_all_earlier_invites_of_the_name() {
     let note = Management::Attach(format!("invited/c/{spare}"), Some(Default::default()));
     world.manage(HQ, note).unwrap();
     let second = invite(&mut world, "c", true).unwrap();
-    assert_eq!((second.peer.id, &second.spares[..]), (first.id, &[spare][..]));
+    assert_eq!(second.peer.id, first.id);
+    assert!(world.view(HQ).directory.is_removed(spare));
     let third = invite(&mut world, "c", true).unwrap().peer;
     let is_revoked = |peer: &Peer| world.view(HQ).directory.revocation(peer).is_some();
     assert_eq!([&first, &second.peer, &third].map(is_revoked), [true, true, false]);
@@ -83,7 +70,10 @@ fn a_founder_that_was_restored_issues_a_later_generation_all_the_same() {
     let mut world = relayed();
     let (before, fresh) = (world.view(R).clone(), ComputerId(Uuid::nil()));
     let forgotten = invite(&mut world, "b", true).unwrap().peer;
-    let again = before.invitation("b", false, true, fresh, world.now + SECOND * 60).unwrap().peer;
+    let again = before
+        .invitation(&world.admin(R), "b", false, true, fresh, world.now + SECOND * 60)
+        .unwrap()
+        .peer;
     assert!(again.generation > forgotten.generation);
 }
 

@@ -3,7 +3,7 @@ use std::rc::Rc;
 use postroad_model::{Draft, Journal, OutgoingState, internal::Envelope, limits};
 
 use super::{
-    A, B, Class, ErrorKind, HostId, Position, R, SECOND, World, assert_empty, classes, direct,
+    A, B, Class, ErrorKind, HostId, Location, R, SECOND, World, assert_empty, classes, direct,
     join, only, refusal, relayed, route_by, site, text, via,
 };
 use crate::{
@@ -31,8 +31,8 @@ fn chain(length: usize) -> World {
     let mut world = World::new(1);
     join(&mut world, "r0", true, site("0", &[]));
     for number in 1..length {
-        let position = site(&number.to_string(), &[(&format!("r{}", number - 1), 1)]);
-        join(&mut world, &format!("r{number}"), true, position);
+        let location = site(&number.to_string(), &[(&format!("r{}", number - 1), 1)]);
+        join(&mut world, &format!("r{number}"), true, location);
     }
     world
 }
@@ -66,7 +66,7 @@ fn the_cheapest_path_that_is_up_is_taken() {
 #[test]
 fn a_backlog_for_an_offline_shop_stays_put_and_follows_it_to_its_other_router() {
     let mut world = relayed();
-    let second = join(&mut world, "second", true, Position::default());
+    let second = join(&mut world, "second", true, Location::default());
     let shop = join(&mut world, "shop", false, via(&["r", "second"]));
     world.kill(shop);
     world.wait(SECOND);
@@ -99,9 +99,9 @@ fn a_plugin_that_sends_a_message_in_circles_is_stopped_and_the_source_hears_of_i
     {
         let mut world = World::new(1);
         for name in ["r0", "r1", "r2"] {
-            join(&mut world, name, true, Position::default());
+            join(&mut world, name, true, Location::default());
         }
-        join(&mut world, "b", false, Position::default());
+        join(&mut world, "b", false, Location::default());
         for (next, host) in circle {
             route_by(&mut world, host, move |_| Routing::Via(next.into()));
         }

@@ -198,9 +198,12 @@ impl Simulation {
             }
             Fault::NewRoute => {
                 self.world.kill(host);
-                let position = &mut self.world.hosts[host].position;
-                position.via.reverse();
-                position.links.values_mut().for_each(|cost| *cost = self.world.random.u32(1..9));
+                let location = &mut self.world.hosts[host].location;
+                location.via.reverse();
+                location
+                    .link_costs
+                    .values_mut()
+                    .for_each(|cost| *cost = self.world.random.u32(1..9));
             }
             Fault::ClockJump => {
                 let reach = if self.one_in(2) { 2_000_000 } else { 7 * 86_400_000_000 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use postroad_model::{ComputerOptions, QueueOptions};
 
 use crate::{
-    cluster::Position,
+    cluster::Location,
     tests::rig::{HostId, World, name},
 };
 
@@ -13,11 +13,11 @@ pub(super) const PLAIN: &str = "plain";
 pub(super) const TRANSACTIONAL: &str = "paid";
 
 pub(super) fn build(world: &mut World) {
-    let at = |site: &str, via: &[&str], links: &[(&str, u32)]| Position {
+    let at = |site: &str, via: &[&str], links: &[(&str, u32)]| Location {
         site: site.to_owned(),
         addresses: Vec::new(),
         via: via.iter().map(|name| (*name).to_owned()).collect(),
-        links: links.iter().map(|(name, cost)| ((*name).to_owned(), *cost)).collect(),
+        link_costs: links.iter().map(|(name, cost)| ((*name).to_owned(), *cost)).collect(),
     };
     let mut cost = || world.random.u32(1..5);
     let costs = [cost(), cost(), cost()];
@@ -47,8 +47,8 @@ pub(super) fn build(world: &mut World) {
         ],
     };
     world.add("r1", true, at("x", &[], &[]));
-    for (name, position) in members {
-        let host = world.add(name, name.starts_with('r'), position);
+    for (name, location) in members {
+        let host = world.add(name, name.starts_with('r'), location);
         world.hosts[host].skew = world.random.i64(-300_000_000..300_000_000);
     }
     for host in 0..world.hosts.len() {

@@ -1,13 +1,13 @@
 //! The computer actor. It supervises the others and keeps the links up; no message passes through it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use postroad_core::{
     Computer, View,
-    cluster::{Output, Topology},
+    cluster::{LinkId, Output, Topology},
     ledger::Proposal,
 };
-use postroad_model::{ComputerId, Result, error, text};
+use postroad_model::{Result, error, text};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::watch;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -18,7 +18,7 @@ use crate::{
     clock::Clock,
     run::{
         handles::{ComputerMessage, Latest, Mailboxes, OutgoingMessage, RunFailure, Writer, tell},
-        link::{self, Linker},
+        link::{self, Link, Linker, Stage},
     },
     status::Status,
     tasks::Tasks,
@@ -41,8 +41,6 @@ pub(crate) struct ComputerActor {
 pub(crate) struct State {
     machine: Computer,
     alarm: Alarm,
-    /// The last failure logged for each peer, so that an outage is not logged at every attempt.
-    logged: BTreeMap<ComputerId, String>,
 }
 
 impl Actor for ComputerActor {
@@ -55,7 +53,7 @@ impl Actor for ComputerActor {
         _: ActorRef<ComputerMessage>,
         machine: Computer,
     ) -> Result<State, ActorProcessingErr> {
-        Ok(State { machine, alarm: Alarm::default(), logged: BTreeMap::new() })
+        Ok(State { machine, alarm: Alarm::default() })
     }
 
     async fn handle(
@@ -66,28 +64,17 @@ impl Actor for ComputerActor {
     ) -> Result<(), ActorProcessingErr> {
         let now = self.clock.now();
         match message {
-            ComputerMessage::ViewChanged => state.machine.handle_view(self.views.get()),
-            ComputerMessage::Refusal(peer, reply) => drop(reply.send(state.machine.refusal(&peer))),
-            ComputerMessage::NewKeys(keys) => state.machine.handle_new_keys(keys),
-            ComputerMessage::LinkUp(peer, link) => {
-                if state.logged.remove(&peer.id).is_some() {
-                    tracing::info!("connected to {}", peer.name);
-                }
-                state.machine.handle_link_up(&peer, link);
+            ComputerMessage::ViewChanged => state.machine.handle_view(self.views.get(), now),
+            ComputerMessage::Hello(connection, hello) => {
+                state.machine.handle_hello(connection, hello, now)
             }
-            ComputerMessage::LinkDown(peer, link, error) => {
-                if state.machine.topology().link(peer) == Some(link) {
-                    self.log_failure(state, peer, "lost the link to", &error);
-                }
-                state.machine.handle_link_down(peer, link, error, now);
+            ComputerMessage::Pong(link) => state.machine.handle_pong(link, now),
+            ComputerMessage::Closed(connection, ending) => {
+                state.machine.handle_closed(&connection, ending, now)
             }
-            ComputerMessage::DialFailed(peer, error) => {
-                if state.machine.topology().link(peer).is_none() {
-                    self.log_failure(state, peer, "cannot reach", &error);
-                }
-                state.machine.handle_dial_failed(peer, error, now);
+            ComputerMessage::DialFailed(peer, reason) => {
+                state.machine.handle_dial_failed(peer, reason, now)
             }
-            ComputerMessage::Farewell(peer, words) => state.machine.handle_farewell(&peer, &words),
             ComputerMessage::Want(peer) => state.machine.handle_want(peer),
             ComputerMessage::Alarm => state.alarm.clear(),
         }
@@ -120,9 +107,12 @@ impl ComputerActor {
             Output::Dial { peer, addresses } => {
                 self.tasks.spawn(link::dial(self.linker.clone(), peer, addresses))
             }
-            Output::Close { link, reason } => {
-                self.linker.links.by_id(link).iter().for_each(|link| link.close(&reason))
+            Output::Admit(link) => self.with_link(link, |link| link.advance(Stage::Admitted)),
+            Output::ReadTransfers(link) => {
+                self.with_link(link, |link| link.advance(Stage::Reading))
             }
+            Output::Ping(link) => self.with_link(link, Link::ping),
+            Output::Close { link, reason } => self.with_link(link, |link| link.close(&reason)),
             Output::Publish(record) => {
                 self.writer.propose(Proposal::Learn(Box::new(self.keyring.sign_record(record))))
             }
@@ -135,20 +125,17 @@ impl ComputerActor {
             }
             Output::Propose(proposal) => self.writer.propose(proposal),
             Output::Problem(problem) => self.status.report(problem),
+            // A stop ends every link, which is no news.
+            Output::Outage(_) if self.tasks.is_stopping() => {}
+            Output::Outage(line) => tracing::warn!("{}", text::escape_control(&line)),
+            Output::Reconnected(peer) => tracing::info!("connected to {peer}"),
         }
     }
 
-    fn log_failure(&self, state: &mut State, peer: ComputerId, what: &str, error: &str) {
-        if self.tasks.is_stopping() {
-            return;
+    /// If the link is gone, the message that says so is on its way.
+    fn with_link(&self, id: LinkId, action: impl FnOnce(&Link)) {
+        if let Some(link) = self.linker.links.by_id(id) {
+            action(&link);
         }
-        let error = error.trim_start_matches("the connection was lost: ");
-        if state.logged.insert(peer, error.to_owned()).is_none_or(|earlier| earlier != error) {
-            tracing::warn!("{what} {}: {}", self.name_of(peer), text::escape_control(error));
-        }
-    }
-
-    fn name_of(&self, peer: ComputerId) -> String {
-        self.views.get().directory.name_of(peer).map_or_else(|| peer.to_string(), str::to_owned)
     }
 }

@@ -177,7 +177,7 @@ impl OutgoingActor {
         for (link, urgency, transfers) in runs {
             // If the link is gone, the topology that says so is on its way.
             if let Some(link) = handles.links.by_id(link) {
-                link.transmit(&handles.tasks, urgency, transfers);
+                link.transmit(urgency, transfers);
             }
         }
         let plugins = &handles.policies.plugins;

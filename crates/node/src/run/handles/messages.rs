@@ -1,31 +1,25 @@
 //! What each kind of actor can be told.
 
-use std::sync::Arc;
-
 use postroad_core::{
     Event,
-    cluster::{LinkId, NewKeys, Peer},
+    cluster::{Connection, Ending, LinkId, PeerHello},
     queue::{Depth, Subqueue},
     session::{Command, OpenReader},
 };
 use postroad_model::{
     ComputerId, LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result,
 };
-use postroad_protocol::TransferAnswer;
+use postroad_protocol::{Reason, TransferAnswer};
 use tokio::sync::oneshot;
 
 use super::{Loaded, ReadTicket};
 
 pub(crate) enum ComputerMessage {
     ViewChanged,
-    /// Why a link with this peer must be refused, if it must.
-    Refusal(Arc<Peer>, oneshot::Sender<Option<String>>),
-    NewKeys(NewKeys),
-    LinkUp(Arc<Peer>, LinkId),
-    LinkDown(ComputerId, LinkId, String),
-    DialFailed(ComputerId, String),
-    /// The words with which a peer closed a connection.
-    Farewell(Arc<Peer>, String),
+    Hello(Connection, PeerHello),
+    Pong(LinkId),
+    Closed(Connection, Ending),
+    DialFailed(ComputerId, Reason),
     Want(ComputerId),
     Alarm,
 }

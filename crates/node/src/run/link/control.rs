@@ -4,115 +4,125 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use postroad_core::{
-    cluster::{Document, Gossip},
+    cluster::{ControlStream, Reaction},
     ledger::Proposal,
 };
-use postroad_model::{Error, ErrorKind, Result, error, refuse};
-use postroad_protocol::{LinkPacket, MAX_FRAME_BYTES, Packet, Signed, TransferAnswer};
-use postroad_transport::FrameReader;
+use postroad_model::{Result, refuse};
+use postroad_protocol::{LinkPacket, Packet};
+use postroad_transport::{FrameReader, lost};
 use quinn::{RecvStream, SendStream};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::{Control, Link, Linker};
-use crate::run::handles::{OutgoingMessage, Pace, tell};
+use super::{
+    handle::{Control, Link},
+    linker::Linker,
+};
+use crate::run::handles::{ComputerMessage, OutgoingMessage, Pace, tell};
 
 /// A peer that stops may end its stream a moment before it closes the connection and says why.
 const FAREWELL: Duration = Duration::from_secs(2);
+const PACKETS_PER_WRITE: usize = 256;
 
-/// Runs until the link fails, and tells why.
+pub(super) type Stream = (SendStream, FrameReader<RecvStream>);
+
+/// Runs until the link fails.
 pub(super) async fn run(
     linker: &Linker,
     link: &Link,
-    gossip: Gossip,
-    send: SendStream,
-    receive: RecvStream,
+    rules: ControlStream,
+    (send, frames): &mut Stream,
     outbox: mpsc::UnboundedReceiver<Control>,
-) -> Error {
-    let gossip = Mutex::new(gossip);
-    let Err(error) = tokio::select! {
-        ended = write(linker, &gossip, send, outbox) => ended,
-        ended = read(linker, link, &gossip, receive) => ended,
-    };
-    error
+) -> Result<Infallible> {
+    let rules = Mutex::new(rules);
+    tokio::select! {
+        ended = keep_writing(linker, &rules, send, outbox) => ended,
+        ended = keep_reading(linker, link, &rules, frames) => ended,
+    }
 }
 
-async fn write(
+pub(super) async fn write(send: &mut SendStream, packets: Vec<LinkPacket>) -> Result<()> {
+    let mut frames = Vec::new();
+    packets.into_iter().for_each(|packet| packet.encode(&mut frames));
+    send.write_all(&frames).await.map_err(lost)
+}
+
+/// The end of the stream is an error, as it lasts as long as its link.
+pub(super) async fn next_packet(
+    link: &Link,
+    frames: &mut FrameReader<RecvStream>,
+) -> Result<LinkPacket> {
+    let Some(packet) = frames.next().await? else {
+        tokio::time::timeout(FAREWELL, link.connection.closed()).await.ok();
+        refuse!(ComputerUnreachable, "the other side ended the link");
+    };
+    Ok(packet)
+}
+
+async fn keep_writing(
     linker: &Linker,
-    gossip: &Mutex<Gossip>,
-    mut send: SendStream,
+    rules: &Mutex<ControlStream>,
+    send: &mut SendStream,
     mut outbox: mpsc::UnboundedReceiver<Control>,
 ) -> Result<Infallible> {
     send.set_priority(i32::MAX).ok();
     let mut views = linker.views.subscribe();
     views.mark_changed();
-    let mut spread = None;
+    let (mut waiting, mut permits) = (Vec::new(), Vec::new());
     loop {
-        let (mut frames, mut packets) = (Vec::new(), Vec::new());
-        tokio::select! {
-            _ = outbox.recv_many(&mut packets, 256) => packets.iter().for_each(|(packet, _)| packet.encode(&mut frames)),
+        let packets = tokio::select! {
+            _ = outbox.recv_many(&mut waiting, PACKETS_PER_WRITE) => {
+                let packet = |control| match control {
+                    Control::Packet(packet, permit) => {
+                        permits.push(permit);
+                        packet
+                    }
+                    Control::Ping => rules.lock().ping(),
+                };
+                waiting.drain(..).map(packet).collect()
+            }
             _ = views.changed() => {
                 let directory = views.borrow_and_update().directory.clone();
-                if spread.replace(directory.clone()).is_none_or(|spread| !Arc::ptr_eq(&spread, &directory)) {
-                    let due = gossip.lock().due(&directory);
-                    due.into_iter().for_each(|signed| LinkPacket::Directory(signed).encode(&mut frames));
-                }
+                rules.lock().due(&directory)
             }
-        }
-        send.write_all(&frames).await.map_err(|cause| error!(ComputerUnreachable, "{cause}"))?;
+        };
+        write(send, packets).await?;
+        permits.clear();
     }
 }
 
-async fn read(
+async fn keep_reading(
     linker: &Linker,
     link: &Link,
-    gossip: &Mutex<Gossip>,
-    receive: RecvStream,
+    rules: &Mutex<ControlStream>,
+    frames: &mut FrameReader<RecvStream>,
 ) -> Result<Infallible> {
-    let mut frames = FrameReader::new(receive, MAX_FRAME_BYTES);
     // One answer to any number of pings is enough.
     let pongs = Arc::new(Semaphore::new(1));
     loop {
-        match frames.next().await? {
-            Some(LinkPacket::Answers(answers)) => {
+        let packet = next_packet(link, frames).await?;
+        let directory = linker.views.get().directory;
+        let reaction = rules.lock().receive(packet, &directory, &*linker.keyring)?;
+        match reaction {
+            Some(Reaction::Answers(answers)) => {
                 for answer in answers {
-                    let (TransferAnswer::Accepted { outgoing, .. }
-                    | TransferAnswer::Deferred { outgoing, .. }) = answer;
-                    if let Some(actor) = linker.mailboxes.outgoing(outgoing) {
+                    if let Some(actor) = linker.mailboxes.outgoing(answer.outgoing()) {
                         tell(&actor, OutgoingMessage::Answer(link.id, answer));
                     }
                 }
             }
-            Some(LinkPacket::Directory(signed)) => learn(linker, gossip, signed).await?,
-            Some(LinkPacket::Ping) => {
-                if let Ok(turn) = pongs.clone().try_acquire_owned() {
-                    link.control.send((LinkPacket::Pong, Some(turn))).ok();
+            Some(Reaction::Learn(verified)) => {
+                let room = linker.writer.room(1, verified.signed.document.len()).await;
+                linker.writer.submit(vec![Proposal::Learn(verified)], Pace::Prompt, |_| drop(room));
+            }
+            Some(Reaction::Pinged) => {
+                if let Ok(permit) = pongs.clone().try_acquire_owned() {
+                    link.control.send(Control::Packet(LinkPacket::Pong, permit)).ok();
                 }
             }
-            Some(LinkPacket::Pong) => link.pong.notify_waiters(),
-            Some(_) => {
-                refuse!(Protocol, "a packet came on the control stream that has no place there")
+            Some(Reaction::Ponged) => {
+                linker.mailboxes.tell_computer(ComputerMessage::Pong(link.id))
             }
-            None => {
-                tokio::time::timeout(FAREWELL, link.connection.closed()).await.ok();
-                refuse!(ComputerUnreachable, "the other side ended the link")
-            }
+            None => {}
         }
     }
-}
-
-async fn learn(linker: &Linker, gossip: &Mutex<Gossip>, signed: Signed) -> Result<()> {
-    let document = Document::parse(&signed.document)?;
-    gossip.lock().learn(&document);
-    if linker.views.get().directory.is_news(&document) {
-        let room = linker.writer.room(1, signed.document.len()).await;
-        let verified = match linker.keyring.verify_document(document, signed) {
-            // A peer that does not know of generations passes such a record on in good faith.
-            Err(error) if error.kind() == ErrorKind::AccessDenied => return Ok(()),
-            verified => verified?,
-        };
-        linker
-            .writer
-            .submit(vec![Proposal::Learn(Box::new(verified))], Pace::Prompt, |_| drop(room));
-    }
-    Ok(())
 }

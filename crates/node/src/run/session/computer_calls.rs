@@ -37,8 +37,9 @@ impl ComputerCalls {
         status.name = view.me.name.to_string();
         status.properties = view.catalog.computer.properties.clone();
         status.connected_to =
-            self.links.all().iter().map(|link| link.peer.name.to_string()).collect();
+            self.links.up().iter().map(|link| link.peer.name.to_string()).collect();
         status.connected_to.sort();
+        status.problems.extend(self.topologies.get().version_problems());
         status
     }
 

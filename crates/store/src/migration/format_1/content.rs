@@ -31,7 +31,7 @@ struct TripV1 {
 struct SequenceV1 {
     stamp: StampV1,
     previous: Option<StampV1>,
-    settled_below: u64,
+    unconfirmed_from: u64,
     confirmed: u64,
     resend: bool,
     pass: u32,
@@ -56,7 +56,7 @@ pub(in crate::migration) fn decode_content(value: &[u8]) -> Result<Option<(Trip,
         sequence: stored.sequence.map(|sequence| Sequence {
             stamp: stamp(sequence.stamp),
             previous: sequence.previous.map(stamp),
-            settled_below: sequence.settled_below,
+            unconfirmed_from: sequence.unconfirmed_from,
             confirmed: sequence.confirmed,
             resend: sequence.resend,
             pass: sequence.pass,
@@ -71,6 +71,7 @@ pub(in crate::migration) fn decode_content(value: &[u8]) -> Result<Option<(Trip,
             reason: failure.1,
             in_doubt: failure.2,
         }),
+        return_tag: None,
     };
     Ok(Some((trip, envelope::decode(envelope)?)))
 }

@@ -1,12 +1,12 @@
-//! The directory: one record for each member, signed with that member's key.
+//! What a member's certificate and its directory record say of it.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::{
-    ComputerId, PublicQueue, QueueName, Result, Timestamp, error,
+    ComputerId, PublicQueue, QueueName, Timestamp,
     internal::{Host, Locator, Part},
 };
-use postroad_protocol::{Epoch, Signed};
+use postroad_protocol::{Epoch, Features};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -55,17 +55,21 @@ pub struct MemberRecord {
     pub epoch: Epoch,
     /// By its wall clock, which may be wrong.
     pub started_at: Timestamp,
-    /// The latest runs that it knew of when it started, which orders records without a clock.
+    /// The epochs of its latest earlier runs. They tell which of two runs is later, without a clock.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_epochs: Vec<Epoch>,
     /// The epochs whose transfers it may still repeat.
     pub live_epochs: Vec<Epoch>,
     pub software: String,
+    /// For the computers at the far end of its messages. Its neighbours go by its hello.
+    #[serde(default, skip_serializing_if = "Features::is_empty")]
+    pub features: Features,
     pub encryption_key: String,
     pub site: String,
     pub addresses: Vec<String>,
     pub via: Vec<String>,
-    pub links: BTreeMap<String, u32>,
+    #[serde(rename = "links")]
+    pub link_costs: BTreeMap<String, u32>,
     /// For a router, the names of the members that it has a link to, sorted.
     pub connected: Vec<String>,
     pub queues: Vec<ListedQueue>,
@@ -93,11 +97,12 @@ impl MemberRecord {
             earlier_epochs: Vec::new(),
             live_epochs: Vec::new(),
             software: String::new(),
+            features: Features::default(),
             encryption_key: String::new(),
             site: "default".into(),
             addresses: Vec::new(),
             via: Vec::new(),
-            links: BTreeMap::new(),
+            link_costs: BTreeMap::new(),
             connected: Vec::new(),
             queues: Vec::new(),
             next_queue: 1,
@@ -116,6 +121,11 @@ impl MemberRecord {
         self.started_at != Timestamp::default()
     }
 
+    /// Whether it is the record that the founder wrote when it gave the member a new key.
+    pub(crate) fn announces_replacement(&self) -> bool {
+        self.generation() > 0 && self.version == u64::from(self.generation()) << GENERATION_SHIFT
+    }
+
     /// Whether this record's run is known to have started after the other's.
     pub fn follows(&self, other: &Self) -> bool {
         self.earlier_epochs.contains(&other.epoch)
@@ -132,14 +142,14 @@ impl MemberRecord {
         })
     }
 
-    fn hosts(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn hosts(&self) -> impl Iterator<Item = &str> {
         let hosts = self.addresses.iter().filter_map(|address| address.rsplit_once(':'));
         hosts.map(|(host, _)| host.trim_matches(['[', ']']))
     }
 }
 
-/// A queue that others need to know of: a public one, or a transactional private one, whose two
-/// spellings must share one lane.
+/// A queue that others need to know of: a public one, or a transactional private one. A source must
+/// see that the name and the number of the latter are one queue, or it would give it two lanes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ListedQueue {
     pub number: u32,
@@ -174,145 +184,5 @@ impl QueueRecord {
             transactional: properties.transactional,
             base_priority: if public { properties.base_priority } else { 0 },
         })
-    }
-}
-
-/// The text of a [`Signed`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Document {
-    /// Signed by the member.
-    Member(Box<MemberRecord>),
-    /// Signed by the authority. It is final.
-    Removal { id: ComputerId, name: String },
-}
-
-impl Document {
-    pub fn parse(text: &str) -> Result<Self> {
-        serde_json::from_str(text)
-            .map_err(|cause| error!(Protocol, "a directory record is malformed: {cause}"))
-    }
-
-    pub fn to_text(&self) -> String {
-        serde_json::to_string(self).expect("documents have only text as map keys")
-    }
-
-    pub fn subject(&self) -> ComputerId {
-        match self {
-            Self::Member(record) => record.id,
-            Self::Removal { id, .. } => *id,
-        }
-    }
-
-    /// Of two documents about one member, the one of higher rank holds.
-    pub fn rank(&self) -> (u64, Epoch) {
-        match self {
-            Self::Member(record) => (record.version.min(u64::MAX - 1), record.epoch),
-            Self::Removal { .. } => (u64::MAX, 0),
-        }
-    }
-
-    fn name(&self) -> &str {
-        match self {
-            Self::Member(record) => &record.name,
-            Self::Removal { name, .. } => name,
-        }
-    }
-
-    fn member(&self) -> Option<&MemberRecord> {
-        match self {
-            Self::Member(record) => Some(record),
-            Self::Removal { .. } => None,
-        }
-    }
-}
-
-/// A document whose signature has been checked.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verified {
-    pub document: Document,
-    pub signed: Signed,
-}
-
-/// The result of looking for a computer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Found<'a> {
-    Member(ComputerId, &'a str),
-    Nobody,
-    Removed,
-    Several,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Directory {
-    documents: BTreeMap<ComputerId, Arc<Verified>>,
-    names: BTreeMap<String, Vec<ComputerId>>,
-}
-
-impl Directory {
-    pub fn get(&self, id: ComputerId) -> Option<&MemberRecord> {
-        self.documents.get(&id)?.document.member()
-    }
-
-    /// The name of a member, even of one that was removed.
-    pub fn name_of(&self, id: ComputerId) -> Option<&str> {
-        Some(self.documents.get(&id)?.document.name())
-    }
-
-    pub fn members(&self) -> impl Iterator<Item = &MemberRecord> {
-        self.documents().filter_map(|verified| verified.document.member())
-    }
-
-    /// Records and removals.
-    pub fn documents(&self) -> impl Iterator<Item = &Verified> {
-        self.documents.values().map(Arc::as_ref)
-    }
-
-    pub fn is_removed(&self, id: ComputerId) -> bool {
-        self.documents.get(&id).is_some_and(|verified| verified.document.member().is_none())
-    }
-
-    /// Whether a document would replace what is known of its subject.
-    pub fn is_news(&self, document: &Document) -> bool {
-        self.documents
-            .get(&document.subject())
-            .is_none_or(|known| known.document.rank() < document.rank())
-    }
-
-    pub(crate) fn insert(&mut self, verified: Verified) {
-        let id = verified.document.subject();
-        let claimants = self.names.entry(verified.document.name().to_owned()).or_default();
-        if !claimants.contains(&id) {
-            claimants.push(id);
-        }
-        self.documents.insert(id, Arc::new(verified));
-    }
-
-    /// Looks by name or GUID, and then among the addresses, where `me` wins a tie.
-    pub(crate) fn find(&self, host: &Host, me: ComputerId) -> Found<'_> {
-        let by_address = |fits: &dyn Fn(&str) -> bool| {
-            let fitting = self.members().filter(|member| member.hosts().any(fits));
-            let ids: Vec<ComputerId> = fitting.map(|member| member.id).collect();
-            self.one_of(if ids.contains(&me) { std::slice::from_ref(&me) } else { &ids })
-        };
-        match host {
-            Host::Local => self.one_of(&[me]),
-            Host::Id(id) => self.one_of(&[*id]),
-            Host::Address(address) => by_address(&|host| host.parse::<IpAddr>() == Ok(*address)),
-            Host::Name(name) => match self.names.get(name) {
-                Some(claimants) => self.one_of(claimants),
-                None => by_address(&|host| host.eq_ignore_ascii_case(name)),
-            },
-        }
-    }
-
-    fn one_of(&self, ids: &[ComputerId]) -> Found<'_> {
-        let mut members = ids.iter().filter_map(|id| self.get(*id));
-        match (members.next(), members.next()) {
-            (Some(member), None) => Found::Member(member.id, &member.name),
-            (Some(_), Some(_)) => Found::Several,
-            (None, _) if ids.iter().any(|id| self.is_removed(*id)) => Found::Removed,
-            (None, _) => Found::Nobody,
-        }
     }
 }

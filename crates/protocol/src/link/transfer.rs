@@ -1,4 +1,4 @@
-//! What computers say to each other.
+//! A message crossing a link, and the answer to it.
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
@@ -8,11 +8,13 @@ use postroad_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::Reason;
+
 /// A random number drawn at each start of a computer, so that nothing it numbers after a wipe,
-/// a restore or a copy can be taken for something it numbered before.
+/// a restore or a copy can be mistaken for something it numbered before.
 pub type Epoch = u64;
 
-/// What one outgoing queue took in during one epoch, numbered by lookup id.
+/// The messages that entered one outgoing queue during one epoch, numbered by lookup id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Series {
     pub epoch: Epoch,
@@ -32,22 +34,31 @@ pub struct Sequence {
     pub stamp: Stamp,
     /// The unconfirmed message before this one, which the target must have decided first.
     pub previous: Option<Stamp>,
-    /// The source has settled every lower number of the series.
-    pub settled_below: u64,
+    /// The lowest unconfirmed number: the source knows the outcome of every lower one.
+    pub unconfirmed_from: u64,
     /// The highest number of the series that the source knows to have arrived, or 0.
     pub confirmed: u64,
-    /// Whether a next hop already took an earlier transmission.
+    /// Whether a next hop already accepted an earlier transmission.
     pub resend: bool,
     /// Changes whenever the source resends the lane, so that one gap causes one resend.
     pub pass: u32,
 }
 
-/// The first transfer of a message's journey. By it the target knows a copy that took another route.
+/// The first transfer of a message's trip. By it the target knows a copy that came by another route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub computer: ComputerId,
     pub stamp: Stamp,
     pub floor: u64,
+}
+
+/// Shows the source of a returned message that it did send it. Only the source can work it out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReturnTag {
+    /// A MAC of the body and the properties.
+    pub message: u64,
+    /// For a signed message, which its target returns if it was altered: a MAC of its id and sender.
+    pub id: Option<u64>,
 }
 
 /// What changes about a message as it travels.
@@ -57,7 +68,8 @@ pub struct Trip {
     pub hops: u8,
     /// The routers passed, with loops cut out, so that an outage uses up no hops.
     pub path: Vec<ComputerId>,
-    /// How often a plugin chose the next hop. Counted apart, as such loops never end unaided.
+    /// How often a plugin chose the next hop. A loop that a plugin causes would not end with an
+    /// outage, so this has a limit of its own.
     pub diversions: u8,
     /// The latest span.
     pub trace: Option<TraceContext>,
@@ -66,15 +78,19 @@ pub struct Trip {
     pub origin: Option<Origin>,
     /// Set once the message has failed and is, or is on its way to become, a dead letter.
     pub failure: Option<Failure>,
+    /// Set as the message leaves its source, unless it can never be returned.
+    pub return_tag: Option<ReturnTag>,
 }
 
 /// One message crossing one link.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transfer {
     pub stamp: Stamp,
-    /// The sender holds no lower number of this priority any more.
+    /// The sender holds no lower number of this priority, so the duplicate filter may join its runs
+    /// below it.
     pub floor: u64,
-    /// Rises whenever the sender starts over, so that a receiver can keep the order after deferring.
+    /// Rises when the sender starts over after a deferral. The receiver defers the rest of a round
+    /// that it has deferred once, which keeps the order.
     pub round: u32,
     /// Time remaining, as clocks differ.
     pub time_to_reach_queue: Option<Duration>,
@@ -83,49 +99,23 @@ pub struct Transfer {
     pub envelope: Arc<Envelope>,
 }
 
-/// The receiver's answer to transfers, given after its commit.
+/// What the receiver says of the transfers from one outgoing queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TransferAnswer {
-    /// The receiver has taken charge of these, now or before.
+    /// The receiver has these on disk, by this transfer or an earlier one.
     Accepted { outgoing: u32, numbers: RangeInclusive<u64> },
-    /// The receiver takes no more of this round; the sender keeps the rest and tries later.
-    Deferred { outgoing: u32, round: u32, reason: String },
+    /// The receiver accepts no more of this round. The sender keeps the rest and tries later.
+    Deferred { outgoing: u32, round: u32, reason: Reason },
+    /// The receiver cannot understand this one. The sender fails it, and goes on with the others.
+    Refused { outgoing: u32, number: u64, reason: Reason },
 }
 
-/// A directory record or a removal, exactly as its signer wrote it, so that computers pass on
-/// what they do not understand.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Signed {
-    pub document: String,
-    /// In base64.
-    pub signature: String,
-}
-
-/// The first thing each side of a link says.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LinkHello {
-    pub epoch: Epoch,
-    /// The version of each directory record that the sender has.
-    pub known: Vec<(ComputerId, u64, Epoch)>,
-}
-
-/// A packet on a link.
-#[derive(Clone, Debug, PartialEq)]
-#[allow(clippy::large_enum_variant, reason = "nearly every packet is a transfer")]
-pub enum LinkPacket {
-    Hello(LinkHello),
-    Transfer(Transfer),
-    Answers(Vec<TransferAnswer>),
-    Directory(Signed),
-    /// Asks for a `Pong`, to tell a restarted peer from its clone.
-    Ping,
-    Pong,
-}
-
-/// Opens a stream that routers relay to another computer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TunnelRequest {
-    pub target: ComputerId,
-    /// The names of the computers passed so far.
-    pub route: Vec<String>,
+impl TransferAnswer {
+    /// The number of the sender's outgoing queue.
+    pub fn outgoing(&self) -> u32 {
+        let (Self::Accepted { outgoing, .. }
+        | Self::Deferred { outgoing, .. }
+        | Self::Refused { outgoing, .. }) = self;
+        *outgoing
+    }
 }

@@ -1,0 +1,129 @@
+//! Which of two connections to one peer is the link.
+//!
+//! Two connections from one run of the peer were dialled at once, or the earlier is dead. Two from
+//! different runs mean a restart or a clone, and only a ping on the earlier one can tell which.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use postroad_model::{ComputerId, Timestamp};
+use postroad_protocol::Reason;
+
+use super::hello::PeerHello;
+use crate::state::{directory::Peer, neighbour::LinkId};
+
+/// How long a peer has to show that it is still there, beyond a few round trips.
+const PONG_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A connection whose other end has shown a certificate of the cluster.
+#[derive(Clone, Debug)]
+pub struct Connection {
+    pub link: LinkId,
+    pub peer: Arc<Peer>,
+    /// Whether this computer dialled it.
+    pub dialled: bool,
+    /// The peer's, to be shown.
+    pub address: String,
+    pub round_trip: Duration,
+}
+
+/// How a connection ended.
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub reason: Reason,
+    /// Whether the peer closed it, and the reason is the peer's.
+    pub by_peer: bool,
+}
+
+/// A connection whose peer has said hello.
+#[derive(Clone, Debug)]
+pub(super) struct Contender {
+    pub(super) connection: Connection,
+    pub(super) hello: PeerHello,
+}
+
+#[derive(Debug)]
+pub(super) enum Verdict {
+    /// It is the link, in place of this one if there was one.
+    Wins(Contender, Option<LinkId>),
+    Loses(Contender),
+    /// It waits while this link is pinged.
+    Waits(LinkId),
+}
+
+/// A contender that waits for the answer to a ping on the present link.
+#[derive(Debug)]
+struct Waiting {
+    contender: Contender,
+    pinged: LinkId,
+    until: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Contest {
+    links: BTreeMap<ComputerId, Contender>,
+    waiting: Vec<Waiting>,
+}
+
+impl Contest {
+    pub(super) fn links(&self) -> impl Iterator<Item = &Connection> {
+        self.links.values().map(|link| &link.connection)
+    }
+
+    /// `silent` is a link that has already failed to answer a ping for this contender.
+    pub(super) fn enter(
+        &mut self,
+        me: ComputerId,
+        new: Contender,
+        silent: Option<LinkId>,
+        now: Timestamp,
+    ) -> Verdict {
+        let peer = new.connection.peer.id;
+        if let Some(Contender { connection: present, hello }) = self.links.get(&peer) {
+            // Both sides keep the one that the lower id dialled, so they need not confer.
+            let is_preferred = |connection: &Connection| connection.dialled == (me < peer);
+            // A replacement takes over at once, even if its link is the first to bring word of it.
+            let is_replacement = new.connection.peer.generation > present.peer.generation;
+            if hello.epoch == new.hello.epoch {
+                if is_preferred(present) && !is_preferred(&new.connection) {
+                    return Verdict::Loses(new);
+                }
+            } else if !is_replacement && silent != Some(present.link) {
+                let round_trip = present.round_trip.max(new.connection.round_trip);
+                let (pinged, until) = (present.link, now + PONG_TIMEOUT + round_trip * 4);
+                self.waiting.push(Waiting { contender: new, pinged, until });
+                return Verdict::Waits(pinged);
+            }
+        }
+        let earlier = self.links.insert(peer, new.clone());
+        Verdict::Wins(new, earlier.map(|earlier| earlier.connection.link))
+    }
+
+    /// Returns the contenders that a pong has shown to be clones, each with the link that answered.
+    pub(super) fn clones(&mut self, answered: LinkId) -> Vec<(Contender, Connection)> {
+        let Some(link) = self.links().find(|it| it.link == answered).cloned() else {
+            return Vec::new();
+        };
+        let clones = self.waiting.extract_if(.., |waiting| waiting.pinged == answered);
+        clones.map(|waiting| (waiting.contender, link.clone())).collect()
+    }
+
+    /// Returns the contenders whose ping will not be answered, each with the link that was pinged.
+    pub(super) fn unanswered(&mut self, now: Timestamp) -> Vec<(Contender, LinkId)> {
+        let is_over = |waiting: &mut Waiting| {
+            let present = self.links.get(&waiting.contender.connection.peer.id);
+            waiting.until <= now || present.is_none_or(|it| it.connection.link != waiting.pinged)
+        };
+        self.waiting.extract_if(.., is_over).map(|it| (it.contender, it.pinged)).collect()
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Timestamp> {
+        self.waiting.iter().map(|waiting| waiting.until).min()
+    }
+
+    /// Forgets a connection. True if it was the link.
+    pub(super) fn remove(&mut self, Connection { link, peer, .. }: &Connection) -> bool {
+        self.waiting.retain(|waiting| waiting.contender.connection.link != *link);
+        let was_link = self.links.get(&peer.id).is_some_and(|it| it.connection.link == *link);
+        was_link && self.links.remove(&peer.id).is_some()
+    }
+}

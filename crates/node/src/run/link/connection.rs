@@ -1,0 +1,153 @@
+//! Taking a connection from its first packet to its end.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use postroad_core::cluster::{self, ControlStream, Ending, HelloReader};
+use postroad_model::{ComputerId, Error, Result, error, refuse};
+use postroad_protocol::{Features, MAX_FRAME_BYTES};
+use postroad_transport::{Caller, FrameReader, Member, lost, trust};
+use quinn::{Connection, ConnectionError};
+
+use super::{
+    control,
+    handle::{Link, Outboxes, Stage},
+    linker::Linker,
+    transfers,
+};
+use crate::{identity::signing, run::handles::ComputerMessage};
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Dials a peer and, if it answers, runs the link.
+pub(crate) async fn dial(linker: Arc<Linker>, peer: ComputerId, addresses: Vec<String>) {
+    match connect(&linker, peer, &addresses).await {
+        Ok((connection, member)) => run(&linker, connection, &member, true).await,
+        Err(error) => {
+            linker.mailboxes.tell_computer(ComputerMessage::DialFailed(peer, error.into()))
+        }
+    }
+}
+
+/// Runs a link that a member has dialled.
+pub(crate) async fn accept(linker: Arc<Linker>, connection: Connection, member: Member) {
+    run(&linker, connection, &member, false).await;
+}
+
+/// Tries all the addresses at once.
+async fn connect(
+    linker: &Linker,
+    peer: ComputerId,
+    addresses: &[String],
+) -> Result<(Connection, Member)> {
+    let attempts =
+        addresses.iter().map(|address| linker.keyring.tls().dial(&linker.endpoint, address, peer));
+    let mut attempts: FuturesUnordered<_> = attempts.collect();
+    let mut first_error = None;
+    while let Some(attempt) = attempts.next().await {
+        match attempt {
+            Ok(connection) => match postroad_transport::caller(&connection)? {
+                Caller::Computer(member) => return Ok((connection, member)),
+                Caller::Client => refuse!(Protocol, "what answered is not a computer"),
+            },
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| error!(ComputerUnreachable, "it has no address")))
+}
+
+async fn run(linker: &Linker, connection: Connection, member: &Member, dialled: bool) {
+    let (link, outboxes) = linker.links.add(signing::peer(member), connection);
+    // It outlasts the close, or the peer could see the stream end before it hears the reason.
+    let mut stream = None;
+    let Err(error) = tokio::select! {
+        ended = serve(linker, &link, &mut stream, outboxes, dialled) => ended,
+        cause = link.connection.closed() => Err(lost(cause)),
+    };
+    let ending = end(&link, error);
+    tracing::debug!("a connection with {} has ended: {}", member.name, ending.reason);
+    linker.links.remove(&link);
+    linker.mailboxes.tell_computer(ComputerMessage::Closed(describe(&link, dialled), ending));
+}
+
+async fn serve(
+    linker: &Linker,
+    link: &Arc<Link>,
+    stream: &mut Option<control::Stream>,
+    outboxes: Outboxes,
+    dialled: bool,
+) -> Result<Infallible> {
+    let greeting = async {
+        let stream = stream.insert(open(&link.connection, dialled).await?);
+        greet(linker, link, stream, dialled).await.map(|rules| (rules, stream))
+    };
+    let (rules, stream) = tokio::time::timeout(HELLO_TIMEOUT, greeting).await.map_err(|_| {
+        error!(ComputerUnreachable, "it sent no hello within {} s", HELLO_TIMEOUT.as_secs())
+    })??;
+    trust(&link.connection);
+    if link.has(Features::TUNNELS) {
+        linker.new_links.send(link.connection.clone()).ok();
+    }
+    tokio::select! {
+        ended = control::run(linker, link, rules, stream, outboxes.control) => ended,
+        ended = transfers::run(linker, link, outboxes.transfers) => ended,
+    }
+}
+
+async fn open(connection: &Connection, dialled: bool) -> Result<control::Stream> {
+    let opened = if dialled { connection.open_bi().await } else { connection.accept_bi().await };
+    let (send, receive) = opened.map_err(lost)?;
+    Ok((send, FrameReader::new(receive, MAX_FRAME_BYTES)))
+}
+
+/// Exchanges hellos, and waits until the connection is admitted. One that is refused is closed.
+async fn greet(
+    linker: &Linker,
+    link: &Link,
+    (send, frames): &mut control::Stream,
+    dialled: bool,
+) -> Result<ControlStream> {
+    let ours = || cluster::hello(&linker.views.get().directory, linker.epoch);
+    if dialled {
+        control::write(send, ours()).await?;
+    }
+    let mut reader = HelloReader::default();
+    let (hello, rules) = loop {
+        let packet = control::next_packet(link, frames).await?;
+        if let Some(read) = reader.receive(packet, &linker.views.get().directory)? {
+            break read;
+        }
+    };
+    link.features.get_or_init(|| hello.features.clone());
+    linker.mailboxes.tell_computer(ComputerMessage::Hello(describe(link, dialled), hello));
+    link.reached(Stage::Admitted).await;
+    if !dialled {
+        control::write(send, ours()).await?;
+    }
+    Ok(rules)
+}
+
+/// Closes a connection over an error, and tells why it ended: in the peer's words if it spoke first.
+fn end(link: &Link, error: Error) -> Ending {
+    match link.connection.close_reason() {
+        Some(cause) => Ending {
+            reason: postroad_transport::reason(&cause),
+            by_peer: matches!(cause, ConnectionError::ApplicationClosed(_)),
+        },
+        None => {
+            let reason = error.into();
+            link.close(&reason);
+            Ending { reason, by_peer: false }
+        }
+    }
+}
+
+fn describe(link: &Link, dialled: bool) -> cluster::Connection {
+    cluster::Connection {
+        link: link.id,
+        peer: link.peer.clone(),
+        dialled,
+        address: link.connection.remote_address().to_string(),
+        round_trip: link.connection.rtt(),
+    }
+}

@@ -1,0 +1,133 @@
+//! How the rest of a run finds a link, and tells its task what to do.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use parking_lot::RwLock;
+use postroad_core::cluster::{LinkId, Peer};
+use postroad_protocol::{Features, LinkPacket, Reason, Transfer};
+use quinn::Connection;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
+
+pub(super) const URGENCIES: usize = 8;
+
+/// How far the computer actor has let a connection come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Greeting,
+    /// It is the link to its peer.
+    Admitted,
+    /// The peer's transfers are read too.
+    Reading,
+}
+
+/// What waits to be written to the control stream.
+pub(super) enum Control {
+    /// With the permit that bounds how many of its kind may wait.
+    Packet(LinkPacket, OwnedSemaphorePermit),
+    Ping,
+}
+
+/// A link, or a connection that may become one.
+pub(crate) struct Link {
+    pub(crate) peer: Arc<Peer>,
+    pub(crate) connection: Connection,
+    pub(super) id: LinkId,
+    /// Those that both sides have, once the peer's hello is read.
+    pub(super) features: OnceLock<Features>,
+    pub(super) control: mpsc::UnboundedSender<Control>,
+    stage: watch::Sender<Stage>,
+    /// Bounded by the windows of the outgoing queues.
+    transfers: [mpsc::UnboundedSender<Vec<Transfer>>; URGENCIES],
+}
+
+/// What a link's task is given to write.
+pub(super) struct Outboxes {
+    pub(super) control: mpsc::UnboundedReceiver<Control>,
+    /// By urgency.
+    pub(super) transfers: Vec<mpsc::UnboundedReceiver<Vec<Transfer>>>,
+}
+
+impl Link {
+    /// Transfers of one urgency reach the peer in order.
+    pub(crate) fn transmit(&self, urgency: u8, transfers: Vec<Transfer>) {
+        self.transfers[usize::from(urgency)].send(transfers).ok();
+    }
+
+    pub(crate) fn ping(&self) {
+        self.control.send(Control::Ping).ok();
+    }
+
+    pub(crate) fn advance(&self, stage: Stage) {
+        self.stage.send_replace(stage);
+    }
+
+    /// Ends the link. The peer shows `reason` as why its messages wait.
+    pub(crate) fn close(&self, reason: &Reason) {
+        postroad_transport::close(&self.connection, reason);
+    }
+
+    /// Whether both sides have a feature.
+    pub(crate) fn has(&self, feature: &str) -> bool {
+        self.features.get().is_some_and(|features| features.has(feature))
+    }
+
+    pub(super) async fn reached(&self, stage: Stage) {
+        self.stage.subscribe().wait_for(|reached| *reached >= stage).await.ok();
+    }
+
+    fn is_up(&self) -> bool {
+        *self.stage.borrow() >= Stage::Admitted && self.connection.close_reason().is_none()
+    }
+}
+
+/// A run's connections to other computers.
+#[derive(Default)]
+pub(crate) struct Links {
+    open: RwLock<HashMap<LinkId, Arc<Link>>>,
+    made: AtomicU64,
+}
+
+impl Links {
+    pub(crate) fn by_id(&self, id: LinkId) -> Option<Arc<Link>> {
+        self.open.read().get(&id).cloned()
+    }
+
+    /// The links that are up, at most one for each peer.
+    pub(crate) fn up(&self) -> Vec<Arc<Link>> {
+        self.open.read().values().filter(|link| link.is_up()).cloned().collect()
+    }
+
+    pub(crate) fn close_all(&self, reason: &Reason) {
+        self.open.read().values().for_each(|link| link.close(reason));
+    }
+
+    pub(super) fn add(&self, peer: Peer, connection: Connection) -> (Arc<Link>, Outboxes) {
+        let (control, outbox) = mpsc::unbounded_channel();
+        let mut outboxes = Outboxes { control: outbox, transfers: Vec::new() };
+        let link = Arc::new(Link {
+            peer: Arc::new(peer),
+            connection,
+            id: LinkId(self.made.fetch_add(1, Ordering::Relaxed)),
+            features: OnceLock::new(),
+            control,
+            stage: watch::Sender::new(Stage::Greeting),
+            transfers: std::array::from_fn(|_| {
+                let (transfers, outbox) = mpsc::unbounded_channel();
+                outboxes.transfers.push(outbox);
+                transfers
+            }),
+        });
+        self.open.write().insert(link.id, link.clone());
+        (link, outboxes)
+    }
+
+    pub(super) fn remove(&self, link: &Link) {
+        self.open.write().remove(&link.id);
+    }
+}

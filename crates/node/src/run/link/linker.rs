@@ -1,0 +1,25 @@
+use std::sync::Arc;
+
+use postroad_core::View;
+use postroad_protocol::Epoch;
+use quinn::Connection;
+use tokio::sync::mpsc;
+
+use super::handle::Links;
+use crate::{
+    Keyring,
+    run::handles::{Latest, Mailboxes, Writer},
+};
+
+/// What making and running a link uses.
+pub(crate) struct Linker {
+    pub(crate) epoch: Epoch,
+    pub(crate) keyring: Arc<Keyring>,
+    pub(crate) endpoint: quinn::Endpoint,
+    pub(crate) views: Latest<View>,
+    pub(crate) writer: Writer,
+    pub(crate) mailboxes: Arc<Mailboxes>,
+    pub(crate) links: Arc<Links>,
+    /// Gets the connection of each link that comes up, to serve the tunnels on it.
+    pub(crate) new_links: mpsc::UnboundedSender<Connection>,
+}

@@ -1,0 +1,122 @@
+//! The packets of a link, and which frame carries each.
+//!
+//! The dialler opens the control stream, on which each side begins with a hello. Every other
+//! stream begins with a frame that says what it is for, and one of an unknown kind is left unread.
+
+use postroad_model::{ComputerId, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    archives,
+    directory::{DocumentPart, KnownPage},
+    features::Features,
+    transfer::{Epoch, Stamp, Transfer, TransferAnswer},
+};
+use crate::{
+    Reason,
+    frame::{Frame, LINK, Packet, json, kind, put_json},
+    opening::{self, opening_packets},
+};
+
+/// The first thing that each side of a link says.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkHello {
+    pub epoch: Epoch,
+    #[serde(default)]
+    pub features: Features,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every packet is a transfer")]
+pub enum LinkPacket {
+    Hello(LinkHello),
+    Known(KnownPage),
+    Transfer(Transfer),
+    /// A transfer of which only the stamp could be understood, and why.
+    UnreadableTransfer(Stamp, Reason),
+    Answers(Vec<TransferAnswer>),
+    Document(DocumentPart),
+    /// Asks for a `Pong`, to tell a restarted peer from its clone.
+    Ping,
+    Pong,
+    /// A frame of a kind that only a newer release knows. It is passed over.
+    Unknown(u8),
+}
+
+impl Packet for LinkPacket {
+    fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Hello(hello) => opening::encode(out, LINK, kind::HELLO, hello),
+            Self::Known(page) => LINK.put_frame(out, kind::KNOWN, |out| put_json(out, page)),
+            Self::Transfer(transfer) => {
+                LINK.put_frame(out, kind::TRANSFER, |out| archives::put_transfer(out, transfer));
+            }
+            Self::UnreadableTransfer(stamp, _) => {
+                LINK.put_frame(out, kind::TRANSFER, |out| archives::put_stamp_alone(out, *stamp));
+            }
+            Self::Answers(answers) => {
+                LINK.put_frame(out, kind::ANSWERS, |out| archives::put_answers(out, answers));
+            }
+            Self::Document(part) => {
+                LINK.put_frame(out, kind::DOCUMENT, |out| archives::put_part(out, part));
+            }
+            Self::Ping => LINK.put_frame(out, kind::PING, |_| ()),
+            Self::Pong => LINK.put_frame(out, kind::PONG, |_| ()),
+            Self::Unknown(kind) => LINK.put_frame(out, *kind, |_| ()),
+        }
+    }
+
+    fn decode(frame: Frame) -> Result<Self> {
+        if frame.kind == kind::HELLO {
+            return opening::decode(&frame, LINK, kind::HELLO).map(Self::Hello);
+        }
+        if !frame.is_of_known_kind() {
+            return Ok(Self::Unknown(frame.kind));
+        }
+        frame.check_version(LINK)?;
+        match frame.kind {
+            kind::KNOWN => json(&frame.payload).map(Self::Known),
+            kind::TRANSFER => Ok(match archives::transfer(&frame.payload)? {
+                (_, Ok(transfer)) => Self::Transfer(transfer),
+                (stamp, Err(error)) => Self::UnreadableTransfer(stamp, error.into()),
+            }),
+            kind::ANSWERS => archives::answers(&frame.payload).map(Self::Answers),
+            kind::DOCUMENT => archives::part(&frame.payload).map(Self::Document),
+            kind::PING => Ok(Self::Ping),
+            kind::PONG => Ok(Self::Pong),
+            _ => Err(frame.unexpected()),
+        }
+    }
+}
+
+/// Begins a one-way stream that carries the transfers of one priority.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PriorityStream;
+
+impl Packet for PriorityStream {
+    fn encode(&self, out: &mut Vec<u8>) {
+        LINK.put_frame(out, kind::PRIORITY_STREAM, |_| ());
+    }
+
+    fn decode(frame: Frame) -> Result<Self> {
+        if frame.kind != kind::PRIORITY_STREAM {
+            return Err(frame.unexpected());
+        }
+        frame.check_version(LINK).map(|()| Self)
+    }
+}
+
+/// Begins a two-way stream that routers relay to another computer. It is answered with the names
+/// along the whole route, or an error.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TunnelRequest {
+    pub target: ComputerId,
+    /// The names of the computers passed so far.
+    pub route: Vec<String>,
+}
+
+opening_packets! {
+    LINK;
+    TunnelRequest => kind::TUNNEL,
+    Result<Vec<String>> => kind::ROUTE,
+}

@@ -1,0 +1,146 @@
+//! Link protocol 2. The golden bytes are made from the samples, so add to them but change none.
+
+use std::{sync::Arc, time::Duration};
+
+use postroad_model::{Class, ErrorKind, Result, TraceContext, error, internal::Failure};
+
+use super::{
+    packets::{decode, hex, survives},
+    samples::{self, HQ, bytes},
+};
+use crate::*;
+
+pub(crate) fn sample_transfer() -> Transfer {
+    let stamp = |number: u64| Stamp { series: Series { epoch: 1, outgoing: 2 }, number };
+    let (stamp, previous, first) = (stamp(3), Some(stamp(4)), stamp(5));
+    let sequence =
+        Sequence { stamp, previous, unconfirmed_from: 6, confirmed: 7, resend: true, pass: 14 };
+    Transfer {
+        stamp: first,
+        floor: 8,
+        round: 9,
+        time_to_reach_queue: Some(Duration::from_secs(10)),
+        time_to_be_received: Some(Duration::from_secs(11)),
+        trip: Trip {
+            hops: 12,
+            path: vec![HQ],
+            diversions: 13,
+            trace: Some(TraceContext { trace_id: 0xA1, span_id: 0xB2, sampled: true }),
+            sequence: Some(sequence),
+            origin: Some(Origin { computer: HQ, stamp, floor: 15 }),
+            failure: Some(Failure { in_doubt: true, ..Failure::new(Class::NACK_PURGED, "purged") }),
+            return_tag: Some(ReturnTag { message: 16, id: Some(17) }),
+        },
+        envelope: Arc::new(samples::envelope()),
+    }
+}
+
+pub(crate) fn sample_answers() -> Vec<TransferAnswer> {
+    let (full, newer) =
+        (Reason::new(ReasonCode::DISK_FULL, "full"), Reason::new(ReasonCode(9999), "newer"));
+    vec![
+        TransferAnswer::Accepted { outgoing: 1, numbers: 2..=3 },
+        TransferAnswer::Deferred { outgoing: 4, round: 5, reason: full },
+        TransferAnswer::Refused { outgoing: 6, number: 7, reason: newer },
+    ]
+}
+
+/// Every frame but those that name the release.
+pub(super) fn every_frame() -> Vec<Vec<u8>> {
+    let id = |kind: &str| DocumentId { id: HQ, kind: kind.into() };
+    let documents = vec![(id(""), (1, u64::MAX)), (id("tags"), (2, 3))];
+    let packets = [
+        LinkPacket::Known(KnownPage { documents, more: true }),
+        LinkPacket::Transfer(sample_transfer()),
+        LinkPacket::Answers(sample_answers()),
+        LinkPacket::Document(DocumentPart { text: "{".into(), signature: None }),
+        LinkPacket::Document(DocumentPart { text: "}".into(), signature: Some("c2ln".into()) }),
+        LinkPacket::Ping,
+        LinkPacket::Pong,
+    ];
+    packets.into_iter().map(survives).chain([survives(PriorityStream)]).collect()
+}
+
+fn frame(kind: u8, version: u8, payload: &[u8]) -> Vec<u8> {
+    [&(payload.len() as u32).to_le_bytes()[..], &[kind, version], payload].concat()
+}
+
+#[test]
+fn version_2_keeps_its_bytes() {
+    let written: Vec<String> = every_frame().iter().map(|frame| hex(frame)).collect();
+    assert_eq!(written, include_str!("link_2.hex").lines().collect::<Vec<_>>());
+
+    let release = env!("CARGO_PKG_VERSION");
+    let opening = |kind, content: &str| {
+        let json =
+            format!(r#"{{"oldest":2,"newest":2,"release":"{release}","content":{content}}}"#);
+        frame(kind, 2, json.as_bytes())
+    };
+    let hello = LinkPacket::Hello(LinkHello { epoch: 7, features: Features::from_iter(["a"]) });
+    assert_eq!(survives(hello), opening(3, r#"{"epoch":7,"features":["a"]}"#));
+    let tunnel = survives(TunnelRequest { target: HQ, route: vec!["shop".into()] });
+    assert_eq!(tunnel, opening(4, &format!(r#"{{"target":"{HQ}","route":["shop"]}}"#)));
+    let route = survives::<Result<Vec<String>>>(Ok(vec!["hq".into()]));
+    assert_eq!(route, opening(5, r#"{"Ok":["hq"]}"#));
+}
+
+#[test]
+fn version_1_is_refused_with_both_versions_named() {
+    let hello = br#"{"oldest":1,"newest":1,"release":"0.0.9","content":{"epoch":7,"known":[]}}"#;
+    let tunnel = br#"{"oldest":1,"newest":1,"release":"0.0.9","content":{"target":0,"route":[]}}"#;
+    for error in [
+        decode::<LinkPacket>(&frame(3, 1, hello)).unwrap_err(),
+        decode::<TunnelRequest>(&frame(4, 1, tunnel)).unwrap_err(),
+    ] {
+        assert!(error.message().contains("0.0.9 speaks link protocol version 1 and"), "{error}");
+        assert!(error.message().contains("speaks version 2;"), "{error}");
+        assert_eq!(Reason::from(error).code, ReasonCode::UNSUPPORTED_VERSION);
+    }
+    let ping = decode::<LinkPacket>(&frame(83, 1, b""));
+    assert_eq!(ping.unwrap_err().kind(), ErrorKind::UnsupportedVersion);
+}
+
+#[test]
+fn a_newer_hello_is_read_for_what_is_known_of_it() {
+    let json = br#"{"oldest":2,"newest":5,"release":"5.0.0","content":{"epoch":7,"features":["b","c"],"new":1}}"#;
+    let Ok(LinkPacket::Hello(theirs)) = decode(&frame(3, 5, json)) else { panic!() };
+    let ours = Features::from_iter(["a", "b"]);
+    assert_eq!(ours.shared_with(&theirs.features), Features::from_iter(["b"]));
+    assert_eq!(theirs.features.shared_with(&ours), Features::from_iter(["b"]));
+}
+
+#[test]
+fn a_frame_of_an_unknown_kind_is_no_error_but_begins_no_priority_stream() {
+    assert_eq!(decode(&frame(200, 2, b"anything")), Ok(LinkPacket::Unknown(200)));
+    assert!(decode::<PriorityStream>(&frame(200, 2, b"")).is_err());
+}
+
+#[test]
+fn a_transfer_with_a_damaged_envelope_keeps_its_stamp() {
+    let transfer = sample_transfer();
+    let mut frame = bytes(&LinkPacket::Transfer(transfer.clone()));
+    let name = frame.windows(6).position(|bytes| bytes == b"Orders").unwrap();
+    frame[name] = b'+';
+    let Ok(LinkPacket::UnreadableTransfer(stamp, reason)) = decode(&frame) else { panic!() };
+    assert_eq!((stamp, reason.code), (transfer.stamp, ReasonCode::MALFORMED));
+    assert!(reason.words.contains("is not a queue name"), "{reason}");
+}
+
+#[test]
+fn a_document_crosses_in_parts_and_one_past_the_limit_is_dropped_alone() {
+    let signed = |document: String| Signed { document, signature: "c2ln".into() };
+    let large = signed("x".to_owned() + &"é".repeat(MAX_FRAME_BYTES / 2));
+    let (too_large, empty) = (signed("x".repeat(MAX_DOCUMENT_BYTES + 1)), signed(String::new()));
+    assert!(large.parts().all(|it| bytes(&LinkPacket::Document(it)).len() < MAX_FRAME_BYTES));
+    let mut partial = PartialDocument::default();
+    let parts = [&large, &too_large, &empty].into_iter().flat_map(Signed::parts);
+    assert!(parts.filter_map(|part| partial.add(part)).eq([large.clone(), empty.clone()]));
+}
+
+#[test]
+fn a_reason_keeps_its_words_with_an_unknown_code_or_none() {
+    let read = |json| serde_json::from_str::<Reason>(json).unwrap();
+    assert_eq!(read(r#"{"reason":"full"}"#), Reason::new(ReasonCode::OTHER, "full"));
+    assert_eq!(read(r#"{"code":9999,"reason":"newer"}"#).to_string(), "newer");
+    assert_eq!(Reason::from(error!(DiskFull, "full")), Reason::new(ReasonCode(33), "full"));
+}
