@@ -19,9 +19,9 @@ use postroad_store::{FORMAT, Finding, Inspection};
 use postroad_transport::Profile;
 use serde_json::{Value, json};
 
-use crate::srmp_sender::{Letter, post};
+use crate::srmp_sender::{GUID, Inbox, Letter, post};
 use crate::support::{
-    Command, Computer, Port, assert_has, assert_says, eventually, postroad, supervised,
+    Command, Computer, Port, assert_has, assert_says, column, eventually, postroad, supervised,
 };
 
 /// What is compared. Ages, times left and connections change by themselves, and are left out.
@@ -136,8 +136,8 @@ fn a_data_directory_of_format_1_opens_with_all_it_held() {
         Ok(())
     });
     survey.unwrap();
-    let expected = "accepted, attachment, clock, computer, counters, directory, hidden copy, \
-        in transit, key, lane, message, outgoing, queue, returned, srmp, user";
+    let expected = "accepted, attachment, clock, computer, counters, directory, follow-ups, \
+        hidden copy, in transit, key, lane, message, outgoing, queue, returned, sequence, user";
     assert_eq!(Vec::from_iter(kinds).join(", "), expected);
     hq.start();
     assert_eq!(format_of(&hq.data()), 2);
@@ -169,6 +169,25 @@ fn a_newer_store_is_refused_by_both_numbers_and_left_alone() {
         assert_says(&command.fails(1, "unsupported_version"), &words);
     }
     Command::from(supervised("diff")).arg("-r").args([hq.data(), hq.path("before")]).run();
+}
+
+#[test]
+fn an_srmp_stream_of_format_1_goes_on_and_gets_the_receipt_that_it_was_owed() {
+    let (srmp, inbox) = (Port::reserve(), Inbox::open());
+    let flags = format!("--srmp {} --srmp-receipts-to win1={}", srmp.address, inbox.address);
+    let hq = Computer::blank("hq").flags(&flags);
+    give_format_1(&hq);
+    hq.start();
+    for position in [1, 3, 2] {
+        let letter = Letter::new("imports", position).in_stream(1, position.into(), "");
+        assert_eq!(post(srmp.address, "", &letter.entity()).0, 200);
+    }
+    assert_eq!(column(&hq.messages("imports"), "label"), ["1", "2"]);
+    let confirmed = |position| format!(r"{GUID}\1</streamId><lastOrdinal>{position}<");
+    assert_says(&inbox.next(200, &confirmed(2)), &["POST /msmq/private$/receipts "]);
+    hq.receive("imports");
+    let id = format!("<id>uuid:1@{GUID}</id></commitmentReceipt>");
+    assert_says(&inbox.next(200, "<decision>positive"), &[&confirmed(1), &id]);
 }
 
 /// Leaves a stream's position, and a receipt that is owed. One that waited would expire.

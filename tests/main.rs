@@ -17,6 +17,7 @@ mod console;
 mod copied_back;
 mod demo;
 mod disk;
+mod doors;
 mod dotnet;
 mod first_start;
 mod format;

@@ -1,12 +1,14 @@
 //! Messages from MSMQ computers, and the receipts that go back.
 
-use std::{net::SocketAddr, ops::Deref};
+use std::{net::SocketAddr, ops::Deref, thread, time::Duration};
 
 use serde_json::json;
 
 use crate::http::Api;
 use crate::srmp_sender::{GUID, Inbox, Letter, post};
-use crate::support::{Computer, Port, assert_has, assert_says, column, eventually, wait_until};
+use crate::support::{
+    Computer, PATIENCE, Port, assert_has, assert_says, column, eventually, wait_until,
+};
 
 /// A computer that takes SRMP into `orders` and the transactional `payments`.
 struct Gateway {
@@ -390,4 +392,26 @@ fn settings_that_would_do_nothing_are_refused() {
     assert_says(&refusal, &["--srmp"]);
     let flags = "serve --check --srmp 127.0.0.1:0 --srmp-key key.pem";
     assert_says(&hq.refuses(flags, "invalid_configuration"), &["--srmp-certificate"]);
+}
+
+/// It takes the minute that a stream is given to find its place.
+#[test]
+fn a_stream_that_has_lost_its_place_goes_on_and_keeps_what_comes_late() {
+    let hq = Gateway::start();
+    hq.answers(200, &hq.payment(1, 1, ""));
+    let has_gone_on = (0..4 * PATIENCE.as_secs()).any(|_| {
+        thread::sleep(Duration::from_secs(1));
+        [4, 5].iter().for_each(|position| drop(hq.answers(200, &hq.payment(1, *position, ""))));
+        hq.depth("payments") > 1
+    });
+    assert!(has_gone_on);
+    assert_says(&hq.log(), &["goes on from message 4", "messages 2 to 3"]);
+    hq.inbox.next(200, &confirmed(1, 5));
+
+    hq.crash_and_restart();
+    for position in [3, 3, 4, 6] {
+        hq.answers(200, &hq.payment(1, position, ""));
+    }
+    assert_eq!(hq.labels("payments"), "11 14 15 16");
+    assert_eq!(hq.labels("system:deadxact"), "13");
 }

@@ -6,6 +6,10 @@
 
 use std::pin::Pin;
 
+pub use postroad_protocol::import::{
+    Fate, FollowUp, Import, Imported, Progress, Sequenced, TransactionEnds, When,
+};
+
 use crate::{Client, Result, User, Warning};
 
 /// A future that a trait object can return.
@@ -24,6 +28,14 @@ pub trait Computer: Send + Sync {
 
     /// A client for a user whom the front door vouches for.
     fn client<'a>(&'a self, user: &'a User) -> Later<'a, Result<Client>>;
+
+    /// Hands over a message from outside the cluster, with the rights of such a user.
+    ///
+    /// If this is cancelled, the message may be stored all the same.
+    fn import<'a>(&'a self, user: &'a User, import: Import) -> Later<'a, Result<Imported>>;
+
+    /// How far the sequence of one of a user's producers has come.
+    fn progress<'a>(&'a self, user: &'a User, producer: &'a str) -> Later<'a, Result<Progress>>;
 }
 
 /// Someone who has shown a valid token.

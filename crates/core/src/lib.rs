@@ -46,7 +46,9 @@ pub use state::{
     access::Access,
     catalog::{Catalog, Rules},
     commit::{Change, Commit, Disk, Entry, Key, QueueId, Stage, Stored, Table},
+    follow_ups::PendingFollowUps,
     overlay::Overlay,
     records::{self, Refusal},
+    sequence::SequenceRecord,
     view::{LocalQueue, Place, View},
 };

@@ -23,7 +23,7 @@ pub trait Keys {
 
 /// Decisions left to plugins and to the tracing set-up. The rules check every answer.
 pub trait Policy {
-    /// Asked of a message that enters the cluster here, by a send or over SRMP.
+    /// Asked of a message that enters the cluster here, by a send or an import.
     fn admit(&self, _envelope: &Envelope) -> Admission {
         Admission::Accept
     }

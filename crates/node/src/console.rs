@@ -18,10 +18,6 @@ impl Console {
         let Some(console) = self.0.get() else {
             refuse!(ServiceUnavailable, "{computer} is not serving HTTP yet; try again");
         };
-        // Only a user's own computer learns of their removal, and can end their session then.
-        if !user.computer().eq_ignore_ascii_case(computer) {
-            refuse!(AccessDenied, "{user} signs in on {}; use its console", user.computer());
-        }
         Ok(console.link(user))
     }
 

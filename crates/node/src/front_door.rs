@@ -3,7 +3,7 @@
 
 use postroad_client::{
     Client,
-    front_door::{Bearer, Computer, Later, Monitor},
+    front_door::{Bearer, Computer, Import, Imported, Later, Monitor, Progress},
 };
 use postroad_core::View;
 use postroad_model::{Result, User, Warning};
@@ -26,6 +26,14 @@ impl Computer for Node {
 
     fn client<'a>(&'a self, user: &'a User) -> Later<'a, Result<Client>> {
         Box::pin(self.host.client(user.clone()))
+    }
+
+    fn import<'a>(&'a self, user: &'a User, import: Import) -> Later<'a, Result<Imported>> {
+        Box::pin(async move { self.run()?.importer.import(user.clone(), import).await })
+    }
+
+    fn progress<'a>(&'a self, user: &'a User, producer: &'a str) -> Later<'a, Result<Progress>> {
+        Box::pin(async move { self.run()?.importer.progress(user, producer).await })
     }
 }
 

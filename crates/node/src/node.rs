@@ -3,10 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use postroad_client::{Client, front_door::Console};
-use postroad_core::{
-    ledger::srmp::{Import, StreamRecord},
-    pipeline::CommitLog,
-};
+use postroad_core::pipeline::CommitLog;
 use postroad_model::{Error, Result, User, error};
 use postroad_store::Store;
 use tokio::sync::{Mutex, watch};
@@ -113,17 +110,6 @@ impl Node {
     /// Has `postroad console` get its links from `console`. Call it once.
     pub fn offer_console(&self, console: Arc<dyn Console>) {
         self.host.console.offer(console);
-    }
-
-    /// Takes in a message as the user `srmp`, and returns once the outcome is on disk.
-    /// Cancelling it does not withdraw the message.
-    pub async fn import(&self, import: Import) -> Result<()> {
-        self.run()?.importer.import(User::new(User::SRMP, self.name())?, import).await
-    }
-
-    /// How far a lane has come, as far as that is on disk.
-    pub async fn stream(&self, lane: &str) -> Result<Option<StreamRecord>> {
-        self.run()?.importer.stream(lane).await
     }
 
     pub(crate) fn run(&self) -> Result<Arc<Run>> {

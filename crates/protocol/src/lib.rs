@@ -10,6 +10,7 @@ mod bounds;
 pub mod call;
 pub mod envelope;
 mod frame;
+pub mod import;
 mod link;
 mod names;
 mod opening;

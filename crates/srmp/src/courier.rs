@@ -8,14 +8,18 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use postroad_client::{Client, ErrorKind, FOREVER, QueueOptions, Select};
-use postroad_core::ledger::srmp::{Receipt, StreamRecord, receipt_queue};
+use postroad_client::{
+    Client, ComputerId, ErrorKind, FOREVER, MessageId, QueueName, QueueOptions, Select,
+};
+use postroad_listener::limits;
 use postroad_model::{Result, error, text};
 use reqwest::{StatusCode, header::CONTENT_TYPE, redirect};
 use tokio::time::{Instant, sleep};
 
-use crate::{hosts::Hosts, receipt};
-use postroad_listener::limits;
+use crate::{
+    hosts::Hosts,
+    receipt::{self, Receipt, StreamReceipt},
+};
 
 /// A stream's receipt waits for this much quiet, so that one covers many messages.
 const QUIET: Duration = Duration::from_millis(500);
@@ -31,12 +35,12 @@ const STREAMS: usize = 4096;
 pub(crate) struct Courier {
     pub(crate) hosts: Hosts,
     web: reqwest::Client,
-    /// By lane. These need no disk: a sender that misses one repeats its messages.
+    /// The receipts that streams await, by producer.
     unconfirmed: Mutex<HashMap<String, Unconfirmed>>,
 }
 
 struct Unconfirmed {
-    lane: StreamRecord,
+    receipt: StreamReceipt,
     heard_at: Instant,
 }
 
@@ -47,7 +51,7 @@ enum Failure {
 
 impl Courier {
     pub(crate) fn new(hosts: Hosts) -> Result<Self> {
-        // It fails only if there is one already.
+        // This fails only if a provider is installed already.
         #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // A redirect or a proxy would lead to a host that is not listed.
@@ -64,43 +68,41 @@ impl Courier {
         Ok(Self { hosts, web, unconfirmed: Mutex::default() })
     }
 
-    /// Notes that a lane is owed a receipt. Returns the task that posts it, unless one is running.
+    /// Notes that a stream is owed a receipt. Returns the task that posts it, unless one is running.
     pub(crate) fn confirm(
         self: Arc<Self>,
-        client: &Client,
-        name: String,
-        queue: String,
-        lane: StreamRecord,
+        from: ComputerId,
+        producer: String,
+        receipt: StreamReceipt,
     ) -> Option<impl Future<Output = ()> + use<>> {
-        let (from, heard_at) = (client.identity().computer_id, Instant::now());
+        let heard_at = Instant::now();
         {
             let mut unconfirmed = self.unconfirmed.lock();
             let is_full = unconfirmed.len() >= STREAMS;
-            match unconfirmed.entry(name.clone()) {
+            match unconfirmed.entry(producer.clone()) {
                 Entry::Vacant(_) if is_full => return None,
-                Entry::Vacant(free) => free.insert(Unconfirmed { lane, heard_at }),
+                Entry::Vacant(free) => free.insert(Unconfirmed { receipt, heard_at }),
                 Entry::Occupied(mut known) => {
                     let known = known.get_mut();
-                    if lane.stream != known.lane.stream || lane.position >= known.lane.position {
-                        *known = Unconfirmed { lane, heard_at };
+                    if receipt.stream != known.receipt.stream
+                        || receipt.position >= known.receipt.position
+                    {
+                        *known = Unconfirmed { receipt, heard_at };
                     }
                     return None;
                 }
             };
         }
-        Some(async move {
-            let write = |to: &str, lane: &StreamRecord| receipt::of_stream(from, to, &queue, lane);
-            self.confirm_lane(&name, write).await;
-        })
+        Some(async move { self.confirm_stream(from, &producer).await })
     }
 
-    /// Only this removes the lane's entry, and it ends when it does.
-    async fn confirm_lane(&self, name: &str, write: impl Fn(&str, &StreamRecord) -> String) {
+    /// The producer has an entry in `unconfirmed` for exactly as long as this runs.
+    async fn confirm_stream(&self, from: ComputerId, producer: &str) {
         let mut failures = 0;
         loop {
-            let (lane, heard_at) = self.await_quiet(name).await;
-            let posted = match &lane.receipts_to {
-                Some(to) => self.post(&to.url, write(&to.url, &lane)).await,
+            let (receipt, heard_at) = self.await_quiet(producer).await;
+            let posted = match &receipt.note.receipts_to {
+                Some(to) => self.post(&to.url, receipt::of_stream(from, &to.url, &receipt)).await,
                 None => Err(Failure::Final("the stream never said where they go".into())),
             };
             match posted {
@@ -110,27 +112,29 @@ impl Courier {
                     continue;
                 }
                 Err(Failure::Passing(cause) | Failure::Final(cause)) => {
-                    let (stream, cause) =
-                        (text::escape_control(&lane.stream_id), text::escape_control(&cause));
+                    let (stream, cause) = (
+                        text::escape_control(&receipt.note.stream_id),
+                        text::escape_control(&cause),
+                    );
                     tracing::warn!("the SRMP stream {stream} gets no receipt: {cause}");
                 }
             }
             let mut unconfirmed = self.unconfirmed.lock();
-            if unconfirmed[name].heard_at == heard_at {
-                unconfirmed.remove(name);
+            if unconfirmed[producer].heard_at == heard_at {
+                unconfirmed.remove(producer);
                 return;
             }
         }
     }
 
-    async fn await_quiet(&self, name: &str) -> (StreamRecord, Instant) {
+    async fn await_quiet(&self, producer: &str) -> (StreamReceipt, Instant) {
         let latest = Instant::now() + LONGEST_DELAY;
         loop {
             let due = {
-                let Unconfirmed { lane, heard_at } = &self.unconfirmed.lock()[name];
+                let Unconfirmed { receipt, heard_at } = &self.unconfirmed.lock()[producer];
                 let due = latest.min(*heard_at + QUIET);
                 if due <= Instant::now() {
-                    return (lane.clone(), *heard_at);
+                    return (receipt.clone(), *heard_at);
                 }
                 due
             };
@@ -142,9 +146,16 @@ impl Courier {
     pub(crate) async fn empty(&self, client: &Client, subqueue: &str) {
         loop {
             let Err(error) = self.try_to_empty(client, subqueue).await;
-            if error.kind() != ErrorKind::QueueDeleted {
-                sleep(LONGEST_PAUSE).await;
-                tracing::warn!("SRMP receipts were held up: {error}");
+            match error.kind() {
+                ErrorKind::QueueDeleted => {}
+                // The computer is stopping or recovering.
+                ErrorKind::ServiceUnavailable | ErrorKind::OutcomeUnknown => {
+                    sleep(FIRST_PAUSE).await
+                }
+                _ => {
+                    sleep(LONGEST_PAUSE).await;
+                    tracing::warn!("SRMP receipts were held up: {error}");
+                }
             }
         }
     }
@@ -155,13 +166,16 @@ impl Courier {
         subqueue: &str,
     ) -> Result<std::convert::Infallible> {
         create_receipt_queue(client).await?;
-        let reader = client.open(receipt_queue().subqueue(subqueue)?).await?;
+        let reader = client.open(receipt::QUEUE.parse::<QueueName>()?.subqueue(subqueue)?).await?;
         let mut failures = 0;
         loop {
             let Some(queued) = reader.receive(Select::First, FOREVER).await? else { continue };
-            let posted = match serde_json::from_slice::<Receipt>(queued.body()) {
-                Ok(told) => self.post(&told.to.url, receipt::of_message(&queued, &told)).await,
-                Err(_) => Err(Failure::Final("it is not a receipt".into())),
+            let about = queued.properties().correlation_id.map(|id| MessageId::from_bytes(id.0));
+            let posted = match (serde_json::from_slice::<Receipt>(queued.body()), about) {
+                (Ok(told), Some(about)) => {
+                    self.post(&told.to.url, receipt::of_message(&queued, about, &told)).await
+                }
+                _ => Err(Failure::Final("it is not a receipt".into())),
             };
             match posted {
                 Ok(()) => queued.confirm().await?,
@@ -199,7 +213,7 @@ impl Courier {
 
 pub(crate) async fn create_receipt_queue(client: &Client) -> Result<()> {
     let options = QueueOptions::new().label("Receipts on their way to SRMP senders");
-    match client.create_queue(receipt_queue(), options).await {
+    match client.create_queue(receipt::QUEUE, options).await {
         Err(error) if error.kind() != ErrorKind::QueueExists => Err(error),
         _ => Ok(()),
     }

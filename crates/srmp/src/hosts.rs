@@ -3,10 +3,18 @@
 use std::{collections::HashMap, net::IpAddr, str::FromStr};
 
 use futures_util::future::join_all;
-use postroad_core::ledger::srmp::Address;
 use postroad_model::{Error, Result, error, limits::SUBQUEUE_NAME_CHARACTERS};
 use reqwest::Url;
+use serde::{Deserialize, Serialize};
 use tokio::net::lookup_host;
+
+/// Where a sender gets receipts. It is stored, inside receipts and notes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Address {
+    pub(crate) url: String,
+    /// Where in the queue of receipts they wait, so that one silent host holds up no other.
+    pub(crate) subqueue: String,
+}
 
 /// A host that receipts may be posted to: `HOST[:PORT]`, or `HOST[:PORT]=HOST[:PORT]` for one
 /// that is reached under another name than it gives.
@@ -48,7 +56,7 @@ impl Authority {
         let text = text.trim();
         let url = Url::parse(&format!("http://{text}")).ok()?;
         let is_bare = !text.contains(['/', '\\', '@', '?', '#', '*']);
-        // A URL forgets a port that is the usual one.
+        // `Url` drops a port that is the default of its scheme.
         let port = url.port().or(text.ends_with(":80").then_some(80));
         is_bare.then_some(Self { host: url.host_str()?.to_owned(), port })
     }
@@ -99,7 +107,7 @@ impl Hosts {
         join_all(self.0.iter().rev().map(resolve)).await.into_iter().flatten().collect()
     }
 
-    /// Where a host takes receipts for what it sends to `queue`, unless it is set up otherwise.
+    /// Where a host gets receipts for what it sends to `queue`, unless it is set up otherwise.
     pub(crate) fn order_queue(&self, host: &str, queue: &str) -> Option<Address> {
         let (scheme, _) = queue.split_once(':')?;
         self.address(&format!("{scheme}://{host}/MSMQ/PRIVATE$/order_queue$")).ok()

@@ -1,14 +1,14 @@
 //! Turns a request into a message, property by property.
 
-use std::str::FromStr;
+use std::{str::FromStr, time::SystemTime};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use percent_encoding::percent_decode_str;
 use postroad_client::{
     Acks, Bytes, Class, ComputerId, CorrelationId, Destinations, Draft, Journal, MessageId,
     QueueName, Timestamp,
+    front_door::{Import, Sequenced, TransactionEnds},
 };
-use postroad_core::ledger::srmp::{Address, Import, Step};
 use postroad_model::{
     Error, Result, error,
     limits::{LABEL_CHARACTERS, MESSAGE_BYTES},
@@ -16,32 +16,23 @@ use postroad_model::{
 };
 
 use crate::{
-    hosts::Hosts,
+    hosts::{Address, Hosts},
+    letter::{InStream, Letter},
     multipart::{self, Part},
-    xml::{self, Element, MSMQ, Parsed, ROUTING, SOAP, SRMP},
+    xml::{self, Element, MSMQ, NEVER, Parsed, ROUTING, SOAP, SRMP},
 };
 
 /// The most that is read of a request: a message, its envelope, and the headers of their parts.
 pub(crate) const REQUEST_BYTES: usize = MESSAGE_BYTES + 2 * xml::BYTES;
 /// The longest URL, since those of queues and receipts are stored.
 const URL_BYTES: usize = 2048;
-/// The last second of a signed 32-bit clock, which MSMQ writes for "never".
-pub(crate) const NEVER: Timestamp = Timestamp::from_micros(i32::MAX as u64 * 1_000_000);
-
-/// A request that has been understood.
-#[derive(Debug)]
-pub(crate) struct Incoming {
-    pub(crate) import: Import,
-    /// What the operator should know.
-    pub(crate) warnings: Vec<String>,
-}
 
 /// Fails only if the queue cannot be told. Any other mistake is the message's `flaw`, so that it
 /// becomes a dead letter and the rest of its stream does not wait for it.
-pub(crate) fn read(content_type: &str, entity: &Bytes, hosts: &Hosts) -> Result<Incoming> {
+pub(crate) fn read(content_type: &str, entity: &Bytes, hosts: &Hosts) -> Result<Letter> {
     let mut reading = Reading { hosts, warnings: Vec::new(), problem: None };
-    let import = reading.import(content_type, entity).map_err(|problem| malformed(&problem))?;
-    Ok(Incoming { import, warnings: reading.warnings })
+    let letter = reading.letter(content_type, entity).map_err(|problem| malformed(&problem))?;
+    Ok(Letter { warnings: reading.warnings, ..letter })
 }
 
 fn malformed(problem: &str) -> Error {
@@ -57,50 +48,37 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    fn import(&mut self, content_type: &str, entity: &Bytes) -> Parsed<Import> {
+    fn letter(&mut self, content_type: &str, entity: &Bytes) -> Parsed<Letter> {
         let document = Element::document(multipart::envelope(content_type, entity)?)?;
         let header = document.required_in(SOAP, "Envelope")?.required_in(SOAP, "Header")?;
         let path = header.required_in(ROUTING, "path")?;
-        let mut import = Import {
-            queue: path.required("to", |url| queue_on(".", queue_url(url)?.1))?,
-            url: path.required("to", url)?,
-            draft: Draft::default().express(true),
-            id: None,
-            class: Class::NORMAL,
-            sent_at: None,
-            receive_by: Timestamp::NEVER,
-            step: None,
-            delivery_receipt: None,
-            commitment_receipt: None,
-            commitment_outcomes: Acks::NONE,
-            flaw: None,
-            hindrance: None,
-        };
-        self.tolerate(times(&mut import, header));
+        let queue = path.required("to", |url| queue_on(".", queue_url(url)?.1))?;
+        let mut letter = Letter::new(queue, path.required("to", url)?);
+        self.tolerate(times(&mut letter.base, header));
         let action = self.tolerate(path.required_in(ROUTING, "action"));
         let label = action.and_then(|action| action.text.trim_start().strip_prefix("MSMQ:"));
-        import.draft.label = label.unwrap_or_default().to_owned();
+        letter.base.draft.label = label.unwrap_or_default().to_owned();
         let msmq = header.child_in(MSMQ, "Msmq");
         let response_queue = self.response_queue(path, msmq);
-        import.draft.response_queue = self.tolerate(response_queue).flatten();
+        letter.base.draft.response_queue = self.tolerate(response_queue).flatten();
         if let Some(services) = header.child_in(SRMP, "services") {
-            let understood = self.services(&mut import, services);
+            let understood = self.services(&mut letter, services);
             self.tolerate(understood);
         }
         if let Some(msmq) = msmq {
-            self.tolerate(msmq_properties(&mut import, path, msmq));
+            self.tolerate(msmq_properties(&mut letter.base, path, msmq));
         }
         if let Some(stream) = header.child_in(SRMP, "stream") {
             let msmq = self.tolerate(header.required_in(MSMQ, "Msmq"));
-            let understood = self.stream(&mut import, stream, msmq);
+            let understood = self.stream(&mut letter, stream, msmq);
             self.tolerate(understood);
         }
-        // What was changed to keep the message matters most to whoever finds the dead letter.
-        let label = fit_label(&mut import.draft);
-        let content = attach(&mut import.draft, content_type, entity);
-        let content = content.map_err(|cause| keep_request(&mut import.draft, entity, &cause));
-        import.flaw = content.and(label).err().or(self.problem.as_deref().map(malformed));
-        Ok(import)
+        // Of several flaws, the dead letter names first any for which its body or label was changed.
+        let label = fit_label(&mut letter.base.draft);
+        let content = attach(&mut letter.base.draft, content_type, entity);
+        let content = content.map_err(|cause| keep_request(&mut letter.base.draft, entity, &cause));
+        letter.base.flaw = content.and(label).err().or(self.problem.as_deref().map(malformed));
+        Ok(letter)
     }
 
     fn tolerate<T>(&mut self, read: Parsed<T>) -> Option<T> {
@@ -129,21 +107,21 @@ impl Reading<'_> {
         Ok(queues)
     }
 
-    fn services(&mut self, import: &mut Import, services: &Element) -> Parsed<()> {
-        import.draft.express = !services.has("durable");
+    fn services(&mut self, letter: &mut Letter, services: &Element) -> Parsed<()> {
+        letter.base.draft.express = !services.has("durable");
         let delivery = services.optional("deliveryReceiptRequest/sendTo", url)?;
         let commitment = services.optional("commitmentReceiptRequest/sendTo", url)?;
         for (name, outcome) in [("positiveOnly", Acks::RECEIPT), ("negativeOnly", Acks::NO_RECEIPT)]
         {
             if services.has(&format!("commitmentReceiptRequest/{name}")) {
-                import.commitment_outcomes = import.commitment_outcomes | outcome;
+                letter.commitment_outcomes = letter.commitment_outcomes | outcome;
             }
         }
         // The draft asks for no acknowledgments, since receipts take their place.
         let admin_url = delivery.as_deref().or(commitment.as_deref());
-        import.draft.admin_queue = admin_url.and_then(foreign_queue);
-        import.delivery_receipt = delivery.and_then(|url| self.receipt_address(&url));
-        import.commitment_receipt = commitment.and_then(|url| self.receipt_address(&url));
+        letter.base.draft.admin_queue = admin_url.and_then(foreign_queue);
+        letter.delivery_receipt = delivery.and_then(|url| self.receipt_address(&url));
+        letter.commitment_receipt = commitment.and_then(|url| self.receipt_address(&url));
         Ok(())
     }
 
@@ -154,7 +132,7 @@ impl Reading<'_> {
 
     fn stream(
         &mut self,
-        import: &mut Import,
+        letter: &mut Letter,
         stream: &Element,
         msmq: Option<&Element>,
     ) -> Parsed<()> {
@@ -168,24 +146,31 @@ impl Reading<'_> {
         let previous = self.tolerate(stream.optional("previous", parsed)).flatten();
         let receipts_to = start.map(|url| self.hosts.address(&url)).transpose();
         // Without receipts its sender would repeat the whole stream for ever.
-        import.hindrance = receipts_to.as_ref().err().map(|problem| {
+        let hindrance = receipts_to.as_ref().err().map(|problem| {
             error!(InvalidConfiguration, "a transactional stream cannot begin: {problem}")
         });
-        let draft = &mut import.draft;
-        import.step = Some(Step {
-            lane: format!("{sender}/{}", import.url.to_lowercase()),
-            stream: number,
-            stream_id: stream.required("streamId", parsed)?,
-            position,
-            previous: previous.unwrap_or(position - 1),
+        let has = |name| msmq.is_some_and(|msmq| msmq.has(name));
+        let draft = &mut letter.base.draft;
+        letter.stream = Some(InStream {
+            sequenced: Sequenced {
+                producer: format!("{sender}/{}", letter.url.to_lowercase()),
+                stream: number,
+                position,
+                previous: previous.unwrap_or(position - 1),
+                transaction: Some(TransactionEnds {
+                    first: has("Eod/First"),
+                    last: has("Eod/Last"),
+                }),
+                ..Sequenced::default()
+            },
+            id: stream.required("streamId", parsed)?,
             receipts_to: receipts_to.unwrap_or_default(),
-            usual_receipts_to: None,
-            first_in_transaction: msmq.is_some_and(|msmq| msmq.has("Eod/First")),
-            last_in_transaction: msmq.is_some_and(|msmq| msmq.has("Eod/Last")),
-            awaits_outcome: draft.journal.is_negative(),
+            hindrance,
+            wants_final_receipt: draft.journal.is_negative(),
         });
         (draft.priority, draft.express) = (0, false);
-        // The sender makes the dead letter. With a second one here, it might be sent again twice.
+        // The final receipt has the sender make the dead letter. If there were one here too, an
+        // operator might send both again.
         draft.journal = match draft.journal {
             Journal::Negative => Journal::None,
             Journal::Both => Journal::Positive,
@@ -199,7 +184,9 @@ fn times(import: &mut Import, header: &Element) -> Parsed<()> {
     let properties = header.required_in(SRMP, "properties")?;
     import.sent_at = properties.optional("sentAt", time)?;
     let expires_at = properties.required("expiresAt", time)?;
-    import.receive_by = if expires_at == NEVER { Timestamp::NEVER } else { expires_at };
+    // The two clocks may differ, so nothing tells how long the message has been on its way.
+    let counted_from = import.sent_at.unwrap_or_else(|| SystemTime::now().into());
+    import.lifetime = timer(Some(counted_from), expires_at);
     import.draft.time_to_be_received = timer(import.sent_at, expires_at);
     Ok(())
 }

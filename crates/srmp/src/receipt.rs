@@ -1,16 +1,90 @@
-//! Writes receipts, each an envelope of its own.
+//! Receipts: how they wait, and the envelope that each is posted in.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use postroad_client::{Class, ComputerId, Message, MessageId, Timestamp};
-use postroad_core::ledger::srmp::{Receipt, StreamRecord};
+use postroad_client::{
+    Class, ComputerId, Message, MessageId, QueueName, Timestamp,
+    front_door::{FollowUp, Progress, When},
+};
 use quick_xml::escape::partial_escape;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    message::NEVER,
-    xml::{MSMQ, ROUTING, SOAP, SRMP},
+    hosts::Address,
+    xml::{MSMQ, NEVER, ROUTING, SOAP, SRMP},
 };
 
 const STREAM_LABEL: &str = "QM Ordering Ack";
+/// How long a receipt waits for its host: as long as MSMQ lets any message travel.
+const LIFETIME_SECONDS: u32 = 4 * 24 * 60 * 60;
+
+/// Where receipts wait to be posted.
+pub(crate) const QUEUE: &str = r".\private$\srmp-receipts";
+
+/// A receipt about one message. It is stored, as the body of a message in the [`QUEUE`], whose
+/// class is the outcome to tell and whose correlation id says which message it is about.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub(crate) to: Address,
+    /// The URL that the message was sent to.
+    pub(crate) url: String,
+    /// For a final receipt, the id of the message's stream and its position there.
+    pub(crate) stream: Option<(String, u64)>,
+}
+
+impl Receipt {
+    pub(crate) fn follow_up(&self, when: When, label: &str) -> FollowUp {
+        let queue = QUEUE.parse().and_then(|queue: QueueName| queue.subqueue(&self.to.subqueue));
+        FollowUp {
+            when,
+            queue: queue.expect("the subqueue of a listed host has a valid name"),
+            label: label.to_owned(),
+            text: json(self),
+            lifetime_seconds: LIFETIME_SECONDS,
+        }
+    }
+}
+
+/// What is stored with a sender's sequence, for the receipts of its stream.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Note {
+    /// As the sender spelt it.
+    pub(crate) stream_id: String,
+    pub(crate) receipts_to: Option<Address>,
+}
+
+impl Note {
+    /// A sequence that has not begun has an empty one.
+    pub(crate) fn of(progress: &Progress) -> Self {
+        serde_json::from_str(&progress.note).unwrap_or_default()
+    }
+
+    pub(crate) fn text(&self) -> String {
+        json(self)
+    }
+}
+
+/// Confirms all that a stream has brought so far. It is not stored: a sender that misses one
+/// repeats its messages, and gets another.
+#[derive(Clone)]
+pub(crate) struct StreamReceipt {
+    /// The URL that the stream is sent to.
+    url: String,
+    pub(crate) stream: u64,
+    pub(crate) position: u64,
+    pub(crate) note: Note,
+}
+
+impl StreamReceipt {
+    /// There is none unless `stream` is its sender's current one, and has brought something.
+    pub(crate) fn new(url: String, stream: u64, progress: &Progress) -> Option<Self> {
+        let position = progress.reached_in(stream);
+        (position > 0).then(|| Self { url, stream, position, note: Note::of(progress) })
+    }
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("it holds only text and numbers")
+}
 
 struct Envelope<'a> {
     id: MessageId,
@@ -26,25 +100,25 @@ struct Envelope<'a> {
     about: Option<MessageId>,
 }
 
-/// Confirms all that a stream has brought so far.
-pub(crate) fn of_stream(from: ComputerId, to: &str, queue: &str, lane: &StreamRecord) -> String {
+pub(crate) fn of_stream(from: ComputerId, to: &str, receipt: &StreamReceipt) -> String {
     Envelope {
-        // Should it repeat a recent one, the sender drops the receipt and asks again.
+        // If the number happens to be a recent one, the sender drops the receipt as a duplicate,
+        // repeats its messages, and gets another.
         id: MessageId { computer: from, counter: rand::random() },
         label: STREAM_LABEL,
         to,
-        queue,
+        queue: &receipt.url,
         sent_at: std::time::SystemTime::now().into(),
         class: Class::ORDER_ACK,
-        headers: stream_header(&lane.stream_id, lane.position),
+        headers: stream_header(&receipt.note.stream_id, receipt.position),
         about: None,
     }
     .write()
 }
 
-/// Tells what became of one message. `queued` is the message that holds `receipt`.
-pub(crate) fn of_message(queued: &Message, receipt: &Receipt) -> String {
-    let (class, at, id) = (known_class(queued.class()), time(queued.sent_at()), uuid(receipt.id));
+/// Tells what became of the message `about`. `queued` is the message that holds `receipt`.
+pub(crate) fn of_message(queued: &Message, about: MessageId, receipt: &Receipt) -> String {
+    let (class, at, id) = (known_class(queued.class()), time(queued.sent_at()), uuid(about));
     let outcome = if class == Class::ACK_REACH_QUEUE {
         format!("<deliveryReceipt><receivedAt>{at}</receivedAt><id>{id}</id></deliveryReceipt>")
     } else {
@@ -62,13 +136,13 @@ pub(crate) fn of_message(queued: &Message, receipt: &Receipt) -> String {
         sent_at: queued.sent_at(),
         class,
         headers: stream.unwrap_or_default() + &outcome,
-        about: Some(receipt.id),
+        about: Some(about),
     }
     .write()
 }
 
 /// A sender ignores a receipt of a class that it does not know, and would keep its copy for ever.
-/// To all of them, any other way to leave a queue unreceived is a purge.
+/// So any other way of leaving a queue unreceived is told as a purge.
 fn known_class(class: Class) -> Class {
     match class {
         Class::ACK_REACH_QUEUE

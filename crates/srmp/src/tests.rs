@@ -1,10 +1,14 @@
-use postroad_client::Bytes;
+use postroad_client::{
+    Bytes,
+    front_door::{Progress, When},
+};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use crate::{
     hosts::Hosts,
     message,
     multipart::{Part, parts},
+    receipt::{Note, Receipt},
     xml::Element,
 };
 
@@ -60,7 +64,7 @@ proptest! {
         edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut envelope) = byte);
         let request = Bytes::from(entity(&[envelope, b"body\r\n".to_vec()], false));
         match message::read(CONTENT_TYPE, &request, &Hosts::default()) {
-            Ok(incoming) => prop_assert_eq!(&incoming.import.draft.body[..], b"body\r\n"),
+            Ok(incoming) => prop_assert_eq!(&incoming.base.draft.body[..], b"body\r\n"),
             Err(error) => prop_assert!(error.message().starts_with("the request is not an SRMP")),
         }
     }
@@ -97,7 +101,7 @@ fn queues_are_found_in_every_spelling_of_their_url() {
     let queue_of = |url: &str| {
         let request = Bytes::from(ENVELOPE.replace("http://hq/msmq/private$/q", url));
         let incoming = message::read("text/xml", &request, &Hosts::default());
-        incoming.ok().map(|incoming| incoming.import.queue.to_string())
+        incoming.ok().map(|incoming| incoming.base.queue.to_string())
     };
     for (url, queue) in [
         (r"HTTPS://HQ:8443/MSMQ\PRIVATE$\Orders", Some(r".\private$\Orders")),
@@ -133,6 +137,20 @@ fn receipts_go_only_to_listed_hosts_and_ports() {
         assert_eq!(hosts.target(url).ok().as_ref().map(reqwest::Url::as_str), target, "{url}");
     }
     for mistake in ["", "*", "http://win1", "win1/msmq", "win1:port", "win1="] {
-        assert!(mistake.parse::<super::ReceiptHost>().is_err(), "{mistake}");
+        assert!(mistake.parse::<crate::ReceiptHost>().is_err(), "{mistake}");
     }
+}
+
+#[test]
+fn stored_receipts_and_notes_keep_their_fields() {
+    let to = r#"{"url":"http://win1/msmq/private$/order_queue$","subqueue":"win1"}"#;
+    let rest = r#""url":"http://hq/msmq/private$/orders","stream":["uid:s",3]"#;
+    // One that was queued before the store was migrated has a field more, which is passed over.
+    let id = r#""id":"01020304-0000-0000-0000-000000000506\\17""#;
+    let receipt: Receipt = serde_json::from_str(&format!(r#"{{"to":{to},{id},{rest}}}"#)).unwrap();
+    let follow_up = receipt.follow_up(When::Received, "");
+    assert_eq!(follow_up.text, format!(r#"{{"to":{to},{rest}}}"#));
+    assert_eq!(follow_up.queue.as_str(), r".\private$\srmp-receipts;win1");
+    let note = format!(r#"{{"stream_id":"uid:s","receipts_to":{to}}}"#);
+    assert_eq!(Note::of(&Progress { note: note.clone(), ..Progress::default() }).text(), note);
 }

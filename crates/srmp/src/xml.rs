@@ -1,9 +1,12 @@
 //! Reads an envelope into a small tree, with no DTD and none but XML's own five entities.
 
+use postroad_client::Timestamp;
 use quick_xml::{NsReader, escape::resolve_xml_entity, events::Event, name::ResolveResult};
 
 /// The largest envelope.
 pub(crate) const BYTES: usize = 256 * 1024;
+/// The last second of a signed 32-bit clock, which MSMQ writes for "never".
+pub(crate) const NEVER: Timestamp = Timestamp::from_micros(i32::MAX as u64 * 1_000_000);
 const DEPTH: usize = 32;
 const ELEMENTS: usize = 4096;
 

@@ -14,8 +14,8 @@ use std::fmt::Debug;
 use bytes::Bytes;
 use crc32c::crc32c;
 use postroad_core::{
+    PendingFollowUps, SequenceRecord,
     cluster::Document,
-    ledger::srmp::{PendingReceipts, Receipt, StreamRecord},
     records::{self, KeyRecord, LaneRecord, Record},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -58,9 +58,8 @@ libfuzzer_sys::fuzz_target!(|value: &[u8]| {
     json::<Record>(value);
     json::<LaneRecord>(value);
     json::<KeyRecord>(value);
-    json::<StreamRecord>(value);
-    json::<PendingReceipts>(value);
-    json::<Receipt>(value);
+    json::<SequenceRecord>(value);
+    json::<PendingFollowUps>(value);
     if let Some(document) = str::from_utf8(value).ok().and_then(|text| Document::parse(text).ok()) {
         Document::parse(&document.to_text()).unwrap();
     }

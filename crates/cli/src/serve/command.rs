@@ -113,7 +113,7 @@ async fn serve(
     let srmp = match srmp {
         Some(((listener, address), server)) => {
             tracing::info!(%address, "taking SRMP");
-            Some(tokio::spawn(server.start(listener, Node::clone(&node)).await?))
+            Some(tokio::spawn(server.start(listener, node.clone()).await?))
         }
         None => None,
     };

@@ -73,7 +73,7 @@ impl Decider<'_> {
     }
 
     pub(super) fn remove(&mut self, key: Key, entry: Entry) {
-        self.tell_importer_of_discard(key, &entry);
+        self.follow_up_discard(key, &entry);
         self.quotas.subtract(key.queue, entry.size);
         if let QueueId::Outgoing(number) = key.queue {
             self.outboxes.remove_message(number, entry.size);

@@ -17,6 +17,8 @@ mod digest;
 mod directory;
 mod expected_acks;
 mod failure;
+mod follow_ups;
+mod import;
 #[cfg(test)]
 mod invariants;
 mod lanes;
@@ -54,7 +56,6 @@ pub use self::{
     parts::batch::Batch,
     proposal::*,
     reidentify::{FormerIdentity, Handover},
-    work::srmp,
 };
 use crate::{
     Catalog, Disk, Entry, Event, Key, QueueId, View,
@@ -210,6 +211,9 @@ impl Ledger {
             Proposal::Call(user, change) => return Outcome::Called(decider.call(&user, *change)),
             Proposal::Manage(user, order) => {
                 return Outcome::Done(decider.manage(&user, *order).map(|()| Committed::default()));
+            }
+            Proposal::Import(user, import) => {
+                return Outcome::Imported(decider.import(&user, &import));
             }
             Proposal::Transfer(peer, transfer) => {
                 return Outcome::Answer(decider.transfer(&peer, *transfer));

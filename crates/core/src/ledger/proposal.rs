@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use postroad_model::{LookupId, QueueName, Result, User, internal::Failure};
 use postroad_protocol::{
-    ActionKind, Committed, Epoch, Send, Transfer, TransferAnswer, call::AnyChange,
+    ActionKind, Committed, Epoch, Send, Transfer, TransferAnswer,
+    call::AnyChange,
+    import::{Import, Imported},
 };
 
-use super::work::srmp;
 use crate::{
     Key, Parting, QueueId, ReaderId,
     records::SentWatermark,
@@ -20,6 +21,8 @@ pub enum Proposal {
     Work(Work),
     Call(User, Box<AnyChange>),
     Manage(User, Box<Management>),
+    /// From a front door, for a user that it vouches for.
+    Import(User, Box<Import>),
     Transfer(Arc<Peer>, Box<Transfer>),
     Learn(Box<Verified>),
     /// From a queue: these must go, unreceived.
@@ -87,8 +90,6 @@ pub enum Management {
     AddProfile { name: String, secret_hash: String },
     /// Stores the hash of a new token.
     AddToken { name: String, token_hash: String },
-    /// Takes in a message from outside the cluster.
-    Import(Box<srmp::Import>),
     /// Stores an attachment, or removes it.
     Attach(String, Option<Bytes>),
 }
@@ -128,6 +129,7 @@ pub enum Outcome {
     Done(Result<Committed>),
     /// The JSON that answers a `Call`.
     Called(Result<Bytes>),
+    Imported(Result<Imported>),
     /// For the peer of a `Transfer`.
     Answer(TransferAnswer),
 }

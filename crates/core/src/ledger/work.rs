@@ -1,7 +1,6 @@
 //! A user's sends, receives and moves: checked in full first, then applied in full.
 
 mod requeue;
-pub mod srmp;
 
 use std::sync::Arc;
 
@@ -146,7 +145,7 @@ impl Decider<'_> {
         }
         let (rejected, journal) = (*action == ActionKind::Reject, self.journal_of(key.queue));
         let outcome = if rejected { Class::NACK_RECEIVE_REJECTED } else { Class::ACK_RECEIVE };
-        self.tell_importer(key, &entry, outcome);
+        self.follow_up_removal(key, &entry, outcome);
         if !rejected && journal.is_none() && !entry.notify_on_receive && !entry.traced {
             return self.remove(key, entry);
         }

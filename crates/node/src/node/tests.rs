@@ -4,6 +4,7 @@ use std::{
     time::Duration,
 };
 
+use postroad_client::front_door::{Computer, Progress};
 use postroad_core::pipeline::Pace;
 use postroad_model::User;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -116,9 +117,10 @@ async fn a_position_is_told_only_once_all_earlier_commits_are_safe() {
     let ((node, _data), (release, held)) = (started().await, mpsc::channel::<()>());
     let writer = node.run().unwrap().health.writer.clone();
     writer.submit(Vec::new(), Pace::Prompt, move |_| held.recv().unwrap());
-    let early = timeout(Duration::from_millis(200), node.stream("lane")).await;
+    let user = User::new(User::SRMP, "hq").unwrap();
+    let early = timeout(Duration::from_millis(200), node.progress(&user, "till")).await;
     release.send(()).unwrap();
     assert!(early.is_err());
-    assert_eq!(node.stream("lane").await, Ok(None));
+    assert_eq!(node.progress(&user, "till").await, Ok(Progress::default()));
     node.stop().await;
 }

@@ -14,12 +14,12 @@ mod ending;
 mod entrance;
 mod handles;
 mod health;
+mod import;
 mod link;
 mod metrics;
 mod policy;
 mod recover;
 mod session;
-mod srmp;
 mod start;
 mod tunnel;
 mod writer;
@@ -33,8 +33,8 @@ pub(crate) use self::health::not_running;
 use self::{
     handles::{Latest, RunFailure, Writer},
     health::HealthCheck,
+    import::Importer,
     metrics::Metrics,
-    srmp::Importer,
 };
 use crate::tasks::Tasks;
 

@@ -20,6 +20,7 @@ use super::{
     entrance,
     handles::{Latest, Loader, Mailboxes, RunFailure, Writer},
     health::HealthCheck,
+    import::Importer,
     link::{Linker, Links},
     metrics::Metrics,
     policy::Policies,
@@ -28,7 +29,6 @@ use super::{
         Calls, ClusterCalls, ComputerCalls, Conversations, PluginCalls, QueueCalls, ReplyHandles,
         RequestHandles, Sessions, TraceCalls, UserCalls,
     },
-    srmp::Importer,
     tunnel::Tunnels,
     writer::WriterThread,
 };

@@ -18,6 +18,7 @@ mod progress;
 mod records;
 mod rewriting;
 mod room;
+mod srmp;
 mod steps;
 
 pub(crate) use self::{

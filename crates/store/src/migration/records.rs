@@ -46,10 +46,10 @@ pub(super) fn accepted(_: &Plan, key: &[u8], value: &[u8]) -> Result<Converted> 
     Ok(Some((with_prefix(key, "taken/", "accepted/"), records::encode(&record).into())))
 }
 
-fn with_prefix(key: &[u8], old: &str, new: &str) -> Vec<u8> {
+pub(super) fn with_prefix(key: &[u8], old: &str, new: &str) -> Vec<u8> {
     [new.as_bytes(), &key[old.len()..]].concat()
 }
 
-fn parse<T: DeserializeOwned>(value: &[u8]) -> Result<T> {
+pub(super) fn parse<T: DeserializeOwned>(value: &[u8]) -> Result<T> {
     serde_json::from_slice(value).map_err(|_| malformed())
 }

@@ -9,6 +9,7 @@ use super::{
     clock, format_1,
     plan::Plan,
     records::{self, Converted},
+    srmp,
 };
 use crate::{error::damaged, format, options::Family};
 
@@ -17,6 +18,8 @@ pub(super) const STEPS: &[Step] = &[
     Step::rewrite("idempotency keys", Family::History, "key/", records::key_from_the_future),
     Step::rewrite("outgoing queues", Family::State, "outgoing/", records::outgoing),
     Step::rewrite("duplicate filters", Family::State, "taken/", records::accepted),
+    Step::rewrite("SRMP streams", Family::History, srmp::STREAMS, srmp::stream),
+    Step::rewrite("SRMP receipts", Family::History, srmp::RECEIPTS, srmp::receipts),
     Step::new("large messages", Family::Contents, Selection::LargeByArrival, content),
     Step::rewrite("messages", Family::Contents, "", content),
     Step::rewrite("entries", Family::Entries, "", entry),

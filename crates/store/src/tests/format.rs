@@ -2,8 +2,7 @@
 
 use bytes::Bytes;
 use postroad_core::{
-    Key, QueueId,
-    ledger::srmp::{PendingReceipts, Receipt, StreamRecord},
+    Key, PendingFollowUps, QueueId, SequenceRecord,
     records::{self, KeyRecord, LaneRecord, Record},
 };
 use postroad_model::{Draft, ErrorKind, LookupId};
@@ -127,9 +126,10 @@ fn records_keep_their_keys_and_fields() {
             Some(first) => match first.as_str() {
                 "decided" => (LaneRecord::key(HQ, series), rewritten::<LaneRecord>(line)),
                 "first" => (KeyRecord::key(3, &user, "k"), rewritten::<KeyRecord>(line)),
-                "stream" => (StreamRecord::key("l"), rewritten::<StreamRecord>(line)),
-                "label" => (PendingReceipts::key(LookupId(4)), rewritten::<PendingReceipts>(line)),
-                "to" => ("the body of a receipt".into(), rewritten::<Receipt>(line)),
+                "stream" => (SequenceRecord::key(&user, "l"), rewritten::<SequenceRecord>(line)),
+                "about" => {
+                    (PendingFollowUps::key(LookupId(4)), rewritten::<PendingFollowUps>(line))
+                }
                 _ => {
                     let record: Record = records::decode("", line.as_bytes()).unwrap();
                     (record.key(), records::encode(&record))
@@ -151,9 +151,8 @@ fn records_keep_their_keys_and_fields() {
         "accepted/HQ/0000000000000001/00000002/0000000000000003",
         "lane/HQ/0000000000000001/00000002",
         "key/00000003/till@hq/k",
-        "srmp/lane/l",
-        "srmp/owed/0000000000000004",
-        "the body of a receipt",
+        "sequence/till/l",
+        "follow-ups/0000000000000004",
         "returned/HQ/0000000000000001/00000002/0000000000000005",
     ];
     assert_eq!(keys, expected);
@@ -178,8 +177,8 @@ fn no_bytes_panic_a_decoder() {
             decode_entry(&bytes).is_ok(),
             records::decode::<Record>("", &bytes).is_ok(),
             records::decode::<LaneRecord>("", &bytes).is_ok(),
-            records::decode::<StreamRecord>("", &bytes).is_ok(),
-            records::decode::<PendingReceipts>("", &bytes).is_ok(),
+            records::decode::<SequenceRecord>("", &bytes).is_ok(),
+            records::decode::<PendingFollowUps>("", &bytes).is_ok(),
             decode_content(bytes.into()).is_ok(),
         ];
         decoded += usize::from(outcomes.contains(&true));

@@ -47,11 +47,11 @@ impl Decider<'_> {
 fn require_allowed(way: Way, place: Place, to: &QueueName) -> Result<()> {
     Destinations::new([to.clone()])
         .map_err(|error| error!(PluginRefused, "a plugin redirected the message, but {error}"))?;
-    // Its sender may be owed a receipt when it is received, which only this computer can post.
+    // It may have follow-ups for when it is received, which only this computer can post.
     if way == Way::Import && place != Place::Here {
         return Err(error!(
             PluginRefused,
-            "a plugin redirected the message to {to}, but one from SRMP must stay on this computer; `postroad requeue` sends it on"
+            "a plugin redirected the message to {to}, but one from outside the cluster must stay on this computer; `postroad requeue` sends it on"
         ));
     }
     Ok(())

@@ -29,7 +29,6 @@ impl Decider<'_> {
                 self.add_profile(user, &name, secret_hash)
             }
             Management::AddToken { name, token_hash } => self.add_token(user, &name, token_hash),
-            Management::Import(import) => self.import(user, *import),
             Management::Attach(name, value) => {
                 self.view().require_administrator(user)?;
                 self.catalog.attach(self.batch, name, value);

@@ -8,6 +8,7 @@ use postroad_model::{
 use postroad_protocol::{
     Committed, Send,
     call::{self, AnyChange, Call},
+    import::{Import, Imported},
 };
 
 use super::{Answer, HostId, Ticket, World};
@@ -81,6 +82,12 @@ impl World {
 
     pub(crate) fn pause(&mut self, host: HostId, destination: &str, paused: bool) {
         self.call(host, call::PauseOutgoing { destination: name(destination), paused }).unwrap();
+    }
+
+    pub(crate) fn import(&mut self, host: HostId, user: User, import: Import) -> Result<Imported> {
+        let ticket = self.propose(host, Proposal::Import(user, Box::new(import)));
+        let Answer::Imported(imported) = self.take_answer(ticket) else { unreachable!() };
+        imported
     }
 
     pub(crate) fn create(&mut self, host: HostId, queue: &str, options: QueueOptions) {

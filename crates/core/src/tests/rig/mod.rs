@@ -20,7 +20,7 @@ use std::{
 };
 
 use postroad_model::{ComputerId, Message, MessageId, Redirected, Result, Timestamp, Warning};
-use postroad_protocol::{Committed, Stamp};
+use postroad_protocol::{Committed, Stamp, import::Imported};
 use uuid::Uuid;
 
 use self::{actors::Process, network::Connection};
@@ -95,6 +95,7 @@ pub(crate) struct Host {
 pub(crate) enum Answer {
     Decided(Result<Committed>),
     Called(Result<bytes::Bytes>),
+    Imported(Result<Imported>),
     Read(QueueId, Vec<Message>),
     Purged(u64),
     Redirected(Redirected),

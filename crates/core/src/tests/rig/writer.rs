@@ -238,6 +238,7 @@ impl World {
             ReplyTo::Client(ticket) => match outcomes.pop() {
                 Some(Outcome::Done(done)) => self.answer(ticket, Answer::Decided(done)),
                 Some(Outcome::Called(answer)) => self.answer(ticket, Answer::Called(answer)),
+                Some(Outcome::Imported(answer)) => self.answer(ticket, Answer::Imported(answer)),
                 _ => {}
             },
             ReplyTo::Requests(tickets) => {

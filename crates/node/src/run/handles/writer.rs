@@ -9,7 +9,11 @@ use postroad_core::{
     pipeline::Job,
 };
 use postroad_model::{Error, Result, User, error};
-use postroad_protocol::{Committed, call::AnyChange};
+use postroad_protocol::{
+    Committed,
+    call::AnyChange,
+    import::{Import, Imported},
+};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::Wake;
@@ -85,6 +89,14 @@ impl Writer {
             return Err(unanswered());
         };
         answer
+    }
+
+    pub(crate) async fn import(&self, user: User, import: Import) -> Result<Imported> {
+        let proposal = Proposal::Import(user, Box::new(import));
+        let Some(Outcome::Imported(imported)) = self.outcome(proposal).await else {
+            return Err(unanswered());
+        };
+        imported
     }
 
     /// Has the ledger check and make a change for a user.

@@ -96,7 +96,6 @@ fn records_become_those_that_format_2_pins() {
         (Family::History, "key/00000003/till@hq/k"),
         (Family::History, "srmp/lane/l"),
         (Family::History, "srmp/owed/0000000000000004"),
-        (Family::History, "the body of a receipt"),
         (Family::History, "returned/HQ"),
     ];
     assert_eq!(old.lines().count(), keys.len());
