@@ -9,6 +9,7 @@ mod failure;
 mod health;
 mod hints;
 mod input;
+mod logging;
 mod maintain;
 mod manage;
 mod messages;

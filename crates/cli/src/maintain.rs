@@ -10,8 +10,8 @@ use postroad_node::maintenance::{self, Verdict};
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
+    logging,
     output::{Output, count, not_confirmed, shell_word, to_value},
-    serve::logging,
 };
 
 #[derive(Args)]

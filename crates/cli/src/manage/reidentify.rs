@@ -10,8 +10,8 @@ use super::Consent;
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
+    logging,
     output::count,
-    serve::logging,
 };
 
 #[derive(Args)]

@@ -12,15 +12,16 @@ use tokio::{net::TcpListener, signal::unix::Signal, task::JoinHandle};
 
 use super::{
     flags::Flags,
-    layers, logging,
+    layers,
     parts::{node_settings, srmp_server, web_settings},
     plugins,
-    settings::{LogFormat, Settings},
+    settings::Settings,
     systemd::Starting,
 };
 use crate::{
     context::{Context, path_variable},
     failure::{Failure, Outcome, io_error},
+    logging::{self, LogFormat},
     signals,
 };
 

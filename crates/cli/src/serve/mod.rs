@@ -6,7 +6,6 @@ mod file;
 mod flags;
 mod init;
 mod layers;
-pub(crate) mod logging;
 mod otel;
 mod otel_variables;
 mod parts;

@@ -5,11 +5,14 @@
 
 use std::{net::SocketAddr, path::PathBuf};
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 use postroad_model::{Result, error, refuse};
 use postroad_srmp::ReceiptHost;
 
-use crate::values;
+use crate::{
+    logging::{LogFormat, LogLevel},
+    values,
+};
 
 const LINK_COSTS: std::ops::RangeInclusive<u32> = 1..=999_999;
 
@@ -91,21 +94,6 @@ pub(super) struct Settings {
 
 /// Settings that answer one question, so that a flag for one overrides a variable for another.
 pub(super) const ALTERNATIVES: [&str; 2] = ["init", "join"];
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(super) enum LogLevel {
-    Error,
-    Warn,
-    Info,
-    Debug,
-    Trace,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub(super) enum LogFormat {
-    Text,
-    Json,
-}
 
 fn site(text: &str) -> Result<String> {
     values::computer_name(text).map_err(|_| {

@@ -2,12 +2,27 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use clap::ValueEnum;
 use postroad_model::text::escape_control;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use super::settings::{LogFormat, LogLevel};
 use crate::output::{Output, escape_control_in_json};
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
 
 /// For a command that may have to migrate a store, which someone who is watching should hear of.
 pub(crate) fn show_on_terminal(output: Output) {
@@ -16,7 +31,7 @@ pub(crate) fn show_on_terminal(output: Output) {
     }
 }
 
-pub(super) fn start(level: LogLevel, format: LogFormat) {
+pub(crate) fn start(level: LogLevel, format: LogFormat) {
     let (own, libraries) = match level {
         LogLevel::Error => (LevelFilter::ERROR, LevelFilter::ERROR),
         LogLevel::Warn => (LevelFilter::WARN, LevelFilter::ERROR),
