@@ -243,6 +243,32 @@ async fn a_router_can_neither_alter_a_signed_message_nor_have_a_sealed_one_opene
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_router_cannot_alter_a_signed_property_that_no_computer_knows() {
+    let (a, router, b) = captured_router();
+    b.run("queue create orders");
+    let (from_a, mut to_b) = (router.link(&a).await, router.link(&b).await);
+    let listed =
+        json!([{ "tag": 7001, "set_by": "sender", "essential": false, "value_base64": "AAEC" }]);
+    let line = json!({ "text": "x", "authenticated": true, "unknown_properties": listed });
+    let draft: Draft = serde_json::from_value(line.clone()).unwrap();
+    a.client().await.send("orders@b", draft).await.unwrap();
+    let (genuine, _stream) = from_a.intercept().await;
+    let genuine = (*genuine.envelope).clone();
+
+    let [mut changed, mut dropped, mut added] = [(); 3].map(|()| genuine.clone());
+    let (tag, _) = genuine.draft.property_list.unknown().next().unwrap();
+    changed.draft.property_list.set(tag, b"other");
+    dropped.draft.property_list = Default::default();
+    added.draft = added.draft.first_id(genuine.id);
+    for envelope in [changed, dropped, added, genuine] {
+        to_b.transfer(envelope, Trip::default()).await;
+    }
+    assert_has(&b.receive("orders"), line);
+    assert_eq!(b.depth("orders"), 0);
+    assert_eq!(b.one("computer show")["discards"]["nack_bad_signature"], 3);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_router_can_neither_confirm_a_message_for_its_target_nor_answer_a_remote_read() {
     let (a, router, b) = captured_router();
     let mut link = router.link(&a).await;
