@@ -59,7 +59,7 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
     let greeting = read_one::<Greeting>(&mut stream, MAX_GREETING_BYTES);
     let admitted = timeout(GREETING_TIMEOUT, greeting).await.ok()?.and_then(|greeting| {
         let view = sessions.views.get();
-        let sign_in = identify(&view, &greeting, entrance, |secret| signing::hash(secret))?;
+        let sign_in = identify(&view, &greeting, entrance, signing::hash)?;
         Ok((sessions.budgets.join(sign_in.account(), &view.me.name)?, sign_in))
     });
     match admitted {
