@@ -21,6 +21,7 @@ mod doors;
 mod dotnet;
 mod first_start;
 mod format;
+mod hints;
 mod http;
 mod http_guards;
 mod invariants;

@@ -1,4 +1,5 @@
 using System;
+using System.Collections.Generic;
 using System.Diagnostics.CodeAnalysis;
 using System.Runtime.InteropServices;
 
@@ -21,6 +22,9 @@ namespace Postroad.Messaging
         /// <c>outcome_unknown</c> may the operation have been done.
         /// </summary>
         public string Error { get; }
+
+        /// <summary>The ways out, for programs, such as <c>create_queue</c>. Often there is none.</summary>
+        public IReadOnlyList<string> Hints { get; internal set; } = Array.Empty<string>();
 
         /// <summary>Whether this attempt, or an earlier one, may have taken effect unseen.</summary>
         internal bool FollowsLostAnswer { get; set; }

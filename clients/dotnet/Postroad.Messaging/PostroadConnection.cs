@@ -213,7 +213,8 @@ namespace Postroad.Messaging
                 if (!answer["msmq_code"].IsNull)
                 {
                     var code = (MessageQueueErrorCode)Convert.ToInt32(answer["msmq_code"].Text, 16);
-                    throw new MessageQueueException(code, answer["error"].Text, answer["detail"].Text);
+                    var hints = answer["hints"].Items.ConvertAll(hint => hint["action"].Text);
+                    throw new MessageQueueException(code, answer["error"].Text, answer["detail"].Text) { Hints = hints };
                 }
             }
             catch (FormatException)

@@ -32,6 +32,7 @@ namespace Tests
             Equal(1, MessageQueue.GetPublicQueuesByMachine(".").Length);
             Equal(0, MessageQueue.GetPublicQueues(new MessageQueueCriteria { CreatedAfter = DateTime.Now.AddHours(1) }).Length);
             Equal("queue_quota_exceeded", Throws<MessageQueueException>(() => new MessageQueue("Label:listed, in public").Send(new string('x', 3072))).Error);
+            Same(new[] { "set_queue" }, Throws<MessageQueueException>(() => new MessageQueue("Label:listed, in public").Send(new string('x', 3072))).Hints);
 
             Says($"PRIVATE={MessageQueue.GetMachineId(".")}\\", Create(false, "unlisted").FormatName);
             var names = MessageQueue.GetPrivateQueuesByMachine(".").Select(each => each.QueueName);

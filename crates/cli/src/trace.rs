@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     context::Context,
     failure::{Failure, Outcome, Status},
+    hints::{spell_out, with_hints},
     output::{Columns, Output, count, span, to_value},
     values,
 };
@@ -86,6 +87,7 @@ fn show_route(route: &Route, output: Output) -> Outcome {
     let mut rows = Vec::new();
     for hop in hops {
         let mut row = to_value(hop);
+        spell_out(&mut row);
         row["destination"] = to_value(destination);
         if !output.json {
             row["note"] = json!(match (&hop.problem, hop.reached) {
@@ -100,7 +102,7 @@ fn show_route(route: &Route, output: Output) -> Outcome {
     let sent = route.id.is_some();
     if let Some((hop, problem)) = hops.iter().find_map(|hop| Some((hop, hop.problem.as_ref()?))) {
         let stops = if sent { "the test message stopped" } else { "a message would stop" };
-        let message = format!("{stops} at {}: {problem}", hop.computer);
+        let message = format!("{stops} at {}: {}", hop.computer, with_hints(problem, &hop.hints));
         return Err(Failure::new(Status::Failed, "route_blocked", message));
     }
     let links = count(hops.len().saturating_sub(1) as u64, "hop");
@@ -118,6 +120,7 @@ fn show_journey(journey: &Journey, output: Output) -> Outcome {
     let rows = |sightings: &[Sighting]| -> Vec<Value> {
         let row = |sighting: &Sighting| {
             let mut row = to_value(sighting);
+            spell_out(&mut row);
             if !output.json {
                 (row["seen_at"], row["what"]) = (to_value(sighting.at), describe(sighting).into());
             }
@@ -134,7 +137,8 @@ fn show_journey(journey: &Journey, output: Output) -> Outcome {
         output.list(&rows(copies), COPIES, "No computer that answered holds it now.")?;
     }
     for computer in unasked {
-        let warning = Warning::new("computer_not_asked", &computer.reason);
+        let warning =
+            Warning::new("computer_not_asked", &computer.reason).with_hints(&computer.hints[..]);
         output.warn(&warning, Some(&computer.computer));
     }
     if found {
@@ -171,6 +175,8 @@ fn describe(sighting: &Sighting) -> String {
     words.extend(sighting.decision.iter().map(|decision| format!(" (plugin: {decision})")));
     let doubt = if sighting.in_doubt { ", in doubt" } else { "" };
     words.extend(sighting.class.iter().map(|class| format!(" ({class}{doubt})")));
-    words.extend(sighting.reason.iter().map(|reason| format!(": {reason}")));
+    words.extend(
+        sighting.reason.iter().map(|reason| format!(": {}", with_hints(reason, &sighting.hints))),
+    );
     words
 }

@@ -78,14 +78,16 @@ impl Search<'_> {
     }
 
     fn take(&mut self, computer: String, findings: Result<Findings>) {
-        let Findings { sightings, leads, withheld } = findings.unwrap_or_else(|error| Findings {
-            withheld: Some(error.to_string()),
-            ..Findings::default()
-        });
+        let Findings { sightings, leads, withheld, hints } =
+            findings.unwrap_or_else(|error| Findings {
+                withheld: Some(error.to_string()),
+                hints: error.hints().to_vec(),
+                ..Findings::default()
+            });
         self.leads.extend(leads);
         if let Some(reason) = withheld {
             let mut unasked = Unasked::default();
-            (unasked.computer, unasked.reason) = (computer, reason);
+            (unasked.computer, unasked.reason, unasked.hints) = (computer, reason, hints);
             self.journey.unasked.push(unasked);
         }
         for sighting in sightings {

@@ -6,7 +6,7 @@ use postroad_model::limits;
 use postroad_protocol::{DryRun, Probe, call};
 
 use crate::{
-    Client, Draft, Health, Hop, MessageId, QueueName, Result, Route, Sighting, SightingKind,
+    Client, Draft, Error, Health, Hop, MessageId, QueueName, Result, Route, Sighting, SightingKind,
     ToQueueName,
 };
 
@@ -147,7 +147,7 @@ impl Client {
                     } else if let Some(stop) =
                         first(SightingKind::Failed).or(first(SightingKind::InOutgoingQueue))
                     {
-                        hop.problem.clone_from(&stop.reason);
+                        (hop.problem, hop.hints) = (stop.reason.clone(), stop.hints.clone());
                     } else if is_target {
                         route.arrived = true;
                     } else {
@@ -155,7 +155,7 @@ impl Client {
                         hop.problem = Some(forgotten.into());
                     }
                 }
-                Err(error) => hop.problem = Some(error.to_string()),
+                Err(error) => stop_at(&mut hop, &error),
             }
             route.hops.push(hop);
         }
@@ -195,16 +195,18 @@ impl Client {
             match self.dry_run_on(&hop, &probe).await {
                 Ok(foreseen) => {
                     (probe.destination, onward) = (foreseen.destination, foreseen.onward);
-                    (hop.decision, hop.problem) = (foreseen.decision, foreseen.problem);
+                    (hop.decision, hop.problem, hop.hints) =
+                        (foreseen.decision, foreseen.problem, foreseen.hints);
                 }
                 Err(error) if route.hops.is_empty() => return Err(error),
-                Err(error) => hop.problem = Some(error.to_string()),
+                Err(error) => stop_at(&mut hop, &error),
             }
             if route.hops.len() + 1 == LONGEST_ROUTE && !onward.is_empty() {
                 let limit = limits::HOPS;
                 hop.problem = Some(format!(
                     "it would pass more than {limit} routers; shorten the route, or look for a plugin that sends it in circles"
                 ));
+                hop.hints.clear();
                 onward.clear();
             }
             route.arrived = hop.problem.is_none();
@@ -245,4 +247,8 @@ fn hop(route: &Route, computer: String) -> Hop {
     let mut hop = Hop::default();
     (hop.hop, hop.computer, hop.reached) = (route.hops.len() as u8, computer, true);
     hop
+}
+
+fn stop_at(hop: &mut Hop, error: &Error) {
+    (hop.problem, hop.hints) = (Some(error.to_string()), error.hints().to_vec());
 }

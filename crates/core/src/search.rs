@@ -41,7 +41,8 @@ impl Topology {
         }
         let destination = envelope.destination.clone();
         Destinations::new([destination.clone()])?;
-        let mut dry_run = DryRun { destination, onward: Vec::new(), decision, problem: None };
+        let mut dry_run =
+            DryRun { destination, onward: Vec::new(), decision, problem: None, hints: Vec::new() };
         let Place::Member(target) = view.known_place(&envelope.destination)? else {
             view.require(user, Right::Send, &view.local(&envelope.destination)?)?;
             return Ok(dry_run);

@@ -58,7 +58,8 @@ pub(crate) async fn require_token(
     else {
         refuse!(
             InvalidCredentials,
-            "the token is not valid on this computer; make a new one with `postroad user token NAME`, or see in `postroad user list` whether its user is suspended"
+            [ListUsers],
+            "the token is not valid on this computer; make a new one with `postroad user token NAME`, or see in the list of users whether its user is suspended"
         );
     };
     let account = accounts.of(user).await?;

@@ -59,7 +59,7 @@ impl Guard {
         }
         let error = error!(
             AccessDenied,
-            "this computer does not answer to the host name {host:?}; use its address, or add the name with --http-host"
+            "this computer does not answer to the host name {host:?}; use its address, or add the name with `postroad serve --http-host`"
         );
         Err(Problem::new(StatusCode::MISDIRECTED_REQUEST, error))
     }

@@ -11,6 +11,7 @@ mod console;
 mod extract;
 mod guard;
 mod headers;
+mod hints;
 mod leases;
 mod limits;
 mod memory;

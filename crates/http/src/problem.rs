@@ -10,6 +10,8 @@ use postroad_model::{Error, ErrorKind, error};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::hints::ProblemHint;
+
 pub(crate) type Result<T> = std::result::Result<T, Problem>;
 
 pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
@@ -36,6 +38,8 @@ pub(crate) struct Document {
     error: &'static str,
     /// The HRESULT that MSMQ gives for the same cause, such as `0xC00E0003`.
     msmq_code: String,
+    /// The way out, for programs. Often there is none beyond what `detail` says.
+    hints: Vec<ProblemHint>,
 }
 
 impl Problem {
@@ -107,6 +111,7 @@ impl IntoResponse for Problem {
             detail: self.error.to_string(),
             error: kind.code(),
             msmq_code: format!("0x{:08X}", kind.msmq_code()),
+            hints: self.error.hints().iter().map(ProblemHint::from).collect(),
         };
         let mut response =
             (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(document)).into_response();

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ComputerId, QueueName, Timestamp, User, Warning, queue::properties};
+use crate::{ComputerId, Hint, QueueName, Timestamp, User, Warning, queue::properties};
 
 properties! {
     /// What can be set on a running computer.
@@ -174,6 +174,9 @@ pub struct OutgoingInfo {
     pub bytes: u64,
     /// Why the messages are not moving.
     pub last_error: Option<String>,
+    /// The way out of that, for programs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
     /// When the next attempt is due.
     pub next_retry_at: Option<Timestamp>,
     /// How long the oldest has been there.
@@ -194,6 +197,7 @@ impl OutgoingInfo {
             awaiting_receipt: 0,
             bytes: 0,
             last_error: None,
+            hints: Vec::new(),
             next_retry_at: None,
             oldest_age: None,
         }

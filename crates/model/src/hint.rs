@@ -55,6 +55,8 @@ pub enum Hint {
     GrantOnComputer,
     /// Take back a denial on the computer.
     RevokeOnComputer,
+    /// Make an invite.
+    InviteComputer,
     /// Make an invite that replaces a member or an earlier invite.
     InviteReplacement,
     /// Make an invite that replaces nothing.

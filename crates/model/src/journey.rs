@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{LookupId, MessageId, QueueName, Timestamp, Warning};
+use crate::{Hint, LookupId, MessageId, QueueName, Timestamp, Warning};
 
 /// The way to a queue, as a test message took it or a dry run foresees it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +47,9 @@ pub struct Hop {
     pub decision: Option<String>,
     /// Why the message goes no further, or cannot be followed further.
     pub problem: Option<String>,
+    /// The way out of the problem, for programs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
 }
 
 /// What the cluster knows of one message.
@@ -80,6 +83,9 @@ pub struct Unasked {
     pub computer: String,
     /// Why.
     pub reason: String,
+    /// The way out of that, for programs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
 }
 
 /// Something that happened to a message, or a place that holds it.
@@ -113,6 +119,9 @@ pub struct Sighting {
     pub class: Option<String>,
     /// Why it failed, or why it waits.
     pub reason: Option<String>,
+    /// The way out of that, for programs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
     /// Whether it may have been delivered in spite of the failure.
     pub in_doubt: bool,
 }
@@ -139,6 +148,7 @@ impl Sighting {
             decision: None,
             class: None,
             reason: None,
+            hints: Vec::new(),
             in_doubt: false,
         }
     }

@@ -80,7 +80,7 @@ pub enum Fault {
     Restart(String),
     /// The cause may quote its settings, so only `plugin list` gives it.
     #[error(
-        "did not start; `postroad plugin list` says why, and loading it again or unloading it ends this"
+        "did not start; the list of plugins says why, and loading it again or unloading it ends this"
     )]
     NotRunning,
 }

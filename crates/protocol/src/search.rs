@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use postroad_model::{Draft, Journal, QueueName, Sighting};
+use postroad_model::{Draft, Hint, Journal, QueueName, Sighting};
 use serde::{Deserialize, Serialize};
 
 /// A test message: its queue, and the properties that plugins commonly route by.
@@ -37,6 +37,9 @@ pub struct DryRun {
     pub onward: Vec<String>,
     pub decision: Option<String>,
     pub problem: Option<String>,
+    /// The way out of the problem, for programs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
 }
 
 /// What one computer knows of a message.
@@ -47,4 +50,7 @@ pub struct Findings {
     pub leads: Vec<String>,
     /// Why there is more that the user may not see.
     pub withheld: Option<String>,
+    /// The way out of that, for programs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<Hint>,
 }

@@ -125,7 +125,7 @@ impl Hosts {
         match self.0.iter().find(|host| host.named.covers(&url)) {
             Some(host) => Ok((host, url)),
             None => Err(format!(
-                "receipts may not go to {0}; allow that with --srmp-receipts-to {0}",
+                "receipts may not go to {0}; allow that with `postroad serve --srmp-receipts-to {0}`",
                 url.authority()
             )),
         }

@@ -27,17 +27,25 @@ impl Kind {
         }
     }
 
-    fn remedy(self) -> &'static str {
+    /// The error for a file that is of no use, with the way to get a sound one.
+    fn unusable(self, cause: &str) -> Error {
+        let copy = "use an exact copy of the file that was written";
         match self {
-            Self::Invite => "use an exact copy of the file that `postroad invite` wrote",
-            Self::Identity => "put it back from a backup",
-            Self::Profile => "use an exact copy of the file that `postroad user add` wrote",
+            Self::Invite => error!(
+                InvalidCredentials,
+                [InviteComputer],
+                "{cause}; {copy} when the computer was invited"
+            ),
+            Self::Identity => error!(InvalidCredentials, "{cause}; put it back from a backup"),
+            Self::Profile => {
+                error!(InvalidCredentials, [AddUser], "{cause}; {copy} when the user was added")
+            }
         }
     }
 
     /// The error for a file of this kind that is not as it was written.
     pub fn damaged(self, problem: &str) -> Error {
-        error!(InvalidCredentials, "the {} is damaged: {problem}; {}", self.name(), self.remedy())
+        self.unusable(&format!("the {} is damaged: {problem}", self.name()))
     }
 
     /// The text of a file, under a comment.
@@ -49,8 +57,8 @@ impl Kind {
 
     /// Reads a file, in whichever encoding and with whichever line endings it was saved.
     pub fn read<T: DeserializeOwned>(self, saved: &[u8]) -> Result<T> {
-        let (name, remedy) = (self.name(), self.remedy());
-        let foreign = || error!(InvalidCredentials, "the file is not a Postroad {name}; {remedy}");
+        let name = self.name();
+        let foreign = || self.unusable(&format!("the file is not a Postroad {name}"));
         let text = text::decode(saved).map_err(|_| foreign())?;
         let table: toml::Table = text.parse().map_err(|cause: toml::de::Error| {
             let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
@@ -65,11 +73,13 @@ impl Kind {
             (Some(kind), _) if kind == name => {}
             (Some("invite"), Self::Profile) => refuse!(
                 InvalidCredentials,
-                "the file is an invite for a computer, not a profile; give it to `postroad serve --join`, and make a profile with `postroad user add`"
+                [AddUser],
+                "the file is an invite for a computer, not a profile; give it to `postroad serve --join`, and make a profile by adding a user"
             ),
             (Some("profile"), Self::Invite) => refuse!(
                 InvalidCredentials,
-                "the file is a user's profile, not an invite; give it to --profile, and make an invite with `postroad invite`"
+                [UseProfile, InviteComputer],
+                "the file is a user's profile, not an invite; use it as a profile, and make an invite"
             ),
             _ => return Err(foreign()),
         }

@@ -55,7 +55,7 @@ pub async fn connect(directory: &Path) -> Result<UnixStream> {
         match cause.kind() {
             ErrorKind::NotFound if is_unused => error!(
                 ServiceUnavailable,
-                "no computer is running in {directory}, and none has; name the right directory with --data, or found a new cluster with `postroad serve --data {directory}`"
+                [ChooseDataDirectory], "no computer is running in {directory}, and none has; found a new cluster with `postroad serve --data {directory}`, or name the right directory"
             ),
             ErrorKind::NotFound | ErrorKind::ConnectionRefused | ErrorKind::NotADirectory => error!(
                 ServiceUnavailable,
@@ -63,7 +63,7 @@ pub async fn connect(directory: &Path) -> Result<UnixStream> {
             ),
             ErrorKind::PermissionDenied => error!(
                 AccessDenied,
-                "you lack permission to use the computer in {directory}; run as the directory's owner, or use --profile"
+                [UseProfile], "you lack permission to use the computer in {directory}; run as the directory's owner, or use a profile"
             ),
             _ => error!(ServiceUnavailable, "cannot reach the computer in {directory}: {cause}"),
         }

@@ -49,7 +49,7 @@ impl Profile {
         quic::dial(None, tls, &hosts, self.computer_id).await.map_err(|cause| {
             error!(
                 ServiceUnavailable,
-                "cannot reach the computer {} ({cause}); check that it is running, or give its address with --server",
+                [ChooseServer], "cannot reach the computer {} ({cause}); check that it is running, or give its address",
                 text::escape_control(&self.computer)
             )
         })

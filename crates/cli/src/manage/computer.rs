@@ -156,7 +156,8 @@ async fn show(client: &Client, typed: Option<&str>) -> Outcome<Answer> {
         }
         Err(error) => {
             let message = format!("this is only the directory's record of {name}: {error}");
-            Ok(Answer::details(item).with_warnings([Warning::new(error.kind().code(), message)]))
+            let warning = Warning::new(error.kind().code(), message).with_hints(error.hints());
+            Ok(Answer::details(item).with_warnings([warning]))
         }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::{
     context::Context,
     failure::{Failure, Outcome, Status},
+    hints,
     output::{self, Columns, Output},
     values,
 };
@@ -71,11 +72,9 @@ impl Answer {
     }
 
     fn new(items: impl IntoIterator<Item = impl Serialize>, view: View) -> Self {
-        Self {
-            items: items.into_iter().map(output::to_value).collect(),
-            view,
-            warnings: Vec::new(),
-        }
+        let mut items: Vec<_> = items.into_iter().map(output::to_value).collect();
+        items.iter_mut().for_each(hints::spell_out);
+        Self { items, view, warnings: Vec::new() }
     }
 
     pub(super) fn print(self, output: Output, computer: Option<&str>) -> Outcome {

@@ -189,8 +189,7 @@ impl Handover {
     async fn confirm(&mut self) -> Outcome {
         if let Some(task) = self.confirming.take() {
             task.await.expect("confirming does not panic").map_err(|error| {
-                let message = format!("the last messages written may be received again: {error}");
-                Error::new(error.kind(), message)
+                error.prefixed("the last messages written may be received again: ")
             })?;
         }
         if !self.read.is_empty() {

@@ -16,6 +16,7 @@ use super::bulk::{Addressed, BulkSend, Grouping, Observer};
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
+    hints::explain,
     input::{Input, Line, Lines},
     output::{self, Progress, count},
 };
@@ -118,7 +119,7 @@ impl Import {
             client.open(subqueue).await.map_err(|error| {
                 Error::new(
                     error.kind(),
-                    format!("cannot fill {subqueue}: {error}. Nothing was sent."),
+                    format!("cannot fill {subqueue}: {}. Nothing was sent.", explain(&error)),
                 )
             })?;
         }

@@ -1,7 +1,8 @@
 //! What a user learns of one message, from the records that a computer has of it.
 
 use postroad_model::{
-    LookupId, MessageId, OutgoingInfo, OutgoingState, QueueName, Right, Sighting, Timestamp, User,
+    Hint, LookupId, MessageId, OutgoingInfo, OutgoingState, QueueName, Right, Sighting, Timestamp,
+    User,
 };
 use postroad_protocol::{Findings, call::Find};
 
@@ -9,8 +10,11 @@ use crate::{LocalQueue, Stage, Stored, View, queue::Subqueue, search};
 
 /// The most sightings in one answer.
 const SIGHTINGS: usize = 1024;
-/// Why a message does not leave a paused outgoing queue.
-pub const PAUSED: &str = "the outgoing queue is paused, until `postroad outgoing resume`";
+
+/// Why a message does not leave a paused outgoing queue, and the way out.
+pub fn paused() -> (String, Vec<Hint>) {
+    ("the outgoing queue is paused, until it is resumed".into(), vec![Hint::ResumeOutgoing])
+}
 
 /// Is shown each record of the message, and keeps those that its user may see.
 #[derive(Debug)]
@@ -38,7 +42,8 @@ impl Search {
         let mut sighting = self.view.sighting(stored, None);
         sighting.at = arrived_at;
         sighting.next_hop.clone_from(&queue.next_hop);
-        sighting.reason = Some(why_waiting(stored, queue));
+        let (reason, hints) = why_waiting(stored, queue);
+        (sighting.reason, sighting.hints) = (Some(reason), hints);
         self.add(sighting, Some(&stored.envelope.sender), None, self.view.leads(stored));
     }
 
@@ -91,36 +96,42 @@ impl Search {
         leads: Vec<String>,
     ) {
         let Self { view, user, call, findings } = self;
-        match view.require_sight(user, call.id, sender, queue) {
+        let (withheld, hints) = match view.require_sight(user, call.id, sender, queue) {
             Ok(()) if findings.sightings.len() < SIGHTINGS => {
                 findings.leads.extend(leads);
                 findings.leads.extend(view.computer_of(&sighting.destination));
                 findings.leads.extend(sighting.next_hop.clone());
                 findings.leads.push(sighting.computer.clone());
-                findings.sightings.push(sighting);
+                return findings.sightings.push(sighting);
             }
-            Ok(()) => findings.withheld = Some(format!("it has over {SIGHTINGS} records")),
+            Ok(()) => (format!("it has over {SIGHTINGS} records"), Vec::new()),
             // The refusal would name the queue, which this user may not know of.
             Err(_) if queue.is_some_and(|q| view.require(user, Right::Read, q).is_err()) => {
-                findings.withheld = Some(format!("{user} may not read a queue with a record of it"))
+                (format!("{user} may not read a queue with a record of it"), Vec::new())
             }
-            Err(error) => findings.withheld = Some(error.to_string()),
-        }
+            Err(error) => (error.to_string(), error.hints().to_vec()),
+        };
+        (findings.withheld, findings.hints) = (Some(withheld), hints);
     }
 }
 
-fn why_waiting(stored: &Stored, queue: &OutgoingInfo) -> String {
-    let why = match (stored.entry.stage, queue.state, &queue.last_error) {
+fn why_waiting(stored: &Stored, queue: &OutgoingInfo) -> (String, Vec<Hint>) {
+    let plain = |why: &str| (why.to_owned(), Vec::new());
+    let (why, hints) = match (stored.entry.stage, queue.state, &queue.last_error) {
         (Stage::AwaitingReceipt, ..) => {
-            "it has arrived, and this copy is kept until it is received"
+            plain("it has arrived, and this copy is kept until it is received")
         }
-        (_, OutgoingState::Paused, _) => PAUSED,
-        (.., Some(error)) => error,
-        (Stage::Departed, ..) => "it has left, and this copy is kept until its target confirms",
-        _ => "it is on its way, or waits its turn",
+        (_, OutgoingState::Paused, _) => paused(),
+        (.., Some(error)) => (error.clone(), queue.hints.clone()),
+        (Stage::Departed, ..) => {
+            plain("it has left, and this copy is kept until its target confirms")
+        }
+        _ => plain("it is on its way, or waits its turn"),
     };
     match &stored.trip.failure {
-        Some(failure) => format!("it is returning as a dead letter ({}): {why}", failure.reason),
-        None => why.to_owned(),
+        Some(failure) => {
+            (format!("it is returning as a dead letter ({}): {why}", failure.reason), hints)
+        }
+        None => (why, hints),
     }
 }

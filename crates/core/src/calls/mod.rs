@@ -8,7 +8,7 @@ mod queries;
 mod tasks;
 
 pub use self::{
-    find::{PAUSED, Search},
+    find::{Search, paused},
     queries::{Query, answer},
     tasks::{QueuePlan, RedirectPlan, Task, listed_computers, listed_outgoing},
 };

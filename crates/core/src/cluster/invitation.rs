@@ -58,7 +58,8 @@ impl View {
             }
             (Some(_), false) => refuse!(
                 ComputerExists,
-                "{name} is already a member; if it was wiped, lost or stolen, invite it again with --replace, which revokes its key"
+                [InviteReplacement],
+                "{name} is already a member; if it was wiped, lost or stolen, revoke its key and replace it"
             ),
             (Some(member), true) => member.clone(),
             // It may have joined unknown to the founder, so the replacement takes over its GUID too.
@@ -66,11 +67,13 @@ impl View {
                 (None, false) => return Ok(Invitation { peer, spares, predecessor: None }),
                 (None, true) => refuse!(
                     ComputerNotFound,
-                    "{name} is neither a member nor invited, so there is nothing to replace; leave out --replace"
+                    [InviteNewMember],
+                    "{name} is neither a member nor invited, so there is nothing to replace; invite it as a new member"
                 ),
                 (Some(_), false) => refuse!(
                     ComputerExists,
-                    "{name} is already invited; use that invite, or revoke it and make another with --replace"
+                    [InviteReplacement],
+                    "{name} is already invited; use that invite, or replace it"
                 ),
                 (Some(id), true) => {
                     let router = self.catalog.attachments[&note_name(&name, id)] == ROUTER;
@@ -121,7 +124,7 @@ impl View {
         };
         let routers = self.directory.members().filter(|member| member.router);
         let is_local = routers.flat_map(|router| &router.addresses).all(is_loopback);
-        let message = "every address in the invite is loopback, so it works only on this machine; start the founder with --listen and --advertise to invite others";
+        let message = "every address in the invite is loopback, so it works only on this machine; start the founder with `postroad serve --listen ADDRESS --advertise HOST` to invite others";
         is_local.then(|| Warning::new("loopback_only", message)).into_iter().collect()
     }
 

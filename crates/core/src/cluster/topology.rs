@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use pathfinding::prelude::dijkstra_all;
-use postroad_model::{ComputerId, ComputerInfo, Timestamp, Warning};
+use postroad_model::{ComputerId, ComputerInfo, Hint, Timestamp, Warning};
 use postroad_protocol::{Reason, ReasonCode};
 
 use crate::{
@@ -61,6 +61,8 @@ pub struct Route {
     pub wanted: Option<ComputerId>,
     /// Why the path is not whole.
     pub problem: Option<String>,
+    /// The way out of the problem.
+    pub hints: Vec<Hint>,
     pub retry_at: Option<Timestamp>,
 }
 
@@ -145,9 +147,9 @@ impl Topology {
             });
             let advice = match unknown {
                 Some((member, name)) => {
-                    format!("{} has --via {name}, and no router has that name", member.name)
+                    format!("{} is set to go via {name}, and no router has that name", member.name)
                 }
-                None => "join their sites with --link, or name a router with --via".into(),
+                None => "join their sites with `postroad serve --link`, or name a router with `postroad serve --via`".into(),
             };
             let (from, to) = (&me.name, &goal.name);
             return Route::blocked(format!("no route leads from {from} to {to}; {advice}"));

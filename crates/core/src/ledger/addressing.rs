@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use postroad_model::{
-    Class, Destinations, Draft, MessageId, QueueName, Result, Right, TransactionPart, User,
+    Class, Destinations, Draft, Hint, MessageId, QueueName, Result, Right, TransactionPart, User,
     Warning,
     internal::{Envelope, Part},
     refuse,
@@ -102,6 +102,7 @@ impl Decider<'_> {
                     warnings,
                     "priority_ignored",
                     "transactional messages keep their order, so their priority is ignored",
+                    &[],
                 );
             }
             if draft.express {
@@ -109,6 +110,7 @@ impl Decider<'_> {
                     warnings,
                     "express_ignored",
                     "transactional messages are always recoverable, so express is ignored",
+                    &[],
                 );
             }
             (draft.priority, draft.express) = (0, false);
@@ -194,7 +196,7 @@ impl Decider<'_> {
                 "{}. The message waits until it joins, or is redirected",
                 view::unknown(&host)
             );
-            warn(warnings, "unknown_computer", &message);
+            warn(warnings, "unknown_computer", &message, &[]);
         }
         if envelope.draft.trace
             && envelope.destination_list.is_none()
@@ -202,10 +204,9 @@ impl Decider<'_> {
         {
             envelope.report_queue.clone_from(&self.view().catalog.computer.properties.report_queue);
             if envelope.report_queue.is_none() {
-                let message = format!(
-                    "{me} has no report queue, so no reports are written; set one with `postroad computer set --report-queue`"
-                );
-                warn(warnings, "no_report_queue", &message);
+                let message =
+                    format!("{me} has no report queue, so no reports are written; set one");
+                warn(warnings, "no_report_queue", &message, &[Hint::SetReportQueue]);
             }
         }
         Ok(Addressed { envelope, place, subqueue: None, decision })
@@ -245,8 +246,8 @@ fn with_source_properties(mut draft: Draft, requeued: Option<&Envelope>) -> Draf
         .first_sent_at(list.first_sent_at().unwrap_or(*sent_at))
 }
 
-fn warn(warnings: &mut Vec<Warning>, code: &str, message: &str) {
+fn warn(warnings: &mut Vec<Warning>, code: &str, message: &str, hints: &[Hint]) {
     if !warnings.iter().any(|warning| warning.code == code) {
-        warnings.push(Warning::new(code, message));
+        warnings.push(Warning::new(code, message).with_hints(hints));
     }
 }

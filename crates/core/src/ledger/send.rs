@@ -63,10 +63,9 @@ impl Decider<'_> {
             };
             // The sender never named this queue, and would not know why the error speaks of it.
             let explain = |error: Error| match decision {
-                Some(_) if place == Place::Here => Error::new(
-                    error.kind(),
-                    format!("a plugin redirected the message, but {error}"),
-                ),
+                Some(_) if place == Place::Here => {
+                    error.prefixed("a plugin redirected the message, but ")
+                }
                 _ => error,
             };
             let target = Target::at(place, &parcel.envelope.destination);

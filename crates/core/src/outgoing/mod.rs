@@ -17,8 +17,8 @@ use std::{
 };
 
 use postroad_model::{
-    Class, ComputerId, ErrorKind, LookupId, MessageId, OutgoingInfo, OutgoingState, QueueName,
-    Redirected, Timestamp, internal::Failure,
+    Class, ComputerId, ErrorKind, Hint, LookupId, MessageId, OutgoingInfo, OutgoingState,
+    QueueName, Redirected, Timestamp, internal::Failure,
 };
 use postroad_protocol::{Epoch, Transfer};
 
@@ -162,12 +162,16 @@ impl<T> Outgoing<T> {
                 Route::blocked(format!("this is now {name}; redirect the messages to it"))
             }
             Ok((Place::Unknown, name)) => {
-                Route::blocked(name.locator().host().map_or_else(String::new, |host| {
+                let problem = name.locator().host().map_or_else(String::new, |host| {
                     format!(
-                        "{}, and `postroad outgoing redirect` mends a wrong name",
+                        "{}, and redirect the messages if the name is wrong",
                         view::unknown(&host)
                     )
-                }))
+                });
+                Route {
+                    hints: vec![Hint::ListComputers, Hint::RedirectOutgoing],
+                    ..Route::blocked(problem)
+                }
             }
             Err(error) => {
                 self.dead_end =
@@ -273,6 +277,9 @@ impl<T> Outgoing<T> {
         info.oldest_age = self.backlog.oldest_arrival().map(|arrival| now.since(arrival));
         if self.has_work() {
             info.last_error = self.hindrance().or(self.route.problem.as_ref()).cloned();
+            if self.hindrance().is_none() {
+                info.hints.clone_from(&self.route.hints);
+            }
             let pauses = [self.resume_at, self.lane.held_until].into_iter().filter(|at| *at > now);
             let delay = self.delays.first().map(|(at, _)| *at);
             info.next_retry_at =

@@ -112,7 +112,8 @@ pub fn identify(
     {
         refuse!(
             InvalidCredentials,
-            "{user} has been suspended since {me} was restored or salvaged; ask its admin to run `postroad user resume {name}`"
+            [ResumeUser { user: name.clone() }],
+            "{user} has been suspended since {me} was restored or salvaged; ask its admin to resume the user"
         );
     }
     let wanted = greeting.computer.as_ref().map(|name| view.member(name)).transpose()?;
@@ -124,6 +125,7 @@ pub fn identify(
 fn unknown_user(computer: &str) -> Error {
     error!(
         InvalidCredentials,
-        "{computer} knows no user with these credentials; ask for a new profile from `postroad user add`"
+        [AddUser],
+        "{computer} knows no user with these credentials; ask its admin for a new profile, made by adding the user"
     )
 }

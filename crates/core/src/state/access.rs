@@ -1,6 +1,9 @@
 //! Who may do what.
 
-use postroad_model::{Permission, Principal, Result, Right, RightsChange, User, Warning, refuse};
+use postroad_model::{
+    Hint, Permission, Principal, Result, Right, RightsChange, User, Warning, error,
+    internal::Locator, refuse,
+};
 
 use crate::{LocalQueue, QueueId, View};
 
@@ -72,25 +75,21 @@ impl View {
         if self.allows(permissions, user, right) {
             return Ok(());
         }
-        let (object, command) = match queue {
-            Some(queue)
-                if matches!(queue.locator(), postroad_model::internal::Locator::System(_)) =>
-            {
-                (queue.as_str(), "computer")
-            }
-            Some(queue) => (queue.as_str(), "queue"),
-            None => (&*self.me.name, "computer"),
+        let object = queue.map_or(&*self.me.name, |queue| queue.as_str());
+        // The computer's list governs its own queues.
+        let (grant, revoke) = match queue.map(|queue| queue.locator()) {
+            None | Some(Locator::System(_)) => (Hint::GrantOnComputer, Hint::RevokeOnComputer),
+            Some(_) => (Hint::GrantOnQueue, Hint::RevokeOnQueue),
         };
-        if denies(permissions, user, right) {
-            refuse!(
-                AccessDenied,
-                "{user} is denied the {right} right on {object}; a manager can lift that with `postroad {command} revoke`"
-            );
-        }
-        refuse!(
+        let (has, way_out, hint) = match denies(permissions, user, right) {
+            true => ("is denied", "lift that", revoke),
+            false => ("lacks", "give it", grant),
+        };
+        let error = error!(
             AccessDenied,
-            "{user} lacks the {right} right on {object}; a manager can give it with `postroad {command} grant`"
-        )
+            "{user} {has} the {right} right on {object}; a manager can {way_out}"
+        );
+        Err(error.with_hints([hint]))
     }
 
     pub(crate) fn allows(&self, permissions: &[Permission], user: &User, right: Right) -> bool {

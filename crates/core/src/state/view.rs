@@ -97,7 +97,8 @@ impl View {
         if numbers.is_empty() {
             refuse!(
                 QueueNotFound,
-                "{} has no outgoing queue for {destination}; `postroad outgoing list` shows those it has",
+                [ListOutgoing],
+                "{} has no outgoing queue for {destination}; list those it has",
                 self.me.name
             );
         }
@@ -137,7 +138,8 @@ impl View {
         if !matches!(queue.id, QueueId::Application(_)) {
             refuse!(
                 UnsupportedOperation,
-                "{} is a record and cannot be purged; empty it with `postroad receive --all`, or set retention with `postroad queue set`",
+                [ReceiveAll, SetQueue],
+                "{} is a record and cannot be purged; receive its messages, or set retention",
                 queue.path
             );
         }
@@ -155,7 +157,8 @@ impl View {
         if *user.computer() != *self.me.name {
             refuse!(
                 UserNotFound,
-                "{user} is not a user of {}; ask its own computer with --computer",
+                [AskAnotherComputer],
+                "{user} is not a user of {}; ask its own computer",
                 self.me.name
             );
         }
@@ -224,7 +227,8 @@ impl View {
             let name = name.with_part(Part::Main);
             error!(
                 QueueNotFound,
-                "there is no queue {name}; check the name, or create it with `postroad queue create`"
+                [CreateQueue],
+                "there is no queue {name}; check the name, or create it"
             )
         })
     }
@@ -338,7 +342,8 @@ pub(crate) fn system_queue(computer: &str, part: Part) -> QueueName {
 pub(crate) fn unknown(host: &Host) -> Error {
     error!(
         ComputerNotFound,
-        "the computer {host} is unknown; `postroad computer list` shows the members"
+        [ListComputers],
+        "the computer {host} is unknown; see the list of members"
     )
 }
 

@@ -1,7 +1,7 @@
 use postroad_client::{
     Committed, CorrelationId, Destinations, Draft, Journal, QueueName, Sent, limits,
 };
-use postroad_model::{Error, error};
+use postroad_model::error;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -136,9 +136,7 @@ impl Batch {
     pub(super) fn into_drafts(self, trace: &Trace) -> Result<Vec<Draft>> {
         let checked = |(index, draft): (usize, Draft)| match draft.check() {
             Ok(()) => Ok(trace.apply(draft)),
-            Err(error) => {
-                Err(Error::new(error.kind(), format!("messages[{index}]: {error}")).into())
-            }
+            Err(error) => Err(error.prefixed(format_args!("messages[{index}]: ")).into()),
         };
         self.messages.into_iter().enumerate().map(checked).collect()
     }

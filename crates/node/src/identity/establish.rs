@@ -160,7 +160,7 @@ fn parse(kind: Kind, path: &Path, saved: &[u8]) -> Result<Keyring> {
     let keyring = Credentials::parse(kind, saved).and_then(|credentials| {
         Keyring::new(credentials).map_err(|cause| kind.damaged(cause.message()))
     });
-    keyring.map_err(|cause| Error::new(cause.kind(), format!("{}: {cause}", shown(path))))
+    keyring.map_err(|cause| cause.prefixed(format_args!("{}: ", shown(path))))
 }
 
 fn check_resume(path: &Path, stored: &Keyring, name: Option<&str>, start: &Start) -> Result<()> {

@@ -6,7 +6,7 @@ use postroad_core::{
     Change, Table,
     records::{self, Counters, OutgoingRecord, Record, SentWatermark, UserRecord},
 };
-use postroad_model::{Result, Warning};
+use postroad_model::{Hint, Result, Warning};
 use postroad_store::Store;
 use serde::Serialize;
 
@@ -41,7 +41,8 @@ pub(super) fn fresh_start(
 ) -> Result<()> {
     let mut changes = mark_all_as_sent(&store.state()?);
     if !suspended.is_empty() {
-        note.message += "; its users were suspended, as `postroad user list` shows";
+        note.message += "; its users were suspended";
+        note.hints.push(Hint::ListUsers);
     }
     let suspend = |user| put(&Record::User(UserRecord { suspended: true, ..user }));
     changes.extend(suspended.into_iter().map(suspend));

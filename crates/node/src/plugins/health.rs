@@ -1,7 +1,7 @@
 //! What `health` says of plugins whose rules do not apply. It quotes no plugin, since a plugin's
 //! words may hold settings that only administrators are shown.
 
-use postroad_model::{PluginInfo, PluginKind, Warning};
+use postroad_model::{Hint, PluginInfo, PluginKind, Warning};
 
 use super::Plugins;
 
@@ -48,7 +48,7 @@ pub(super) fn effect_of_failure(kind: PluginKind) -> &'static str {
 fn failed(info: &PluginInfo) -> Warning {
     let (name, effect) = (&info.name, effect_of_failure(info.kind));
     let message = format!(
-        "the plugin {name} did not start, so {effect}; `postroad plugin list` says why; load it again, or unload it"
+        "the plugin {name} did not start, so {effect}; load it again, or unload it; to see why, list the plugins"
     );
-    Warning::new("plugin_failed", message)
+    Warning::new("plugin_failed", message).with_hints([Hint::ListPlugins])
 }

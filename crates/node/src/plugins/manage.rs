@@ -143,7 +143,8 @@ impl Plugins {
             (false, true) => return Err(is_configured(&name)),
             (false, false) => refuse!(
                 PluginNotFound,
-                "{} has no plugin {name:?}; `postroad plugin list` shows those it has",
+                [ListPlugins],
+                "{} has no plugin {name:?}; list those it has",
                 self.computer
             ),
         }

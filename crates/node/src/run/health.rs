@@ -6,7 +6,7 @@ use postroad_core::{
     QueueId, View,
     cluster::{LinkState, Topology},
 };
-use postroad_model::{Health, OutgoingState, Warning, text};
+use postroad_model::{Health, Hint, OutgoingState, Warning, text};
 
 use super::handles::{Latest, Mailboxes, Writer};
 use crate::{plugins::Plugins, status::Status, tasks::Tasks, telemetry::Telemetry};
@@ -46,9 +46,11 @@ impl HealthCheck {
         others.extend(self.outgoing().await);
         if let (count @ 1.., _) = self.dead_letters().await {
             let message = format!(
-                "dead letters wait in system:deadletter or system:deadxact, {count} in all; `postroad peek` says why, and `postroad requeue` sends them again"
+                "dead letters wait in system:deadletter or system:deadxact, {count} in all; peek at them to see why, and requeue them to send them again"
             );
-            others.push(Warning::new("dead_letters", message));
+            others.push(
+                Warning::new("dead_letters", message).with_hints([Hint::Peek, Hint::Requeue]),
+            );
         }
         let collector = self.telemetry.collector_problem();
         others.extend(collector.map(|problem| Warning::new("collector_failing", problem)));
@@ -126,18 +128,23 @@ impl HealthCheck {
         held.sort_by_key(|queue| std::cmp::Reverse(queue.oldest_age));
         let unnamed = held.split_off(held.len().min(NAMED_OUTGOING)).len();
         let named = held.into_iter().map(|queue| {
-            let why = match queue.state {
+            let (why, hints) = match queue.state {
                 OutgoingState::Paused => {
-                    "it is paused, until `postroad outgoing resume`".to_owned()
+                    ("it is paused, until it is resumed".to_owned(), vec![Hint::ResumeOutgoing])
                 }
-                _ => queue.last_error.unwrap_or_default(),
+                _ => (queue.last_error.unwrap_or_default(), queue.hints),
             };
-            format!("messages wait in the outgoing queue for {}: {why}", queue.destination)
+            (format!("messages wait in the outgoing queue for {}: {why}", queue.destination), hints)
         });
         let rest = (unnamed > 0).then(|| {
-            format!("messages wait in {unnamed} more; `postroad outgoing list` shows them all")
+            (
+                format!("messages wait in {unnamed} more; list the outgoing queues"),
+                vec![Hint::ListOutgoing],
+            )
         });
-        named.chain(rest).map(|message| Warning::new("messages_waiting", message)).collect()
+        let warning =
+            |(message, hints)| Warning::new("messages_waiting", message).with_hints(hints);
+        named.chain(rest).map(warning).collect()
     }
 }
 
@@ -148,10 +155,10 @@ pub(crate) fn not_running() -> Warning {
 fn quota(view: &View, held: u64) -> Option<Warning> {
     let quota = view.catalog.computer.properties.quota?;
     let message = format!(
-        "the queues hold {} of the computer's quota of {}; receive messages, or raise it with `postroad computer set --quota`",
+        "the queues hold {} of the computer's quota of {}; receive messages, or raise it",
         text::size(held),
         text::size(quota)
     );
     (held.saturating_mul(100) >= quota.saturating_mul(NEARLY_FULL_PERCENT))
-        .then(|| Warning::new("quota_nearly_full", message))
+        .then(|| Warning::new("quota_nearly_full", message).with_hints([Hint::SetComputerQuota]))
 }

@@ -358,7 +358,7 @@ impl Wiring<'_> {
                 Ok(member) if member.router => {}
                 Ok(_) => self.host.status.report(Warning::new(
                     "not_a_router",
-                    format!("{name} is not a router, so nothing can go through it; name a computer that was invited with --router"),
+                    format!("{name} is not a router, so nothing can go through it; name a computer that was invited as one"),
                 )),
                 Err(_) => tracing::warn!("no router named {name} is known yet; check the name if it should be"),
             }

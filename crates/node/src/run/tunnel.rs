@@ -91,9 +91,14 @@ impl Tunnels {
         };
         let silent =
             |_| Err(error!(ComputerUnreachable, "no answer within {} s", OPEN_TIMEOUT.as_secs()));
-        let (welcome, stream, route) = timeout(OPEN_TIMEOUT, opening).await.unwrap_or_else(silent).map_err(|cause| {
-        error!(ComputerUnreachable, "{name} cannot be asked now ({cause}); try again when `postroad ping {name}` answers")
-    })?;
+        let (welcome, stream, route) =
+            timeout(OPEN_TIMEOUT, opening).await.unwrap_or_else(silent).map_err(|cause| {
+                error!(
+                    ComputerUnreachable,
+                    [Ping { computer: name.to_string() }],
+                    "{name} cannot be asked now ({cause}); try again when it answers a ping"
+                )
+            })?;
         let mut identity = welcome?;
         identity.route = route;
         Ok((stream, identity))

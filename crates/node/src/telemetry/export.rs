@@ -103,7 +103,7 @@ impl Export {
             self.processor.on_end(record.to_span(&self.scope));
         } else if overflowed.fetch_add(1, Relaxed) == 0 {
             tracing::warn!(
-                "spans are made faster than the collector takes them, so some are dropped; lower --trace-ratio"
+                "spans are made faster than the collector takes them, so some are dropped; lower `postroad serve --trace-ratio`"
             );
         }
     }

@@ -1,10 +1,10 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use postroad_model::ErrorKind;
+use postroad_model::{ErrorKind, Hint, Warning};
 use serde_json::Value;
 
-use crate::{MAX_FRAME_BYTES, Packet, Reply, call::*};
+use crate::{Committed, Frame, MAX_FRAME_BYTES, Packet, Reply, call::*};
 
 fn read(json: &str) -> postroad_model::Result<AnyCall> {
     RawCall(Bytes::from(json.to_owned())).read()
@@ -76,4 +76,15 @@ fn a_client_that_takes_no_pages_gets_one_frame_or_an_error() {
     assert_eq!(frame.len(), MAX_FRAME_BYTES);
     let Reply::Failed(error) = only_reply(largest + 1) else { panic!("it does not fit") };
     assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+}
+
+#[test]
+fn each_warning_of_a_commit_keeps_its_own_hints() {
+    let hinted = Warning::new("second", "words").with_hints([Hint::SetReportQueue]);
+    let warnings = vec![Warning::new("first", "words"), hinted];
+    let reply = (1, Reply::Committed(Committed { warnings, ..Committed::default() }));
+    let mut written = Vec::new();
+    reply.encode(&mut written);
+    let (header, payload) = written.split_first_chunk().unwrap();
+    assert_eq!(Packet::decode(Frame::new(*header, payload.to_vec().into())), Ok(reply));
 }

@@ -83,6 +83,8 @@ const PROPERTIES: u16 = 3;
 /// Of a send, among its draft's: the properties that the sender lists. It is essential because a
 /// computer that skipped it would lose them.
 const SENT_PROPERTIES: u16 = ESSENTIAL | 4;
+/// Of a commit's answer: the hints of each of its warnings, in JSON.
+const WARNING_HINTS: u16 = 5;
 
 fn extra<'a>(extras: &'a [ArchivedExtra<'_>], tag: u16) -> Option<&'a [u8]> {
     extras.iter().find(|extra| extra.tag == tag).map(|extra| extra.value.0.get())

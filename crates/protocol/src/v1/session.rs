@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use postroad_model::{
-    CorrelationId, Destinations, LookupId, Message, Result, Select, Timestamp, Warning,
+    CorrelationId, Destinations, Hint, LookupId, Message, Result, Select, Timestamp, Warning,
     internal::Placement, limits, text,
 };
 use rkyv::{
@@ -13,14 +13,14 @@ use rkyv::{
 };
 
 use super::{
-    ArchivedText, Blob, Extra, FailureV1, SUBQUEUE, Text, TraceV1, WHOLE_QUEUE, at_most,
-    check_extras, check_extras_beside, destinations, extra,
+    ArchivedText, Blob, Extra, FailureV1, SUBQUEUE, Text, TraceV1, WARNING_HINTS, WHOLE_QUEUE,
+    at_most, check_extras, check_extras_beside, destinations, extra,
     message::{DraftV1, EnvelopeV1, put_raw},
     message_id,
 };
 use crate::{
     Action, ActionKind, Committed, Handle, Position, Read, ReadMode, Request, Send, bounds,
-    frame::{archive, malformed, put_archive},
+    frame::{archive, json, malformed, put_archive, put_json},
 };
 
 #[derive(Archive, Serialize)]
@@ -256,13 +256,18 @@ pub(crate) fn put_committed(out: &mut Vec<u8>, Committed { ids, repeated, warnin
     /// The rest are left out, so that the answer to the largest transaction fits a frame.
     const MAX_WARNINGS: usize = 256;
     let warnings = warnings.iter().take(MAX_WARNINGS);
+    let mut hints = Vec::new();
+    if warnings.clone().any(|warning| !warning.hints.is_empty()) {
+        put_json(&mut hints, &Vec::from_iter(warnings.clone().map(|warning| &warning.hints)));
+    }
+    let hints = (!hints.is_empty()).then(|| Extra { tag: WARNING_HINTS, value: Blob(&hints) });
     let mirror = CommittedV1 {
         ids: ids.iter().map(|id| id.to_bytes()).collect(),
         repeated: *repeated,
         warnings: warnings
             .map(|warning| WarningV1 { code: Text(&warning.code), message: Text(&warning.message) })
             .collect(),
-        extras: Vec::new(),
+        extras: Vec::from_iter(hints),
     };
     put_archive(out, &mirror);
 }
@@ -270,13 +275,16 @@ pub(crate) fn put_committed(out: &mut Vec<u8>, Committed { ids, repeated, warnin
 pub(crate) fn committed(payload: &Bytes) -> Result<Committed> {
     let (committed, _) = archive::<ArchivedCommittedV1<'_>>(payload)?;
     check_extras(&committed.extras)?;
-    let warnings = committed.warnings.iter();
+    let hints = extra(&committed.extras, WARNING_HINTS).map(json::<Vec<Vec<Hint>>>).transpose()?;
+    let mut hints = hints.into_iter().flatten();
+    let warnings = committed.warnings.iter().map(|warning| {
+        Warning::new(warning.code.as_str(), warning.message.as_str())
+            .with_hints(hints.next().unwrap_or_default())
+    });
     Ok(Committed {
         ids: committed.ids.iter().map(message_id).collect(),
         repeated: committed.repeated,
-        warnings: warnings
-            .map(|warning| Warning::new(warning.code.as_str(), warning.message.as_str()))
-            .collect(),
+        warnings: warnings.collect(),
     })
 }
 

@@ -51,7 +51,7 @@ fn require_allowed(way: Way, place: Place, to: &QueueName) -> Result<()> {
     if way == Way::Import && place != Place::Here {
         return Err(error!(
             PluginRefused,
-            "a plugin redirected the message to {to}, but one from outside the cluster must stay on this computer; `postroad requeue` sends it on"
+            "a plugin redirected the message to {to}, but one from outside the cluster must stay on this computer; requeue it to send it on"
         ));
     }
     Ok(())

@@ -68,7 +68,8 @@ pub(super) fn require_same_kind(queue: &QueueRecord, envelope: &Envelope) -> Res
     match (queue.properties.transactional, envelope.transaction.is_some()) {
         (true, false) => refuse!(
             TransactionUsage,
-            "{name} is transactional and the message is not; send it in a transaction (--transactional)"
+            [SendTransactional],
+            "{name} is transactional and the message is not; send it in a transaction"
         ),
         (false, true) => refuse!(
             TransactionUsage,
@@ -87,7 +88,8 @@ pub(super) fn require_signature(queue: &QueueRecord, parcel: &Parcel) -> Result<
         ),
         (false, _) if queue.properties.require_authentication => refuse!(
             AuthenticationRequired,
-            "{name} takes only signed messages; send with --authenticate"
+            [SendAuthenticated],
+            "{name} takes only signed messages; send it signed"
         ),
         _ => Ok(()),
     }
@@ -97,12 +99,17 @@ pub(super) fn require_privacy(queue: &QueueRecord, envelope: &Envelope) -> Resul
     let name = &envelope.destination;
     match (queue.properties.privacy, envelope.draft.encrypt) {
         (Privacy::Encrypted, false) => {
-            refuse!(EncryptionMismatch, "{name} takes only encrypted messages; send with --encrypt")
+            refuse!(
+                EncryptionMismatch,
+                [SendEncrypted],
+                "{name} takes only encrypted messages; send it encrypted"
+            )
         }
         (Privacy::Clear, true) => {
             refuse!(
                 EncryptionMismatch,
-                "{name} takes no encrypted messages; send without --encrypt"
+                [SendUnencrypted],
+                "{name} takes no encrypted messages; send it unencrypted"
             )
         }
         _ => Ok(()),
@@ -114,7 +121,8 @@ pub(super) fn require_quota(queue: &QueueRecord, envelope: &Envelope, bytes: u64
     if let Some(quota) = queue.properties.quota.filter(|quota| bytes > *quota) {
         refuse!(
             QueueQuotaExceeded,
-            "{} has no room within its quota of {}; receive from it, or raise the quota with `postroad queue set`",
+            [SetQueue],
+            "{} has no room within its quota of {}; receive from it, or raise the quota",
             envelope.destination,
             text::size(quota)
         );

@@ -145,7 +145,8 @@ impl Decider<'_> {
         {
             refuse!(
                 ComputerQuotaExceeded,
-                "{} is full, at its computer quota of {}; receive messages there, or raise it with `postroad computer set --quota`",
+                [SetComputerQuota],
+                "{} is full, at its computer quota of {}; receive messages there, or raise it",
                 self.view().me.name,
                 text::size(quota)
             );

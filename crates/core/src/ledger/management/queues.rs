@@ -40,10 +40,7 @@ impl Rule for call::CreateQueue {
             );
         };
         if ledger.view().catalog.find(name.locator()).is_some() {
-            refuse!(
-                QueueExists,
-                "{name} already exists; use it, or change it with `postroad queue set`"
-            );
+            refuse!(QueueExists, [SetQueue], "{name} already exists; use it, or change it");
         }
         let mut properties = QueueProperties::default();
         apply(options, &mut properties)?;
@@ -120,7 +117,8 @@ impl Rule for call::DeleteQueue {
         else {
             refuse!(
                 UnsupportedOperation,
-                "{} cannot be deleted; empty it with `postroad receive --all`",
+                [ReceiveAll],
+                "{} cannot be deleted; empty it",
                 queue.path
             );
         };

@@ -115,10 +115,7 @@ impl Decider<'_> {
                 created_at: None,
                 suspended: false,
             }),
-            None => refuse!(
-                UserNotFound,
-                "there is no user {subject}; add one with `postroad user add`"
-            ),
+            None => refuse!(UserNotFound, [AddUser], "there is no user {subject}; add one"),
         }
     }
 }
@@ -129,7 +126,8 @@ fn require_active(UserRecord { name, suspended, .. }: &UserRecord) -> Result<()>
     if *suspended {
         refuse!(
             AccessDenied,
-            "{name} has been suspended since a restore or a salvage; accept the old credentials with `postroad user resume {name}`, or end them with `postroad user remove {name}`"
+            [ResumeUser { user: name.clone() }, RemoveUser { user: name.clone() }],
+            "{name} has been suspended since a restore or a salvage; accept the old credentials by resuming the user, or end them by removing the user"
         );
     }
     Ok(())

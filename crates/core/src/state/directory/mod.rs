@@ -76,7 +76,7 @@ impl Directory {
         match self.get(peer.id) {
             Some(record) if record.generation() > peer.generation => Some(Reason::new(
                 ReasonCode::REPLACED,
-                "this computer was replaced, and its key is revoked; start it with --join and the invite that replaced it, or give it a new identity with `postroad computer reidentify`",
+                "this computer was replaced, and its key is revoked; start it with `postroad serve --join` and the invite that replaced it, or give it a new identity with `postroad computer reidentify`",
             )),
             None if self.is_removed(peer.id) => Some(Reason::new(
                 ReasonCode::REMOVED,

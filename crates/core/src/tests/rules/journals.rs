@@ -1,4 +1,4 @@
-use postroad_model::{ComputerOptions, Draft, Journal};
+use postroad_model::{ComputerOptions, Draft, Hint, Journal};
 use postroad_protocol::{ActionKind, call};
 
 use super::{
@@ -154,7 +154,7 @@ fn a_dead_letter_queue_of_its_own_takes_a_message_for_as_long_as_it_exists() {
 fn journals_and_dead_letter_queues_cannot_be_purged_or_deleted() {
     let mut world = alone();
     for queue in ["plain:journal", "system:journal", "system:deadletter", "system:deadxact"] {
-        assert!(world.purge(HQ, queue).unwrap_err().message().contains("receive --all"));
+        assert_eq!(world.purge(HQ, queue).unwrap_err().hints(), [Hint::ReceiveAll, Hint::SetQueue]);
         let deletion = world.call(HQ, call::DeleteQueue { queue: name(queue) });
         assert_eq!(refusal(deletion), ErrorKind::UnsupportedOperation);
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postroad_model::{ComputerId, Draft};
+use postroad_model::{ComputerId, Draft, Hint};
 use uuid::Uuid;
 
 use crate::{
@@ -42,7 +42,7 @@ fn a_name_that_is_taken_or_invited_needs_replace_even_after_a_restart() {
     for name in ["a", "c", "C"] {
         let error = invite(&mut world, name, false).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::ComputerExists);
-        assert!(error.message().contains("--replace"), "{error}");
+        assert_eq!(error.hints(), [Hint::InviteReplacement]);
     }
     assert_eq!(refusal(invite(&mut world, "d", true)), ErrorKind::ComputerNotFound);
     assert_eq!(refusal(invite(&mut world, "r", true)), ErrorKind::ComputerExists);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use postroad_core::{
     QueueId, View,
-    calls::{PAUSED, Search},
+    calls::{self, Search},
     cluster::Topology,
 };
 use postroad_model::{OutgoingState, Result, User};
@@ -40,7 +40,8 @@ impl TraceCalls {
         for actor in numbers.into_iter().filter_map(|number| self.mailboxes.outgoing(number)) {
             let info = ask(&actor, OutgoingMessage::Describe).await;
             if info.is_ok_and(|info| info.state == OutgoingState::Paused) {
-                dry_run.problem = Some(PAUSED.into());
+                let (problem, hints) = calls::paused();
+                (dry_run.problem, dry_run.hints) = (Some(problem), hints);
             }
         }
         Ok(dry_run)
