@@ -2,15 +2,13 @@
 
 use std::{path::PathBuf, sync::LazyLock};
 
-use crate::support::{Command, Computer, supervised};
-
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+use crate::support::{Command, Computer, repository, supervised};
 
 static ARTIFACTS: LazyLock<PathBuf> = LazyLock::new(|| {
-    let built = supervised(format!("{ROOT}/scripts/dotnet")).arg("build").output().unwrap();
+    let built = supervised(repository().join("scripts/dotnet")).arg("build").output().unwrap();
     let printed = String::from_utf8_lossy(&[built.stdout, built.stderr].concat()).into_owned();
     assert!(built.status.success(), "`make test` installs .NET and Mono.\n{printed}");
-    PathBuf::from(ROOT).join("clients/dotnet/artifacts")
+    repository().join("clients/dotnet/artifacts")
 });
 
 /// Runs a program to its end, doing to the computer what it asks, and returns the tests it passed.
@@ -45,7 +43,7 @@ fn mono(program: &str) -> Command {
 
 #[test]
 fn the_client_works_on_modern_dotnet() {
-    let dotnet = Command::from(supervised(format!("{ROOT}/scripts/dotnet"))).arg("run");
+    let dotnet = Command::from(supervised(repository().join("scripts/dotnet"))).arg("run");
     let program = dotnet.arg(ARTIFACTS.join("bin/Tests/debug/Tests.dll"));
     let passed = passed(program, "Portable Client Faults");
     assert!(passed.iter().any(|test| test == "TheCurrentActivityIsTheParent"), "{passed:?}");

@@ -21,7 +21,8 @@ use serde_json::{Value, json};
 
 use crate::srmp_sender::{GUID, Inbox, Letter, post};
 use crate::support::{
-    Command, Computer, Port, assert_has, assert_says, column, eventually, postroad, supervised,
+    Command, Computer, Port, assert_has, assert_says, column, eventually, postroad, repository,
+    supervised,
 };
 
 /// What is compared. Ages, times left and connections change by themselves, and are left out.
@@ -52,10 +53,6 @@ const CHANGING: [&str; 8] = [
     "calls",
     "faults",
 ];
-
-fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
 
 fn fixture(format: u32) -> PathBuf {
     repository().join(format!("tests/format/{format}"))

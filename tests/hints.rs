@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     http::Api,
-    support::{Computer, assert_says},
+    support::{Computer, assert_says, repository},
 };
-
-const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// What only the command line reaches, as it starts or repairs a computer, or builds a plugin.
 const FOR_THE_COMMAND_LINE: &[&str] = &[
@@ -61,7 +59,7 @@ fn speaks_of_typing(line: &str) -> bool {
 
 /// The files of all crates, without their tests.
 fn sources() -> Vec<PathBuf> {
-    let (mut files, mut rest) = (Vec::new(), vec![PathBuf::from(CRATES)]);
+    let (mut files, mut rest) = (Vec::new(), vec![repository().join("crates")]);
     while let Some(path) = rest.pop() {
         if path.file_stem().is_some_and(|name| name == "tests") {
             continue;
@@ -84,7 +82,7 @@ fn no_sentence_for_any_caller_names_a_flag_or_a_command() {
 
     let (mut found, mut read) = (Vec::new(), 0);
     for path in sources() {
-        let name = path.strip_prefix(CRATES).unwrap().to_str().unwrap();
+        let name = path.strip_prefix(repository().join("crates")).unwrap().to_str().unwrap();
         if !FOR_THE_COMMAND_LINE.iter().any(|start| name.starts_with(start)) {
             let text = fs::read_to_string(&path).unwrap();
             let lines = text.lines().filter(|line| speaks_of_typing(line));

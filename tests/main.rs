@@ -1,6 +1,7 @@
 //! Tests on real `postroad` processes. They share one binary because each would link RocksDB and
 //! wasmtime again. `support` starts the computers.
 
+mod architecture;
 mod backup;
 mod bench;
 mod browser;

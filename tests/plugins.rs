@@ -12,11 +12,10 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::support::{
-    Chain, Computer, assert_has, assert_says, column, eventually, postroad, wait_until,
+    Chain, Computer, assert_has, assert_says, column, eventually, postroad, repository, wait_until,
 };
 
-pub(crate) static SOURCES: LazyLock<PathBuf> =
-    LazyLock::new(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plugins"));
+pub(crate) static SOURCES: LazyLock<PathBuf> = LazyLock::new(|| repository().join("plugins"));
 
 pub(crate) static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let built = postroad_plugin::build(&SOURCES, true);

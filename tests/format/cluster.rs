@@ -11,7 +11,8 @@ use postroad_core::{QueueId, Stage};
 use postroad_store::{Finding, Inspection};
 use serde_json::json;
 
-use super::{copy, format_of, repository};
+use super::{copy, format_of};
+use crate::support::repository;
 use crate::support::{Computer, assert_has, column, eventually, numbered, postroad, wait_for};
 
 fn fixture(part: &str) -> PathBuf {

@@ -3,13 +3,14 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    Chain, Command, Computer, assert_says, column, eventually, numbered, supervised, wait_until,
+    Chain, Command, Computer, assert_says, column, eventually, numbered, repository, supervised,
+    wait_until,
 };
 
 /// The status and the body.
@@ -48,8 +49,7 @@ impl Metrics {
 fn promtool(arguments: &[&str]) -> Command {
     let fetched = dirs::cache_dir().map(|cache| cache.join("postroad/promtool/usr/bin/promtool"));
     let program = fetched.filter(|path| path.exists()).unwrap_or(PathBuf::from("promtool"));
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    Command::from(supervised(program)).args(arguments).current_dir(root)
+    Command::from(supervised(program)).args(arguments).current_dir(repository())
 }
 
 fn problems(computer: &Computer) -> Vec<String> {

@@ -20,6 +20,7 @@ mod reaper;
 
 use std::{
     fmt::Debug,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -34,6 +35,10 @@ pub(crate) use self::{
 
 /// How long anything may take before its test fails. Machines that run tests are often busy.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
 
 /// The pauses between attempts, which end when patience does.
 fn pauses() -> impl Iterator<Item = Duration> {
