@@ -63,13 +63,13 @@ impl Decider<'_> {
             false => parcel.envelope.destination.clone(),
         };
         let is_here = matches!(self.view().resolve(&destination), Ok((Place::Here, _)));
-        if let Some(sequence) = parcel.trip.sequence.filter(|_| is_here && !returning) {
+        if let Some(lane_header) = parcel.trip.lane_header.filter(|_| is_here && !returning) {
             // The lane itself tells duplicates, and must see them to answer their source again.
-            return self.arrive_in_lane(peer, parcel, sequence);
+            return self.arrive_in_lane(peer, parcel, lane_header);
         }
         // A source resends a lane under the same stamps, and a router must pass that on again.
         let resent_by_peer =
-            parcel.trip.sequence.is_some_and(|sequence| sequence.resend) && origin == hop;
+            parcel.trip.lane_header.is_some_and(|header| header.resend) && origin == hop;
         if (self.duplicates.contains(&hop) && !resent_by_peer)
             || (is_here && self.duplicates.contains(&origin))
         {
@@ -112,7 +112,7 @@ impl Decider<'_> {
         (from_peer || peer.router)
             && envelope.sender.computer() == envelope.source_name
             && (envelope.on_behalf_of.is_none() || is_acknowledgment)
-            && envelope.transaction.is_some() == trip.sequence.is_some()
+            && envelope.transaction.is_some() == trip.lane_header.is_some()
     }
 
     /// Passes a message on toward another computer.
@@ -185,7 +185,7 @@ impl Decider<'_> {
             return;
         }
         let is_target = parcel.trip.path.last() != Some(&self.view().me.id);
-        let resend = parcel.trip.sequence.is_some_and(|sequence| sequence.resend);
+        let resend = parcel.trip.lane_header.is_some_and(|header| header.resend);
         if is_target || !resend {
             let kind = SpanKind::Arrival { previous_hop: peer.name.clone() };
             self.span(&parcel.envelope, &parcel.trip, 0, kind);

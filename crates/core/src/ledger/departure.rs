@@ -90,7 +90,7 @@ impl Decider<'_> {
 
     /// Lets go of a message that the next hop has.
     fn depart(&mut self, key: Key, entry: Entry, stored: &Stored, departure: Departure) {
-        let resend = stored.trip.sequence.is_some_and(|sequence| sequence.resend);
+        let resend = stored.trip.lane_header.is_some_and(|header| header.resend);
         // A router's own message may come round to it again, and was journaled when it first left.
         let forwarded = stored.envelope.source != self.view().me.id;
         let keeps_copies = entry.sent_from_here

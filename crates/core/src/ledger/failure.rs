@@ -58,7 +58,7 @@ impl Decider<'_> {
             return self.batch.count_discard("dead_letter_dropped");
         }
         failure.reason.truncate(failure.reason.floor_char_boundary(REASON_BYTES));
-        let Some(sequence) = parcel.trip.sequence else {
+        let Some(lane_header) = parcel.trip.lane_header else {
             self.announce_failure(&parcel, &failure);
             return self.dead_letter_if_wanted(parcel, failure);
         };
@@ -68,14 +68,14 @@ impl Decider<'_> {
             // whether an earlier router did, so past the first router the failure is in doubt.
             failure.in_doubt |= parcel.trip.hops > 1;
             return self
-                .notify(&parcel.envelope, Notice::Stopped { stamp: sequence.stamp, failure });
+                .notify(&parcel.envelope, Notice::Stopped { stamp: lane_header.stamp, failure });
         }
         self.announce_failure(&parcel, &failure);
         if parcel.envelope.draft.journal.is_negative() {
             // The source makes the dead letter from its hidden copy.
             self.notify(
                 &parcel.envelope,
-                Notice::Final { stamp: sequence.stamp, failure: Some(failure) },
+                Notice::Final { stamp: lane_header.stamp, failure: Some(failure) },
             );
         } else {
             self.dead_letter_if_wanted(parcel, failure);
@@ -171,7 +171,7 @@ impl Decider<'_> {
         {
             span.failure.clone_from(&parcel.trip.failure);
         }
-        parcel.trip.sequence = None;
+        parcel.trip.lane_header = None;
         self.put(permit, parcel.without_timers());
     }
 

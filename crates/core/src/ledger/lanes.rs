@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use postroad_model::{Class, QueueName, Result, internal::Failure};
-use postroad_protocol::{Epoch, Sequence, Series, Stamp};
+use postroad_protocol::{Epoch, LaneHeader, Series, Stamp};
 
 use super::{
     admission::{Check, Plan, Target, Way},
@@ -30,13 +30,13 @@ impl Decider<'_> {
         &mut self,
         peer: &Peer,
         mut parcel: Parcel,
-        sequence: Sequence,
+        lane_header: LaneHeader,
     ) -> Result<()> {
         let envelope = parcel.envelope.clone();
-        let Sequence { stamp: Stamp { series, number }, pass, confirmed, .. } = sequence;
+        let LaneHeader { stamp: Stamp { series, number }, pass, confirmed, .. } = lane_header;
         let (lane, source) = ((envelope.source, series), &envelope.source_name);
         self.note_losses(lane, source, confirmed, &envelope.destination);
-        match self.lanes.order(self.batch.history(self.disk), envelope.source, &sequence) {
+        match self.lanes.order(self.batch.history(self.disk), envelope.source, &lane_header) {
             Order::Next => {}
             Order::Duplicate => {
                 self.lanes.answer(self.batch.history(self.disk), lane, source);

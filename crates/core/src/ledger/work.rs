@@ -168,8 +168,10 @@ impl Decider<'_> {
         let journaled = journal.map(|journal| self.journal(journal, stored));
         if entry.notify_on_receive {
             self.acknowledge(envelope, Class::ACK_RECEIVE, None);
-            if let Some(sequence) = trip.sequence.filter(|_| envelope.draft.journal.is_negative()) {
-                self.notify(envelope, Notice::Final { stamp: sequence.stamp, failure: None });
+            if let Some(lane_header) =
+                trip.lane_header.filter(|_| envelope.draft.journal.is_negative())
+            {
+                self.notify(envelope, Notice::Final { stamp: lane_header.stamp, failure: None });
             }
         }
         if entry.traced

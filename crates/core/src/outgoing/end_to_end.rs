@@ -11,7 +11,7 @@
 use std::ops::RangeInclusive;
 
 use postroad_model::{Class, ComputerId, Timestamp, internal::Failure};
-use postroad_protocol::{Epoch, Sequence, Series, Stamp};
+use postroad_protocol::{Epoch, LaneHeader, Series, Stamp};
 
 use super::{
     Outgoing, Output,
@@ -34,13 +34,13 @@ impl<T> Outgoing<T> {
         !is_held_back && (fits || slot.attempts > 0)
     }
 
-    pub(super) fn sequence(&self, stamp: Stamp, resend: bool) -> Sequence {
+    pub(super) fn lane_header(&self, stamp: Stamp, resend: bool) -> LaneHeader {
         let unconfirmed = &self.backlog.unconfirmed;
         let previous = unconfirmed.range(..stamp.number).next_back().and_then(|number| {
             let epoch = self.backlog.get(*number)?.epoch;
             Some(Stamp { series: Series { epoch, ..stamp.series }, number: *number })
         });
-        Sequence {
+        LaneHeader {
             stamp,
             previous,
             unconfirmed_from: unconfirmed.first().copied().unwrap_or(stamp.number),

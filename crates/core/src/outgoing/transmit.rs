@@ -230,7 +230,7 @@ impl<T> Outgoing<T> {
         }
         trip.diversions = trip.diversions.saturating_add(u8::from(!hop.default));
         if slot.in_lane() {
-            trip.sequence = Some(self.sequence(stamp, slot.was_accepted));
+            trip.lane_header = Some(self.lane_header(stamp, slot.was_accepted));
         }
         let transfer = Transfer {
             stamp,

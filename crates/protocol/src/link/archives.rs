@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::{
     directory::DocumentPart,
-    transfer::{Origin, ReturnTag, Sequence, Series, Stamp, Transfer, TransferAnswer, Trip},
+    transfer::{LaneHeader, Origin, ReturnTag, Series, Stamp, Transfer, TransferAnswer, Trip},
 };
 use crate::{
     Reason, ReasonCode,
@@ -65,7 +65,7 @@ impl ArchivedStampV2 {
 }
 
 #[derive(Archive, Serialize)]
-struct SequenceV2 {
+struct LaneHeaderV2 {
     stamp: StampV2,
     previous: Option<StampV2>,
     unconfirmed_from: u64,
@@ -74,18 +74,18 @@ struct SequenceV2 {
     pass: u32,
 }
 
-impl SequenceV2 {
+impl LaneHeaderV2 {
     fn new(
-        Sequence { stamp, previous, unconfirmed_from, confirmed, resend, pass }: Sequence,
+        LaneHeader { stamp, previous, unconfirmed_from, confirmed, resend, pass }: LaneHeader,
     ) -> Self {
         let (stamp, previous) = (StampV2::new(stamp), previous.map(StampV2::new));
         Self { stamp, previous, unconfirmed_from, confirmed, resend, pass }
     }
 }
 
-impl ArchivedSequenceV2 {
-    fn get(&self) -> Sequence {
-        Sequence {
+impl ArchivedLaneHeaderV2 {
+    fn get(&self) -> LaneHeader {
+        LaneHeader {
             stamp: self.stamp.get(),
             previous: self.previous.as_ref().map(ArchivedStampV2::get),
             unconfirmed_from: self.unconfirmed_from.to_native(),
@@ -128,7 +128,7 @@ struct TransferV2<'a> {
     #[rkyv(with = Map<AsBox>)]
     trace: Option<(u128, u64, bool)>,
     #[rkyv(with = Map<AsBox>)]
-    sequence: Option<SequenceV2>,
+    lane_header: Option<LaneHeaderV2>,
     #[rkyv(with = Map<AsBox>)]
     origin: Option<OriginV2>,
     #[rkyv(with = Map<AsBox>)]
@@ -141,7 +141,7 @@ struct TransferV2<'a> {
 
 impl<'a> TransferV2<'a> {
     fn new(transfer: &'a Transfer) -> Self {
-        let Trip { hops, path, diversions, trace, sequence, origin, failure, return_tag } =
+        let Trip { hops, path, diversions, trace, lane_header, origin, failure, return_tag } =
             &transfer.trip;
         Self {
             stamp: StampV2::new(transfer.stamp),
@@ -153,7 +153,7 @@ impl<'a> TransferV2<'a> {
             path: path.iter().map(|computer| computer.0.into_bytes()).collect(),
             diversions: *diversions,
             trace: trace.map(|trace| (trace.trace_id, trace.span_id, trace.sampled)),
-            sequence: sequence.map(SequenceV2::new),
+            lane_header: lane_header.map(LaneHeaderV2::new),
             origin: origin.map(|Origin { computer, stamp, floor }| OriginV2 {
                 computer: computer.0.into_bytes(),
                 stamp: StampV2::new(stamp),
@@ -197,7 +197,7 @@ impl ArchivedTransferV2<'_> {
                     span_id: trace.1.to_native(),
                     sampled: trace.2,
                 }),
-                sequence: self.sequence.as_deref().map(ArchivedSequenceV2::get),
+                lane_header: self.lane_header.as_deref().map(ArchivedLaneHeaderV2::get),
                 origin: self.origin.as_deref().map(|origin| Origin {
                     computer: computer(origin.computer),
                     stamp: origin.stamp.get(),

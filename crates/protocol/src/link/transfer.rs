@@ -30,7 +30,7 @@ pub struct Stamp {
 
 /// The place of a transactional message in its lane, as of one transmission by its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sequence {
+pub struct LaneHeader {
     pub stamp: Stamp,
     /// The unconfirmed message before this one, which the target must have decided first.
     pub previous: Option<Stamp>,
@@ -73,7 +73,7 @@ pub struct Trip {
     pub diversions: u8,
     /// The latest span.
     pub trace: Option<TraceContext>,
-    pub sequence: Option<Sequence>,
+    pub lane_header: Option<LaneHeader>,
     /// Set by the first router.
     pub origin: Option<Origin>,
     /// Set once the message has failed and is, or is on its way to become, a dead letter.

@@ -13,8 +13,8 @@ use crate::*;
 pub(crate) fn sample_transfer() -> Transfer {
     let stamp = |number: u64| Stamp { series: Series { epoch: 1, outgoing: 2 }, number };
     let (stamp, previous, first) = (stamp(3), Some(stamp(4)), stamp(5));
-    let sequence =
-        Sequence { stamp, previous, unconfirmed_from: 6, confirmed: 7, resend: true, pass: 14 };
+    let lane_header =
+        LaneHeader { stamp, previous, unconfirmed_from: 6, confirmed: 7, resend: true, pass: 14 };
     Transfer {
         stamp: first,
         floor: 8,
@@ -26,7 +26,7 @@ pub(crate) fn sample_transfer() -> Transfer {
             path: vec![HQ],
             diversions: 13,
             trace: Some(TraceContext { trace_id: 0xA1, span_id: 0xB2, sampled: true }),
-            sequence: Some(sequence),
+            lane_header: Some(lane_header),
             origin: Some(Origin { computer: HQ, stamp, floor: 15 }),
             failure: Some(Failure { in_doubt: true, ..Failure::new(Class::NACK_PURGED, "purged") }),
             return_tag: Some(ReturnTag { message: 16, id: Some(17) }),

@@ -5,7 +5,7 @@ use postroad_model::{
     Class, ComputerId, ErrorKind, Result, TraceContext,
     internal::{Envelope, Failure},
 };
-use postroad_protocol::{Origin, ReturnTag, Sequence, Series, Stamp, Trip, envelope};
+use postroad_protocol::{LaneHeader, Origin, ReturnTag, Series, Stamp, Trip, envelope};
 use uuid::Uuid;
 
 use super::fields::{self, Flaw, array};
@@ -17,14 +17,14 @@ const ENVELOPE: u8 = 1;
 const COUNTS: u8 = 2;
 const PATH: u8 = 3;
 const TRACE: u8 = 4;
-const SEQUENCE: u8 = 5;
+const LANE_HEADER: u8 = 5;
 const ORIGIN: u8 = 6;
 const FAILURE: u8 = 7;
 const RETURN_TAG: u8 = 8;
 
 pub(crate) fn encode_content(trip: &Trip, envelope: &Envelope, out: &mut Vec<u8>) {
     // Taken apart, so that a new field cannot be forgotten here.
-    let Trip { hops, path, diversions, trace, sequence, origin, failure, return_tag } = trip;
+    let Trip { hops, path, diversions, trace, lane_header, origin, failure, return_tag } = trip;
     out.push(LAYOUT);
     if [*hops, *diversions] != [0, 0] {
         fields::put(out, COUNTS, |out| out.put_slice(&[*hops, *diversions]));
@@ -39,8 +39,8 @@ pub(crate) fn encode_content(trip: &Trip, envelope: &Envelope, out: &mut Vec<u8>
             out.put_u8(sampled.into());
         });
     }
-    if let Some(sequence) = sequence {
-        fields::put(out, SEQUENCE, |out| put_sequence(out, sequence));
+    if let Some(lane_header) = lane_header {
+        fields::put(out, LANE_HEADER, |out| put_lane_header(out, lane_header));
     }
     if let Some(Origin { computer, stamp, floor }) = *origin {
         fields::put(out, ORIGIN, |out| {
@@ -90,7 +90,7 @@ pub(super) fn read(content: &Bytes) -> Result<(Trip, Envelope), Flaw> {
                     sampled: flag(value)?,
                 });
             }
-            SEQUENCE => trip.sequence = Some(sequence(value)?),
+            LANE_HEADER => trip.lane_header = Some(lane_header(value)?),
             ORIGIN => {
                 trip.origin = Some(Origin {
                     computer: computer(value)?,
@@ -120,8 +120,8 @@ pub(super) fn read(content: &Bytes) -> Result<(Trip, Envelope), Flaw> {
     }
 }
 
-fn put_sequence(out: &mut Vec<u8>, sequence: &Sequence) {
-    let Sequence { stamp, previous, unconfirmed_from, confirmed, resend, pass } = *sequence;
+fn put_lane_header(out: &mut Vec<u8>, lane_header: &LaneHeader) {
+    let LaneHeader { stamp, previous, unconfirmed_from, confirmed, resend, pass } = *lane_header;
     put_stamp(out, stamp);
     out.put_u64_le(unconfirmed_from);
     out.put_u64_le(confirmed);
@@ -132,8 +132,8 @@ fn put_sequence(out: &mut Vec<u8>, sequence: &Sequence) {
     }
 }
 
-fn sequence(value: &mut &[u8]) -> Result<Sequence, Flaw> {
-    Ok(Sequence {
+fn lane_header(value: &mut &[u8]) -> Result<LaneHeader, Flaw> {
+    Ok(LaneHeader {
         stamp: stamp(value)?,
         unconfirmed_from: value.try_get_u64_le()?,
         confirmed: value.try_get_u64_le()?,

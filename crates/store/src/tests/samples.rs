@@ -7,7 +7,7 @@ use postroad_model::{
     Class, ComputerId, CorrelationId, Draft, LookupId, MessageId, Timestamp, TraceContext,
     internal::{Envelope, Failure},
 };
-use postroad_protocol::{Origin, Sequence, Series, Stamp, Trip};
+use postroad_protocol::{LaneHeader, Origin, Series, Stamp, Trip};
 
 use crate::{Store, database::scan, options::Family};
 
@@ -92,7 +92,7 @@ pub(super) fn trips() -> [Trip; 2] {
         path: vec![HQ],
         diversions: 12,
         trace: Some(TraceContext { trace_id: 0xA1, span_id: 0xB2, sampled: true }),
-        sequence: Some(Sequence {
+        lane_header: Some(LaneHeader {
             stamp,
             previous,
             unconfirmed_from: 6,

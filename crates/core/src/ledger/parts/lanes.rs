@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use postroad_model::{ComputerId, internal::Failure};
-use postroad_protocol::{Sequence, Series, Stamp};
+use postroad_protocol::{LaneHeader, Series, Stamp};
 
 use super::{
     batch::{History, OpenBatch},
@@ -46,17 +46,17 @@ impl Lanes {
         &mut self,
         history: History<'_>,
         source: ComputerId,
-        sequence: &Sequence,
+        lane_header: &LaneHeader,
     ) -> Order {
-        let lane = self.lane(history, (source, sequence.stamp.series));
+        let lane = self.lane(history, (source, lane_header.stamp.series));
         // Each transmission says which refusals its source has heard, and those need no repeating.
         // A source that has not heard them all resends, so this must also be done for duplicates.
-        lane.refusals.retain(|range| range.last >= sequence.unconfirmed_from);
-        if sequence.stamp.number <= lane.decided {
+        lane.refusals.retain(|range| range.last >= lane_header.unconfirmed_from);
+        if lane_header.stamp.number <= lane.decided {
             return Order::Duplicate;
         }
         let is_open = |it: Stamp| it.number > self.lane(history, (source, it.series)).decided;
-        if sequence.previous.is_some_and(is_open) { Order::Early } else { Order::Next }
+        if lane_header.previous.is_some_and(is_open) { Order::Early } else { Order::Next }
     }
 
     /// Uses up the next number, whether its message was accepted or refused.

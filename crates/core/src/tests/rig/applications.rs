@@ -127,7 +127,7 @@ impl World {
     /// Ends the session of a reader that is still open.
     pub(crate) fn end(&mut self, reader: Reader, ending: Ending) {
         self.disconnect(reader.client, ending);
-        self.settle();
+        self.run_until_idle();
     }
 
     pub(crate) fn begin_read(

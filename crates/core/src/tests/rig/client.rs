@@ -207,7 +207,7 @@ impl World {
     }
 
     pub(super) fn take_answer(&mut self, ticket: Ticket) -> Answer {
-        self.settle();
+        self.run_until_idle();
         self.answers.remove(&ticket).expect("the request has been answered")
     }
 }

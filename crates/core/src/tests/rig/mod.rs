@@ -140,7 +140,7 @@ impl World {
         let host = self
             .add_stopped(Arc::new(Peer { id, name: name.into(), router, generation: 0 }), location);
         self.start(host);
-        self.settle();
+        self.run_until_idle();
         host
     }
 
@@ -181,7 +181,7 @@ impl World {
     }
 
     /// Lets all happen that takes no time.
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn run_until_idle(&mut self) {
         self.wait(Duration::ZERO);
     }
 

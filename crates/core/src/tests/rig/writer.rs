@@ -277,7 +277,7 @@ pub(super) fn describe(proposal: &Proposal) -> String {
                 envelope.destination,
                 transfer.stamp,
                 transfer.round,
-                trip.sequence,
+                trip.lane_header,
                 trip.failure
             )
         }

@@ -8,7 +8,7 @@ use postroad_model::{
     Acks, Draft, Journal, TransactionPart,
     internal::{Envelope, Failure, Part},
 };
-use postroad_protocol::{Origin, Sequence, Series, Stamp, Transfer, Trip};
+use postroad_protocol::{LaneHeader, Origin, Series, Stamp, Transfer, Trip};
 
 use super::{A, B, Class, HostId, R, SECOND, World, only, relayed};
 use crate::{
@@ -34,7 +34,7 @@ fn no_transfer_or_notice_reaches_an_assertion() {
             let transfer = Box::new(peer.transfer(&world, to));
             world.propose(to, Proposal::Transfer(world.hosts[from].peer.clone(), transfer));
             if peer.random.bool() {
-                world.settle();
+                world.run_until_idle();
             }
         }
         world.wait(SECOND);
@@ -96,7 +96,7 @@ impl Faulty {
             _ => {
                 let (id, first, last) = (envelope.id, self.random.bool(), self.random.bool());
                 envelope.transaction = Some(TransactionPart { id, first, last });
-                trip.sequence = Some(self.sequence());
+                trip.lane_header = Some(self.lane_header());
             }
         }
         (trip.hops, trip.diversions) = (self.pick(&[0, 1, u8::MAX]), self.pick(&[0, 0, u8::MAX]));
@@ -115,8 +115,8 @@ impl Faulty {
         }
     }
 
-    fn sequence(&mut self) -> Sequence {
-        Sequence {
+    fn lane_header(&mut self) -> LaneHeader {
+        LaneHeader {
             stamp: self.stamp(),
             previous: self.maybe(Self::stamp),
             unconfirmed_from: self.number(),

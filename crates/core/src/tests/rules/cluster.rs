@@ -145,7 +145,7 @@ fn hidden_copies_of_what_a_restored_target_lost_become_dead_letters_in_doubt() {
         assert!(problems(&world, B).contains(&"gap"));
         let arrived = if sends_more { &["1", "4"][..] } else { &["1"] };
         arrived.iter().for_each(|_| drop(world.receive(B, "paid")));
-        world.settle();
+        world.run_until_idle();
         assert_eq!(world.texts(A, "system:journal"), arrived);
         assert_eq!(world.outgoing(A, "paid@b").awaiting_receipt, 0);
     }
@@ -278,7 +278,7 @@ fn of_two_running_copies_the_later_stands_aside_until_it_is_the_only_one() {
 fn removing_a_computer_refuses_what_waits_for_it_and_shuts_it_out() {
     let mut world = relayed();
     world.kill(B);
-    world.settle();
+    world.run_until_idle();
     send_both_kinds(&mut world, A, "x");
     world.publish(R, Document::Removal(Removal { id: world.hosts[B].peer.id, name: "b".into() }));
     world.start(B);
@@ -310,7 +310,7 @@ fn a_computer_that_is_shut_out_does_not_make_its_callers_think_that_they_are() {
     let mut world = direct();
     [A, B].into_iter().for_each(|host| world.cut(host, R));
     world.publish(B, Document::Removal(Removal { id: world.hosts[B].peer.id, name: "b".into() }));
-    world.settle();
+    world.run_until_idle();
     for body in ["dials b", "is still taken"] {
         world.send(A, "plain@b", body);
         world.wait(SECOND * 5);

@@ -96,10 +96,10 @@ fn what_may_have_left_is_in_doubt_even_after_a_restart() {
     world.pay(A, "paid@b", Draft::from("left").journal(Journal::Negative));
     assert_eq!(world.redirect(R, "paid@b", "paid@a", true).from_elsewhere, 1);
     world.cut(A, R);
-    world.settle();
+    world.run_until_idle();
     world.pay(A, "paid@b", "stayed");
     world.restart(A);
-    world.settle();
+    world.run_until_idle();
     let outcome = world.redirect(A, "paid@b", "paid", false);
     assert_eq!((outcome.redirected, outcome.in_doubt), (1, 1));
     assert_eq!(world.texts(A, "paid"), ["stayed"]);
@@ -112,7 +112,7 @@ fn in_doubt_after_a_crash(world: &mut World, queue: &str) -> u64 {
     world.lose_power(A);
     world.cut(A, R);
     world.start(A);
-    world.settle();
+    world.run_until_idle();
     world.redirect(A, &format!("{queue}@b"), queue, false).in_doubt
 }
 

@@ -57,6 +57,6 @@ fn an_outgoing_queue_starts_with_a_route_and_stops_when_a_start_finds_it_empty()
     let id = QueueId::Outgoing(world.view(A).outgoing(&name("plain@b"))[0]);
     assert!(world.has_machine(A, id));
     world.restart(A);
-    world.settle();
+    world.run_until_idle();
     assert!(!world.has_machine(A, id));
 }

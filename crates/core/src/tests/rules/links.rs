@@ -27,7 +27,7 @@ use crate::{
 fn inject(world: &mut World, from: HostId, to: HostId, stream: usize, packet: LinkPacket) {
     let link = world.link_between(from, to).unwrap();
     world.send_packet(from, link, stream, packet);
-    world.settle();
+    world.run_until_idle();
 }
 
 fn inject_document(world: &mut World, from: HostId, document: String, signature: &str) {
@@ -77,7 +77,7 @@ fn of_two_connections_dialled_at_once_both_ends_keep_that_of_the_lower_id() {
 fn a_second_connection_from_one_dialler_takes_over() {
     let mut world = relayed();
     let again = world.connect(A, R);
-    world.settle();
+    world.run_until_idle();
     assert_eq!([world.link_between(A, R), world.link_between(R, A)], [Some(again); 2]);
 }
 
@@ -123,7 +123,7 @@ fn a_replacement_takes_over_at_once_though_the_old_key_answers() {
     let peer = Arc::new(Peer { generation: 1, ..(*world.hosts[A].peer).clone() });
     let replacement = world.add_stopped(peer, world.hosts[A].location.clone());
     world.start(replacement);
-    world.settle();
+    world.run_until_idle();
     assert!(world.link_between(R, replacement).is_some());
     assert!(problems(&world, R).is_empty());
 }
@@ -134,7 +134,7 @@ fn a_computer_goes_by_the_code_with_which_it_is_sent_away_and_only_shows_the_wor
         let mut world = relayed();
         let link = world.link_between(R, A).unwrap();
         world.close_link(R, link, Reason::new(code, words));
-        world.settle();
+        world.run_until_idle();
         let is_member = world.try_send(A, "plain@b", "x").is_ok();
         let shown = is_member.then(|| world.outgoing(A, "plain@b").last_error.unwrap());
         (problems(&world, A).join(" "), shown)
@@ -153,7 +153,7 @@ fn a_mismatch_of_versions_shows_on_both_ends_and_is_not_dialled_again_at_once() 
     let mut world = relayed();
     let link = world.link_between(A, R).unwrap();
     world.break_link(link);
-    world.settle();
+    world.run_until_idle();
     let link = world.connect(A, R);
     world.close_link(R, link, error!(UnsupportedVersion, "1 and 2").into());
     world.send(A, "plain@r", "x");
@@ -223,7 +223,7 @@ fn a_member_has_few_and_small_documents_of_unknown_kinds_and_none_once_it_is_rem
     assert_eq!(later_documents(&world, B), all[..8]);
 
     world.publish(R, Document::Removal(Removal { id: a, name: "a".into() }));
-    world.settle();
+    world.run_until_idle();
     inject_document(&mut world, B, all[9].clone(), "");
     world.restart(B);
     assert_eq!([R, B].map(|host| later_documents(&world, host).len()), [0, 0]);
@@ -248,7 +248,7 @@ fn a_record_larger_than_a_frame_spreads() {
     let document = Document::Member(Box::new(record));
     assert!(document.to_text().len() > MAX_FRAME_BYTES);
     world.publish(R, document);
-    world.settle();
+    world.run_until_idle();
     assert_eq!(record_of(&world, B, A).queues.len(), 8000);
 }
 
@@ -296,7 +296,7 @@ fn neighbours_and_far_ends_have_the_features_that_both_list() {
     let mut record = record_of(&world, R, B).clone();
     (record.version, record.features) = (record.version + 1, Features::from_iter(["later"]));
     world.publish(R, Document::Member(Box::new(record)));
-    world.settle();
+    world.run_until_idle();
     assert_eq!(world.view(A).directory.shared_features(a, b), Features::default());
 }
 

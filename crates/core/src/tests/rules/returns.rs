@@ -53,7 +53,7 @@ fn upgrade(world: &mut World, stopped_for: u32) {
         let mut record = view.directory.get(view.me.id).unwrap().clone();
         (record.version, record.features) = (record.version + 1, Features::default());
         world.publish(host, Document::Member(Box::new(record)));
-        world.settle();
+        world.run_until_idle();
         world.kill(host);
         let mut contents = world.hosts[host].disk.written.clone();
         contents.messages.values_mut().for_each(|it| Arc::make_mut(it).trip.return_tag = None);

@@ -37,7 +37,7 @@ fn bobs_reader(world: &mut World) -> Reader {
 
 fn wait_for_ever(world: &mut World, reader: Reader) -> Ticket {
     let waiting = world.begin_read(reader, FIRST, ReadMode::Receive, 1, Duration::MAX);
-    world.settle();
+    world.run_until_idle();
     waiting
 }
 
@@ -213,7 +213,7 @@ fn a_confirmation_just_before_the_connection_is_lost_still_counts() {
     let message = world.hold(reader);
     world.request(reader.client, confirming(reader, &[&message]));
     world.disconnect(reader.client, Ending::Lost);
-    world.settle();
+    world.run_until_idle();
     assert_eq!(world.total(HQ), (0, 0));
 }
 
@@ -254,7 +254,7 @@ fn staged_transactions_share_a_budget_that_a_lost_connection_gives_back() {
     for client in clients.iter().cycle().take(fitting) {
         world.request(*client, Request::Stage(large.clone()));
     }
-    world.settle();
+    world.run_until_idle();
     let late = world.sign_in(HQ, world.admin(HQ));
     let commit = |world: &mut World| {
         world.request(late, Request::Stage(large.clone()));

@@ -93,7 +93,7 @@ fn a_deletion_that_a_power_failure_cut_short_is_finished_at_the_next_start() {
     world.hosts[HQ].power_fails_at = Some(crate::tests::rig::CommitPoint::Answered);
     world.delete(HQ, "plain");
     world.start(HQ);
-    world.settle();
+    world.run_until_idle();
     assert_eq!(classes(&mut world, HQ, "system:deadletter"), [Class::NACK_Q_DELETED; 2]);
     assert_eq!(world.total(HQ).0, 2);
 }

@@ -105,7 +105,7 @@ fn histories(world: &World, sent: &[Sent]) -> Vec<History> {
                     history.has_report_queue = envelope.report_queue.as_ref().map(|it| it.key());
                 }
                 (QueueId::Outgoing(_), None) => {
-                    let resend = trip.sequence.is_some_and(|sequence| sequence.resend);
+                    let resend = trip.lane_header.is_some_and(|header| header.resend);
                     history.relays.extend((trip.hops > 0 && !resend).then_some(host));
                 }
                 _ => history.source_journal += u32::from(host == sent[number].flow.source),

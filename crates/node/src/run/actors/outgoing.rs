@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// How long plugins may keep a thread before other tasks may run.
-const PLUGIN_TURN: Duration = Duration::from_millis(2);
+const PLUGIN_TIME_SLICE: Duration = Duration::from_millis(2);
 
 pub(crate) type OutgoingMachine = Outgoing<oneshot::Sender<Redirected>>;
 
@@ -116,7 +116,7 @@ impl Actor for OutgoingActor {
                     state.renewal.renew(self.number, stored, &view, &*self.handles.keyring, now);
                 }
                 match self.handles.policies.plugins.has_routing_plugin() {
-                    true => self.route_in_turns(machine, loaded).await,
+                    true => self.route_in_slices(machine, loaded).await,
                     false => machine.handle_loaded(loaded, &*self.handles.policies, now),
                 }
             }
@@ -145,13 +145,13 @@ impl OutgoingActor {
     }
 
     /// A plugin that spends all its fuel on every message must not starve the links.
-    async fn route_in_turns(&self, machine: &mut OutgoingMachine, loaded: Loaded) {
-        let (mut turn, mut time) = (Instant::now(), self.handles.clock.now());
+    async fn route_in_slices(&self, machine: &mut OutgoingMachine, loaded: Loaded) {
+        let (mut began, mut time) = (Instant::now(), self.handles.clock.now());
         for message in loaded {
             machine.handle_loaded([message], &*self.handles.policies, time);
-            if turn.elapsed() > PLUGIN_TURN {
+            if began.elapsed() > PLUGIN_TIME_SLICE {
                 tokio::task::yield_now().await;
-                (turn, time) = (Instant::now(), self.handles.clock.now());
+                (began, time) = (Instant::now(), self.handles.clock.now());
             }
         }
     }

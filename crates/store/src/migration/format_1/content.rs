@@ -4,7 +4,7 @@ use postroad_model::{
     Class, ComputerId, Result, TraceContext,
     internal::{Envelope, Failure},
 };
-use postroad_protocol::{Origin, Sequence, Series, Stamp, Trip};
+use postroad_protocol::{LaneHeader, Origin, Series, Stamp, Trip};
 use rkyv::{Archive, Deserialize};
 use uuid::Uuid;
 
@@ -20,7 +20,7 @@ struct TripV1 {
     diversions: u8,
     /// Trace id, span id, and whether it is sampled.
     trace: Option<Box<(u128, u64, bool)>>,
-    sequence: Option<Box<SequenceV1>>,
+    lane_header: Option<Box<LaneHeaderV1>>,
     /// Computer, stamp and floor.
     origin: Option<Box<([u8; 16], StampV1, u64)>>,
     /// Class, reason, and whether it is in doubt.
@@ -28,7 +28,7 @@ struct TripV1 {
 }
 
 #[derive(Archive, Deserialize)]
-struct SequenceV1 {
+struct LaneHeaderV1 {
     stamp: StampV1,
     previous: Option<StampV1>,
     unconfirmed_from: u64,
@@ -53,13 +53,13 @@ pub(in crate::migration) fn decode_content(value: &[u8]) -> Result<Option<(Trip,
             span_id: trace.1,
             sampled: trace.2,
         }),
-        sequence: stored.sequence.map(|sequence| Sequence {
-            stamp: stamp(sequence.stamp),
-            previous: sequence.previous.map(stamp),
-            unconfirmed_from: sequence.unconfirmed_from,
-            confirmed: sequence.confirmed,
-            resend: sequence.resend,
-            pass: sequence.pass,
+        lane_header: stored.lane_header.map(|lane_header| LaneHeader {
+            stamp: stamp(lane_header.stamp),
+            previous: lane_header.previous.map(stamp),
+            unconfirmed_from: lane_header.unconfirmed_from,
+            confirmed: lane_header.confirmed,
+            resend: lane_header.resend,
+            pass: lane_header.pass,
         }),
         origin: stored.origin.map(|origin| Origin {
             computer: computer(origin.0),

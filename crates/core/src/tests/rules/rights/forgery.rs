@@ -29,7 +29,7 @@ fn bring(world: &mut World, envelope: &Envelope, failure: Option<Failure>) {
         envelope: Arc::new(envelope.clone()),
     };
     world.propose(R, Proposal::Transfer(world.hosts[B].peer.clone(), Box::new(transfer)));
-    world.settle();
+    world.run_until_idle();
 }
 
 /// A message from `system@b`.
