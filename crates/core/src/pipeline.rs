@@ -133,6 +133,9 @@ pub struct Pipeline<T> {
     unannounced: VecDeque<(u64, Announcement<T>)>,
     appended: u64,
     durable: u64,
+    /// Whether the last call appended a message. The linger then begins with the next call, since
+    /// the append may have taken longer than the linger itself.
+    has_taken_in: bool,
     linger_until: Timestamp,
     bytes_taken_in: u64,
 }
@@ -148,6 +151,7 @@ impl<T> Pipeline<T> {
             unannounced: VecDeque::new(),
             appended: 0,
             durable: 0,
+            has_taken_in: false,
             linger_until: Timestamp::default(),
             bytes_taken_in: 0,
         }
@@ -196,7 +200,13 @@ impl<T> Pipeline<T> {
         log: &mut dyn CommitLog,
         clock: &dyn Fn() -> Vec<Change>,
     ) -> Result<Next> {
-        self.catch_up(context, log)?;
+        if std::mem::take(&mut self.has_taken_in) {
+            self.linger_until = context.now + self.limits.linger;
+        }
+        // What is durable is announced first, since the next append may wait for a sync.
+        if self.catch_up(context, log)? {
+            return Ok(Next::Now);
+        }
         if !self.is_full() && !self.waiting.is_empty() {
             self.decide(context);
             return Ok(Next::Now);
@@ -221,16 +231,18 @@ impl<T> Pipeline<T> {
         Some(announcement)
     }
 
-    fn catch_up(&mut self, context: Context<'_>, log: &mut dyn CommitLog) -> Result<()> {
+    /// Whether more has become durable.
+    fn catch_up(&mut self, context: Context<'_>, log: &mut dyn CommitLog) -> Result<bool> {
         let durable = log.durable()?;
         assert!((self.durable..=self.appended).contains(&durable), "the log keeps its order");
-        if durable > self.durable {
+        let has_risen = durable > self.durable;
+        if has_risen {
             // In this order, or a read could miss a change in both places.
             context.disk.refresh();
             self.ledger.overlay().forget_through(durable);
             self.durable = durable;
         }
-        Ok(())
+        Ok(has_risen)
     }
 
     fn is_full(&self) -> bool {
@@ -285,9 +297,7 @@ impl<T> Pipeline<T> {
             log.append(commit)?;
         }
         self.bytes_taken_in += taken_in;
-        if taken_in > 0 {
-            self.linger_until = context.now + self.limits.linger;
-        }
+        self.has_taken_in = taken_in > 0;
         let (total, appended_at) = (self.ledger.total(), context.now);
         let announcement =
             Announcement { batch, answers: open.answers, total, changes, appended_at };

@@ -86,13 +86,21 @@ impl Bench {
         self.pipeline.submit(Job::new(vec![Proposal::Work(work); sends], pace, ticket));
     }
 
-    fn advance_on(&mut self, disk: Option<&dyn Disk>) -> Result<Next> {
+    fn step_on(&mut self, disk: Option<&dyn Disk>) -> Result<Next> {
         let (now, host) = (self.world.now, &self.world.hosts[HQ]);
         let (disk, keys) = (disk.unwrap_or(&host.disk), &FakeKeys::of(&host.peer));
         let context = Context { now, wall: now, disk, keys, policy: &BuiltIn };
         let clock = || vec![Change::PutRecord(Table::History, "clock".into(), Bytes::new())];
+        self.pipeline.advance(context, &mut self.log, &clock)
+    }
+
+    fn step(&mut self) -> Next {
+        self.step_on(None).unwrap()
+    }
+
+    fn advance_on(&mut self, disk: Option<&dyn Disk>) -> Result<Next> {
         loop {
-            match self.pipeline.advance(context, &mut self.log, &clock)? {
+            match self.step_on(disk)? {
                 Next::Now => {}
                 next => return Ok(next),
             }
@@ -104,11 +112,15 @@ impl Bench {
     }
 
     fn make_next_durable(&mut self) {
+        self.sync_next();
+        self.advance();
+    }
+
+    fn sync_next(&mut self) {
         let disk = &mut self.world.hosts[HQ].disk;
         disk.write(self.log.commits[self.log.durable as usize].clone());
         disk.sync();
         self.log.durable += 1;
-        self.advance();
     }
 
     fn answers(&mut self) -> Vec<(&'static str, Vec<Outcome>)> {
@@ -182,6 +194,31 @@ fn unhurried_work_waits_a_moment_for_the_next_send() {
         bench.advance();
         assert_eq!(bench.log.commits.len(), commits);
     }
+}
+
+#[test]
+fn a_slow_append_does_not_use_up_that_moment() {
+    let limits = Limits { commits_in_flight: 9, ..Limits::default() };
+    let mut bench = Bench::new(limits);
+    bench.submit("send", 1, None, Pace::Prompt);
+    while bench.log.commits.is_empty() {
+        bench.step();
+    }
+    bench.world.now = bench.world.now + 5 * limits.linger;
+    bench.submit("unhurried", 1, None, Pace::Unhurried);
+    assert_eq!(bench.advance(), Next::At(bench.world.now + limits.linger));
+}
+
+#[test]
+fn a_durable_batch_is_announced_before_the_next_is_appended() {
+    let mut bench = Bench::new(Limits::default());
+    for ticket in ["first", "second"] {
+        bench.submit(ticket, 1, None, Pace::Prompt);
+        bench.advance();
+    }
+    bench.sync_next();
+    assert_eq!(bench.step(), Next::Now);
+    assert_eq!((bench.log.commits.len(), bench.answered()), (1, vec!["first"]));
 }
 
 #[test]
