@@ -16,9 +16,17 @@ pub trait Keys {
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes>;
     fn open(&self, envelope: &Envelope) -> Option<Bytes>;
     /// A code that only this computer can work out for the message, for its return tag.
-    fn mac(&self, envelope: &Envelope) -> u64;
+    fn mac(&self, proves: Proves, envelope: &Envelope) -> u64;
     /// Whether this computer gave the message this code, under its present key or a former one.
-    fn verify_mac(&self, envelope: &Envelope, mac: u64) -> bool;
+    fn verify_mac(&self, proves: Proves, envelope: &Envelope, mac: u64) -> bool;
+}
+
+/// What a code in a return tag vouches for. It is part of the code, so that one kind cannot pass
+/// for the other.
+#[derive(Clone, Copy, Debug, Hash)]
+pub enum Proves {
+    Message = 1,
+    Id = 2,
 }
 
 /// Decisions left to plugins and to the tracing set-up. The rules check every answer.

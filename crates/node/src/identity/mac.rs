@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 
+use postroad_core::policy::Proves;
 use postroad_model::internal::Envelope;
 use postroad_protocol::envelope;
 use ring::hmac;
 
 /// 64 bits are enough, as each guess is a transfer that its source counts as a forgery.
-pub(super) fn mac(key: &hmac::Key, envelope: &Envelope) -> u64 {
+pub(super) fn mac(key: &hmac::Key, proves: Proves, envelope: &Envelope) -> u64 {
     thread_local! {
         /// Kept, so that a message costs no allocation.
         static PROPERTIES: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
@@ -15,6 +16,7 @@ pub(super) fn mac(key: &hmac::Key, envelope: &Envelope) -> u64 {
     let mut context = hmac::Context::with_key(key);
     PROPERTIES.with_borrow_mut(|properties| {
         properties.clear();
+        properties.push(proves as u8);
         envelope::put_tagged_properties(properties, envelope);
         context.update(properties);
     });

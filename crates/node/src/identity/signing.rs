@@ -7,7 +7,7 @@ use base64::{
 use bytes::Bytes;
 use postroad_core::{
     cluster::{Document, MemberRecord, Notary, Peer, Removal, Verified},
-    policy::Keys,
+    policy::{Keys, Proves},
 };
 use postroad_model::{Result, internal::Envelope, refuse};
 use postroad_protocol::{Secret, Signed, envelope::signed_bytes};
@@ -45,12 +45,12 @@ impl Keys for Keyring {
         self.open(&envelope.draft.body, &address_of(envelope))
     }
 
-    fn mac(&self, envelope: &Envelope) -> u64 {
-        mac(&self.return_keys[0], envelope)
+    fn mac(&self, proves: Proves, envelope: &Envelope) -> u64 {
+        mac(&self.return_keys[0], proves, envelope)
     }
 
-    fn verify_mac(&self, envelope: &Envelope, tag: u64) -> bool {
-        self.return_keys.iter().any(|key| mac(key, envelope) == tag)
+    fn verify_mac(&self, proves: Proves, envelope: &Envelope, tag: u64) -> bool {
+        self.return_keys.iter().any(|key| mac(key, proves, envelope) == tag)
     }
 }
 

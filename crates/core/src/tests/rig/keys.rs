@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::{
     cluster::{Document, MemberRecord, Notary, Peer, Verified},
-    policy::Keys,
+    policy::{Keys, Proves},
 };
 
 /// Any other signature on a directory document counts as genuine.
@@ -61,15 +61,15 @@ impl Keys for FakeKeys {
         Some(header.chain(envelope.draft.body.iter().map(|byte| !byte)).collect())
     }
 
-    fn mac(&self, envelope: &Envelope) -> u64 {
+    fn mac(&self, proves: Proves, envelope: &Envelope) -> u64 {
         let (mut hasher, mut properties) = (DefaultHasher::new(), Vec::new());
         envelope::put_tagged_properties(&mut properties, envelope);
-        (self.0, properties, &envelope.draft.body).hash(&mut hasher);
+        (self.0, proves, properties, &envelope.draft.body).hash(&mut hasher);
         hasher.finish()
     }
 
-    fn verify_mac(&self, envelope: &Envelope, tag: u64) -> bool {
-        self.mac(envelope) == tag
+    fn verify_mac(&self, proves: Proves, envelope: &Envelope, tag: u64) -> bool {
+        self.mac(proves, envelope) == tag
     }
 
     fn open(&self, envelope: &Envelope) -> Option<Bytes> {

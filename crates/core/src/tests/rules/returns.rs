@@ -11,7 +11,7 @@ use postroad_protocol::{
 };
 
 use super::{A, B, HostId, R, SECOND, World, assert_empty, invites::invite, only, relayed};
-use crate::{Stored, cluster::Document, tests::rig::name};
+use crate::{Stored, cluster::Document, return_tag::without_content, tests::rig::name};
 
 const DAY: u32 = 24 * 60 * 60;
 
@@ -110,6 +110,15 @@ fn a_signed_message_that_comes_back_altered_keeps_only_its_id_and_sender() {
     let letter = only(&mut world, A, "system:deadletter");
     assert_eq!((letter.id(), &letter.envelope.draft), (envelope.id, &Draft::default()));
     assert_eq!(doubts(&mut world, A), [true]);
+}
+
+#[test]
+fn the_code_of_an_id_does_not_pass_for_that_of_an_empty_message() {
+    let mut world = relayed();
+    let Stored { trip, envelope, .. } = &*sent_to_b(&mut world, true);
+    let tag = ReturnTag { message: trip.return_tag.unwrap().id.unwrap(), id: None };
+    return_from_b(&mut world, without_content(envelope), Some(tag));
+    assert_empty(&mut world, A, "system:deadletter");
 }
 
 #[test]
