@@ -62,4 +62,7 @@ pub trait Console: Send + Sync {
 
     /// Ends the links and sessions of a user who was removed, or whose tokens were revoked.
     fn sign_out_everywhere(&self, name: &str);
+
+    /// Ends every link and session.
+    fn sign_out_everyone(&self);
 }

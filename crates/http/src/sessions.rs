@@ -85,6 +85,10 @@ impl Console for Sessions {
             passes.retain(|pass| !pass.user.name().eq_ignore_ascii_case(name));
         }
     }
+
+    fn sign_out_everyone(&self) {
+        *self.passes.lock() = Passes::default();
+    }
 }
 
 /// Adds a pass, and returns its secret.
@@ -140,5 +144,14 @@ mod tests {
         });
         sessions.sign_out_everywhere("Ann");
         assert_eq!(requests.map(|revoked| revoked.now_or_never().is_some()), [true, false]);
+    }
+
+    #[test]
+    fn signing_everyone_out_ends_links_and_sessions() {
+        let (sessions, [ann, bob]) = (Sessions::new(String::new()), users());
+        let ticket = |user| sessions.link(user)["#ticket=".len()..].to_owned();
+        let (token, unused) = (sessions.sign_in(&ticket(&ann)).unwrap(), ticket(&bob));
+        sessions.sign_out_everyone();
+        assert!(sessions.authenticate(&token).is_none() && sessions.sign_in(&unused).is_none());
     }
 }

@@ -27,4 +27,10 @@ impl Console {
             console.sign_out_everywhere(name.trim().split('@').next().unwrap_or_default());
         }
     }
+
+    pub(crate) fn shut_out_everyone(&self) {
+        if let Some(console) = self.0.get() {
+            console.sign_out_everyone();
+        }
+    }
 }

@@ -1,7 +1,10 @@
 //! Tasks that end together.
 
 use postroad_model::{Error, Result, error};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TrackedFuture},
+};
 
 /// The tasks of a host or of a run. Clones are handles to the same ones.
 #[derive(Clone, Default)]
@@ -14,6 +17,11 @@ impl Tasks {
     /// Runs a task until it ends or all are stopped.
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tracker.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Counts a task that someone else spawns and cancels, so that `ended` waits for it too.
+    pub(crate) fn track<F: Future>(&self, task: F) -> TrackedFuture<F> {
+        self.tracker.track_future(task)
     }
 
     /// Does work that blocks, on another thread. Neither cancelling nor a stop interrupts it.

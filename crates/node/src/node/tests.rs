@@ -4,7 +4,7 @@ use std::{
     time::Duration,
 };
 
-use postroad_client::front_door::{Computer, Progress};
+use postroad_client::front_door::{Computer, Console, Progress};
 use postroad_core::pipeline::Pace;
 use postroad_model::User;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -122,5 +122,28 @@ async fn a_position_is_told_only_once_all_earlier_commits_are_safe() {
     release.send(()).unwrap();
     assert!(early.is_err());
     assert_eq!(node.progress(&user, "till").await, Ok(Progress::default()));
+    node.stop().await;
+}
+
+struct SignOuts(mpsc::Sender<()>);
+
+impl Console for SignOuts {
+    fn link(&self, _: &User) -> String {
+        String::new()
+    }
+
+    fn sign_out_everywhere(&self, _: &str) {}
+
+    fn sign_out_everyone(&self) {
+        self.0.send(()).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn no_console_session_lasts_into_the_next_run() {
+    let ((node, _data), (told, sign_outs)) = (started().await, mpsc::channel());
+    node.offer_console(Arc::new(SignOuts(told)));
+    node.start_run(LocalLog::start).await.unwrap();
+    assert_eq!(sign_outs.try_iter().count(), 1);
     node.stop().await;
 }

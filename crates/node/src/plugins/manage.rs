@@ -10,7 +10,7 @@ use super::{
     health::effect_of_failure,
     stored::{Header, PREFIX},
 };
-use crate::clock::wall_time;
+use crate::{clock::wall_time, tasks::Tasks};
 
 const STORED_PLUGINS: usize = 32;
 
@@ -99,6 +99,7 @@ impl Plugins {
         name: String,
         component: Vec<u8>,
         options: PluginOptions,
+        tasks: &Tasks,
         commit: impl FnOnce(Management) -> Committing,
     ) -> Result<PluginInfo> {
         postroad_plugin::check_options(&name, &options).map_err(refused)?;
@@ -110,7 +111,7 @@ impl Plugins {
             refuse!(LimitExceeded, "a computer takes {STORED_PLUGINS} plugins; unload one first");
         }
         let (computer, compiled_name) = (self.computer.clone(), name.clone());
-        let compiling = tokio::task::spawn_blocking(move || {
+        let compiling = tasks.blocking(move || {
             let plugin = start(&compiled_name, &component, options.clone(), &computer)?;
             let mut info = plugin.info();
             let header = Header { kind: info.kind, loaded_at: wall_time(), options };

@@ -47,6 +47,8 @@ impl Run {
         log: impl FnOnce(Arc<Store>, Wake) -> Result<L>,
     ) -> Result<Self> {
         let permit = host.admit_run().await?;
+        // The last run may have ended between revoking a user's tokens and telling the console.
+        host.console.shut_out_everyone();
         let (epoch, started_at, reading) = (rand::random(), wall_time(), host.clone());
         let recovering = tokio::task::spawn_blocking(move || (recover(&reading, epoch), permit));
         let (recovered, permit) = recovering
@@ -131,6 +133,7 @@ impl Wiring<'_> {
             writer: self.writer.clone(),
             mailboxes: self.mailboxes.clone(),
             links: self.links.clone(),
+            tasks: self.tasks.clone(),
             new_links,
         })
     }

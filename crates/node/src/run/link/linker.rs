@@ -9,6 +9,7 @@ use super::handle::Links;
 use crate::{
     Keyring,
     run::handles::{Latest, Mailboxes, Writer},
+    tasks::Tasks,
 };
 
 /// What making and running a link uses.
@@ -20,6 +21,7 @@ pub(crate) struct Linker {
     pub(crate) writer: Writer,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) links: Arc<Links>,
+    pub(crate) tasks: Tasks,
     /// Gets the connection of each link that comes up, to serve the tunnels on it.
     pub(crate) new_links: mpsc::UnboundedSender<Connection>,
 }

@@ -35,14 +35,16 @@ pub(super) async fn run(
 ) -> Result<Infallible> {
     let mut streams = JoinSet::new();
     for (urgency, outbox) in (0..).zip(outboxes) {
-        streams.spawn(write(linker.keyring.clone(), link.clone(), urgency, outbox));
+        let writing = write(linker.keyring.clone(), link.clone(), urgency, outbox);
+        streams.spawn(linker.tasks.track(writing));
     }
     let unanswered = Arc::new(Semaphore::new(UNANSWERED_BATCHES));
     loop {
         tokio::select! {
             stream = link.connection.accept_uni() => {
                 let (stream, writer) = (stream.map_err(lost)?, linker.writer.clone());
-                streams.spawn(read(writer, link.clone(), stream, unanswered.clone()));
+                let reading = read(writer, link.clone(), stream, unanswered.clone());
+                streams.spawn(linker.tasks.track(reading));
             }
             Some(ended) = streams.join_next() => match ended {
                 Ok(outcome) => outcome?,

@@ -33,9 +33,10 @@ impl PluginCalls {
         let LoadPlugin { name, upload, last_base64, options } = call;
         let component = self.plugins.finish_upload(upload, &last_base64)?;
         let (plugins, writer, user) = (self.plugins.clone(), self.writer.clone(), user.clone());
+        let tasks = self.tasks.clone();
         self.change(async move {
             let commit = |order: Management| writer.manage(&user, order);
-            plugins.load(&user, name, component, options, commit).await
+            plugins.load(&user, name, component, options, &tasks, commit).await
         })
         .await
     }
