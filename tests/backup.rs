@@ -213,7 +213,11 @@ fn mistakes_are_refused_and_leave_nothing_behind() {
     hq.send("orders kept");
     hq.run("backup backup");
     assert_says(&hq.refuses("backup backup", "invalid_argument"), &["not empty"]);
-    assert_says(&hq.refuses("backup data/inside", "invalid_argument"), &["inside the data"]);
+    std::os::unix::fs::symlink(hq.path("data"), hq.path("shortcut")).unwrap();
+    for inside in ["backup data/inside", "backup shortcut/inside", "backup backup/../data/inside"] {
+        assert_says(&hq.refuses(inside, "invalid_argument"), &["inside the data"]);
+    }
+    hq.run("backup data/../beside");
     assert_says(&hq.refuses("restore backup", "invalid_argument"), &["not empty"]);
     postroad("backup elsewhere --profile").arg(hq.add_user("till")).fails(2, "usage");
     let served = postroad("serve --listen 127.0.0.1:0 --http 127.0.0.1:0 --data");

@@ -53,14 +53,19 @@ struct Manifest {
     store: BTreeMap<String, String>,
 }
 
+/// Follows `..` and symbolic links, as far as the path exists yet.
+fn is_inside(path: &Path, directory: &Path) -> bool {
+    let Ok(path) = std::path::absolute(path) else { return false };
+    let existing = path.ancestors().find_map(|part| part.canonicalize().ok());
+    existing.zip(directory.canonicalize().ok()).is_some_and(|(path, top)| path.starts_with(top))
+}
+
 /// Copies a computer into a new or empty directory, and verifies the copy. `snapshot` is the name
 /// that a running computer gave to one; without it the computer must be stopped.
 pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup> {
     let _stopped = snapshot.is_none().then(|| stopped(data)).transpose()?;
     let taken_at = wall_time();
-    if std::path::absolute(to)
-        .is_ok_and(|to| std::path::absolute(data).is_ok_and(|data| to.starts_with(data)))
-    {
+    if is_inside(to, data) {
         refuse!(
             InvalidArgument,
             "{} is inside the data directory; choose a place on another disk",

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use postroad_core::{
-    Change, QueueId, Recovery, Stored, Table, clock,
+    Change, PendingFollowUps, QueueId, Recovery, SequenceRecord, Stored, Table, clock,
     records::{self, Counters, KeyRecord, LaneRecord, Record, UserRecord},
 };
 use postroad_model::{ErrorKind, Result, Timestamp, internal::Envelope};
@@ -161,14 +161,39 @@ pub(super) fn sort(
 
 /// Whether a running computer could read the record.
 fn is_sound(keyring: &Keyring, table: Table, key: &str, value: &Bytes) -> bool {
-    match (table, key.split('/').next()) {
-        (Table::State, _) => {
+    match table {
+        Table::State => {
             let (me, state) = (signing::peer(keyring.member()), vec![(key.into(), value.clone())]);
             Recovery::<(), (), ()>::new(me, 0, state, Timestamp::default()).is_ok()
         }
-        (_, Some("clock")) => clock::Clock::is_sound(key, value),
-        (_, Some("lane")) => records::decode::<LaneRecord>(key, value).is_ok(),
-        (_, Some("key")) => records::decode::<KeyRecord>(key, value).is_ok(),
+        Table::History => is_sound_history(key, value),
+    }
+}
+
+/// The other kinds are only marks and notes, which hold nothing up if they are malformed.
+fn is_sound_history(key: &str, value: &Bytes) -> bool {
+    match key.split('/').next() {
+        Some("clock") => clock::Clock::is_sound(key, value),
+        Some("lane") => records::decode::<LaneRecord>(key, value).is_ok(),
+        Some("key") => records::decode::<KeyRecord>(key, value).is_ok(),
+        Some("sequence") => records::decode::<SequenceRecord>(key, value).is_ok(),
+        Some("follow-ups") => records::decode::<PendingFollowUps>(key, value).is_ok(),
         _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use postroad_model::LookupId;
+
+    use super::*;
+
+    #[test]
+    fn a_malformed_sequence_or_follow_up_is_damage() {
+        let sequence = SequenceRecord::key(&"srmp@hq".parse().unwrap(), "till");
+        assert!(is_sound_history(&sequence, &records::encode(&SequenceRecord::default())));
+        for key in [sequence, PendingFollowUps::key(LookupId(7))] {
+            assert!(!is_sound_history(&key, &"{}".into()), "{key}");
+        }
     }
 }
