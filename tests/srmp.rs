@@ -269,12 +269,14 @@ fn a_certificate_is_neither_the_body_nor_a_reason_to_refuse() {
     let hq = Gateway::start();
     let part = |name: &'static str| (name, name.as_bytes().to_vec());
     for (number, names) in
-        [&["certificate"][..], &["Certificate", "body", "extension"]].into_iter().enumerate()
+        [&["certificate"][..], &["Certificate", "body", "extension"], &["concert"]]
+            .into_iter()
+            .enumerate()
     {
         let attachments = names.iter().copied().map(part).collect();
         hq.answers(200, &Letter { attachments, ..Letter::new("orders", number as u32) });
     }
-    assert_eq!(column(&hq.messages("orders"), "text"), ["", "body"]);
+    assert_eq!(column(&hq.messages("orders"), "text"), ["", "body", "concert"]);
 }
 
 #[test]

@@ -236,6 +236,9 @@ fn fit_label(draft: &mut Draft) -> Result<()> {
     ))
 }
 
+/// SRMP leaves the name of a certificate's attachment open. Any name but these may be the body's.
+const CERTIFICATE_NAMES: [&str; 4] = ["cert", "certificate", "sendercert", "sendercertificate"];
+
 fn attach(draft: &mut Draft, content_type: &str, entity: &Bytes) -> Result<()> {
     let too_large = || {
         error!(
@@ -248,7 +251,7 @@ fn attach(draft: &mut Draft, content_type: &str, entity: &Bytes) -> Result<()> {
     })?;
     let name = |part: &Part<'_>| part.id.split('@').next().unwrap_or_default().to_ascii_lowercase();
     // Like the signature that it goes with, the sender's certificate is not used.
-    let wanted = parts[1..].iter().filter(|part| !name(part).contains("cert"));
+    let wanted = parts[1..].iter().filter(|part| !CERTIFICATE_NAMES.contains(&&*name(part)));
     let (extensions, bodies): (Vec<_>, Vec<_>) = wanted.partition(|part| name(part) == "extension");
     if extensions.len() > 1 || bodies.len() > 1 {
         return Err(error!(

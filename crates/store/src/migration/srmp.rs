@@ -26,11 +26,15 @@ pub(super) fn stream(_: &Plan, key: &[u8], value: &[u8]) -> Result<Converted> {
         position: u64,
         receipts_to: Value,
         transaction: Value,
+        skipped: Option<Value>,
     }
-    let Stream { stream, stream_id, position, receipts_to, transaction } = parse(value)?;
+    let Stream { stream, stream_id, position, receipts_to, transaction, skipped } = parse(value)?;
     let note = json!({ "stream_id": stream_id, "receipts_to": receipts_to }).to_string();
-    let record =
+    let mut record =
         json!({ "stream": stream, "position": position, "note": note, "transaction": transaction });
+    if let Some(skipped) = skipped {
+        record["skipped"] = skipped;
+    }
     Ok(Some((with_prefix(key, STREAMS, "sequence/srmp/"), records::encode(&record).into())))
 }
 

@@ -105,6 +105,14 @@ fn records_become_those_that_format_2_pins() {
 }
 
 #[test]
+fn a_stream_keeps_the_positions_that_it_has_skipped() {
+    let skipped = r#""skipped":[{"stream":1,"first":2,"last":4}]}"#;
+    let old = r#"{"stream":1,"stream_id":"s","position":5,"receipts_to":null,"transaction":null,"#;
+    let new = new_value(Family::History, "srmp/lane/l", [old, skipped].concat().as_bytes());
+    assert!(new.ends_with(skipped.as_bytes()), "{}", String::from_utf8_lossy(&new));
+}
+
+#[test]
 fn the_clock_goes_on_from_the_last_arrival_or_key() {
     let week = |number: u64| KeyRecord::week_start(&KeyRecord::week_prefix(number)).unwrap();
     let later = week(100) + Duration::from_secs(5);
