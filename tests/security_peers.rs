@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use postroad_model::{
-    Class, Identity, Result, TransactionPart,
+    Class, Draft, Identity, Result, TransactionPart,
     internal::{Envelope, Failure},
 };
 use postroad_protocol::*;

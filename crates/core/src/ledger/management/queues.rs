@@ -14,7 +14,7 @@ use crate::{
 };
 
 const QUEUES: u64 = 100_000;
-/// The directory record that lists these must fit in one packet.
+/// Every member is sent the directory record that lists these, each time that it changes.
 const LISTED_QUEUES: usize = 10_000;
 
 impl Rule for call::CreateQueue {
