@@ -60,7 +60,8 @@ pub trait Console: Send + Sync {
     /// A link that signs a user of this computer in, once.
     fn link(&self, user: &User) -> String;
 
-    /// Ends the links and sessions of a user who was removed, or whose tokens were revoked.
+    /// Ends the sign-in links and console sessions of a user who was removed, or whose tokens were
+    /// revoked.
     fn sign_out_everywhere(&self, name: &str);
 
     /// Ends every link and session.

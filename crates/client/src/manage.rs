@@ -213,7 +213,8 @@ impl Client {
         self.call(call::RemoveUser { name: name.to_owned() }).await
     }
 
-    /// Lets a user whom a restore or a salvage suspended in again, with the same profile and tokens.
+    /// Lets a user whom a restore or a salvage suspended in again, with the same profile and
+    /// tokens.
     pub async fn resume_user(&self, name: &str) -> Result<()> {
         self.call(call::ResumeUser { name: name.to_owned() }).await
     }

@@ -12,7 +12,7 @@ use crate::{
 const BATCH_MESSAGES: usize = 256;
 /// The most different warnings that are kept.
 const WARNINGS: usize = 16;
-/// The bits of a lookup id that count arrivals. Those above them rank its priority.
+/// The bits of a lookup id that count arrivals. Those above them are its band.
 const ARRIVAL_BITS: u64 = u64::MAX >> 8;
 
 /// Which messages [`Client::requeue`] sends again, and where.
@@ -143,7 +143,8 @@ impl Work {
         Ok(())
     }
 
-    /// The last message of each priority. One that fails again returns behind it, and is left alone.
+    /// The last message of each priority. One that fails again comes back behind it, and so is not
+    /// requeued twice.
     async fn last_of_each_rank(&self) -> Result<BTreeMap<u64, LookupId>> {
         let (mut ends, mut select) = (BTreeMap::new(), Select::Last);
         while let Some(last) = self.reader.peek(select, NO_WAIT).await? {
@@ -173,7 +174,8 @@ impl Work {
         alone
     }
 
-    /// Commits each run of messages that are alike in being transactional or not.
+    /// Commits neighbouring messages together for as long as they are all transactional, or all
+    /// not.
     async fn send_batch(&mut self, batch: Vec<Delivery>) -> Result<()> {
         let mut run = Vec::<Delivery>::new();
         for delivery in batch {

@@ -76,7 +76,8 @@ impl Subscription {
             self.fetch(wait).await?;
         }
         if self.fetched.len() == 1 && self.fetched[0].abort_count() > 0 {
-            // It has failed before. If it ends the process, no other message should count a failure.
+            // This message has failed before and may crash the process. Earlier confirmations go
+            // first, so that no other message counts a failed attempt then.
             self.flush().await?;
         } else if self.fetching.is_none() && !self.fetched.is_empty() {
             self.fetching = Some(self.begin_fetch(wait).await?);

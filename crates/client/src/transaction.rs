@@ -179,10 +179,10 @@ impl Transaction {
     }
 
     /// Like [`commit`](Self::commit), but safe to repeat: if this user has used `key` within a
-    /// week, nothing is sent, the held messages are released, and the first ids are returned.
-    /// If the key was used to send something else, the error is
-    /// [`IdempotencyConflict`](crate::ErrorKind::IdempotencyConflict). An empty transaction gets the
-    /// first ids whatever they were, and uses up a key that was free.
+    /// week, nothing is sent, the held messages are released, and the first ids are returned. If
+    /// the key was used to send something else, the error is
+    /// [`IdempotencyConflict`](crate::ErrorKind::IdempotencyConflict). An empty transaction gets
+    /// the first ids whatever they were, and uses up a key that was free.
     ///
     /// If this is cancelled, or its outcome is unknown, repeat the transaction with the same key.
     pub async fn commit_once(self, key: impl Into<String>) -> Result<Committed> {

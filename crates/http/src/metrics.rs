@@ -20,7 +20,8 @@ pub(crate) fn open_routes(monitor: Arc<dyn Monitor>) -> Router {
     Router::new().route("/metrics", get(metrics)).with_state(monitor)
 }
 
-/// For any other. They name every queue, so they need the right to read the computer.
+/// For any other listener. The metrics name every queue, so they need the right to read the
+/// computer.
 pub(crate) fn routes(monitor: Arc<dyn Monitor>) -> Router {
     let checked = async |Extension(account): Extension<Arc<Account>>, monitor| -> Result<_> {
         account.client.status().await?;

@@ -18,7 +18,8 @@ use tokio::{
 
 use crate::limits;
 
-/// How every answer begins, so it can be sent before the answer is known.
+/// How every HTTP answer begins. These bytes can be sent before the answer is known, to test
+/// whether the caller is still there.
 const ANSWER_START: &[u8; 7] = b"HTTP/1.";
 /// The milliseconds to wait after sending each of those bytes. Writing to a caller that has hung up
 /// fails only once an earlier byte has made the round trip.

@@ -31,7 +31,8 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 /// Serves `routes`, which may extract `ConnectInfo<SocketAddr>`. Dropping the future ends every
 /// connection.
 ///
-/// `may_wait` tells which requests wait for a message. These are cancelled if their caller hangs up.
+/// `may_wait` tells which requests wait for a message. Those are cancelled if their caller hangs
+/// up.
 pub async fn serve_http(
     listener: TcpListener,
     certificate: Option<Arc<Certificate>>,

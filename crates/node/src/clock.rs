@@ -30,7 +30,8 @@ pub(crate) struct Clock {
 
 struct State {
     machine: clock::Clock,
-    /// An instant, and the uptime then. Instants are cheap to read, but leave out a machine's sleep.
+    /// An instant, and the uptime then. Instants are cheap to read, but do not count the time that
+    /// the machine is suspended.
     origin: (Instant, Duration),
 }
 
@@ -50,8 +51,8 @@ impl Clock {
         Ok(Self { state: RwLock::new(State::recover(store)?), stepped: AtomicBool::new(false) })
     }
 
-    /// Goes on from what the store holds, as a new run does: the last may have been dropped before
-    /// it could store a jump of the wall clock.
+    /// Resets the clock to what the store holds, for a new run. The last run may have been dropped
+    /// before it could store a jump of the wall clock.
     pub(crate) fn reload(&self, store: &Store) -> Result<()> {
         *self.state.write() = State::recover(store)?;
         Ok(())
@@ -73,7 +74,8 @@ impl Clock {
         let State { machine, origin } = &mut *self.state.write();
         let mut reading = read(*origin);
         if machine.is_stepped(reading) {
-            // It looks the same if the machine has slept, which the kernel's uptime includes.
+            // A suspend also looks like a jump. The kernel's uptime counts the time suspended, so
+            // reading it again tells the two apart.
             if let Some(uptime) = uptime() {
                 let instant = Instant::now();
                 *origin = (instant, uptime.max(origin.1 + (instant - origin.0)));
@@ -85,19 +87,19 @@ impl Clock {
         (now, machine.wall_at(now))
     }
 
-    /// Whether a stamp has found that the wall clock jumped, since this was last asked.
+    /// Whether a reading has found that the wall clock jumped, since this was last asked.
     pub(crate) fn take_step(&self) -> bool {
         self.stepped.swap(false, Ordering::Relaxed)
     }
 
-    /// Takes a stamp, and looks whether a time service vouches for the wall clock.
+    /// Reads the clocks, and notes when a time service last checked the wall clock.
     pub(crate) fn check(&self) {
         let last_sync = last_sync();
         self.stamp();
         self.state.write().machine.handle_sync(last_sync);
     }
 
-    /// Stores the time of the last stamp.
+    /// The changes that store the time of the last reading.
     pub(crate) fn changes(&self) -> impl Iterator<Item = Change> + use<> {
         self.state.write().machine.changes()
     }
@@ -110,7 +112,7 @@ pub(crate) fn wall_time() -> Timestamp {
 
 fn read((instant, uptime): (Instant, Duration)) -> Reading {
     let attempt = || Reading { uptime: uptime + instant.elapsed(), wall: wall_time() };
-    // A thread that is held up between the two clocks would see a step.
+    // A thread that is held up between the two clocks would see a false jump.
     let is_prompt = |reading: &Reading| uptime + instant.elapsed() < reading.uptime + ONE_MOMENT;
     std::iter::repeat_with(attempt).take(READ_ATTEMPTS).find(is_prompt).unwrap_or_else(attempt)
 }

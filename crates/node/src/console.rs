@@ -21,7 +21,7 @@ impl Console {
         Ok(console.link(user))
     }
 
-    /// Ends the links and sessions of the user with this name, which may go on with `@computer`.
+    /// Ends a user's sign-in links and console sessions. The name may end in `@computer`.
     pub(crate) fn shut_out(&self, name: &str) {
         if let Some(console) = self.0.get() {
             console.sign_out_everywhere(name.trim().split('@').next().unwrap_or_default());

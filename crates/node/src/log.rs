@@ -11,7 +11,8 @@ use postroad_core::{Commit, pipeline::CommitLog};
 use postroad_model::{Error, Result, error};
 use postroad_store::Store;
 
-/// For a smaller commit, waking another thread costs more than its sync holds up.
+/// A commit with fewer changes is written on the writer's own thread if the log's is idle, since
+/// handing it over would cost more than the overlap gains.
 const OVERLAPPED_CHANGES: usize = 64;
 
 /// What a log calls, from any thread, whenever [`CommitLog::durable`] has news for the writer.

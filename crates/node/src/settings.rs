@@ -31,7 +31,7 @@ impl Default for ConnectionLimits {
 #[non_exhaustive]
 pub struct Settings {
     pub data: PathBuf,
-    /// Defaults to the stored name, the invite's, or the host's.
+    /// Defaults to the stored name, the invite's, or the machine's host name.
     pub name: Option<String>,
     pub start: Start,
     pub listen: SocketAddr,

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 pub struct Import {
     pub queue: QueueName,
     pub draft: Draft,
-    /// Outside a sequence, a second message for the queue with this id and `sent_at` is a duplicate.
+    /// Outside a sequence, a second message for the queue with this id and `sent_at` is a
+    /// duplicate.
     pub id: Option<MessageId>,
     pub class: Class,
     /// By the producer's clock.
@@ -60,7 +61,7 @@ pub struct Sequenced {
     pub transaction: Option<TransactionEnds>,
     /// Becomes the [`Progress::note`] if the message uses up a position in the current stream.
     pub note: String,
-    /// The import does nothing unless the sequence still stands here.
+    /// If set, the import does nothing unless the sequence still has this progress.
     pub expected: Option<Progress>,
     /// If the message is out of order, the sequence goes on from it and this problem is reported.
     pub skip: Option<Warning>,
@@ -83,7 +84,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The last position of a stream that has been decided, as far as the sequence remembers.
+    /// The last position of a stream that has been used up, or 0 if it is not the current stream.
     pub fn reached_in(&self, stream: u64) -> u64 {
         if stream == self.stream { self.position } else { 0 }
     }
@@ -151,6 +152,7 @@ pub enum Fate {
     Duplicate,
     /// It is ahead of its sequence, or in an older stream. Nothing was done.
     OutOfOrder,
-    /// The sequence does not stand where it was [`expected`](Sequenced::expected). Nothing was done.
+    /// The sequence does not stand where it was [`expected`](Sequenced::expected). Nothing was
+    /// done.
     Unexpected,
 }

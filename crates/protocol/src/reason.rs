@@ -15,10 +15,12 @@ const MAX_WORDS_BYTES: usize = 1000;
 pub struct ReasonCode(pub u32);
 
 impl ReasonCode {
-    /// The two sides have no protocol version in common. It is zero because release 0.1.0 closes
-    /// connections with zero, and whatever cause it gives, no link with it is possible.
+    /// The two sides have no protocol version in common. It must be zero: release 0.1.0 closes
+    /// connections with zero for other causes too, but no link with that release is possible
+    /// anyway.
     pub const UNSUPPORTED_VERSION: Self = Self(0);
-    /// A copy of the receiver is running, and has the link. Release 0.1.0 reads this number so too.
+    /// A copy of the receiver is running, and has the link. Release 0.1.0 gives this number the
+    /// same meaning.
     pub const CLONE: Self = Self(1);
     /// The sender of the reason is stopping.
     pub const STOPPING: Self = Self(2);

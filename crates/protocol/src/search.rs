@@ -5,7 +5,8 @@ use std::time::Duration;
 use postroad_model::{Draft, Hint, Journal, QueueName, Sighting};
 use serde::{Deserialize, Serialize};
 
-/// A test message: its queue, and the properties that plugins commonly route by.
+/// The test message of `postroad trace`: its queue, and the properties that plugins commonly route
+/// by.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Probe {
     pub destination: QueueName,
@@ -29,7 +30,7 @@ impl Probe {
     }
 }
 
-/// What one computer would do with a test message.
+/// What one computer would do with a probe.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DryRun {
     pub destination: QueueName,

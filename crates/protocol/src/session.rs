@@ -111,7 +111,7 @@ pub enum ReadMode {
     Peek,
     /// Holds the messages until they are settled or released.
     Receive,
-    /// The same, but even closing the reader counts as an abort.
+    /// Like `Receive`, but even closing the reader counts as a failed attempt.
     Transactional,
     /// Holds messages in order to move or requeue them. Naming one that another reader has fails.
     Move,

@@ -1,4 +1,4 @@
-//! Posts receipts to their senders, and tries again while they cannot be reached.
+//! Posts SRMP receipts to MSMQ senders, and tries again while they cannot be reached.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -23,7 +23,7 @@ use crate::{
 
 /// A stream's receipt waits for this much quiet, so that one covers many messages.
 const QUIET: Duration = Duration::from_millis(500);
-/// The longest that it waits for quiet.
+/// The longest that a stream's receipt waits for that quiet.
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
@@ -68,7 +68,8 @@ impl Courier {
         Ok(Self { hosts, web, unconfirmed: Mutex::default() })
     }
 
-    /// Notes that a stream is owed a receipt. Returns the task that posts it, unless one is running.
+    /// Notes that a stream is owed a receipt. Returns the task that posts it, unless one is
+    /// running.
     pub(crate) fn confirm(
         self: Arc<Self>,
         from: ComputerId,

@@ -1,4 +1,5 @@
-//! Where receipts may go. A sender chooses their URL, so the operator chooses the hosts.
+//! Where SRMP receipts may go. A sender chooses their URL and could name any host, so only the
+//! hosts that the operator lists are allowed.
 
 use std::{collections::HashMap, net::IpAddr, str::FromStr};
 
@@ -103,7 +104,7 @@ impl Hosts {
             let port = host.named.port.map(|port| format!(":{port}")).unwrap_or_default();
             found.map(|at| (at.ip(), format!("{}{port}", host.named.host))).collect::<Vec<_>>()
         };
-        // The first that is listed wins.
+        // Reversed, so that of two hosts at one address the first listed is the one kept.
         join_all(self.0.iter().rev().map(resolve)).await.into_iter().flatten().collect()
     }
 

@@ -34,7 +34,8 @@ pub(crate) struct Intake {
     stop: CancellationToken,
     stalls: Mutex<Stalls>,
     warned_at: Mutex<Option<Instant>>,
-    /// The listed host at each address, for streams whose first message was lost.
+    /// The listed host at each address. Only a stream's first message says where receipts go, so if
+    /// that was lost, the sender's address decides.
     senders: Mutex<HashMap<IpAddr, String>>,
     looked_up_at: Mutex<Option<Instant>>,
 }

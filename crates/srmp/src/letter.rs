@@ -54,7 +54,8 @@ impl Letter {
         }
     }
 
-    /// A message in a stream comes with its terms, and the note that the stream is to have.
+    /// For a message in a stream, `in_stream` has its place in the sequence, from
+    /// `Stalls::prepare`, and the note to store with that sequence.
     pub(crate) fn import(&self, in_stream: Option<(Sequenced, Note)>) -> Import {
         let follow_up = |when, to: &Address, stream| -> FollowUp {
             let receipt = Receipt { to: to.clone(), url: self.url.clone(), stream };

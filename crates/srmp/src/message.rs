@@ -73,7 +73,8 @@ impl Reading<'_> {
             let understood = self.stream(&mut letter, stream, msmq);
             self.tolerate(understood);
         }
-        // Of several flaws, the dead letter names first any for which its body or label was changed.
+        // A dead letter names only one flaw. One for which its body or label was changed comes
+        // first, so that nobody takes them for the originals.
         let label = fit_label(&mut letter.base.draft);
         let content = attach(&mut letter.base.draft, content_type, entity);
         let content = content.map_err(|cause| keep_request(&mut letter.base.draft, entity, &cause));
@@ -169,8 +170,8 @@ impl Reading<'_> {
             wants_final_receipt: draft.journal.is_negative(),
         });
         (draft.priority, draft.express) = (0, false);
-        // The final receipt has the sender make the dead letter. If there were one here too, an
-        // operator might send both again.
+        // After a negative final receipt the sender makes its own dead letter. If there were one
+        // here too, an operator might send both again.
         draft.journal = match draft.journal {
             Journal::Negative => Journal::None,
             Journal::Both => Journal::Positive,
@@ -192,7 +193,7 @@ fn times(import: &mut Import, header: &Element) -> Parsed<()> {
 }
 
 fn msmq_properties(import: &mut Import, path: &Element, msmq: &Element) -> Parsed<()> {
-    // Computers use these two between themselves, and they never enter a queue.
+    // These two classes are only for traffic between computers, and never enter a queue.
     let for_queues = |class: &Class| ![Class::ORDER_ACK, Class::PROBE].contains(class);
     import.class = msmq.required("Class", |text| parsed(text).map(Class).filter(for_queues))?;
     let computer: ComputerId = msmq.required("SourceQmGuid", parsed)?;

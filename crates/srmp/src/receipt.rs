@@ -1,4 +1,4 @@
-//! Receipts: how they wait, and the envelope that each is posted in.
+//! SRMP receipts: how they wait, and the SOAP envelope that each is posted in.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use postroad_client::{
@@ -27,7 +27,8 @@ pub(crate) struct Receipt {
     pub(crate) to: Address,
     /// The URL that the message was sent to.
     pub(crate) url: String,
-    /// For a final receipt, the id of the message's stream and its position there.
+    /// For a final receipt, which tells how a transactional message left its queue: the id of the
+    /// message's stream and its position there.
     pub(crate) stream: Option<(String, u64)>,
 }
 

@@ -17,8 +17,9 @@ use tokio::time::Instant;
 
 use crate::letter::InStream;
 
-/// A sender repeats all its messages from the oldest, at first every 30 s. A message that has been
-/// the oldest in this many rounds, for this long, is not a delayed copy and has not overtaken one.
+/// A sender repeats all its messages from the oldest, at first every 30 s. A message that has come
+/// this many times, over at least `PATIENCE`, with no earlier one in between, is the oldest that
+/// the sender has. So the sequence may skip to it.
 const ROUNDS: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The most stalls that are remembered. A further one ends the one that has been silent longest.
@@ -46,7 +47,8 @@ impl Stall {
 }
 
 impl Stalls {
-    /// The terms on which to import a message, if its sequence stands at `progress`.
+    /// The conditions under which to import a message, if its sequence stands at `progress`. They
+    /// ask for a skip once the stream has been stalled for long enough.
     pub(crate) fn prepare(
         &mut self,
         stream: &InStream,
@@ -57,7 +59,8 @@ impl Stalls {
         let message = &stream.sequenced;
         let is_next = progress.is_followed_by(message);
         if is_next {
-            // The sender still has the next message, so it must not be skipped, even if it is refused.
+            // The sender still has the next message, so it must not be skipped, even if it is
+            // refused.
             self.0.remove(&message.producer);
         }
         let skips = self.0.get(&message.producer).is_some_and(|stall| {
@@ -154,7 +157,7 @@ mod tests {
             }
         }
 
-        /// A sender's rounds of all that it has no receipt for.
+        /// Has the sender repeat all that it has no receipt for, this many times.
         fn repeat(&mut self, rounds: usize, letters: &[InStream]) {
             for _ in 0..rounds {
                 letters.iter().for_each(|letter| self.post(letter));

@@ -1,4 +1,4 @@
-//! Reads an envelope into a small tree, with no DTD and none but XML's own five entities.
+//! Reads a SOAP envelope into a small tree, with no DTD and none but XML's own five entities.
 
 use postroad_client::Timestamp;
 use quick_xml::{NsReader, escape::resolve_xml_entity, events::Event, name::ResolveResult};

@@ -1,4 +1,4 @@
-//! Reading one family's records of messages, quickly if they are asked for in queue order.
+//! Reading the entries or the contents of messages, quickly if they are asked for in queue order.
 
 use postroad_core::Key;
 use postroad_model::Result;
@@ -6,7 +6,8 @@ use rocksdb::{DB, DBRawIterator, ReadOptions, Snapshot};
 
 use crate::{error::unreadable, format, options::Family};
 
-/// Moving on gives up after this many deleted records, of which a queue can leave millions in a row.
+/// The iterator gives up after this many deleted records, of which a queue can leave millions in a
+/// row.
 const SKIPPED_RECORDS: u64 = 64;
 /// This many reads in a row with rising keys in one queue show that it is being drained.
 const DRAINING_READS: u32 = 3;

@@ -52,7 +52,8 @@ pub(crate) fn read_remains(path: &Path) -> Result<(DB, Option<Scratch>)> {
     if let Ok(database) = read(path) {
         return Ok((database, None));
     }
-    // RocksDB may miss a log that it knows of, which it forgets only if it can write.
+    // A log that RocksDB's manifest lists may be missing. RocksDB forgets it only when opened for
+    // writing, so that is done on a stand-in for the files.
     let scratch = stand_in(path).map_err(|cause| {
         error!(Io, "cannot work on the damaged store: {cause}; the data directory must be writable, and have room")
     })?;
@@ -62,7 +63,8 @@ pub(crate) fn read_remains(path: &Path) -> Result<(DB, Option<Scratch>)> {
     Ok((read(scratch.path()).map_err(hopeless)?, Some(scratch)))
 }
 
-/// Links to the files that RocksDB only ever reads or removes, and copies of the others that it needs.
+/// Symbolic links to the files that RocksDB only ever reads or removes, and copies of the others
+/// that it needs.
 fn stand_in(store: &Path) -> io::Result<Scratch> {
     let scratch = Scratch::beside(store)?;
     for entry in fs::read_dir(store)? {

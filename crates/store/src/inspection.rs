@@ -33,7 +33,7 @@ pub enum Finding {
     Record(Table, String, Bytes),
     /// A message, of which either half may be missing or unreadable.
     Message(Key, Option<Entry>, Option<Box<(Trip, Envelope)>>),
-    /// A stretch that cannot be read, in RocksDB's words. Its table is None if it held messages.
+    /// A stretch that cannot be read, in RocksDB's words. The `Table` is None if it held messages.
     Damage(Option<Table>, String),
 }
 

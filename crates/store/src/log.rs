@@ -1,7 +1,7 @@
 //! Finding where RocksDB's write-ahead log stops being whole.
 //!
-//! RocksDB does not tell, and passes over zeros and missing files without a word. A log is a series
-//! of blocks, each of whole fragments; one or more fragments make a commit, which begins with the
+//! RocksDB does not tell, and passes over zeros and missing files without a word. A log is made of
+//! blocks, each of whole fragments; one or more fragments make a commit, which begins with the
 //! sequence number of its first change and the count of its changes.
 
 use std::{
@@ -40,10 +40,11 @@ pub(crate) struct Tear {
 
 /// Follows the commits through a store's logs.
 pub(crate) struct Reader {
-    /// The last change that the tables, or the commits read so far, hold.
+    /// RocksDB's sequence number of the last change in its table files or in the commits read so
+    /// far.
     pub(crate) sequence: u64,
-    /// Whether a commit has been read. The first may repeat what the tables hold, as families are
-    /// flushed one by one.
+    /// Whether a commit has been read. The first may repeat what the table files hold, as column
+    /// families are flushed one by one.
     has_begun: bool,
 }
 

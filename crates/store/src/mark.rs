@@ -9,8 +9,8 @@ use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 use crate::files;
 
 pub(crate) const FILE: &str = "SYNCED";
-/// The file begins with the mark of when the store was opened. The latest is on a page of its own, since a
-/// power cut may spoil a page that is being written.
+/// Where the file has the latest mark. The mark from when the store was opened stays on the first
+/// page, since a power cut may spoil the page that is being written.
 const LATEST_OFFSET: u64 = 4096;
 const BYTES: usize = 28;
 

@@ -99,11 +99,13 @@ fn of_family(family: Family, cache: &Cache) -> Options {
             options.set_write_buffer_size(16 * MIB);
             options.set_enable_blob_files(true);
             options.set_min_blob_size(SMALLEST_BLOB_BYTES);
-            // RocksDB's collection of blob files could fill the disk, so only `space` turns it on.
+            // RocksDB's garbage collection of blob files could fill the disk, so it stays off here.
+            // `space.rs` turns it on for as much as there is room for.
             options.set_blob_file_size(32 * MIB as u64);
         }
     }
-    // A queue deletes all that it writes, and space returns only when compaction meets the deletions.
+    // A queue deletes all that it writes, and space returns only when compaction meets the
+    // deletions.
     options.add_compact_on_deletion_collector_factory(4096, 2048, 0.5);
     options.set_block_based_table_factory(&tables);
     options

@@ -59,7 +59,8 @@ pub(crate) fn judge(store: &Path) -> Result<Option<CutLogs>> {
     Ok(None)
 }
 
-/// The number of the oldest log that is still needed, and the last change in the store's tables.
+/// The number of the oldest log that is still needed, and RocksDB's sequence number of the last
+/// change in its table files.
 fn tables(store: &Path) -> Result<(u64, u64)> {
     let mut options = Options::default();
     // A secondary instance writes nothing but its notes, and does not insist on finding the logs.
@@ -71,8 +72,9 @@ fn tables(store: &Path) -> Result<(u64, u64)> {
     Ok((first_log.map_err(unreadable)?.unwrap_or(0), database.latest_sequence_number()))
 }
 
-/// Stand-ins for the store's logs that end at the tear. RocksDB is tried on them before any log is
-/// changed, because it refuses a cut in a log that it synced before a flush.
+/// Stand-ins for the store's logs that end at the tear, the place after the last whole commit.
+/// RocksDB is tried on them before any real log is changed, because it refuses a cut in a log that
+/// it synced before a flush.
 pub(crate) struct CutLogs {
     pub(crate) scratch: Scratch,
     torn: PathBuf,

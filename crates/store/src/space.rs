@@ -58,7 +58,8 @@ impl Reclaimer {
         short: bool,
     ) {
         let now = Instant::now();
-        // Receiving also writes, into journals for instance, and could fill the disk during a pause.
+        // Receiving also writes, into journals for instance, and could fill the disk during the
+        // pause between two compactions.
         let urgent = short && self.written_bytes > unused / 4;
         if urgent || self.running.as_ref().is_some_and(JoinHandle::is_finished) {
             self.wait();

@@ -47,7 +47,7 @@ impl Store {
         &self.path
     }
 
-    /// The whole state table.
+    /// Every record of the column family `state`.
     pub fn state(&self) -> Result<Vec<(String, Bytes)>> {
         let mut records = Vec::new();
         scan(&self.database, Family::State, |key, value| {
@@ -109,8 +109,8 @@ impl Store {
                 }
                 Change::PutRecord(name, key, value) => batch.put_cf(table(*name), key, value),
                 Change::DeleteRecord(name, key) => batch.delete_cf(table(*name), key),
-                // An empty range would use up a sequence number of RocksDB's and leave nothing in the
-                // tables, which `recovery` would take for a lost commit.
+                // An empty range would use up a sequence number of RocksDB's and leave nothing in
+                // the tables, which `recovery` would take for a lost commit.
                 Change::DeleteRecords(_, keys) if keys.is_empty() => {}
                 Change::DeleteRecords(name, keys) => {
                     batch.delete_range_cf(table(*name), &keys.start, &keys.end)
@@ -144,7 +144,8 @@ impl Store {
         Ok(())
     }
 
-    /// Makes every commit safe, also those written without a sync. Nothing can be written afterwards.
+    /// Makes every commit safe, also those written without a sync. Nothing can be written
+    /// afterwards.
     pub fn close(&self) -> Result<()> {
         self.sync()?;
         // The next start then has no log to replay. The disk may lack room, which does no harm.
@@ -154,7 +155,7 @@ impl Store {
         Ok(())
     }
 
-    /// A batch that carries into the log how far that has been synced. `mark` says why.
+    /// A RocksDB batch that carries the latest sync mark into the log. `mark.rs` says why.
     pub(crate) fn new_batch(&self, bytes: usize) -> WriteBatch {
         let mut batch = WriteBatch::with_capacity_bytes(bytes + 48);
         batch.put_log_data(self.marker.lock().mark.encode());

@@ -22,7 +22,7 @@ pub struct Member {
     pub router: bool,
     /// Whether it holds the authority. The founder is also a router.
     pub founder: bool,
-    /// Of its key: 0 at first, and higher with each replacement.
+    /// The generation of its key: 0 at first, and higher with each replacement.
     pub generation: u32,
     /// Its Ed25519 key.
     pub public_key: [u8; 32],

@@ -170,7 +170,7 @@ struct Submitter<'a> {
     /// The lines of the next transaction, and their size.
     batch: VecDeque<Batched>,
     bytes: usize,
-    /// How many lines an earlier run sent under the key of the batch's first line.
+    /// How many lines an earlier command sent under the key of the batch's first line.
     covered: Option<usize>,
     begun: bool,
     /// Found when the first line for a subqueue comes: its queue, if that is on another computer.
@@ -290,7 +290,7 @@ impl Submitter<'_> {
         Ok(())
     }
 
-    /// A transaction's key is that of its first line. An earlier run may have put more or fewer
+    /// A transaction's key is that of its first line. An earlier command may have put more or fewer
     /// lines under it; just those are then offered again, so that each is checked against the key.
     async fn commit(&mut self, input_ended: bool) -> Result<(), Fault> {
         let key = &self.bulk.key;

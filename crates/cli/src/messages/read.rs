@@ -190,7 +190,7 @@ async fn walk(reading: &Reading, reader: &Reader, sink: &mut Sink) -> Outcome {
 /// Also shows urgent messages that arrive ahead of those already shown. A cursor would not do:
 /// it misses the ones that come while it is not waiting.
 async fn watch(reading: &Reading, reader: &Reader, sink: &mut Sink) -> Outcome {
-    // The last message shown of each rank. Within a rank, lookup ids only rise.
+    // The last message shown of each band. Within a band, lookup ids only rise.
     let mut shown = BTreeMap::<LookupId, LookupId>::new();
     let mut idle_since = Instant::now();
     while sink.written < reading.wanted() {
@@ -221,7 +221,7 @@ async fn watch(reading: &Reading, reader: &Reader, sink: &mut Sink) -> Outcome {
     Ok(())
 }
 
-/// Where the messages of the same priority begin. The top byte of a lookup id ranks its priority.
+/// Where the messages of the same priority begin. The top byte of a lookup id is its band.
 fn rank(id: LookupId) -> LookupId {
     LookupId(id.0 & !(u64::MAX >> 8))
 }

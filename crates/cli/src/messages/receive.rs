@@ -23,8 +23,9 @@ use crate::{
     signals,
 };
 
-/// A reader may take all that a pipe holds into a buffer of its own, and leave without using it.
-/// So it is given one message at a time, and one more for every so many that it has read.
+/// The program that reads standard output may take all that a pipe holds into a buffer of its own,
+/// and leave without using it. So it is given one message at a time, and one more for every so many
+/// that it has read.
 const READ_PER_MESSAGE_AHEAD: usize = 64;
 /// A reader that takes longer than this over what it was given is given less at a time.
 const SLOW: Duration = Duration::from_millis(250);
@@ -169,7 +170,7 @@ impl Handover {
     async fn await_reader(&mut self) -> Outcome {
         let began = Instant::now();
         loop {
-            // Before the count, which is then the final one.
+            // Asked before the bytes are counted, so that the count is final if the wait is over.
             let over = self.is_over();
             let taken = self.outlet.taken().map_err(unwritable)?;
             let read = self.unread.partition_point(|(end, _)| *end <= taken);

@@ -22,7 +22,7 @@ const IPPROTO_TCP: u8 = 6;
 const TCP_LISTEN: u8 = 10;
 const UDIAG_SHOW_RQLEN: u32 = 0x10;
 const UNIX_DIAG_RQLEN: u16 = 4;
-/// As states, all of them; as a cookie, none.
+/// In a request's mask of states it means all of them, and as its cookie it means none.
 const ANY: [u8; 4] = [0xFF; 4];
 
 /// The writing end of a Unix or TCP connection.

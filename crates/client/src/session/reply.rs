@@ -1,4 +1,4 @@
-//! The two ends of an unanswered request.
+//! The two sides of an unanswered request.
 
 use std::{
     fmt, mem,
@@ -14,7 +14,8 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use crate::{Error, LookupId, Message, Result};
 
-/// Something that must live until a request is answered, such as the reader of a message that it settles.
+/// Something that must live until a request is answered, such as the reader of a message that it
+/// settles.
 pub(crate) type Kept = Arc<dyn Send + Sync>;
 
 /// What an unanswered request needs of its session, which it also keeps open.
@@ -27,7 +28,8 @@ pub(super) trait Origin: Send + Sync {
     fn forget_reader(&self, handle: Handle);
 }
 
-/// The session's end. Dropping it may write to the session, so never drop it under the lock.
+/// The session's side of an unanswered request. Dropping it may write to the session, so never drop
+/// it under the lock.
 pub(super) enum Pending {
     Commit {
         reply: oneshot::Sender<Result<Committed>>,
@@ -125,7 +127,7 @@ impl Drop for Found {
     }
 }
 
-/// The caller's end.
+/// The caller's side of an unanswered request.
 #[derive(Debug)]
 pub(crate) struct Awaited<T>(oneshot::Receiver<Result<T>>);
 
@@ -151,7 +153,7 @@ impl<T> Future for Awaited<T> {
     }
 }
 
-/// The caller's end of a read. Dropping it withdraws the read.
+/// The caller's side of a read. Dropping it withdraws the read.
 pub(crate) struct ReadReply {
     session: Arc<dyn Origin>,
     /// The read, while the computer may still be waiting on it.

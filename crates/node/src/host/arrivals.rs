@@ -26,7 +26,7 @@ pub(crate) enum Arrival {
     Computer(Connection, Member),
     Client {
         connection: Connection,
-        /// Kept until it has signed in.
+        /// Counts against the limit on callers that have not signed in, until this one has.
         stranger: OwnedSemaphorePermit,
         client: OwnedSemaphorePermit,
     },

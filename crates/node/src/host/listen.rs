@@ -64,7 +64,8 @@ impl Listener {
             ),
         });
         while let Some(incoming) = endpoint.accept().await {
-            // In a crowd, a caller must first show that its address is its own.
+            // When many callers have yet to sign in, a new one must first answer a QUIC retry, so
+            // that forged addresses cannot use up the permits.
             if strangers.available_permits() < limits.strangers / 2 && incoming.may_retry() {
                 incoming.retry().ok();
                 continue;

@@ -40,7 +40,8 @@ const IN_PROCESS_BUFFER_BYTES: usize = 256 << 10;
 /// How long peers are given to hear that the computer is stopping.
 const FAREWELL: Duration = Duration::from_millis(500);
 
-/// Only the start of a run sees all of it, and gives each part of the run the fields that it uses.
+/// What lasts as long as the process. No part of a run keeps the whole host: `run/start.rs` gives
+/// each only the fields that it uses.
 pub(crate) struct Host {
     pub(crate) settings: Settings,
     pub(crate) keyring: Arc<Keyring>,
@@ -117,8 +118,9 @@ impl Host {
         self.one_run.clone().acquire_owned().await.map_err(|_| stopping())
     }
 
-    /// Call it after a recovery, before any id is given out. The first call records this start in
-    /// the store; a start that fails before it leaves the store's notes for the next. It blocks.
+    /// Call it after a recovery, before any id is given out. The first call writes the file `RUN`,
+    /// and reports the warning that a restore or a salvage left in the store. A start that fails
+    /// earlier leaves both for the next start. It blocks.
     pub(crate) fn note_recovery(&self, first_message: u64) -> Result<()> {
         if self.has_run.load(Ordering::Relaxed) {
             return Ok(());

@@ -13,7 +13,8 @@ use postroad_store::{CURE_FOR_DAMAGE, Store};
 
 pub(crate) const IDENTITY: &str = "identity.toml";
 pub(super) const UNFINISHED_IDENTITY: &str = "identity.toml.new";
-/// Exists from before a new identity until its store is made, so that a store can be known to be lost.
+/// A file that exists from just before the first identity is written until the store is made.
+/// Without it, a missing store has been lost and must not be created again.
 pub(super) const FIRST_START: &str = "first-start";
 pub(crate) const STORE: &str = "store";
 
@@ -149,7 +150,8 @@ impl Drop for DataDirectory {
         if *self.opened_store.get_mut() {
             let _ = self.leave_to_owner();
         }
-        // Closing the file is not enough: a child process that is just being started shares the lock.
+        // Closing the file is not enough: a child process that is just being started shares the
+        // lock.
         let _ = self.lock.unlock();
     }
 }

@@ -24,9 +24,9 @@ pub enum Start {
     /// Found a cluster if it listens on loopback only; otherwise refuse.
     #[default]
     Resume,
-    /// Refuse, as a router to go via is named: only an invite leads into its cluster.
+    /// Refuse, since `--via` names a router, and joining its cluster takes an invite.
     ResumeVia,
-    /// Refuse, as a service does: its directory can only have been lost.
+    /// Refuse. This suits a service, whose directory is empty only if it has been lost.
     Refuse,
     /// Found a cluster.
     Init,

@@ -28,7 +28,7 @@ pub struct Keyring {
     endpoint_secret: hmac::Tag,
     /// The present one first, then those of former identities.
     recipients: Vec<Recipient>,
-    /// In the same order.
+    /// The keys for return tags, in the same order as `recipients`.
     pub(super) return_keys: Vec<hmac::Key>,
 }
 
@@ -153,8 +153,8 @@ fn derive(key: &Der, purpose: &str) -> hmac::Tag {
     hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key.0), purpose.as_bytes())
 }
 
-/// What is really signed. The same keys sign TLS handshakes and certificates, and neither of
-/// those can begin like this.
+/// The bytes that are really signed. The same keys sign TLS handshakes and certificates, and the
+/// prefix keeps a signature made here from passing for one of those.
 fn statement(context: &str, bytes: &[u8]) -> Vec<u8> {
     [b"Postroad signature 1\0", digest(&SHA256, bytes).as_ref(), context.as_bytes()].concat()
 }

@@ -7,7 +7,8 @@ use postroad_model::internal::Envelope;
 use postroad_protocol::envelope;
 use ring::hmac;
 
-/// 64 bits are enough, as each guess is a transfer that its source counts as a forgery.
+/// 64 bits are enough, since a forger cannot test a guess offline: each guess takes a transfer to
+/// the source.
 pub(super) fn mac(key: &hmac::Key, proves: Proves, envelope: &Envelope) -> u64 {
     thread_local! {
         /// Kept, so that a message costs no allocation.

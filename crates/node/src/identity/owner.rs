@@ -1,4 +1,5 @@
-//! Root often founds, tries out, restores or repairs a computer that runs as another user.
+//! Keeping a data directory usable by its owner after root has worked in it. Root often founds,
+//! tries out, restores or repairs a computer that runs as another user.
 
 use std::{
     ffi::OsStr,
@@ -14,8 +15,8 @@ use rustix::{
 
 use super::is_volumes_own;
 
-/// Lets the directory's owner read what root makes from now on, which a crash would leave root's.
-/// The directory's own mode must keep others out.
+/// Lets the directory's owner read the files that root creates from now on, since a crash would
+/// leave them owned by root. It does so only if the directory's own mode keeps others out.
 pub(super) fn share_new_files(directory: &File) {
     if fstat(directory).is_ok_and(|owner| is_visiting(&owner) && owner.st_mode & 0o077 == 0) {
         rustix::process::umask(Mode::from_raw_mode(0o022));

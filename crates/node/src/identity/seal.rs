@@ -1,6 +1,6 @@
-//! Encrypting a body for two readers.
+//! Encrypting a body for two recipients: its target and its source.
 //!
-//! A sealed body is a format number, a content key wrapped for each reader with HPKE (X25519,
+//! A sealed body is a format number, a content key wrapped for each recipient with HPKE (X25519,
 //! HKDF-SHA256, ChaCha20-Poly1305), and the body under that key.
 
 use bytes::Bytes;

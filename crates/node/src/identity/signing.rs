@@ -20,7 +20,7 @@ use super::mac::mac;
 const MESSAGE: &str = "message";
 const RECORD: &str = "directory record";
 const REMOVAL: &str = "removal";
-/// For every later kind of directory document, whoever signs it.
+/// The signing purpose of every kind of document that a later release adds, whoever signs it.
 const DOCUMENT: &str = "directory document";
 
 impl Keys for Keyring {

@@ -60,8 +60,8 @@ fn is_inside(path: &Path, directory: &Path) -> bool {
     existing.zip(directory.canonicalize().ok()).is_some_and(|(path, top)| path.starts_with(top))
 }
 
-/// Copies a computer into a new or empty directory, and verifies the copy. `snapshot` is the name
-/// that a running computer gave to one; without it the computer must be stopped.
+/// Copies a computer into a new or empty directory, and verifies the copy. `snapshot` names a
+/// snapshot that the running computer has taken; without it the computer must be stopped.
 pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup> {
     let _stopped = snapshot.is_none().then(|| stopped(data)).transpose()?;
     let taken_at = wall_time();
@@ -131,7 +131,7 @@ pub fn restore<E: From<Error>>(
     Ok(finish(staged, suspended)?)
 }
 
-/// A verified copy of a backup's store, which is nothing yet that `serve` would start.
+/// A verified copy of a backup's store, under a name from which `serve` would not start it.
 struct Staged {
     /// Dropped before the directory, which can then be removed if it was new.
     store: Unfinished,
@@ -195,7 +195,7 @@ fn finish(staged: Staged, suspended: Vec<UserRecord>) -> Result<Restored> {
     let trusted =
         me.founder.then(|| recovery.view().trusted_names().into_iter().map(String::from).collect());
     fresh_start(&store, verdict.counters, suspended, Warning::new("restored", note))?;
-    // The counters have leapt, and need not do so again for being a copy.
+    // With this file, the next start would take the store for a copy, and warn of that too.
     fs::remove_file(staged.0.join(ids::FILE)).ok();
     store.close()?;
     drop(store);

@@ -36,7 +36,7 @@ pub struct Verdict {
     pub problems: Vec<String>,
     /// Where salvage has put the damaged store.
     pub kept: Option<String>,
-    /// At or above all that the store shows to have been used.
+    /// Counters at or above every id and queue number that the store shows to have been used.
     #[serde(skip)]
     pub(super) counters: Counters,
     /// The users who have a profile or a token.
@@ -159,7 +159,8 @@ pub(super) fn sort(
     })
 }
 
-/// Whether a running computer could read the record.
+/// Whether a running computer could read the record. Of the history, only the clock, lanes and
+/// idempotency keys are checked.
 fn is_sound(keyring: &Keyring, table: Table, key: &str, value: &Bytes) -> bool {
     match table {
         Table::State => {

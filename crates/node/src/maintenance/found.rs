@@ -19,7 +19,7 @@ pub fn found(settings: &Settings) -> Result<Member> {
         ),
         None => Ok(()),
     };
-    // Before the lock too, which a running computer holds.
+    // Checked before locking too, so that a running computer gets this error and not the lock's.
     refuse_second()?;
     let directory = DataDirectory::lock(&settings.data)?;
     refuse_second()?;

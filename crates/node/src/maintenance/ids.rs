@@ -1,8 +1,9 @@
-//! Keeping clear of the ids that a store may have given out in a past which it does not remember.
+//! Avoiding ids that a computer gave out in a past which its store no longer shows.
 //!
-//! Files that were copied back give themselves away, as no copy keeps the time at which a file was
-//! created, and then the counters leap. A file system that was rolled back shows nothing, except
-//! that the store has been idle for a while, so every start skips what that time could have used.
+//! A store that was copied back can be detected: the file `RUN` holds its own creation time, which
+//! no copy keeps. The counters then *leap* far ahead. A file system that was rolled back cannot be
+//! detected, and only looks idle since its last sync. So every start *skips* the ids that the idle
+//! time could have used.
 
 use std::{
     fs::{self, File},
@@ -37,14 +38,14 @@ const RANDOM_SKIP: u64 = 1 << 17;
 struct StartNote {
     started_at: SystemTime,
     first_message: u64,
-    /// Of the file that holds this.
+    /// When the file that holds this note was created. A copy of the file has another time.
     birth: Birth,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Birth {
     At(SystemTime),
-    /// For a file system that does not tell the time.
+    /// For a file system that keeps no creation times.
     Inode(u64),
 }
 
@@ -62,7 +63,7 @@ pub(crate) struct IdFloor {
 }
 
 impl IdFloor {
-    /// `last_synced` is from before the store was opened.
+    /// Read `last_synced` before the store is opened, since opening it changes that time.
     pub(crate) fn find(store: &Store, last_synced: Option<SystemTime>) -> Result<Self> {
         let state = store.state()?;
         let (counters, skip) = (counters(&state), resume(store, &state, last_synced)?);
@@ -112,7 +113,7 @@ fn resume(
             ((since.as_secs_f64() * TOP_PACE) as u64, lost_past::mark_all_as_sent(state))
         }
         None if state.is_empty() => return Ok(Skip::default()),
-        // It was restored, salvaged or migrated.
+        // A store with records and no `RUN` file was restored, salvaged or migrated.
         None => (0, Vec::new()),
     };
     counters = lost_past::leap(counters, leap.clamp(LEAST_LEAP, LARGEST_LEAP));
@@ -122,18 +123,19 @@ fn resume(
 }
 
 impl Skip {
-    /// After a run that used so many message ids in the time `busy`. `idle` is unknown if the
-    /// clock was set back.
+    /// What to skip if the last process used `used` message ids in the time `busy`, and the store
+    /// was then `idle`. That is unknown if the clock was set back.
     fn after(used: u64, busy: Duration, idle: Option<Duration>) -> Self {
         let seconds = idle.map_or(f64::INFINITY, |idle| idle.as_secs_f64());
         let known_seconds = idle.unwrap_or_default().as_secs_f64();
-        // It grows with the time, so a later start from the same snapshot begins higher.
+        // This grows with the idle time, so that two starts from the same file system snapshot
+        // begin at different ids.
         let brisk = seconds.min(BRISK_SECONDS) * BRISK_PACE + known_seconds.min(1e6);
         let random = if seconds > BRISK_SECONDS { rand::random_range(0..RANDOM_SKIP) } else { 0 };
-        // What the idle time would use at twice that run's pace. It is capped at what the run used,
-        // so skipping at most halves the supply of ids.
+        // What the idle time would use at twice the last process's pace. It is capped at `used`, so
+        // skipping at most halves the supply of ids.
         let usual = (2.0 * seconds / busy.as_secs_f64().max(1.0)).min(1.0) * used as f64;
-        // Lookup ids have 56 bits, and need no such thrift.
+        // Lookup ids have 56 bits, so they can be skipped far more freely than message ids.
         let lookups = ((known_seconds * 1e6) as u64).min(1 << 40) + rand::random_range(0..1 << 32);
         Self { messages: brisk as u64 + random + (usual as u64).min(LARGEST_LEAP), lookups }
     }
@@ -144,8 +146,8 @@ pub(crate) fn note_start(store: &Path, first_message: u64) -> Result<()> {
     write(store, SystemTime::now(), first_message).map_err(cannot("write", &store.join(FILE)))
 }
 
-/// Makes the file anew, so that a copy from while the process ran is known even if it is written
-/// over the file.
+/// Creates the file again, with a new creation time. A copy taken while the process ran then holds
+/// the wrong time, and is detected even if it is written over this file in place.
 pub(crate) fn note_stop(store: &Path) {
     if let Some((start, _)) = read(store) {
         // On a full disk the old file serves nearly as well.

@@ -10,7 +10,7 @@ use postroad_model::{Hint, Result, Warning};
 use postroad_store::Store;
 use serde::Serialize;
 
-/// In the history table: what the next start must say about how the store came to be.
+/// The key in `history` of the warning that a restore or a salvage leaves for the next start.
 const NOTE: &str = "note";
 
 /// What becomes of a store's profiles and tokens, some of which the lost past may have withdrawn.
@@ -32,7 +32,8 @@ pub(super) fn choose_suspended<E>(
     Ok(if suspend { users.to_vec() } else { Vec::new() })
 }
 
-/// Readies a restored or salvaged store. The counters are at or above all that it shows to be used.
+/// Readies a restored or salvaged store. `counters` must be at or above every number that it shows
+/// to have been used.
 pub(super) fn fresh_start(
     store: &Store,
     counters: Counters,
@@ -60,8 +61,8 @@ pub(crate) fn take_note(store: &Store) -> Result<Option<Warning>> {
     records::decode(NOTE, &note).map(Some)
 }
 
-/// The lost past gave out numbers which applications and peers remember, so the counters leap. Part of
-/// each leap is random, since the same copy may be put back again.
+/// The lost past gave out numbers which applications and peers remember, so the counters leap. Part
+/// of each leap is random, since the same copy may be put back again.
 pub(super) fn leap(counters: Counters, messages: u64) -> Counters {
     let leap = |least: u64, more: u64| least + rand::random_range(0..more);
     Counters {

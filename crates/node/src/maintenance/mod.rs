@@ -1,5 +1,5 @@
-//! Founding, checking, salvaging, backing up, restoring and reidentifying a data directory. All of it
-//! blocks on the disk, and none of it knows a run.
+//! Founding, checking, salvaging, backing up, restoring and reidentifying a data directory. All of
+//! it blocks on the disk, and none of it knows a run.
 
 mod backup;
 mod check;

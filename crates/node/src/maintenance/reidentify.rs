@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DataDirectory, Keyring, clock::Clock, identity::signing, reads::Reads};
 
-/// The attachment that holds an [`Owner`].
+/// The name of the attachment, a blob in the catalog, that holds the store's [`Owner`].
 const OWNER: &str = "owner";
 const BATCH_BYTES: u64 = 8 << 20;
 

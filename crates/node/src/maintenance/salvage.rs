@@ -93,7 +93,7 @@ fn rebuild(
     fs::rename(&new.0, &kept).map_err(cannot("write", &kept))?;
     let (here, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
     if rustix::fs::renameat_with(here, &kept, here, &path, swap).is_err() {
-        // Not every file system can.
+        // Not every file system can swap two directories in one step.
         for (from, to) in [(&kept, &new.0), (&path, &kept), (&new.0, &path)] {
             fs::rename(from, to).map_err(cannot("rename", from))?;
         }
@@ -104,7 +104,8 @@ fn rebuild(
     Ok(verdict)
 }
 
-/// A stray may have been a journal copy, or have been forwarded already, so it is in doubt.
+/// A message that has lost its entry or its queue may have been a journal copy, or have been
+/// forwarded already, so it is in doubt.
 fn dead_letter(envelope: Envelope, counter: u64, now: Timestamp) -> Change {
     let reason = "it was salvaged from a damaged store, which no longer told its place";
     let failure = Failure { in_doubt: true, ..Failure::new(Class::NACK_Q_DELETED, reason) };

@@ -9,7 +9,8 @@ use super::files::Unfinished;
 
 const PREFIX: &str = "snapshot-";
 
-/// A directory beside the store, of links to its files. It pins their space until it is dropped.
+/// A directory beside the store, of hard links to its files. It pins their space until it is
+/// dropped.
 pub(crate) struct Snapshot {
     pub(crate) name: String,
     _files: Unfinished,

@@ -82,7 +82,8 @@ impl Plugins {
         }
     }
 
-    /// A fault leaves it to the built-in policy. A plugin that did not start allows no reports.
+    /// None leaves the reports to the built-in policy, which is also what a fault does. A plugin
+    /// that did not start allows no reports.
     pub(crate) fn reports(&self, passage: &Passage<'_>) -> Option<Vec<ReportOrder>> {
         if !self.chain.has(PluginKind::ReportPolicy) {
             return None;

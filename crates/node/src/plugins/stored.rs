@@ -1,5 +1,5 @@
-//! A plugin on disk: one attachment, so that a component and its settings change together.
-//! It is a line of JSON, and then the component.
+//! A plugin on disk: one attachment (a named blob in the catalog), so that a component and its
+//! settings change together. It is a line of JSON, and then the component.
 
 use bytes::Bytes;
 use postroad_model::{PluginInfo, PluginKind, PluginOptions, Result, Timestamp, error};

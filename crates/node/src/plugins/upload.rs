@@ -6,14 +6,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use postroad_model::{Result, error, refuse};
 use postroad_plugin::{COMPONENT_BYTES_MAX, LoadError};
 
-/// The oldest makes way, so that what a client abandons needs no timer.
+/// The most unfinished uploads. A further one drops the oldest, so abandoned ones need no timer.
 const UNFINISHED_UPLOADS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Uploads(VecDeque<(u64, Vec<u8>)>);
 
 impl Uploads {
-    /// Ends an upload, or an empty one, with this part, and returns all its bytes.
+    /// Adds the last part to an upload, and returns all its bytes. Without `upload`, that part is
+    /// the whole.
     pub(super) fn finish(&mut self, upload: Option<u64>, part_base64: &str) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         if let Some(upload) = upload {

@@ -35,7 +35,7 @@ impl Ending {
         tokio::select! {
             biased;
             () = self.tasks.ended() => {}
-            // Nobody supervises the supervisor, and without it no queue would answer again.
+            // Nothing supervises the computer actor, and without it no queue would answer again.
             _ = self.mailboxes.computer().wait(None) => {
                 let error = error!(Other, "the computer actor has ended; start the computer again");
                 self.failure.report(error);
@@ -52,7 +52,7 @@ impl Ending {
         self.mailboxes.computer().stop(None);
         self.actors.close();
         self.actors.wait().await;
-        // An actor may have spawned one meanwhile, which is cancelled as it starts.
+        // An actor may have spawned a task meanwhile, which is cancelled as it starts.
         self.tasks.ended().await;
     }
 }

@@ -88,7 +88,8 @@ async fn serve_client(
     postroad_transport::trust(&connection);
     tasks.spawn(first.run(sessions.clone()));
     while let Ok((send, receive)) = connection.accept_bi().await {
-        // One at a time, since only those that have signed in are counted.
+        // Streams sign in one at a time, since a session counts against its user's limit only once
+        // it has signed in.
         let stream = tokio::io::join(receive, send);
         if let Some(client) = session::sign_in(&sessions, stream, Entrance::Network).await {
             tasks.spawn(client.run(sessions.clone()));

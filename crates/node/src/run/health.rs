@@ -66,7 +66,7 @@ impl HealthCheck {
 
     /// Why the computer takes no new messages; nothing if it is ready.
     pub(crate) async fn obstacles(&self) -> Vec<Warning> {
-        // The writer looks at the disk as it answers.
+        // The writer checks the free space as it works, so `status` is fresh once it has answered.
         match tokio::time::timeout(WRITER_PATIENCE, self.writer.catch_up()).await {
             Ok(true) if !self.tasks.is_stopping() => {}
             Ok(_) => return vec![not_running()],

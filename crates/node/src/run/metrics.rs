@@ -1,5 +1,5 @@
 //! The metrics of a run. They are read from the actors at each scrape, so a deleted queue leaves no
-//! series behind.
+//! time series behind.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -70,7 +70,8 @@ impl Metrics {
                 page.gauge(name, help, &[]).with_label_values(&[""; 0]).set(value as f64);
             }
         }
-        // A series that begins at zero shows its first increase.
+        // The usual reasons start at zero, since Prometheus sees no increase in a counter's first
+        // sample.
         let failures = Class::ALL.iter().filter(|class| class.is_negative());
         let reasons = failures.map(|class| class.name()).chain(DROPPED_COPIES);
         let mut counts: BTreeMap<String, u64> = reasons.map(|name| (name.into(), 0)).collect();
@@ -135,7 +136,7 @@ impl Metrics {
         let ages = page.gauge("outgoing_oldest_age_seconds", help, &["destination"]);
         let help = "1 for the state that the outgoing queue is in.";
         let states = page.gauge("outgoing_state", help, &["destination", "state"]);
-        // Two can have one name, so their values are combined.
+        // Two outgoing queues can have the same destination, so their values are combined.
         for queue in self.mailboxes.describe_outgoing().await {
             let name = queue.destination.as_str();
             for (stage, count) in [

@@ -33,7 +33,8 @@ const DIAL_PATIENCE: Duration = Duration::from_secs(8);
 const OPEN_TIMEOUT: Duration = Duration::from_secs(20);
 /// A little below what QUIC lets a peer open, so that the next one can be told why it is refused.
 const TUNNELS_PER_LINK: usize = 1000;
-/// Each holds a part of its link's window, and messages need the rest.
+/// The most tunnels that may stay stalled. Each ties up a part of its link's QUIC window, and
+/// transfers need the rest.
 const STALLED_TUNNELS: usize = 16;
 const STALL: Duration = Duration::from_secs(10);
 const RELAY_BYTES: usize = 8 << 10;
@@ -52,7 +53,7 @@ pub(crate) struct Tunnels {
     pub(crate) stalled: StallBudget,
 }
 
-/// Room for tunnels whose reader has stopped reading.
+/// Room for tunnels whose receiving end has stopped reading.
 pub(crate) struct StallBudget(Semaphore);
 
 impl Default for StallBudget {
@@ -161,7 +162,8 @@ impl Tunnels {
         .ok();
     }
 
-    /// Relays a tunnel to its end, or returns it, with the computer that opened it, if it ends here.
+    /// Relays a tunnel to its end, or returns it, with the computer that opened it, if it ends
+    /// here.
     async fn answer(
         &self,
         mut stream: Stream,

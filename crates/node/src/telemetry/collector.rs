@@ -91,7 +91,8 @@ impl Collector {
         let unusable = |cause: &dyn StdError| {
             error!(InvalidConfiguration, "cannot export spans: {cause}; check the OTLP settings")
         };
-        // The exporter's timeout covers all attempts at a batch. Each has that of the transport.
+        // The exporter's timeout covers all attempts at a batch. Each attempt has the transport's
+        // timeout.
         let retries =
             RetryPolicy::recommended().with_max_retries(usize::MAX).with_max_delay(LONGEST_BACKOFF);
         let built = match self.protocol {

@@ -95,7 +95,8 @@ impl Export {
         })
     }
 
-    /// Drops the span if the processor would, so that it is counted.
+    /// Queues a span. If the queue is full it is dropped here, since the processor would not count
+    /// it.
     pub(super) fn offer(&self, record: &SpanRecord) {
         let State { queued, overflowed, .. } = &*self.state;
         let one_more = |count| (count < self.queue_spans).then_some(count + 1);

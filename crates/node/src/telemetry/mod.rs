@@ -1,4 +1,5 @@
-//! What a computer tells about its work: spans, for a collector and for `postroad trace`, and metrics.
+//! What a computer tells about its work: spans, for a collector and for `postroad trace`, and
+//! metrics.
 
 mod attempts;
 mod collector;

@@ -13,7 +13,8 @@ const REMEMBERED_SPANS: usize = 16_384;
 pub(crate) struct RecentSpans(Mutex<VecDeque<Arc<SpanRecord>>>);
 
 impl RecentSpans {
-    /// Adds the spans of one commit at once, so that no arrival is seen without its refusal.
+    /// Adds the spans of one commit at once, so that a search never sees a message arrive without
+    /// seeing that the same commit refused it.
     pub(super) fn extend(&self, new: Vec<Arc<SpanRecord>>) {
         if new.is_empty() {
             return;

@@ -62,7 +62,8 @@ impl From<Span> for SpanRecord {
 
 impl SpanRecord {
     pub(super) fn to_span(&self, scope: &InstrumentationScope) -> SpanData {
-        // The conventions have operation types only for the two ends of the journey.
+        // OpenTelemetry's conventions for messaging have operation types only for the two ends of
+        // the journey.
         let (operation, operation_type, role) = match self.kind {
             SpanKind::Send { .. } => ("send", Some("send"), Role::Producer),
             SpanKind::Departure { .. } => ("depart", None, Role::Client),

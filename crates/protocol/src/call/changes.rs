@@ -26,6 +26,6 @@ calls! {
     "remove_user" RemoveUser { name: String } -> ();
     "revoke_tokens" RevokeTokens { name: String } -> ();
     "resume_user" ResumeUser { name: String } -> ();
-    /// Sends a test message, and answers with its id.
+    /// Sends a probe, and answers with its id.
     "probe" SendProbe { probe: Probe } -> MessageId;
 }

@@ -18,7 +18,8 @@ pub trait Call: Serialize + DeserializeOwned {
 /// Declares a group of calls. A line gives a call's name on the wire, its struct and its answer.
 ///
 /// The group gets an enum of its calls, and a macro that matches on that enum and compiles one
-/// expression for each struct. So a call whose rule is missing does not compile.
+/// expression for each struct. `core` uses it to reach each call's rule, so a call without one does
+/// not compile.
 macro_rules! calls {
     (
         $(#[$group_doc:meta])*

@@ -36,7 +36,7 @@ calls! {
     /// session lasts.
     "snapshot" Snapshot {} -> String;
 
-    /// What the computer would do with a test message that has crossed `hops` links.
+    /// What the computer would do with a probe that has crossed `hops` links.
     "rehearse" DryRunProbe { probe: Probe, hops: u8 } -> DryRun;
     /// Looks in the computer's memory and, with `stored`, in its queues.
     "find" Find { id: MessageId, stored: bool } -> Findings;

@@ -212,7 +212,7 @@ fn queues(from: &mut Reader<'_>) -> Result<Destinations> {
 // The bits of the byte that a transaction begins with.
 const FIRST: u8 = 1;
 const LAST: u8 = 2;
-/// The GUID in its id follows. Otherwise that is the one in the message's id.
+/// The GUID of the transaction's id follows. Without this bit, it is that of the message's id.
 const OWN_GUID: u8 = 4;
 
 fn put_transaction(to: &mut Writer<'_>, part: TransactionPart, usual: ComputerId) {

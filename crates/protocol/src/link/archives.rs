@@ -25,7 +25,8 @@ use crate::{
     frame::{archive, malformed, put_archive},
 };
 
-/// Far above the hop limit, which is a rule of routing and is answered with a dead letter.
+/// Far above the hop limit, so that a message over that limit can still be read and become a dead
+/// letter.
 const MAX_PATH_COMPUTERS: usize = 255;
 
 /// An addition that concerns one link only, and is not passed on. A reader skips one whose tag it
@@ -227,7 +228,8 @@ pub(super) fn put_stamp_alone(out: &mut Vec<u8>, stamp: Stamp) {
     put_archive(out, &TransferV2 { stamp: StampV2::new(stamp), ..TransferV2::default() });
 }
 
-/// Fails only if not even the stamp can be read, since by that the sender knows what is refused.
+/// Fails only if not even the stamp can be read. With the stamp, the receiver can refuse that one
+/// transfer and keep the link.
 pub(super) fn transfer(payload: &Bytes) -> Result<(Stamp, Result<Transfer>)> {
     let (transfer, envelope) = archive::<ArchivedTransferV2<'_>>(payload)?;
     Ok((transfer.stamp.get(), transfer.get(envelope)))

@@ -69,7 +69,8 @@ pub struct DocumentId {
     pub kind: String,
 }
 
-/// A document's version, then the epoch of the run that wrote it. The higher rank holds.
+/// A document's version, then the epoch of the run that wrote it. Of two copies, the one with the
+/// higher rank is kept.
 pub type Rank = (u64, u64);
 
 /// One page of the list of documents that the sender has. The pages follow its hello.

@@ -13,7 +13,7 @@ pub struct Features(BTreeSet<String>);
 impl Features {
     /// Between neighbours: it serves or relays the tunnels that are opened on a link.
     pub const TUNNELS: &str = "tunnels";
-    /// Of a record: the run that wrote it gives its messages return tags.
+    /// In a directory record: the run that wrote it gives its messages return tags.
     pub const RETURN_TAGS: &str = "return_tags";
 
     /// All that this release has.

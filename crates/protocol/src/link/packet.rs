@@ -89,7 +89,8 @@ impl Packet for LinkPacket {
     }
 }
 
-/// Begins a one-way stream that carries the transfers of one priority.
+/// Begins a one-way stream that carries the transfers of one urgency: a message's priority plus its
+/// queue's base priority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PriorityStream;
 

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Reason;
 
-/// A random number drawn at each start of a computer, so that nothing it numbers after a wipe,
-/// a restore or a copy can be mistaken for something it numbered before.
+/// The random number that names a run, so that nothing a computer numbers after a wipe, a restore
+/// or a copy can be mistaken for something it numbered before.
 pub type Epoch = u64;
 
-/// The messages that entered one outgoing queue during one epoch, numbered by lookup id.
+/// The messages that entered one outgoing queue during one run. Their lookup ids are their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Series {
     pub epoch: Epoch,
@@ -36,7 +36,7 @@ pub struct LaneHeader {
     pub previous: Option<Stamp>,
     /// The lowest unconfirmed number: the source knows the outcome of every lower one.
     pub unconfirmed_from: u64,
-    /// The highest number of the series that the source knows to have arrived, or 0.
+    /// The highest number of the series that the source knows the target to have decided, or 0.
     pub confirmed: u64,
     /// Whether a next hop already accepted an earlier transmission.
     pub resend: bool,
@@ -44,7 +44,8 @@ pub struct LaneHeader {
     pub pass: u32,
 }
 
-/// The first transfer of a message's trip. By it the target knows a copy that came by another route.
+/// The stamp and floor of a message's first hop. The target filters by them too, to catch a copy
+/// that came by another route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub computer: ComputerId,
@@ -57,7 +58,8 @@ pub struct Origin {
 pub struct ReturnTag {
     /// A MAC of the body and the properties.
     pub message: u64,
-    /// For a signed message, which its target returns if it was altered: a MAC of its id and sender.
+    /// For a signed message, which its target returns if it was altered: a MAC of its id and
+    /// sender.
     pub id: Option<u64>,
 }
 
@@ -66,10 +68,10 @@ pub struct ReturnTag {
 pub struct Trip {
     /// Links crossed.
     pub hops: u8,
-    /// The routers passed, with loops cut out, so that an outage uses up no hops.
+    /// The routers passed, with loops cut out, so that an outage cannot use up the hop limit.
     pub path: Vec<ComputerId>,
-    /// How often a plugin chose the next hop. A loop that a plugin causes would not end with an
-    /// outage, so this has a limit of its own.
+    /// How often a plugin chose the next hop. It has a limit of its own, since `path` does not
+    /// count loops and a plugin could send a message round one for ever.
     pub diversions: u8,
     /// The latest span.
     pub trace: Option<TraceContext>,
@@ -86,8 +88,8 @@ pub struct Trip {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transfer {
     pub stamp: Stamp,
-    /// The sender holds no lower number of this priority, so the duplicate filter may join its runs
-    /// below it.
+    /// The lowest number of this band that the sender still holds. Nothing below it can come again,
+    /// so the duplicate filter may forget those numbers.
     pub floor: u64,
     /// Rises when the sender starts over after a deferral. The receiver defers the rest of a round
     /// that it has deferred once, which keeps the order.
@@ -102,7 +104,8 @@ pub struct Transfer {
 /// What the receiver says of the transfers from one outgoing queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TransferAnswer {
-    /// The receiver has these on disk, by this transfer or an earlier one.
+    /// The receiver has taken charge of these: it has stored them, now or before, or dealt with
+    /// them.
     Accepted { outgoing: u32, numbers: RangeInclusive<u64> },
     /// The receiver accepts no more of this round. The sender keeps the rest and tries later.
     Deferred { outgoing: u32, round: u32, reason: Reason },

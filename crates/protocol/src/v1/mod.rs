@@ -1,8 +1,8 @@
-//! Version 1 of the archived types. rkyv has no schema evolution, so none of them may ever
+//! The archived types of session protocol 1. rkyv has no schema evolution, so none of them may ever
 //! change: add a tagged [`Extra`], or a version 2 beside this one.
 //!
-//! The types borrow from the model's, so encoding a plain message allocates nothing. Bulky
-//! optional fields are boxed in the archive, so they cost five bytes when absent.
+//! The types borrow from the model's, so encoding copies text only once. Bulky optional fields are
+//! boxed in the archive, so they cost five bytes when absent.
 
 pub(crate) mod message;
 pub(crate) mod session;
@@ -73,17 +73,17 @@ struct Extra<'a> {
 }
 
 const ESSENTIAL: u16 = 0x8000;
-/// Of a message that is read: the name of its subqueue.
+/// In a message that is read: the name of its subqueue.
 const SUBQUEUE: u16 = 1;
-/// Of a read: it is of the whole queue. There is no value.
+/// In a read: it covers the whole queue, as `Position::Whole` does. There is no value.
 const WHOLE_QUEUE: u16 = ESSENTIAL | 2;
-/// Of a message that is read, among its draft's: its open list of properties. This is not
-/// essential even if a property in it is, since the target has judged those and a reader need not.
+/// In the draft of a message that is read: its open list of properties. This is not essential even
+/// if a property in it is, since the target has judged those and a reader need not.
 const PROPERTIES: u16 = 3;
-/// Of a send, among its draft's: the properties that the sender lists. It is essential because a
-/// computer that skipped it would lose them.
+/// In the draft of a send: the properties that the sender lists. It is essential because a computer
+/// that skipped it would lose them.
 const SENT_PROPERTIES: u16 = ESSENTIAL | 4;
-/// Of a commit's answer: the hints of each of its warnings, in JSON.
+/// In a commit's answer: the hints of each of its warnings, in JSON.
 const WARNING_HINTS: u16 = 5;
 
 fn extra<'a>(extras: &'a [ArchivedExtra<'_>], tag: u16) -> Option<&'a [u8]> {

@@ -1,4 +1,4 @@
-//! What a client and a computer say to each other.
+//! The archived forms of a session's requests and replies.
 
 use std::{sync::Arc, time::Duration};
 

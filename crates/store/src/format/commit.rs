@@ -162,7 +162,7 @@ fn key(value: &mut &[u8]) -> Result<Key, Flaw> {
     decode_key(&array::<13>(value)?).map_err(|_| Flaw::Malformed)
 }
 
-/// A record's table and key.
+/// A record's column family and key.
 fn name(value: &mut &[u8]) -> Result<(Table, String), Flaw> {
     let (table, key) = match fields::next(value)? {
         Some((STATE_KEY, key)) => (Table::State, key),

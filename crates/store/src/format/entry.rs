@@ -7,7 +7,8 @@ use postroad_model::{CorrelationId, MessageId, Result, Timestamp};
 use super::fields::{self, Flaw, array};
 
 const LAYOUT: u8 = 2;
-/// How many of the 16 flags are in use. A further one is essential, like a field with that bit.
+/// How many of the 16 flags are in use. Any further one counts as essential: an entry that has it
+/// set is refused as a later release's.
 const FLAGS: usize = 8;
 
 const CORRELATION_ID: u8 = 1;

@@ -55,7 +55,8 @@ pub(super) fn written_later(what: &str) -> Error {
     )
 }
 
-/// Takes the number that a value begins with. Another layout is not damage, which a salvage would drop.
+/// Takes the layout number that a value begins with. An older or newer layout is not reported as
+/// damage, since a salvage would then drop the record.
 pub(super) fn require_layout(bytes: &mut &[u8], layout: u8) -> Result<(), Flaw> {
     match bytes.try_get_u8()? {
         0 => Err(Flaw::Malformed),

@@ -1,7 +1,8 @@
 //! Giving a clock to a store whose timers ran on the wall clock.
 //!
-//! Steady time goes on from the last moment that the store shows to have passed. The wall clock
-//! may have been set since, so what it claims beyond that counts only if it is little.
+//! Steady time goes on from the last moment that the store shows to have passed. The wall clock may
+//! have been set since, so the time that it shows to have passed since then counts only if it is
+//! short.
 
 use std::{
     fs,
@@ -21,7 +22,7 @@ use serde_json::Value;
 use super::plan::Plan;
 use crate::{files::FORMAT_FILE, options::Family};
 
-/// Long enough for an upgrade.
+/// The longest pause since the last write that counts toward timers. It is enough for an upgrade.
 const LONGEST_COUNTED_PAUSE: Duration = Duration::from_secs(10 * 60);
 /// A file's time lags a little behind the times that were written into it.
 const FILE_TIME_LAG: Duration = Duration::from_millis(20);
@@ -32,7 +33,8 @@ pub(super) fn first_records(plan: &Plan) -> Vec<Change> {
     plan.clock.map(Clock::stopped_at).into_iter().collect()
 }
 
-/// The steady time to go on from, if the store needs one. Call it before any of the store's files is changed.
+/// The steady time to go on from, if the store needs one. Call it before any of the store's files
+/// is changed.
 pub(super) fn choose(
     store: &Path,
     database: &DB,
@@ -66,12 +68,13 @@ fn last_write(store: &Path, database: &DB) -> Option<Timestamp> {
     let files = fs::read_dir(store).ok()?.flatten().map(|entry| entry.path());
     let data = files.filter(|file| file.extension().is_some_and(|e| e == "log" || e == "sst"));
     let (made, written) = (modified(store.join(FORMAT_FILE))?, data.filter_map(modified).max()?);
-    // Times that do not span the last start are those of a copy, or of a clock that was set.
+    // The last start must lie between the making of the store and its last write. If it does not,
+    // the files are a copy or the clock was set, and their times mean nothing.
     let start = last_start(database)?;
     (made <= start + STARTING && start <= written).then_some(written)
 }
 
-/// As the computer's own directory record says.
+/// When the computer last started, as its own directory record says.
 fn last_start(database: &DB) -> Option<Timestamp> {
     let state = |key: &str| -> Option<Value> {
         serde_json::from_slice(&database.get_cf(Family::State.of(database), key).ok()??).ok()

@@ -41,7 +41,8 @@ pub(crate) fn begin(store: &Path, format: Option<u32>) -> Result<Option<Plan>> {
     room::check_before(store, message_bytes + file_bytes(store))?;
     rehearse(&database, &plan)
         .map_err(|cause| cause.prefixed("the migration did not begin and nothing was changed: "))?;
-    // A plan beside the old format counts for nothing, as the earlier release may have run since.
+    // Any plan that is already here is replaced, since the earlier release may have run after it
+    // was made.
     plan.write(store)?;
     write_format(store).map_err(unwritable)?;
     Ok(Some(plan))

@@ -10,8 +10,8 @@ use super::{format_1::malformed, plan::Plan};
 /// A record's new key and value. None if it needs no change.
 pub(super) type Converted = Option<(Vec<u8>, Vec<u8>)>;
 
-/// Format 1 filed keys by the wall clock, which may have been set back since. Lookups go back
-/// from the present week, and would miss those.
+/// Moves an idempotency key from a future week into the present one. Format 1 filed keys by the
+/// wall clock, which may have been set back since, and lookups search only backward from now.
 pub(super) fn key_from_the_future(plan: &Plan, key: &[u8], value: &[u8]) -> Result<Converted> {
     let Some(now) = plan.clock else { return Ok(None) };
     let key = str::from_utf8(key).map_err(|_| malformed())?;

@@ -158,7 +158,8 @@ impl<'a> Migration<'a> {
         let end = current.piece.bytes + self.sizes.batch;
         match rewrite.selection {
             Selection::Prefix(prefix) => {
-                // A new one for each batch, since an iterator keeps the files that it reads.
+                // A new iterator for each batch, since one keeps the files that it reads from being
+                // deleted.
                 let mut records = uncached(&store.database, rewrite.family);
                 records.seek(self.plan.after.as_deref().unwrap_or(prefix.as_bytes()));
                 if records.valid() && records.key() == self.plan.after.as_deref() {
@@ -212,7 +213,8 @@ impl<'a> Migration<'a> {
             }
             batch.put_cf(family, new_key, new_value);
         }
-        // Also a record that needs no change, whose old copy a crash may have left uncompacted.
+        // A record that needs no change counts too: it may have been rewritten just before a crash,
+        // and its old copy not yet compacted away.
         piece.add(key, value);
         self.plan.records_read += 1;
         Ok(())

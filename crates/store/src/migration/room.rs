@@ -8,8 +8,9 @@ use crate::{error::NO_SPACE, space::unused_bytes};
 
 /// What RocksDB claims for a new log before it writes there, and a little more.
 const LEAST_BYTES: u64 = 24 << 20;
-/// For a piece in the log, again in a table, and the compaction that removes its old copy. It is
-/// below the usual disk floor, so a computer that has kept to that has enough.
+/// The most that is needed: room for one piece in the log, again in a table file, and for the
+/// compaction that removes its old copy. It is below the default `--disk-floor`, so a computer that
+/// has kept to that has enough.
 const MOST_BYTES: u64 = 192 << 20;
 
 /// Refuses to begin without room. `stored_bytes` is the size of all records, uncompressed.

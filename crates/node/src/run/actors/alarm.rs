@@ -4,7 +4,8 @@ use postroad_model::Timestamp;
 use ractor::{ActorRef, Message};
 use tokio::task::AbortHandle;
 
-/// Timers stand still while the machine is suspended, so a long sleep is taken in pieces.
+/// tokio's timers stand still while the machine is suspended and steady time does not, so a long
+/// sleep is taken in pieces.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 /// An actor's one timer.

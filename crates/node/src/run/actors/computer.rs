@@ -1,4 +1,5 @@
-//! The computer actor. It supervises the others and keeps the links up; no message passes through it.
+//! The computer actor. It supervises the others and keeps the links up; no message passes through
+//! it.
 
 use std::sync::Arc;
 
@@ -125,7 +126,7 @@ impl ComputerActor {
             }
             Output::Propose(proposal) => self.writer.propose(proposal),
             Output::Problem(problem) => self.status.report(problem),
-            // A stop ends every link, which is no news.
+            // A stop ends every link, so those outages are not worth a warning.
             Output::Outage(_) if self.tasks.is_stopping() => {}
             Output::Outage(line) => tracing::warn!("{}", text::escape_control(&line)),
             Output::Reconnected(peer) => tracing::info!("connected to {peer}"),

@@ -115,7 +115,8 @@ impl Queues {
         if let Some(actor) = self.mailboxes.running(id) {
             return Ok(actor);
         }
-        // The view is read under the lock, or a journal could miss a change of its rules.
+        // The view is read under the lock that `deliver` takes. Otherwise a commit could change the
+        // view in between, and the new actor would start from the old one and never be told.
         let mut dispatch = self.mailboxes.dispatch.write();
         dispatch.use_queue(id, &self.views.get(), |machine| self.start(machine)).cloned()
     }

@@ -75,7 +75,8 @@ impl Actor for OutgoingActor {
         machine: Box<OutgoingMachine>,
     ) -> Result<State, ActorProcessingErr> {
         let topology = self.handles.topologies.get();
-        // It fetches the topology once it runs, since it misses changes until it is registered.
+        // The actor hears of no change until it is in `Mailboxes`, so it reads the topology again
+        // once it runs.
         tell(&me, OutgoingMessage::TopologyChanged);
         let (alarm, contribution, renewal) = Default::default();
         Ok(State { machine, topology, alarm, contribution, renewal })

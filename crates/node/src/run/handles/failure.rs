@@ -3,7 +3,7 @@ use tokio::sync::watch;
 
 use crate::tasks::{Tasks, stopping};
 
-/// The way to end a run whose memory cannot be trusted. The store has the truth.
+/// Ends a run whose state in memory can no longer be trusted. The next run recovers from the store.
 #[derive(Clone)]
 pub(crate) struct RunFailure {
     cause: watch::Sender<Option<Error>>,

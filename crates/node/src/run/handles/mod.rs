@@ -1,5 +1,5 @@
-//! The ways to the parts of a run. They stand below all the parts, so that two which talk to each
-//! other need not import each other.
+//! The handles by which the parts of a run reach each other. They import none of the parts, so two
+//! parts that talk to each other form no cycle of imports.
 
 mod failure;
 mod latest;

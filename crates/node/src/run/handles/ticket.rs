@@ -30,7 +30,7 @@ impl ReadTicket {
         Self { read, outbound, _credit: credit }
     }
 
-    /// If the session is gone, closing its reader gives the messages back.
+    /// Sending fails only if the session is gone, and its end gives back what its readers hold.
     pub(crate) fn answer(self, found: Found) {
         self.outbound.clone().send(Outbound::Found(self, found)).ok();
     }

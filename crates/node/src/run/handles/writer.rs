@@ -27,7 +27,7 @@ pub(crate) type Completion = Box<dyn FnOnce(Vec<Outcome>) + Send>;
 
 pub(crate) enum Input {
     Job(Job<Completion>),
-    /// The log has news.
+    /// The commit log has made more commits durable, or has failed.
     Wake,
     Stop,
     Abort,
@@ -59,7 +59,8 @@ impl Writer {
             .expect("it is never closed")
     }
 
-    /// Calls `done`, which must not block, once the outcomes are on disk; never if it stops first.
+    /// Calls `done`, which must not block, once the outcomes are durable. If the writer stops
+    /// first, `done` is never called.
     pub(crate) fn submit(
         &self,
         proposals: Vec<Proposal>,

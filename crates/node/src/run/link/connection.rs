@@ -58,7 +58,8 @@ async fn connect(
 
 async fn run(linker: &Linker, connection: Connection, member: &Member, dialled: bool) {
     let (link, outboxes) = linker.links.add(signing::peer(member), connection);
-    // It outlasts the close, or the peer could see the stream end before it hears the reason.
+    // The control stream is kept until the connection is closed, or the peer could see the stream
+    // end before it hears the reason.
     let mut stream = None;
     let Err(error) = tokio::select! {
         ended = serve(linker, &link, &mut stream, outboxes, dialled) => ended,
@@ -127,7 +128,8 @@ async fn greet(
     Ok(rules)
 }
 
-/// Closes a connection over an error, and tells why it ended: in the peer's words if it spoke first.
+/// Closes a connection over an error, and tells why it ended: in the peer's words if it spoke
+/// first.
 fn end(link: &Link, error: Error) -> Ending {
     match link.connection.close_reason() {
         Some(cause) => Ending {

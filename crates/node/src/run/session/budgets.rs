@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use postroad_model::{Error, Result, User, error, limits, refuse};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// Requests and answers up to this size need no lease. A session has only one of each at a time.
+/// Requests and answers up to this size take no room from the budget. A session has only one of
+/// each at a time.
 const SMALL_BYTES: usize = 128 << 10;
 /// For the large requests that are being read, and as much again for the answers being written.
 const BUDGET_BYTES: usize = 32 << 20;

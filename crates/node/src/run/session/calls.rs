@@ -109,7 +109,7 @@ impl Calls {
         }
     }
 
-    /// Carries out a task, if its rule allows it.
+    /// Has `core` check the call and plan the work, and then performs that plan.
     async fn run<T: Task, Work: Future<Output = Result<T::Answer>>>(
         &self,
         user: &User,

@@ -34,7 +34,8 @@ pub(crate) struct Conversations {
 }
 
 impl Conversations {
-    /// Cancelling it dismisses the client.
+    /// If it is cancelled, the messages that the session holds go back with no failed attempt
+    /// counted.
     pub(super) async fn run(
         &self,
         stream: impl AsyncRead + AsyncWrite,
@@ -67,7 +68,8 @@ impl Conversations {
                 ended = replies.run(output, waiting) => ended,
             }
         };
-        // Views go first, since a send does not look at the machine and a removed user must stop.
+        // Views are polled first. A send bypasses the session's machine, so nothing else would stop
+        // the sends of a user who has been removed.
         let ended = tokio::select! {
             biased;
             ended = self.follow_views(machine) => ended,

@@ -49,8 +49,8 @@ impl PluginCalls {
         .await
     }
 
-    /// In a task of its own, so that the stored plugins and the running ones agree even if the client
-    /// leaves halfway.
+    /// In a task of its own, so that the stored plugins and the running ones agree even if the
+    /// client leaves halfway.
     async fn change<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,

@@ -126,7 +126,7 @@ impl Replies<'_> {
                 Ok(Ok(Some(written))) => rest = &rest[written..],
                 Ok(Err(cause)) => refuse!(Io, "{cause}"),
                 // A client that reads no replies runs out of credit, perhaps while one of its
-                // requests holds a lease. So it can hold up either budget.
+                // requests holds room in the budget for requests. So it can hold up either budget.
                 Err(_) if self.budget.answers.is_wanted() || self.budget.requests.is_wanted() => {
                     return Err(stalled(self.user));
                 }

@@ -49,7 +49,8 @@ impl TraceCalls {
 
     pub(super) async fn find(&self, mut search: Search) -> Result<Findings> {
         if search.call.stored {
-            // In the order that messages move, so that none slips between two looks.
+            // Outgoing queues are searched before local ones, which is the way that a message moves
+            // here. Waiting for the writer in between keeps one that is moving from being missed.
             self.search_outgoing(&mut search).await?;
             self.writer.catch_up().await;
             self.search_queues(&mut search).await?;

@@ -49,7 +49,7 @@ impl UserCalls {
         self.console.link(user, &self.views.get().me.name)
     }
 
-    /// Ends a user's links and sessions in the console.
+    /// Ends a user's sign-in links and console sessions.
     pub(super) fn shut_out(&self, name: &str) {
         self.console.shut_out(name);
     }

@@ -125,7 +125,7 @@ impl Thread<'_> {
                 Next::Now => Duration::ZERO,
                 Next::At(time) => time.since(now),
                 Next::Never => {
-                    // An old view of the store would keep deleted files on disk.
+                    // An old RocksDB snapshot would keep deleted files on disk.
                     disk.refresh();
                     IDLE_DISK_CHECK_INTERVAL
                 }
@@ -152,7 +152,7 @@ impl Thread<'_> {
         answers.into_iter().for_each(|(done, outcomes)| done(outcomes));
     }
 
-    /// RocksDB cannot even delete on a full disk, so intake stops well before that.
+    /// RocksDB cannot even delete on a full disk, so new messages are refused well before that.
     fn check_disk(&mut self) -> Result<()> {
         let taken_in = self.pipeline.bytes_taken_in();
         if self.disk_checked.is_some_and(|(at, taken_in_then)| {

@@ -31,7 +31,8 @@ impl<'a> Timekeeper<'a> {
         self.clock.changes().collect()
     }
 
-    /// Call it often. A plugin works out its delays from the wall clock, so a step ends them.
+    /// Call it often. A routing plugin works out its delays from the wall clock, so a jump of that
+    /// clock ends them and the plugin is asked again.
     pub(super) fn watch(&mut self) {
         if self.watched_at.elapsed() < WATCH_INTERVAL {
             return;
@@ -47,7 +48,8 @@ impl<'a> Timekeeper<'a> {
         self.stored_at.get().elapsed() >= STORE_INTERVAL
     }
 
-    /// Has the clock stored, even alone. Losing that only makes timers late, so it needs no sync.
+    /// Has the clock stored, even in a commit with nothing else. Losing that commit only makes
+    /// timers late, so it needs no sync.
     pub(super) fn store<T>(&self, pipeline: &mut Pipeline<T>) {
         self.clock.check();
         pipeline.store_clock();
