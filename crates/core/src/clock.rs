@@ -19,13 +19,14 @@ pub const PREFIX: &str = "clock/";
 const MARK: &str = "clock/mark";
 const STEPS: &str = "clock/steps";
 
-/// The wall clock and the uptime may differ by this much from the way they are read.
+/// The two clocks are not read at the same instant, so a difference this small is not a step.
 const JITTER: Duration = Duration::from_millis(20);
-/// A wall clock that needs no more correction than this was right.
+/// A wall clock that is corrected by no more than this counts as having been right.
 const DRIFT: Duration = Duration::from_secs(10);
 /// A time service checks the wall clock more often than this.
 const SYNC_INTERVAL: Duration = Duration::from_secs(60 * 60);
-/// A long weekend. A battery clock that claims more is not taken at its word.
+/// The longest time switched off that is believed on the word of the machine's battery clock alone.
+/// It covers a long weekend.
 const LONGEST_UNCHECKED: Duration = Duration::from_secs(4 * 24 * 60 * 60);
 /// Years' worth, for a computer that is switched off each night and set right each morning.
 const REMEMBERED_STEPS: usize = 2048;
@@ -89,7 +90,8 @@ impl Clock {
             } else {
                 Mark { steady: earlier.steady + earlier.time_switched_off(&mark), ..mark }
             };
-            // A step that is noted below must not change how the last run's times are shown.
+            // Start after the last run's final moment, so that a step noted below does not change
+            // how that run's times are shown.
             mark.steady = mark.steady.max(earlier.steady + Duration::from_micros(1));
         }
         let steps = steps.transpose()?.unwrap_or_default();
@@ -100,8 +102,8 @@ impl Clock {
         Ok(clock)
     }
 
-    /// The record of a clock that stood still at a steady time, for a store that has none. Timers go
-    /// on from there, whatever the wall clock says by then.
+    /// The record of a clock that stood still at a steady time, for a store that has none. Timers
+    /// go on from there, whatever the wall clock says by then.
     pub fn stopped_at(steady: Timestamp) -> Change {
         let mark = Mark {
             steady,
@@ -123,7 +125,8 @@ impl Clock {
     }
 
     pub fn steady_at(&self, uptime: Duration) -> Timestamp {
-        // Each is rounded by itself, or the clock would lose a little at every reading.
+        // Round both uptimes to microseconds before subtracting. Rounding their difference would
+        // lose a little time at every reading.
         let [then, now] =
             [self.mark.reading.uptime, uptime].map(|uptime| Timestamp::default() + uptime);
         self.mark.steady + now.since(then)
@@ -136,7 +139,7 @@ impl Clock {
         Timestamp::from_micros(wall) + steady.since(Timestamp::from_micros(at))
     }
 
-    /// Whether the wall clock has been set, by a reading that is later than all before it.
+    /// Whether this reading shows a step. It must be later than every reading given so far.
     pub fn is_stepped(&self, reading: Reading) -> bool {
         self.step_size(reading) > JITTER
     }
@@ -202,8 +205,9 @@ impl Mark {
         mark
     }
 
-    /// Only the wall clock spans a boot. It exaggerates if it was behind before or is ahead now,
-    /// so each of those must be ruled out.
+    /// How long the machine was off, which only the wall clock can tell. That gives too much if it
+    /// was behind before the boot or is ahead now, so this is zero unless it can be trusted at both
+    /// ends.
     fn time_switched_off(&self, later: &Self) -> Duration {
         let claimed = later.reading.wall.since(self.reading.wall);
         match (self.synchronized, later.synchronized) {
@@ -221,7 +225,8 @@ impl Mark {
         }
     }
 
-    /// Only a new check by the time service counts, as the wall clock may have been set since the last.
+    /// Only a new check by the time service counts, as the wall clock may have been set since the
+    /// last.
     fn note_sync(&mut self, last_sync: Option<Timestamp>) {
         if let Some(at) = last_sync.filter(|_| last_sync != self.last_sync) {
             let wall = self.reading.wall;

@@ -3,7 +3,7 @@
 //! | Machine | Starts | Stops |
 //! |---|---|---|
 //! | A queue | At recovery, or when it is created | Once it is deleted and empty |
-//! | A queue's journal | With its first message or reader, since most are never used | With its queue |
+//! | A queue's journal | With its first message or reader, as most go unused | With its queue |
 //! | A system queue | At recovery | Never |
 //! | An outgoing queue | At recovery, or with its first record | When the ledger drops it |
 
@@ -105,7 +105,8 @@ impl<Q, O> Dispatch<Q, O> {
     }
 
     /// The mailbox of a queue that a client has named, which fails if it has been deleted since.
-    /// For a journal that has no machine yet, `start` gets one with the rules that it has in `view`.
+    /// For a journal that has no machine yet, `start` gets one with the rules that it has in
+    /// `view`.
     pub fn use_queue<R, P>(
         &mut self,
         id: QueueId,
@@ -148,7 +149,8 @@ impl<Q, O> Dispatch<Q, O> {
                 let machine = Queue::new(id, actors.view().catalog.rules(id));
                 place.insert_entry(actors.start_queue(machine))
             }
-            // An unused journal has no need of its rules, nor a deleted queue of its readers' end.
+            // These events can be dropped. A journal gets its rules when its machine starts, and a
+            // deleted queue has no readers left to close.
             Entry::Vacant(_) => return,
         };
         let is_gone = events.last() == Some(&Event::Gone);

@@ -41,7 +41,8 @@ pub enum Event {
     Removed(LookupId, Entry),
     /// The entry before and after. Whoever held the message no longer does.
     Updated(LookupId, Box<[Entry; 2]>),
-    /// The work that would have settled this message was not done, and no attempt is counted.
+    /// The commit that would have settled this message was not made, and no failed attempt is
+    /// counted.
     Released(ReaderId, LookupId),
     /// The reader is gone, and all that it asked of the ledger has been decided.
     ReaderClosed(ReaderId, Parting),
@@ -65,14 +66,16 @@ pub enum Notice {
     Decided { series: Series, through: u64, refusals: Vec<Refusal> },
     /// From the target: a message came before the one that it follows.
     Gap { series: Series, pass: u32 },
-    /// From the target: its queue has no room yet for the lane's next message.
+    /// From the target: its queue cannot take the lane's next message yet. It has no room, or the
+    /// target was replaced or wiped and is not set up again.
     Full {
         series: Series,
         pass: u32,
         #[serde(flatten)]
         reason: Reason,
     },
-    /// From the target: the message has left its queue, by being received unless there is a failure.
+    /// From the target: the message has left its queue, by being received unless there is a
+    /// failure.
     Final { stamp: Stamp, failure: Option<Failure> },
     /// From a router: it will not pass the message on.
     Stopped { stamp: Stamp, failure: Failure },

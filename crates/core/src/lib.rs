@@ -1,7 +1,10 @@
 //! Internal to Postroad: its rules, as synchronous state machines.
 //!
 //! Each machine takes events and the time, and returns what should happen. None reads a clock,
-//! touches a disk or iterates a hash map, so a simulation replays them exactly.
+//! touches a disk or depends on the order of a hash map, so a simulation replays them exactly. A
+//! machine's *driver* is the code that feeds it and carries out what it returns: `node`, or the
+//! simulation. A *ticket* is a value that a driver passes in with a request and gets back with the
+//! answer, so that it knows whom to reply to.
 //!
 //! - [`Ledger`] decides every change to stored state, one [`Commit`] at a time.
 //! - [`pipeline::Pipeline`] batches its decisions, and announces them once they are durable.

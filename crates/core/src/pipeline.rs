@@ -34,7 +34,8 @@ pub struct Limits {
     pub batch_proposals: usize,
     /// How many commits may be appended and not yet durable. With fewer, batches are larger.
     pub commits_in_flight: u64,
-    /// How long after taking in a message another is expected, and unhurried work waits for it.
+    /// How long `Unhurried` work is held after a commit that stored messages, so that it can share
+    /// the sync of the next send.
     pub linger: Duration,
 }
 
@@ -237,7 +238,7 @@ impl<T> Pipeline<T> {
         assert!((self.durable..=self.appended).contains(&durable), "the log keeps its order");
         let has_risen = durable > self.durable;
         if has_risen {
-            // In this order, or a read could miss a change in both places.
+            // Refresh before the overlay forgets, or a read could find a change in neither.
             context.disk.refresh();
             self.ledger.overlay().forget_through(durable);
             self.durable = durable;

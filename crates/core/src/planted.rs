@@ -44,7 +44,7 @@ pub(crate) fn is(bug: Bug) -> bool {
     PLANTED.get() == Some(bug)
 }
 
-/// What the bugs make of a commit that has just been sealed.
+/// What the bugs make of a commit that the overlay has just closed.
 pub(crate) fn spoil(mut commit: Commit, overlay: &mut Overlay) -> Commit {
     commit.sync &= !is(Bug::NoSync);
     if is(Bug::OverlayForgetsEarly) {

@@ -12,7 +12,7 @@ use crate::state::{directory::MemberRecord, neighbour::Candidate};
 pub trait Keys {
     fn sign(&self, envelope: &Envelope) -> Bytes;
     fn verify(&self, envelope: &Envelope, signer: &MemberRecord) -> bool;
-    /// Encrypts the body for `target`, or this computer if there is none, and for this computer.
+    /// Encrypts the body so that this computer can open it, and `target` too if there is one.
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes>;
     fn open(&self, envelope: &Envelope) -> Option<Bytes>;
     /// A code that only this computer can work out for the message, for its return tag.
@@ -31,7 +31,7 @@ pub enum Proves {
 
 /// Decisions left to plugins and to the tracing set-up. The rules check every answer.
 pub trait Policy {
-    /// Asked of a message that enters the cluster here, by a send or an import.
+    /// Asked of a message that is sent, redirected or imported on this computer.
     fn admit(&self, _envelope: &Envelope) -> Admission {
         Admission::Accept
     }
@@ -41,7 +41,8 @@ pub trait Policy {
         Routing::Default
     }
 
-    /// Asked at each departure and arrival of a traced message. `None` means MSMQ's policy.
+    /// Asked at each departure and arrival of a message that has a report queue. `None` means the
+    /// reports that MSMQ would write.
     fn reports(&self, _passage: &Passage<'_>) -> Option<Vec<ReportOrder>> {
         None
     }
@@ -73,7 +74,8 @@ pub enum Routing {
     Via(String),
     Delay(Duration),
     Reject(String),
-    /// Whoever decides cannot be asked, for this reason. The message waits until the policy changes.
+    /// Whoever decides cannot be asked, for this reason. The message waits until the policy
+    /// changes.
     Unavailable(String),
 }
 

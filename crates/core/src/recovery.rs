@@ -45,12 +45,14 @@ impl<R, P, T> Recovery<R, P, T> {
         Ok(recovery)
     }
 
-    /// For an empty store and an invite, which may have been used before the disk was wiped.
+    /// For a computer that joins with an empty store. It may have joined with the same invite
+    /// before its disk was wiped, and must not repeat the ids that it used then.
     pub fn randomize_message_ids(&mut self) {
         self.machines.ledger.randomize_message_ids();
     }
 
-    /// Passes over ids that a forgotten run may have used. Returns the next message id.
+    /// Passes over ids that a run may have used before a restore or a wipe undid it. Returns the
+    /// next message id.
     pub fn skip_ids(&mut self, messages: u64, lookups: u64) -> u64 {
         self.machines.ledger.skip_ids(messages, lookups)
     }

@@ -16,8 +16,8 @@ use crate::{
 };
 
 impl Topology {
-    /// Says what this computer would do with a user's test message that has crossed `hops` links.
-    /// It fails where a send would.
+    /// Says what this computer would do with a user's probe that has crossed `hops` links. It fails
+    /// where a send would.
     pub fn dry_run(
         &self,
         user: &User,
@@ -154,7 +154,7 @@ impl View {
         Some(self.directory.get(id)?.name.clone())
     }
 
-    /// The test message that a user's computer would make.
+    /// The probe that a user's computer would make.
     fn dry_run_envelope(&self, user: &User, probe: &Probe, now: Timestamp) -> Result<Envelope> {
         let (source, draft) = (self.member(user.computer())?, probe.draft());
         draft.check()?;

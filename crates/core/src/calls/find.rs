@@ -1,4 +1,4 @@
-//! What a user learns of one message, from the records that a computer has of it.
+//! What a user learns of one message, from the copies and reports of it that a computer has.
 
 use postroad_model::{
     Hint, LookupId, MessageId, OutgoingInfo, OutgoingState, QueueName, Right, Sighting, Timestamp,
@@ -16,7 +16,8 @@ pub fn paused() -> (String, Vec<Hint>) {
     ("the outgoing queue is paused, until it is resumed".into(), vec![Hint::ResumeOutgoing])
 }
 
-/// Is shown each record of the message, and keeps those that its user may see.
+/// A search for one message. It is given each copy and report that the computer finds, and keeps
+/// those that its user may see.
 #[derive(Debug)]
 pub struct Search {
     pub view: View,

@@ -1,7 +1,7 @@
 //! The rules of the calls that the ledger does not decide: who may make each, and what they see.
 //!
 //! A [`Query`] is answered here, from a view. A [`Task`] is checked here, and the running computer
-//! then carries out its plan. The calls that change stored state are in the ledger's `management`.
+//! then carries out its plan. The calls that go straight to the ledger are in its `management`.
 
 mod find;
 mod queries;

@@ -37,10 +37,11 @@ macro_rules! allowed_if {
 allowed_if! {
     |view, user| view.require_on_computer(user, Right::Read)
         => Status, ShowHealth, ListComputers, ListOutgoing, DryRunProbe;
-    // Even the list of plugins, whose settings may say more than every user should know.
+    // Listing plugins is restricted too, since their settings may say more than every user should
+    // know.
     |view, user| view.require_administrator(user)
         => Snapshot, UploadPlugin, LoadPlugin, ListPlugins, UnloadPlugin;
-    // What the founder may sign depends on the invite before, so `cluster` checks the rest in turn.
+    // Each depends on the invites before it, so `cluster` checks the rest, one call at a time.
     |view, user| view.require_administrator(user) => Invite, RemoveComputer;
 }
 

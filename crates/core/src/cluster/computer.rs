@@ -1,4 +1,5 @@
-//! The computer's own part in the cluster: its links, its record, and whether it is shut out.
+//! The computer's own part in the cluster: its links, its record, and whether it is *shut out*, as
+//! it is once it has been removed or replaced, or has given way to a clone.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -32,7 +33,8 @@ const PROBATION: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub enum Output {
-    /// Answer with `handle_dial_failed`, or take the connection through its stages.
+    /// Answer with `handle_dial_failed`, or take the connection through the steps that
+    /// [`cluster`](crate::cluster) lists.
     Dial {
         peer: ComputerId,
         addresses: Vec<String>,
@@ -76,9 +78,10 @@ pub struct Computer {
     /// Set while it is connected after a peer refused it.
     probation_ends: Option<Timestamp>,
     awaited_keys: NewKeys,
-    /// When to stop waiting for those.
+    /// When to stop waiting for `awaited_keys`.
     keys_due: Option<Timestamp>,
-    /// The links whose transfers wait for them too, as they may be signed with them.
+    /// The links that are not read from until `awaited_keys` have come, as their transfers may be
+    /// signed with those keys.
     unread: Vec<LinkId>,
     outputs: Vec<Output>,
 }
@@ -154,11 +157,11 @@ impl Computer {
         }
         let Ending { reason, by_peer } = ending;
         self.note_end(connection, reason.clone(), now);
-        // A computer that is shut out seldom gets to read so in the directory, so it goes by the
-        // word of a peer that it trusts.
+        // Peers refuse a computer that is shut out before they send it the directory, so it
+        // believes the reason that a peer in good standing gives.
         let is_trusted = by_peer && self.refusal(&connection.peer).is_none();
         if let Some(problem) = exclusion_problem(reason).filter(|_| is_trusted) {
-            // One peer's word does not outweigh another's welcome.
+            // While another peer keeps a link up, one refusal does not stop this computer's sends.
             if !self.topology.is_connected() {
                 self.set_turned_away(Some(problem.message.clone()));
             }
@@ -173,8 +176,8 @@ impl Computer {
         }
     }
 
-    /// Asks for one attempt to reach a peer. A failure changes the topology, upon which whoever
-    /// still needs the link asks again.
+    /// Asks for one attempt to reach a peer. A failure changes the topology, and any outgoing queue
+    /// that still needs the link then asks again.
     pub fn handle_want(&mut self, peer: ComputerId) {
         if self.topology.link(peer).is_none() {
             self.dialling.want(peer);
@@ -216,7 +219,8 @@ impl Computer {
         let before = std::mem::replace(&mut self.topology.view, view.clone()).directory;
         if !Arc::ptr_eq(&view.directory, &before) {
             self.topology_changed = true;
-            // A peer that has started again may have been upgraded, and one that is removed is gone.
+            // Forget a mismatch of versions once the peer has started again, perhaps upgraded, or
+            // has been removed.
             self.topology.links.retain(|peer, link| {
                 let epoch = |record: &MemberRecord| record.epoch;
                 link.version_mismatch().is_none()
@@ -283,7 +287,7 @@ impl Computer {
         }
     }
 
-    /// `reason` speaks to the peer.
+    /// `reason` is worded for the peer, so this computer's own account only quotes it.
     fn refuse(&mut self, connection: &Connection, reason: Reason, now: Timestamp) {
         let words = format!("the machine that answered was turned away, and told: {reason}");
         self.note_end(connection, Reason::new(reason.code, words), now);
@@ -362,7 +366,8 @@ impl Computer {
         self.outputs.extend(due.into_iter().filter_map(|peer| directory.get(peer)).map(dial));
     }
 
-    /// Routes wait for new keys, or a backlog would rush out sealed for a revoked one.
+    /// Whether to keep the new topology from the outgoing queues, because a replacement's record is
+    /// on its way. A backlog would otherwise leave encrypted for the revoked key.
     fn awaits_keys(&mut self, now: Timestamp) -> bool {
         let due = self.keys_due.unwrap_or(now + NewKeys::PATIENCE);
         let waits = now < due
@@ -383,7 +388,7 @@ impl Computer {
         }
     }
 
-    /// The ledger stores it, and refuses remote sends while it is set.
+    /// The ledger stores the reason, and refuses sends to other computers while there is one.
     fn set_turned_away(&mut self, reason: Option<String>) {
         if self.topology.turned_away != reason {
             let view = &self.topology.view;
@@ -418,7 +423,7 @@ impl Computer {
     }
 }
 
-/// The problem to report, if this reason says that its receiver is shut out.
+/// The problem to report, if this reason means that this computer is shut out.
 fn exclusion_problem(Reason { code, words }: Reason) -> Option<Warning> {
     let code = match code {
         ReasonCode::REMOVED => "removed",

@@ -21,7 +21,7 @@ pub struct Connection {
     pub peer: Arc<Peer>,
     /// Whether this computer dialled it.
     pub dialled: bool,
-    /// The peer's, to be shown.
+    /// The peer's address, only for showing to people.
     pub address: String,
     pub round_trip: Duration,
 }
@@ -43,7 +43,7 @@ pub(super) struct Contender {
 
 #[derive(Debug)]
 pub(super) enum Verdict {
-    /// It is the link, in place of this one if there was one.
+    /// The contender becomes the link. The id is that of the link that it replaces, if any.
     Wins(Contender, Option<LinkId>),
     Loses(Contender),
     /// It waits while this link is pinged.

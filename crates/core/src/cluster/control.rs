@@ -90,7 +90,8 @@ impl ControlStream {
     ) -> Result<Option<Box<Verified>>> {
         let Ok(document) = Document::parse(&signed.document) else { return Ok(None) };
         if !directory.is_news(&document) {
-            // Only for ids that we have, so that a peer cannot make the list grow.
+            // Note it only if this directory has the id, so that a peer cannot make `known` grow
+            // without limit.
             if directory.document(&document.id()).is_some() {
                 self.note_known(&document);
             }

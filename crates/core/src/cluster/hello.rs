@@ -34,7 +34,7 @@ pub fn hello(directory: &Directory, epoch: Epoch) -> Vec<LinkPacket> {
 #[derive(Clone, Debug)]
 pub struct PeerHello {
     pub epoch: Epoch,
-    /// Those that both sides have.
+    /// The features that both sides have.
     pub features: Features,
     pub(super) new_keys: NewKeys,
 }
@@ -80,8 +80,8 @@ impl HelloReader {
     }
 }
 
-/// The replacements that a peer knows of and this computer does not, with their generations.
-/// Messages wait for those records, since they are sealed and signed with the keys in them.
+/// Replacements that a peer knows of and this computer does not, with their generations. Messages
+/// wait for those records, which have the keys to encrypt for and to verify with.
 #[derive(Clone, Debug, Default)]
 pub(super) struct NewKeys(BTreeMap<ComputerId, u32>);
 

@@ -15,7 +15,7 @@ use crate::{
 pub struct Intake {
     /// Submit these as one job, and send [`answers`](Self::answers) once that is announced.
     pub proposals: Vec<Proposal>,
-    /// Nothing is stored for these, so they can be sent at once.
+    /// Answers to transfers that cannot be read. Nothing is stored, so they can be sent at once.
     pub refusals: Vec<TransferAnswer>,
 }
 

@@ -62,7 +62,8 @@ impl View {
                 "{name} is already a member; if it was wiped, lost or stolen, revoke its key and replace it"
             ),
             (Some(member), true) => member.clone(),
-            // It may have joined unknown to the founder, so the replacement takes over its GUID too.
+            // The holder of an invite may have joined without the founder hearing of it, so a
+            // replacement takes over the invite's GUID as it would a member's.
             (None, _) => match (spares.pop(), replace) {
                 (None, false) => return Ok(Invitation { peer, spares, predecessor: None }),
                 (None, true) => refuse!(
@@ -81,8 +82,8 @@ impl View {
                 }
             },
         };
-        // Generations follow the clock, so that a restored founder, which has forgotten the last one
-        // that it issued, does not issue it again.
+        // Generations follow the clock, so that a restored founder, which has forgotten the last
+        // one that it issued, does not issue it again.
         let minute = (now.as_micros() / 60_000_000).min(u64::from(LAST_GENERATION / 2)) as u32;
         peer.generation = minute.max(predecessor.generation() + 1);
         if peer.generation > LAST_GENERATION {

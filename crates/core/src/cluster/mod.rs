@@ -1,14 +1,14 @@
 //! Who is in the cluster, how to reach them, which links to keep up, and what a link does with each
 //! packet.
 //!
-//! A driver takes a connection through these stages:
+//! A driver takes a connection through these steps:
 //!
 //! 1. The dialler sends [`hello`], and each side feeds what it reads to a [`HelloReader`].
-//! 2. [`Computer::handle_hello`] decides whether the connection becomes the link to its peer. If so,
-//!    the side that was dialled sends its own [`hello`].
+//! 2. [`Computer::handle_hello`] decides whether the connection becomes the link to its peer. If
+//!    so, the side that was dialled sends its own [`hello`].
 //! 3. The [`ControlStream`] and an [`Intake`] handle each further packet, and [`transfer_packet`]
 //!    makes those that carry messages.
-//! 4. [`Computer::handle_closed`] is told of its end, at whichever stage that comes.
+//! 4. [`Computer::handle_closed`] is told of its end, at whichever step that comes.
 
 mod computer;
 mod contest;

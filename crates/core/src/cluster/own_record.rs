@@ -1,4 +1,5 @@
-//! Keeping this computer's directory record current, and above those of its other runs.
+//! Keeping this computer's directory record current, with a higher version than any that its other
+//! runs have published.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,10 +14,11 @@ use crate::{
 /// Each new record goes to every member, so a burst of changes is published as one.
 const PUBLISH_SPACING_PER_LINK: Duration = Duration::from_millis(5);
 const PUBLISH_SPACING: Duration = Duration::from_millis(20);
-/// A run that was undone may have left later versions with other peers than the one that we have
-/// seen. A leap this large passes them all.
+/// A run that a restore or a wipe has undone may have published later versions than the one that
+/// has come back to this computer. A leap this large passes them all.
 const VERSION_LEAP: u64 = 1 << 20;
-/// A peer that misses more starts than this keeps a few duplicate filters that it could drop.
+/// How many earlier epochs the record lists. A peer that misses more starts than this keeps a few
+/// duplicate filters that it could drop.
 const EARLIER_EPOCHS: usize = 8;
 /// How much of a record its queues may fill.
 const LISTING_BYTES: usize = MAX_DOCUMENT_BYTES / 4 * 3;
@@ -35,9 +37,9 @@ pub struct Location {
 
 /// What a record of this computer from another run has shown.
 pub(super) enum OtherRun {
-    /// This run goes on, and publishes above it.
+    /// This run goes on, and publishes a higher version.
     Outranked(Warning),
-    /// It is a running copy that started earlier, so this run stands aside.
+    /// The other run is a clone that started earlier, so this run is shut out.
     Prevails(Warning),
 }
 
@@ -47,8 +49,8 @@ pub(super) struct OwnRecord {
     record: MemberRecord,
     is_stale: bool,
     publish_not_before: Timestamp,
-    /// The last other run that we published above, and the version that its next record must pass
-    /// to show that it is still running.
+    /// The last other run that this one has outranked, and the version that its next record must
+    /// pass to show that it is still running.
     rival: Option<(Epoch, u64)>,
 }
 
@@ -108,8 +110,9 @@ impl OwnRecord {
         self.is_stale.then_some(self.publish_not_before)
     }
 
-    /// Looks at the directory's record of this computer. One from another run that outranks ours
-    /// is published above. If that run then publishes above us again, it is a running copy.
+    /// Looks at the directory's record of this computer. If that is from another run and outranks
+    /// this run's, this run leaps to a higher version. If the other then leaps past that, it is a
+    /// running clone.
     pub(super) fn meet(&mut self, known: &MemberRecord) -> Option<OtherRun> {
         let ours = (self.record.version, self.record.epoch);
         let first_record_is_due = self.publish_not_before == Timestamp::default();
@@ -139,8 +142,9 @@ impl OwnRecord {
             Warning::new("rolled_back", message)
         };
         self.record.version = known.version.saturating_add(VERSION_LEAP);
-        // A run that has ended may have leapt once by itself, which brings it level with us. Only a
-        // leap from our new version shows that it has seen that, and so is running.
+        // A run that has ended may have leapt once before it did, which would bring it about level
+        // with this one. Only a version two leaps up shows that it has seen this run's new record,
+        // and so is still running.
         self.rival = Some((known.epoch, self.record.version.saturating_add(VERSION_LEAP)));
         self.is_stale = true;
         Some(OtherRun::Outranked(problem))

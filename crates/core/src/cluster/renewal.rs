@@ -1,4 +1,5 @@
-//! Addressing, sealing and signing waiting messages again, once their source or target is replaced.
+//! Addressing, encrypting and signing waiting messages again, once their source or target is
+//! replaced.
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use crate::{Place, Stored, View, policy::Keys, state::directory::MemberRecord};
 pub struct Renewal {
     /// Of this computer and of the target, as last seen.
     generations: (u32, u32),
-    /// When they were first seen. What was stored later has the present keys.
+    /// When these generations were first seen. A message stored later already has the present keys.
     since: Timestamp,
 }
 

@@ -43,7 +43,8 @@ impl LinkState {
 pub struct Topology {
     pub view: View,
     pub links: BTreeMap<ComputerId, LinkState>,
-    /// Why this computer takes no part in the cluster, if it does not.
+    /// Why this computer has stopped taking part in the cluster, by its own knowledge. It then
+    /// dials nobody.
     pub shut_out: Option<String>,
     /// Why a peer last refused this computer, which goes on dialling and may yet be let in.
     pub turned_away: Option<String>,

@@ -19,7 +19,7 @@ pub(super) struct Addressed {
     pub(super) place: Place,
     /// Where `postroad import` puts it, in a queue that is here.
     pub(super) subqueue: Option<Arc<str>>,
-    /// A routing plugin's, if it was not the default.
+    /// What a routing plugin decided, if it was not the default.
     pub(super) decision: Option<String>,
 }
 
@@ -217,7 +217,7 @@ impl Decider<'_> {
             .unwrap_or_else(|_| list.clone())
     }
 
-    /// The same for copies that go to one queue, however it was spelt.
+    /// A key that is equal for copies that go to one queue, however its name was spelt.
     pub(super) fn queue_key(&self, copy: &Addressed) -> String {
         let local = self
             .view()
@@ -231,8 +231,9 @@ impl Decider<'_> {
     }
 }
 
-/// Replaces whatever a draft claims that a source set. A requeued message keeps its sender's
-/// properties, even those that the program that requeues it could not read.
+/// Drops the properties that only a source may set, whatever the draft claims. A requeued message
+/// gets its first id and send time, and keeps its sender's properties, even those that the program
+/// that requeues it could not read.
 fn with_source_properties(mut draft: Draft, requeued: Option<&Envelope>) -> Draft {
     let Some(Envelope { id, sent_at, draft: original, .. }) = requeued else {
         draft.property_list.keep_only_senders();

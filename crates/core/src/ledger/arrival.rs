@@ -64,10 +64,12 @@ impl Decider<'_> {
         };
         let is_here = matches!(self.view().resolve(&destination), Ok((Place::Here, _)));
         if let Some(lane_header) = parcel.trip.lane_header.filter(|_| is_here && !returning) {
-            // The lane itself tells duplicates, and must see them to answer their source again.
+            // Skip the duplicate filter. The lane recognizes duplicates itself, and must see them
+            // to answer their source again.
             return self.arrive_in_lane(peer, parcel, lane_header);
         }
-        // A source resends a lane under the same stamps, and a router must pass that on again.
+        // A source resends a lane under the same stamps. The first router must pass that on again,
+        // although its filter has them, since the earlier copies may have been lost further on.
         let resent_by_peer =
             parcel.trip.lane_header.is_some_and(|header| header.resend) && origin == hop;
         if (self.duplicates.contains(&hop) && !resent_by_peer)
@@ -91,7 +93,8 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Only a router may bring what another computer sent, and a source speaks only for its own users.
+    /// Only a router may bring what another computer sent, and a source speaks only for its own
+    /// users.
     fn may_bring(&self, peer: &Peer, Parcel { envelope, trip, .. }: &Parcel) -> bool {
         if trip.failure.is_some() {
             let was_for_peer = match self.view().resolve(&envelope.destination) {
@@ -100,7 +103,8 @@ impl Decider<'_> {
                     host == Host::Id(peer.id) || host == Host::Name(peer.name.to_string())
                 }),
                 Ok((place, _)) => place == Place::Member(peer.id),
-                // The peer may have had the name of a computer that was removed.
+                // The destination no longer resolves, as when its computer was removed. The peer
+                // may have been that computer, so it is believed.
                 Err(_) => true,
             };
             return (was_for_peer || peer.router)

@@ -10,8 +10,9 @@ const POISON: &str = "poison";
 impl Decider<'_> {
     /// Counts a failed attempt, and applies the queue's retry limit and delay.
     ///
-    /// If the message was not `alone` in failing, another may be to blame. So it is not yet poison
-    /// when it passes the limit, but gets a last try, which its queue sets apart from others.
+    /// If the message was not `alone` in failing, another may be to blame. So when it passes the
+    /// limit it is not yet moved to the `poison` subqueue, but gets a *last try*, which its queue
+    /// keeps apart from other messages.
     pub(super) fn abort(&mut self, key: Key, alone: bool) {
         let Some(entry) = self.entry(key) else { return };
         let in_main_queue = entry.subqueue.is_none();
@@ -26,7 +27,8 @@ impl Decider<'_> {
                 if alone || earlier == last_try {
                     return move_to(entry, Some(POISON.into()));
                 }
-                // The count may be higher, from before the limit was set. The last try is still to come.
+                // The count may be higher, from before the limit was set. Cut it back, so that the
+                // next failure is seen as that of the last try.
                 entry.abort_count = last_try;
             }
             entry.not_before = retry_at.unwrap_or(entry.not_before);

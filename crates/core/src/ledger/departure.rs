@@ -104,7 +104,7 @@ impl Decider<'_> {
         }
     }
 
-    /// Acts on a `Decided` notice: the target has accepted a transactional message, or refused it.
+    /// Acts on a `Decided` notice: the target has admitted a transactional message, or refused it.
     fn decided(
         &mut self,
         key: Key,
@@ -115,8 +115,9 @@ impl Decider<'_> {
         self.note_departure(stored, departure, None);
         let draft = &stored.envelope.draft;
         if refusal.is_none() && draft.journal.is_negative() {
-            // The copy stays, hidden, until the `Final` notice. If the message expires on the target,
-            // that notice needs time to come back, so the copy lasts longer than the message.
+            // The copy stays, hidden, until the `Final` notice. If the message expires on the
+            // target, that notice needs time to come back, so the copy lasts longer than the
+            // message.
             let grace = draft
                 .time_to_be_received
                 .map(|timer| timer.min(draft.time_to_reach_queue.unwrap_or(timer)));
@@ -158,7 +159,7 @@ impl Decider<'_> {
     }
 }
 
-/// The source's copy, with its departure as its latest span.
+/// The source's copy, with its trace moved on so that further spans descend from its departure.
 fn departed(stored: &Stored) -> Parcel {
     let mut parcel = Parcel::of(stored);
     parcel.trip.trace = parcel.trip.trace.map(span::child);

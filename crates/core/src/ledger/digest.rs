@@ -7,7 +7,8 @@ use ring::digest::{Context, SHA256};
 use super::{decider::Decider, proposal::Work};
 
 impl Decider<'_> {
-    /// Stands for what the work sends, and where. It is stored, so its recipe must not change.
+    /// A hash of what the work sends, and where. It is stored, so the way it is made must not
+    /// change.
     ///
     /// It leaves out what a retry may rightly change: the trace context, the two timers, which a
     /// sender may count down to a deadline, and the messages that a transaction received.
@@ -34,7 +35,8 @@ impl Decider<'_> {
             put(draft.label.as_bytes());
             put(&draft.extension);
             put(&draft.body);
-            // Only if there is one, so that the digests that are stored stay valid.
+            // An empty list adds nothing, not even its length, so that stored digests of messages
+            // without listed properties still match.
             if let listed @ [_, ..] = draft.property_list.sender_bytes() {
                 put(listed);
             }
@@ -42,8 +44,8 @@ impl Decider<'_> {
         hash.finish().as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
-    /// The same for `orders` and `ORDERS@hq` on hq. The directory is not asked, since what it says
-    /// of a name can change between a send and its retry.
+    /// The names in one form, so that `orders` and `ORDERS@hq` are equal on hq. The directory is
+    /// not asked, since what it says of a name can change between a send and its retry.
     fn spelling<'a>(&self, queues: impl IntoIterator<Item = &'a QueueName>) -> String {
         let spell = |queue: &QueueName| match queue.locator().host() {
             Some(Host::Local) => self.view().absolute(queue).key(),

@@ -1,8 +1,9 @@
 //! Telling the acknowledgments that a sender asked for from those that a member makes up.
 //!
-//! An acknowledgment enters its admin queue on the right of the sender that it answers, and only
-//! its writer says who that is. So where the writer has no right of its own, the source notes what
-//! was asked of whom, and admits just that, once. Under the default rights nothing is noted.
+//! An acknowledgment enters its admin queue with the send right of the user that it answers, and
+//! only the computer that wrote it says who that is. So if that computer has no send right of its
+//! own, the source stores a *note* of what it asked for, and admits just that, once. Under the
+//! default rights no notes are needed.
 
 use std::time::Duration;
 

@@ -63,8 +63,8 @@ impl Decider<'_> {
             return self.dead_letter_if_wanted(parcel, failure);
         };
         if !failure.class.concerns_receipt() {
-            // A router has stopped a transactional message. Another copy may yet arrive, so only the
-            // source can call it failed. The source knows whether it sent other copies, but not
+            // A router has stopped a transactional message. Another copy may yet arrive, so only
+            // the source can call it failed. The source knows whether it sent other copies, but not
             // whether an earlier router did, so past the first router the failure is in doubt.
             failure.in_doubt |= parcel.trip.hops > 1;
             return self
@@ -84,7 +84,7 @@ impl Decider<'_> {
 
     /// Counts a failure, traces it, and acknowledges it if the sender asked.
     pub(super) fn announce_failure(&mut self, parcel: &Parcel, failure: &Failure) {
-        // A probe that fails must not look like a lost one.
+        // A failed probe is counted apart, so that it does not look like a lost message.
         let is_probe = parcel.envelope.class == Class::PROBE;
         self.batch.count_discard(if is_probe { "probe" } else { failure.class.name() });
         if let Some(span) =
@@ -95,7 +95,8 @@ impl Decider<'_> {
         self.acknowledge(&parcel.envelope, failure.class, Some(&failure.reason));
     }
 
-    /// Has a failed message end as a dead letter on its source, if its journal setting calls for one.
+    /// Has a failed message end as a dead letter on its source, if its journal setting calls for
+    /// one.
     pub(super) fn dead_letter_if_wanted(&mut self, parcel: Parcel, failure: Failure) {
         let refused = !matches!(
             failure.class,

@@ -33,7 +33,8 @@ impl Decider<'_> {
         }
     }
 
-    /// Call it for every removal. A message that a reader has settled has no follow-ups left by then.
+    /// Call it for every removal. A message that a reader has settled has no follow-ups left by
+    /// then.
     pub(super) fn follow_up_discard(&mut self, key: Key, entry: &Entry) {
         if !may_have_follow_ups(key, entry) {
             return;
@@ -48,7 +49,7 @@ impl Decider<'_> {
         self.follow_up_removal(key, entry, outcome);
     }
 
-    /// One whose queue is gone is counted and dropped.
+    /// A follow-up whose queue is gone is counted and dropped.
     pub(super) fn post_follow_up(&mut self, follow_up: FollowUp, about: MessageId, outcome: Class) {
         let FollowUp { queue, label, text, lifetime_seconds, .. } = follow_up;
         let draft = Draft::new(text).label(label).correlation_id(about);
@@ -70,7 +71,7 @@ impl Decider<'_> {
     }
 }
 
-/// Spares nearly all other messages a look at the disk.
+/// Rules out most messages by their entry alone, so that removing them reads nothing from disk.
 fn may_have_follow_ups(key: Key, entry: &Entry) -> bool {
     entry.notify_on_receive && !entry.sent_from_here && matches!(key.queue, QueueId::Application(_))
 }

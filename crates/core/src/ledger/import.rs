@@ -38,7 +38,7 @@ impl Decider<'_> {
             return self.import_in_sequence(user, import, sequenced, path);
         }
 
-        // The time tells a message from an old one whose number has come round again.
+        // A producer may use an id again, so the key has the time of sending too.
         let sent_at = import.sent_at.unwrap_or_default().as_micros();
         let key = import.id.map(|id| format!("{id}/{sent_at}/{number}"));
         let key_use = || key.as_deref().map(|key| KeyUse { user, key, digest: None });
@@ -154,7 +154,8 @@ impl Decider<'_> {
         let (now, follow_ups): (Vec<_>, Vec<_>) =
             import.follow_ups.iter().cloned().partition(|it| it.when == When::Stored);
         let placed = self.put_with(permit, parcel, |entry| {
-            // Source journaling is the producer's business.
+            // This computer did not send it, so it keeps no source journal copy. That is for the
+            // producer to do.
             entry.sent_from_here = false;
             entry.notify_on_receive |= !follow_ups.is_empty();
         });

@@ -1,4 +1,5 @@
-//! The ledger's parts against the disk. These checks read everything, so only tests can afford them.
+//! The ledger's parts against the disk. These checks read everything, so only tests can afford
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -54,7 +54,8 @@ impl Decider<'_> {
                 self.deliver(permit, parcel);
                 None
             }
-            // This concerns one queue and may last, so it waits on its source and fills no router.
+            // This wait concerns one queue and may be long. So accept the transfer, drop this copy
+            // and tell the source, which has its own. A deferral would fill the routers.
             Plan::Wait(why) if matches!(why.check, Check::QueueQuota | Check::Rebuilding) => {
                 self.notify(&envelope, Notice::Full { series, pass, reason: why.error.into() });
                 return Ok(());
@@ -82,7 +83,8 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Says nothing to a source that has nothing to learn.
+    /// Tells the source of losses and, if it has hidden copies, of what has left the queue. With
+    /// neither to tell, there is no answer.
     pub(super) fn answer_audit(&mut self, source: &MemberRecord, audit: Notice) {
         let Notice::Audit { series, confirmed, queue, has_hidden_copies } = audit else { return };
         let lane = (source.id, series);
@@ -117,8 +119,8 @@ impl Decider<'_> {
 
 /// The source's part.
 impl Decider<'_> {
-    /// Tells the target of an outgoing queue how far it has confirmed: as the queue says, and as is
-    /// stored of earlier epochs.
+    /// Tells the target of an outgoing queue how far it has confirmed each series. `confirmed` is
+    /// what the outgoing queue knows, and the history table adds the series of earlier runs.
     pub(super) fn audit(
         &mut self,
         outgoing: u32,

@@ -47,6 +47,7 @@ impl Decider<'_> {
     }
 
     /// Puts a message in its destination and acknowledges that, or in the outgoing queue toward it.
+    /// A probe that has reached its destination is not stored.
     pub(super) fn deliver(&mut self, permit: Permit, parcel: Parcel) {
         self.deliver_with(permit, parcel, |_| ());
     }

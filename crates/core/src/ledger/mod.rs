@@ -182,8 +182,8 @@ impl Ledger {
         self.catalog.view()
     }
 
-    /// This run's epoch, and those of the messages that waited at its start. The computer's directory
-    /// record lists them, so that peers keep their duplicate filters for just these.
+    /// This run's epoch, and those of the messages that waited at its start. The computer's
+    /// directory record lists them, so that peers keep their duplicate filters for just these.
     pub fn live_epochs(&self) -> Vec<Epoch> {
         self.live_epochs.iter().copied().collect()
     }
@@ -193,7 +193,8 @@ impl Ledger {
         (self.quotas.total().messages(), self.quotas.total().bytes())
     }
 
-    /// The size of the messages that the open batch will write, or have their source write.
+    /// The size of the messages that the open batch will write. It includes those that its final
+    /// notices may make their source copy.
     pub fn batch_bytes(&self) -> u64 {
         self.batch.bytes()
     }

@@ -84,7 +84,8 @@ impl Decider<'_> {
                 self.batch.tell(queue, Event::Notice(notice))
             }
             _ if place != Ok(Place::Member(signer.id)) => self.batch.count_discard("stray_notice"),
-            // It is never repeated, so it must take effect in the commit that accepts it.
+            // A final notice is sent only once. An event could be lost in a crash, so the ledger
+            // acts on it here, in the commit that accepts its transfer.
             Notice::Final { stamp, failure } => {
                 let key = Key { queue, lookup: LookupId(stamp.number) };
                 self.conclude(key, stamp.series.epoch, failure, peer);

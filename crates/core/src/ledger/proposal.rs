@@ -79,7 +79,7 @@ pub struct Settlement {
     pub key: Key,
     pub reader: ReaderId,
     pub action: ActionKind,
-    /// Whether it counts against the message if the commit is refused.
+    /// Whether a refusal of the commit counts as a failed attempt at the message.
     pub is_attempt: bool,
 }
 
@@ -109,7 +109,8 @@ pub enum Disposition {
     Departed(Departure),
     /// The target has admitted a transactional message, or refused it.
     Decided(Departure, Option<Failure>),
-    /// The message of a hidden copy has left its queue, by being received unless there is a failure.
+    /// The message of a hidden copy has left its queue, by being received unless there is a
+    /// failure.
     Finished(Option<Failure>),
     Failed(Failure),
     Redirected(QueueName),
@@ -119,7 +120,7 @@ pub enum Disposition {
 pub struct Departure {
     pub next_hop: Arc<str>,
     pub attempts: u32,
-    /// A routing plugin's, if it was not the default.
+    /// What a routing plugin decided, if it was not the default.
     pub decision: Option<String>,
 }
 

@@ -23,8 +23,8 @@ const GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 const REBUILDING: &str = "rebuilding";
 
 impl Decider<'_> {
-    /// Starts the grace if the record of a forgotten run of this computer, which is about to be
-    /// learned, shows that the computer is a replacement or was wiped.
+    /// Starts the `GRACE` period if this computer is a replacement or was wiped. `forgotten` is the
+    /// directory record, about to be learned, of a run that its store does not remember.
     pub(super) fn begin_rebuilding_after(&mut self, forgotten: &MemberRecord) {
         let View { me, directory, .. } = self.view();
         let own = directory.get(me.id);
@@ -48,8 +48,8 @@ impl Decider<'_> {
             return Ok(());
         }
         let (me, queue) = (&self.view().me.name, &envelope.destination);
-        // A queue comes back under its name, never its number or GUID. The source of a transactional
-        // message still has it, and can address or seal it anew for the next attempt.
+        // A queue comes back under its name, never its number or GUID. The source of a
+        // transactional message still has it, and can address or seal it anew for the next attempt.
         let is_on_source = envelope.transaction.is_some();
         let by_name = matches!(queue.locator(), Locator::Public(..) | Locator::Private(..));
         if (by_name || is_on_source) && self.view().catalog.find(queue.locator()).is_none() {

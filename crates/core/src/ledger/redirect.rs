@@ -31,7 +31,7 @@ impl Decider<'_> {
         }
     }
 
-    /// Makes a copy of one of this computer's messages for `to`, amends it, seals and signs it
+    /// Makes a copy of one of this computer's messages for `to`, amends it, encrypts and signs it
     /// again, and has it admitted.
     pub(super) fn readdress(
         &self,

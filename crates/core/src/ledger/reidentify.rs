@@ -1,6 +1,7 @@
 //! Handing what a computer holds to its new identity.
 //!
-//! It happens while nothing else runs. Every part of it can be repeated, so after a crash it starts over.
+//! It happens while nothing else runs. Every part of it can be repeated, so after a crash it starts
+//! over.
 
 use std::sync::Arc;
 
@@ -73,7 +74,8 @@ pub(super) fn catalog(
             ..(**user).clone()
         }));
     }
-    // What this copy said of itself must not outrank what the other one says.
+    // Another copy of the computer keeps the old identity. Drop this copy's directory record of it,
+    // which could outrank the other's.
     for id in survivors {
         batch.unstore(Record::directory_key(id));
     }
@@ -126,7 +128,7 @@ impl Decider<'_> {
         }
     }
 
-    /// Also closes the queue's record of what may have left. An open one would put in doubt the
+    /// Also turns a sent watermark of `Open` into ranges. Left open, it would put in doubt the
     /// renamed copies that go in behind this message.
     fn may_have_left(&mut self, outgoing: u32, lookup: LookupId) -> bool {
         self.outboxes.close_sent(self.batch, outgoing);

@@ -12,7 +12,7 @@ use crate::policy::{Passage, ReportOrder};
 
 /// MSMQ's body type for UTF-16 text.
 const UTF16_TEXT: u32 = 8;
-/// The most reports that a policy may order for one passage.
+/// The most reports that a policy may order for one arrival or departure.
 const REPORTS_PER_PASSAGE: usize = 16;
 
 impl Decider<'_> {

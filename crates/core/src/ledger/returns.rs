@@ -8,15 +8,15 @@ use postroad_protocol::Features;
 use super::{decider::Decider, parcel::Parcel};
 use crate::{records, return_tag, state::directory::MemberRecord};
 
-/// How long returned messages are accepted without proof, once there may be genuine ones that have
+/// How long returned messages are believed without proof, once there may be genuine ones that have
 /// none. A message can wait in its queue for long before it fails.
 const GRACE: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 /// The attachment that holds the end of that time.
 const UNPROVEN_RETURNS: &str = "unproven returns";
 
 impl Decider<'_> {
-    /// Starts the grace if this record of the computer's past shows that it may have sent messages
-    /// without a tag, or with the tag of a key that it has lost.
+    /// Starts the `GRACE` period if this record of the computer's past shows that it may have sent
+    /// messages without a return tag, or with the tag of a key that it has lost.
     pub(super) fn allow_unproven_returns_after(&mut self, past: &MemberRecord) {
         let sent_untagged = past.has_run() && !past.features.has(Features::RETURN_TAGS);
         if sent_untagged || past.announces_replacement() {
@@ -25,8 +25,9 @@ impl Decider<'_> {
         }
     }
 
-    /// Whether a returned message, whose signature has been verified, may become a dead letter. One
-    /// without proof is put in doubt, so that nobody requeues it unawares.
+    /// Whether a returned message may become a dead letter. Check its signature first, if it has
+    /// one. A message that is kept without full proof is put in doubt, so that nobody requeues it
+    /// unawares.
     pub(super) fn believe_return(&self, parcel: &mut Parcel) -> bool {
         let (tag, envelope, keys) = (parcel.trip.return_tag, &parcel.envelope, self.keys);
         if parcel.authenticated

@@ -38,8 +38,8 @@ impl Decider<'_> {
         Ok(id)
     }
 
-    /// Marks, seals and signs the copies, and has all of them admitted or none.
-    /// `freed` is the size of what the same work removes.
+    /// Marks the ends of a transaction, encrypts and signs the copies, and has all of them admitted
+    /// or none. `freed` is the size of what the same work removes.
     pub(super) fn plan(&self, mut copies: Vec<Addressed>, freed: u64) -> Result<Vec<Planned>> {
         let bytes: usize = copies.iter().map(|copy| copy.envelope.draft.size()).sum();
         if bytes > limits::TRANSACTION_BYTES {

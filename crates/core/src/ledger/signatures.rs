@@ -1,4 +1,5 @@
-//! Sealing and signing what this computer sends, and verifying what arrives.
+//! Sealing and signing what this computer sends, and verifying what arrives. To *seal* a message is
+//! to encrypt its body.
 
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use postroad_model::{Result, error, internal::Envelope, refuse};
 use super::{decider::Decider, parcel::Parcel};
 use crate::{Place, state::directory::MemberRecord};
 
-/// A member writes its own record, and could list any number.
+/// How many of a source's revoked keys a signature is tried against. A member writes its own
+/// record, and could list any number.
 const REVOKED_KEYS_TRIED: usize = 8;
 
 impl Decider<'_> {
@@ -51,7 +53,8 @@ impl Decider<'_> {
         }
         parcel.authenticated = self.has_valid_signature(&parcel.envelope);
         if !parcel.authenticated && self.has_revoked_signature(&parcel.envelope) {
-            // It proves nothing, but was most likely made in good faith, so it counts as none.
+            // A revoked key proves nothing, but the message was most likely signed before the
+            // replacement. So it counts as unsigned, not as forged.
             Arc::make_mut(&mut parcel.envelope).signature = None;
         }
     }

@@ -34,7 +34,8 @@ impl Decider<'_> {
     fn try_work(&mut self, work: Work, settlements: &[Settlement]) -> Result<Committed> {
         let digest = work.idempotency_key.is_some().then(|| self.digest(&work));
         let Work { user, sends, transactional, idempotency_key, .. } = work;
-        // An empty commit is how a client asks what became of a key.
+        // An empty commit is how a client asks what became of an idempotency key, so its digest is
+        // not compared.
         let is_empty = sends.is_empty() && settlements.is_empty();
         if let Some(key) = &idempotency_key {
             let key = KeyUse { user: &user, key, digest: digest.as_deref().filter(|_| !is_empty) };
@@ -70,7 +71,8 @@ impl Decider<'_> {
             let ids = (id, requeued.as_ref().map(|(_, original)| &**original));
             let warnings = &mut committed.warnings;
             copies.extend(self.address(sender, send, ids, Class::NORMAL, transaction, warnings)?);
-            // Comma lists multiply the copies, so the size limit must not wait for all of them.
+            // A send to a list of queues makes a copy for each, so check as they grow, before they
+            // fill memory.
             if copies.len() > limits::TRANSACTION_BYTES / limits::FIXED_PROPERTY_BYTES {
                 refuse!(
                     TransactionTooLarge,

@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Unsent,
-    /// Put off by a plugin.
+    /// A routing plugin has delayed it.
     Delayed,
     Loading,
     InFlight,
@@ -24,7 +24,7 @@ pub(super) enum State {
     Forwarded,
     /// It has arrived, and this is the hidden copy.
     AwaitingReceipt,
-    /// The ledger is removing it, or recording its arrival.
+    /// The ledger is removing it, or turning it into a hidden copy.
     Leaving,
 }
 
@@ -81,7 +81,8 @@ impl Slot {
         self.sent_from_here && self.transactional
     }
 
-    /// A message in flight does not expire: the answer is near, and giving up now would be in doubt.
+    /// A message in flight does not expire: the answer is near, and giving up now would be in
+    /// doubt.
     fn timer(&self) -> Option<Timestamp> {
         let waits = !matches!(self.state, State::Loading | State::InFlight | State::Leaving);
         (waits && self.expires_at != Timestamp::NEVER).then_some(self.expires_at)
@@ -93,7 +94,8 @@ pub(super) struct Backlog {
     slots: BTreeMap<u64, Slot>,
     unsent: BTreeSet<u64>,
     expiries: BTreeSet<(Timestamp, u64)>,
-    /// The lane: transactional messages from here whose outcome at the target is not on disk.
+    /// The lane: transactional messages from here, until the ledger has committed their
+    /// confirmation or their removal.
     pub(super) unconfirmed: BTreeSet<u64>,
     counts: [u64; STATES],
     bytes: [u64; STATES],

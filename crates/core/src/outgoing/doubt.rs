@@ -34,7 +34,7 @@ pub(super) struct Doubt {
     highest: [Option<u64>; BANDS],
     /// The flights that wait for the record.
     withheld: BTreeSet<u64>,
-    /// One bit for each urgency used since the start.
+    /// One bit for each urgency, and so each stream of the link, used since the start.
     urgencies: u8,
     /// What the next hop has deferred, and so does not have.
     deferred: Ranges,
@@ -72,7 +72,8 @@ impl Doubt {
         self.urgencies |= 1 << urgency;
         if self.urgencies.count_ones() > 1 {
             // Each urgency has its own stream, so a new round can overtake the rest of a deferred
-            // one. The next hop remembers only the latest round, and may then accept that rest.
+            // one. The next hop remembers only the latest round, and may then accept that rest. So
+            // what was deferred must count as having left after all.
             for number in std::mem::take(&mut self.deferred).numbers() {
                 self.left.insert(number);
             }
@@ -99,7 +100,8 @@ impl Doubt {
             self.left.remove(number);
             self.deferred.insert(number);
         }
-        // A single message is retried every second. It stays in the record, to save a sync each time.
+        // A lone message is retried every second. It stays in the watermark, which saves a sync at
+        // each try.
         self.is_stale |= numbers.len() > 1;
     }
 
@@ -123,7 +125,8 @@ impl Doubt {
     }
 
     /// The watermark to store, if flights wait for it or it covers more than it must. `flows` says
-    /// that nothing stays behind, and `unhindered` that nothing has been deferred or delayed.
+    /// that no message stays behind, and `unhindered` that none has been deferred or delayed. It
+    /// reaches ahead only if both are true.
     pub(super) fn next_record(
         &mut self,
         backlog: &Backlog,

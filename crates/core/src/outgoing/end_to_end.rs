@@ -1,8 +1,8 @@
 //! The source's half of exactly-once delivery.
 //!
 //! Each transmission names the unconfirmed message before it, and the target admits it only once
-//! that one is decided. The source resends when the target sees a gap, when the route changes,
-//! and, as a last resort, when it has heard nothing for a while. When the target's queue is full, it
+//! that one is decided. The source resends when the target sees a gap, when the route changes, and,
+//! as a last resort, when it has heard nothing for a while. When the target's queue is full, it
 //! takes everything back, and tries its first message from time to time.
 //!
 //! A target that was restored or wiped has lost messages that it confirmed. So whenever either end
@@ -131,7 +131,8 @@ impl<T> Outgoing<T> {
         self.lane.wants_audit && !self.record.paused
     }
 
-    /// Waits for a whole route, so that audits do not pile up behind an outage.
+    /// Proposes an audit that is due, but only once every link of the route is up, so that audits
+    /// do not pile up behind an outage.
     pub(super) fn audit_lane(&mut self) {
         if self.audit_is_due() && self.route.whole {
             self.lane.wants_audit = false;
@@ -184,8 +185,8 @@ impl<T> Outgoing<T> {
     }
 
     fn decided(&mut self, epoch: Epoch, through: u64, refusals: &[Refusal], now: Timestamp) {
-        // A message that had arrived is refused only by a target that has lost it. It may have been
-        // received before that, so sending it again could deliver it twice.
+        // A hidden copy's message was admitted before, so a target lists it as refused only if it
+        // has lost it. It may have been received first, so it fails in doubt and is not sent again.
         for Refusal { first, last, failure } in refusals {
             let failure = Failure { in_doubt: true, ..failure.clone() };
             self.end_hidden_copies(epoch, *first..=*last, Disposition::Failed(failure));
@@ -200,8 +201,8 @@ impl<T> Outgoing<T> {
             };
             self.lane.progress(now);
             if self.lane.confirmed.is_empty() {
-                // The first word in this run. The ledger knows what the target confirmed in earlier
-                // runs, and has it checked.
+                // The first confirmation in this run. The ledger knows what the target confirmed in
+                // earlier runs, and audits that now.
                 self.propose_audit();
             }
             self.lane.confirm(epoch, number);

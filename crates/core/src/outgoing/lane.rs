@@ -25,10 +25,11 @@ pub(super) struct Lane {
     pub(super) no_room: Option<String>,
     /// The next pause for room.
     pub(super) wait: Duration,
-    /// How many messages may be on their way. After a wait it is one, and grows as they arrive.
+    /// How many messages may be on their way. After a full notice it is one, and grows as they are
+    /// confirmed.
     pub(super) window: u64,
     pub(super) pass: u32,
-    /// For each epoch, the highest number known to have arrived.
+    /// For each epoch, the highest number that the target has confirmed.
     pub(super) confirmed: BTreeMap<Epoch, u64>,
     /// The path that the forwarded messages took.
     pub(super) path: Vec<ComputerId>,
@@ -49,7 +50,8 @@ impl Lane {
             no_room: None,
             wait: FIRST_WAIT,
             window: WINDOW_MESSAGES,
-            // Random, so that a late notice of a gap from before a restart causes no resend.
+            // The epoch is random, so a late gap notice from before a restart names another pass
+            // and causes no resend.
             pass: epoch as u32,
             confirmed: BTreeMap::new(),
             path: Vec::new(),

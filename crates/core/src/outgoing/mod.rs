@@ -45,7 +45,8 @@ const FIRST_ATTEMPT: Duration = Duration::from_millis(250);
 pub enum Output<T> {
     /// Read these, and answer with `handle_loaded`.
     Load(Vec<LookupId>),
-    /// Transfers of one urgency must reach the peer in order. From 0 to 7, the most urgent.
+    /// `urgency` picks the link's stream: the message's priority plus its queue's base priority,
+    /// kept within 0 to 7. Transfers of one urgency must reach the peer in order.
     Transmit {
         link: LinkId,
         urgency: u8,
@@ -82,7 +83,9 @@ pub struct Outgoing<T> {
     resume_at: Timestamp,
     delays: BTreeSet<(Timestamp, u64)>,
 
-    /// Messages that have got through, and messages that are given up or redirected.
+    /// Dispositions on their way to the ledger. `confirmations` has those that a next hop's answer
+    /// or a target's confirmation gave, and `removals` the rest: failures, redirects and the ends
+    /// of hidden copies.
     confirmations: PendingRemovals<Disposition>,
     removals: PendingRemovals<Disposition>,
     tickets: Vec<(T, Redirected)>,

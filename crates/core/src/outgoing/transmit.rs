@@ -20,7 +20,7 @@ use crate::{
 };
 
 const LOAD_MESSAGES: usize = 512;
-/// The pause after the next hop had no room, or a plugin chose a link that is down.
+/// The pause after a deferral, or after a plugin chose a link that is down.
 const RETRY: Duration = Duration::from_secs(1);
 /// Without it, a plugin that always asks for no delay would be called in a busy loop.
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
@@ -145,8 +145,8 @@ impl<T> Outgoing<T> {
         // An earlier message may have been taken back while this one was read from disk.
         let is_next = (self.backlog.first_unsent())
             .is_none_or(|(first, _)| first >= number || band_of(first) != band_of(number));
-        // While a message is being removed, a transmission could name it as its predecessor, and the
-        // target would wait for it for ever.
+        // While a message is being removed, a transmission could name it as its predecessor, and
+        // the target would wait for it for ever.
         let lane_is_clear = self.lane.held_until <= now && self.removals.is_idle();
         let transactional = self.backlog.get(number).is_some_and(|slot| slot.transactional);
         is_next
@@ -257,8 +257,9 @@ impl<T> Outgoing<T> {
             .insert(number, Flight { link, departure, withheld, is_first, round, sent_at: now });
     }
 
-    /// A message of the lane stays in the queue. If it is traced, its departure must be reported
-    /// all the same, and is returned.
+    /// Acts on the next hop's acceptance of a flight. A message of the lane stays in the queue, but
+    /// if it is traced its departure must still be reported, so this gives the disposition for
+    /// that.
     fn accepted(&mut self, number: u64, now: Timestamp) -> Option<Disposition> {
         let flight = self.flights.remove(&number)?;
         let before = *self.backlog.get(number)?;

@@ -32,7 +32,7 @@ pub(super) enum Hold {
         purged: bool,
     },
     RetryDelay(Timestamp),
-    /// The ledger is recording an abort.
+    /// The ledger is recording a failed attempt.
     Aborting {
         purged: bool,
     },

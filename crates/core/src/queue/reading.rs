@@ -75,7 +75,7 @@ impl<R, P> Queue<R, P> {
         }
     }
 
-    /// Puts messages back in their places, without counting an abort.
+    /// Puts messages back in their places, without counting a failed attempt.
     pub fn handle_release(&mut self, reader: ReaderId, lookups: &[LookupId]) {
         let Some(subqueue) = self.readers.get(&reader).map(|reader| reader.subqueue.clone()) else {
             return;

@@ -1,9 +1,10 @@
 //! Choosing what a read gets, so that a message that crashes its reader takes no others with it.
 //!
 //! A queue with a retry limit gives up on a message that has failed too often. A reader that dies
-//! fails all that it holds, so a message that has failed before is alone in the answer to a read.
-//! A reader can still hold several answers. So a message on its last try has its reader to itself,
-//! and only one is on its last try at a time, since other readers may be in the same process.
+//! fails all that it holds, so a message that has failed before is alone in the answer to a read. A
+//! reader can still hold several answers, so a message that passes the limit beside others gets a
+//! *last try*. It then has its reader to itself, and only one is on its last try at a time, since
+//! other readers may be in the same process.
 
 use std::time::Duration;
 

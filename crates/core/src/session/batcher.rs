@@ -44,7 +44,8 @@ pub struct Submission {
     /// The memory that the proposals hold.
     pub bytes: usize,
     pub pace: Pace,
-    /// Keep it until the writer's budget counts `bytes` instead.
+    /// The memory reserved for the staged sends. Keep it until the driver has taken room for
+    /// `bytes` from the computer's budget.
     pub staging: Vec<StagingRoom>,
 }
 

@@ -78,7 +78,8 @@ impl<M: Clone> Session<M> {
     }
 
     fn read_again(&mut self, pending: &mut PendingRead) -> Result<Progress<M>> {
-        // Its queue has already had the cancellation, and would let it wait on.
+        // The cancellation reached the queue while this read was not there. Without this, the read
+        // would wait again.
         if self.readers.is_cancelled(pending.id) {
             pending.read.wait = Duration::ZERO;
         }

@@ -36,8 +36,8 @@ impl<M> Output<M> {
     pub fn credit(&self) -> u32 {
         match self {
             Self::Tell(..) => 0,
-            // Waits have a limit of their own. If they could stop the session's reading, it would
-            // see neither their cancellation nor the end of its client.
+            // Waiting reads have a limit of their own. If they could use up the credit, the session
+            // would stop reading, and see neither their cancellation nor the end of its client.
             Self::Read(_, read) if read.waits => 0,
             Self::Reply(..) | Self::Read(..) | Self::Open(_) | Self::Decide(_) => 1,
             Self::Submit(submission) => submission.ids.len().min(CREDIT as usize) as u32,

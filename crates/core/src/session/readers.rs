@@ -76,7 +76,8 @@ pub(super) struct Refused<M> {
 #[derive(Debug)]
 pub(super) struct Readers<M> {
     open: BTreeMap<Handle, Reader<M>>,
-    /// The reads that may be waiting for a message. Each has its reader until it is cancelled.
+    /// The reads that may be waiting for a message, each with the handle of its reader, or `None`
+    /// once it is cancelled.
     waits: HashMap<RequestId, Option<Handle>>,
 }
 

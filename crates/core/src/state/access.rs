@@ -107,7 +107,8 @@ impl View {
                 && entry.principal.covers(user)
                 && entry.allow.iter().any(granted)
         });
-        // The founder's admin is also the sender of the founder's everyday messages.
+        // The founder's admin also sends the founder's ordinary messages. So on other computers it
+        // needs the send right like anyone else.
         let implied =
             || administers() && (right != Right::Send || *user.computer() == *self.me.name);
         (listed || implied()) && !denies(permissions, user, right)
@@ -115,7 +116,7 @@ impl View {
 }
 
 pub(crate) fn denies(permissions: &[Permission], user: &User, right: Right) -> bool {
-    // Receiving shows the message, so it is denied with peeking.
+    // Receiving shows the message, so denying the right to peek denies receiving too.
     let shows = matches!(right, Right::Receive | Right::ReceiveJournal);
     let denied = |held: &Right| *held == right || (shows && *held == Right::Peek);
     permissions.iter().any(|entry| entry.principal.covers(user) && entry.deny.iter().any(denied))

@@ -19,7 +19,8 @@ use crate::{
 pub struct Catalog {
     pub computer: Arc<ComputerRecord>,
     pub users: Map<String, Arc<UserRecord>>,
-    /// Named blobs that the rules do not interpret, such as plugins.
+    /// Named blobs. Some the rules never read, such as plugins. In others they keep small facts,
+    /// such as the founder's invites and why the computer is shut out.
     pub attachments: Map<String, Bytes>,
     /// The destination of each outgoing queue.
     pub outgoing: Map<u32, QueueName>,

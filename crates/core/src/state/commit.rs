@@ -28,7 +28,8 @@ impl QueueId {
     pub const SYSTEM: [Self; 3] = [Self::ComputerJournal, Self::DeadLetter, Self::DeadXact];
 }
 
-/// One copy of a message.
+/// Names one stored copy of a message. In an outgoing queue, the lookup id is what the protocol
+/// calls the message's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub queue: QueueId,
@@ -70,7 +71,8 @@ pub struct Entry {
     pub authenticated: bool,
     /// Whether its movements cause reports or spans.
     pub traced: bool,
-    /// Whether receiving it causes an acknowledgment, a notice or a copy on its source.
+    /// Whether its receipt may cause an acknowledgment, a notice, a follow-up or a copy on its
+    /// source.
     pub notify_on_receive: bool,
 
     // In application queues.
@@ -83,7 +85,9 @@ pub struct Entry {
     // In outgoing queues.
     /// Of the run that put it here, and so part of its stamp.
     pub epoch: Epoch,
-    /// Whether an application sent it from this computer, and it has yet to leave.
+    /// Whether it was sent on this computer, and has crossed no link. That includes reports and
+    /// acknowledgments, but no notice, import, journal copy or dead letter. Application queues use
+    /// this too.
     pub sent_from_here: bool,
     pub stage: Stage,
 }
@@ -146,7 +150,8 @@ pub enum Change {
     DeleteRecords(Table, Range<String>),
 }
 
-/// Changes to be written together, in order. Nothing else writes to the store of a running computer.
+/// Changes to be written together, in order. Nothing else writes to the store of a running
+/// computer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Commit {
     /// Of the run that decided it.
@@ -167,6 +172,7 @@ pub trait Disk {
     /// Makes later reads see every commit that has been applied by now.
     fn refresh(&self);
 
-    /// Fails if a read has. What was decided since rests on a wrong answer, and must not be written.
+    /// Fails if a read has. What was decided since rests on a wrong answer, and must not be
+    /// written.
     fn check(&self) -> Result<()>;
 }

@@ -19,7 +19,7 @@ pub struct Overlay {
     /// The commit that is being gathered, and what it changes.
     open: Commit,
     open_layer: Layer,
-    /// The commits that are sealed and not yet applied, oldest first.
+    /// The commits that are closed and not yet applied, oldest first.
     sealed: VecDeque<(u64, Layer)>,
 }
 

@@ -69,7 +69,8 @@ impl Ranges {
         }
     }
 
-    /// The same among the ranges that begin in a range. Returns the first numbers of those it drops.
+    /// The same among the ranges that begin in a range. Returns the first numbers of those it
+    /// drops.
     pub(crate) fn keep_highest_in(&mut self, firsts: Range<u64>, ranges: usize) -> Vec<u64> {
         let dropped: Vec<u64> =
             self.0.range(firsts).rev().skip(ranges).map(|range| *range.0).collect();

@@ -124,7 +124,7 @@ pub struct OutgoingRecord {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SentWatermark {
-    /// Any of them.
+    /// Any of them. The offline tools set this when the store has lost part of its past.
     Open,
     /// Those with these lookup ids.
     Ranges(Ranges),
@@ -206,7 +206,8 @@ pub struct KeyRecord {
     /// The first send's id; those of the others follow it.
     pub first: Option<MessageId>,
     pub sends: u32,
-    /// Of what was sent, and where. An imported message's key has none, and covers any content.
+    /// A hash of what was sent, and where. An imported message's key has none, and covers any
+    /// content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
 }

@@ -6,7 +6,8 @@ use postroad_model::{MessageId, User};
 use postroad_protocol::import::{Progress, Sequenced};
 use serde::{Deserialize, Serialize};
 
-/// The most gaps that a sequence remembers, since they are written with each of its messages.
+/// The most ranges of skipped positions that a sequence remembers, since they are written with each
+/// of its messages.
 const GAPS: usize = 64;
 
 /// A record of the history table. The default is a sequence that has not begun.

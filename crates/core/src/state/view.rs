@@ -65,7 +65,8 @@ impl View {
         Ok((place, respelt.unwrap_or_else(|| name.clone())))
     }
 
-    /// Like `resolve`, for a name that is only carried and so need not lead anywhere.
+    /// Like `resolve`, but a name that leads nowhere is kept as it is. It is for names that a
+    /// message only carries, such as its response queue.
     pub fn absolute(&self, name: &QueueName) -> QueueName {
         self.resolve(name).map_or_else(|_| name.clone(), |(_, name)| name)
     }

@@ -23,8 +23,8 @@ use super::{decider::Decider, parcel::Parcel};
 use crate::QueueId;
 
 impl Decider<'_> {
-    /// Decides whether a message may enter a queue. Ask the plugins first, if it is to be sealed or
-    /// signed here or comes from outside the cluster.
+    /// Decides whether a message may enter a queue. For a send, a redirect or an import, call
+    /// `ask_plugins` first.
     pub(super) fn admit(&self, way: Way, target: Target<'_>, parcel: &Parcel) -> Plan {
         self.admit_with(way, target, parcel, &mut Claims::of(parcel.size()))
     }

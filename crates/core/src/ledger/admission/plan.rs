@@ -55,7 +55,7 @@ pub(crate) enum Check {
     QueueQuota,
     /// This computer can decrypt the body.
     Seal,
-    /// An acknowledgment that enters on another user's right was asked for.
+    /// An acknowledgment that relies on the send right of the user it answers was really asked for.
     AskedFor,
 
     // For an outgoing queue.
@@ -152,9 +152,10 @@ pub(crate) struct Permit(Entrance);
 
 #[derive(Debug)]
 pub(crate) enum Entrance {
-    /// With the expectation that the message uses up, if it is such an acknowledgment.
+    /// A queue of this computer. For an acknowledgment that `expected_acks` was waiting for, it has
+    /// the record to update.
     Local(QueueId, Option<Answered>),
-    /// By its outgoing name, since the queue may have yet to be made.
+    /// An outgoing queue. It is given by name, since it may have yet to be made.
     Outgoing(QueueName),
 }
 

@@ -1,5 +1,5 @@
 //! The admission's first check. It is a call of its own because a routing plugin may change the
-//! destination, and so must be asked before the message is sealed and signed for that.
+//! destination, and so must be asked before the message is encrypted and signed for that.
 
 use postroad_model::{
     Destinations, Error, ErrorKind, QueueName, Result, error, internal::Envelope,
@@ -12,8 +12,8 @@ use super::{
 use crate::{Place, ledger::decider::Decider, policy::Admission};
 
 impl Decider<'_> {
-    /// Asks the routing plugins about a message whose body is in the clear. If one redirects it, this
-    /// changes its destination and gives the place of that.
+    /// Asks the routing plugins about a message whose body is in the clear. If one redirects it,
+    /// this changes its destination and gives the place of that.
     pub(crate) fn ask_plugins(&self, way: Way, envelope: &mut Envelope) -> Plan<Option<Place>> {
         self.check_plugins(Applicant::of_class(way, envelope.class), envelope).into()
     }

@@ -21,7 +21,7 @@ impl Decider<'_> {
         Ok(self.view().application_queue(name)?)
     }
 
-    /// An acknowledgment enters on the right of the user that asked for it.
+    /// For an acknowledgment, it is the user that asked for it who needs the send right.
     pub(super) fn require_send_right(
         &self,
         queue: &QueueRecord,

@@ -47,7 +47,7 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Whether a full computer accepts this all the same. Notices and returned messages free room on
+    /// Whether a full computer admits this all the same. Notices and returned messages free room on
     /// other computers, so without a reserve two full ones could wait for each other for ever.
     pub(super) fn fits_reserve(&self, way: Way, target: Target<'_>, parcel: &Parcel) -> bool {
         let (view, outboxes) = (self.view(), &*self.outboxes);
@@ -61,7 +61,8 @@ impl Decider<'_> {
                             && outboxes.bytes_for(view, &view.outgoing_name(to)) < NOTICE_BYTES
                     }
                 };
-                // Only for members, so the reserve adds at most two outgoing queues for each.
+                // Only for members, so the reserve adds at most two outgoing queues for each: one
+                // for notices and one for returned messages.
                 fits && matches!(view.resolve(to), Ok((Place::Member(_), _)))
             }
             _ => false,

@@ -35,7 +35,7 @@ pub(crate) enum Way {
 
     /// This computer writes it, as an acknowledgment or a report.
     Report,
-    /// This computer writes it for the sender of an import.
+    /// This computer writes it for the producer of an import.
     FollowUp,
     /// This computer writes it, with notices for another.
     Notice,
@@ -62,7 +62,7 @@ impl Way {
         match (self, check) {
             // Only journals have this quota. Dead letters have their budget.
             (_, JournalQuota) if self != Self::JournalCopy => Exempt,
-            // These question a peer's word, or its use of this computer as a router.
+            // These checks are about what a peer brings, so they apply to no other way.
             (_, Rebuilding | KnownSigner | Seal | AskedFor | Router | TransitQuota | HopLimit)
                 if !self.is_from_peer() =>
             {
@@ -81,7 +81,8 @@ impl Way {
                 Disk | ComputerQuota | DeadLetterBudget | Membership,
             ) => Exempt,
             (Self::Redirect, PluginsRun | OutgoingLimit) => Wait,
-            // It goes where it was admitted to go, and no plugin runs while the computer is stopped.
+            // The plugins were asked when it was sent, and none runs during this offline work. It
+            // already had an outgoing queue.
             (Self::Reidentify, PluginsRun | Plugin | OutgoingLimit) => Exempt,
             (Self::Redirect | Self::Reidentify, _) => Refuse,
 
@@ -89,17 +90,20 @@ impl Way {
             (Self::Import, DeadLetterBudget) => Exempt,
             // The plugins were asked before it was refused.
             (Self::RefusedImport, PluginsRun | Plugin) => Exempt,
-            // A refusal makes the sender drop its copy, so it is only for what no operator can mend.
+            // A refusal makes the producer drop its copy, so it is only for what no operator can
+            // mend.
             (Self::Import, Plugin | Transaction) => Refuse,
             (Self::Import | Self::RefusedImport, _) => Wait,
 
-            // Plugins admit a message once, where it enters the cluster, and never the computer's own.
+            // Plugins are asked only about sends, redirects and imports. They do not judge a
+            // message again as it travels, nor one that the computer writes itself.
             (_, PluginsRun | Plugin) => Exempt,
-            // These two stop only new work from this computer's applications. Dead letters end on
-            // their source, and what a shut-out computer owes must be there if it is let back in.
+            // These two stop only new work from this computer's applications. A dead letter has
+            // nowhere to go but its source. A computer that is shut out still queues its notices
+            // and reports, to send them if it is let back in.
             (_, DeadLetterBudget | Membership) => Exempt,
 
-            // A refusal would leave a hole in the order.
+            // If it were refused, the later messages of its lane would be admitted without it.
             (Self::LaneArrival, QueueQuota) => Wait,
             (
                 Self::Arrival | Self::LaneArrival,
@@ -114,11 +118,12 @@ impl Way {
             // The rest are in one commit with the event that causes them, which either was admitted
             // or frees room. Refusing them for want of room would lose them.
             (_, Disk | ComputerQuota) => Exempt,
-            // It stands for an answer that the sender is owed, whatever the queue is set to.
+            // The producer is owed this answer, whatever the settings of the queue that carries it.
             (Self::FollowUp, Transaction | Signature | Privacy | Right | Size | QueueQuota) => {
                 Exempt
             }
-            // Each computer that sends here adds at most two outgoing queues for these.
+            // These add at most two outgoing queues for each computer that sends here: one for
+            // notices and one for returned messages.
             (Self::Notice | Self::DeadLetter, OutgoingLimit) => Exempt,
             (
                 Self::Report | Self::FollowUp | Self::Notice | Self::DeadLetter | Self::JournalCopy,
@@ -128,7 +133,7 @@ impl Way {
     }
 }
 
-/// A way in, with what about the message itself can exempt it.
+/// A message's way in, and the facts about the message that can exempt it from a check.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Applicant {
     pub(super) way: Way,
@@ -166,9 +171,11 @@ impl Applicant {
     pub(super) fn is_exempt(self, check: Check) -> bool {
         use Check::*;
         match check {
-            // A probe stands for a message that suits the queue, and asks how things stand now.
+            // A probe tests the route, so it need not match the queue's settings. Nor does it wait
+            // for a missing queue to be made again.
             Transaction | Signature | Privacy | Rebuilding if self.class == Class::PROBE => true,
-            // An outgoing queue also holds this computer's own acknowledgments and reports.
+            // A redirect also moves the computer's own acknowledgments and reports, which plugins
+            // do not judge.
             PluginsRun | Plugin if self.way == Way::Redirect && self.class != Class::NORMAL => true,
             Disk | ComputerQuota | OutgoingLimit | TransitQuota if self.fits_reserve => true,
             _ => self.way.rule(check) == Rule::Exempt,

@@ -1,4 +1,4 @@
-//! The computer's properties, its outgoing queues, and test messages.
+//! The computer's properties, its outgoing queues, and probes.
 
 use postroad_model::{Destinations, MessageId, Result, Right, User, refuse};
 use postroad_protocol::call;

@@ -14,7 +14,8 @@ use crate::{
 };
 
 const QUEUES: u64 = 100_000;
-/// Every member is sent the directory record that lists these, each time that it changes.
+/// The most public or transactional queues. The computer's directory record lists them, and every
+/// member is sent it whole at each change.
 const LISTED_QUEUES: usize = 10_000;
 
 impl Rule for call::CreateQueue {
@@ -129,7 +130,7 @@ impl Rule for call::DeleteQueue {
 
 impl Decider<'_> {
     fn require_room_for_queue(&self, listed: bool) -> Result<()> {
-        // Numbers only rise, so the count is needed only once that many have been used.
+        // Counting is slow, and there cannot be more queues than numbers have been given out.
         if (self.ids.next_queue_number() as usize) < LISTED_QUEUES {
             return Ok(());
         }

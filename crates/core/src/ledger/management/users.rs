@@ -40,7 +40,8 @@ impl Rule for call::RemoveUser {
 impl Rule for call::RevokeTokens {
     fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
         let record = ledger.user_record(user, &self.name)?;
-        // A user who has no profile either has no restored credentials left to suspend.
+        // A suspension guards restored credentials. With the tokens gone, it ends unless the user
+        // also has a profile.
         let suspended = record.suspended && record.secret_hash.is_some();
         let record = UserRecord { token_hashes: BTreeSet::new(), suspended, ..record };
         ledger.catalog.put_user(ledger.batch, record);

@@ -65,7 +65,7 @@ impl OpenBatch {
         self.bytes
     }
 
-    /// Counts toward the batch's limit something that it makes another computer write.
+    /// Counts toward the batch's limit bytes that another computer will write because of it.
     pub(crate) fn add_bytes(&mut self, bytes: u64) {
         self.bytes += bytes;
     }

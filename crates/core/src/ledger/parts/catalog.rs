@@ -98,7 +98,7 @@ impl CatalogEditor {
         }
     }
 
-    /// Shows an outgoing queue in the view. Its record is the outboxes' to store.
+    /// Shows an outgoing queue in the view. `Outboxes` stores its record.
     pub(super) fn show_outgoing(&mut self, number: u32, destination: QueueName) {
         self.edit().outgoing.insert_mut(number, destination);
     }

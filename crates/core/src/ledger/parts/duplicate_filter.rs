@@ -1,7 +1,7 @@
 //! The duplicate filter: exactly which transfers this computer has accepted.
 //!
-//! It holds ranges of numbers rather than a high-water mark, so a transfer that was delayed, deferred
-//! or sent another way is never mistaken for a duplicate. Each range is one stored record.
+//! It holds ranges of numbers rather than a high-water mark, so a transfer that was delayed,
+//! deferred or sent another way is never mistaken for a duplicate. Each range is one stored record.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -17,7 +17,7 @@ pub(crate) struct IdempotencyKeys {
 pub(crate) struct KeyUse<'a> {
     pub(crate) user: &'a User,
     pub(crate) key: &'a str,
-    /// Stands for what the work sends. Work without one counts as a repeat of any.
+    /// A hash of what the work sends. Work without one counts as a repeat of whatever used the key.
     pub(crate) digest: Option<&'a str>,
 }
 

@@ -39,14 +39,15 @@ impl Ids {
         self.next.message = random.u64(1..1 << 30);
     }
 
-    /// Passes over ids that a forgotten run may have used. Returns the next message id.
+    /// Passes over ids that a run may have used before a restore or a wipe undid it. Returns the
+    /// next message id.
     pub(crate) fn skip(&mut self, messages: u64, lookups: u64) -> u64 {
         self.skip = messages;
         self.next.lookup += lookups;
         self.next.message + messages
     }
 
-    /// Passes over the ids of a forgotten run that the directory has shown.
+    /// Passes over the ids of such a run, once its directory record has come back from a peer.
     pub(crate) fn leap(&mut self, its_next_queue: u32) {
         self.next.message += MESSAGE_LEAP;
         self.next.queue = self.next.queue.max(its_next_queue);

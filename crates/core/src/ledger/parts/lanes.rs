@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{Notice, Refusal, records::LaneRecord};
 
-/// Lanes are read again from disk when more than this many have been in use.
+/// The cache is emptied when it has more lanes than this, and they are read from disk again.
 const CACHED_LANES: usize = 16_384;
 /// These two keep a notice well within one message, however the reasons vary.
 const REFUSALS_PER_NOTICE: usize = 512;
@@ -59,7 +59,7 @@ impl Lanes {
         if lane_header.previous.is_some_and(is_open) { Order::Early } else { Order::Next }
     }
 
-    /// Uses up the next number, whether its message was accepted or refused.
+    /// Uses up the next number, whether its message was admitted or refused.
     pub(crate) fn decide(
         &mut self,
         history: History<'_>,
@@ -94,7 +94,8 @@ impl Lanes {
         }
         let lane = self.edit(history, key);
         let first = advance(lane, confirmed) + 1;
-        // Joining two ranges calls the messages between them lost too, which only puts them in doubt.
+        // At the limit, the new range is joined to the last. The messages between them then count
+        // as lost too, which only puts them in doubt.
         let joined = (lane.losses.len() == LOSSES_PER_LANE).then(|| lane.losses.pop()).flatten();
         let first = joined.map_or(first, |earlier| earlier.first);
         lane.losses.push(Refusal { first, last: confirmed, failure: failure() });
@@ -119,8 +120,9 @@ impl Lanes {
         ranges.keep_highest(FINISHED_RANGES);
     }
 
-    /// For a message that will get no `Final` notice. Its source keeps no hidden copy and will never
-    /// ask about it, so counting it as received does no harm, and saves a hole between two ranges.
+    /// For a message that will get no `Final` notice. Its source keeps no hidden copy and will
+    /// never ask about it, so counting it as received does no harm, and saves a hole between two
+    /// ranges.
     pub(crate) fn note_unwatched(&mut self, history: History<'_>, key: LaneKey, number: u64) {
         if !self.lane(history, key).received.is_empty() {
             self.note_finished(history, key, number, true);

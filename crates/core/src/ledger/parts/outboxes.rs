@@ -22,8 +22,8 @@ struct Outbox {
     record: OutgoingRecord,
     /// The destination's computer, as spelt.
     host: String,
-    /// For each band, the last lookup id given. They have no holes, which keeps the next
-    /// hop's duplicate filter small.
+    /// For each band, the last number given to a message. The numbers have no holes, which keeps
+    /// the next hop's duplicate filter small.
     last: [u64; BANDS],
     usage: Usage,
 }
@@ -88,8 +88,8 @@ impl Outboxes {
         self.in_use
     }
 
-    /// Whether to admit nothing that needs a new outgoing queue. Half of the numbers are kept back
-    /// for notices and returned messages, which cannot be refused.
+    /// Whether to admit nothing that needs a new outgoing queue. Half of the outgoing queue numbers
+    /// are kept back for notices and returned messages, which cannot be refused.
     pub(crate) fn is_out_of_numbers(&self) -> bool {
         self.last_number >= u32::MAX / 2
     }
@@ -136,7 +136,8 @@ impl Outboxes {
         number
     }
 
-    /// Empty outgoing queues are otherwise kept, since each new one costs its next hop a record.
+    /// Drops the outgoing queues that are empty and not paused. This is not done as each empties,
+    /// since a new one begins a new series, which the next hop's duplicate filter must store.
     pub(crate) fn drop_unused(&mut self, batch: &mut OpenBatch, catalog: &mut CatalogEditor) {
         if self.in_use == self.by_number.len() {
             return;

@@ -85,7 +85,8 @@ impl Quotas {
             self.full_journals.remove(&queue);
         }
         self.total.subtract(size);
-        // Summing this seldom costs one addition for each removal, however many queues there are.
+        // The sum visits every queue. Checking it once in that many removals keeps the average cost
+        // of a removal constant.
         self.removals_since_sum += 1;
         if self.removals_since_sum > self.queues.len() {
             self.removals_since_sum = 0;

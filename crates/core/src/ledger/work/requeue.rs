@@ -11,8 +11,8 @@ use crate::{
 };
 
 impl Decider<'_> {
-    /// The message that a send repeats, if it is a requeue: the settlement beside it removes a message
-    /// that was held in order to be moved, and the send is that very message.
+    /// The message that a send repeats, if it is a requeue: the settlement beside it removes a
+    /// message that was held in order to be moved, and the send is that very message.
     pub(super) fn original_of(
         &self,
         send: &Send,
@@ -26,7 +26,8 @@ impl Decider<'_> {
         if original.sealed {
             draft.body = self.keys.open(&original)?;
         }
-        // A send carries nothing that a source set, and an older client drops the whole list.
+        // The property lists are compared apart. A send lacks the properties that a source sets,
+        // and an older client drops the whole list.
         draft.property_list = send.draft.property_list.clone();
         let listed = send.draft.property_list.sender_bytes();
         let same_list = listed.is_empty() || listed == original.draft.property_list.sender_bytes();

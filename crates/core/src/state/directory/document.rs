@@ -81,7 +81,7 @@ impl Document {
         })
     }
 
-    /// Of an unknown kind, it holds only what is understood.
+    /// For a document of an unknown kind, the text has only the fields that this release knows.
     pub fn to_text(&self) -> String {
         let text = match self {
             Self::Unknown(it) => serde_json::to_string(&BTreeMap::from([(&it.kind, it)])),
@@ -97,7 +97,7 @@ impl Document {
         }
     }
 
-    /// A member's record and its removal have the same.
+    /// A member's record and its removal have the same id, so the removal takes the record's place.
     pub fn id(&self) -> DocumentId {
         match self {
             Self::Unknown(unknown) => unknown.document_id(),

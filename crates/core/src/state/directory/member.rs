@@ -55,13 +55,14 @@ pub struct MemberRecord {
     pub epoch: Epoch,
     /// By its wall clock, which may be wrong.
     pub started_at: Timestamp,
-    /// The epochs of its latest earlier runs. They tell which of two runs is later, without a clock.
+    /// The epochs of its latest earlier runs. They tell which of two runs is later, without a
+    /// clock.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_epochs: Vec<Epoch>,
     /// The epochs whose transfers it may still repeat.
     pub live_epochs: Vec<Epoch>,
     pub software: String,
-    /// For the computers at the far end of its messages. Its neighbours go by its hello.
+    /// What a source and a target go by. Neighbours go by the features in the hello instead.
     #[serde(default, skip_serializing_if = "Features::is_empty")]
     pub features: Features,
     pub encryption_key: String,
@@ -73,7 +74,8 @@ pub struct MemberRecord {
     /// For a router, the names of the members that it has a link to, sorted.
     pub connected: Vec<String>,
     pub queues: Vec<ListedQueue>,
-    /// So that it reuses no queue number after a wipe.
+    /// The number of its next queue. It is published so that after a wipe the member can learn it
+    /// back, and reuse no number.
     pub next_queue: u32,
     pub report_queue: Option<QueueName>,
     /// The signing keys of the machines that it has replaced, oldest first.
