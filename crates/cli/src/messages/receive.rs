@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::Args;
-use postroad_client::{Delivery, Error, Reader, Result};
+use postroad_client::{Delivery, Reader, Result};
 use postroad_model::error;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;

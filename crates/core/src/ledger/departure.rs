@@ -47,9 +47,9 @@ impl Decider<'_> {
                 self.remove(key, entry);
                 self.fail(Parcel::of(&stored), failure);
             }
-            Disposition::Redirected(to) => {
+            Disposition::Redirected { to, in_doubt } => {
                 self.remove(key, entry);
-                self.redirect(&stored, &to);
+                self.redirect(&stored, &to, in_doubt);
             }
         }
     }

@@ -113,7 +113,11 @@ pub enum Disposition {
     /// failure.
     Finished(Option<Failure>),
     Failed(Failure),
-    Redirected(QueueName),
+    /// `in_doubt` if it may have left for its old destination.
+    Redirected {
+        to: QueueName,
+        in_doubt: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -23,11 +23,12 @@ pub(super) enum Setback {
 
 impl Decider<'_> {
     /// For a message that has just been removed from its outgoing queue.
-    pub(super) fn redirect(&mut self, stored: &Stored, to: &QueueName) {
+    pub(super) fn redirect(&mut self, stored: &Stored, to: &QueueName, in_doubt: bool) {
+        let marked = |failure| Failure { in_doubt, ..failure };
         match self.readdress(Way::Redirect, stored, to, |_| ()) {
             Ok((permit, parcel)) => self.deliver(permit, parcel),
-            Err(Setback::Refused(failure)) => self.fail(Parcel::of(stored), failure),
-            Err(Setback::NotNow(failure)) => self.keep_as_dead_letter(stored, failure),
+            Err(Setback::Refused(failure)) => self.fail(Parcel::of(stored), marked(failure)),
+            Err(Setback::NotNow(failure)) => self.keep_as_dead_letter(stored, marked(failure)),
         }
     }
 

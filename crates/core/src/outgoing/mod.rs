@@ -219,7 +219,8 @@ impl<T> Outgoing<T> {
                 _ if self.may_have_left(number) && !include_in_doubt => outcome.in_doubt += 1,
                 _ => {
                     outcome.redirected += 1;
-                    self.dispose(number, Disposition::Redirected(to.clone()));
+                    let (to, in_doubt) = (to.clone(), self.may_have_left(number));
+                    self.dispose(number, Disposition::Redirected { to, in_doubt });
                 }
             }
         }

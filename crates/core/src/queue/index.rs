@@ -13,6 +13,9 @@ use crate::{
     state::commit::{BANDS, band_range},
 };
 
+/// Past this many sources, one is forgotten with its last message. Producers choose their own ids.
+const KEPT_SOURCES: usize = 1024;
+
 /// Kept small, as there is one for every message. Bodies stay on disk.
 #[derive(Debug)]
 pub(super) struct Slot {
@@ -50,6 +53,8 @@ pub(super) struct Index {
     timers: BTreeSet<(Timestamp, u64)>,
     /// Sources are few, so the index of ids holds a short number for each.
     sources: BTreeMap<ComputerId, u32>,
+    /// The numbers of forgotten sources, to be used again.
+    spare_numbers: Vec<u32>,
     by_id: BTreeSet<(u32, u32, u64)>,
     by_correlation: BTreeSet<(CorrelationId, u64)>,
 }
@@ -65,7 +70,10 @@ impl Index {
 
     pub(super) fn insert(&mut self, lookup: u64, entry: &Entry, hold: Option<Hold>) {
         let next_source = self.sources.len() as u32;
-        let source = *self.sources.entry(entry.id.computer).or_insert(next_source);
+        let source = *self
+            .sources
+            .entry(entry.id.computer)
+            .or_insert_with(|| self.spare_numbers.pop().unwrap_or(next_source));
         self.by_id.insert((source, entry.id.counter, lookup));
         self.by_correlation.extend(entry.correlation_id.map(|id| (id, lookup)));
         self.bytes += u64::from(entry.size);
@@ -76,7 +84,13 @@ impl Index {
     /// Removes a message, and tells how it was held.
     pub(super) fn remove(&mut self, lookup: u64, entry: &Entry) -> Option<Hold> {
         let (_, hold) = self.take(lookup)?;
-        self.by_id.remove(&(self.sources[&entry.id.computer], entry.id.counter, lookup));
+        let source = self.sources[&entry.id.computer];
+        self.by_id.remove(&(source, entry.id.counter, lookup));
+        let of_source = (source, 0, 0)..=(source, u32::MAX, u64::MAX);
+        if self.sources.len() > KEPT_SOURCES && self.by_id.range(of_source).next().is_none() {
+            self.sources.remove(&entry.id.computer);
+            self.spare_numbers.push(source);
+        }
         if let Some(id) = entry.correlation_id {
             self.by_correlation.remove(&(id, lookup));
         }
@@ -209,4 +223,27 @@ fn timer(slot: &Slot, hold: Option<Hold>) -> Option<Timestamp> {
         Some(_) => Timestamp::NEVER,
     };
     (at != Timestamp::NEVER).then_some(at)
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::tests::rules::any_entry;
+
+    #[test]
+    fn sources_that_come_and_go_are_not_kept_or_mixed_up() {
+        let (mut index, model) = (Index::default(), any_entry());
+        let id =
+            |source| MessageId { computer: ComputerId(Uuid::from_u64_pair(0, source)), counter: 1 };
+        let entry = |source| Entry { id: id(source), ..model.clone() };
+        index.insert(0, &entry(0), None);
+        for source in 1..5000 {
+            index.insert(source, &entry(source), None);
+            assert!(index.with_id(id(source - 1)).eq([source - 1]));
+            index.remove(source - 1, &entry(source - 1));
+        }
+        assert!(index.sources.len() + index.spare_numbers.len() <= KEPT_SOURCES + 1);
+    }
 }

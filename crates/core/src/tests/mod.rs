@@ -2,5 +2,5 @@
 
 mod clock;
 pub(crate) mod rig;
-mod rules;
+pub(crate) mod rules;
 mod simulation;

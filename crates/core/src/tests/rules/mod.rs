@@ -132,3 +132,9 @@ fn route_by(world: &mut World, host: HostId, route: impl Fn(&str) -> Routing + '
     }
     world.hosts[host].policy = Rc::new(ByLabel(route));
 }
+
+pub(crate) fn any_entry() -> crate::Entry {
+    let mut world = alone();
+    world.send(HQ, "plain", "x");
+    world.hosts[HQ].disk.written.messages.values().next().unwrap().entry.clone()
+}

@@ -47,3 +47,20 @@ fn a_redirect_while_a_plugin_is_down_keeps_the_message_whatever_its_journal_sett
     let mut world = redirected(draft, Admission::Unavailable("it did not start".into()));
     assert_eq!(world.texts(A, "system:deadletter"), ["x"]);
 }
+
+#[test]
+fn a_redirect_that_fails_leaves_in_doubt_what_may_have_left() {
+    for answer in [Admission::Reject("closed".into()), Admission::Unavailable("down".into())] {
+        let mut world = relayed();
+        world.cut(R, B);
+        world.pay(A, "paid@b", "left");
+        world.pause(A, "paid@b", true);
+        world.pay(A, "paid@b", "stayed");
+        world.restart(A);
+        world.hosts[A].policy = Rc::new(Always(answer));
+        assert_eq!(world.redirect(A, "paid@b", "paid", true).redirected, 2);
+        let letters = world.peek_all(A, "system:deadxact").into_iter();
+        let doubts: Vec<_> = letters.map(|it| it.placement.failure.unwrap().in_doubt).collect();
+        assert_eq!(doubts, [true, false]);
+    }
+}
