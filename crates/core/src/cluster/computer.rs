@@ -140,13 +140,15 @@ impl Computer {
     }
 
     pub fn handle_pong(&mut self, link: LinkId, now: Timestamp) {
-        for (clone, served) in self.contest.clones(link) {
+        for (loser, served) in self.contest.outlived(link) {
             let words = format!(
                 "two computers are running as {}, from copies of one data directory, and the one at {} is being served; stop the other, or run `postroad computer reidentify` on it",
                 served.peer.name, served.address
             );
-            self.outputs.push(Output::Problem(Warning::new("clone", &words)));
-            self.refuse(&clone.connection, Reason::new(ReasonCode::CLONE, words), now);
+            if self.contest.note_refusal(&loser, now) {
+                self.outputs.push(Output::Problem(Warning::new("clone", &words)));
+            }
+            self.refuse(&loser.connection, Reason::new(ReasonCode::CLONE, words), now);
         }
     }
 

@@ -1,18 +1,22 @@
 //! Which of two connections to one peer is the link.
 //!
 //! Two connections from one run of the peer were dialled at once, or the earlier is dead. Two from
-//! different runs mean a restart or a clone, and only a ping on the earlier one can tell which.
+//! different runs mean a restart or a clone. The earlier one stays the link if it answers a ping.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use postroad_model::{ComputerId, Timestamp};
-use postroad_protocol::Reason;
+use postroad_protocol::{Epoch, Reason};
 
 use super::hello::PeerHello;
 use crate::state::{directory::Peer, neighbour::LinkId};
 
 /// How long a peer has to show that it is still there, beyond a few round trips.
 const PONG_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a refused run must keep calling to be reported as a clone. One refusal proves nothing,
+/// as the hello of a run that has crashed can arrive after that of its successor.
+const CLONE_PROOF: Duration = Duration::from_secs(3);
+const REFUSAL_MEMORY: Duration = Duration::from_secs(60);
 
 /// A connection whose other end has shown a certificate of the cluster.
 #[derive(Clone, Debug)]
@@ -62,6 +66,8 @@ struct Waiting {
 pub(super) struct Contest {
     links: BTreeMap<ComputerId, Contender>,
     waiting: Vec<Waiting>,
+    /// When each run was first refused in favour of another.
+    refused: BTreeMap<(ComputerId, Epoch), Timestamp>,
 }
 
 impl Contest {
@@ -98,13 +104,21 @@ impl Contest {
         Verdict::Wins(new, earlier.map(|earlier| earlier.connection.link))
     }
 
-    /// Returns the contenders that a pong has shown to be clones, each with the link that answered.
-    pub(super) fn clones(&mut self, answered: LinkId) -> Vec<(Contender, Connection)> {
+    /// Returns the contenders that lose because of a pong, each with the link that answered.
+    pub(super) fn outlived(&mut self, answered: LinkId) -> Vec<(Contender, Connection)> {
         let Some(link) = self.links().find(|it| it.link == answered).cloned() else {
             return Vec::new();
         };
-        let clones = self.waiting.extract_if(.., |waiting| waiting.pinged == answered);
-        clones.map(|waiting| (waiting.contender, link.clone())).collect()
+        let losers = self.waiting.extract_if(.., |waiting| waiting.pinged == answered);
+        losers.map(|waiting| (waiting.contender, link.clone())).collect()
+    }
+
+    /// Notes that a contender lost to another run. True if that shows it to be a running clone.
+    pub(super) fn note_refusal(&mut self, loser: &Contender, now: Timestamp) -> bool {
+        let run = (loser.connection.peer.id, loser.hello.epoch);
+        let first = *self.refused.entry(run).or_insert(now);
+        self.refused.retain(|_, first| now < *first + REFUSAL_MEMORY);
+        first + CLONE_PROOF <= now
     }
 
     /// Returns the contenders whose ping will not be answered, each with the link that was pinged.

@@ -93,6 +93,18 @@ fn another_run_is_refused_as_a_clone_while_the_first_answers_a_ping() {
 }
 
 #[test]
+fn the_late_hello_of_a_run_that_has_crashed_raises_no_alarm() {
+    let mut world = relayed();
+    let (link, crashed) = (world.link_between(R, A), copy_of_a(&mut world));
+    world.start(crashed);
+    world.run_until_idle();
+    assert_eq!(problems(&world, crashed), ["clone"], "its hello was read and refused");
+    world.kill(crashed);
+    world.wait(SECOND * 10);
+    assert_eq!((world.link_between(R, A), problems(&world, R)), (link, vec![]));
+}
+
+#[test]
 fn a_clone_that_links_to_another_router_learns_from_the_directory_to_stand_aside() {
     let mut world = relayed();
     join(&mut world, "second", true, Location::default());
