@@ -133,11 +133,10 @@ async fn each_caller_gets_the_way_out_in_its_own_terms() {
 #[tokio::test(flavor = "multi_thread")]
 async fn warnings_and_reasons_have_hints_too() {
     let hq = Computer::alone();
-    hq.run("queue create orders");
     let client = hq.client().await;
-    let sent = client.send("orders", Draft::new("x").trace(true)).await.unwrap();
-    assert_eq!(sent.warnings[0].hints, [Hint::SetReportQueue]);
-    let said = hq.run("send orders x --trace").stderr;
+    let sent = client.send("orders@mistyped", Draft::new("x").trace(true)).await.unwrap();
+    assert_eq!(sent.warnings.last().unwrap().hints, [Hint::SetReportQueue]);
+    let said = hq.run("send orders@mistyped x --trace").stderr;
     assert_says(&said, &["set one with `postroad computer set --report-queue`"]);
 
     let id = client.send("orders@mistyped", Draft::new("x")).await.unwrap().id;

@@ -23,7 +23,7 @@ const OLD_HELLO: &[u8] = b"\x4a\0\0\0\x03\x01\
 /// Checks that `hq` shows these words everywhere, and that its message waits for the upgrade.
 fn assert_waits_for_upgrade(hq: &Computer, words: &str) {
     assert_says(&await_problem(hq, "unsupported_version"), &["north", words]);
-    assert_says(&hq.run("health").text(), &[words]);
+    assert_says(&hq.run("health").stderr, &[words]);
     assert_says(&hq.log(), &[words]);
     assert_eq!(await_explanation(hq, "orders", words)["unsent"], 1);
 }
@@ -143,7 +143,7 @@ async fn later_documents(link: &mut Link, last: &str) -> Vec<Signed> {
     loop {
         let signed = link.next_document().await;
         let is_last = signed.document.contains(last);
-        documents.extend(signed.document.contains("tags").then_some(signed));
+        documents.extend(signed.document.contains(r#""tags""#).then_some(signed));
         if is_last {
             return documents;
         }

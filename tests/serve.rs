@@ -283,5 +283,8 @@ fn a_forgotten_invite_or_a_wrong_directory_founds_no_second_cluster() {
     let checked = linked.serve().arg("--check").fails(1, "invalid_configuration");
     assert_says(&checked, &["depot is not a router"]);
     let astray = hq.invite("kiosk", "").flags("--via hqq").started();
-    assert_says(&astray.refuses("ping hq", "computer_unreachable"), &["--via hqq"]);
+    assert_says(
+        &astray.refuses("ping hq", "computer_unreachable"),
+        &["kiosk is set to go via hqq"],
+    );
 }

@@ -21,7 +21,10 @@ fn linked_by(name: &str, depth: &str) -> BTreeSet<String> {
     assert!(tree.status.success(), "{}", String::from_utf8_lossy(&tree.stderr));
     let lines = String::from_utf8(tree.stdout).unwrap();
     let packages = lines.lines().skip(1).map(|line| line.split(' ').next().unwrap());
-    packages.map(|package| package.trim_start_matches("postroad-").into()).collect()
+    // Another project's package may be called as one of ours is, such as `http`.
+    let ours = crates();
+    let distinct = packages.filter(|package| !ours.contains(*package));
+    distinct.map(|package| package.trim_start_matches("postroad-").into()).collect()
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The migration of a real process is killed, loses its power and meets damage.
 
-use std::{array, fs, path::Path, thread};
+use std::{array, collections::BTreeSet, fs, path::Path, thread};
 
 use postroad_store::{Inspection, Store};
 use serde_json::json;
@@ -12,19 +12,17 @@ use crate::{
 };
 
 /// All that a store holds, or will once it is migrated, in words.
-fn findings(store: &Path) -> Vec<String> {
-    let mut found = Vec::new();
+fn findings(store: &Path) -> BTreeSet<String> {
+    let mut found = BTreeSet::new();
     let survey = Inspection::open(store).unwrap().survey(|finding| {
-        found.push(format!("{finding:?}"));
+        found.insert(format!("{finding:?}"));
         Ok(())
     });
     survey.unwrap();
-    found.sort();
-    found.dedup();
     found
 }
 
-fn findings_once_migrated(store: &Path) -> Vec<String> {
+fn findings_once_migrated(store: &Path) -> BTreeSet<String> {
     drop(Store::open(store).unwrap());
     assert!(!store.join("MIGRATION").exists());
     findings(store)
@@ -54,7 +52,12 @@ fn crash_at_each(changes: impl Iterator<Item = u64>) -> (Computer, u32) {
         copy(&store, &killed);
         hq.cut_power();
         for store in [&killed, &store] {
-            assert!(findings_once_migrated(store) == expected, "{store:?} at change {change}");
+            let found = findings_once_migrated(store);
+            // Right after the migration comes the run's first commit, which moves the counters on.
+            let is_the_runs = |it: &str| has_ended && it.starts_with(r#"Record(State, "counters""#);
+            let differences: Vec<_> =
+                found.symmetric_difference(&expected).filter(|it| !is_the_runs(it)).collect();
+            assert!(differences.is_empty(), "{store:?} at change {change}: {differences:#?}");
         }
         if has_ended {
             break;
