@@ -88,7 +88,8 @@ fn format_2_keeps_its_bytes() {
 
 #[test]
 fn each_flag_keeps_its_bit() {
-    let flags: [(fn(Draft, bool) -> Draft, u8); 4] = [
+    type Setter = fn(Draft, bool) -> Draft;
+    let flags: [(Setter, u8); 4] = [
         (Draft::express, 0x04),
         (Draft::trace, 0x08),
         (Draft::encrypt, 0x10),

@@ -81,7 +81,8 @@ fn a_router_carries_counts_and_journals_a_property_that_it_has_never_heard_of() 
 
 #[test]
 fn a_router_that_changes_drops_or_adds_a_property_spoils_the_signature() {
-    let alterations: [(fn(&mut Draft), bool); 5] = [
+    type Alteration = fn(&mut Draft);
+    let alterations: [(Alteration, bool); 5] = [
         (|_| (), true),
         (|draft| draft.property_list.set(OPTIONAL, b"other"), false),
         (|draft| draft.property_list = PropertyList::default(), false),

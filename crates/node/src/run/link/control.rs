@@ -74,7 +74,7 @@ async fn keep_writing(
                 let packet = |control| match control {
                     Control::Packet(packet, permit) => {
                         permits.push(permit);
-                        packet
+                        *packet
                     }
                     Control::Ping => rules.lock().ping(),
                 };
@@ -116,7 +116,7 @@ async fn keep_reading(
             }
             Some(Reaction::Pinged) => {
                 if let Ok(permit) = pongs.clone().try_acquire_owned() {
-                    link.control.send(Control::Packet(LinkPacket::Pong, permit)).ok();
+                    link.control.send(Control::Packet(Box::new(LinkPacket::Pong), permit)).ok();
                 }
             }
             Some(Reaction::Ponged) => {

@@ -29,7 +29,7 @@ pub(crate) enum Stage {
 /// What waits to be written to the control stream.
 pub(super) enum Control {
     /// With the permit that bounds how many of its kind may wait.
-    Packet(LinkPacket, OwnedSemaphorePermit),
+    Packet(Box<LinkPacket>, OwnedSemaphorePermit),
     Ping,
 }
 

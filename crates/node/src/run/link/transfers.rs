@@ -101,7 +101,8 @@ async fn read(
         }
         let Intake { proposals, refusals } = intake;
         if !refusals.is_empty() {
-            link.control.send(Control::Packet(LinkPacket::Answers(refusals), permit().await)).ok();
+            let answers = Box::new(LinkPacket::Answers(refusals));
+            link.control.send(Control::Packet(answers, permit().await)).ok();
         }
         if !proposals.is_empty() {
             let (permit, control) = (permit().await, link.control.clone());
@@ -109,7 +110,7 @@ async fn read(
             let room = writer.room(proposals.len(), bytes).await;
             writer.submit(proposals, Pace::Prompt, move |outcomes| {
                 drop(room);
-                control.send(Control::Packet(Intake::answers(outcomes), permit)).ok();
+                control.send(Control::Packet(Box::new(Intake::answers(outcomes)), permit)).ok();
             });
         }
     }
