@@ -18,6 +18,7 @@ lint:
 	scripts/dotnet lint
 	cargo fmt --all --check
 	cd tests/fuzz && cargo fmt --check
+	cargo clippy --locked --manifest-path tests/fuzz/Cargo.toml --target-dir target -- -D warnings
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd plugins && ../scripts/with-wasm cargo fmt --all --check
 	cd plugins && ../scripts/with-wasm cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings
