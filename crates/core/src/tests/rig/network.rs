@@ -92,6 +92,12 @@ impl World {
         }
     }
 
+    /// Whether a packet is on its way, or a link is stalled.
+    pub(crate) fn is_carrying(&self) -> bool {
+        let ends = self.connections.values().flat_map(|connection| &connection.ends);
+        ends.flat_map(|end| end.last_at).any(|at| at > self.now)
+    }
+
     pub(crate) fn topology(&self, host: HostId) -> &Topology {
         self.hosts[host].process.as_ref().expect("the computer runs").computer.topology()
     }

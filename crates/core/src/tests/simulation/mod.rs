@@ -113,6 +113,10 @@ impl Simulation {
         if let Some(request) = self.requests.values().next() {
             return Some(format!("{request:?} has no answer"));
         }
+        // A stalled link may still hold copies of messages that have arrived by another route.
+        if self.world.is_carrying() {
+            return Some("the links never fall quiet".into());
+        }
         self.world.hosts.iter().find_map(|host| {
             let (key, stored) = host.disk.written.messages.iter().find(|(key, stored)| {
                 let normal = stored.envelope.class == Class::NORMAL;
