@@ -14,6 +14,8 @@ use postroad_store::Store;
 /// A commit with fewer changes is written on the writer's own thread if the log's is idle, since
 /// handing it over would cost more than the overlap gains.
 const OVERLAPPED_CHANGES: usize = 64;
+/// With fewer cores, sessions and clients leave none free for the overlap, and it only costs.
+const OVERLAP_CORES: usize = 3;
 
 /// What a log calls, from any thread, whenever [`CommitLog::durable`] has news for the writer.
 pub type Wake = Box<dyn Fn() + Send + Sync>;
@@ -22,6 +24,7 @@ pub type Wake = Box<dyn Fn() + Send + Sync>;
 /// Dropping it waits for that thread.
 pub struct LocalLog {
     store: Arc<Store>,
+    overlaps: bool,
     appended: u64,
     durable: u64,
     commits: Option<mpsc::Sender<Commit>>,
@@ -48,7 +51,10 @@ impl LocalLog {
         let thread = thread::Builder::new().name("log".into()).spawn(write);
         let thread = thread.map_err(|cause| error!(Io, "cannot start a thread: {cause}"))?;
         let (commits, thread) = (Some(commits), Some(thread));
-        Ok(Self { store, appended: 0, durable: 0, commits, written, thread })
+        // A debug build always overlaps, so that tests reach that thread on any machine.
+        let overlaps = cfg!(debug_assertions)
+            || thread::available_parallelism().is_ok_and(|cores| cores.get() >= OVERLAP_CORES);
+        Ok(Self { store, overlaps, appended: 0, durable: 0, commits, written, thread })
     }
 }
 
@@ -57,7 +63,7 @@ impl CommitLog for LocalLog {
         assert_eq!(commit.number, self.appended + 1, "commits are numbered without gaps");
         let thread_is_idle = self.durable()? == self.appended;
         self.appended = commit.number;
-        if thread_is_idle && commit.changes.len() < OVERLAPPED_CHANGES {
+        if !self.overlaps || (thread_is_idle && commit.changes.len() < OVERLAPPED_CHANGES) {
             self.store.write(&commit.changes, commit.sync)?;
             self.durable = commit.number;
             return Ok(());
