@@ -220,6 +220,18 @@ pub enum OutgoingState {
     Inactive,
 }
 
+/// What carries a link. Either way it is the same QUIC connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Transport {
+    /// UDP, which is tried first.
+    Udp,
+    /// A WebSocket, for where UDP is blocked.
+    Websocket,
+}
+
 /// What a redirect did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

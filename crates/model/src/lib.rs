@@ -39,7 +39,7 @@ pub mod internal;
 pub use class::Class;
 pub use computer::{
     ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, OutgoingInfo,
-    OutgoingState, Ping, Redirected, UserInfo,
+    OutgoingState, Ping, Redirected, Transport, UserInfo,
 };
 pub use draft::{Acks, Draft, Journal};
 pub use envelope::TransactionPart;

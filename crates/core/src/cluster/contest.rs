@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use postroad_model::{ComputerId, Timestamp};
+use postroad_model::{ComputerId, Timestamp, Transport};
 use postroad_protocol::{Epoch, Reason};
 
 use super::hello::PeerHello;
@@ -25,6 +25,7 @@ pub struct Connection {
     pub peer: Arc<Peer>,
     /// Whether this computer dialled it.
     pub dialled: bool,
+    pub transport: Transport,
     /// The peer's address, only for showing to people.
     pub address: String,
     pub round_trip: Duration,

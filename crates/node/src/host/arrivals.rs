@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use postroad_model::{Identity, User, error};
+use postroad_model::{Identity, Transport, User, error};
 use postroad_protocol::{Greeting, MAX_GREETING_BYTES, Reason, ReasonCode};
 use postroad_transport::{Member, close, read_one, write_one};
 use quinn::Connection;
@@ -23,7 +23,7 @@ pub(crate) enum Arrival {
     Local(UnixStream, OwnedSemaphorePermit),
     /// For a user whom a front door in this process has authenticated.
     InProcess(DuplexStream, User),
-    Computer(Connection, Member),
+    Computer(Connection, Member, Transport),
     Client {
         connection: Connection,
         /// Counts against the limit on callers that have not signed in, until this one has.
@@ -66,7 +66,7 @@ async fn refuse(arrival: Arrival) {
     match arrival {
         Arrival::Local(stream, _permit) => refuse_session(stream).await,
         Arrival::InProcess(stream, _) => refuse_session(stream).await,
-        Arrival::Computer(connection, _) | Arrival::Client { connection, .. } => {
+        Arrival::Computer(connection, ..) | Arrival::Client { connection, .. } => {
             close(&connection, &Reason::new(ReasonCode::OTHER, NO_RUN));
         }
     }

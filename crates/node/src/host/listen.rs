@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use postroad_model::Transport;
 use postroad_protocol::{Reason, ReasonCode};
 use postroad_transport::{Caller, close};
 use quinn::{Endpoint, Incoming};
@@ -89,7 +90,7 @@ async fn answer(
 ) {
     let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT, incoming).await else { return };
     let arrival = match postroad_transport::caller(&connection) {
-        Ok(Caller::Computer(member)) => Arrival::Computer(connection, member),
+        Ok(Caller::Computer(member)) => Arrival::Computer(connection, member, Transport::Udp),
         Ok(Caller::Client) => match clients.room.clone().try_acquire_owned() {
             Ok(client) => Arrival::Client { connection, stranger, client },
             Err(_) => return close(&connection, &clients.refusal),

@@ -38,8 +38,8 @@ pub(super) async fn serve_arrivals(
             Arrival::InProcess(stream, user) => {
                 tasks.spawn(session::serve(sessions, stream, Entrance::InProcess(user)));
             }
-            Arrival::Computer(connection, member) => {
-                tasks.spawn(link::accept(linker.clone(), connection, member));
+            Arrival::Computer(connection, member, transport) => {
+                tasks.spawn(link::accept(linker.clone(), connection, member, transport));
             }
             Arrival::Client { connection, stranger, client } => {
                 let serving = serve_client(sessions, connection, stranger, tasks.clone());

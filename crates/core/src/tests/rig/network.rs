@@ -165,6 +165,7 @@ impl World {
                 link,
                 peer: self.hosts[peer].peer.clone(),
                 dialled: host == dialler,
+                transport: postroad_model::Transport::Udp,
                 address: format!("host {peer}"),
                 round_trip: self.latency * slowness as u32,
             },

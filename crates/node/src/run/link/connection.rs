@@ -1,12 +1,11 @@
-//! Taking a connection from its first packet to its end.
+//! Taking a connection from its handshake to its end.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
 use postroad_core::cluster::{self, ControlStream, Ending, HelloReader};
-use postroad_model::{ComputerId, Error, Result, error, refuse};
+use postroad_model::{Error, Result, Transport, error};
 use postroad_protocol::{Features, MAX_FRAME_BYTES};
-use postroad_transport::{Caller, FrameReader, Member, lost, trust};
+use postroad_transport::{FrameReader, Member, lost, trust};
 use quinn::{Connection, ConnectionError};
 
 use super::{
@@ -19,45 +18,24 @@ use crate::{identity::signing, run::handles::ComputerMessage};
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Dials a peer and, if it answers, runs the link.
-pub(crate) async fn dial(linker: Arc<Linker>, peer: ComputerId, addresses: Vec<String>) {
-    match connect(&linker, peer, &addresses).await {
-        Ok((connection, member)) => run(&linker, connection, &member, true).await,
-        Err(error) => {
-            linker.mailboxes.tell_computer(ComputerMessage::DialFailed(peer, error.into()))
-        }
-    }
-}
-
 /// Runs a link that a member has dialled.
-pub(crate) async fn accept(linker: Arc<Linker>, connection: Connection, member: Member) {
-    run(&linker, connection, &member, false).await;
+pub(crate) async fn accept(
+    linker: Arc<Linker>,
+    connection: Connection,
+    member: Member,
+    transport: Transport,
+) {
+    run(&linker, connection, &member, transport, false).await;
 }
 
-/// Tries all the addresses at once.
-async fn connect(
+pub(super) async fn run(
     linker: &Linker,
-    peer: ComputerId,
-    addresses: &[String],
-) -> Result<(Connection, Member)> {
-    let attempts =
-        addresses.iter().map(|address| linker.keyring.tls().dial(&linker.endpoint, address, peer));
-    let mut attempts: FuturesUnordered<_> = attempts.collect();
-    let mut first_error = None;
-    while let Some(attempt) = attempts.next().await {
-        match attempt {
-            Ok(connection) => match postroad_transport::caller(&connection)? {
-                Caller::Computer(member) => return Ok((connection, member)),
-                Caller::Client => refuse!(Protocol, "what answered is not a computer"),
-            },
-            Err(error) => first_error = first_error.or(Some(error)),
-        }
-    }
-    Err(first_error.unwrap_or_else(|| error!(ComputerUnreachable, "it has no address")))
-}
-
-async fn run(linker: &Linker, connection: Connection, member: &Member, dialled: bool) {
-    let (link, outboxes) = linker.links.add(signing::peer(member), connection);
+    connection: Connection,
+    member: &Member,
+    transport: Transport,
+    dialled: bool,
+) {
+    let (link, outboxes) = linker.links.add(signing::peer(member), connection, transport);
     // The control stream is kept until the connection is closed, or the peer could see the stream
     // end before it hears the reason.
     let mut stream = None;
@@ -149,6 +127,7 @@ fn describe(link: &Link, dialled: bool) -> cluster::Connection {
         link: link.id,
         peer: link.peer.clone(),
         dialled,
+        transport: link.transport,
         address: link.connection.remote_address().to_string(),
         round_trip: link.connection.rtt(),
     }

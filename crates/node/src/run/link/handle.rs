@@ -10,6 +10,7 @@ use std::{
 
 use parking_lot::RwLock;
 use postroad_core::cluster::{LinkId, Peer};
+use postroad_model::Transport;
 use postroad_protocol::{Features, LinkPacket, Reason, Transfer};
 use quinn::Connection;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
@@ -37,6 +38,7 @@ pub(super) enum Control {
 pub(crate) struct Link {
     pub(crate) peer: Arc<Peer>,
     pub(crate) connection: Connection,
+    pub(crate) transport: Transport,
     pub(super) id: LinkId,
     /// Those that both sides have, once the peer's hello is read.
     pub(super) features: OnceLock<Features>,
@@ -107,12 +109,18 @@ impl Links {
         self.open.read().values().for_each(|link| link.close(reason));
     }
 
-    pub(super) fn add(&self, peer: Peer, connection: Connection) -> (Arc<Link>, Outboxes) {
+    pub(super) fn add(
+        &self,
+        peer: Peer,
+        connection: Connection,
+        transport: Transport,
+    ) -> (Arc<Link>, Outboxes) {
         let (control, outbox) = mpsc::unbounded_channel();
         let mut outboxes = Outboxes { control: outbox, transfers: Vec::new() };
         let link = Arc::new(Link {
             peer: Arc::new(peer),
             connection,
+            transport,
             id: LinkId(self.made.fetch_add(1, Ordering::Relaxed)),
             features: OnceLock::new(),
             control,

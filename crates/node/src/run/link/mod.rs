@@ -9,12 +9,14 @@
 
 mod connection;
 mod control;
+mod dial;
 mod handle;
 mod linker;
 mod transfers;
 
 pub(crate) use self::{
-    connection::{accept, dial},
+    connection::accept,
+    dial::dial,
     handle::{Link, Links, Stage},
     linker::Linker,
 };
