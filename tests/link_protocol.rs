@@ -171,7 +171,7 @@ async fn a_document_of_an_unknown_kind_is_stored_and_passed_on_if_its_author_sig
     ];
     let (mut from_author, mut to_reader) = (author.link(&hq).await, reader.link(&hq).await);
     for part in documents.iter().flat_map(Signed::parts) {
-        write_one(&mut from_author.control.0, &LinkPacket::Document(part)).await.unwrap();
+        write_one(&mut from_author.directory.0, &LinkPacket::Document(part)).await.unwrap();
     }
     assert_eq!(later_documents(&mut to_reader, "genuine").await, std::slice::from_ref(&genuine));
     assert_eq!(from_author.connection.close_reason(), None);

@@ -199,7 +199,7 @@ async fn a_member_speaks_only_for_its_own_users_and_writes_only_its_own_record()
         let mut link = liar.link(&r).await;
         let forged = Signed { document, signature: record.signature.clone() };
         for part in forged.parts() {
-            write_one(&mut link.control.0, &LinkPacket::Document(part)).await.unwrap();
+            write_one(&mut link.directory.0, &LinkPacket::Document(part)).await.unwrap();
         }
         assert_says(&farewell(&link.connection).await, &["not signed by its owner"]);
     }

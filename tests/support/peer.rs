@@ -8,8 +8,8 @@ use std::{
 use postroad_model::{Class, ComputerId, Draft, MessageId, Result, Timestamp, internal::Envelope};
 use postroad_node::{DataDirectory, Keyring, Start};
 use postroad_protocol::{
-    Features, KnownPage, LinkHello, LinkPacket, MAX_FRAME_BYTES, Packet, PartialDocument,
-    PriorityStream, Series, Signed, Stamp, Transfer, TransferAnswer, Trip,
+    Features, LinkHello, LinkPacket, MAX_FRAME_BYTES, Packet, PartialDocument, PriorityStream,
+    Series, Signed, Stamp, Summary, Transfer, TransferAnswer, Trip,
 };
 use postroad_transport::{explain, read_one, write_one};
 use quinn::{Connection, Endpoint, RecvStream, SendStream};
@@ -26,6 +26,7 @@ pub(crate) struct Impostor {
 pub(crate) struct Link {
     pub(crate) connection: Connection,
     pub(crate) control: (SendStream, RecvStream),
+    pub(crate) directory: (SendStream, RecvStream),
     pub(crate) sent: u64,
 }
 
@@ -53,11 +54,13 @@ impl Impostor {
         let connection = self.dial(to).await.unwrap();
         let mut control = connection.open_bi().await.unwrap();
         let hello = LinkHello { epoch: 1, features: Features::of_this_release() };
-        for packet in [LinkPacket::Hello(hello), LinkPacket::Known(KnownPage::default())] {
+        for packet in [LinkPacket::Hello(hello), LinkPacket::Summary(Summary::default())] {
             write_one(&mut control.0, &packet).await.unwrap();
         }
+        let mut directory = connection.open_bi().await.unwrap();
+        write_one(&mut directory.0, &LinkPacket::DirectoryStream).await.unwrap();
         read_one::<LinkPacket>(&mut control.1, MAX_FRAME_BYTES).await.unwrap();
-        Link { connection, control, sent: 0 }
+        Link { connection, control, directory, sent: 0 }
     }
 
     /// A message that is all it claims to be.
@@ -110,11 +113,11 @@ impl Link {
         }
     }
 
-    /// The next directory document that the other side sends.
+    /// The next directory document that the other side sends whole.
     pub(crate) async fn next_document(&mut self) -> Signed {
         let mut partial = PartialDocument::default();
         loop {
-            let packet = timeout(PATIENCE, read_one(&mut self.control.1, MAX_FRAME_BYTES)).await;
+            let packet = timeout(PATIENCE, read_one(&mut self.directory.1, MAX_FRAME_BYTES)).await;
             if let LinkPacket::Document(part) = packet.unwrap().unwrap()
                 && let Some(signed) = partial.add(part)
             {

@@ -89,6 +89,10 @@ kinds! {
     PONG = 84,
     KNOWN = 85,
     PRIORITY_STREAM = 86,
+
+    SUMMARY = 96,
+    UPDATE = 97,
+    DIRECTORY_STREAM = 98,
 }
 
 impl Frame {

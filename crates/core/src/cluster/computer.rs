@@ -371,7 +371,8 @@ impl Computer {
     /// Whether to keep the new topology from the outgoing queues, because a replacement's record is
     /// on its way. A backlog would otherwise leave encrypted for the revoked key.
     fn awaits_keys(&mut self, now: Timestamp) -> bool {
-        let due = self.keys_due.unwrap_or(now + NewKeys::PATIENCE);
+        let slowest = || self.contest.links().map(|link| link.round_trip).max().unwrap_or_default();
+        let due = self.keys_due.unwrap_or_else(|| now + NewKeys::patience(slowest()));
         let waits = now < due
             && self.topology.shut_out.is_none()
             && !self.awaited_keys.are_in(&self.topology.view.directory);

@@ -3,9 +3,9 @@
 //!
 //! A driver takes a connection through these steps:
 //!
-//! 1. The dialler sends [`hello`], and each side feeds what it reads to a [`HelloReader`].
+//! 1. The dialler sends [`Greeting::open`], and each side feeds what it reads to its [`Greeting`].
 //! 2. [`Computer::handle_hello`] decides whether the connection becomes the link to its peer. If
-//!    so, the side that was dialled sends its own [`hello`].
+//!    so, the side that was dialled sends [`Greeting::reply`].
 //! 3. The [`ControlStream`] and an [`Intake`] handle each further packet, and [`transfer_packet`]
 //!    makes those that carry messages.
 //! 4. [`Computer::handle_closed`] is told of its end, at whichever step that comes.
@@ -14,19 +14,22 @@ mod computer;
 mod contest;
 mod control;
 mod dialling;
+mod gossip;
 mod hello;
 mod intake;
 mod invitation;
 mod outflow;
 mod own_record;
 mod renewal;
+mod summary;
 mod topology;
 
 pub use self::{
     computer::{Computer, Output},
     contest::{Connection, Ending},
-    control::{ControlStream, Notary, Reaction},
-    hello::{HelloReader, PeerHello, hello},
+    control::{ControlStream, Reaction},
+    gossip::Notary,
+    hello::{Greeting, PeerHello},
     intake::Intake,
     invitation::Invitation,
     outflow::transfer_packet,

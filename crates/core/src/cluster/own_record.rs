@@ -16,7 +16,7 @@ const PUBLISH_SPACING_PER_LINK: Duration = Duration::from_millis(5);
 const PUBLISH_SPACING: Duration = Duration::from_millis(20);
 /// A run that a restore or a wipe has undone may have published later versions than the one that
 /// has come back to this computer. A leap this large passes them all.
-const VERSION_LEAP: u64 = 1 << 20;
+pub(super) const VERSION_LEAP: u64 = 1 << 20;
 /// How many earlier epochs the record lists. A peer that misses more starts than this keeps a few
 /// duplicate filters that it could drop.
 const EARLIER_EPOCHS: usize = 8;

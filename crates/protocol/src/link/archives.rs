@@ -14,9 +14,8 @@ use rkyv::{
 };
 use uuid::Uuid;
 
-use super::{
-    directory::DocumentPart,
-    transfer::{LaneHeader, Origin, ReturnTag, Series, Stamp, Transfer, TransferAnswer, Trip},
+use super::transfer::{
+    LaneHeader, Origin, ReturnTag, Series, Stamp, Transfer, TransferAnswer, Trip,
 };
 use crate::{
     Reason, ReasonCode,
@@ -291,24 +290,6 @@ pub(super) fn answers(payload: &Bytes) -> Result<Vec<TransferAnswer>> {
         });
     }
     Ok(answers)
-}
-
-#[derive(Archive, Serialize)]
-struct PartV2<'a> {
-    #[rkyv(with = InlineAsBox)]
-    text: &'a str,
-    #[rkyv(with = Map<InlineAsBox>)]
-    signature: Option<&'a str>,
-}
-
-pub(super) fn put_part(out: &mut Vec<u8>, DocumentPart { text, signature }: &DocumentPart) {
-    put_archive(out, &PartV2 { text, signature: signature.as_deref() });
-}
-
-pub(super) fn part(payload: &Bytes) -> Result<DocumentPart> {
-    let (part, _) = archive::<ArchivedPartV2<'_>>(payload)?;
-    let signature = part.signature.as_ref().map(|signature| signature.get().to_owned());
-    Ok(DocumentPart { text: part.text.get().to_owned(), signature })
 }
 
 #[cfg(test)]

@@ -2,8 +2,12 @@
 
 mod archives;
 mod directory;
+mod directory_bytes;
 mod features;
+mod knock;
 mod packet;
+mod packing;
+mod terms;
 mod transfer;
 
-pub use self::{directory::*, features::*, packet::*, transfer::*};
+pub use self::{directory::*, features::*, knock::*, packet::*, packing::*, terms::*, transfer::*};

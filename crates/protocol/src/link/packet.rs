@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     archives,
-    directory::{DocumentPart, KnownPage},
+    directory::{DocumentId, DocumentPart, KnownPage, Summary, Update},
+    directory_bytes::{self, Wire},
     features::Features,
     transfer::{Epoch, Stamp, Transfer, TransferAnswer},
 };
 use crate::{
     Reason,
-    frame::{Frame, LINK, Packet, json, kind, put_json},
+    frame::{Frame, LINK, Packet, kind},
     opening::{self, opening_packets},
 };
 
@@ -30,12 +31,16 @@ pub struct LinkHello {
 #[allow(clippy::large_enum_variant, reason = "nearly every packet is a transfer")]
 pub enum LinkPacket {
     Hello(LinkHello),
+    Summary(Summary),
     Known(KnownPage),
     Transfer(Transfer),
     /// A transfer of which only the stamp could be understood, and why.
     UnreadableTransfer(Stamp, Reason),
     Answers(Vec<TransferAnswer>),
+    /// Begins the stream that the directory has to itself.
+    DirectoryStream,
     Document(DocumentPart),
+    Update(DocumentId, Update),
     /// Asks for a `Pong`, to tell a restarted peer from its clone.
     Ping,
     Pong,
@@ -47,7 +52,8 @@ impl Packet for LinkPacket {
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
             Self::Hello(hello) => opening::encode(out, LINK, kind::HELLO, hello),
-            Self::Known(page) => LINK.put_frame(out, kind::KNOWN, |out| put_json(out, page)),
+            Self::Summary(summary) => LINK.put_frame(out, kind::SUMMARY, |out| summary.put(out)),
+            Self::Known(page) => LINK.put_frame(out, kind::KNOWN, |out| page.put(out)),
             Self::Transfer(transfer) => {
                 LINK.put_frame(out, kind::TRANSFER, |out| archives::put_transfer(out, transfer));
             }
@@ -57,8 +63,12 @@ impl Packet for LinkPacket {
             Self::Answers(answers) => {
                 LINK.put_frame(out, kind::ANSWERS, |out| archives::put_answers(out, answers));
             }
-            Self::Document(part) => {
-                LINK.put_frame(out, kind::DOCUMENT, |out| archives::put_part(out, part));
+            Self::DirectoryStream => LINK.put_frame(out, kind::DIRECTORY_STREAM, |_| ()),
+            Self::Document(part) => LINK.put_frame(out, kind::DOCUMENT, |out| part.put(out)),
+            Self::Update(id, update) => {
+                LINK.put_frame(out, kind::UPDATE, |out| {
+                    directory_bytes::put_update(out, id, update)
+                });
             }
             Self::Ping => LINK.put_frame(out, kind::PING, |_| ()),
             Self::Pong => LINK.put_frame(out, kind::PONG, |_| ()),
@@ -66,7 +76,7 @@ impl Packet for LinkPacket {
         }
     }
 
-    fn decode(frame: Frame) -> Result<Self> {
+    fn decode(mut frame: Frame) -> Result<Self> {
         if frame.kind == kind::HELLO {
             return opening::decode(&frame, LINK, kind::HELLO).map(Self::Hello);
         }
@@ -75,13 +85,19 @@ impl Packet for LinkPacket {
         }
         frame.check_version(LINK)?;
         match frame.kind {
-            kind::KNOWN => json(&frame.payload).map(Self::Known),
+            kind::SUMMARY => Wire::read(&mut frame.payload).map(Self::Summary),
+            kind::KNOWN => Wire::read(&mut frame.payload).map(Self::Known),
             kind::TRANSFER => Ok(match archives::transfer(&frame.payload)? {
                 (_, Ok(transfer)) => Self::Transfer(transfer),
                 (stamp, Err(error)) => Self::UnreadableTransfer(stamp, error.into()),
             }),
             kind::ANSWERS => archives::answers(&frame.payload).map(Self::Answers),
-            kind::DOCUMENT => archives::part(&frame.payload).map(Self::Document),
+            kind::DIRECTORY_STREAM => Ok(Self::DirectoryStream),
+            kind::DOCUMENT => Wire::read(&mut frame.payload).map(Self::Document),
+            kind::UPDATE => Ok(match directory_bytes::update(&mut frame.payload)? {
+                Some((id, update)) => Self::Update(id, update),
+                None => Self::Unknown(frame.kind),
+            }),
             kind::PING => Ok(Self::Ping),
             kind::PONG => Ok(Self::Pong),
             _ => Err(frame.unexpected()),

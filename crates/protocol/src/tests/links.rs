@@ -48,15 +48,29 @@ pub(crate) fn sample_answers() -> Vec<TransferAnswer> {
 /// Every frame but those that name the release.
 pub(super) fn every_frame() -> Vec<Vec<u8>> {
     let id = |kind: &str| DocumentId { id: HQ, kind: kind.into() };
+    let update = |update| LinkPacket::Update(id(""), update);
     let documents = vec![(id(""), (1, u64::MAX)), (id("tags"), (2, 3))];
     let packets = [
-        LinkPacket::Known(KnownPage { documents, more: true }),
+        LinkPacket::Known(KnownPage { groups: vec![4], documents, more: true }),
         LinkPacket::Transfer(sample_transfer()),
         LinkPacket::Answers(sample_answers()),
-        LinkPacket::Document(DocumentPart { text: "{".into(), signature: None }),
-        LinkPacket::Document(DocumentPart { text: "}".into(), signature: Some("c2ln".into()) }),
+        LinkPacket::Document(DocumentPart { packed: "{".into(), signature: None }),
+        LinkPacket::Document(DocumentPart { packed: "}".into(), signature: Some("c2ln".into()) }),
         LinkPacket::Ping,
         LinkPacket::Pong,
+        LinkPacket::Summary(Summary { digests: vec![1], replacements: vec![(2, 3)] }),
+        LinkPacket::DirectoryStream,
+        update(Update::Change {
+            base: (1, 2),
+            rank: (300, 4),
+            packed: "z".into(),
+            signature: "s".into(),
+        }),
+        update(Update::Want { whole: true }),
+        update(Update::Outline { rank: (1, 2), length: 3, hashes: vec![4], signature: "s".into() }),
+        update(Update::Lacks { rank: (1, 2), bits: vec![5].into() }),
+        update(Update::Finer { hashes: vec![4] }),
+        update(Update::Blocks { packed: "z".into() }),
     ];
     packets.into_iter().map(survives).chain([survives(PriorityStream)]).collect()
 }
@@ -129,12 +143,38 @@ fn a_transfer_with_a_damaged_envelope_keeps_its_stamp() {
 #[test]
 fn a_document_crosses_in_parts_and_one_past_the_limit_is_dropped_alone() {
     let signed = |document: String| Signed { document, signature: "c2ln".into() };
-    let large = signed("x".to_owned() + &"é".repeat(MAX_FRAME_BYTES / 2));
+    let mut random = fastrand::Rng::with_seed(1);
+    let large = signed((0..PART_BYTES * 2).map(|_| random.alphanumeric()).collect());
     let (too_large, empty) = (signed("x".repeat(MAX_DOCUMENT_BYTES + 1)), signed(String::new()));
-    assert!(large.parts().all(|it| bytes(&LinkPacket::Document(it)).len() < MAX_FRAME_BYTES));
+    assert_eq!(
+        large.parts().iter().map(|it| it.packed.len() <= PART_BYTES).collect::<Vec<_>>(),
+        [true; 2]
+    );
     let mut partial = PartialDocument::default();
     let parts = [&large, &too_large, &empty].into_iter().flat_map(Signed::parts);
     assert!(parts.filter_map(|part| partial.add(part)).eq([large.clone(), empty.clone()]));
+}
+
+#[test]
+fn a_later_step_of_an_update_is_passed_over() {
+    let mut later = bytes(&LinkPacket::Update(
+        DocumentId { id: HQ, kind: String::new() },
+        Update::Want { whole: true },
+    ));
+    later[HEADER_BYTES + 17] = 200;
+    assert_eq!(decode(&later), Ok(LinkPacket::Unknown(97)));
+}
+
+#[test]
+fn a_packed_text_needs_its_own_base_and_stays_within_its_limit() {
+    let base = "the quick brown fox jumps over the lazy dog, ".repeat(3);
+    let text = format!("{base} and again");
+    let packed = pack(text.as_bytes(), base.as_bytes());
+    assert_eq!(unpack(&packed, base.as_bytes(), text.len()).unwrap(), text.as_bytes());
+    assert_eq!(unpack(&packed, base.as_bytes(), text.len() - 1), None);
+    assert_eq!(unpack(&packed, base.to_uppercase().as_bytes(), text.len()), None);
+    let with_a_second_frame = [pack(b"x", &[]), pack(&[0; 100_000], &[])].concat();
+    assert_eq!(unpack(&with_a_second_frame, &[], 1000), None);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The directory: one record for each member, signed with that member's key.
 
+mod blocks;
 mod document;
+mod edition;
 mod member;
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
@@ -8,7 +10,11 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 use postroad_model::{ComputerId, internal::Host};
 use postroad_protocol::{DocumentId, Features, Reason, ReasonCode};
 
-pub(crate) use self::member::{LAST_GENERATION, generation_of};
+pub(crate) use self::{
+    blocks::Blocks,
+    edition::Edition,
+    member::{LAST_GENERATION, generation_of},
+};
 pub use self::{
     document::{Document, Removal, UnknownDocument, Verified},
     member::{ListedQueue, MemberRecord, Peer},
@@ -29,20 +35,20 @@ pub enum Found<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Directory {
-    documents: BTreeMap<ComputerId, Arc<Verified>>,
+    documents: BTreeMap<ComputerId, Arc<Edition>>,
     names: BTreeMap<String, Vec<ComputerId>>,
     /// Kept only to be passed on to computers that understand them.
-    unknown: BTreeMap<DocumentId, Arc<Verified>>,
+    unknown: BTreeMap<DocumentId, Arc<Edition>>,
 }
 
 impl Directory {
     pub fn get(&self, id: ComputerId) -> Option<&MemberRecord> {
-        self.documents.get(&id)?.document.member()
+        self.documents.get(&id)?.verified.document.member()
     }
 
     /// The name of a member, even of one that was removed.
     pub fn name_of(&self, id: ComputerId) -> Option<&str> {
-        self.documents.get(&id)?.document.name()
+        self.documents.get(&id)?.verified.document.name()
     }
 
     pub fn members(&self) -> impl Iterator<Item = &MemberRecord> {
@@ -51,18 +57,24 @@ impl Directory {
 
     /// Records and removals.
     pub fn documents(&self) -> impl Iterator<Item = &Verified> {
-        self.documents.values().map(Arc::as_ref)
+        self.documents.values().map(|edition| &edition.verified)
     }
 
     /// The same, and then the documents of unknown kinds.
     pub fn all_documents(&self) -> impl Iterator<Item = &Verified> {
-        self.documents().chain(self.unknown.values().map(Arc::as_ref))
+        self.editions().map(|edition| &edition.verified)
     }
 
     pub fn document(&self, id: &DocumentId) -> Option<&Verified> {
-        let found =
-            if id.kind.is_empty() { self.documents.get(&id.id) } else { self.unknown.get(id) };
-        found.map(Arc::as_ref)
+        self.edition(id).map(|edition| &edition.verified)
+    }
+
+    pub(crate) fn editions(&self) -> impl Iterator<Item = &Arc<Edition>> {
+        self.documents.values().chain(self.unknown.values())
+    }
+
+    pub(crate) fn edition(&self, id: &DocumentId) -> Option<&Arc<Edition>> {
+        if id.kind.is_empty() { self.documents.get(&id.id) } else { self.unknown.get(id) }
     }
 
     /// What two members may use between them, however many routers lie on the way.
@@ -87,7 +99,7 @@ impl Directory {
     }
 
     pub fn is_removed(&self, id: ComputerId) -> bool {
-        self.documents.get(&id).is_some_and(|verified| verified.document.member().is_none())
+        self.documents.get(&id).is_some_and(|it| it.verified.document.member().is_none())
     }
 
     /// Whether a document is to be kept, in place of any earlier version.
@@ -107,7 +119,7 @@ impl Directory {
     /// Returns the documents that it has made void, by revoking the key that signed them.
     pub(crate) fn insert(&mut self, verified: Verified) -> Vec<DocumentId> {
         let Some(name) = verified.document.name() else {
-            self.unknown.insert(verified.document.id(), Arc::new(verified));
+            self.unknown.insert(verified.document.id(), Arc::new(Edition::new(verified)));
             return Vec::new();
         };
         let id = verified.document.subject();
@@ -115,7 +127,7 @@ impl Directory {
         if !claimants.contains(&id) {
             claimants.push(id);
         }
-        self.documents.insert(id, Arc::new(verified));
+        self.documents.insert(id, Arc::new(Edition::new(verified)));
         let void = self.unknown_by(id).filter(|unknown| self.is_revoked(unknown));
         let void: Vec<DocumentId> = void.map(UnknownDocument::document_id).collect();
         self.unknown.retain(|id, _| !void.contains(id));
@@ -124,7 +136,7 @@ impl Directory {
 
     fn unknown_by(&self, id: ComputerId) -> impl Iterator<Item = &UnknownDocument> {
         let from_first = self.unknown.range(DocumentId { id, kind: String::new() }..);
-        from_first.map_while(move |(_, verified)| match &verified.document {
+        from_first.map_while(move |(_, edition)| match &edition.verified.document {
             Document::Unknown(unknown) if unknown.id == id => Some(unknown),
             _ => None,
         })

@@ -17,8 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        self, ControlStream, Document, Ending, HelloReader, Intake, LinkId, Output, Reaction,
-        Topology,
+        self, ControlStream, Document, Ending, Greeting, Intake, LinkId, Output, Reaction, Topology,
     },
     ledger::{Outcome, Proposal},
     pipeline::{Job, Pace},
@@ -39,7 +38,7 @@ pub(super) struct Connection {
 struct End {
     host: HostId,
     connection: cluster::Connection,
-    hello: HelloReader,
+    hello: Greeting,
     /// Once the peer's hello has been read.
     control: Option<ControlStream>,
     is_admitted: bool,
@@ -169,7 +168,11 @@ impl World {
                 address: format!("host {peer}"),
                 round_trip: self.latency * slowness as u32,
             },
-            hello: HelloReader::default(),
+            hello: Greeting::new(
+                self.hosts[host].peer.id,
+                self.process(host).epoch,
+                self.hosts[peer].peer.id,
+            ),
             control: None,
             is_admitted: false,
             reads_transfers: false,
@@ -289,8 +292,9 @@ impl World {
     }
 
     fn say_hello(&mut self, host: HostId, link: LinkId) {
-        let epoch = self.process(host).epoch;
-        for packet in cluster::hello(&self.view(host).directory, epoch) {
+        let directory = self.view(host).directory.clone();
+        let End { hello, connection, .. } = self.link_end(host, link);
+        for packet in if connection.dialled { hello.open(&directory) } else { hello.reply() } {
             self.send_packet(host, link, CONTROL, packet);
         }
     }
@@ -329,7 +333,11 @@ impl World {
             }
             return Ok(());
         };
-        match control.receive(packet, &directory, &notary)? {
+        let reaction = control.receive(packet, &directory, &notary)?;
+        if control.owes() {
+            self.gossip(host);
+        }
+        match reaction {
             Some(Reaction::Answers(answers)) => {
                 for answer in answers {
                     self.log(host, || format!("hears {answer:x?} on {link:?}"));

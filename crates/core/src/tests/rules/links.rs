@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use postroad_model::{ComputerId, Draft, error};
 use postroad_protocol::{
-    Features, KnownPage, LinkHello, LinkPacket, MAX_FRAME_BYTES, Reason, ReasonCode, Series,
-    Signed, TransferAnswer,
+    Features, LinkHello, LinkPacket, MAX_FRAME_BYTES, Reason, ReasonCode, Series, Signed, Summary,
+    TransferAnswer,
 };
 use serde_json::json;
 use uuid::Uuid;
@@ -17,8 +17,7 @@ use super::{
 use crate::{
     Notice,
     cluster::{
-        self, Directory, Document, HelloReader, Intake, ListedQueue, Location, MemberRecord, Peer,
-        Removal, Verified,
+        Directory, Document, Greeting, Intake, ListedQueue, Location, MemberRecord, Peer, Removal,
     },
     ledger::Outcome,
     tests::rig::{CONTROL, FORGED},
@@ -265,37 +264,16 @@ fn a_record_larger_than_a_frame_spreads() {
 }
 
 #[test]
-fn the_list_of_known_documents_comes_in_pages_and_spares_sending_them() {
-    let removal = |number| {
-        let id = ComputerId(Uuid::from_u128(number));
-        let signed = Signed { document: number.to_string(), signature: String::new() };
-        Verified { document: Document::Removal(Removal { id, name: number.to_string() }), signed }
-    };
-    let mut directory = Directory::default();
-    (1..=10_000).for_each(|number| drop(directory.insert(removal(number))));
-    let packets = cluster::hello(&directory, 7);
-    assert_eq!(packets.len(), 4);
-    directory.insert(removal(10_001));
-
-    let mut reader = HelloReader::default();
-    let mut read: Vec<_> =
-        packets.into_iter().map(|packet| reader.receive(packet, &directory).unwrap()).collect();
-    let (_, mut control) = read.pop().unwrap().unwrap();
-    assert!(read.iter().all(Option::is_none));
-    let lacking: Vec<_> = removal(10_001).signed.parts().map(LinkPacket::Document).collect();
-    assert_eq!(control.due(&Arc::new(directory)), lacking);
-}
-
-#[test]
 fn neighbours_and_far_ends_have_the_features_that_both_list() {
     let agreed = |theirs: &[&str]| {
         let features = theirs.iter().copied().collect();
-        let (mut reader, directory) = (HelloReader::default(), Directory::default());
+        let [me, peer] = [1, 2].map(|id| ComputerId(Uuid::from_u128(id)));
+        let (mut reader, directory) = (Greeting::new(me, 2, peer), Directory::default());
         for packet in [LinkPacket::Hello(LinkHello { epoch: 1, features }), LinkPacket::Unknown(9)]
         {
             assert!(reader.receive(packet, &directory).unwrap().is_none());
         }
-        let last = LinkPacket::Known(KnownPage::default());
+        let last = LinkPacket::Summary(Summary::default());
         reader.receive(last, &directory).unwrap().unwrap().0.features
     };
     assert_eq!(agreed(&["later", Features::TUNNELS]), Features::from_iter([Features::TUNNELS]));

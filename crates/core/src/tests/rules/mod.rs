@@ -7,6 +7,7 @@ mod cluster;
 mod delivery;
 mod dialling;
 mod dispatch;
+mod gossip;
 mod imports;
 mod invites;
 mod journals;

@@ -2,9 +2,9 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use postroad_core::cluster::{self, ControlStream, Ending, HelloReader};
+use postroad_core::cluster::{self, ControlStream, Ending, Greeting};
 use postroad_model::{Error, Result, Transport, error};
-use postroad_protocol::{Features, MAX_FRAME_BYTES};
+use postroad_protocol::{Features, LinkPacket, MAX_FRAME_BYTES};
 use postroad_transport::{FrameReader, Member, lost, trust};
 use quinn::{Connection, ConnectionError};
 
@@ -58,17 +58,20 @@ async fn serve(
 ) -> Result<Infallible> {
     let greeting = async {
         let stream = stream.insert(open(&link.connection, dialled).await?);
-        greet(linker, link, stream, dialled).await.map(|rules| (rules, stream))
+        greet(linker, link, stream, dialled)
+            .await
+            .map(|(rules, directory)| (rules, stream, directory))
     };
-    let (rules, stream) = tokio::time::timeout(HELLO_TIMEOUT, greeting).await.map_err(|_| {
-        error!(ComputerUnreachable, "it sent no hello within {} s", HELLO_TIMEOUT.as_secs())
-    })??;
+    let (rules, stream, directory) =
+        tokio::time::timeout(HELLO_TIMEOUT, greeting).await.map_err(|_| {
+            error!(ComputerUnreachable, "it sent no hello within {} s", HELLO_TIMEOUT.as_secs())
+        })??;
     trust(&link.connection);
     if link.has(Features::TUNNELS) {
         linker.new_links.send(link.connection.clone()).ok();
     }
     tokio::select! {
-        ended = control::run(linker, link, rules, stream, outboxes.control) => ended,
+        ended = control::run(linker, link, rules, stream, directory, outboxes.control) => ended,
         ended = transfers::run(linker, link, outboxes.transfers) => ended,
     }
 }
@@ -80,30 +83,36 @@ async fn open(connection: &Connection, dialled: bool) -> Result<control::Stream>
 }
 
 /// Exchanges hellos, and waits until the connection is admitted. One that is refused is closed.
+/// Returns the directory's stream too, which is the dialler's second.
 async fn greet(
     linker: &Linker,
     link: &Link,
     (send, frames): &mut control::Stream,
     dialled: bool,
-) -> Result<ControlStream> {
-    let ours = || cluster::hello(&linker.views.get().directory, linker.epoch);
+) -> Result<(ControlStream, control::Stream)> {
+    let view = linker.views.get();
+    let mut greeting = Greeting::new(view.me.id, linker.epoch, link.peer.id);
+    let mut directory = None;
     if dialled {
-        control::write(send, ours()).await?;
+        control::write(send, greeting.open(&view.directory)).await?;
+        // The peer sees a stream only once something is written to it.
+        let (send, _) = directory.insert(open(&link.connection, true).await?);
+        control::write(send, vec![LinkPacket::DirectoryStream]).await?;
     }
-    let mut reader = HelloReader::default();
     let (hello, rules) = loop {
         let packet = control::next_packet(link, frames).await?;
-        if let Some(read) = reader.receive(packet, &linker.views.get().directory)? {
+        if let Some(read) = greeting.receive(packet, &linker.views.get().directory)? {
             break read;
         }
     };
     link.features.get_or_init(|| hello.features.clone());
     linker.mailboxes.tell_computer(ComputerMessage::Hello(describe(link, dialled), hello));
     link.reached(Stage::Admitted).await;
-    if !dialled {
-        control::write(send, ours()).await?;
+    control::write(send, greeting.reply()).await?;
+    match directory {
+        Some(directory) => Ok((rules, directory)),
+        None => Ok((rules, open(&link.connection, false).await?)),
     }
-    Ok(rules)
 }
 
 /// Closes a connection over an error, and tells why it ended: in the peer's words if it spoke

@@ -1,4 +1,4 @@
-//! The control stream of a link.
+//! The control stream of a link, and the directory's stream.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -11,10 +11,10 @@ use postroad_model::{Result, refuse};
 use postroad_protocol::{LinkPacket, Packet};
 use postroad_transport::{FrameReader, lost};
 use quinn::{RecvStream, SendStream};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Notify, Semaphore, mpsc};
 
 use super::{
-    handle::{Control, Link},
+    handle::{Control, Link, URGENCIES},
     linker::Linker,
 };
 use crate::run::handles::{ComputerMessage, OutgoingMessage, Pace, tell};
@@ -22,6 +22,9 @@ use crate::run::handles::{ComputerMessage, OutgoingMessage, Pace, tell};
 /// A peer that stops may end its stream a moment before it closes the connection and says why.
 const FAREWELL: Duration = Duration::from_secs(2);
 const PACKETS_PER_WRITE: usize = 256;
+/// That of the most urgent messages. A removal does not wait for a backlog, and a long record shares
+/// the line with what is urgent.
+const DIRECTORY_PRIORITY: i32 = URGENCIES as i32 - 1;
 
 pub(super) type Stream = (SendStream, FrameReader<RecvStream>);
 
@@ -31,12 +34,15 @@ pub(super) async fn run(
     link: &Link,
     rules: ControlStream,
     (send, frames): &mut Stream,
+    (mut directory_send, mut directory_frames): Stream,
     outbox: mpsc::UnboundedReceiver<Control>,
 ) -> Result<Infallible> {
-    let rules = Mutex::new(rules);
+    let (rules, owed) = (Mutex::new(rules), Notify::new());
     tokio::select! {
-        ended = keep_writing(linker, &rules, send, outbox) => ended,
-        ended = keep_reading(linker, link, &rules, frames) => ended,
+        ended = keep_writing(&rules, send, outbox) => ended,
+        ended = keep_reading(linker, link, &rules, &owed, frames) => ended,
+        ended = keep_gossiping(linker, &rules, &owed, &mut directory_send) => ended,
+        ended = keep_reading(linker, link, &rules, &owed, &mut directory_frames) => ended,
     }
 }
 
@@ -59,34 +65,43 @@ pub(super) async fn next_packet(
 }
 
 async fn keep_writing(
-    linker: &Linker,
     rules: &Mutex<ControlStream>,
     send: &mut SendStream,
     mut outbox: mpsc::UnboundedReceiver<Control>,
 ) -> Result<Infallible> {
     send.set_priority(i32::MAX).ok();
-    let mut views = linker.views.subscribe();
-    views.mark_changed();
     let (mut waiting, mut permits) = (Vec::new(), Vec::new());
     loop {
-        let packets = tokio::select! {
-            _ = outbox.recv_many(&mut waiting, PACKETS_PER_WRITE) => {
-                let packet = |control| match control {
-                    Control::Packet(packet, permit) => {
-                        permits.push(permit);
-                        *packet
-                    }
-                    Control::Ping => rules.lock().ping(),
-                };
-                waiting.drain(..).map(packet).collect()
+        outbox.recv_many(&mut waiting, PACKETS_PER_WRITE).await;
+        let packet = |control| match control {
+            Control::Packet(packet, permit) => {
+                permits.push(permit);
+                *packet
             }
-            _ = views.changed() => {
-                let directory = views.borrow_and_update().directory.clone();
-                rules.lock().due(&directory)
-            }
+            Control::Ping => rules.lock().ping(),
         };
+        let packets = waiting.drain(..).map(packet).collect();
         write(send, packets).await?;
         permits.clear();
+    }
+}
+
+async fn keep_gossiping(
+    linker: &Linker,
+    rules: &Mutex<ControlStream>,
+    owed: &Notify,
+    send: &mut SendStream,
+) -> Result<Infallible> {
+    send.set_priority(DIRECTORY_PRIORITY).ok();
+    let mut views = linker.views.subscribe();
+    loop {
+        let directory = views.borrow_and_update().directory.clone();
+        let packets = rules.lock().due(&directory);
+        write(send, packets).await?;
+        tokio::select! {
+            Ok(()) = views.changed() => {}
+            () = owed.notified() => {}
+        }
     }
 }
 
@@ -94,6 +109,7 @@ async fn keep_reading(
     linker: &Linker,
     link: &Link,
     rules: &Mutex<ControlStream>,
+    owed: &Notify,
     frames: &mut FrameReader<RecvStream>,
 ) -> Result<Infallible> {
     // One answer to any number of pings is enough.
@@ -102,6 +118,9 @@ async fn keep_reading(
         let packet = next_packet(link, frames).await?;
         let directory = linker.views.get().directory;
         let reaction = rules.lock().receive(packet, &directory, &*linker.keyring)?;
+        if rules.lock().owes() {
+            owed.notify_one();
+        }
         match reaction {
             Some(Reaction::Answers(answers)) => {
                 for answer in answers {

@@ -2,10 +2,10 @@
 //!
 //! This only moves packets between the streams and the rules in `postroad_core::cluster`.
 //!
-//! The first two-way stream is for control: hellos, answers, the directory and pings. It never
-//! waits behind messages, which have a one-way stream for each urgency. A message's *urgency* is
-//! its priority plus its queue's base priority, kept within 0 to 7. Further two-way streams are
-//! tunnels.
+//! The first two-way stream is for control: hellos, answers and pings. It never waits behind the
+//! directory, which has the second, nor behind messages, which have a one-way stream for each
+//! urgency. A message's *urgency* is its priority plus its queue's base priority, kept within 0 to
+//! 7. Further two-way streams are tunnels.
 
 mod connection;
 mod control;

@@ -1,0 +1,60 @@
+//! One version of a document, and the forms in which it crosses links. Each form is made once,
+//! however many links there are.
+
+use std::{
+    collections::VecDeque,
+    sync::{Mutex, OnceLock, PoisonError},
+};
+
+use bytes::Bytes;
+use postroad_protocol::{DocumentPart, Rank, pack};
+
+use super::{blocks::Blocks, document::Verified};
+
+/// Links are seldom at more versions of one document than this.
+const BASES_KEPT: usize = 16;
+
+#[derive(Debug)]
+pub(crate) struct Edition {
+    pub(crate) verified: Verified,
+    parts: OnceLock<Vec<DocumentPart>>,
+    hashes: OnceLock<Vec<u64>>,
+    /// By the rank of their base.
+    changes: Mutex<VecDeque<(Rank, Bytes)>>,
+}
+
+impl Edition {
+    pub(crate) fn new(verified: Verified) -> Self {
+        let (parts, hashes, changes) = Default::default();
+        Self { verified, parts, hashes, changes }
+    }
+
+    pub(crate) fn rank(&self) -> Rank {
+        self.verified.document.rank()
+    }
+
+    pub(crate) fn text(&self) -> &[u8] {
+        self.verified.signed.document.as_bytes()
+    }
+
+    pub(crate) fn parts(&self) -> &[DocumentPart] {
+        self.parts.get_or_init(|| self.verified.signed.parts())
+    }
+
+    /// Those of the first cut into blocks.
+    pub(crate) fn hashes(&self) -> &[u64] {
+        self.hashes.get_or_init(|| Blocks::of(self.text().len()).hashes(self.text()))
+    }
+
+    /// The text, packed for someone who has `base`.
+    pub(crate) fn change_from(&self, base: &Self) -> Bytes {
+        let mut changes = self.changes.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, packed)) = changes.iter().find(|(rank, _)| *rank == base.rank()) {
+            return packed.clone();
+        }
+        let packed = pack(self.text(), base.text());
+        changes.truncate(BASES_KEPT - 1);
+        changes.push_front((base.rank(), packed.clone()));
+        packed
+    }
+}
