@@ -19,8 +19,8 @@ pub(crate) struct Context {
     /// A user's credentials, from `user add` [env: POSTROAD_PROFILE]
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) profile: Option<PathBuf>,
-    /// Where to reach the profile's computer [env: POSTROAD_SERVER]
-    #[arg(long, global = true, value_name = "HOST:PORT")]
+    /// Where to reach the profile's computer: HOST:PORT, or a ws:// or wss:// URL [env: POSTROAD_SERVER]
+    #[arg(long, global = true, value_name = "ADDRESS")]
     pub(crate) server: Option<String>,
     #[command(flatten)]
     pub(crate) output: Output,

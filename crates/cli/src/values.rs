@@ -2,11 +2,10 @@
 
 use std::{
     net::{SocketAddr, ToSocketAddrs},
-    num::NonZeroU16,
     time::Duration,
 };
 
-use postroad_model::{Result, error, internal::check_computer_name, refuse};
+use postroad_model::{Result, error, internal::check_computer_name};
 
 /// How alike two words must be, from 0 to 1, for one to be a slip for the other.
 const LIKENESS: f64 = 0.8;
@@ -45,22 +44,6 @@ pub(crate) fn socket_address(text: &str) -> Result<SocketAddr> {
     })
 }
 
-/// An address for others to dial. A host name is not resolved here.
-pub(crate) fn host_and_port(text: &str) -> Result<String> {
-    let text = text.trim();
-    let in_name = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    let named = text.rsplit_once(':').is_some_and(|(host, port)| {
-        !host.is_empty() && host.chars().all(in_name) && port.parse::<NonZeroU16>().is_ok()
-    });
-    if !named && !text.parse::<SocketAddr>().is_ok_and(|address| address.port() != 0) {
-        refuse!(
-            InvalidArgument,
-            "{text:?} is not a host with a port; write it like hq.example:7801"
-        );
-    }
-    Ok(text.to_owned())
-}
-
 /// The known word that `word` is most likely a slip for.
 pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
@@ -85,16 +68,6 @@ mod tests {
         }
         for bad in ["", "-1", "1,5GiB", "lots"] {
             assert!(size(bad).is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn advertised_addresses_need_a_host_and_a_port() {
-        for good in ["hq.example:7801", "10.0.0.1:1", "[::1]:7801"] {
-            assert_eq!(host_and_port(good).as_deref(), Ok(good));
-        }
-        for bad in ["hq", ":7801", "hq:70000", "10.0.0.1:0", "::1", "udp://hq:7801"] {
-            assert!(host_and_port(bad).is_err(), "{bad}");
         }
     }
 }

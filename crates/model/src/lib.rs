@@ -4,6 +4,7 @@
 
 #![warn(missing_docs)]
 
+mod address;
 mod class;
 mod computer;
 mod draft;

@@ -8,6 +8,7 @@
 //! - `host` lasts as long as the process: the keys, store, listeners, telemetry and clock.
 //! - `identity` and [`maintenance`] work on a data directory, whether or not a computer runs in it.
 
+mod advertised;
 mod clock;
 mod console;
 mod front_door;

@@ -99,7 +99,12 @@ impl Node {
     }
 
     pub fn quic_address(&self) -> SocketAddr {
-        self.host.address
+        self.host.bound.udp
+    }
+
+    /// Where it takes WebSockets, if it does.
+    pub fn websocket_address(&self) -> Option<SocketAddr> {
+        self.host.bound.websocket
     }
 
     /// A client inside this process, for a user whom the caller has authenticated.

@@ -5,10 +5,18 @@ use std::{
 };
 
 use postroad_core::cluster::Location;
-use postroad_model::{Result, error, internal::check_computer_name, refuse};
+use postroad_model::{
+    Result, error,
+    internal::{Address, Scheme, check_computer_name},
+    refuse,
+};
 use postroad_transport::Member;
 
-use crate::{Keyring, Start, Tracing, plugins};
+use crate::{
+    Keyring, Start, Tracing,
+    advertised::{self, Bound},
+    plugins,
+};
 
 const LARGEST_LINK_COST: u32 = 999_999;
 
@@ -35,8 +43,10 @@ pub struct Settings {
     pub name: Option<String>,
     pub start: Start,
     pub listen: SocketAddr,
-    /// Where others dial this computer, as `host:port`. Defaults to where it listens.
-    pub advertise: Vec<String>,
+    /// Where to take links and clients over WebSocket too.
+    pub websocket: Option<SocketAddr>,
+    /// Where others dial this computer. Defaults to where it listens.
+    pub advertise: Vec<Address>,
     pub site: String,
     pub via: Vec<String>,
     pub links: BTreeMap<String, u32>,
@@ -56,6 +66,7 @@ impl Settings {
             name: None,
             start: Start::Resume,
             listen: (Ipv4Addr::LOCALHOST, 7801).into(),
+            websocket: None,
             advertise: Vec::new(),
             site: "default".into(),
             via: Vec::new(),
@@ -120,37 +131,23 @@ impl Settings {
                 "the link to {router} costs {cost}; give it a cost from 1 to {LARGEST_LINK_COST}"
             );
         }
-        let dialable = |address: &&String| {
-            let usable_port = |port: &str| port.parse::<u16>().is_ok_and(|port| port != 0);
-            address
-                .rsplit_once(':')
-                .is_some_and(|(host, port)| !host.is_empty() && usable_port(port))
-        };
-        if let Some(address) = self.advertise.iter().find(|address| !dialable(address)) {
+        let url = self.advertise.iter().find(|address| address.scheme != Scheme::Udp);
+        if let Some(url) = url.filter(|_| self.websocket.is_none()) {
             refuse!(
                 InvalidConfiguration,
-                "{address:?} cannot be advertised; write HOST:PORT, as in hq.example.com:7801"
+                "{url} is advertised, but nothing would answer there; give --websocket the TCP address to listen on"
             );
         }
         Ok(())
     }
 
     /// Where the computer stands, once it is listening at `bound`.
-    pub(crate) fn location(&self, bound: SocketAddr) -> Location {
-        let addresses = match self.advertise.as_slice() {
-            [] if bound.ip().is_unspecified() => {
-                vec![format!(
-                    "{}:{}",
-                    rustix::system::uname().nodename().to_string_lossy(),
-                    bound.port()
-                )]
-            }
-            [] => vec![bound.to_string()],
-            advertised => advertised.to_vec(),
-        };
+    pub(crate) fn location(&self, bound: Bound) -> Location {
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let addresses = advertised::addresses(&self.advertise, bound, &machine);
         Location {
             site: self.site.to_ascii_lowercase(),
-            addresses,
+            addresses: addresses.iter().map(Address::to_string).collect(),
             via: self.via.iter().map(|router| router.to_ascii_lowercase()).collect(),
             link_costs: self
                 .links

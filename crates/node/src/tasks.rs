@@ -42,6 +42,11 @@ impl Tasks {
         self.stopping.is_cancelled()
     }
 
+    /// Waits until they are told to stop.
+    pub(crate) async fn stopped(&self) {
+        self.stopping.cancelled().await;
+    }
+
     /// Waits until they have been stopped and none is left.
     pub(crate) async fn ended(&self) {
         self.tracker.wait().await;

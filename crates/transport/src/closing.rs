@@ -5,7 +5,7 @@ use std::io;
 use postroad_model::{Error, error, text};
 use postroad_protocol::{Reason, ReasonCode};
 use quinn::{Connection, ConnectionError};
-use quinn_proto::TransportErrorCode;
+use quinn_proto::{TransportError, TransportErrorCode};
 use rustls::AlertDescription;
 
 /// Closes a connection. The reason's code travels as QUIC's error code.
@@ -49,6 +49,7 @@ pub fn explain(error: &ConnectionError) -> String {
         ConnectionError::TransportError(cause) if alert(cause.code).is_some() => {
             "the computer that answers is another one, or belongs to another cluster"
         }
+        ConnectionError::TransportError(cause) if was_cut(cause) => "the WebSocket was cut",
         ConnectionError::TimedOut => "the other side stopped answering",
         ConnectionError::Reset => "the other side has restarted",
         ConnectionError::LocallyClosed => "this side closed the connection",
@@ -71,4 +72,10 @@ pub fn lost(cause: impl Into<io::Error>) -> Error {
         _ => cause.to_string(),
     };
     error!(ServiceUnavailable, "the connection was lost: {cause}")
+}
+
+/// Whether a connection ended because its WebSocket did. quinn knows only that the task
+/// which drives the endpoint is gone.
+fn was_cut(cause: &TransportError) -> bool {
+    cause.code == TransportErrorCode::INTERNAL_ERROR && cause.reason.starts_with("endpoint driver")
 }

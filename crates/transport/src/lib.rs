@@ -10,6 +10,7 @@ mod reader;
 #[cfg(test)]
 mod tests;
 mod tls;
+pub mod websocket;
 
 pub use closing::{close, explain, lost, reason};
 pub use member::Member;

@@ -1,10 +1,18 @@
 //! A user's credentials.
 
-use postroad_model::{ComputerId, Result, error, text};
+use std::time::Duration;
+
+use postroad_model::{ComputerId, Result, Transport, error, internal::Address, text};
 use postroad_protocol::Secret;
 use serde::{Deserialize, Serialize};
 
-use crate::{credentials::Kind, quic, tls};
+use tokio::{sync::Notify, time::timeout};
+
+use crate::{credentials::Kind, quic, tls, websocket};
+
+const UDP_HEAD_START: Duration = Duration::from_millis(500);
+/// How long TCP has to connect.
+const PATIENCE: Duration = Duration::from_secs(12);
 
 /// All that an application needs to reach a computer over the network as one of its users.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,11 +22,25 @@ pub struct Profile {
     /// The computer that the user was made on.
     pub computer: String,
     pub computer_id: ComputerId,
-    /// Where it listens, as `host:port`.
+    /// Where it listens, as `host:port`, or as a `ws://` or `wss://` URL.
     pub addresses: Vec<String>,
     /// The certificate of the cluster's authority, in DER.
     #[serde(with = "crate::credentials::base64")]
     pub authority: Vec<u8>,
+}
+
+/// A profile as it is saved.
+#[derive(Serialize, Deserialize)]
+struct File {
+    #[serde(flatten)]
+    profile: Profile,
+    /// Kept apart, since release 0.1.0 takes each of `addresses` for a host and a port.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    websocket_addresses: Vec<String>,
+}
+
+fn is_udp(address: &impl AsRef<str>) -> bool {
+    Address::transport_of(address.as_ref()) == Transport::Udp
 }
 
 impl Profile {
@@ -26,12 +48,15 @@ impl Profile {
     pub fn to_text(&self) -> String {
         let comment = "A Postroad profile, for --profile or POSTROAD_PROFILE.\n\
             Whoever has this file can act as its user: keep it secret.";
-        Kind::Profile.write(comment, self)
+        let (addresses, websocket_addresses) = self.addresses.iter().cloned().partition(is_udp);
+        let profile = Self { addresses, ..self.clone() };
+        Kind::Profile.write(comment, &File { profile, websocket_addresses })
     }
 
     /// Reads a profile's file, however it was saved.
     pub fn parse(saved: &[u8]) -> Result<Self> {
-        let profile: Self = Kind::Profile.read(saved)?;
+        let File { mut profile, websocket_addresses } = Kind::Profile.read(saved)?;
+        profile.addresses.extend(websocket_addresses);
         match tls::application(&profile.authority) {
             Ok(_) => Ok(profile),
             Err(_) => Err(Kind::Profile.damaged("`authority` is not a certificate")),
@@ -40,18 +65,51 @@ impl Profile {
 
     /// Connects to the profile's computer, at `server` if given, and makes sure that it is that
     /// computer. The secret goes in the greeting that follows. Cancelling it is safe.
+    ///
+    /// UDP is tried first, and a WebSocket once that has failed or had its head start.
     pub async fn connect(&self, server: Option<&str>) -> Result<quinn::Connection> {
         let hosts: Vec<&str> = match server {
             Some(server) => vec![server],
             None => self.addresses.iter().map(String::as_str).collect(),
         };
         let tls = tls::application(&self.authority)?;
-        quic::dial(None, tls, &hosts, self.computer_id).await.map_err(|cause| {
+        let (hosts, urls): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_udp);
+        let udp_failed = Notify::new();
+        let udp = async {
+            let dialled = quic::dial(None, tls.clone(), &hosts, self.computer_id).await;
+            dialled.inspect_err(|_| udp_failed.notify_one())
+        };
+        let websocket = async {
+            if !hosts.is_empty() {
+                timeout(UDP_HEAD_START, udp_failed.notified()).await.ok();
+            }
+            let dialled = websocket::dial(tls.clone(), &urls, self.computer_id, PATIENCE).await;
+            dialled.map_err(|failure| failure.cause)
+        };
+        let connected = match (hosts.is_empty(), urls.is_empty()) {
+            (_, true) => udp.await,
+            (true, false) => websocket.await,
+            (false, false) => either(udp, websocket).await,
+        };
+        connected.map_err(|cause| {
             error!(
                 ServiceUnavailable,
                 [ChooseServer], "cannot reach the computer {} ({cause}); check that it is running, or give its address",
                 text::escape_control(&self.computer)
             )
         })
+    }
+}
+
+/// The first success, or else both causes.
+async fn either<T>(
+    one: impl Future<Output = Result<T, String>>,
+    other: impl Future<Output = Result<T, String>>,
+) -> Result<T, String> {
+    // `try_join` ends at the first error, so success and failure change places.
+    let swap = |result: Result<T, String>| result.map_or_else(Ok, Err);
+    match tokio::try_join!(async { swap(one.await) }, async { swap(other.await) }) {
+        Ok((one, other)) => Err(format!("{one}; {other}")),
+        Err(success) => Ok(success),
     }
 }

@@ -156,7 +156,7 @@ fn roots(authority_der: &[u8]) -> Result<Arc<RootCertStore>> {
 
 /// quinn and rcgen use ring too, and one library of cryptography is enough to build and audit.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     let mut provider = rustls::crypto::ring::default_provider();
     // The cheapest cipher for each packet, on processors with AES instructions.
     let preferred = rustls::CipherSuite::TLS13_AES_128_GCM_SHA256;

@@ -66,10 +66,11 @@ impl Serve {
         let web = postroad_http::Server::new(settings.http, web_settings(&settings))?;
         let srmp = srmp_server(&settings)?;
         if self.check {
+            let advertise: Vec<_> = node.advertise.iter().map(ToString::to_string).collect();
             let valid = json!({
                 "valid": true, "data": node.data.to_string_lossy(), "name": node.name,
-                "listen": node.listen, "advertise": node.advertise, "http": settings.http,
-                "srmp": settings.srmp,
+                "listen": node.listen, "advertise": advertise, "http": settings.http,
+                "websocket": node.websocket, "srmp": settings.srmp,
                 "site": node.site, "via": node.via, "links": node.links, "disk_floor": node.disk_floor,
             });
             let (data, listen, http) = (node.data.display(), node.listen, settings.http);
@@ -121,9 +122,15 @@ async fn serve(
 
     let (name, quic) = (node.name(), node.quic_address());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %quic, %http, "{name} has started");
-    let ready = json!({ "ready": true, "name": name, "quic": quic, "http": http });
+    let mut ready = json!({ "ready": true, "name": name, "quic": quic, "http": http });
+    let mut line = format!("ready {name} quic={quic} http={http}");
+    if let Some(address) = node.websocket_address() {
+        tracing::info!(%address, "taking WebSockets");
+        ready["websocket"] = json!(address);
+        line += &format!(" websocket={address}");
+    }
     // Nobody may be reading, and the computer has work to do regardless.
-    let _ = context.output.done(&ready, format!("ready {name} quic={quic} http={http}"));
+    let _ = context.output.done(&ready, line);
     starting.ready();
 
     let outcome = tokio::select! {

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use postroad_model::{Result, refuse};
+use postroad_model::{Result, internal::Address, refuse};
 use postroad_node::Start;
 use postroad_srmp as srmp;
 
@@ -23,6 +23,7 @@ pub(super) fn node_settings(
         None => Start::Resume,
     };
     node.listen = settings.listen;
+    node.websocket = settings.websocket;
     node.advertise = settings.advertise.clone();
     node.site = settings.site.clone().unwrap_or(node.site);
     node.via = settings.via.clone();
@@ -39,7 +40,7 @@ pub(super) fn web_settings(settings: &Settings) -> postroad_http::Settings {
         allow_plain: settings.http_allow_plain,
         open_metrics: settings.http_open_metrics,
         hosts: settings.http_host.clone(),
-        advertised: settings.advertise.clone(),
+        advertised: settings.advertise.iter().map(Address::host_and_port).collect(),
     }
 }
 

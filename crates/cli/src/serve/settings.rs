@@ -6,7 +6,7 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::Parser;
-use postroad_model::{Result, error, refuse};
+use postroad_model::{Result, error, internal::Address, refuse};
 use postroad_srmp::ReceiptHost;
 
 use crate::{
@@ -37,9 +37,12 @@ pub(super) struct Settings {
     /// The UDP address for other computers and for users with a profile
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7801", value_parser = values::socket_address)]
     pub(super) listen: SocketAddr,
-    /// Where others dial this computer, if not at the listening address; may be repeated
-    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',', value_parser = values::host_and_port)]
-    pub(super) advertise: Vec<String>,
+    /// Also take them over WebSocket at this TCP address, for where UDP is blocked [default: off]
+    #[arg(long, value_name = "ADDR", value_parser = values::socket_address)]
+    pub(super) websocket: Option<SocketAddr>,
+    /// Where others dial this computer, if not where it listens: HOST:PORT, or a ws:// or wss:// URL; may be repeated
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = str::parse::<Address>)]
+    pub(super) advertise: Vec<Address>,
     /// The TCP address of the HTTP API, the console, metrics and /healthz
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7802", value_parser = values::socket_address)]
     pub(super) http: SocketAddr,

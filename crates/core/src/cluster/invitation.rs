@@ -1,6 +1,6 @@
 //! Whom the founder may invite and remove, and what each revokes.
 
-use std::{collections::BTreeSet, net::SocketAddr};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use postroad_model::{
@@ -119,12 +119,8 @@ impl View {
 
     /// What the holder of an invite that is written now should know.
     pub fn invite_warnings(&self) -> Vec<Warning> {
-        let is_loopback = |address: &String| {
-            address.starts_with("localhost:")
-                || address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
-        };
         let routers = self.directory.members().filter(|member| member.router);
-        let is_local = routers.flat_map(|router| &router.addresses).all(is_loopback);
+        let is_local = routers.flat_map(MemberRecord::parsed_addresses).all(|it| it.is_loopback());
         let message = "every address in the invite is loopback, so it works only on this machine; start the founder with `postroad serve --listen ADDRESS --advertise HOST` to invite others";
         is_local.then(|| Warning::new("loopback_only", message)).into_iter().collect()
     }

@@ -20,13 +20,15 @@ use crate::{ConnectionLimits, tasks::Tasks};
 pub(crate) const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most connections to the socket in the data directory. Further ones wait.
 const LOCAL_CLIENTS: u64 = 4096;
-/// The open files that local clients must leave, as the store stops if it cannot open one.
+const WEBSOCKETS: u64 = 16_384;
+/// The open files that connections must leave, as the store stops if it cannot open one.
 const RESERVED_FILES: u64 = 768;
 
 #[derive(Clone)]
 pub(super) struct Listener {
     pub(super) tasks: Tasks,
-    pub(super) arrivals: Arrivals,
+    arrivals: Arrivals,
+    clients: Arc<Clients>,
 }
 
 /// The budget of clients on the network.
@@ -35,11 +37,32 @@ struct Clients {
     refusal: Reason,
 }
 
+/// How many connections may be open, of those that take a file each.
+pub(super) struct OpenFiles {
+    pub(super) local: usize,
+    pub(super) websocket: usize,
+}
+
+impl OpenFiles {
+    pub(super) fn share(has_websocket: bool) -> Self {
+        let spare = allow_open_files().saturating_sub(RESERVED_FILES);
+        let local = if has_websocket { spare / 2 } else { spare }.clamp(16, LOCAL_CLIENTS);
+        let websocket = spare.saturating_sub(local).clamp(16, WEBSOCKETS);
+        Self { local: local as usize, websocket: websocket as usize }
+    }
+}
+
 impl Listener {
+    pub(super) fn new(tasks: Tasks, arrivals: Arrivals, name: &str, most_clients: usize) -> Self {
+        let words = format!("{name} has its limit of {most_clients} clients; try later");
+        let refusal = Reason::new(ReasonCode::LIMIT, words);
+        let clients = Arc::new(Clients { room: Arc::new(Semaphore::new(most_clients)), refusal });
+        Self { tasks, arrivals, clients }
+    }
+
     /// Takes whoever can open the socket in the data directory.
-    pub(super) async fn local(self, socket: UnixListener) {
-        let most = allow_open_files().saturating_sub(RESERVED_FILES).clamp(16, LOCAL_CLIENTS);
-        let room = Arc::new(Semaphore::new(most as usize));
+    pub(super) async fn local(self, socket: UnixListener, most: usize) {
+        let room = Arc::new(Semaphore::new(most));
         while let Ok(permit) = room.clone().acquire_owned().await {
             match socket.accept().await {
                 Ok((stream, _)) => {
@@ -55,15 +78,8 @@ impl Listener {
     }
 
     /// Takes computers, and clients with a profile.
-    pub(super) async fn network(self, endpoint: Endpoint, name: String, limits: ConnectionLimits) {
+    pub(super) async fn network(self, endpoint: Endpoint, limits: ConnectionLimits) {
         let strangers = Arc::new(Semaphore::new(limits.strangers));
-        let clients = Arc::new(Clients {
-            room: Arc::new(Semaphore::new(limits.clients)),
-            refusal: Reason::new(
-                ReasonCode::LIMIT,
-                format!("{name} has its limit of {} clients; try later", limits.clients),
-            ),
-        });
         while let Some(incoming) = endpoint.accept().await {
             // When many callers have yet to sign in, a new one must first answer a QUIC retry, so
             // that forged addresses cannot use up the permits.
@@ -73,31 +89,39 @@ impl Listener {
             }
             match strangers.clone().try_acquire_owned() {
                 Ok(stranger) => {
-                    let arrivals = self.arrivals.clone();
-                    self.tasks.spawn(answer(incoming, stranger, clients.clone(), arrivals));
+                    let listener = self.clone();
+                    self.tasks.spawn(async move {
+                        listener.answer(incoming, stranger, Transport::Udp).await;
+                    });
                 }
                 Err(_) => incoming.refuse(),
             }
         }
     }
-}
 
-async fn answer(
-    incoming: Incoming,
-    stranger: OwnedSemaphorePermit,
-    clients: Arc<Clients>,
-    arrivals: Arrivals,
-) {
-    let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT, incoming).await else { return };
-    let arrival = match postroad_transport::caller(&connection) {
-        Ok(Caller::Computer(member)) => Arrival::Computer(connection, member, Transport::Udp),
-        Ok(Caller::Client) => match clients.room.clone().try_acquire_owned() {
-            Ok(client) => Arrival::Client { connection, stranger, client },
-            Err(_) => return close(&connection, &clients.refusal),
-        },
-        Err(error) => return close(&connection, &error.into()),
-    };
-    arrivals.hand_over(arrival).await;
+    /// Finishes a handshake and hands the connection over. False if it is refused instead.
+    pub(super) async fn answer(
+        &self,
+        incoming: Incoming,
+        stranger: OwnedSemaphorePermit,
+        transport: Transport,
+    ) -> bool {
+        let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT, incoming).await else { return false };
+        let refuse = |reason: &Reason| {
+            close(&connection, reason);
+            false
+        };
+        let arrival = match postroad_transport::caller(&connection) {
+            Ok(Caller::Computer(member)) => Arrival::Computer(connection, member, transport),
+            Ok(Caller::Client) => match self.clients.room.clone().try_acquire_owned() {
+                Ok(client) => Arrival::Client { connection, stranger, client },
+                Err(_) => return refuse(&self.clients.refusal),
+            },
+            Err(error) => return refuse(&error.into()),
+        };
+        self.arrivals.clone().hand_over(arrival).await;
+        true
+    }
 }
 
 /// Takes as many open files as the system allows, and tells how many that is.

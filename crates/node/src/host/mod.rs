@@ -3,9 +3,9 @@
 
 mod arrivals;
 mod listen;
+mod websocket;
 
 use std::{
-    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -27,6 +27,7 @@ pub(crate) use self::{
 };
 use crate::{
     DataDirectory, Keyring, Settings,
+    advertised::Bound,
     clock::Clock,
     console::Console,
     identity::signing,
@@ -51,7 +52,7 @@ pub(crate) struct Host {
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) console: Arc<Console>,
     pub(crate) endpoint: quinn::Endpoint,
-    pub(crate) address: SocketAddr,
+    pub(crate) bound: Bound,
     pub(crate) arrivals: Arrivals,
     pub(crate) id_floor: IdFloor,
     listeners: Tasks,
@@ -67,13 +68,15 @@ impl Host {
     pub(crate) fn open(settings: Settings) -> Result<Self> {
         settings.check_values()?;
         let directory = DataDirectory::lock(&settings.data)?;
+        // Early, so that a taken port founds no cluster and uses up no invite.
+        let (tcp, websocket) = settings.websocket.map(websocket::bind).transpose()?.unzip();
         let name = settings.name.as_deref();
         let (keyring, _) =
             Keyring::establish(&directory, name, &settings.start(), settings.listen)?;
         settings.check_role(keyring.member())?;
         let endpoint = keyring.tls().endpoint(settings.listen, keyring.endpoint_secret())?;
-        let address =
-            endpoint.local_addr().map_err(|cause| error!(Io, "cannot listen: {cause}"))?;
+        let udp = endpoint.local_addr().map_err(|cause| error!(Io, "cannot listen: {cause}"))?;
+        let bound = Bound { udp, websocket };
 
         let (status, last_synced) = (Status::new(), Store::last_synced(&directory.store_path()));
         let store = directory.open_store()?;
@@ -86,10 +89,17 @@ impl Host {
 
         let socket = local::listen(directory.path())?;
         let (listeners, arrivals) = (Tasks::default(), Arrivals::default());
-        let listener = listen::Listener { tasks: listeners.clone(), arrivals: arrivals.clone() };
-        let name = keyring.member().name.clone();
-        listeners.spawn(listener.clone().local(socket));
-        listeners.spawn(listener.network(endpoint.clone(), name, settings.limits));
+        let (name, limits) = (&keyring.member().name, settings.limits);
+        let listener =
+            listen::Listener::new(listeners.clone(), arrivals.clone(), name, limits.clients);
+        let files = listen::OpenFiles::share(tcp.is_some());
+        listeners.spawn(listener.clone().local(socket, files.local));
+        listeners.spawn(listener.clone().network(endpoint.clone(), limits));
+        if let Some(tcp) = tcp {
+            let port =
+                websocket::Port { listener, tls: keyring.tls().clone(), farewell: farewell(name) };
+            listeners.spawn(port.serve(tcp, limits.strangers, files.websocket));
+        }
         Ok(Self {
             settings,
             keyring: Arc::new(keyring),
@@ -99,7 +109,7 @@ impl Host {
             telemetry: Arc::new(telemetry),
             console: Arc::default(),
             endpoint,
-            address,
+            bound,
             arrivals,
             id_floor,
             listeners,

@@ -61,7 +61,7 @@ impl Run {
         let view = ledger.view().clone();
         let live_epochs = ledger.live_epochs();
         let record = MemberRecord { epoch, started_at, live_epochs, ..host.keyring.blank_record() };
-        let computer = Computer::new(record, host.settings.location(host.address), view.clone());
+        let computer = Computer::new(record, host.settings.location(host.bound), view.clone());
         let view = watch::Sender::new(view);
         let topology = watch::Sender::new(Arc::new(computer.topology().clone()));
         let tasks = Tasks::default();

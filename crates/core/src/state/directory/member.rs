@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::{
     ComputerId, PublicQueue, QueueName, Timestamp,
-    internal::{Host, Locator, Part},
+    internal::{Address, Host, Locator, Part},
 };
 use postroad_protocol::{Epoch, Features};
 use serde::{Deserialize, Serialize};
@@ -142,6 +142,11 @@ impl MemberRecord {
             Locator::PrivateNumber(_, number) => queue.guid.is_none() && queue.number == *number,
             _ => false,
         })
+    }
+
+    /// The addresses that this release can read.
+    pub(crate) fn parsed_addresses(&self) -> impl Iterator<Item = Address> {
+        self.addresses.iter().filter_map(|address| address.parse().ok())
     }
 
     pub(super) fn hosts(&self) -> impl Iterator<Item = &str> {
