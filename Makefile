@@ -8,9 +8,12 @@ test:
 	cargo test --locked --workspace
 
 # The long runs: power cuts and freezes on one route and on two, then a bad network.
+# The tests of links mostly wait, so they all run at once.
 chaos: export CHAOS_KILLS ?= 500
-chaos: setup
-	cargo test --locked --workspace --test integration chaos:: -- --include-ignored --nocapture
+chaos:
+	@scripts/setup chaos
+	cargo test --locked --workspace --test integration chaos:: -- --include-ignored --nocapture --skip chaos::links
+	cargo test --locked --workspace --test integration chaos::links -- --ignored --nocapture --test-threads 16
 
 lint:
 	@scripts/setup lint

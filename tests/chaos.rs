@@ -2,8 +2,11 @@
 //! them; then checks all that the applications saw. `make chaos` makes the long runs.
 
 mod history;
+mod links;
 mod load;
+mod namespaces;
 mod network;
+mod relay;
 
 use std::{env, thread::sleep, time::Duration};
 
