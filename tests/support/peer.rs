@@ -53,7 +53,11 @@ impl Impostor {
     pub(crate) async fn link(&self, to: &Computer) -> Link {
         let connection = self.dial(to).await.unwrap();
         let mut control = connection.open_bi().await.unwrap();
-        let hello = LinkHello { epoch: 1, features: Features::of_this_release() };
+        let hello = LinkHello {
+            epoch: 1,
+            features: Features::of_this_release(),
+            terms: Default::default(),
+        };
         for packet in [LinkPacket::Hello(hello), LinkPacket::Summary(Summary::default())] {
             write_one(&mut control.0, &packet).await.unwrap();
         }

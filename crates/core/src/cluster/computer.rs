@@ -8,7 +8,7 @@ use std::{
 };
 
 use postroad_model::{ComputerId, Timestamp, User, Warning};
-use postroad_protocol::{Reason, ReasonCode};
+use postroad_protocol::{Effort, Reason, ReasonCode};
 
 use super::{
     contest::{Connection, Contender, Contest, Ending, Verdict},
@@ -38,6 +38,7 @@ pub enum Output {
     Dial {
         peer: ComputerId,
         addresses: Vec<String>,
+        effort: Effort,
     },
     /// The connection is the link to its peer: run its control stream.
     Admit(LinkId),
@@ -119,6 +120,23 @@ impl Computer {
         };
         computer.follow_view(view);
         computer
+    }
+
+    /// Makes it spend less on peers that stay silent.
+    pub fn set_metered(&mut self, is_metered: bool) {
+        self.dialling.is_metered = is_metered;
+    }
+
+    /// The addresses to tell that this computer has started: those of the neighbours that it does
+    /// not dial. After a crash, they would keep their idle links until their next keep-alive.
+    pub fn addresses_to_tell(&self) -> Vec<String> {
+        let (me, directory) = (self.record.get(), &self.topology.view.directory);
+        let others = directory.members().filter(|peer| peer.id != me.id && peer.has_run());
+        others
+            .filter(|peer| me.router && weight(me, peer).is_some())
+            .filter(|peer| !self.standing.contains(&peer.id))
+            .flat_map(|peer| peer.addresses.clone())
+            .collect()
     }
 
     pub fn topology(&self) -> &Topology {
@@ -280,7 +298,7 @@ impl Computer {
     fn admit(&mut self, Contender { connection: Connection { link, peer, .. }, hello }: Contender) {
         self.awaited_keys.add(hello.new_keys);
         self.unread.push(link);
-        self.dialling.connected(peer.id);
+        self.dialling.connected(peer.id, hello.terms.metered);
         self.topology.links.insert(peer.id, LinkState::Up(link));
         self.topology_changed = true;
         self.outputs.push(Output::Admit(link));
@@ -363,9 +381,9 @@ impl Computer {
         }
         let directory = &self.topology.view.directory;
         let due = self.dialling.begin(|peer| directory.get(peer).is_some(), now);
-        let dial =
-            |peer: &MemberRecord| Output::Dial { peer: peer.id, addresses: peer.addresses.clone() };
-        self.outputs.extend(due.into_iter().filter_map(|peer| directory.get(peer)).map(dial));
+        self.outputs.extend(due.into_iter().filter_map(|(peer, effort)| {
+            Some(Output::Dial { peer, addresses: directory.get(peer)?.addresses.clone(), effort })
+        }));
     }
 
     /// Whether to keep the new topology from the outgoing queues, because a replacement's record is

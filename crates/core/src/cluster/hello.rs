@@ -9,7 +9,7 @@ use std::{
 
 use postroad_model::{ComputerId, Result, refuse};
 use postroad_protocol::{
-    DocumentId, Epoch, Features, KnownPage, LinkHello, LinkPacket, Rank, Summary,
+    DocumentId, Epoch, Features, KnownPage, LinkHello, LinkPacket, LinkTerms, Rank, Summary,
 };
 
 use super::{
@@ -31,6 +31,8 @@ pub struct PeerHello {
     pub epoch: Epoch,
     /// The features that both sides have.
     pub features: Features,
+    /// The terms that satisfy both sides.
+    pub terms: LinkTerms,
     pub(super) new_keys: NewKeys,
 }
 
@@ -59,8 +61,15 @@ struct List {
 
 impl Greeting {
     pub fn new(me: ComputerId, epoch: Epoch, peer: ComputerId) -> Self {
-        let own = LinkHello { epoch, features: Features::of_this_release() };
+        let own =
+            LinkHello { epoch, features: Features::of_this_release(), terms: LinkTerms::default() };
         Self { ends: Ends { me, peer }, own, peers: None, list: None, unsaid: Vec::new() }
+    }
+
+    /// Says what this computer asks of the link.
+    pub fn asking(mut self, terms: LinkTerms) -> Self {
+        self.own.terms = terms;
+        self
     }
 
     /// What the dialler says first.
@@ -101,9 +110,12 @@ impl Greeting {
             }
             _ => refuse!(Protocol, "a link must begin with a hello and a list of documents"),
         };
-        Ok(self.peers.take().map(|LinkHello { epoch, features }| {
+        Ok(self.peers.take().map(|LinkHello { epoch, features, terms }| {
             let features = features.shared_with(&self.own.features);
-            (PeerHello { epoch, features, new_keys }, ControlStream::new(gossip))
+            (
+                PeerHello { epoch, features, terms: terms.with(self.own.terms), new_keys },
+                ControlStream::new(gossip),
+            )
         }))
     }
 

@@ -11,6 +11,7 @@ use super::{
     directory::{DocumentId, DocumentPart, KnownPage, Summary, Update},
     directory_bytes::{self, Wire},
     features::Features,
+    terms::LinkTerms,
     transfer::{Epoch, Stamp, Transfer, TransferAnswer},
 };
 use crate::{
@@ -25,6 +26,8 @@ pub struct LinkHello {
     pub epoch: Epoch,
     #[serde(default)]
     pub features: Features,
+    #[serde(default, skip_serializing_if = "LinkTerms::ask_nothing")]
+    pub terms: LinkTerms,
 }
 
 #[derive(Clone, Debug, PartialEq)]

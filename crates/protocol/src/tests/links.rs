@@ -90,7 +90,11 @@ fn version_2_keeps_its_bytes() {
             format!(r#"{{"oldest":2,"newest":2,"release":"{release}","content":{content}}}"#);
         frame(kind, 2, json.as_bytes())
     };
-    let hello = LinkPacket::Hello(LinkHello { epoch: 7, features: Features::from_iter(["a"]) });
+    let hello = LinkPacket::Hello(LinkHello {
+        epoch: 7,
+        features: Features::from_iter(["a"]),
+        terms: Default::default(),
+    });
     assert_eq!(survives(hello), opening(3, r#"{"epoch":7,"features":["a"]}"#));
     let tunnel = survives(TunnelRequest { target: HQ, route: vec!["shop".into()] });
     assert_eq!(tunnel, opening(4, &format!(r#"{{"target":"{HQ}","route":["shop"]}}"#)));

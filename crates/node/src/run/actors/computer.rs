@@ -105,7 +105,7 @@ impl Actor for ComputerActor {
 impl ComputerActor {
     fn carry_out(&self, output: Output) {
         match output {
-            Output::Dial { peer, addresses } => {
+            Output::Dial { peer, addresses, .. } => {
                 self.tasks.spawn(link::dial(self.linker.clone(), peer, addresses))
             }
             Output::Admit(link) => self.with_link(link, |link| link.advance(Stage::Admitted)),
