@@ -119,6 +119,11 @@ fn a_stuck_shop_stands_out_and_its_messages_are_rescued() {
     browser.sees("section", &[r"Waiting for nowhere\private$\orders", r"b\private$\orders"]);
     browser.screenshot("cluster");
 
+    browser.open(&r.url("/#/computer/r"));
+    browser.sees("tr[data-key=a]", &["up", "UDP", "KiB"]);
+    browser.sees("tr[data-key=b]", &["down", "was stopped", "KiB"]);
+    browser.screenshot("links");
+
     browser.open(&r.url("/#/computer/a"));
     let state = |destination: &str| {
         let mut outgoing = a.json("outgoing list").into_iter();

@@ -323,6 +323,8 @@ fn one_computer_manages_and_repairs_the_others() {
     assert_eq!(api.call("GET computers/b/ping")["route"], json!(["r", "b"]));
     assert_eq!(api.call_with("PATCH computers/b", json!({ "quota": 1 << 20 }))["quota"], 1 << 20);
 
+    assert_has(&api.call("GET links?computer=a")["links"][0], json!({ "peer": "r", "up": true }));
+
     a.send("orders@bb mistyped");
     let outgoing = api.call("GET outgoing?computer=a");
     assert_has(

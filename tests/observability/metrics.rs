@@ -98,6 +98,8 @@ fn metrics_cover_every_kind_of_queue_and_promtool_accepts_them() {
         &format!("queue_oldest_age_seconds{orders}"),
         r#"outgoing_oldest_age_seconds{destination="b\\private$\\orders"}"#,
         r#"outgoing_bytes{destination="b\\private$\\orders"}"#,
+        r#"link_sent_bytes_total{peer="r"}"#,
+        r#"link_received_bytes_total{peer="r"}"#,
         "commit_duration_seconds_sum",
         "commit_changes_sum",
         "disk_free_bytes",

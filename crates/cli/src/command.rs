@@ -54,6 +54,8 @@ commands! {
     Invite(manage::Invite),
     /// List, inspect, set and remove computers
     Computer(manage::Computer),
+    /// See the links to other computers
+    Link(manage::Link),
     /// Add and remove users, and issue their tokens
     User(manage::User),
     /// Show the route to a computer and the time of a round trip

@@ -80,11 +80,11 @@ pub use bytes::Bytes;
 pub use postroad_model::{
     Acks, Class, ComputerId, ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus,
     CorrelationId, Destinations, Draft, Error, ErrorKind, Health, Hint, Hop, Identity, Journal,
-    Journey, LookupId, Message, MessageId, OutgoingInfo, OutgoingState, Permission, Ping,
+    Journey, LinkInfo, LookupId, Message, MessageId, OutgoingInfo, OutgoingState, Permission, Ping,
     PluginInfo, PluginKind, PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind,
     QueueName, QueueOptions, QueueProperties, Redirected, Result, Right, Route, Select, Sent,
-    Sighting, SightingKind, SubqueueInfo, Timestamp, TraceContext, TransactionPart, Unasked, User,
-    UserInfo, Warning, limits,
+    Sighting, SightingKind, SubqueueInfo, Timestamp, TraceContext, TransactionPart, Transport,
+    Unasked, User, UserInfo, Warning, limits,
 };
 #[doc(hidden)]
 pub use postroad_protocol::call;

@@ -4,8 +4,9 @@ use postroad_model::RightsChange;
 use postroad_protocol::call;
 
 use crate::{
-    Client, ComputerInfo, ComputerOptions, ComputerStatus, OutgoingInfo, Permission, PublicQueue,
-    QueueInfo, QueueOptions, Redirected, Result, Right, ToQueueName, UserInfo, Warning,
+    Client, ComputerInfo, ComputerOptions, ComputerStatus, LinkInfo, OutgoingInfo, Permission,
+    PublicQueue, QueueInfo, QueueOptions, Redirected, Result, Right, ToQueueName, UserInfo,
+    Warning,
 };
 
 /// # Queues
@@ -175,6 +176,11 @@ impl Client {
     /// The members of the cluster, from the computer's copy of the directory.
     pub async fn computers(&self) -> Result<Vec<ComputerInfo>> {
         self.call(call::ListComputers {}).await
+    }
+
+    /// The computer's neighbours, whether its link to each is up, and the bytes that have crossed.
+    pub async fn links(&self) -> Result<Vec<LinkInfo>> {
+        self.call(call::ListLinks {}).await
     }
 
     /// What the computer says of its own state.

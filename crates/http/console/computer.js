@@ -1,16 +1,17 @@
-// One computer: its queues, its own queues, and what waits on it.
+// One computer: its queues, its own queues, what waits on it, and its links.
 
-/** @import { Outgoing, Queue, Status, View } from "./types.d.ts" */
+/** @import { Link, Outgoing, Queue, Status, View } from "./types.d.ts" */
 import { createQueue, purgeOutgoing, redirect, steer } from "./actions.js";
 import { get, url } from "./api.js";
 import { h } from "./dom.js";
-import { age, count, parsePath, size, time } from "./format.js";
+import { age, count, parsePath, size, span, time } from "./format.js";
 import {
   amount,
   badge,
   banner,
   button,
   clusterLink,
+  computerLink,
   figures,
   heading,
   prose,
@@ -21,16 +22,19 @@ import {
 
 /** @type {Record<string, string>} */
 const STATE_TONES = { connected: "good", waiting: "warn", paused: "warn" };
+/** @type {Record<string, string>} */
+const TRANSPORTS = { udp: "UDP", websocket: "WebSocket" };
 
 /** @type {(name: string) => View} */
 export const computerView = (name) => ({
   title: name,
   async draw() {
-    /** @type {[Status, { queues: Queue[] }, { outgoing: Outgoing[] }]} */
-    const [status, { queues }, { outgoing }] = await Promise.all([
+    /** @type {[Status, { queues: Queue[] }, { outgoing: Outgoing[] }, { links: Link[] }]} */
+    const [status, { queues }, { outgoing }, { links }] = await Promise.all([
       get(url`v1/computers/${name}`),
       get(url`v1/queues?system=true&computer=${name}`),
       get(url`v1/outgoing?computer=${name}`),
+      get(url`v1/links?computer=${name}`),
     ]);
     const create = button("New queue", () => createQueue(status.name), "primary");
     const application = queues.filter(({ kind }) => ["private", "public"].includes(kind));
@@ -47,6 +51,7 @@ export const computerView = (name) => ({
       ]),
       section("Queues", queueTable(application), create),
       section("Outgoing queues", outgoingTable(status.name, outgoing)),
+      section("Links", linkTable(links)),
       section("Journal and dead letters", systemTable(system)),
       discards.length > 0 && section(
         "Discarded since it started",
@@ -89,6 +94,22 @@ function systemTable(queues) {
     "Queue": ({ path }) => queueLink(path, parsePath(path).title),
     ...DEPTH_COLUMNS,
   }, "None that you may see.");
+}
+
+/** @param {Link[]} links */
+function linkTable(links) {
+  return table(links, ({ peer }) => peer, {
+    "Neighbour.prose": ({ peer, last_error }) => [
+      computerLink(peer),
+      last_error && h("div.muted", {}, prose(last_error)),
+    ],
+    "State": ({ up }) => up ? badge("up", "good") : badge("down", "warn"),
+    "Since": ({ since }) => since && time(since),
+    "Transport": ({ transport }) => transport && (TRANSPORTS[transport] ?? transport),
+    "Round trip.number": ({ round_trip_seconds: seconds }) => seconds !== null && span(seconds),
+    "Sent.number": ({ bytes_sent }) => size(bytes_sent),
+    "Received.number": ({ bytes_received }) => size(bytes_received),
+  }, "It has no neighbours.");
 }
 
 /** @type {(computer: string, queues: Outgoing[]) => Element} */

@@ -36,6 +36,17 @@ export interface Status {
   problems: Warning[];
 }
 
+export interface Link {
+  peer: string;
+  up: boolean;
+  since: string | null;
+  transport: string | null;
+  round_trip_seconds: number | null;
+  bytes_sent: number;
+  bytes_received: number;
+  last_error: string | null;
+}
+
 export interface Outgoing {
   destination: string;
   state: string;

@@ -232,6 +232,32 @@ pub enum Transport {
     Websocket,
 }
 
+/// A computer's link to one of its neighbours.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct LinkInfo {
+    /// The neighbour's name.
+    pub peer: String,
+    /// Whether the link is up.
+    pub up: bool,
+    /// When it came up or went down; absent if it has not been up since the computer started.
+    pub since: Option<Timestamp>,
+    /// What carries it, while it is up.
+    pub transport: Option<Transport>,
+    /// How long a round trip takes, while it is up.
+    #[serde(rename = "round_trip_seconds", with = "crate::time::seconds")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
+    pub round_trip: Option<Duration>,
+    /// Bytes sent on all connections with the neighbour since the computer started, with their IP
+    /// and UDP or TCP headers.
+    pub bytes_sent: u64,
+    /// Bytes received, counted in the same way.
+    pub bytes_received: u64,
+    /// Why it is down.
+    pub last_error: Option<String>,
+}
+
 /// What a redirect did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

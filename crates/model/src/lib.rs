@@ -39,8 +39,8 @@ pub mod internal;
 
 pub use class::Class;
 pub use computer::{
-    ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, OutgoingInfo,
-    OutgoingState, Ping, Redirected, Transport, UserInfo,
+    ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, LinkInfo,
+    OutgoingInfo, OutgoingState, Ping, Redirected, Transport, UserInfo,
 };
 pub use draft::{Acks, Draft, Journal};
 pub use envelope::TransactionPart;

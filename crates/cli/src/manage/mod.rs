@@ -2,6 +2,7 @@
 
 mod computer;
 mod credentials;
+mod link;
 mod outgoing;
 mod properties;
 mod queue;
@@ -15,6 +16,7 @@ use clap::Args;
 pub(crate) use self::{
     computer::{Computer, Ping},
     credentials::Invite,
+    link::Link,
     outgoing::{OUTGOING, Outgoing},
     queue::Queue,
     targets::{Answer, Targets},

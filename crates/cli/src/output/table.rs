@@ -47,7 +47,8 @@ fn render(mut table: Table) -> String {
 const ABSENT: &str = "-";
 
 fn cell(field: &str, value: &Value) -> String {
-    let is_size = ["bytes", "quota", "size"].iter().any(|ending| field.ends_with(ending));
+    let is_size = ["bytes", "quota", "size"].iter().any(|ending| field.ends_with(ending))
+        || field.starts_with("bytes_");
     let shown = match value {
         Value::Null => String::new(),
         Value::Bool(yes) => if *yes { "yes" } else { "no" }.into(),
@@ -56,7 +57,9 @@ fn cell(field: &str, value: &Value) -> String {
         ),
         Value::Number(number) if is_size => text::size(number.as_u64().unwrap_or_default()),
         Value::Number(number) => number.to_string(),
-        Value::String(time) if field.ends_with("_at") => match time.split_once('.') {
+        Value::String(time) if field.ends_with("_at") || field == "since" => match time
+            .split_once('.')
+        {
             Some((whole_seconds, _)) => escape_control(&format!("{whole_seconds}Z")).into_owned(),
             None => escape_control(time).into_owned(),
         },

@@ -36,7 +36,7 @@ macro_rules! allowed_if {
 
 allowed_if! {
     |view, user| view.require_on_computer(user, Right::Read)
-        => Status, ShowHealth, ListComputers, ListOutgoing, DryRunProbe;
+        => Status, ShowHealth, ListComputers, ListLinks, ListOutgoing, DryRunProbe;
     // Listing plugins is restricted too, since their settings may say more than every user should
     // know.
     |view, user| view.require_administrator(user)

@@ -18,6 +18,7 @@ mod gossip;
 mod hello;
 mod intake;
 mod invitation;
+mod neighbours;
 mod outflow;
 mod own_record;
 mod renewal;
@@ -32,6 +33,7 @@ pub use self::{
     hello::{Greeting, PeerHello},
     intake::Intake,
     invitation::Invitation,
+    neighbours::{Usage, neighbours},
     outflow::transfer_packet,
     own_record::Location,
     renewal::Renewal,

@@ -1,14 +1,14 @@
 use postroad_client::{
     ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, InviteOptions,
-    Ping, Warning,
+    LinkInfo, Ping, Warning,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::changes::Changes;
+use super::{changes::Changes, common::OnComputer};
 use crate::{
     body::{Created, Done, Json},
-    extract::{Caller, Path},
+    extract::{Caller, Path, Query},
     openapi::Api,
     problem::Result,
 };
@@ -25,6 +25,7 @@ pub(super) fn routes(api: &mut Api) {
         ping,
         "Measure a round trip, and tell its route",
     );
+    api.route("GET /v1/links", list_links, "List a computer's links to its neighbours");
     api.route("POST /v1/invites", invite, "Make the invite with which a computer joins");
 }
 
@@ -65,6 +66,17 @@ async fn remove_computer(caller: Caller, Path(name): Path) -> Result<Done> {
 
 async fn ping(caller: Caller, Path(name): Path) -> Result<Json<Ping>> {
     Ok(Json(caller.client.ping(&name).await?))
+}
+
+/// The links of a computer.
+#[derive(Serialize, JsonSchema)]
+struct Links {
+    /// One for each neighbour.
+    links: Vec<LinkInfo>,
+}
+
+async fn list_links(caller: Caller, Query(on): Query<OnComputer>) -> Result<Json<Links>> {
+    Ok(Json(Links { links: caller.on(on.computer.as_deref()).await?.links().await? }))
 }
 
 /// Which computer to invite. Only the founder can.

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures_util::future::join_all;
 use postroad_core::{
     LocalQueue, View,
-    cluster::{LinkState, Topology},
+    cluster::{LinkState, Topology, neighbours},
 };
 use postroad_model::{Class, OutgoingState, Timestamp};
 use postroad_store::Store;
@@ -174,6 +174,15 @@ impl Metrics {
         for link in self.links.up() {
             let seconds = link.connection.rtt().as_secs_f64();
             round_trips.with_label_values(&[&link.peer.name]).set(seconds);
+        }
+        let [sent, received] = [
+            ("link_sent_bytes_total", "Bytes sent to the peer, with their IP headers."),
+            ("link_received_bytes_total", "Bytes received from the peer, with their IP headers."),
+        ]
+        .map(|(name, help)| page.counter(name, help, &["peer"]));
+        for link in neighbours(&topology, &self.links.usage()) {
+            sent.with_label_values(&[&link.peer]).inc_by(link.bytes_sent as f64);
+            received.with_label_values(&[&link.peer]).inc_by(link.bytes_received as f64);
         }
     }
 

@@ -1,8 +1,8 @@
 //! Calls that need the running computer.
 
 use postroad_model::{
-    ComputerInfo, ComputerStatus, Health, MessageId, OutgoingInfo, PluginInfo, PluginOptions,
-    QueueInfo, QueueName, Redirected, Warning,
+    ComputerInfo, ComputerStatus, Health, LinkInfo, MessageId, OutgoingInfo, PluginInfo,
+    PluginOptions, QueueInfo, QueueName, Redirected, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +28,7 @@ calls! {
     "redirect" Redirect { destination: QueueName, to: QueueName, include_in_doubt: bool } -> Redirected;
 
     "list_computers" ListComputers {} -> Vec<ComputerInfo>;
+    "list_links" ListLinks {} -> Vec<LinkInfo>;
     "status" Status {} -> ComputerStatus;
     "health" ShowHealth {} -> Health;
     "remove_computer" RemoveComputer { name: String } -> ();

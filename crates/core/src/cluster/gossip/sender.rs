@@ -115,7 +115,7 @@ impl Sender {
         let Some(held) = holdings.get_mut(&id).filter(|_| !self.wanted.contains_key(&id)) else {
             return true;
         };
-        if held.rank == rank {
+        if held.rank == rank && !held.edition.as_ref().is_some_and(|it| Arc::ptr_eq(it, edition)) {
             held.edition = Some(edition.clone());
         }
         if held.rank >= rank {

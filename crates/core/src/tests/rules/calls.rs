@@ -44,6 +44,7 @@ fn allowed(world: &World, who: &str) -> [Vec<bool>; 3] {
         passes(plan(world, who, call::Status {})),
         passes(plan(world, who, call::ShowHealth {})),
         passes(plan(world, who, call::ListComputers {})),
+        passes(plan(world, who, call::ListLinks {})),
         passes(plan(world, who, call::ListOutgoing {})),
     ];
     let redirect = call::Redirect { destination: destination(), to, include_in_doubt: false };

@@ -1,19 +1,22 @@
 //! How the rest of a run finds a link, and tells its task what to do.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
 };
 
-use parking_lot::RwLock;
-use postroad_core::cluster::{LinkId, Peer};
-use postroad_model::Transport;
+use parking_lot::{Mutex, RwLock};
+use postroad_core::cluster::{LinkId, Peer, Usage};
+use postroad_model::{ComputerId, Timestamp, Transport};
 use postroad_protocol::{Features, LinkPacket, Reason, Transfer};
 use quinn::Connection;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
+
+use super::traffic;
+use crate::clock::wall_time;
 
 pub(super) const URGENCIES: usize = 8;
 
@@ -44,6 +47,7 @@ pub(crate) struct Link {
     pub(super) features: OnceLock<Features>,
     pub(super) control: mpsc::UnboundedSender<Control>,
     stage: watch::Sender<Stage>,
+    admitted_at: OnceLock<Timestamp>,
     /// Bounded by the windows of the outgoing queues.
     transfers: [mpsc::UnboundedSender<Vec<Transfer>>; URGENCIES],
 }
@@ -66,6 +70,7 @@ impl Link {
     }
 
     pub(crate) fn advance(&self, stage: Stage) {
+        self.admitted_at.get_or_init(wall_time);
         self.stage.send_replace(stage);
     }
 
@@ -83,6 +88,12 @@ impl Link {
         self.stage.subscribe().wait_for(|reached| *reached >= stage).await.ok();
     }
 
+    fn add_bytes_to(&self, usage: &mut Usage) {
+        let (sent, received) = traffic::bytes(&self.connection, self.transport);
+        usage.bytes_sent += sent;
+        usage.bytes_received += received;
+    }
+
     fn is_up(&self) -> bool {
         *self.stage.borrow() >= Stage::Admitted && self.connection.close_reason().is_none()
     }
@@ -93,6 +104,8 @@ impl Link {
 pub(crate) struct Links {
     open: RwLock<HashMap<LinkId, Arc<Link>>>,
     made: AtomicU64,
+    /// The sums of those that have ended. It is locked before `open`, so that each counts once.
+    ended: Mutex<BTreeMap<ComputerId, Usage>>,
 }
 
 impl Links {
@@ -103,6 +116,21 @@ impl Links {
     /// The links that are up, at most one for each peer.
     pub(crate) fn up(&self) -> Vec<Arc<Link>> {
         self.open.read().values().filter(|link| link.is_up()).cloned().collect()
+    }
+
+    /// For each peer that has had a connection.
+    pub(crate) fn usage(&self) -> BTreeMap<ComputerId, Usage> {
+        let ended = self.ended.lock();
+        let mut all = ended.clone();
+        for link in self.open.read().values() {
+            let usage = all.entry(link.peer.id).or_default();
+            link.add_bytes_to(usage);
+            if link.is_up() {
+                usage.since = link.admitted_at.get().copied();
+                usage.up = Some((link.transport, link.connection.rtt()));
+            }
+        }
+        all
     }
 
     pub(crate) fn close_all(&self, reason: &Reason) {
@@ -125,6 +153,7 @@ impl Links {
             features: OnceLock::new(),
             control,
             stage: watch::Sender::new(Stage::Greeting),
+            admitted_at: OnceLock::new(),
             transfers: std::array::from_fn(|_| {
                 let (transfers, outbox) = mpsc::unbounded_channel();
                 outboxes.transfers.push(outbox);
@@ -136,6 +165,12 @@ impl Links {
     }
 
     pub(super) fn remove(&self, link: &Link) {
+        let mut ended = self.ended.lock();
         self.open.write().remove(&link.id);
+        let usage = ended.entry(link.peer.id).or_default();
+        link.add_bytes_to(usage);
+        if link.admitted_at.get().is_some() {
+            usage.since = Some(wall_time());
+        }
     }
 }

@@ -12,6 +12,7 @@ mod control;
 mod dial;
 mod handle;
 mod linker;
+mod traffic;
 mod transfers;
 
 pub(crate) use self::{

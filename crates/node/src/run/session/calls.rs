@@ -89,6 +89,7 @@ impl Calls {
             Redirect(plan) => queues.redirect(plan).await,
 
             ListComputers(_) => Ok(computer.list()),
+            ListLinks(_) => Ok(computer.list_links()),
             Status(_) => Ok(computer.status()),
             ShowHealth(_) => Ok(computer.health.health().await),
             Snapshot(_) => computer.take_snapshot(snapshot).await,

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use postroad_core::{View, calls, cluster::Topology};
-use postroad_model::{ComputerInfo, ComputerStatus, Result};
+use postroad_core::{
+    View, calls,
+    cluster::{Topology, neighbours},
+};
+use postroad_model::{ComputerInfo, ComputerStatus, LinkInfo, Result};
 
 use crate::{
     maintenance::Snapshot,
@@ -30,6 +33,10 @@ impl ComputerCalls {
         // The computer actor may be a commit behind the ledger.
         let topology = Topology { view: self.views.get(), ..(*self.topologies.get()).clone() };
         calls::listed_computers(&topology)
+    }
+
+    pub(super) fn list_links(&self) -> Vec<LinkInfo> {
+        neighbours(&self.topologies.get(), &self.links.usage())
     }
 
     pub(super) fn status(&self) -> ComputerStatus {
