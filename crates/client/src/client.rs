@@ -37,7 +37,7 @@ impl Client {
     }
 
     /// Connects as the user of a profile, the file that `postroad user add` writes.
-    /// `server`, as `host:port`, overrides the address in it.
+    /// `server`, as `host:port` or a `ws://` or `wss://` URL, overrides the addresses in it.
     ///
     /// Cancelling it has no effect.
     pub async fn from_profile(path: impl AsRef<Path>, server: Option<&str>) -> Result<Self> {
