@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{ComputerId, Timestamp, User, Warning};
+use postroad_model::{ComputerId, Timestamp, Transport, User, Warning, internal::Address};
 use postroad_protocol::{Effort, Reason, ReasonCode};
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
     hello::{NewKeys, PeerHello},
     own_record::{Location, OtherRun, OwnRecord},
     topology::{LinkState, Topology, weight},
+    ways::{HANDSHAKE_BYTES, Unreached, Ways},
 };
 use crate::{
     View,
@@ -40,6 +41,13 @@ pub enum Output {
         addresses: Vec<String>,
         effort: Effort,
     },
+    /// The same over WebSocket, where a failure is answered with `handle_websocket_failed`.
+    DialWebsocket {
+        peer: ComputerId,
+        addresses: Vec<String>,
+        /// How long TCP has to connect.
+        patience: Duration,
+    },
     /// The connection is the link to its peer: run its control stream.
     Admit(LinkId),
     /// Begin to read the transfers of a link that was admitted.
@@ -58,7 +66,7 @@ pub enum Output {
     Problem(Warning),
     /// Log this. It is not repeated for each attempt that fails in the same way.
     Outage(String),
-    /// Log that the peer of this name is connected, after an outage.
+    /// Log "connected to" this peer, after an outage or a change of transport.
     Reconnected(Arc<str>),
 }
 
@@ -69,6 +77,8 @@ pub struct Computer {
     topology_changed: bool,
     record: OwnRecord,
     dialling: Dialling,
+    /// For the peers with a WebSocket address that it has sought.
+    ways: BTreeMap<ComputerId, Ways>,
     /// The peers to keep a link to at all times.
     standing: BTreeSet<ComputerId>,
     contest: Contest,
@@ -90,13 +100,13 @@ pub struct Computer {
 impl Computer {
     /// `record` holds the computer's identity, epoch and keys; the rest is filled in here.
     pub fn new(record: MemberRecord, location: Location, view: View) -> Self {
-        let mut dialling = Dialling::new(record.epoch);
+        let dialling = Dialling::new(record.epoch);
         let record = OwnRecord::new(record, location, &view);
-        let me = record.get();
+        let (me, mut neighbours) = (record.get(), Vec::new());
         if view.directory.get(me.id).is_some_and(|earlier| earlier.addresses != me.addresses) {
             // Those who dial us have the old address, and can learn the new one only from us.
             let others = view.directory.members().filter(|peer| peer.id != me.id);
-            others.filter(|peer| weight(me, peer).is_some()).for_each(|it| dialling.want(it.id));
+            neighbours.extend(others.filter(|peer| weight(me, peer).is_some()).map(|it| it.id));
         }
         let mut computer = Self {
             topology: Topology {
@@ -108,6 +118,7 @@ impl Computer {
             topology_changed: true,
             record,
             dialling,
+            ways: BTreeMap::new(),
             standing: BTreeSet::new(),
             contest: Contest::default(),
             closing: BTreeSet::new(),
@@ -119,6 +130,7 @@ impl Computer {
             outputs: Vec::new(),
         };
         computer.follow_view(view);
+        neighbours.into_iter().for_each(|peer| computer.handle_want(peer));
         computer
     }
 
@@ -135,7 +147,7 @@ impl Computer {
         others
             .filter(|peer| me.router && weight(me, peer).is_some())
             .filter(|peer| !self.standing.contains(&peer.id))
-            .flat_map(|peer| peer.addresses.clone())
+            .flat_map(|peer| addresses(peer, Transport::Udp).cloned())
             .collect()
     }
 
@@ -159,6 +171,13 @@ impl Computer {
 
     pub fn handle_pong(&mut self, link: LinkId, now: Timestamp) {
         for (loser, served) in self.contest.outlived(link) {
+            if loser.hello.epoch == served.hello.epoch {
+                let reason = Reason::new(ReasonCode::SUPERSEDED, "another link is already up");
+                self.note_end(&loser.connection, reason.clone(), true, now);
+                self.close(loser.connection.link, reason);
+                continue;
+            }
+            let served = served.connection;
             let words = format!(
                 "two computers are running as {}, from copies of one data directory, and the one at {} is being served; stop the other, or run `postroad computer reidentify` on it",
                 served.peer.name, served.address
@@ -176,7 +195,7 @@ impl Computer {
             return;
         }
         let Ending { reason, by_peer } = ending;
-        self.note_end(connection, reason.clone(), now);
+        self.note_end(connection, reason.clone(), by_peer, now);
         // Peers refuse a computer that is shut out before they send it the directory, so it
         // believes the reason that a peer in good standing gives.
         let is_trusted = by_peer && self.refusal(&connection.peer).is_none();
@@ -189,18 +208,52 @@ impl Computer {
         }
     }
 
-    /// For a dial that made no connection.
-    pub fn handle_dial_failed(&mut self, peer: ComputerId, reason: Reason, now: Timestamp) {
-        if self.topology.link(peer).is_none() {
-            self.note_down(peer, reason, true, now);
+    /// For a dial over UDP that made no connection.
+    pub fn handle_dial_failed(&mut self, peer: ComputerId, mut reason: Reason, now: Timestamp) {
+        let code = reason.code;
+        if let Some(ways) = self.ways.get_mut(&peer) {
+            ways.udp_failed(reason.clone(), now);
+            reason = ways.cause().unwrap_or(reason);
+        }
+        if !self.contest.has_link(peer) {
+            let retry_at = self.dialling.failed(peer, code, now);
+            self.note_down(peer, reason, true, retry_at);
+        }
+    }
+
+    /// For a dial over WebSocket that made no connection.
+    pub fn handle_websocket_failed(&mut self, peer: ComputerId, how: Unreached, now: Timestamp) {
+        let Some(ways) = self.ways.get_mut(&peer) else { return };
+        let is_news = matches!(how, Unreached::Failed(..));
+        ways.websocket_failed(how, now);
+        if !is_news || self.contest.has_link(peer) {
+            return;
+        }
+        let retry_at = match self.topology.links.get(&peer) {
+            Some(LinkState::Down { retry_at: Some(udp), .. }) if ways.has_udp => *udp,
+            _ => ways.retry_at(),
+        };
+        match ways.cause() {
+            Some(cause) => self.note_down(peer, cause, true, retry_at),
+            // UDP may have been held back for this attempt.
+            None if !ways.is_dialling_udp() => self.dialling.want(peer),
+            None => {}
         }
     }
 
     /// Asks for one attempt to reach a peer. A failure changes the topology, and any outgoing queue
     /// that still needs the link then asks again.
     pub fn handle_want(&mut self, peer: ComputerId) {
-        if self.topology.link(peer).is_none() {
-            self.dialling.want(peer);
+        if self.topology.link(peer).is_some() {
+            return;
+        }
+        self.dialling.want(peer);
+        let record = self.topology.view.directory.get(peer);
+        if let Some(record) = record.filter(|it| has_address(it, Transport::Websocket)) {
+            let ways = self.ways.entry(peer).or_default();
+            ways.has_udp = has_address(record, Transport::Udp);
+            ways.is_metered |= self.dialling.is_metered;
+            ways.want();
         }
     }
 
@@ -226,6 +279,7 @@ impl Computer {
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let as_member = [
             self.dialling.next_deadline(),
+            self.ways.values().filter_map(Ways::next_deadline).min(),
             self.record.next_deadline(),
             self.probation_ends,
             self.keys_due,
@@ -239,6 +293,11 @@ impl Computer {
         let before = std::mem::replace(&mut self.topology.view, view.clone()).directory;
         if !Arc::ptr_eq(&view.directory, &before) {
             self.topology_changed = true;
+            self.ways.retain(|peer, ways| {
+                let has = |way| view.directory.get(*peer).is_some_and(|it| has_address(it, way));
+                ways.has_udp = has(Transport::Udp);
+                has(Transport::Websocket)
+            });
             // Forget a mismatch of versions once the peer has started again, perhaps upgraded, or
             // has been removed.
             self.topology.links.retain(|peer, link| {
@@ -280,37 +339,44 @@ impl Computer {
         if let Some(reason) = self.refusal(&contender.connection.peer) {
             return self.refuse(&contender.connection, reason, now);
         }
-        let superseded = |words| Reason::new(ReasonCode::SUPERSEDED, words);
         match self.contest.enter(self.topology.view.me.id, contender, silent, now) {
             Verdict::Waits(pinged) => self.outputs.push(Output::Ping(pinged)),
-            Verdict::Loses(loser) => {
-                self.close(loser.connection.link, superseded("another link is already up"));
-            }
             Verdict::Wins(winner, earlier) => {
                 if let Some(earlier) = earlier {
-                    self.close(earlier, superseded("a newer link has taken over"));
+                    self.close(
+                        earlier,
+                        Reason::new(ReasonCode::SUPERSEDED, "a newer link has taken over"),
+                    );
                 }
-                self.admit(winner);
+                self.admit(winner, now);
             }
         }
     }
 
-    fn admit(&mut self, Contender { connection: Connection { link, peer, .. }, hello }: Contender) {
+    fn admit(&mut self, Contender { connection, hello }: Contender, now: Timestamp) {
+        if let Some(ways) = self.ways.get_mut(&connection.peer.id) {
+            ways.is_metered = hello.terms.metered || self.dialling.is_metered;
+            ways.connected(&connection, now);
+        }
+        let Connection { link, peer, transport, .. } = connection;
         self.awaited_keys.add(hello.new_keys);
         self.unread.push(link);
         self.dialling.connected(peer.id, hello.terms.metered);
-        self.topology.links.insert(peer.id, LinkState::Up(link));
+        let before = self.topology.links.insert(peer.id, LinkState::Up(link));
         self.topology_changed = true;
         self.outputs.push(Output::Admit(link));
-        if self.outages.remove(&peer.id).is_some() {
-            self.outputs.push(Output::Reconnected(peer.name.clone()));
+        let has_returned =
+            self.ways.contains_key(&peer.id) && matches!(before, Some(LinkState::Up(_)));
+        if self.outages.remove(&peer.id).is_some() || has_returned || transport != Transport::Udp {
+            let way = if transport == Transport::Udp { "" } else { " over WebSocket" };
+            self.outputs.push(Output::Reconnected(format!("{}{way}", peer.name).into()));
         }
     }
 
     /// `reason` is worded for the peer, so this computer's own account only quotes it.
     fn refuse(&mut self, connection: &Connection, reason: Reason, now: Timestamp) {
         let words = format!("the machine that answered was turned away, and told: {reason}");
-        self.note_end(connection, Reason::new(reason.code, words), now);
+        self.note_end(connection, Reason::new(reason.code, words), true, now);
         self.close(connection.link, reason);
     }
 
@@ -319,12 +385,37 @@ impl Computer {
         self.outputs.push(Output::Close { link, reason });
     }
 
-    fn note_end(&mut self, connection: &Connection, reason: Reason, now: Timestamp) {
+    /// `is_meant` is whether either side chose to end it.
+    fn note_end(
+        &mut self,
+        connection: &Connection,
+        reason: Reason,
+        is_meant: bool,
+        now: Timestamp,
+    ) {
         let peer = connection.peer.id;
         if self.contest.remove(connection) {
-            self.note_down(peer, reason, false, now);
-        } else if connection.dialled {
+            if let Some(ways) = self.ways.get_mut(&peer) {
+                ways.lost(is_meant, now);
+                // The peer has taken the connection over UDP, whose hello is on its way. Until that
+                // comes or fails, the outgoing queues need not look for another route.
+                if reason.code == ReasonCode::SUPERSEDED && ways.is_dialling_udp() {
+                    return;
+                }
+            }
+            let retry_at = self.dialling.failed(peer, reason.code, now);
+            self.note_down(peer, reason, false, retry_at);
+        } else if connection.dialled && connection.transport == Transport::Udp {
+            if let Some(ways) = self.ways.get_mut(&peer).filter(|_| !is_meant) {
+                ways.udp_let_down(connection.round_trip, now);
+            }
             self.handle_dial_failed(peer, reason, now);
+        } else if connection.dialled {
+            let how = match reason.code {
+                ReasonCode::SUPERSEDED => Unreached::GaveWay,
+                _ => Unreached::Failed(reason, HANDSHAKE_BYTES),
+            };
+            self.handle_websocket_failed(peer, how, now);
         } else if reason.code == ReasonCode::UNSUPPORTED_VERSION
             && self.refusal(&connection.peer).is_none()
             && self.topology.links.get(&peer).is_none_or(|link| {
@@ -340,14 +431,13 @@ impl Computer {
         }
     }
 
-    fn note_down(&mut self, peer: ComputerId, reason: Reason, dialled: bool, now: Timestamp) {
+    fn note_down(&mut self, peer: ComputerId, reason: Reason, dialled: bool, retry_at: Timestamp) {
         let directory = self.topology.view.directory.clone();
         let name = directory.name_of(peer).map_or_else(|| peer.to_string(), str::to_owned);
         let what = if dialled { "cannot reach" } else { "lost the link to" };
         self.log_outage(what, peer, &name, &reason);
-        let not_before = self.dialling.failed(peer, reason.code, now);
         let can_be_dialled = directory.get(peer).is_some_and(|it| it.router || it.via.is_empty());
-        let retry_at = can_be_dialled.then_some(not_before);
+        let retry_at = can_be_dialled.then_some(retry_at);
         self.topology.links.insert(peer, LinkState::Down { reason, retry_at, dialled });
         self.topology_changed = true;
     }
@@ -376,14 +466,27 @@ impl Computer {
     }
 
     fn dial(&mut self, now: Timestamp) {
-        for peer in self.standing.iter().filter(|peer| self.topology.link(**peer).is_none()) {
-            self.dialling.want(*peer);
-        }
+        self.standing.clone().into_iter().for_each(|peer| self.handle_want(peer));
         let directory = &self.topology.view.directory;
-        let due = self.dialling.begin(|peer| directory.get(peer).is_some(), now);
-        self.outputs.extend(due.into_iter().filter_map(|(peer, effort)| {
-            Some(Output::Dial { peer, addresses: directory.get(peer)?.addresses.clone(), effort })
-        }));
+        let of = |peer, way| {
+            directory.get(peer).into_iter().flat_map(|it| addresses(it, way)).cloned().collect()
+        };
+        let mut over_udp = Vec::new();
+        for (&peer, ways) in &mut self.ways {
+            over_udp.extend(ways.due_try(now).map(|effort| (peer, effort)));
+            if let Some(patience) = ways.begin_websocket(now) {
+                let addresses = of(peer, Transport::Websocket);
+                self.outputs.push(Output::DialWebsocket { peer, addresses, patience });
+            }
+        }
+        let may_dial = |peer| {
+            directory.get(peer).is_some() && self.ways.get(&peer).is_none_or(Ways::allows_udp)
+        };
+        over_udp.extend(self.dialling.begin(may_dial, now));
+        for (peer, effort) in over_udp {
+            self.ways.entry(peer).and_modify(Ways::udp_began);
+            self.outputs.push(Output::Dial { peer, addresses: of(peer, Transport::Udp), effort });
+        }
     }
 
     /// Whether to keep the new topology from the outgoing queues, because a replacement's record is
@@ -442,6 +545,14 @@ impl Computer {
             self.outputs.push(Output::Problem(problem));
         }
     }
+}
+
+fn addresses(peer: &MemberRecord, transport: Transport) -> impl Iterator<Item = &String> {
+    peer.addresses.iter().filter(move |address| Address::transport_of(address) == transport)
+}
+
+fn has_address(peer: &MemberRecord, transport: Transport) -> bool {
+    addresses(peer, transport).next().is_some()
 }
 
 /// The problem to report, if this reason means that this computer is shut out.

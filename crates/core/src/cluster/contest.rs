@@ -1,7 +1,8 @@
 //! Which of two connections to one peer is the link.
 //!
-//! Two connections from one run of the peer were dialled at once, or the earlier is dead. Two from
-//! different runs mean a restart or a clone. The earlier one stays the link if it answers a ping.
+//! Two connections from one run of the peer were dialled at once, or the later has a better way, or
+//! the earlier is dead. Two from different runs mean a restart or a clone. Unless the later one ranks
+//! as high and is from the same run, the earlier one stays the link if it answers a ping.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -50,7 +51,6 @@ pub(super) struct Contender {
 pub(super) enum Verdict {
     /// The contender becomes the link. The id is that of the link that it replaces, if any.
     Wins(Contender, Option<LinkId>),
-    Loses(Contender),
     /// It waits while this link is pinged.
     Waits(LinkId),
 }
@@ -76,6 +76,10 @@ impl Contest {
         self.links.values().map(|link| &link.connection)
     }
 
+    pub(super) fn has_link(&self, peer: ComputerId) -> bool {
+        self.links.contains_key(&peer)
+    }
+
     /// `silent` is a link that has already failed to answer a ping for this contender.
     pub(super) fn enter(
         &mut self,
@@ -86,15 +90,16 @@ impl Contest {
     ) -> Verdict {
         let peer = new.connection.peer.id;
         if let Some(Contender { connection: present, hello }) = self.links.get(&peer) {
-            // Both sides keep the one that the lower id dialled, so they need not confer.
-            let is_preferred = |connection: &Connection| connection.dialled == (me < peer);
-            // A replacement takes over at once, even if its link is the first to bring word of it.
-            let is_replacement = new.connection.peer.generation > present.peer.generation;
-            if hello.epoch == new.hello.epoch {
-                if is_preferred(present) && !is_preferred(&new.connection) {
-                    return Verdict::Loses(new);
-                }
-            } else if !is_replacement && silent != Some(present.link) {
+            // Both sides rank them alike, so they need not confer: UDP first, and then the one that
+            // the lower id dialled.
+            let rank =
+                |it: &Connection| (it.transport == Transport::Udp, it.dialled == (me < peer));
+            let takes_over = match hello.epoch == new.hello.epoch {
+                true => rank(&new.connection) >= rank(present),
+                // A replacement does, even if its link is the first to bring word of it.
+                false => new.connection.peer.generation > present.peer.generation,
+            };
+            if !takes_over && silent != Some(present.link) {
                 let round_trip = present.round_trip.max(new.connection.round_trip);
                 let (pinged, until) = (present.link, now + PONG_TIMEOUT + round_trip * 4);
                 self.waiting.push(Waiting { contender: new, pinged, until });
@@ -106,8 +111,8 @@ impl Contest {
     }
 
     /// Returns the contenders that lose because of a pong, each with the link that answered.
-    pub(super) fn outlived(&mut self, answered: LinkId) -> Vec<(Contender, Connection)> {
-        let Some(link) = self.links().find(|it| it.link == answered).cloned() else {
+    pub(super) fn outlived(&mut self, answered: LinkId) -> Vec<(Contender, Contender)> {
+        let Some(link) = self.links.values().find(|it| it.connection.link == answered) else {
             return Vec::new();
         };
         let losers = self.waiting.extract_if(.., |waiting| waiting.pinged == answered);

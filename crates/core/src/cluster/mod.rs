@@ -24,6 +24,7 @@ mod own_record;
 mod renewal;
 mod summary;
 mod topology;
+mod ways;
 
 pub use self::{
     computer::{Computer, Output},
@@ -38,6 +39,7 @@ pub use self::{
     own_record::Location,
     renewal::Renewal,
     topology::{LinkState, Route, Topology},
+    ways::{HANDSHAKE_BYTES, Unreached},
 };
 pub use crate::state::{
     directory::{

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::{
     ComputerId, PublicQueue, QueueName, Timestamp,
-    internal::{Address, Host, Locator, Part},
+    internal::{Address, Host, Locator, Part, Scheme},
 };
 use postroad_protocol::{Epoch, Features};
 use serde::{Deserialize, Serialize};
@@ -149,9 +149,12 @@ impl MemberRecord {
         self.addresses.iter().filter_map(|address| address.parse().ok())
     }
 
-    pub(super) fn hosts(&self) -> impl Iterator<Item = &str> {
-        let hosts = self.addresses.iter().filter_map(|address| address.rsplit_once(':'));
-        hosts.map(|(host, _)| host.trim_matches(['[', ']']))
+    /// The hosts that stand for it. That of a WebSocket may be a proxy in front of several computers,
+    /// so it counts only for want of another.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = String> {
+        let (udp, websocket): (Vec<_>, Vec<_>) =
+            self.parsed_addresses().partition(|address| address.scheme == Scheme::Udp);
+        if udp.is_empty() { websocket } else { udp }.into_iter().map(|address| address.host)
     }
 }
 

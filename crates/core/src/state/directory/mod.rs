@@ -150,7 +150,7 @@ impl Directory {
     /// Looks by name or GUID, and then among the addresses, where `me` wins a tie.
     pub(crate) fn find(&self, host: &Host, me: ComputerId) -> Found<'_> {
         let by_address = |fits: &dyn Fn(&str) -> bool| {
-            let fitting = self.members().filter(|member| member.hosts().any(fits));
+            let fitting = self.members().filter(|member| member.hosts().any(|host| fits(&host)));
             let ids: Vec<ComputerId> = fitting.map(|member| member.id).collect();
             self.one_of(if ids.contains(&me) { std::slice::from_ref(&me) } else { &ids })
         };

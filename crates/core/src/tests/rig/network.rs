@@ -204,6 +204,7 @@ impl World {
         for output in outputs {
             match output {
                 Output::Dial { peer, .. } => self.dial(host, peer),
+                Output::DialWebsocket { .. } => unreachable!("no host has such an address"),
                 Output::Admit(link) => self.admit(host, link),
                 Output::ReadTransfers(link) => {
                     self.link_end(host, link).reads_transfers = true;

@@ -76,6 +76,9 @@ impl Actor for ComputerActor {
             ComputerMessage::DialFailed(peer, reason) => {
                 state.machine.handle_dial_failed(peer, reason, now)
             }
+            ComputerMessage::WebsocketFailed(peer, how) => {
+                state.machine.handle_websocket_failed(peer, how, now)
+            }
             ComputerMessage::Want(peer) => state.machine.handle_want(peer),
             ComputerMessage::Alarm => state.alarm.clear(),
         }
@@ -108,6 +111,9 @@ impl ComputerActor {
             Output::Dial { peer, addresses, .. } => {
                 self.tasks.spawn(link::dial(self.linker.clone(), peer, addresses))
             }
+            Output::DialWebsocket { peer, addresses, patience } => self
+                .tasks
+                .spawn(link::dial_websocket(self.linker.clone(), peer, addresses, patience)),
             Output::Admit(link) => self.with_link(link, |link| link.advance(Stage::Admitted)),
             Output::ReadTransfers(link) => {
                 self.with_link(link, |link| link.advance(Stage::Reading))

@@ -2,7 +2,7 @@
 
 use postroad_core::{
     Event,
-    cluster::{Connection, Ending, LinkId, PeerHello},
+    cluster::{Connection, Ending, LinkId, PeerHello, Unreached},
     queue::{Depth, Subqueue},
     session::{Command, OpenReader},
 };
@@ -20,6 +20,7 @@ pub(crate) enum ComputerMessage {
     Pong(LinkId),
     Closed(Connection, Ending),
     DialFailed(ComputerId, Reason),
+    WebsocketFailed(ComputerId, Unreached),
     Want(ComputerId),
     Alarm,
 }

@@ -1,22 +1,65 @@
 //! Reaching a peer by one of its addresses.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use postroad_core::cluster::{HANDSHAKE_BYTES, Unreached};
 use postroad_model::{ComputerId, Result, Transport, error, refuse};
+use postroad_protocol::{Reason, ReasonCode};
 use postroad_transport::{Caller, Member};
 use quinn::Connection;
 
 use super::{connection::run, linker::Linker};
 use crate::run::handles::ComputerMessage;
 
-/// Dials a peer and, if it answers, runs the link.
+const GIVE_WAY_TICK: Duration = Duration::from_millis(100);
+
+/// Dials a peer over UDP and, if it answers, runs the link.
 pub(crate) async fn dial(linker: Arc<Linker>, peer: ComputerId, addresses: Vec<String>) {
     match connect(&linker, peer, &addresses).await {
         Ok((connection, member)) => run(&linker, connection, &member, Transport::Udp, true).await,
         Err(error) => {
             linker.mailboxes.tell_computer(ComputerMessage::DialFailed(peer, error.into()))
         }
+    }
+}
+
+/// The same over WebSocket. It gives way to any other connection, since two handshakes at once would
+/// clog a slow line.
+pub(crate) async fn dial_websocket(
+    linker: Arc<Linker>,
+    peer: ComputerId,
+    addresses: Vec<String>,
+    patience: Duration,
+) {
+    let overtaken = async {
+        while !linker.links.reach(peer) {
+            tokio::time::sleep(GIVE_WAY_TICK).await;
+        }
+    };
+    let dialled = tokio::select! {
+        biased;
+        () = overtaken => Err(Unreached::GaveWay),
+        dialled = linker.keyring.tls().dial_websocket(&addresses, peer, patience) => {
+            dialled.map_err(|it| Unreached::Failed(Reason::new(ReasonCode::OTHER, it.cause), it.cost))
+        }
+    };
+    let identified = dialled.and_then(|connection| match member(&connection) {
+        Ok(member) => Ok((connection, member)),
+        Err(error) => Err(Unreached::Failed(error.into(), HANDSHAKE_BYTES)),
+    });
+    match identified {
+        Ok((connection, member)) => {
+            run(&linker, connection, &member, Transport::Websocket, true).await;
+        }
+        Err(how) => linker.mailboxes.tell_computer(ComputerMessage::WebsocketFailed(peer, how)),
+    }
+}
+
+fn member(connection: &Connection) -> Result<Member> {
+    match postroad_transport::caller(connection)? {
+        Caller::Computer(member) => Ok(member),
+        Caller::Client => refuse!(Protocol, "what answered is not a computer"),
     }
 }
 
@@ -32,10 +75,7 @@ async fn connect(
     let mut first_error = None;
     while let Some(attempt) = attempts.next().await {
         match attempt {
-            Ok(connection) => match postroad_transport::caller(&connection)? {
-                Caller::Computer(member) => return Ok((connection, member)),
-                Caller::Client => refuse!(Protocol, "what answered is not a computer"),
-            },
+            Ok(connection) => return member(&connection).map(|member| (connection, member)),
             Err(error) => first_error = first_error.or(Some(error)),
         }
     }

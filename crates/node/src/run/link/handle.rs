@@ -133,6 +133,11 @@ impl Links {
         all
     }
 
+    /// Whether there is a connection to a peer, even one that is not yet the link.
+    pub(super) fn reach(&self, peer: ComputerId) -> bool {
+        self.open.read().values().any(|link| link.peer.id == peer)
+    }
+
     pub(crate) fn close_all(&self, reason: &Reason) {
         self.open.read().values().for_each(|link| link.close(reason));
     }

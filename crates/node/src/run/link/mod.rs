@@ -17,7 +17,7 @@ mod transfers;
 
 pub(crate) use self::{
     connection::accept,
-    dial::dial,
+    dial::{dial, dial_websocket},
     handle::{Link, Links, Stage},
     linker::Linker,
 };
