@@ -1,9 +1,10 @@
-//! Measures Postroad, and RabbitMQ and NATS JetStream beside it, on loopback.
+//! Measures Postroad, and RabbitMQ and NATS JetStream beside it, on loopback and on bad lines.
 //!
 //! Run it with `make bench`, or `make bench ONLY="peers latency"` for some parts.
 
 mod comparison;
 mod footprint;
+mod links;
 mod nats;
 mod network;
 mod postroad;
@@ -44,6 +45,11 @@ async fn run_parts() -> Result<()> {
     if parts.is_empty() {
         parts = USUAL_PARTS.map(String::from).into();
     }
+    if let [first, scenario, system] = &parts[..]
+        && first == links::TRIAL
+    {
+        return links::trial(scenario, system).await;
+    }
     for part in parts {
         match part.as_str() {
             "peers" => comparison::throughput().await?,
@@ -52,10 +58,11 @@ async fn run_parts() -> Result<()> {
             "idle" => footprint::idle().await?,
             "backlog" => footprint::backlog(1_000_000).await?,
             "deep-backlog" => footprint::backlog(10_000_000).await?,
+            "links" => links::table().await?,
             "tracing" => tracing::cost().await?,
             "steady" => footprint::steady().await?,
             _ => bail!(
-                "there is no part {part:?}; use {}, deep-backlog, tracing or steady",
+                "there is no part {part:?}; use {}, deep-backlog, links, tracing or steady",
                 USUAL_PARTS.join(", ")
             ),
         }

@@ -1,6 +1,6 @@
 //! NATS JetStream with file storage; forwarding is by a leaf node whose stream the hub sources.
 
-use std::{pin::Pin, process::Command};
+use std::pin::Pin;
 
 use anyhow::{Error, Result, anyhow};
 use async_nats::jetstream::{
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::{
     measure,
-    server::{Server, free_port, program, retry, scratch},
+    server::{Host, Server, free_port, program, retry, scratch},
     workload::{Figures, PATIENCE, Receiver, Sender, Work},
 };
 
@@ -21,14 +21,15 @@ const STREAM: &str = "bench";
 const PREFETCH: usize = 1024;
 
 pub struct Nats {
-    _server: Server,
-    _directory: TempDir,
+    pub server: Option<Server>,
+    host: Host,
+    directory: TempDir,
     port: u16,
 }
 
 impl Nats {
     pub async fn alone(sync: bool) -> Result<Self> {
-        let server = Self::start("alone", sync, "")?;
+        let server = Self::start(Host::LOCAL, "alone", sync, "")?;
         server.create(work_queue(vec![STREAM.into()], None)).await?;
         Ok(server)
     }
@@ -37,12 +38,14 @@ impl Nats {
     pub async fn leaf_and_hub(sync: bool) -> Result<(Self, Self)> {
         let port = free_port()?;
         let hub = Self::start(
+            Host::LOCAL,
             "hub",
             sync,
             &format!("leafnodes {{ listen: \"127.0.0.1:{port}\", compression: off }}"),
         )?;
         hub.connect().await?;
         let leaf = Self::start(
+            Host::LOCAL,
             "leaf",
             sync,
             &format!(
@@ -55,12 +58,7 @@ impl Nats {
             ..Default::default()
         })
         .await?;
-        let external = Some(External { api_prefix: "$JS.leaf.API".into(), delivery_prefix: None });
-        hub.create(work_queue(
-            Vec::new(),
-            Some(Source { name: STREAM.into(), external, ..Default::default() }),
-        ))
-        .await?;
+        hub.create(work_queue(Vec::new(), Some(on_leaf(STREAM)))).await?;
         Ok((leaf, hub))
     }
 
@@ -78,37 +76,54 @@ impl Nats {
             .await?;
         let messages = consumer.stream().max_messages_per_batch(PREFETCH).messages().await?;
         measure(
-            Publisher(jetstream::new(self.connect().await?)),
+            Publisher(jetstream::new(self.connect().await?), STREAM.into()),
             Consumer { client, messages },
             work,
         )
         .await
     }
 
-    fn start(name: &str, sync: bool, more: &str) -> Result<Self> {
+    pub fn start(host: Host, name: &str, sync: bool, more: &str) -> Result<Self> {
         let (directory, port) = (scratch()?, free_port()?);
         let (store, sync) =
             (directory.path().join("data"), if sync { "sync_interval: always" } else { "" });
         let settings = directory.path().join("nats.conf");
+        let address = host.address;
         let text = format!(
-            "server_name: {name}\nlisten: \"127.0.0.1:{port}\"\njetstream {{\nstore_dir: {store:?}\ndomain: {name}\n{sync}\n}}\n{more}\n"
+            "server_name: {name}\nlisten: \"{address}:{port}\"\njetstream {{\nstore_dir: {store:?}\ndomain: {name}\n{sync}\n}}\n{more}\n"
         );
         std::fs::write(&settings, text)?;
-        let server = Server::start(
-            Command::new(program("NATS_SERVER")?).arg("-c").arg(settings),
-            &directory.path().join("log"),
-        )?;
-        Ok(Self { _server: server, _directory: directory, port })
+        let mut nats = Self { server: None, host, directory, port };
+        nats.restart()?;
+        Ok(nats)
     }
 
-    async fn connect(&self) -> Result<async_nats::Client> {
-        retry(async || Ok(async_nats::connect(format!("127.0.0.1:{}", self.port)).await?)).await
+    /// Kills the server if it runs, and starts it.
+    pub fn restart(&mut self) -> Result<()> {
+        self.server = None;
+        let path = |name| self.directory.path().join(name);
+        let mut command = self.host.command(program("NATS_SERVER")?);
+        self.server = Some(Server::start(command.arg("-c").arg(path("nats.conf")), &path("log"))?);
+        Ok(())
+    }
+
+    pub async fn connect(&self) -> Result<async_nats::Client> {
+        retry(async || {
+            Ok(async_nats::connect(format!("{}:{}", self.host.address, self.port)).await?)
+        })
+        .await
     }
 
     async fn create(&self, stream: stream::Config) -> Result<()> {
         jetstream::new(self.connect().await?).create_stream(stream).await?;
         Ok(())
     }
+}
+
+/// The stream of that name on the server named `leaf`.
+pub fn on_leaf(stream: &str) -> Source {
+    let external = Some(External { api_prefix: "$JS.leaf.API".into(), delivery_prefix: None });
+    Source { name: stream.into(), external, ..Default::default() }
 }
 
 /// A stream that, like a queue, drops what its reader has confirmed.
@@ -123,14 +138,15 @@ fn work_queue(subjects: Vec<String>, source: Option<Source>) -> stream::Config {
     }
 }
 
-struct Publisher(Context);
+/// Publishes to one subject.
+pub struct Publisher(pub Context, pub String);
 
 impl Sender for Publisher {
     type Error = Error;
     type Confirmation = Pin<Box<dyn Future<Output = Result<()>>>>;
 
     async fn submit(&mut self, body: Vec<u8>) -> Result<Self::Confirmation> {
-        let acknowledged = self.0.publish(STREAM, body.into()).await?;
+        let acknowledged = self.0.publish(self.1.clone(), body.into()).await?;
         Ok(Box::pin(IntoFuture::into_future(acknowledged).map_ok(drop).err_into()))
     }
 }

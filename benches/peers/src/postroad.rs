@@ -14,12 +14,13 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    server::{Server, program, retry, scratch},
+    server::{Host, Server, program, retry, scratch},
     workload::{Figures, Work},
 };
 
 pub struct Computer {
-    server: Option<Server>,
+    pub server: Option<Server>,
+    host: Host,
     directory: TempDir,
     flags: String,
     /// How long the last start took to print its ready line.
@@ -28,15 +29,20 @@ pub struct Computer {
 
 impl Computer {
     pub async fn found(name: &str, flags: &str) -> Result<Self> {
-        Self::start(scratch()?, format!("{flags} --name {name}")).await
+        Self::start(Host::LOCAL, scratch()?, format!("{flags} --init --name {name}")).await
     }
 
     /// Starts another member, and waits until this one can reach it.
     pub async fn invite(&self, name: &str, flags: &str) -> Result<Self> {
+        self.invite_to(Host::LOCAL, name, flags).await
+    }
+
+    pub async fn invite_to(&self, host: Host, name: &str, flags: &str) -> Result<Self> {
         let directory = scratch()?;
         let invite = directory.path().join("invite");
         self.run(&format!("invite {name} --out {}", invite.display())).await?;
-        let member = Self::start(directory, format!("{flags} --join {}", invite.display())).await?;
+        let member =
+            Self::start(host, directory, format!("{flags} --join {}", invite.display())).await?;
         retry(async || self.run(&format!("ping {name}")).await).await?;
         Ok(member)
     }
@@ -126,14 +132,15 @@ impl Computer {
         })
     }
 
-    async fn start(directory: TempDir, flags: String) -> Result<Self> {
-        let mut computer = Self { server: None, directory, flags, ready_after: Duration::ZERO };
+    async fn start(host: Host, directory: TempDir, flags: String) -> Result<Self> {
+        let mut computer =
+            Self { server: None, host, directory, flags, ready_after: Duration::ZERO };
         computer.restart().await?;
         Ok(computer)
     }
 
     fn command(&self, arguments: &str) -> Result<Command> {
-        let mut command = Command::new(program("POSTROAD")?);
+        let mut command = self.host.command(program("POSTROAD")?);
         command.arg("--data").arg(self.data()).args(arguments.split_whitespace());
         Ok(command)
     }

@@ -4,7 +4,6 @@ use std::{
     collections::BTreeMap,
     ffi::OsString,
     pin::Pin,
-    process::Command,
     sync::{Arc, Mutex},
 };
 
@@ -24,26 +23,30 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     measure,
-    server::{Server, free_port, program, retry, scratch},
+    server::{Host, Server, free_port, program, retry, scratch},
     workload::{Figures, PATIENCE, Receiver, Sender, Work},
 };
 
 const QUEUE: &str = "bench";
-const PREFETCH: u16 = 1024;
+pub const PREFETCH: u16 = 1024;
 
 pub struct Broker {
-    _servers: [Server; 2],
-    _directory: TempDir,
-    port: u16,
+    pub server: Option<Server>,
+    _mapper: Server,
+    host: Host,
+    directory: TempDir,
+    pub port: u16,
     variables: Vec<(&'static str, OsString)>,
 }
 
 impl Broker {
-    pub async fn start() -> Result<Self> {
+    /// `more` is lines for its configuration file. It may not be ready yet when this returns.
+    pub async fn start_on(host: Host, more: &str) -> Result<Self> {
         let (directory, port, mapper_port) = (scratch()?, free_port()?, free_port()?);
         let path = |name: &str| directory.path().join(name);
         let settings = format!(
-            "listeners.tcp.1 = 127.0.0.1:{port}\ndistribution.listener.interface = 127.0.0.1\n"
+            "listeners.tcp.1 = {}:{port}\ndistribution.listener.interface = 127.0.0.1\n{more}\n",
+            host.address
         );
         std::fs::write(path("rabbitmq.conf"), settings)?;
         std::fs::write(path("plugins"), "[rabbitmq_shovel].")?;
@@ -62,19 +65,32 @@ impl Broker {
             ("RABBITMQ_MNESIA_BASE", path("data").into()),
             ("RABBITMQ_LOG_BASE", path("logs").into()),
         ];
-        let start =
-            |name| Server::start(Command::new(name).envs(variables.iter().cloned()), &path("log"));
         // Erlang would otherwise start its port mapper as a daemon that outlives the benchmark.
-        let mapper = start("epmd")?;
-        retry(async || Ok(tokio::net::TcpStream::connect(("127.0.0.1", mapper_port)).await?))
-            .await?;
-        let broker = Self {
-            _servers: [start("rabbitmq-server")?, mapper],
-            _directory: directory,
-            port,
-            variables,
-        };
+        let mut mapper = host.command("epmd");
+        let _mapper = Server::start(mapper.envs(variables.iter().cloned()), &path("log"))?;
+        retry(async || {
+            let mut ask = host.command("epmd");
+            ensure!(ask.envs(variables.iter().cloned()).arg("-names").output()?.status.success());
+            Ok(())
+        })
+        .await?;
+        let mut broker = Self { server: None, _mapper, host, directory, port, variables };
+        broker.restart()?;
+        Ok(broker)
+    }
 
+    /// Kills the broker if it runs, and starts it.
+    pub fn restart(&mut self) -> Result<()> {
+        self.server = None;
+        let mut command = self.host.command("rabbitmq-server");
+        command.envs(self.variables.iter().cloned());
+        self.server = Some(Server::start(&mut command, &self.directory.path().join("log"))?);
+        Ok(())
+    }
+
+    /// A broker on loopback, with one queue.
+    pub async fn start() -> Result<Self> {
+        let broker = Self::start_on(Host::LOCAL, "").await?;
         let (connection, channel) = retry(async || broker.connect().await).await?;
         let mut quorum = FieldTable::new();
         quorum.insert("x-queue-type".try_into()?, "quorum".into());
@@ -112,10 +128,7 @@ impl Broker {
 
     pub async fn bench(&self, reader: &Self, work: Work) -> Result<Figures> {
         let (sending, channel) = self.connect().await?;
-        let confirms = Confirms::default();
-        channel.register_callback(confirms.clone()).await?;
-        channel.confirm_select(ConfirmSelectArguments::default()).await?;
-        let publisher = Publisher { channel: channel.clone(), confirms, sent: 0 };
+        let publisher = Publisher::new(channel.clone(), QUEUE).await?;
 
         let (reading, reading_channel) = reader.connect().await?;
         reading_channel.basic_qos(BasicQosArguments::new(0, PREFETCH, false)).await?;
@@ -132,9 +145,9 @@ impl Broker {
         Ok(figures)
     }
 
-    async fn connect(&self) -> Result<(Connection, Channel)> {
+    pub async fn connect(&self) -> Result<(Connection, Channel)> {
         let connection = Connection::open(&OpenConnectionArguments::new(
-            "127.0.0.1",
+            &self.host.address.to_string(),
             self.port,
             "guest",
             "guest",
@@ -179,10 +192,20 @@ impl ChannelCallback for Confirms {
     async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {}
 }
 
-struct Publisher {
+pub struct Publisher {
     channel: Channel,
+    queue: String,
     confirms: Confirms,
     sent: u64,
+}
+
+impl Publisher {
+    pub async fn new(channel: Channel, queue: &str) -> Result<Self> {
+        let confirms = Confirms::default();
+        channel.register_callback(confirms.clone()).await?;
+        channel.confirm_select(ConfirmSelectArguments::default()).await?;
+        Ok(Self { channel, queue: queue.into(), confirms, sent: 0 })
+    }
 }
 
 impl Sender for Publisher {
@@ -194,7 +217,9 @@ impl Sender for Publisher {
         self.sent += 1;
         self.confirms.0.lock().unwrap().insert(self.sent, confirm);
         let persistent = BasicProperties::default().with_persistence(true).finish();
-        self.channel.basic_publish(persistent, body, BasicPublishArguments::new("", QUEUE)).await?;
+        self.channel
+            .basic_publish(persistent, body, BasicPublishArguments::new("", &self.queue))
+            .await?;
         Ok(Box::pin(confirmed.err_into()))
     }
 }
