@@ -51,8 +51,8 @@ export const computerView = (name) => ({
       ]),
       section("Queues", queueTable(application), create),
       section("Outgoing queues", outgoingTable(status.name, outgoing)),
-      section("Links", linkTable(links)),
       section("Journal and dead letters", systemTable(system)),
+      section("Links", linkTable(links)),
       discards.length > 0 && section(
         "Discarded since it started",
         figures(discards.map(([reason, number]) => [reason.replaceAll("_", " "), count(number)])),
@@ -101,7 +101,7 @@ function linkTable(links) {
   return table(links, ({ peer }) => peer, {
     "Neighbour.prose": ({ peer, last_error }) => [
       computerLink(peer),
-      last_error && h("div.muted", {}, prose(last_error)),
+      last_error && h("div.muted", {}, prose(`no link: ${last_error}`)),
     ],
     "State": ({ up }) => up ? badge("up", "good") : badge("down", "warn"),
     "Since": ({ since }) => since && time(since),
