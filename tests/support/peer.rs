@@ -8,11 +8,11 @@ use std::{
 use postroad_model::{Class, ComputerId, Draft, MessageId, Result, Timestamp, internal::Envelope};
 use postroad_node::{DataDirectory, Keyring, Start};
 use postroad_protocol::{
-    Features, LinkHello, LinkPacket, MAX_FRAME_BYTES, Packet, PartialDocument, PriorityStream,
-    Series, Signed, Stamp, Summary, Transfer, TransferAnswer, Trip,
+    Effort, Features, LinkHello, LinkPacket, MAX_FRAME_BYTES, Packet, PartialDocument,
+    PriorityStream, Series, Signed, Stamp, Summary, Transfer, TransferAnswer, Trip,
 };
-use postroad_transport::{explain, read_one, write_one};
-use quinn::{Connection, Endpoint, RecvStream, SendStream};
+use postroad_transport::{UdpEndpoint, explain, read_one, write_one};
+use quinn::{Connection, RecvStream, SendStream};
 use tokio::time::timeout;
 
 use super::{Computer, PATIENCE};
@@ -20,7 +20,7 @@ use super::{Computer, PATIENCE};
 /// Speaks the protocol by hand, with the keys of a computer that is not running.
 pub(crate) struct Impostor {
     pub(crate) keyring: Keyring,
-    pub(crate) endpoint: Endpoint,
+    pub(crate) endpoint: UdpEndpoint,
 }
 
 pub(crate) struct Link {
@@ -47,7 +47,10 @@ impl Impostor {
     }
 
     pub(crate) async fn dial(&self, to: &Computer) -> Result<Connection> {
-        self.keyring.tls().dial(&self.endpoint, &to.quic().to_string(), id_of(to)).await
+        self.keyring
+            .tls()
+            .dial(&self.endpoint, &to.quic().to_string(), id_of(to), Effort::FULL)
+            .await
     }
 
     pub(crate) async fn link(&self, to: &Computer) -> Link {

@@ -23,6 +23,16 @@ pub(crate) fn size(text: &str) -> Result<u64> {
     })
 }
 
+/// In bits a second. The unit must be given, since `kbps` and `kB` are read in more than one way.
+pub(crate) fn rate(text: &str) -> Result<u64> {
+    let lower = text.trim().to_ascii_lowercase();
+    let amount = lower.strip_suffix("/s").unwrap_or(&lower).strip_suffix("bit");
+    let bits = amount.filter(|amount| !amount.ends_with('b')).and_then(|amount| size(amount).ok());
+    bits.ok_or_else(|| {
+        error!(InvalidArgument, "{text:?} is not a rate; write it like 9600bit, 256kbit or 2Mbit")
+    })
+}
+
 /// A number of messages.
 pub(crate) fn count(text: &str) -> Result<usize> {
     let count = text.trim().parse().ok().filter(|count| *count > 0);
@@ -55,6 +65,16 @@ pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn rates_are_in_bits() {
+        for (good, bits) in [("9600bit", 9600), ("9.6 kbit/s", 9600), ("2Mbit", 2_000_000)] {
+            assert_eq!(rate(good), Ok(bits));
+        }
+        for bad in ["", "bit", "256", "256k", "256kB", "256kbps", "256kbbit", "-1kbit"] {
+            assert!(rate(bad).is_err(), "{bad}");
+        }
+    }
 
     #[test]
     fn durations_and_sizes_take_units() {

@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use postroad_model::{error, refuse, text};
 use postroad_protocol::{Greeting, MAX_FRAME_BYTES};
-use postroad_transport::{FrameReader, Profile, explain, read_one, write_one};
+use postroad_transport::{FrameReader, Profile, explain, patience, read_one, write_one};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, DuplexStream},
     sync::OnceCell,
@@ -22,8 +22,10 @@ use crate::{
     session::{Outgoing, Session},
 };
 
-/// Long enough for a session to be relayed along a slow route.
+/// For the user's own computer. Over the network, some round trips are added.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
+/// Added for another computer. The user's own gives up on a slow route first, and says why.
+const RELAY_TIMEOUT: Duration = Duration::from_secs(120);
 /// Far more than any profile, so that naming the wrong file does no harm.
 const PROFILE_BYTES: u64 = 1024 * 1024;
 /// How many milliseconds closing waits for its last packet to leave.
@@ -68,6 +70,12 @@ impl Transport {
             greeting.user = Some(profile.user.clone());
             greeting.secret = Some(profile.secret.clone());
         }
+        // Dialling has timeouts of its own.
+        let usual = match self.connection().await? {
+            Some(connection) => patience(&connection, GREETING_TIMEOUT),
+            None => GREETING_TIMEOUT,
+        };
+        let limit = if computer.is_some() { usual + RELAY_TIMEOUT } else { usual };
         let greet = async {
             let (mut incoming, mut outgoing) = self.stream().await?;
             write_one(&mut outgoing, &greeting).await?;
@@ -75,8 +83,8 @@ impl Transport {
             let incoming = FrameReader::new(incoming, MAX_FRAME_BYTES);
             Ok(Arc::new(Session::start(identity, incoming, outgoing)))
         };
-        time::timeout(GREETING_TIMEOUT, greet).await.unwrap_or_else(|_| {
-            let seconds = GREETING_TIMEOUT.as_secs();
+        time::timeout(limit, greet).await.unwrap_or_else(|_| {
+            let seconds = limit.as_secs();
             Err(match computer {
                 Some(name) => error!(
                     ComputerUnreachable,
@@ -90,6 +98,16 @@ impl Transport {
         })
     }
 
+    /// Over the network, the connection, which is dialled if there is none or it has been lost.
+    async fn connection(&self) -> Result<Option<quinn::Connection>> {
+        let Self::Network { profile, server, connection } = self else { return Ok(None) };
+        let mut kept = connection.lock().await;
+        if kept.as_ref().is_none_or(|kept| kept.close_reason().is_some()) {
+            *kept = Some(profile.connect(server.as_deref()).await?);
+        }
+        Ok(kept.clone())
+    }
+
     async fn stream(&self) -> Result<(Box<dyn AsyncRead + Send + Unpin>, Outgoing)> {
         match self {
             Self::Local(directory) => {
@@ -101,13 +119,8 @@ impl Transport {
                 let (incoming, outgoing) = tokio::io::split(connector());
                 Ok((Box::new(incoming), Box::new(outgoing)))
             }
-            Self::Network { profile, server, connection } => {
-                let mut kept = connection.lock().await;
-                let connection = match kept.clone().filter(|kept| kept.close_reason().is_none()) {
-                    Some(connection) => connection,
-                    None => kept.insert(profile.connect(server.as_deref()).await?).clone(),
-                };
-                drop(kept);
+            Self::Network { .. } => {
+                let connection = self.connection().await?.expect("it is over the network");
                 let (outgoing, incoming) = connection.open_bi().await.map_err(|cause| {
                     let cause = explain(&cause);
                     error!(ServiceUnavailable, "the connection was lost: {cause}; try again")

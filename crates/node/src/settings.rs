@@ -10,6 +10,7 @@ use postroad_model::{
     internal::{Address, Scheme, check_computer_name},
     refuse,
 };
+use postroad_protocol::LinkTerms;
 use postroad_transport::Member;
 
 use crate::{
@@ -50,6 +51,10 @@ pub struct Settings {
     pub site: String,
     pub via: Vec<String>,
     pub links: BTreeMap<String, u32>,
+    /// Whether its links are paid by the byte.
+    pub metered: bool,
+    /// The most bits a second that each of its links carries, in either direction.
+    pub link_rate: Option<u64>,
     /// With fewer bytes than this free on the disk, no new message is taken.
     pub disk_floor: u64,
     pub limits: ConnectionLimits,
@@ -71,6 +76,8 @@ impl Settings {
             site: "default".into(),
             via: Vec::new(),
             links: BTreeMap::new(),
+            metered: false,
+            link_rate: None,
             disk_floor: 256 << 20,
             limits: ConnectionLimits::default(),
             tracing: None,
@@ -131,6 +138,13 @@ impl Settings {
                 "the link to {router} costs {cost}; give it a cost from 1 to {LARGEST_LINK_COST}"
             );
         }
+        if let Some(rate) = self.link_rate.filter(|rate| *rate < LinkTerms::LOWEST_RATE) {
+            refuse!(
+                InvalidConfiguration,
+                "a link cannot work at {rate} bit/s; give it a rate of at least {} bit/s",
+                LinkTerms::LOWEST_RATE
+            );
+        }
         let url = self.advertise.iter().find(|address| address.scheme != Scheme::Udp);
         if let Some(url) = url.filter(|_| self.websocket.is_none()) {
             refuse!(
@@ -139,6 +153,10 @@ impl Settings {
             );
         }
         Ok(())
+    }
+
+    pub(crate) fn link_terms(&self) -> LinkTerms {
+        LinkTerms { metered: self.metered, rate: self.link_rate }
     }
 
     /// Where the computer stands, once it is listening at `bound`.

@@ -2,19 +2,25 @@
 
 mod closing;
 pub mod credentials;
+mod dialler;
+mod knock;
+mod line;
 pub mod local;
 mod member;
+mod port;
 mod profile;
 mod quic;
 mod reader;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod tuning;
 pub mod websocket;
 
 pub use closing::{close, explain, lost, reason};
+pub use line::{Line, UnderWay, patience, while_moving};
 pub use member::Member;
 pub use profile::Profile;
-pub use quic::{Caller, caller, trust};
+pub use quic::{Caller, UdpEndpoint, caller, trust};
 pub use reader::{FrameReader, read_one, write_one};
 pub use tls::Tls;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use postroad_model::{ComputerId, Result, Transport, error, internal::Address, text};
-use postroad_protocol::Secret;
+use postroad_protocol::{Effort, Secret};
 use serde::{Deserialize, Serialize};
 
 use tokio::{sync::Notify, time::timeout};
 
-use crate::{credentials::Kind, quic, tls, websocket};
+use crate::{credentials::Kind, dialler::Dialler, tls, websocket};
 
 const UDP_HEAD_START: Duration = Duration::from_millis(500);
 /// How long TCP has to connect.
@@ -76,7 +76,8 @@ impl Profile {
         let (hosts, urls): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_udp);
         let udp_failed = Notify::new();
         let udp = async {
-            let dialled = quic::dial(None, tls.clone(), &hosts, self.computer_id).await;
+            let dialled =
+                Dialler::default().dial(&tls, &hosts, self.computer_id, Effort::FULL).await;
             dialled.inspect_err(|_| udp_failed.notify_one())
         };
         let websocket = async {

@@ -72,6 +72,7 @@ impl Serve {
                 "listen": node.listen, "advertise": advertise, "http": settings.http,
                 "websocket": node.websocket, "srmp": settings.srmp,
                 "site": node.site, "via": node.via, "links": node.links, "disk_floor": node.disk_floor,
+                "metered": node.metered, "link_rate": node.link_rate,
             });
             let (data, listen, http) = (node.data.display(), node.listen, settings.http);
             let sentence = format!("The settings are valid: data={data} quic={listen} http={http}");

@@ -28,6 +28,8 @@ pub(super) fn node_settings(
     node.site = settings.site.clone().unwrap_or(node.site);
     node.via = settings.via.clone();
     node.links = settings.link.iter().cloned().collect();
+    node.metered = settings.metered;
+    node.link_rate = settings.link_rate;
     node.disk_floor = settings.disk_floor.unwrap_or(node.disk_floor);
     node.tracing = settings.otel.tracing();
     Ok(node)

@@ -82,6 +82,12 @@ pub(super) struct Settings {
     /// Link this router to a router of another site; may be repeated
     #[arg(long, value_name = "ROUTER=COST", value_delimiter = ',', value_parser = link)]
     pub(super) link: Vec<(String, u32)>,
+    /// This computer's links are paid by the byte: notice outages later, and send less
+    #[arg(long)]
+    pub(super) metered: bool,
+    /// The most that each link carries, in either direction, like 256kbit [default: no limit]
+    #[arg(long, value_name = "RATE", value_parser = values::rate)]
+    pub(super) link_rate: Option<u64>,
     /// Take no new messages while the disk has less free space than this [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub(super) disk_floor: Option<u64>,

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use postroad_model::Transport;
 use postroad_protocol::{Reason, ReasonCode};
-use postroad_transport::{Caller, close};
-use quinn::{Endpoint, Incoming};
+use postroad_transport::{Caller, UdpEndpoint, close};
+use quinn::{Connection, ConnectionError};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::UnixListener,
@@ -16,7 +16,7 @@ use tokio::{
 use super::{Arrival, Arrivals};
 use crate::{ConnectionLimits, tasks::Tasks};
 
-/// How long a caller has for its handshake, and again for signing in.
+/// How long a caller has for its handshake, and again for signing in. A slow line has longer.
 pub(crate) const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most connections to the socket in the data directory. Further ones wait.
 const LOCAL_CLIENTS: u64 = 4096;
@@ -78,20 +78,24 @@ impl Listener {
     }
 
     /// Takes computers, and clients with a profile.
-    pub(super) async fn network(self, endpoint: Endpoint, limits: ConnectionLimits) {
+    pub(super) async fn network(self, endpoint: UdpEndpoint, limits: ConnectionLimits) {
         let strangers = Arc::new(Semaphore::new(limits.strangers));
         while let Some(incoming) = endpoint.accept().await {
             // When many callers have yet to sign in, a new one must first answer a QUIC retry, so
             // that forged addresses cannot use up the permits.
-            if strangers.available_permits() < limits.strangers / 2 && incoming.may_retry() {
+            let is_crowded = strangers.available_permits() < limits.strangers / 2;
+            if is_crowded && incoming.may_retry() {
                 incoming.retry().ok();
                 continue;
             }
             match strangers.clone().try_acquire_owned() {
                 Ok(stranger) => {
+                    let Ok((handshake, allowance)) = endpoint.answer(incoming) else { continue };
+                    // Anyone can claim a slow line, so that wins time for only half of the permits.
+                    let allowance = if is_crowded { Duration::ZERO } else { allowance };
                     let listener = self.clone();
                     self.tasks.spawn(async move {
-                        listener.answer(incoming, stranger, Transport::Udp).await;
+                        listener.answer(handshake, allowance, stranger, Transport::Udp).await;
                     });
                 }
                 Err(_) => incoming.refuse(),
@@ -102,11 +106,14 @@ impl Listener {
     /// Finishes a handshake and hands the connection over. False if it is refused instead.
     pub(super) async fn answer(
         &self,
-        incoming: Incoming,
+        handshake: impl IntoFuture<Output = Result<Connection, ConnectionError>>,
+        allowance: Duration,
         stranger: OwnedSemaphorePermit,
         transport: Transport,
     ) -> bool {
-        let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT, incoming).await else { return false };
+        let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT + allowance, handshake).await else {
+            return false;
+        };
         let refuse = |reason: &Reason| {
             close(&connection, reason);
             false

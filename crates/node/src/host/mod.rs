@@ -18,7 +18,7 @@ use postroad_client::Client;
 use postroad_model::{Result, User, error};
 use postroad_protocol::{Reason, ReasonCode};
 use postroad_store::Store;
-use postroad_transport::local;
+use postroad_transport::{UdpEndpoint, local};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(crate) use self::{
@@ -51,7 +51,7 @@ pub(crate) struct Host {
     pub(crate) status: Arc<Status>,
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) console: Arc<Console>,
-    pub(crate) endpoint: quinn::Endpoint,
+    pub(crate) endpoint: UdpEndpoint,
     pub(crate) bound: Bound,
     pub(crate) arrivals: Arrivals,
     pub(crate) id_floor: IdFloor,

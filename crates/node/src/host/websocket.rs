@@ -17,6 +17,8 @@ use super::listen::Listener;
 const STRANGERS: usize = 256;
 /// Further callers wait in the system's queue, at no cost to this process.
 const WAITING: u32 = 1024;
+/// What the slowest line needs for a handshake, beyond the usual time.
+const ALLOWANCE: Duration = Duration::from_secs(15);
 
 pub(super) fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     let listen = || {
@@ -73,7 +75,8 @@ impl Port {
     async fn answer(self: Arc<Self>, tcp: TcpStream, stranger: OwnedSemaphorePermit) {
         let opening = async {
             let (websocket, incoming) = Answered::new(tcp, &self.tls).await.ok()?;
-            let is_taken = self.listener.answer(incoming, stranger, Transport::Websocket).await;
+            let is_taken =
+                self.listener.answer(incoming, ALLOWANCE, stranger, Transport::Websocket).await;
             Some((websocket, is_taken))
         };
         let stopped = || self.listener.tasks.stopped();

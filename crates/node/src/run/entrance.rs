@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use postroad_core::session::Entrance;
 use postroad_protocol::{Reason, ReasonCode};
-use postroad_transport::close;
+use postroad_transport::{Line, close, patience};
 use quinn::Connection;
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
@@ -54,7 +54,7 @@ pub(super) async fn serve_arrivals(
 
 /// Serves the tunnels that peers open, on each link that comes up.
 pub(super) async fn serve_tunnels(
-    mut links: mpsc::UnboundedReceiver<Connection>,
+    mut links: mpsc::UnboundedReceiver<Line>,
     tunnels: Arc<Tunnels>,
     sessions: Arc<Sessions>,
     tasks: Tasks,
@@ -78,9 +78,14 @@ async fn serve_client(
         let (send, receive) = connection.accept_bi().await.ok()?;
         session::sign_in(&sessions, tokio::io::join(receive, send), Entrance::Network).await
     };
-    let Ok(Some(first)) = timeout(STRANGER_TIMEOUT, first).await else {
+    let Ok(Some(first)) = timeout(patience(&connection, STRANGER_TIMEOUT), first).await else {
         // Long enough for the refusal to be read.
-        timeout(Duration::from_secs(1), connection.closed()).await.ok();
+        timeout(
+            Duration::from_secs(1) + connection.rtt().min(STRANGER_TIMEOUT),
+            connection.closed(),
+        )
+        .await
+        .ok();
         let refusal = Reason::new(ReasonCode::NOT_TRUSTED, "sign in with a valid profile");
         return close(&connection, &refusal);
     };

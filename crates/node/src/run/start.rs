@@ -10,6 +10,7 @@ use postroad_core::{
 use postroad_model::{Result, Warning, error};
 use postroad_protocol::Epoch;
 use postroad_store::Store;
+use postroad_transport::Line;
 use tokio::sync::{mpsc, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -21,7 +22,7 @@ use super::{
     handles::{Latest, Loader, Mailboxes, RunFailure, Writer},
     health::HealthCheck,
     import::Importer,
-    link::{Linker, Links},
+    link::{Linker, Links, exchange_starts},
     metrics::Metrics,
     policy::Policies,
     recover::recover,
@@ -61,7 +62,9 @@ impl Run {
         let view = ledger.view().clone();
         let live_epochs = ledger.live_epochs();
         let record = MemberRecord { epoch, started_at, live_epochs, ..host.keyring.blank_record() };
-        let computer = Computer::new(record, host.settings.location(host.bound), view.clone());
+        let mut computer = Computer::new(record, host.settings.location(host.bound), view.clone());
+        computer.set_metered(host.settings.metered);
+        let addresses_to_tell = computer.addresses_to_tell();
         let view = watch::Sender::new(view);
         let topology = watch::Sender::new(Arc::new(computer.topology().clone()));
         let tasks = Tasks::default();
@@ -102,6 +105,7 @@ impl Run {
         wiring.warn_of_unknown_routers();
         let (tasks, arrivals) = (wiring.tasks, host.arrivals.receive());
         tasks.spawn(entrance::serve_tunnels(links, tunnels, sessions.clone(), tasks.clone()));
+        tasks.spawn(exchange_starts(linker.clone(), addresses_to_tell));
         tasks.spawn(entrance::serve_arrivals(arrivals, sessions, linker, tasks.clone()));
         Ok(run)
     }
@@ -124,9 +128,10 @@ struct Wiring<'a> {
 }
 
 impl Wiring<'_> {
-    fn linker(&self, new_links: mpsc::UnboundedSender<quinn::Connection>) -> Arc<Linker> {
+    fn linker(&self, new_links: mpsc::UnboundedSender<Line>) -> Arc<Linker> {
         Arc::new(Linker {
             epoch: self.epoch,
+            terms: self.host.settings.link_terms(),
             keyring: self.host.keyring.clone(),
             endpoint: self.host.endpoint.clone(),
             views: self.views.clone(),

@@ -3,7 +3,13 @@
 //! Each router on the route splices one stream to the next. Inside, the two ends speak TLS with
 //! their own certificates, so a router can neither read a session, nor forge or replay one.
 
-use std::{io, pin::pin, sync::Arc, time::Duration};
+use std::{
+    io,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use postroad_core::{
     View,
@@ -11,10 +17,10 @@ use postroad_core::{
 };
 use postroad_model::{ComputerId, Error, Identity, Result, User, error, limits, refuse};
 use postroad_protocol::{Features, Greeting, MAX_GREETING_BYTES, TunnelRequest};
-use postroad_transport::{Member, explain, read_one, write_one};
-use quinn::{Connection, RecvStream, SendStream};
+use postroad_transport::{Line, Member, UnderWay, explain, read_one, write_one};
+use quinn::{RecvStream, SendStream};
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Join},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Join, ReadBuf},
     sync::Semaphore,
     time::{Instant, timeout, timeout_at},
 };
@@ -28,9 +34,11 @@ use crate::{Keyring, identity::signing, tasks::Tasks};
 
 /// How long to wait for a route that is down, since a link may be just about to come up.
 const ROUTE_PATIENCE: Duration = Duration::from_secs(2);
-/// The same while a first dial is under way.
-const DIAL_PATIENCE: Duration = Duration::from_secs(8);
-const OPEN_TIMEOUT: Duration = Duration::from_secs(20);
+/// The same while a first dial is under way. That fails sooner, unless a slow line is answering.
+const DIAL_PATIENCE: Duration = Duration::from_secs(60);
+/// Only for a computer that is connected and yet says nothing. Each link on the route finds a dead
+/// peer by its own round trip, which ends the tunnel, and no one computer knows them all.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(120);
 /// A little below what QUIC lets a peer open, so that the next one can be told why it is refused.
 const TUNNELS_PER_LINK: usize = 1000;
 /// The most tunnels that may stay stalled. Each ties up a part of its link's QUIC window, and
@@ -41,7 +49,23 @@ const RELAY_BYTES: usize = 8 << 10;
 /// Behind the most urgent messages, and level with ordinary ones.
 const STREAM_PRIORITY: i32 = 3;
 
-type Stream = Join<RecvStream, SendStream>;
+type Stream = Join<Incoming, SendStream>;
+
+/// The reading half of a tunnel. While it is open, its link is not idle.
+pub(crate) struct Incoming {
+    stream: RecvStream,
+    _under_way: UnderWay,
+}
+
+impl AsyncRead for Incoming {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        AsyncRead::poll_read(Pin::new(&mut self.stream), cx, buffer)
+    }
+}
 
 pub(crate) struct Tunnels {
     pub(crate) keyring: Arc<Keyring>,
@@ -108,12 +132,13 @@ impl Tunnels {
     /// Relays the tunnels that a peer opens, until its link ends. `serve` gets those that end here.
     pub(crate) async fn accept<Serving: Future<Output = ()> + Send>(
         self: Arc<Self>,
-        link: Connection,
+        line: Line,
         serve: impl Fn(server::TlsStream<Stream>, Peer) -> Serving + Clone + Send + 'static,
     ) {
         let room = Arc::new(Semaphore::new(TUNNELS_PER_LINK));
-        while let Ok((send, receive)) = link.accept_bi().await {
-            let (tunnels, serve, stream) = (self.clone(), serve.clone(), join(send, receive));
+        while let Ok((send, receive)) = line.connection().accept_bi().await {
+            let (tunnels, serve, stream) =
+                (self.clone(), serve.clone(), join(&line, send, receive));
             let permit = room.clone().try_acquire_owned();
             self.tasks.spawn(async move {
                 let Ok(_permit) = permit else { return tunnels.refuse(stream).await };
@@ -220,7 +245,7 @@ impl Tunnels {
             .open_bi()
             .await
             .map_err(|cause| error!(ComputerUnreachable, "{}", explain(&cause)))?;
-        let mut stream = join(send, receive);
+        let mut stream = join(&link.line, send, receive);
         write_one(&mut stream, &request).await?;
         let route = read_one::<Result<Vec<String>>>(&mut stream, MAX_GREETING_BYTES).await??;
         Ok((stream, route))
@@ -290,7 +315,7 @@ fn far_end(tls: &CommonState) -> Result<Peer> {
     Ok(signing::peer(&Member::from_der(certificate.map_or(&[], |certificate| certificate))?))
 }
 
-fn join(send: SendStream, receive: RecvStream) -> Stream {
+fn join(line: &Line, send: SendStream, receive: RecvStream) -> Stream {
     send.set_priority(STREAM_PRIORITY).ok();
-    tokio::io::join(receive, send)
+    tokio::io::join(Incoming { stream: receive, _under_way: line.under_way() }, send)
 }

@@ -1,15 +1,17 @@
 use std::sync::Arc;
 
 use postroad_model::{ComputerId, ErrorKind};
-use postroad_protocol::{Reason, ReasonCode, Secret};
+use postroad_protocol::{Effort, Reason, ReasonCode, Secret};
 use quinn::{Connection, Endpoint};
 use rcgen::{CertificateParams, CertifiedIssuer, DnType, KeyPair, PKCS_ED25519};
 
-use crate::{Caller, Member, Profile, Tls, caller, close, quic, reason, tls};
+use crate::{
+    Caller, Member, Profile, Tls, UdpEndpoint, caller, close, dialler::Dialler, port, reason, tls,
+};
 
-pub(super) struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub(super) struct Authority(pub(super) CertifiedIssuer<'static, KeyPair>);
 
-fn id(number: u128) -> ComputerId {
+pub(super) fn id(number: u128) -> ComputerId {
     ComputerId(uuid::Uuid::from_u128(number))
 }
 
@@ -19,7 +21,7 @@ impl Authority {
         Self(CertifiedIssuer::self_signed(CertificateParams::default(), key).unwrap())
     }
 
-    fn issue(&self, number: u128, role: &str) -> (Vec<u8>, Vec<u8>) {
+    pub(super) fn issue(&self, number: u128, role: &str) -> (Vec<u8>, Vec<u8>) {
         let key = KeyPair::generate_for(&PKCS_ED25519).unwrap();
         let mut params = CertificateParams::new([Member::dns_name(id(number))]).unwrap();
         params.distinguished_name.push(DnType::CommonName, format!("c{number}"));
@@ -27,7 +29,7 @@ impl Authority {
         (params.signed_by(&key, &self.0).unwrap().der().to_vec(), key.serialize_der())
     }
 
-    fn computer(&self, number: u128) -> (Tls, Endpoint, String) {
+    fn computer(&self, number: u128) -> (Tls, UdpEndpoint, String) {
         let (certificate, key) = self.issue(number, "member");
         let tls = Tls::new(self.0.der(), &certificate, &key).unwrap();
         let endpoint = tls.endpoint(([127, 0, 0, 1], 0).into(), b"secret").unwrap();
@@ -75,7 +77,8 @@ async fn members_know_each_other_and_hear_why_a_link_closed() {
     let ((one, listener, address), (two, dialler, _)) =
         (authority.computer(1), authority.computer(2));
     let by_name = address.replace("127.0.0.1", "localhost");
-    let (dialled, accepted) = tokio::join!(two.dial(&dialler, &by_name, id(1)), accept(&listener));
+    let (dialled, accepted) =
+        tokio::join!(two.dial(&dialler, &by_name, id(1), Effort::FULL), accept(&listener));
     let (dialled, accepted) = (dialled.unwrap(), accepted.unwrap());
     assert_eq!(caller(&accepted), Ok(Caller::Computer(two.member().clone())));
     assert_eq!(caller(&dialled), Ok(Caller::Computer(one.member().clone())));
@@ -95,7 +98,7 @@ async fn only_the_expected_computer_of_our_cluster_will_do() {
         [(authority.computer(2), id(3)), (Authority::new().computer(2), id(1))]
     {
         let (dialled, accepted) =
-            tokio::join!(tls.dial(&dialler, &address, expected), accept(&listener));
+            tokio::join!(tls.dial(&dialler, &address, expected, Effort::FULL), accept(&listener));
         assert!(dialled.unwrap_err().message().contains("is another one"));
         assert!(accepted.is_err());
     }
@@ -118,7 +121,9 @@ async fn a_link_needs_a_certificate_and_a_client_does_not() {
     let (stranger, ..) = Authority::new().computer(2);
     foreign.client_auth_cert_resolver = stranger.dialler.client_auth_cert_resolver.clone();
     let hosts = [address.as_str()];
-    let link = |config| quic::dial(None, Arc::new(config), &hosts, id(1));
+    let link = async |config| {
+        Dialler::default().dial(&Arc::new(config), &hosts, id(1), Effort::FULL).await
+    };
 
     let (_held, accepted) = tokio::join!(link(bare), accept(&listener));
     assert_eq!(caller(&accepted.unwrap()).unwrap_err().kind(), ErrorKind::InvalidCredentials);
@@ -135,7 +140,7 @@ fn a_listener_dials_only_where_it_surely_reaches() {
         ("192.0.2.2:1", "198.51.100.1:1", false),
         ("0.0.0.0:1", "[::1]:1", false),
     ] {
-        assert_eq!(quic::reaches(from.parse().unwrap(), to.parse().unwrap()), expected, "{to}");
+        assert_eq!(port::reaches(from.parse().unwrap(), to.parse().unwrap()), expected, "{to}");
     }
 }
 

@@ -1,3 +1,5 @@
 mod connections;
 mod files;
+mod lines;
 mod streams;
+mod wire;

@@ -108,8 +108,8 @@ impl Actor for ComputerActor {
 impl ComputerActor {
     fn carry_out(&self, output: Output) {
         match output {
-            Output::Dial { peer, addresses, .. } => {
-                self.tasks.spawn(link::dial(self.linker.clone(), peer, addresses))
+            Output::Dial { peer, addresses, effort } => {
+                self.tasks.spawn(link::dial(self.linker.clone(), peer, addresses, effort))
             }
             Output::DialWebsocket { peer, addresses, patience } => self
                 .tasks

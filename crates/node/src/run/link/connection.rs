@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use postroad_core::cluster::{self, ControlStream, Ending, Greeting};
 use postroad_model::{Error, Result, Transport, error};
 use postroad_protocol::{Features, LinkPacket, MAX_FRAME_BYTES};
-use postroad_transport::{FrameReader, Member, lost, trust};
+use postroad_transport::{FrameReader, Member, lost, trust, while_moving};
 use quinn::{Connection, ConnectionError};
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{identity::signing, run::handles::ComputerMessage};
 
+/// Counted from the last byte that moved, and a slow line has longer.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Runs a link that a member has dialled.
@@ -36,12 +37,14 @@ pub(super) async fn run(
     dialled: bool,
 ) {
     let (link, outboxes) = linker.links.add(signing::peer(member), connection, transport);
+    link.line.keep_to(linker.terms);
     // The control stream is kept until the connection is closed, or the peer could see the stream
     // end before it hears the reason.
     let mut stream = None;
     let Err(error) = tokio::select! {
         ended = serve(linker, &link, &mut stream, outboxes, dialled) => ended,
         cause = link.connection.closed() => Err(lost(cause)),
+        silence = link.line.watch() => Err(silence),
     };
     let ending = end(&link, error);
     tracing::debug!("a connection with {} has ended: {}", member.name, ending.reason);
@@ -63,12 +66,12 @@ async fn serve(
             .map(|(rules, directory)| (rules, stream, directory))
     };
     let (rules, stream, directory) =
-        tokio::time::timeout(HELLO_TIMEOUT, greeting).await.map_err(|_| {
+        while_moving(&link.connection, HELLO_TIMEOUT, greeting).await.ok_or_else(|| {
             error!(ComputerUnreachable, "it sent no hello within {} s", HELLO_TIMEOUT.as_secs())
         })??;
     trust(&link.connection);
     if link.has(Features::TUNNELS) {
-        linker.new_links.send(link.connection.clone()).ok();
+        linker.new_links.send(link.line.clone()).ok();
     }
     tokio::select! {
         ended = control::run(linker, link, rules, stream, directory, outboxes.control) => ended,
@@ -91,7 +94,7 @@ async fn greet(
     dialled: bool,
 ) -> Result<(ControlStream, control::Stream)> {
     let view = linker.views.get();
-    let mut greeting = Greeting::new(view.me.id, linker.epoch, link.peer.id);
+    let mut greeting = Greeting::new(view.me.id, linker.epoch, link.peer.id).asking(linker.terms);
     let mut directory = None;
     if dialled {
         control::write(send, greeting.open(&view.directory)).await?;
@@ -105,6 +108,7 @@ async fn greet(
             break read;
         }
     };
+    link.line.keep_to(hello.terms);
     link.features.get_or_init(|| hello.features.clone());
     linker.mailboxes.tell_computer(ComputerMessage::Hello(describe(link, dialled), hello));
     link.reached(Stage::Admitted).await;

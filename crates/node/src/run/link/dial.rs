@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use postroad_core::cluster::{HANDSHAKE_BYTES, Unreached};
 use postroad_model::{ComputerId, Result, Transport, error, refuse};
-use postroad_protocol::{Reason, ReasonCode};
+use postroad_protocol::{Effort, Reason, ReasonCode};
 use postroad_transport::{Caller, Member};
 use quinn::Connection;
 
@@ -15,8 +15,13 @@ use crate::run::handles::ComputerMessage;
 const GIVE_WAY_TICK: Duration = Duration::from_millis(100);
 
 /// Dials a peer over UDP and, if it answers, runs the link.
-pub(crate) async fn dial(linker: Arc<Linker>, peer: ComputerId, addresses: Vec<String>) {
-    match connect(&linker, peer, &addresses).await {
+pub(crate) async fn dial(
+    linker: Arc<Linker>,
+    peer: ComputerId,
+    addresses: Vec<String>,
+    effort: Effort,
+) {
+    match connect(&linker, peer, &addresses, effort).await {
         Ok((connection, member)) => run(&linker, connection, &member, Transport::Udp, true).await,
         Err(error) => {
             linker.mailboxes.tell_computer(ComputerMessage::DialFailed(peer, error.into()))
@@ -68,9 +73,11 @@ async fn connect(
     linker: &Linker,
     peer: ComputerId,
     addresses: &[String],
+    effort: Effort,
 ) -> Result<(Connection, Member)> {
-    let attempts =
-        addresses.iter().map(|address| linker.keyring.tls().dial(&linker.endpoint, address, peer));
+    let attempts = addresses
+        .iter()
+        .map(|address| linker.keyring.tls().dial(&linker.endpoint, address, peer, effort));
     let mut attempts: FuturesUnordered<_> = attempts.collect();
     let mut first_error = None;
     while let Some(attempt) = attempts.next().await {

@@ -12,6 +12,7 @@ use parking_lot::{Mutex, RwLock};
 use postroad_core::cluster::{LinkId, Peer, Usage};
 use postroad_model::{ComputerId, Timestamp, Transport};
 use postroad_protocol::{Features, LinkPacket, Reason, Transfer};
+use postroad_transport::Line;
 use quinn::Connection;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 
@@ -42,6 +43,7 @@ pub(crate) struct Link {
     pub(crate) peer: Arc<Peer>,
     pub(crate) connection: Connection,
     pub(crate) transport: Transport,
+    pub(crate) line: Line,
     pub(super) id: LinkId,
     /// Those that both sides have, once the peer's hello is read.
     pub(super) features: OnceLock<Features>,
@@ -77,6 +79,18 @@ impl Link {
     /// Ends the link. The peer shows `reason` as why its messages wait.
     pub(crate) fn close(&self, reason: &Reason) {
         postroad_transport::close(&self.connection, reason);
+    }
+
+    /// Whether either side pays for its bytes.
+    #[allow(dead_code)]
+    pub(crate) fn is_metered(&self) -> bool {
+        self.line.is_metered()
+    }
+
+    /// While transfers await their answers, a dead peer is noticed quickly.
+    #[allow(dead_code)]
+    pub(super) fn set_awaits_answers(&self, awaits: bool) {
+        self.line.set_awaits_answers(awaits);
     }
 
     /// Whether both sides have a feature.
@@ -152,6 +166,7 @@ impl Links {
         let mut outboxes = Outboxes { control: outbox, transfers: Vec::new() };
         let link = Arc::new(Link {
             peer: Arc::new(peer),
+            line: Line::new(connection.clone(), transport),
             connection,
             transport,
             id: LinkId(self.made.fetch_add(1, Ordering::Relaxed)),

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use postroad_core::View;
-use postroad_protocol::Epoch;
-use quinn::Connection;
+use postroad_protocol::{Epoch, LinkTerms};
+use postroad_transport::{Line, UdpEndpoint};
 use tokio::sync::mpsc;
 
 use super::handle::Links;
@@ -15,13 +15,14 @@ use crate::{
 /// What making and running a link uses.
 pub(crate) struct Linker {
     pub(crate) epoch: Epoch,
+    pub(crate) terms: LinkTerms,
     pub(crate) keyring: Arc<Keyring>,
-    pub(crate) endpoint: quinn::Endpoint,
+    pub(crate) endpoint: UdpEndpoint,
     pub(crate) views: Latest<View>,
     pub(crate) writer: Writer,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) links: Arc<Links>,
     pub(crate) tasks: Tasks,
-    /// Gets the connection of each link that comes up, to serve the tunnels on it.
-    pub(crate) new_links: mpsc::UnboundedSender<Connection>,
+    /// Gets the line of each link that comes up, to serve the tunnels on it.
+    pub(crate) new_links: mpsc::UnboundedSender<Line>,
 }

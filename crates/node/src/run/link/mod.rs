@@ -12,6 +12,7 @@ mod control;
 mod dial;
 mod handle;
 mod linker;
+mod starts;
 mod traffic;
 mod transfers;
 
@@ -20,4 +21,5 @@ pub(crate) use self::{
     dial::{dial, dial_websocket},
     handle::{Link, Links, Stage},
     linker::Linker,
+    starts::exchange_starts,
 };

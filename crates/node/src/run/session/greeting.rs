@@ -24,6 +24,9 @@ use crate::{
 };
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a greeting that may come over a slow line. A connection's first has a shorter limit as well,
+/// since its client is still a stranger.
+const REMOTE_GREETING_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where every session of a run begins.
 pub(crate) struct Sessions {
@@ -57,7 +60,9 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
     entrance: Entrance,
 ) -> Option<SignedIn<S>> {
     let greeting = read_one::<Greeting>(&mut stream, MAX_GREETING_BYTES);
-    let admitted = timeout(GREETING_TIMEOUT, greeting).await.ok()?.and_then(|greeting| {
+    let is_remote = matches!(entrance, Entrance::Network | Entrance::Tunnel(_));
+    let limit = if is_remote { REMOTE_GREETING_TIMEOUT } else { GREETING_TIMEOUT };
+    let admitted = timeout(limit, greeting).await.ok()?.and_then(|greeting| {
         let view = sessions.views.get();
         let sign_in = identify(&view, &greeting, entrance, signing::hash)?;
         Ok((sessions.budgets.join(sign_in.account(), &view.me.name)?, sign_in))
