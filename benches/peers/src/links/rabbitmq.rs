@@ -25,7 +25,7 @@ struct Node {
 }
 
 impl Node {
-    /// Queues and shovels are read from a file at the start, since `rabbitmqctl` takes a second for each.
+    /// Queues and shovels are read from files at the start, since `rabbitmqctl` takes a second for each.
     async fn start(host: Host, queues: usize, limits: Value, shovels: Vec<Value>) -> Result<Self> {
         let queue = |name| json!({ "vhost": "/", "name": name, "durable": true, "auto_delete": false, "arguments": limits });
         let definitions = json!({
@@ -33,15 +33,18 @@ impl Node {
             "users": [{ "name": "guest", "password": "guest", "tags": [] }],
             "permissions": [{ "user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*" }],
             "queues": (0..queues).map(queue_name).map(queue).collect::<Vec<_>>(),
-            "parameters": shovels,
         });
         let directory = scratch()?;
-        let file = directory.path().join("definitions.json");
-        std::fs::write(&file, definitions.to_string())?;
+        // They are read in order. A shovel that starts before its queue is there fails in a tight loop.
+        for (name, content) in
+            [("1.json", definitions), ("2.json", json!({ "parameters": shovels }))]
+        {
+            std::fs::write(directory.path().join(name), content.to_string())?;
+        }
         let settings = format!(
             "loopback_users = none\nhandshake_timeout = 120000\ndefinitions.skip_if_unchanged = true\n\
              definitions.import_backend = local_filesystem\ndefinitions.local.path = {}",
-            file.display()
+            directory.path().display()
         );
         let broker = Broker::start_on(host, &settings).await?;
         let client = retry(async || broker.connect().await).await?;
