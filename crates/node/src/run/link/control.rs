@@ -1,6 +1,10 @@
 //! The control stream of a link, and the directory's stream.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use postroad_core::{
@@ -8,7 +12,7 @@ use postroad_core::{
     ledger::Proposal,
 };
 use postroad_model::{Result, refuse};
-use postroad_protocol::{LinkPacket, Packet};
+use postroad_protocol::{LinkPacket, LinkTerms, Packet};
 use postroad_transport::{FrameReader, lost};
 use quinn::{RecvStream, SendStream};
 use tokio::sync::{Notify, Semaphore, mpsc};
@@ -22,9 +26,11 @@ use crate::run::handles::{ComputerMessage, OutgoingMessage, Pace, tell};
 /// A peer that stops may end its stream a moment before it closes the connection and says why.
 const FAREWELL: Duration = Duration::from_secs(2);
 const PACKETS_PER_WRITE: usize = 256;
-/// That of the most urgent messages. A removal does not wait for a backlog, and a long record shares
-/// the line with what is urgent.
-const DIRECTORY_PRIORITY: i32 = URGENCIES as i32 - 1;
+/// The directory's stream goes with the most urgent messages, so that no backlog holds up a removal
+/// or a route. Past the beginning of a long write it goes with ordinary messages and tunnels.
+const URGENT: i32 = URGENCIES as i32 - 1;
+const ORDINARY: i32 = 3;
+const URGENT_BYTES: usize = 2048;
 
 pub(super) type Stream = (SendStream, FrameReader<RecvStream>);
 
@@ -47,9 +53,13 @@ pub(super) async fn run(
 }
 
 pub(super) async fn write(send: &mut SendStream, packets: Vec<LinkPacket>) -> Result<()> {
+    send.write_all(&encode(packets)).await.map_err(lost)
+}
+
+fn encode(packets: Vec<LinkPacket>) -> Vec<u8> {
     let mut frames = Vec::new();
     packets.into_iter().for_each(|packet| packet.encode(&mut frames));
-    send.write_all(&frames).await.map_err(lost)
+    frames
 }
 
 /// The end of the stream is an error, as it lasts as long as its link.
@@ -92,12 +102,26 @@ async fn keep_gossiping(
     owed: &Notify,
     send: &mut SendStream,
 ) -> Result<Infallible> {
-    send.set_priority(DIRECTORY_PRIORITY).ok();
     let mut views = linker.views.subscribe();
+    // QUIC does not tell when a long write has left. By this time it has, on the slowest line.
+    let mut is_clear_at = Instant::now();
     loop {
         let directory = views.borrow_and_update().directory.clone();
         let packets = rules.lock().due(&directory);
-        write(send, packets).await?;
+        // Removals and new keys go whole. They may take the rest of a long write along.
+        let has_whole = packets.iter().any(|packet| matches!(packet, LinkPacket::Document(_)));
+        if has_whole || is_clear_at <= Instant::now() {
+            send.set_priority(URGENT).ok();
+        }
+        let frames = encode(packets);
+        let (beginning, rest) = frames.split_at(frames.len().min(URGENT_BYTES));
+        send.write_all(beginning).await.map_err(lost)?;
+        if !rest.is_empty() {
+            send.set_priority(ORDINARY).ok();
+            send.write_all(rest).await.map_err(lost)?;
+            let longest = Duration::from_secs(8 * rest.len() as u64 / LinkTerms::LOWEST_RATE);
+            is_clear_at = is_clear_at.max(Instant::now()) + longest;
+        }
         tokio::select! {
             Ok(()) = views.changed() => {}
             () = owed.notified() => {}
