@@ -137,8 +137,12 @@ impl Link {
     pub(crate) async fn intercept(&self) -> (Transfer, RecvStream) {
         let mut stream = timeout(PATIENCE, self.connection.accept_uni()).await.unwrap().unwrap();
         read_one::<PriorityStream>(&mut stream, MAX_FRAME_BYTES).await.unwrap();
+        let mut first = None;
         match read_one(&mut stream, MAX_FRAME_BYTES).await.unwrap() {
-            LinkPacket::Transfer(transfer) => (transfer, stream),
+            LinkPacket::Bundle(bundle) => {
+                bundle.read(|_, transfer| _ = first.get_or_insert(transfer.unwrap())).unwrap();
+                (first.unwrap(), stream)
+            }
             other => panic!("{other:?}"),
         }
     }

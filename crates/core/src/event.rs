@@ -64,16 +64,22 @@ pub enum Notice {
     /// From the target: all up to `through` have arrived, except these. Each notice repeats the
     /// refusals that the source may not know of, so none can hide behind a later one.
     Decided { series: Series, through: u64, refusals: Vec<Refusal> },
-    /// From the target: a message came before the one that it follows.
+    /// From the target: a message came before the one that it follows, or a poll before the message
+    /// that it asks about. From a router: it will not pass a poll on.
     Gap { series: Series, pass: u32 },
     /// From the target: its queue cannot take the lane's next message yet. It has no room, or the
     /// target was replaced or wiped and is not set up again.
     Full {
         series: Series,
         pass: u32,
+        /// The number of that message, if the target will send `Room` once it can take it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        watched: Option<u64>,
         #[serde(flatten)]
         reason: Reason,
     },
+    /// From the target: it can now take the message that it was full for.
+    Room { series: Series },
     /// From the target: the message has left its queue, by being received unless there is a
     /// failure.
     Final { stamp: Stamp, failure: Option<Failure> },
@@ -92,6 +98,7 @@ impl Notice {
             Self::Decided { series, .. }
             | Self::Gap { series, .. }
             | Self::Full { series, .. }
+            | Self::Room { series }
             | Self::Finished { series, .. }
             | Self::Audit { series, .. } => *series,
             Self::Final { stamp, .. } | Self::Stopped { stamp, .. } => stamp.series,

@@ -14,6 +14,9 @@ pub trait Keys {
     fn verify(&self, envelope: &Envelope, signer: &MemberRecord) -> bool;
     /// Encrypts the body so that this computer can open it, and `target` too if there is one.
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes>;
+    /// The same, but one envelope always gives the same bytes, so that a transfer that was cut off
+    /// can go on where it was.
+    fn reseal(&self, envelope: &Envelope, target: &MemberRecord) -> Option<Bytes>;
     fn open(&self, envelope: &Envelope) -> Option<Bytes>;
     /// A code that only this computer can work out for the message, for its return tag.
     fn mac(&self, proves: Proves, envelope: &Envelope) -> u64;

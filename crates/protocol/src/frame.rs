@@ -89,6 +89,10 @@ kinds! {
     PONG = 84,
     KNOWN = 85,
     PRIORITY_STREAM = 86,
+    BUNDLE = 87,
+    OFFER = 88,
+    PIECE = 89,
+    MARK = 90,
 
     SUMMARY = 96,
     UPDATE = 97,

@@ -41,6 +41,17 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     check::<(RequestId, Request)>(&frame);
     check::<(RequestId, Reply)>(&frame);
     check::<LinkPacket>(&frame);
+    match decode(&frame) {
+        Ok(LinkPacket::Bundle(bundle)) => {
+            assert!(bundle.read(|_, _| ()).unwrap_or(0) <= MAX_FRAME_BYTES);
+        }
+        Ok(LinkPacket::Piece(piece)) => {
+            let mut expanded = Vec::new();
+            piece.expand(&mut expanded).ok();
+            assert!(expanded.len() <= MAX_FRAME_BYTES);
+        }
+        _ => {}
+    }
     check::<Greeting>(&frame);
     check::<Result<Identity>>(&frame);
     check::<TunnelRequest>(&frame);

@@ -1,57 +1,70 @@
-//! The receiving end of a link's priority streams.
+//! What the packets that a link has read call for, and the answers to them.
 
-use std::sync::Arc;
+use std::time::Duration;
 
-use postroad_model::{Result, refuse};
-use postroad_protocol::{LinkPacket, TransferAnswer};
+use postroad_protocol::TransferAnswer;
 
-use crate::{
-    ledger::{Outcome, Proposal},
-    state::directory::Peer,
-};
+use crate::ledger::{Outcome, Proposal};
+
+/// How often the peer's deferred offers are judged again.
+pub const RECHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A few frames can expand to far more than was read.
+const FULL_BYTES: usize = 1 << 20;
 
 /// What the packets that were read together from one stream call for.
 #[derive(Debug, Default)]
 pub struct Intake {
-    /// Submit these as one job, and send [`answers`](Self::answers) once that is announced.
+    /// Submit these as one job, and send its [`Answers`] once that is announced.
     pub proposals: Vec<Proposal>,
-    /// Answers to transfers that cannot be read. Nothing is stored, so they can be sent at once.
-    pub refusals: Vec<TransferAnswer>,
+    /// The memory that they take.
+    pub bytes: usize,
+    /// These rest on nothing stored, so they can be sent at once.
+    pub answers: Vec<TransferAnswer>,
 }
 
 impl Intake {
-    /// An error ends the link.
-    pub fn add(&mut self, peer: &Arc<Peer>, packet: LinkPacket) -> Result<()> {
-        match packet {
-            LinkPacket::Transfer(transfer) => {
-                self.proposals.push(Proposal::Transfer(peer.clone(), Box::new(transfer)));
+    /// Whether to act on it before adding more.
+    pub fn is_full(&self) -> bool {
+        self.bytes >= FULL_BYTES
+    }
+}
+
+/// What the ledger has said to a link's proposals.
+#[derive(Debug, Default, PartialEq)]
+pub struct Answers {
+    /// For the peer, with those to consecutive transfers joined.
+    pub answers: Vec<TransferAnswer>,
+    /// Whether to propose a `Recheck` after [`RECHECK_INTERVAL`].
+    pub recheck: bool,
+}
+
+impl Answers {
+    pub fn to(outcomes: Vec<Outcome>) -> Self {
+        let mut all = Self::default();
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Answer(Some(answer)) => all.add(answer),
+                Outcome::Rechecked(answers, some_wait) => {
+                    all.answers.extend(answers);
+                    all.recheck |= some_wait;
+                }
+                _ => {}
             }
-            LinkPacket::UnreadableTransfer(stamp, reason) => {
-                let (outgoing, number) = (stamp.series.outgoing, stamp.number);
-                self.refusals.push(TransferAnswer::Refused { outgoing, number, reason });
-            }
-            LinkPacket::Unknown(_) => {}
-            _ => refuse!(Protocol, "a packet that is no transfer came on a stream for transfers"),
         }
-        Ok(())
+        all
     }
 
-    /// The ledger's answers as one packet, with those to consecutive transfers joined.
-    pub fn answers(outcomes: Vec<Outcome>) -> LinkPacket {
-        let mut answers: Vec<TransferAnswer> = Vec::new();
-        for outcome in outcomes {
-            let Outcome::Answer(answer) = outcome else { continue };
-            match (answers.last_mut(), &answer) {
-                (
-                    Some(TransferAnswer::Accepted { outgoing, numbers }),
-                    TransferAnswer::Accepted { outgoing: same, numbers: next },
-                ) if outgoing == same && numbers.end().checked_add(1) == Some(*next.start()) => {
-                    *numbers = *numbers.start()..=*next.end();
-                }
-                (Some(last), _) if *last == answer => {}
-                _ => answers.push(answer),
+    fn add(&mut self, answer: TransferAnswer) {
+        self.recheck |= matches!(answer, TransferAnswer::Deferred { watched: true, .. });
+        match (self.answers.last_mut(), &answer) {
+            (
+                Some(TransferAnswer::Accepted { outgoing, numbers }),
+                TransferAnswer::Accepted { outgoing: same, numbers: next },
+            ) if outgoing == same && numbers.end().checked_add(1) == Some(*next.start()) => {
+                *numbers = *numbers.start()..=*next.end();
             }
+            (Some(last), _) if *last == answer => {}
+            _ => self.answers.push(answer),
         }
-        LinkPacket::Answers(answers)
     }
 }

@@ -6,36 +6,43 @@
 //! 1. The dialler sends [`Greeting::open`], and each side feeds what it reads to its [`Greeting`].
 //! 2. [`Computer::handle_hello`] decides whether the connection becomes the link to its peer. If
 //!    so, the side that was dialled sends [`Greeting::reply`].
-//! 3. The [`ControlStream`] and an [`Intake`] handle each further packet, and [`transfer_packet`]
-//!    makes those that carry messages.
+//! 3. The [`ControlStream`] and an [`Inflow`] for each urgency handle each further packet. An
+//!    [`Outflow`] for each urgency writes the messages, which share the link's [`Budget`].
 //! 4. [`Computer::handle_closed`] is told of its end, at whichever step that comes.
 
+mod budget;
 mod computer;
 mod contest;
 mod control;
 mod dialling;
 mod gossip;
 mod hello;
+mod inflow;
 mod intake;
 mod invitation;
+mod line;
 mod neighbours;
 mod outflow;
 mod own_record;
+mod pacing;
 mod renewal;
 mod summary;
 mod topology;
 mod ways;
 
 pub use self::{
+    budget::{Budget, Claim, NextMessage, URGENCIES},
     computer::{Computer, Output},
     contest::{Connection, Ending},
     control::{ControlStream, Reaction},
     gossip::Notary,
     hello::{Greeting, PeerHello},
-    intake::Intake,
+    inflow::Inflow,
+    intake::{Answers, Intake, RECHECK_INTERVAL},
     invitation::Invitation,
+    line::LineEstimate,
     neighbours::{Usage, neighbours},
-    outflow::transfer_packet,
+    outflow::{Ask, Outflow, Transmission},
     own_record::Location,
     renewal::Renewal,
     topology::{LinkState, Route, Topology},

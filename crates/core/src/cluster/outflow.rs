@@ -1,16 +1,353 @@
-//! The sending end of a link's priority streams.
+//! The sending end of a link's stream for one urgency.
+//!
+//! The outgoing queues take turns, by the bytes that each has had. Small messages leave in bundles.
+//! A large one is offered, and then leaves in pieces, between which the other queues get their turns.
 
-use postroad_protocol::{LinkPacket, Transfer};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use postroad_model::Timestamp;
+use postroad_protocol::{
+    BundleWriter, EncodedEnvelope, LinkPacket, Mark, OPEN_OFFERS, Offer, Packet, Transfer,
+    TransferAnswer,
+};
+
+use super::{budget::URGENCIES, line::LineEstimate, pacing::Pacing};
 use crate::{policy::Keys, return_tag};
 
-/// The packet for a transfer that an outgoing queue transmits.
-///
-/// A message gets its return tag here, and not when it is sent, to keep the work off the writer.
-pub fn transfer_packet(mut transfer: Transfer, keys: &dyn Keys) -> LinkPacket {
-    let Transfer { trip, envelope, .. } = &mut transfer;
-    if trip.hops == 0 && trip.failure.is_none() {
-        trip.return_tag = return_tag::issue(envelope, keys);
+/// From this size on, a message that is not compressed has a frame of its own, and is never copied.
+const LONE_BYTES: usize = 16 << 10;
+/// The most that one frame's messages, or one piece, may take once they are expanded.
+const EXPANDED_BYTES: usize = 256 << 10;
+/// A message is large enough to ask about if it takes a round trip to cross, or has this size.
+const ALWAYS_LARGE_BYTES: u64 = 64 << 10;
+const NEVER_LARGE_BYTES: u64 = 4 << 10;
+/// How much a message's first piece is expected to shrink.
+const FIRST_RATIO: usize = 8;
+
+/// Whether a message's content waits for the answer to an offer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ask {
+    Never,
+    /// The next hop may have no room, or may have some of it already.
+    IfLarge,
+    /// The next hop has had no room.
+    Always,
+}
+
+/// What an outgoing queue gives to a link.
+#[derive(Clone, Debug)]
+pub struct Transmission {
+    pub transfer: Transfer,
+    pub ask: Ask,
+}
+
+impl Transmission {
+    /// What it takes of the link's budget.
+    pub fn size(&self) -> u64 {
+        self.transfer.envelope.draft.size() as u64
     }
-    LinkPacket::Transfer(transfer)
+}
+
+/// The transfers of one outgoing queue that have yet to be written.
+#[derive(Debug, Default)]
+struct Flow {
+    /// Each with the time at which its timers were read.
+    waiting: VecDeque<(Transmission, Timestamp)>,
+    /// Set once the first of those has been offered.
+    offered: Option<Offered>,
+    /// Whether the peer has wanted an offer. It then has none of the later messages, and had room.
+    was_wanted: bool,
+    /// Whether it waits until fewer offers are open.
+    is_crowded_out: bool,
+    /// The bytes that it has had, on the scale of `Outflow::served`.
+    served: u64,
+}
+
+#[derive(Debug)]
+struct Offered {
+    id: u32,
+    encoded: EncodedEnvelope,
+    length: u32,
+    /// Where the next piece begins, unless the answer is awaited.
+    next: Option<u32>,
+    /// How much the last piece shrank.
+    ratio: usize,
+}
+
+#[derive(Debug)]
+pub struct Outflow {
+    urgency: u8,
+    flows: BTreeMap<u32, Flow>,
+    /// The flows that have something to write, the least served first.
+    ready: BTreeSet<(u64, u32)>,
+    /// How far the flow whose turn it last was had been served. A new flow begins there.
+    served: u64,
+    /// The outgoing queue of each open offer, by the remainder of its id.
+    offers: BTreeMap<u32, u32>,
+    offers_made: u32,
+    crowded_out: Vec<u32>,
+    /// For each outgoing queue, the last number that was written and is not answered.
+    unanswered: BTreeMap<u32, u64>,
+    pacing: Pacing,
+    bundle: BundleWriter,
+    released: BTreeMap<u32, u64>,
+}
+
+impl Outflow {
+    pub fn new(urgency: u8) -> Self {
+        Self {
+            urgency,
+            flows: BTreeMap::new(),
+            ready: BTreeSet::new(),
+            served: 0,
+            offers: BTreeMap::new(),
+            offers_made: 0,
+            crowded_out: Vec::new(),
+            unanswered: BTreeMap::new(),
+            pacing: Pacing::default(),
+            bundle: BundleWriter::default(),
+            released: BTreeMap::new(),
+        }
+    }
+
+    /// Those of one outgoing queue reach the peer in order.
+    pub fn push(&mut self, transmission: Transmission, now: Timestamp) {
+        let outgoing = transmission.transfer.stamp.series.outgoing;
+        let flow = self.flows.entry(outgoing).or_insert_with(|| {
+            self.ready.insert((self.served, outgoing));
+            Flow { served: self.served, ..Flow::default() }
+        });
+        flow.waiting.push_back((transmission, now));
+    }
+
+    /// Give it every answer that comes on the link.
+    pub fn handle_answer(&mut self, answer: &TransferAnswer, now: Timestamp) {
+        match *answer {
+            TransferAnswer::Read(Mark { urgency, position }) if urgency == self.urgency => {
+                self.pacing.handle_read(position, now);
+            }
+            TransferAnswer::Wanted { offer, from } => {
+                if let Some(&outgoing) = self.offers.get(&(offer % OPEN_OFFERS)) {
+                    self.change(outgoing, |_, flow| flow.handle_wanted(offer, from));
+                }
+            }
+            TransferAnswer::Accepted { outgoing, ref numbers } => {
+                self.handle_decided(outgoing, |number| numbers.contains(&number));
+            }
+            TransferAnswer::Refused { outgoing, number, .. } => {
+                self.handle_decided(outgoing, |it| it == number);
+            }
+            // The outgoing queue takes back all of that round.
+            TransferAnswer::Deferred { outgoing, round, .. } => {
+                self.unanswered.remove(&outgoing);
+                self.change(outgoing, |outflow, flow| {
+                    while flow.waiting.front().is_some_and(|(it, _)| it.transfer.round == round) {
+                        outflow.finish_first(flow);
+                    }
+                });
+            }
+            TransferAnswer::Read(_) | TransferAnswer::Room { .. } => {}
+        }
+    }
+
+    /// The next frames to write, which are none if the stream must wait. Call it after each event,
+    /// and again for as long as it gives some.
+    pub fn poll(&mut self, line: LineEstimate, keys: &dyn Keys, now: Timestamp) -> Vec<u8> {
+        self.pacing.begin_period(now);
+        let mut out = Vec::new();
+        let frame_bytes = self.pacing.frame_bytes(line);
+        while self.pacing.may_write(line)
+            && out.len() + self.bundle.bytes() < frame_bytes
+            && self.bundle.expanded_bytes() < EXPANDED_BYTES
+            && let Some(&(served, outgoing)) = self.ready.first()
+        {
+            self.served = served.max(self.served);
+            let has_pieces = self.change(outgoing, |outflow, flow| {
+                outflow.take_turn(outgoing, flow, &mut out, line, keys, now);
+                flow.offered.is_some()
+            });
+            if has_pieces == Some(true) && out.len() >= self.pacing.piece_bytes(line) / 2 {
+                break;
+            }
+        }
+        self.close_bundle(&mut out);
+        self.pacing.wrote(out.len());
+        if let Some(position) = self.pacing.mark(line) {
+            LinkPacket::Mark(Mark { urgency: self.urgency, position }).encode(&mut out);
+        }
+        out
+    }
+
+    /// The bytes of each outgoing queue that have left memory since the last call.
+    pub fn released(&mut self) -> BTreeMap<u32, u64> {
+        std::mem::take(&mut self.released)
+    }
+
+    /// Whether messages are under way, so that the peer's silence must be noticed soon.
+    pub fn awaits_answers(&self) -> bool {
+        !self.flows.is_empty() || !self.unanswered.is_empty()
+    }
+
+    /// Changes a flow, if there is one, and keeps its place among those that are ready.
+    fn change<T>(
+        &mut self,
+        outgoing: u32,
+        change: impl FnOnce(&mut Self, &mut Flow) -> T,
+    ) -> Option<T> {
+        let mut flow = self.flows.remove(&outgoing)?;
+        self.ready.remove(&(flow.served, outgoing));
+        let changed = change(self, &mut flow);
+        // A flow that has waited saves up no turns.
+        flow.served = flow.served.max(self.served);
+        if !flow.waiting.is_empty() {
+            let awaits_answer = flow.offered.as_ref().is_some_and(|it| it.next.is_none());
+            if !awaits_answer && !flow.is_crowded_out {
+                self.ready.insert((flow.served, outgoing));
+            }
+            self.flows.insert(outgoing, flow);
+        }
+        Some(changed)
+    }
+
+    /// Writes the flow's first message, its offer, or its next piece.
+    fn take_turn(
+        &mut self,
+        outgoing: u32,
+        flow: &mut Flow,
+        out: &mut Vec<u8>,
+        line: LineEstimate,
+        keys: &dyn Keys,
+        now: Timestamp,
+    ) {
+        if flow.offered.is_some() {
+            return self.write_piece(flow, out, line, now);
+        }
+        let (first, read_at) = flow.waiting.front().expect("a flow ends with its last transfer");
+        let large = line.bytes_in(line.round_trip).clamp(NEVER_LARGE_BYTES, ALWAYS_LARGE_BYTES);
+        let waits = match first.ask {
+            Ask::Never => false,
+            Ask::IfLarge => !flow.was_wanted && first.size() > large,
+            Ask::Always => true,
+        };
+        let size = first.size() as usize;
+        let is_offered = waits || size > self.pacing.frame_bytes(line);
+        if is_offered && self.offers.len() == OPEN_OFFERS as usize {
+            flow.is_crowded_out = true;
+            return self.crowded_out.push(outgoing);
+        }
+        let mut transfer = first.transfer.clone();
+        transfer.spend(now.since(*read_at));
+        // Done here, and not when the message is sent, to keep the work off the writer.
+        if transfer.trip.hops == 0 && transfer.trip.failure.is_none() {
+            transfer.trip.return_tag = return_tag::issue(&transfer.envelope, keys);
+        }
+        if !transfer.is_own_poll() {
+            self.unanswered.insert(outgoing, transfer.stamp.number);
+        }
+        if is_offered {
+            let (offer, encoded) = Offer::new(self.open_offer(outgoing), waits, &transfer);
+            let (id, length, next) = (offer.id, offer.length, (!waits).then_some(0));
+            flow.offered = Some(Offered { id, encoded, length, next, ratio: FIRST_RATIO });
+            flow.served += self.write(LinkPacket::Offer(offer), out);
+            return;
+        }
+        let may_compress = !transfer.envelope.sealed && self.pacing.may_compress(size, line, now);
+        flow.served += match size < LONE_BYTES || may_compress {
+            true => self.bundle.add(&transfer, may_compress) as u64,
+            false => self.write(LinkPacket::Transfer(transfer), out),
+        };
+        self.finish_first(flow);
+    }
+
+    fn write_piece(
+        &mut self,
+        flow: &mut Flow,
+        out: &mut Vec<u8>,
+        line: LineEstimate,
+        now: Timestamp,
+    ) {
+        let sealed = flow.waiting[0].0.transfer.envelope.sealed;
+        let Some(Offered { id, encoded, length, next: Some(next), ratio }) = &mut flow.offered
+        else {
+            unreachable!("a flow that awaits an answer is not ready");
+        };
+        let aim = self.pacing.piece_bytes(line);
+        let plain = (aim * *ratio).min(EXPANDED_BYTES).min((*length - *next) as usize);
+        let may_compress = !sealed && self.pacing.may_compress(plain, line, now);
+        let mut piece =
+            encoded.piece(*id, *next, if may_compress { plain } else { aim }, may_compress);
+        *ratio = (piece.length as usize / piece.bytes().max(1)).max(1);
+        if piece.bytes() > 2 * aim {
+            // It has shrunk less than was expected.
+            piece = encoded.piece(*id, *next, aim * *ratio, may_compress);
+        }
+        *next += piece.length;
+        let is_last = next == length;
+        flow.served += self.write(LinkPacket::Piece(piece), out);
+        if is_last {
+            self.finish_first(flow);
+        }
+    }
+
+    fn write(&mut self, packet: LinkPacket, out: &mut Vec<u8>) -> u64 {
+        self.close_bundle(out);
+        let before = out.len();
+        packet.encode(out);
+        (out.len() - before) as u64
+    }
+
+    fn close_bundle(&mut self, out: &mut Vec<u8>) {
+        if let Some(bundle) = self.bundle.finish() {
+            LinkPacket::Bundle(bundle).encode(out);
+        }
+    }
+
+    /// Returns an id that no other stream of the link gives, and whose remainder is free.
+    fn open_offer(&mut self, outgoing: u32) -> u32 {
+        let free = (0..).find(|it| !self.offers.contains_key(it)).expect("few are open");
+        self.offers.insert(free, outgoing);
+        self.offers_made = self.offers_made.wrapping_add(1);
+        let serial = self.offers_made.wrapping_mul(URGENCIES as u32) + u32::from(self.urgency);
+        serial.wrapping_mul(OPEN_OFFERS) + free
+    }
+
+    /// The peer may decide a message on its offer alone.
+    fn handle_decided(&mut self, outgoing: u32, is_decided: impl Fn(u64) -> bool) {
+        if self.unanswered.get(&outgoing).is_some_and(|number| is_decided(*number)) {
+            self.unanswered.remove(&outgoing);
+        }
+        self.change(outgoing, |outflow, flow| {
+            if flow.offered.is_some() && is_decided(flow.waiting[0].0.transfer.stamp.number) {
+                outflow.finish_first(flow);
+            }
+        });
+    }
+
+    /// Lets go of a flow's first transfer, however much of it was written.
+    fn finish_first(&mut self, flow: &mut Flow) {
+        let (first, _) = flow.waiting.pop_front().expect("a flow ends with its last transfer");
+        *self.released.entry(first.transfer.stamp.series.outgoing).or_default() += first.size();
+        flow.is_crowded_out = false;
+        if let Some(offered) = flow.offered.take() {
+            self.offers.remove(&(offered.id % OPEN_OFFERS));
+            // Those that have waited longest go first, as they have been served least.
+            for outgoing in std::mem::take(&mut self.crowded_out) {
+                if let Some(flow) = self.flows.get_mut(&outgoing).filter(|it| it.is_crowded_out) {
+                    flow.is_crowded_out = false;
+                    self.ready.insert((flow.served, outgoing));
+                }
+            }
+        }
+    }
+}
+
+impl Flow {
+    fn handle_wanted(&mut self, offer: u32, from: u32) {
+        if let Some(Offered { length, next, .. }) =
+            self.offered.as_mut().filter(|it| it.id == offer)
+        {
+            *next = Some(from.min(*length - 1)).max(*next);
+            self.was_wanted = true;
+        }
+    }
 }

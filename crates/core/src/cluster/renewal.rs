@@ -65,7 +65,7 @@ fn renewed(
     envelope.destination = name.unwrap_or(&original.destination).clone();
     if envelope.sealed {
         envelope.draft.body = keys.open(original)?;
-        envelope.draft.body = keys.seal(&envelope, Some(target))?;
+        envelope.draft.body = keys.reseal(&envelope, target)?;
     }
     if envelope.signature.is_some() {
         envelope.signature = Some(keys.sign(&envelope));

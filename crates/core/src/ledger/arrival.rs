@@ -5,53 +5,78 @@ use postroad_model::{
     internal::{Envelope, Host, Part},
     refuse,
 };
-use postroad_protocol::{Origin, Reason, Transfer, TransferAnswer};
+use postroad_protocol::{Origin, Stamp, Transfer, TransferAnswer};
 
 use super::{
     admission::{Plan, Target, Way},
     decider::Decider,
     parcel::Parcel,
+    parts::partials::Partials,
+    uptake::Uptake,
 };
 use crate::{
-    Place, SpanKind, records, span,
+    Place, SpanKind,
+    records::{self, PartialRecord},
+    span,
     state::{directory::Peer, view::system_queue},
 };
 
 impl Decider<'_> {
-    pub(super) fn transfer(&mut self, peer: &Peer, transfer: Transfer) -> TransferAnswer {
-        let (outgoing, round, number) =
-            (transfer.stamp.series.outgoing, transfer.round, transfer.stamp.number);
-        if let Some(reason) = self.deferrals.reason(peer.id, outgoing, round) {
-            return TransferAnswer::Deferred { outgoing, round, reason };
+    pub(super) fn transfer(&mut self, peer: &Peer, transfer: Transfer) -> Option<TransferAnswer> {
+        if transfer.is_own_poll() {
+            // Its source awaits no answer, and polls again if there was no room for this one.
+            self.accept(peer, transfer, None).ok();
+            return None;
         }
-        match self.accept(peer, transfer) {
-            Ok(()) => TransferAnswer::Accepted { outgoing, numbers: number..=number },
+        if let Some(deferred) = self.deferrals.answer(peer.id, &transfer) {
+            return Some(deferred);
+        }
+        let (stamp, round) = (transfer.stamp, transfer.round);
+        let partial = self.partials.take(peer.id, stamp);
+        Some(match self.accept(peer, transfer, None) {
+            Ok(_) => self.accepted(stamp, partial),
             Err(error) => {
-                let reason = Reason::from(error);
-                self.deferrals.defer(peer.id, outgoing, round, reason.clone());
-                TransferAnswer::Deferred { outgoing, round, reason }
+                partial.into_iter().for_each(|partial| self.partials.insert(partial));
+                self.deferrals.defer(peer.id, stamp.series.outgoing, round, error.into(), None)
             }
-        }
+        })
+    }
+
+    pub(super) fn accepted(
+        &mut self,
+        stamp: Stamp,
+        partial: Option<PartialRecord>,
+    ) -> TransferAnswer {
+        partial.into_iter().for_each(|partial| Partials::delete(self.batch, partial));
+        let Stamp { series, number } = stamp;
+        TransferAnswer::Accepted { outgoing: series.outgoing, numbers: number..=number }
     }
 
     /// Takes charge of a transfer, even if its message is then refused. An error stores no message,
-    /// and means "not now".
-    fn accept(&mut self, peer: &Peer, transfer: Transfer) -> Result<()> {
+    /// and means "not now". With `offered_size`, it goes only as far as it can without the content.
+    pub(super) fn accept(
+        &mut self,
+        peer: &Peer,
+        transfer: Transfer,
+        offered_size: Option<u64>,
+    ) -> Result<Uptake> {
         // The link of a revoked peer is being closed, but this was already read from it.
         if let Some(reason) = self.view().directory.revocation(peer) {
             refuse!(AccessDenied, "{reason}");
         }
         let hop = Origin { computer: peer.id, stamp: transfer.stamp, floor: transfer.floor };
+        self.partials.forget_below(self.batch, peer.id, Stamp { number: hop.floor, ..hop.stamp });
         let mut parcel = Parcel {
             envelope: transfer.envelope,
             trip: transfer.trip,
             reach_by: self.now.deadline(transfer.time_to_reach_queue),
             receive_by: self.now.deadline(transfer.time_to_be_received),
             authenticated: false,
+            offered_size,
         };
         if !self.may_bring(peer, &parcel) {
             self.batch.count_discard("forged_source");
-            return Ok(());
+            return Ok(Uptake::Done);
         }
         parcel.trip.hops = parcel.trip.hops.saturating_add(1);
         let origin = parcel.trip.origin.filter(|_| peer.router).unwrap_or(hop);
@@ -68,6 +93,10 @@ impl Decider<'_> {
             // to answer their source again.
             return self.arrive_in_lane(peer, parcel, lane_header);
         }
+        if origin == hop && !returning && parcel.trip.is_poll(&parcel.envelope) {
+            // It has the stamp of the message that it asks about, so the filter must not see it.
+            return self.relay(peer, &destination, parcel);
+        }
         // A source resends a lane under the same stamps. The first router must pass that on again,
         // although its filter has them, since the earlier copies may have been lost further on.
         let resent_by_peer =
@@ -75,22 +104,24 @@ impl Decider<'_> {
         if (self.duplicates.contains(&hop) && !resent_by_peer)
             || (is_here && self.duplicates.contains(&origin))
         {
-            return Ok(());
+            return Ok(Uptake::Done);
         }
-        if !is_here {
-            self.relay(peer, &destination, parcel)?;
+        let uptake = if !is_here {
+            self.relay(peer, &destination, parcel)?
         } else if returning {
-            self.arrive_returned(&origin, parcel)?;
+            self.arrive_returned(&origin, parcel)?
         } else if parcel.envelope.class == Class::ORDER_ACK {
-            self.arrive_as_notices(peer, &parcel.envelope)?;
+            self.arrive_as_notices(peer, &parcel)?
         } else {
-            self.arrive(peer, parcel)?;
+            self.arrive(peer, parcel)?
+        };
+        if let Uptake::Done = uptake {
+            self.duplicates.insert(&hop);
+            if is_here {
+                self.duplicates.insert(&origin);
+            }
         }
-        self.duplicates.insert(&hop);
-        if is_here {
-            self.duplicates.insert(&origin);
-        }
-        Ok(())
+        Ok(uptake)
     }
 
     /// Only a router may bring what another computer sent, and a source speaks only for its own
@@ -120,7 +151,12 @@ impl Decider<'_> {
     }
 
     /// Passes a message on toward another computer.
-    fn relay(&mut self, peer: &Peer, destination: &QueueName, mut parcel: Parcel) -> Result<()> {
+    fn relay(
+        &mut self,
+        peer: &Peer,
+        destination: &QueueName,
+        mut parcel: Parcel,
+    ) -> Result<Uptake> {
         // A loop is cut out of the path, so that an outage cannot use up the hop limit.
         let (me, path) = (self.view().me.id, &mut parcel.trip.path);
         path.truncate(path.iter().position(|router| *router == me).unwrap_or(path.len()));
@@ -130,13 +166,16 @@ impl Decider<'_> {
     }
 
     /// For a message that has reached its target, and is not transactional.
-    fn arrive(&mut self, peer: &Peer, mut parcel: Parcel) -> Result<()> {
+    fn arrive(&mut self, peer: &Peer, mut parcel: Parcel) -> Result<Uptake> {
         self.authenticate(&mut parcel);
         let plan = self.admit(Way::Arrival, Target::Destination, &parcel);
         self.apply_arrival(peer, plan, parcel)
     }
 
-    fn apply_arrival(&mut self, peer: &Peer, plan: Plan, mut parcel: Parcel) -> Result<()> {
+    fn apply_arrival(&mut self, peer: &Peer, plan: Plan, mut parcel: Parcel) -> Result<Uptake> {
+        if parcel.is_offer() {
+            return plan.into_holder().map(Uptake::Wanted);
+        }
         match plan {
             Plan::Wait(why) => return Err(why.error),
             Plan::Accept(permit) => {
@@ -149,21 +188,25 @@ impl Decider<'_> {
                 self.fail(parcel, failure);
             }
         }
-        Ok(())
+        Ok(Uptake::Done)
     }
 
     /// For a message of this computer's that has failed elsewhere.
-    fn arrive_returned(&mut self, origin: &Origin, mut parcel: Parcel) -> Result<()> {
+    fn arrive_returned(&mut self, origin: &Origin, mut parcel: Parcel) -> Result<Uptake> {
         let queue = self.dead_letter_queue(&mut parcel);
+        if parcel.is_offer() {
+            let plan = self.admit(Way::Return, Target::Archive(queue), &parcel);
+            return plan.into_holder().map(Uptake::Wanted);
+        }
         if !self.believe_return(&mut parcel) {
             self.batch.count_discard("forged_return");
-            return Ok(());
+            return Ok(Uptake::Done);
         }
         let permit = self.admit(Way::Return, Target::Archive(queue), &parcel).into_result()?;
         if parcel.envelope.transaction.is_none() || self.is_first_return(origin, &parcel.envelope) {
             self.put_dead_letter(permit, parcel);
         }
-        Ok(())
+        Ok(Uptake::Done)
     }
 
     /// Notes the return of a transactional message for good, as two dead letters of it would be

@@ -11,11 +11,13 @@ use super::parts::{
     confirmations::Confirmations,
     deferrals::Deferrals,
     duplicate_filter::DuplicateFilter,
+    full_lanes::FullLanes,
     idempotency::IdempotencyKeys,
     ids::Ids,
     lanes::Lanes,
     notices::Notices,
     outboxes::Outboxes,
+    partials::Partials,
     quotas::Quotas,
 };
 use crate::{
@@ -33,7 +35,9 @@ pub(super) struct Decider<'a> {
     pub(super) outboxes: &'a mut Outboxes,
     pub(super) duplicates: &'a mut DuplicateFilter,
     pub(super) deferrals: &'a mut Deferrals,
+    pub(super) partials: &'a mut Partials,
     pub(super) lanes: &'a mut Lanes,
+    pub(super) full_lanes: &'a mut FullLanes,
     pub(super) confirmations: &'a mut Confirmations,
     pub(super) notices: &'a mut Notices,
     pub(super) idempotency: &'a mut IdempotencyKeys,

@@ -32,7 +32,10 @@ impl Decider<'_> {
         if let Some(past) = own.filter(|own| own.epoch != self.epoch).cloned() {
             self.allow_unproven_returns_after(&past);
         }
-        dead_epochs.into_iter().for_each(|epoch| self.duplicates.forget(id, epoch));
+        for epoch in dead_epochs {
+            self.duplicates.forget(id, epoch);
+            self.partials.forget_epoch(self.batch, id, epoch);
+        }
         self.outboxes.forget_names();
         self.catalog.learn(self.batch, verified);
     }

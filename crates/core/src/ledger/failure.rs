@@ -62,6 +62,11 @@ impl Decider<'_> {
             self.announce_failure(&parcel, &failure);
             return self.dead_letter_if_wanted(parcel, failure);
         };
+        if parcel.trip.is_poll(&parcel.envelope) {
+            // The source sends the messages themselves again, and they meet whatever stopped it.
+            let gap = Notice::Gap { series: lane_header.stamp.series, pass: lane_header.pass };
+            return self.notify(&parcel.envelope, gap);
+        }
         if !failure.class.concerns_receipt() {
             // A router has stopped a transactional message. Another copy may yet arrive, so only
             // the source can call it failed. The source knows whether it sent other copies, but not

@@ -40,6 +40,7 @@ impl Ledger {
         assert!(self.view().directory.members().eq(recovered.view().directory.members()));
         assert!(self.outgoing_records().eq(recovered.outgoing_records()));
         assert_eq!(self.duplicates, recovered.duplicates);
+        assert!(self.partials.records().eq(recovered.partials.records()));
         self.ids.check_stored(&recovered.ids);
         self.lanes.check_stored(recovered.batch.history(disk));
     }

@@ -10,13 +10,14 @@ use postroad_model::{Class, QueueName, Result, internal::Failure};
 use postroad_protocol::{Epoch, LaneHeader, Series, Stamp};
 
 use super::{
-    admission::{Check, Plan, Target, Way},
+    admission::{Plan, Target, Way},
     decider::Decider,
     parcel::Parcel,
     parts::{
         confirmations::Confirmations,
         lanes::{LaneKey, Order},
     },
+    uptake::Uptake,
 };
 use crate::{
     Notice,
@@ -31,7 +32,7 @@ impl Decider<'_> {
         peer: &Peer,
         mut parcel: Parcel,
         lane_header: LaneHeader,
-    ) -> Result<()> {
+    ) -> Result<Uptake> {
         let envelope = parcel.envelope.clone();
         let LaneHeader { stamp: Stamp { series, number }, pass, confirmed, .. } = lane_header;
         let (lane, source) = ((envelope.source, series), &envelope.source_name);
@@ -40,25 +41,31 @@ impl Decider<'_> {
             Order::Next => {}
             Order::Duplicate => {
                 self.lanes.answer(self.batch.history(self.disk), lane, source);
-                return Ok(());
+                return Ok(Uptake::Done);
             }
             Order::Early => {
                 self.notify(&envelope, Notice::Gap { series, pass });
-                return Ok(());
+                return Ok(Uptake::Done);
             }
+        }
+        let waited = self.full_lanes.remove(lane);
+        if parcel.trip.is_poll(&envelope) {
+            self.answer_poll(&envelope, lane_header, waited);
+            return Ok(Uptake::Done);
         }
         self.authenticate(&mut parcel);
         let refusal = match self.admit(Way::LaneArrival, Target::Destination, &parcel) {
+            // This wait concerns one queue and may be long. So accept the transfer, drop this copy
+            // and tell the source, which has its own. A deferral would fill the routers.
+            Plan::Wait(why) if why.concerns_one_queue() => {
+                self.report_full(&parcel, lane_header, why.error);
+                return Ok(Uptake::Done);
+            }
+            plan if parcel.is_offer() => return plan.into_holder().map(Uptake::Wanted),
             Plan::Accept(permit) => {
                 self.note_arrival(peer, &mut parcel);
                 self.deliver(permit, parcel);
                 None
-            }
-            // This wait concerns one queue and may be long. So accept the transfer, drop this copy
-            // and tell the source, which has its own. A deferral would fill the routers.
-            Plan::Wait(why) if matches!(why.check, Check::QueueQuota | Check::Rebuilding) => {
-                self.notify(&envelope, Notice::Full { series, pass, reason: why.error.into() });
-                return Ok(());
             }
             Plan::Wait(why) => return Err(why.error),
             Plan::Refuse(why) => {
@@ -80,7 +87,7 @@ impl Decider<'_> {
         }
         self.lanes.decide(history, lane, number, refusal);
         self.lanes.answer(history, lane, source);
-        Ok(())
+        Ok(Uptake::Done)
     }
 
     /// Tells the source of losses and, if it has hidden copies, of what has left the queue. With

@@ -124,7 +124,8 @@ impl Decider<'_> {
     }
 
     fn new_entry(&self, queue: QueueId, parcel: &Parcel, size: u32) -> Entry {
-        let &Parcel { ref envelope, ref trip, reach_by, receive_by, authenticated } = parcel;
+        let &Parcel { ref envelope, ref trip, reach_by, receive_by, authenticated, .. } = parcel;
+        assert!(!parcel.is_offer(), "only a whole message is stored");
         let (draft, is_outgoing) = (&envelope.draft, matches!(queue, QueueId::Outgoing(_)));
         // Journal copies and dead letters cause nothing further.
         let live =

@@ -18,6 +18,7 @@ mod directory;
 mod expected_acks;
 mod failure;
 mod follow_ups;
+mod full_lanes;
 mod import;
 #[cfg(test)]
 mod invariants;
@@ -25,6 +26,7 @@ mod lanes;
 mod management;
 mod messages;
 mod notices;
+mod offers;
 mod parcel;
 mod parts;
 mod proposal;
@@ -36,6 +38,7 @@ mod returns;
 mod send;
 mod signatures;
 mod system_messages;
+mod uptake;
 mod work;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -48,8 +51,9 @@ use self::{
     decider::Decider,
     parts::{
         batch::OpenBatch, catalog::CatalogEditor, confirmations::Confirmations,
-        deferrals::Deferrals, duplicate_filter::DuplicateFilter, idempotency::IdempotencyKeys,
-        ids::Ids, lanes::Lanes, notices::Notices, outboxes::Outboxes, quotas::Quotas,
+        deferrals::Deferrals, duplicate_filter::DuplicateFilter, full_lanes::FullLanes,
+        idempotency::IdempotencyKeys, ids::Ids, lanes::Lanes, notices::Notices, outboxes::Outboxes,
+        partials::Partials, quotas::Quotas,
     },
 };
 pub use self::{
@@ -88,7 +92,9 @@ pub struct Ledger {
     outboxes: Outboxes,
     duplicates: DuplicateFilter,
     deferrals: Deferrals,
+    partials: Partials,
     lanes: Lanes,
+    full_lanes: FullLanes,
     confirmations: Confirmations,
     notices: Notices,
     idempotency: IdempotencyKeys,
@@ -105,6 +111,7 @@ impl Ledger {
         Arc::make_mut(&mut catalog.computer).permissions = access::of_new_computer(&me.name);
         let (mut counters, mut outboxes, mut duplicates) =
             (Counters::default(), Outboxes::default(), DuplicateFilter::default());
+        let mut partials = Partials::default();
         for (key, value) in state {
             if let Some(name) = key.strip_prefix(ATTACHMENT_PREFIX) {
                 catalog.attachments.insert_mut(name.to_owned(), value);
@@ -124,6 +131,7 @@ impl Ledger {
                         .insert(Verified { document: Document::parse(&signed.document)?, signed });
                 }
                 Record::Accepted(range) => duplicates.recover(range),
+                Record::Partial(record) => partials.insert(record),
             }
         }
         catalog.next_queue = counters.queue;
@@ -140,7 +148,9 @@ impl Ledger {
             outboxes,
             duplicates,
             deferrals: Deferrals::default(),
+            partials,
             lanes: Lanes::default(),
+            full_lanes: FullLanes::default(),
             confirmations: Confirmations::default(),
             notices: Notices::default(),
             idempotency: IdempotencyKeys::default(),
@@ -219,6 +229,9 @@ impl Ledger {
             Proposal::Transfer(peer, transfer) => {
                 return Outcome::Answer(decider.transfer(&peer, *transfer));
             }
+            Proposal::Offer(peer, offer) => return Outcome::Answer(decider.offer(&peer, offer)),
+            Proposal::Chunk(peer, chunk) => return Outcome::Answer(decider.chunk(&peer, *chunk)),
+            Proposal::Recheck(peer) => return decider.recheck(&peer),
             Proposal::Learn(verified) => decider.learn(*verified),
             Proposal::Discard { queue, messages } => {
                 messages
@@ -253,7 +266,10 @@ impl Ledger {
         let Self { batch, catalog, outboxes, .. } = self;
         self.confirmations.store(batch, context.disk, catalog.view(), outboxes);
         self.lanes.store(batch, &mut self.notices);
-        self.decider(context).send_notices();
+        self.partials.expire(batch, context.now);
+        let mut decider = self.decider(context);
+        decider.recheck_full_lanes();
+        decider.send_notices();
         let Self { batch, catalog, quotas, .. } = self;
         catalog.finish_deletions(batch, |queue| quotas.of(queue).is_empty());
         self.duplicates.store(batch);
@@ -293,7 +309,9 @@ impl Ledger {
             outboxes: &mut self.outboxes,
             duplicates: &mut self.duplicates,
             deferrals: &mut self.deferrals,
+            partials: &mut self.partials,
             lanes: &mut self.lanes,
+            full_lanes: &mut self.full_lanes,
             confirmations: &mut self.confirmations,
             notices: &mut self.notices,
             idempotency: &mut self.idempotency,

@@ -9,9 +9,11 @@ use super::{
     admission::{Target, Way},
     decider::Decider,
     parcel::Parcel,
+    uptake::Uptake,
 };
 use crate::{
     Event, Key, Notice, Place, QueueId, View,
+    records::Holder,
     state::{
         directory::{MemberRecord, Peer},
         view::system_queue,
@@ -52,14 +54,18 @@ impl Decider<'_> {
     }
 
     /// Notices enter no queue here. An error means that the signature cannot be checked yet.
-    pub(super) fn arrive_as_notices(&mut self, peer: &Peer, envelope: &Envelope) -> Result<()> {
+    pub(super) fn arrive_as_notices(&mut self, peer: &Peer, parcel: &Parcel) -> Result<Uptake> {
+        let envelope = &*parcel.envelope;
         self.require_known_source(envelope)?;
+        if parcel.is_offer() {
+            return Ok(Uptake::Wanted(Some(Holder::Computer)));
+        }
         let directory = self.view().directory.clone();
         match directory.get(envelope.source).filter(|_| self.has_valid_signature(envelope)) {
             Some(signer) => self.act_on_notices(envelope, signer, peer),
             None => self.batch.count_discard("stray_notice"),
         }
-        Ok(())
+        Ok(Uptake::Done)
     }
 
     fn act_on_notices(&mut self, envelope: &Envelope, signer: &MemberRecord, peer: &Peer) {
@@ -80,7 +86,7 @@ impl Decider<'_> {
         let place = self.view().resolve(destination).map(|(place, _)| place);
         let queue = QueueId::Outgoing(outgoing);
         match notice {
-            Notice::Stopped { .. } if signer.router => {
+            Notice::Stopped { .. } | Notice::Gap { .. } if signer.router => {
                 self.batch.tell(queue, Event::Notice(notice))
             }
             _ if place != Ok(Place::Member(signer.id)) => self.batch.count_discard("stray_notice"),

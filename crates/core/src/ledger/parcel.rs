@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use postroad_model::{Timestamp, internal::Envelope};
-use postroad_protocol::Trip;
+use postroad_protocol::{Trip, without_content};
 
 use crate::Stored;
 
@@ -15,6 +15,8 @@ pub(crate) struct Parcel {
     pub(super) receive_by: Timestamp,
     /// Whether its signature has been verified here.
     pub(super) authenticated: bool,
+    /// Set while it is only offered, and its envelope has no content: the size of the whole.
+    pub(super) offered_size: Option<u64>,
 }
 
 impl Parcel {
@@ -26,6 +28,7 @@ impl Parcel {
             trip: Trip::default(),
             reach_by: Timestamp::NEVER,
             receive_by: Timestamp::NEVER,
+            offered_size: None,
         }
     }
 
@@ -36,6 +39,7 @@ impl Parcel {
             reach_by: stored.entry.expires_at,
             receive_by: stored.entry.receive_by,
             authenticated: stored.entry.authenticated,
+            offered_size: None,
         }
     }
 
@@ -44,6 +48,16 @@ impl Parcel {
     }
 
     pub(super) fn size(&self) -> u64 {
-        self.envelope.draft.size() as u64
+        self.offered_size.unwrap_or_else(|| self.envelope.draft.size() as u64)
+    }
+
+    pub(super) fn is_offer(&self) -> bool {
+        self.offered_size.is_some()
+    }
+
+    /// As much of it as decides whether there is room for it.
+    pub(super) fn as_offer(&self) -> Self {
+        let envelope = Arc::new(without_content(&self.envelope));
+        Self { envelope, offered_size: Some(self.size()), ..self.clone() }
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use bytes::Bytes;
 use postroad_model::{LookupId, QueueName, Result, User, internal::Failure};
 use postroad_protocol::{
-    ActionKind, Committed, Epoch, Send, Transfer, TransferAnswer,
+    ActionKind, Committed, Epoch, Offer, Send, Transfer, TransferAnswer,
     call::AnyChange,
     import::{Import, Imported},
 };
@@ -24,6 +24,10 @@ pub enum Proposal {
     /// From a front door, for a user that it vouches for.
     Import(User, Box<Import>),
     Transfer(Arc<Peer>, Box<Transfer>),
+    Offer(Arc<Peer>, Arc<Offer>),
+    Chunk(Arc<Peer>, Box<Chunk>),
+    /// Judges again the peer's offers that were deferred.
+    Recheck(Arc<Peer>),
     Learn(Box<Verified>),
     /// From a queue: these must go, unreceived.
     Discard {
@@ -60,6 +64,17 @@ pub enum Proposal {
         confirmed: BTreeMap<Epoch, u64>,
         has_hidden_copies: bool,
     },
+}
+
+/// Consecutive pieces of an offered message.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub offer: Arc<Offer>,
+    pub offset: u32,
+    pub bytes: Bytes,
+    /// Whether its last piece has only just been read. Any other chunk may be of a round that is
+    /// long over, so it is stored if it can be, and not answered.
+    pub is_fresh: bool,
 }
 
 /// A user's sends and settlements, to take effect all together or not at all.
@@ -135,6 +150,8 @@ pub enum Outcome {
     /// The JSON that answers a `Call`.
     Called(Result<Bytes>),
     Imported(Result<Imported>),
-    /// For the peer of a `Transfer`.
-    Answer(TransferAnswer),
+    /// For the peer of a `Transfer`, an `Offer` or a `Chunk`, if there is something to tell it.
+    Answer(Option<TransferAnswer>),
+    /// The answers to those offers that now have room, and whether any still wait.
+    Rechecked(Vec<TransferAnswer>, bool),
 }

@@ -4,13 +4,9 @@
 
 use std::time::Duration;
 
-use postroad_model::{
-    Result, Timestamp,
-    internal::{Envelope, Locator},
-    refuse,
-};
+use postroad_model::{Result, Timestamp, internal::Locator, refuse};
 
-use super::decider::Decider;
+use super::{decider::Decider, parcel::Parcel};
 use crate::{
     View,
     records::{self, Counters},
@@ -43,7 +39,8 @@ impl Decider<'_> {
     }
 
     /// Fails if the message would be refused only because the computer is not rebuilt yet.
-    pub(super) fn require_rebuilt(&self, envelope: &Envelope) -> Result<()> {
+    pub(super) fn require_rebuilt(&self, parcel: &Parcel) -> Result<()> {
+        let envelope = &*parcel.envelope;
         if !self.is_rebuilding() {
             return Ok(());
         }
@@ -58,7 +55,11 @@ impl Decider<'_> {
                 "{me} was replaced or wiped, and has no queue {queue} yet; create it there within a day of that"
             );
         }
-        if is_on_source && envelope.sealed && self.keys.open(envelope).is_none() {
+        if is_on_source
+            && envelope.sealed
+            && !parcel.is_offer()
+            && self.keys.open(envelope).is_none()
+        {
             refuse!(EncryptionMismatch, "{me} has a new key, so the message is encrypted again");
         }
         Ok(())

@@ -57,6 +57,7 @@ impl Decider<'_> {
         for Addressed { mut envelope, place, subqueue, decision } in copies {
             self.secure(&mut envelope, place)?;
             let parcel = Parcel {
+                offered_size: None,
                 reach_by: self.now.deadline(envelope.draft.time_to_reach_queue),
                 receive_by: self.now.deadline(envelope.draft.time_to_be_received),
                 ..Parcel::new(envelope)

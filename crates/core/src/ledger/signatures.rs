@@ -51,6 +51,11 @@ impl Decider<'_> {
         if parcel.envelope.signature.is_none() {
             return;
         }
+        if parcel.is_offer() {
+            // Only the content can prove it false.
+            parcel.authenticated = true;
+            return;
+        }
         parcel.authenticated = self.has_valid_signature(&parcel.envelope);
         if !parcel.authenticated && self.has_revoked_signature(&parcel.envelope) {
             // A revoked key proves nothing, but the message was most likely signed before the

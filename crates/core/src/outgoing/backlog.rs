@@ -52,10 +52,10 @@ pub(super) struct Slot {
 impl Slot {
     pub(super) fn new(entry: &Entry) -> Self {
         Self {
-            state: if entry.stage == Stage::AwaitingReceipt {
-                State::AwaitingReceipt
-            } else {
-                State::Unsent
+            state: match entry.stage {
+                Stage::Waiting => State::Unsent,
+                Stage::Departed => State::Forwarded,
+                Stage::AwaitingReceipt => State::AwaitingReceipt,
             },
             size: entry.size,
             counter: entry.id.counter,

@@ -4,7 +4,7 @@
 //! watermark, covers it. While messages leave as fast as they come, the record is written some way
 //! ahead, so that they need not wait for it. As soon as any stay behind, it is cut back.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::backlog::Backlog;
 use crate::{
@@ -32,8 +32,9 @@ pub(super) struct Doubt {
     is_stale: bool,
     /// For each band, the highest number transmitted since the start.
     highest: [Option<u64>; BANDS],
-    /// The flights that wait for the record.
-    withheld: BTreeSet<u64>,
+    /// The flights that wait for the record, with their sizes, and the sum of those.
+    withheld: BTreeMap<u64, u32>,
+    withheld_bytes: u64,
     /// One bit for each urgency, and so each stream of the link, used since the start.
     urgencies: u8,
     /// What the next hop has deferred, and so does not have.
@@ -50,7 +51,8 @@ impl Doubt {
             is_ahead: false,
             is_stale: is_open,
             highest: [None; BANDS],
-            withheld: BTreeSet::new(),
+            withheld: BTreeMap::new(),
+            withheld_bytes: 0,
             urgencies: 0,
             deferred: Ranges::default(),
         }
@@ -68,7 +70,7 @@ impl Doubt {
     }
 
     /// Notes a transmission, which must then wait for `release`. True if the message had not left.
-    pub(super) fn leaving(&mut self, number: u64, urgency: u8) -> bool {
+    pub(super) fn leaving(&mut self, number: u64, size: u32, urgency: u8) -> bool {
         self.urgencies |= 1 << urgency;
         if self.urgencies.count_ones() > 1 {
             // Each urgency has its own stream, so a new round can overtake the rest of a deferred
@@ -80,7 +82,9 @@ impl Doubt {
         }
         let highest = &mut self.highest[band_of(number)];
         *highest = Some(number).max(*highest);
-        self.withheld.insert(number);
+        if self.withheld.insert(number, size).is_none() {
+            self.withheld_bytes += u64::from(size);
+        }
         self.deferred.remove(number);
         self.left.insert(number)
     }
@@ -100,8 +104,7 @@ impl Doubt {
             self.left.remove(number);
             self.deferred.insert(number);
         }
-        // A lone message is retried every second. It stays in the watermark, which saves a sync at
-        // each try.
+        // A lone message stays in the watermark, which saves a sync each time that it is tried.
         self.is_stale |= numbers.len() > 1;
     }
 
@@ -120,8 +123,17 @@ impl Doubt {
     /// The next transmission that waits, once it may go. A message that is no longer `in_flight`
     /// holds up nothing.
     pub(super) fn release(&mut self, in_flight: impl Fn(u64) -> bool) -> Option<u64> {
-        let first = *self.withheld.first()?;
-        (!in_flight(first) || self.is_recorded(first)).then(|| self.withheld.pop_first())?
+        let (&first, &size) = self.withheld.first_key_value()?;
+        if in_flight(first) && !self.is_recorded(first) {
+            return None;
+        }
+        self.withheld.remove(&first);
+        self.withheld_bytes -= u64::from(size);
+        Some(first)
+    }
+
+    pub(super) fn withheld_bytes(&self) -> u64 {
+        self.withheld_bytes
     }
 
     /// The watermark to store, if flights wait for it or it covers more than it must. `flows` says

@@ -1,9 +1,8 @@
 //! The source's half of exactly-once delivery.
 //!
 //! Each transmission names the unconfirmed message before it, and the target admits it only once
-//! that one is decided. The source resends when the target sees a gap, when the route changes, and,
-//! as a last resort, when it has heard nothing for a while. When the target's queue is full, it
-//! takes everything back, and tries its first message from time to time.
+//! that one is decided. The source resends only when the target sees a gap, which a poll makes it
+//! look for. When the target's queue is full, the source takes everything back until there is room.
 //!
 //! A target that was restored or wiped has lost messages that it confirmed. So whenever either end
 //! has started again, the source *audits* the lane: it tells the target how far it was confirmed.
@@ -16,7 +15,7 @@ use postroad_protocol::{Epoch, LaneHeader, Series, Stamp};
 use super::{
     Outgoing, Output,
     backlog::{Slot, State},
-    lane::{FIRST_WAIT, LONGEST_POLL, LONGEST_WAIT, WINDOW_BYTES, WINDOW_MESSAGES},
+    lane::{FIRST_WAIT, LONGEST_WAIT, WINDOW_BYTES, WINDOW_MESSAGES},
 };
 use crate::{
     Notice, Refusal,
@@ -54,6 +53,10 @@ impl<T> Outgoing<T> {
         if self.backlog.count(&[State::Forwarded]) == 0 {
             self.lane.last_progress = now;
         }
+        if self.lane.full_for.is_some_and(|full_for| full_for < number) {
+            // The source has given up on that one.
+            self.lane.end_wait_for_room(now);
+        }
         self.backlog
             .update(number, |slot| (slot.state, slot.was_accepted) = (State::Forwarded, true));
     }
@@ -63,9 +66,16 @@ impl<T> Outgoing<T> {
             Notice::Decided { series, through, refusals } => {
                 self.decided(series.epoch, through, &refusals, now)
             }
-            Notice::Gap { pass, .. } if pass == self.lane.pass => self.resend(),
-            Notice::Full { pass, reason, .. } if pass == self.lane.pass => {
+            Notice::Gap { pass, .. } if pass == self.lane.pass => {
                 self.resend();
+                self.lane.end_wait_for_room(now);
+            }
+            Notice::Room { .. } => self.lane.end_wait_for_room(now),
+            Notice::Full { pass, watched, reason, .. } if pass == self.lane.pass => {
+                self.resend();
+                if let Some(number) = watched {
+                    self.lane.wait_for_room(number, now);
+                }
                 let lane = &mut self.lane;
                 let wait = lane.wait;
                 lane.wait = (wait * 2).min(LONGEST_WAIT);
@@ -104,19 +114,25 @@ impl<T> Outgoing<T> {
         }
     }
 
-    /// Resends what is forwarded when the route changes, since it may be stuck on a router of the
-    /// old one.
+    /// Polls when the route changes, since what is forwarded may be stuck on a router of the old one.
     pub(super) fn follow_route(&mut self, earlier: &Route, now: Timestamp) {
-        if self.link().is_none() {
-            return;
+        let Some(link) = self.link() else { return };
+        if self.route.whole && !earlier.whole {
+            self.lane.progress(now);
         }
         let other_next_hop = self.lane.path.first() != self.route.path.first();
         if other_next_hop || (self.route.whole && self.lane.path != self.route.path) {
             self.lane.path.clone_from(&self.route.path);
-            self.resend();
-        }
-        if self.route.whole && !earlier.whole {
-            self.lane.progress(now);
+            if self.expects_word() {
+                self.lane.poll_at_once(now);
+            }
+            // What is still crossing the old link would hold up all that takes the new one.
+            let is_in_lane = |number| self.backlog.get(number).is_some_and(Slot::in_lane);
+            if other_next_hop
+                && self.flights.iter().any(|(number, it)| it.link != link && is_in_lane(*number))
+            {
+                self.resend();
+            }
         }
     }
 
@@ -124,6 +140,8 @@ impl<T> Outgoing<T> {
         if std::mem::replace(&mut self.lane.target, target) != target {
             self.lane.suspect_through = self.backlog.unconfirmed.last().copied().unwrap_or(0);
             self.lane.wants_audit = !self.lane.confirmed.is_empty();
+            // It has forgotten who waits for room.
+            self.lane.full_for = None;
         }
     }
 
@@ -148,25 +166,6 @@ impl<T> Outgoing<T> {
         }));
     }
 
-    /// While the path is broken, silence means nothing, and a poll would only queue up behind it.
-    pub(super) fn next_target_poll(&self) -> Option<Timestamp> {
-        let expects_word =
-            self.route.whole && !self.record.paused && self.backlog.count(&[State::Forwarded]) > 0;
-        expects_word.then(|| self.lane.last_progress + self.lane.patience)
-    }
-
-    /// Resends the last forwarded message. The target then confirms all, or reports a gap.
-    pub(super) fn poll_target(&mut self, now: Timestamp) {
-        if self.next_target_poll().is_none_or(|due| due > now) {
-            return;
-        }
-        (self.lane.last_progress, self.lane.patience) =
-            (now, (self.lane.patience * 2).min(LONGEST_POLL));
-        if let Some(number) = self.lane_in(&[State::Forwarded]).pop() {
-            self.backlog.set(number, State::Unsent);
-        }
-    }
-
     fn resend(&mut self) {
         self.lane.pass = self.lane.pass.wrapping_add(1);
         for number in self.lane_in(&[State::Forwarded, State::InFlight]) {
@@ -175,7 +174,7 @@ impl<T> Outgoing<T> {
         }
     }
 
-    fn lane_in(&self, states: &[State]) -> Vec<u64> {
+    pub(super) fn lane_in(&self, states: &[State]) -> Vec<u64> {
         let in_state = |number: &u64| {
             self.backlog.get(*number).is_some_and(|slot| states.contains(&slot.state))
         };
@@ -199,14 +198,16 @@ impl<T> Outgoing<T> {
             else {
                 continue;
             };
-            self.lane.progress(now);
+            if self.lane.full_for.is_none_or(|full_for| full_for <= number) {
+                (self.lane.no_room, self.lane.full_for, self.lane.wait) = (None, None, FIRST_WAIT);
+                self.lane.progress(now);
+            }
             if self.lane.confirmed.is_empty() {
                 // The first confirmation in this run. The ledger knows what the target confirmed in
                 // earlier runs, and audits that now.
                 self.propose_audit();
             }
             self.lane.confirm(epoch, number);
-            (self.lane.no_room, self.lane.wait) = (None, FIRST_WAIT);
             self.lane.window = (self.lane.window + 1).min(WINDOW_MESSAGES);
             // The notice can overtake the next hop's answer, or that may have been lost in a crash.
             let departure = self.flights.remove(&number).map_or_else(

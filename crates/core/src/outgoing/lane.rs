@@ -12,8 +12,10 @@ pub(super) const WINDOW_MESSAGES: u64 = 8192;
 pub(super) const WINDOW_BYTES: u64 = 64 << 20;
 /// The silence after which the target is polled. It doubles for as long as there is no answer.
 const FIRST_POLL: Duration = Duration::from_secs(3);
-pub(super) const LONGEST_POLL: Duration = Duration::from_secs(60);
-/// The pause after the target's queue had no room. It doubles for as long as that lasts.
+const LONGEST_POLL: Duration = Duration::from_secs(60);
+/// The same while the target has promised word of room. A poll then only guards against its loss.
+const FULL_POLL: Duration = Duration::from_secs(5 * 60);
+/// The least pause after the target's queue had no room. It doubles for as long as that lasts.
 pub(super) const FIRST_WAIT: Duration = Duration::from_millis(100);
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
@@ -23,6 +25,8 @@ pub(super) struct Lane {
     pub(super) held_until: Timestamp,
     /// The target's words, while its queue has no room.
     pub(super) no_room: Option<String>,
+    /// The message that the target will tell of room for.
+    pub(super) full_for: Option<u64>,
     /// The next pause for room.
     pub(super) wait: Duration,
     /// How many messages may be on their way. After a full notice it is one, and grows as they are
@@ -48,6 +52,7 @@ impl Lane {
         Self {
             held_until: Timestamp::default(),
             no_room: None,
+            full_for: None,
             wait: FIRST_WAIT,
             window: WINDOW_MESSAGES,
             // The epoch is random, so a late gap notice from before a restart names another pass
@@ -78,6 +83,25 @@ impl Lane {
     pub(super) fn confirm(&mut self, epoch: Epoch, number: u64) {
         let confirmed = self.confirmed.entry(epoch).or_default();
         *confirmed = number.max(*confirmed);
+    }
+
+    pub(super) fn wait_for_room(&mut self, number: u64, now: Timestamp) {
+        (self.full_for, self.last_progress, self.patience) = (Some(number), now, FULL_POLL);
+    }
+
+    pub(super) fn end_wait_for_room(&mut self, now: Timestamp) {
+        if self.full_for.take().is_some() {
+            self.progress(now);
+        }
+    }
+
+    pub(super) fn poll_at_once(&mut self, now: Timestamp) {
+        (self.last_progress, self.patience) = (now, Duration::ZERO);
+    }
+
+    pub(super) fn polled(&mut self, now: Timestamp) {
+        (self.last_progress, self.patience) =
+            (now, (self.patience * 2).clamp(FIRST_POLL, LONGEST_POLL));
     }
 
     pub(super) fn progress(&mut self, now: Timestamp) {

@@ -4,10 +4,13 @@
 //! until its target has.
 
 mod backlog;
+mod deferral;
 mod doubt;
 mod end_to_end;
 mod flight;
 mod lane;
+mod loading;
+mod polls;
 mod transmit;
 
 use std::{
@@ -20,17 +23,18 @@ use postroad_model::{
     Class, ComputerId, ErrorKind, Hint, LookupId, MessageId, OutgoingInfo, OutgoingState,
     QueueName, Redirected, Timestamp, internal::Failure,
 };
-use postroad_protocol::{Epoch, Transfer};
+use postroad_protocol::Epoch;
 
 use self::{
     backlog::{Backlog, Slot, State},
+    deferral::Deferral,
     doubt::Doubt,
     flight::{Flight, Window},
     lane::Lane,
 };
 use crate::{
     Entry, Event, Place, Stage,
-    cluster::{LinkId, Route, Topology},
+    cluster::{Claim, LinkId, Peer, Route, Topology, Transmission},
     ledger::{Disposition, Proposal},
     pending_removals::PendingRemovals,
     records::OutgoingRecord,
@@ -50,7 +54,7 @@ pub enum Output<T> {
     Transmit {
         link: LinkId,
         urgency: u8,
-        transfer: Box<Transfer>,
+        transmission: Box<Transmission>,
     },
     /// Ask the computer to dial this peer.
     Want(ComputerId),
@@ -68,6 +72,7 @@ pub struct Outgoing<T> {
     backlog: Backlog,
     lane: Lane,
 
+    me: Option<Arc<Peer>>,
     route: Route,
     base_priority: i16,
     /// Set once the destination's computer is removed from the cluster.
@@ -78,9 +83,16 @@ pub struct Outgoing<T> {
     flights: BTreeMap<u64, Flight>,
     window: Window,
     round: u32,
+    /// The link that it last claimed room on, and the one that its last message took.
+    claimed_on: Option<LinkId>,
+    last_link: Option<LinkId>,
+    /// When a next hop last accepted a message.
+    accepted_at: Option<Timestamp>,
+    /// For each source whose lane a plugin has diverted here, the next hop that its polls follow.
+    diverted: BTreeMap<ComputerId, ComputerId>,
     /// Why the next hop or a plugin has held things up.
     hold_up: Option<String>,
-    resume_at: Timestamp,
+    deferral: Option<Deferral>,
     delays: BTreeSet<(Timestamp, u64)>,
 
     /// Dispositions on their way to the ledger. `confirmations` has those that a next hop's answer
@@ -100,16 +112,21 @@ impl<T> Outgoing<T> {
             epoch,
             backlog: Backlog::default(),
             lane: Lane::new(epoch),
+            me: None,
             route: Route::default(),
             base_priority: 0,
             dead_end: None,
             asked_for_link: false,
             loading: false,
             flights: BTreeMap::new(),
-            window: Window::FIRST,
+            window: Window::OPEN,
             round: 0,
+            claimed_on: None,
+            last_link: None,
+            accepted_at: None,
+            diverted: BTreeMap::new(),
             hold_up: None,
-            resume_at: Timestamp::default(),
+            deferral: None,
             delays: BTreeSet::new(),
             confirmations: PendingRemovals::default(),
             removals: PendingRemovals::default(),
@@ -152,7 +169,7 @@ impl<T> Outgoing<T> {
 
     pub fn handle_topology(&mut self, topology: &Topology, now: Timestamp) {
         let destination = &self.record.destination;
-        self.dead_end = None;
+        (self.me, self.dead_end) = (Some(topology.view.me.clone()), None);
         let route = match topology.view.resolve(destination) {
             Ok((Place::Member(target), name)) => {
                 let member = topology.view.directory.get(target);
@@ -185,11 +202,15 @@ impl<T> Outgoing<T> {
         let earlier = std::mem::replace(&mut self.route, route);
         self.asked_for_link = false;
         if earlier.next_hop().map(|hop| hop.link) != self.route.next_hop().map(|hop| hop.link) {
-            (self.hold_up, self.resume_at) = (None, now);
+            (self.hold_up, self.deferral, self.last_link, self.accepted_at) = Default::default();
         }
         let up: Vec<LinkId> =
             topology.links.keys().filter_map(|peer| topology.link(*peer)).collect();
         self.recall(|flight| !up.contains(&flight.link));
+        if self.last_link.take_if(|link| !up.contains(link)).is_some() {
+            // No word of room will come on a link that is gone.
+            self.deferral = None;
+        }
         self.follow_route(&earlier, now);
         if self.dead_end.is_some() {
             for number in self.not_leaving() {
@@ -228,11 +249,18 @@ impl<T> Outgoing<T> {
     }
 
     /// What to do now. Call it after each batch of events, and at `next_deadline`.
-    pub fn poll(&mut self, now: Timestamp) -> Vec<Output<T>> {
+    ///
+    /// `claim` is `Budget::claim` of a link, and grants nothing if that link is gone. Call this again
+    /// when the budget calls the queue.
+    pub fn poll(
+        &mut self,
+        now: Timestamp,
+        claim: &mut dyn FnMut(LinkId, Claim) -> u64,
+    ) -> Vec<Output<T>> {
         self.expire(now);
         self.poll_target(now);
         self.audit_lane();
-        self.load(now);
+        self.load(now, claim);
         self.release();
         self.store_sent_watermark();
         let chunks = [self.confirmations.next_chunk(), self.removals.next_chunk()];
@@ -253,7 +281,7 @@ impl<T> Outgoing<T> {
     }
 
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
-        let pauses = [self.resume_at, self.lane.held_until].into_iter().filter(|at| *at > now);
+        let pauses = [self.resume_at(), self.lane.held_until].into_iter().filter(|at| *at > now);
         let timers = [self.backlog.next_expiry(), self.delays.first().copied()];
         timers
             .into_iter()
@@ -284,7 +312,8 @@ impl<T> Outgoing<T> {
             if self.hindrance().is_none() {
                 info.hints.clone_from(&self.route.hints);
             }
-            let pauses = [self.resume_at, self.lane.held_until].into_iter().filter(|at| *at > now);
+            let pauses =
+                [self.resume_at(), self.lane.held_until].into_iter().filter(|at| *at > now);
             let delay = self.delays.first().map(|(at, _)| *at);
             info.next_retry_at =
                 pauses.chain(delay).chain(self.route.retry_at).min().map(|at| at.max(now));
@@ -301,6 +330,12 @@ impl<T> Outgoing<T> {
     pub fn find(&self, id: MessageId) -> Vec<LookupId> {
         let slots = self.backlog.slots().filter(|(_, slot)| slot.counter == id.counter);
         slots.map(|(number, _)| LookupId(number)).collect()
+    }
+
+    /// The end of the wait after a deferral.
+    fn resume_at(&self) -> Timestamp {
+        let first = || self.backlog.first_unsent().map(|(number, _)| number);
+        self.deferral.map_or_else(Timestamp::default, |deferral| deferral.resume_at(first()))
     }
 
     /// The link to the next hop, if it is up.

@@ -8,19 +8,21 @@ use postroad_protocol::{Series, Stamp, Transfer, TransferAnswer};
 use super::{
     Outgoing, Output,
     backlog::State,
+    deferral::Deferral,
     flight::{Flight, Window},
 };
 use crate::{
     Stored,
-    cluster::{Candidate, LinkId},
+    cluster::{Ask, Candidate, LinkId, Transmission},
     ledger::{Departure, Disposition, Proposal},
     policy::{Policy, Routing},
     span,
     state::commit::band_of,
 };
 
-const LOAD_MESSAGES: usize = 512;
-/// The pause after a deferral, or after a plugin chose a link that is down.
+/// After this long without an acceptance, the next hop may have filled up, and is asked first.
+const STALE: Duration = Duration::from_secs(5);
+/// The pause after a plugin chose a link that is down.
 const RETRY: Duration = Duration::from_secs(1);
 /// Without it, a plugin that always asks for no delay would be called in a busy loop.
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
@@ -57,6 +59,7 @@ impl<T> Outgoing<T> {
         self.delays =
             self.delays.iter().map(|(_, number)| (Timestamp::default(), *number)).collect();
         self.lane.held_until = Timestamp::default();
+        self.diverted.clear();
     }
 
     /// The usual next hop, and how many messages no hop has accepted yet.
@@ -80,7 +83,7 @@ impl<T> Outgoing<T> {
                     self.propose(departed);
                 }
             }
-            TransferAnswer::Deferred { round, reason, .. } => {
+            TransferAnswer::Deferred { round, reason, watched, .. } => {
                 // The round may be over already, if another link has deferred it too.
                 let refused = self.recall(|flight| flight.link == link && flight.round == round);
                 self.doubt.deferred(&refused);
@@ -88,7 +91,16 @@ impl<T> Outgoing<T> {
                     self.round = round.wrapping_add(1);
                     // One message is enough to learn whether there is room again.
                     self.window = Window::ONE_MESSAGE;
-                    (self.hold_up, self.resume_at) = (Some(reason.words), now + RETRY);
+                    let first = self.backlog.first_unsent().map(|(number, _)| number);
+                    self.deferral = Some(Deferral::new(self.deferral, first, watched, now));
+                    self.hold_up = Some(reason.words);
+                }
+            }
+            TransferAnswer::Room { round, .. } => {
+                if let Some(deferral) =
+                    self.deferral.as_mut().filter(|_| round.wrapping_add(1) == self.round)
+                {
+                    deferral.end();
                 }
             }
             TransferAnswer::Refused { number, reason, .. } => {
@@ -97,7 +109,9 @@ impl<T> Outgoing<T> {
                     self.fail(number, Failure::new(Class::NACK_UNSUPPORTED, words));
                 }
             }
-            TransferAnswer::Accepted { .. } => {}
+            TransferAnswer::Accepted { .. }
+            | TransferAnswer::Wanted { .. }
+            | TransferAnswer::Read(_) => {}
         }
     }
 
@@ -116,50 +130,13 @@ impl<T> Outgoing<T> {
         first_tries
     }
 
-    /// Asks for as many of the first unsent messages as the window has room for.
-    pub(super) fn load(&mut self, now: Timestamp) {
-        while let Some(&(_, number)) = self.delays.first().filter(|(at, _)| *at <= now) {
-            self.delays.pop_first();
-            if self.backlog.get(number).is_some_and(|slot| slot.state == State::Delayed) {
-                self.backlog.set(number, State::Unsent);
-            }
-        }
-        let mut lookups = Vec::new();
-        while !self.loading
-            && lookups.len() < LOAD_MESSAGES
-            && let Some((number, slot)) = self.backlog.first_unsent()
-            && self.backlog.moving_bytes(band_of(number)) < self.window.0
-            && (!slot.in_lane() || self.lane_has_room(number, &slot))
-            && self.may_send(number, now)
-        {
-            self.backlog.set(number, State::Loading);
-            lookups.push(LookupId(number));
-        }
-        if !lookups.is_empty() {
-            self.loading = true;
-            self.outputs.push(Output::Load(lookups));
-        }
-    }
-
-    fn may_send(&self, number: u64, now: Timestamp) -> bool {
-        // An earlier message may have been taken back while this one was read from disk.
-        let is_next = (self.backlog.first_unsent())
-            .is_none_or(|(first, _)| first >= number || band_of(first) != band_of(number));
-        // While a message is being removed, a transmission could name it as its predecessor, and
-        // the target would wait for it for ever.
-        let lane_is_clear = self.lane.held_until <= now && self.removals.is_idle();
-        let transactional = self.backlog.get(number).is_some_and(|slot| slot.transactional);
-        is_next
-            && !self.record.paused
-            && self.link().is_some()
-            && self.resume_at <= now
-            && (!transactional || lane_is_clear)
-    }
-
     fn route_one(&mut self, number: u64, stored: &Stored, policy: &dyn Policy, now: Timestamp) {
         let candidates = &self.route.candidates;
         let exempt = stored.envelope.class == Class::ORDER_ACK || stored.trip.failure.is_some();
-        let routing = if exempt {
+        let routing = if stored.trip.is_poll(&stored.envelope) {
+            let hop = self.hop_of_lane(stored.envelope.source);
+            hop.map_or(Routing::Default, |hop| Routing::Via(hop.name.to_string()))
+        } else if exempt {
             Routing::Default
         } else {
             policy.route(&stored.envelope, &stored.trip, candidates)
@@ -248,13 +225,25 @@ impl<T> Outgoing<T> {
         };
         let departure =
             Departure { next_hop: hop.name.clone(), attempts: slot.attempts.into(), decision };
-        let urgency = i16::from(stored.envelope.draft.priority)
-            .saturating_add(self.base_priority)
-            .clamp(0, 7) as u8;
-        let is_first = self.doubt.leaving(number, urgency);
-        let (withheld, round) = (Some((urgency, Box::new(transfer))), self.round);
+        if slot.transactional {
+            match hop.default {
+                true => self.diverted.remove(&stored.envelope.source),
+                false => self.diverted.insert(stored.envelope.source, hop.id),
+            };
+        }
+        let urgency = self.urgency(number);
+        let is_first = self.doubt.leaving(number, slot.size, urgency);
+        let is_stale =
+            self.flights.is_empty() && self.accepted_at.is_none_or(|at| at + STALE < now);
+        let ask = match self.deferral {
+            Some(_) => Ask::Always,
+            None if is_stale || !is_first || self.window != Window::OPEN => Ask::IfLarge,
+            None => Ask::Never,
+        };
+        let withheld = Some((urgency, Box::new(Transmission { transfer, ask })));
+        self.last_link = Some(link);
         self.flights
-            .insert(number, Flight { link, departure, withheld, is_first, round, sent_at: now });
+            .insert(number, Flight { link, departure, withheld, is_first, round: self.round });
     }
 
     /// Acts on the next hop's acceptance of a flight. A message of the lane stays in the queue, but
@@ -263,10 +252,13 @@ impl<T> Outgoing<T> {
     fn accepted(&mut self, number: u64, now: Timestamp) -> Option<Disposition> {
         let flight = self.flights.remove(&number)?;
         let before = *self.backlog.get(number)?;
-        self.window = self.window.after(before.size.into(), now.since(flight.sent_at));
+        (self.window, self.accepted_at) = (self.window.after(before.size.into()), Some(now));
+        if flight.round == self.round {
+            self.deferral = None;
+        }
         if self.backlog.count(&[State::Delayed]) == 0
             && self.lane.held_until <= now
-            && self.resume_at <= now
+            && self.deferral.is_none()
         {
             self.hold_up = None;
         }
@@ -288,9 +280,9 @@ impl<T> Outgoing<T> {
     pub(super) fn release(&mut self) {
         while let Some(number) = self.doubt.release(|number| self.flights.contains_key(&number)) {
             if let Some(Flight { link, withheld, .. }) = self.flights.get_mut(&number)
-                && let Some((urgency, transfer)) = withheld.take()
+                && let Some((urgency, transmission)) = withheld.take()
             {
-                self.outputs.push(Output::Transmit { link: *link, urgency, transfer });
+                self.outputs.push(Output::Transmit { link: *link, urgency, transmission });
             }
         }
     }

@@ -44,6 +44,10 @@ pub(crate) fn band_of(lookup: u64) -> usize {
     (lookup >> BAND_SHIFT) as usize % BANDS
 }
 
+pub(crate) fn priority_of(lookup: u64) -> u8 {
+    7 - band_of(lookup) as u8
+}
+
 pub(crate) fn band_for(priority: u8) -> usize {
     7 - usize::from(priority.min(7))
 }

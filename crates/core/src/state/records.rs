@@ -10,7 +10,7 @@ use postroad_model::{
     ComputerId, ComputerProperties, MessageId, Permission, QueueName, QueueProperties, Result,
     Timestamp, User, error, internal::Failure,
 };
-use postroad_protocol::{DocumentId, Origin, Series, Signed};
+use postroad_protocol::{DocumentId, Origin, Series, Signed, Stamp};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
@@ -39,6 +39,7 @@ pub enum Record {
         signed: Signed,
     },
     Accepted(AcceptedRange),
+    Partial(PartialRecord),
 }
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -67,6 +68,7 @@ impl Record {
             Self::Accepted(range) => {
                 format!("accepted/{}/{:016x}", series_key(range.from, range.series), range.first)
             }
+            Self::Partial(partial) => partial.key(),
         }
     }
 }
@@ -175,6 +177,42 @@ pub struct AcceptedRange {
     pub series: Series,
     pub first: u64,
     pub last: u64,
+}
+
+/// A message of which a peer has sent the first bytes. Those are in the history table, in chunks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartialRecord {
+    pub from: ComputerId,
+    pub stamp: Stamp,
+    /// As offered, to tell whether a later offer is of the same bytes.
+    pub length: u32,
+    pub checksum: u32,
+    /// What it counts toward the quotas of the computer and of its holder.
+    pub reserved: u32,
+    pub holder: Holder,
+    pub stored: u32,
+    pub chunks: u32,
+    pub touched_at: Timestamp,
+}
+
+impl PartialRecord {
+    fn key(&self) -> String {
+        format!("partial/{}/{:016x}", series_key(self.from, self.stamp.series), self.stamp.number)
+    }
+
+    pub(crate) fn chunk_key(&self, chunk: u32) -> String {
+        format!("{}/{chunk:08x}", self.key())
+    }
+}
+
+/// Whose quota a partial message takes room from, beside the computer's.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Holder {
+    Queue(u32),
+    /// The transit quota for the computer of this name.
+    Transit(String),
+    Computer,
 }
 
 /// History: what a target has decided about one series of transactional messages.

@@ -104,7 +104,19 @@ impl Keyring {
 
     /// Encrypts a body so that the target and this computer can open it, given the same `aad`.
     pub fn seal(&self, body: &[u8], aad: &[u8], target_key: &[u8; 32]) -> Result<Bytes> {
-        super::seal::seal(body, aad, [target_key, &self.encryption_key()])
+        super::seal::seal(body, aad, [target_key, &self.encryption_key()], rand::random())
+    }
+
+    /// The same, but the same arguments give the same bytes. `aad` names one message, so that shows
+    /// nobody that two bodies are equal.
+    pub fn seal_repeatably(&self, body: &[u8], aad: &[u8], target_key: &[u8; 32]) -> Result<Bytes> {
+        let key = derive(&self.credentials.key, "repeatable seal");
+        let mut seed = hmac::Context::with_key(&hmac::Key::new(hmac::HMAC_SHA256, key.as_ref()));
+        [target_key, digest(&SHA256, aad).as_ref(), body]
+            .into_iter()
+            .for_each(|it| seed.update(it));
+        let seed = *seed.sign().as_ref().first_chunk().expect("it has 32 bytes");
+        super::seal::seal(body, aad, [target_key, &self.encryption_key()], seed)
     }
 
     /// The body, if it was sealed for or by this computer with this `aad`, and is unaltered.

@@ -9,6 +9,7 @@ use hpke::{
     kdf::HkdfSha256 as Kdf, kem::X25519HkdfSha256 as Curve,
 };
 use postroad_model::{Result, error};
+use rand::{Rng, SeedableRng, rngs::StdRng};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 
 const FORMAT: u8 = 1;
@@ -21,9 +22,15 @@ const WRAPPED_BYTES: usize = 2 * KEY_BYTES + TAG_BYTES;
 const HEADER_BYTES: usize = 1 + READERS * WRAPPED_BYTES;
 const _: () = assert!(HEADER_BYTES + TAG_BYTES <= postroad_protocol::MAX_SEAL_OVERHEAD_BYTES);
 
-pub(super) fn seal(body: &[u8], aad: &[u8], readers: [&[u8; 32]; READERS]) -> Result<Bytes> {
-    let mut random = rand::rng();
-    let content_key: [u8; KEY_BYTES] = rand::random();
+/// All its keys follow from `seed`, which must be secret, and serve no other body or readers.
+pub(super) fn seal(
+    body: &[u8],
+    aad: &[u8],
+    readers: [&[u8; 32]; READERS],
+    seed: [u8; 32],
+) -> Result<Bytes> {
+    let mut random = StdRng::from_seed(seed);
+    let content_key: [u8; KEY_BYTES] = random.random();
     let mut sealed = Vec::with_capacity(HEADER_BYTES + body.len() + TAG_BYTES);
     sealed.push(FORMAT);
     for reader in readers {

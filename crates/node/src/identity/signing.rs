@@ -41,6 +41,15 @@ impl Keys for Keyring {
         self.seal(&envelope.draft.body, &address_of(envelope), &key).ok()
     }
 
+    fn reseal(&self, envelope: &Envelope, target: &MemberRecord) -> Option<Bytes> {
+        self.seal_repeatably(
+            &envelope.draft.body,
+            &address_of(envelope),
+            &key(&target.encryption_key)?,
+        )
+        .ok()
+    }
+
     fn open(&self, envelope: &Envelope) -> Option<Bytes> {
         self.open(&envelope.draft.body, &address_of(envelope))
     }

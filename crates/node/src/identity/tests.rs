@@ -208,6 +208,26 @@ fn only_the_source_and_the_target_open_a_sealed_body() {
 }
 
 #[test]
+fn a_repeatable_seal_is_the_same_only_for_the_same_message_and_target() {
+    let root = tempdir().unwrap();
+    let source = found(&root.path().join("hq"));
+    let target = join(&source, root.path(), "b");
+    let seal = |body: &[u8], aad: &[u8], to: &Keyring| {
+        source.seal_repeatably(body, aad, &to.encryption_key()).unwrap()
+    };
+    let sealed = seal(b"payment", b"id", &target);
+    assert_eq!(target.open(&sealed, b"id").unwrap(), "payment");
+    assert_eq!(sealed, seal(b"payment", b"id", &target));
+    let others = [
+        seal(b"Payment", b"id", &target),
+        seal(b"payment", b"ID", &target),
+        seal(b"payment", b"id", &source),
+    ];
+    // The first ephemeral key shows whether two seals share their secrets.
+    assert!(others.iter().all(|other| other[1..33] != sealed[1..33]));
+}
+
+#[test]
 fn a_body_sealed_in_format_1_still_opens() {
     let reader = Recipient::from_seed(b"a seed that is thirty-two bytes.");
     assert_eq!(reader.open(include_bytes!("sealed_1.bin"), b"id").unwrap(), "payment");

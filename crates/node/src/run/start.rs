@@ -131,6 +131,7 @@ impl Wiring<'_> {
     fn linker(&self, new_links: mpsc::UnboundedSender<Line>) -> Arc<Linker> {
         Arc::new(Linker {
             epoch: self.epoch,
+            clock: self.host.clock.clone(),
             terms: self.host.settings.link_terms(),
             keyring: self.host.keyring.clone(),
             endpoint: self.host.endpoint.clone(),

@@ -39,10 +39,17 @@ pub fn decode(mut stored: Bytes) -> Result<Envelope> {
 }
 
 /// Appends an envelope. It has no length of its own, so nothing may follow it.
-pub fn put(out: &mut Vec<u8>, envelope: &Envelope) {
-    let Envelope { destination, signature, draft, .. } = envelope;
-    put_properties(out, envelope, destination.as_str(), signature.as_ref());
-    out.extend_from_slice(&draft.body);
+///
+/// Returns the place in `out` from which on it has only what its sender wrote.
+pub fn put(out: &mut Vec<u8>, envelope: &Envelope) -> usize {
+    let draft_start = put_before_body(out, envelope);
+    out.extend_from_slice(&envelope.draft.body);
+    draft_start
+}
+
+/// The same without the body.
+pub(crate) fn put_before_body(out: &mut Vec<u8>, envelope: &Envelope) -> usize {
+    put_properties(out, envelope, envelope.destination.as_str(), envelope.signature.as_ref())
 }
 
 /// Appends what a return tag covers before the body. That leaves out what a target may change: the
@@ -56,7 +63,7 @@ fn put_properties(
     envelope: &Envelope,
     destination: &str,
     signature: Option<&Bytes>,
-) {
+) -> usize {
     let Envelope {
         id,
         class,
@@ -89,7 +96,9 @@ fn put_properties(
     to.optional(*transaction, |to, part| put_transaction(to, part, id.computer));
     to.optional(report_queue.as_ref(), put_queue);
     to.optional(signature, Writer::blob);
+    let draft_start = to.position();
     put_draft(to, draft);
+    draft_start
 }
 
 /// Checks and reads what [`put`] appended. The body shares the memory of `bytes`.

@@ -25,6 +25,10 @@ impl<'a> Writer<'a> {
         Self { out, start, bits: 0, bits_used: 0 }
     }
 
+    pub(super) fn position(&self) -> usize {
+        self.out.len()
+    }
+
     pub(super) fn flag(&mut self, flag: bool) {
         self.bits |= u32::from(flag) << self.bits_used;
         self.bits_used += 1;

@@ -7,6 +7,7 @@ mod signed;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::codec::put_before_body;
 pub use self::{
     codec::{decode, encode, put, put_tagged_properties, read},
     signed::signed_bytes,

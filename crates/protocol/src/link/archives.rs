@@ -14,8 +14,9 @@ use rkyv::{
 };
 use uuid::Uuid;
 
-use super::transfer::{
-    LaneHeader, Origin, ReturnTag, Series, Stamp, Transfer, TransferAnswer, Trip,
+use super::{
+    mark::Mark,
+    transfer::{LaneHeader, Origin, ReturnTag, Series, Stamp, Transfer, TransferAnswer, Trip},
 };
 use crate::{
     Reason, ReasonCode,
@@ -218,9 +219,10 @@ impl ArchivedTransferV2<'_> {
     }
 }
 
-pub(super) fn put_transfer(out: &mut Vec<u8>, transfer: &Transfer) {
+/// Returns the place in `out` from which on it has only what its sender wrote.
+pub(super) fn put_transfer(out: &mut Vec<u8>, transfer: &Transfer) -> usize {
     put_archive(out, &TransferV2::new(transfer));
-    envelope::put(out, &transfer.envelope);
+    envelope::put(out, &transfer.envelope)
 }
 
 pub(super) fn put_stamp_alone(out: &mut Vec<u8>, stamp: Stamp) {
@@ -237,6 +239,9 @@ pub(super) fn transfer(payload: &Bytes) -> Result<(Stamp, Result<Transfer>)> {
 const ACCEPTED: u8 = 1;
 const DEFERRED: u8 = 2;
 const REFUSED: u8 = 3;
+const WANTED: u8 = 4;
+const ROOM: u8 = 5;
+const READ: u8 = 6;
 
 /// Not an enum, so that a reader can skip an answer of a later kind.
 #[derive(Archive, Serialize, Default)]
@@ -254,13 +259,21 @@ struct AnswerV2<'a> {
 
 impl<'a> AnswerV2<'a> {
     fn new(answer: &'a TransferAnswer) -> Self {
-        let base = Self { outgoing: answer.outgoing(), ..Self::default() };
+        let base = Self { outgoing: answer.outgoing().unwrap_or(0), ..Self::default() };
         match answer {
             TransferAnswer::Accepted { numbers, .. } => {
                 Self { kind: ACCEPTED, first: *numbers.start(), last: *numbers.end(), ..base }
             }
-            TransferAnswer::Deferred { round, reason: Reason { code, words }, .. } => {
-                Self { kind: DEFERRED, round: *round, code: code.0, words, ..base }
+            TransferAnswer::Deferred { round, reason: Reason { code, words }, watched, .. } => {
+                let first = (*watched).into();
+                Self { kind: DEFERRED, first, round: *round, code: code.0, words, ..base }
+            }
+            TransferAnswer::Wanted { offer, from, .. } => {
+                Self { kind: WANTED, first: (*from).into(), round: *offer, ..base }
+            }
+            TransferAnswer::Room { round, .. } => Self { kind: ROOM, round: *round, ..base },
+            TransferAnswer::Read(Mark { urgency, position }) => {
+                Self { kind: READ, first: *position, round: (*urgency).into(), ..base }
             }
             TransferAnswer::Refused { number, reason: Reason { code, words }, .. } => {
                 Self { kind: REFUSED, first: *number, code: code.0, words, ..base }
@@ -284,7 +297,12 @@ pub(super) fn answers(payload: &Bytes) -> Result<Vec<TransferAnswer>> {
         answers.push(match answer.kind {
             ACCEPTED if first > last => return Err(malformed("a range of numbers runs backwards")),
             ACCEPTED => TransferAnswer::Accepted { outgoing, numbers: first..=last },
-            DEFERRED => TransferAnswer::Deferred { outgoing, round, reason: reason() },
+            DEFERRED => {
+                TransferAnswer::Deferred { outgoing, round, reason: reason(), watched: first != 0 }
+            }
+            WANTED => TransferAnswer::Wanted { offer: round, from: first as u32 },
+            ROOM => TransferAnswer::Room { outgoing, round },
+            READ => TransferAnswer::Read(Mark { urgency: round as u8, position: first }),
             REFUSED => TransferAnswer::Refused { outgoing, number: first, reason: reason() },
             _ => continue,
         });

@@ -1,13 +1,20 @@
 //! What computers say to each other: link protocol 2. `docs/protocol.md` says how it may grow.
 
 mod archives;
+mod bundle;
+mod content;
 mod directory;
 mod directory_bytes;
 mod features;
 mod knock;
+mod mark;
+mod offer;
 mod packet;
 mod packing;
 mod terms;
 mod transfer;
 
-pub use self::{directory::*, features::*, knock::*, packet::*, packing::*, terms::*, transfer::*};
+pub use self::{
+    bundle::*, directory::*, features::*, knock::*, mark::*, offer::*, packet::*, packing::*,
+    terms::*, transfer::*,
+};

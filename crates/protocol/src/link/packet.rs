@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     archives,
+    bundle::Bundle,
     directory::{DocumentId, DocumentPart, KnownPage, Summary, Update},
     directory_bytes::{self, Wire},
     features::Features,
+    mark::Mark,
+    offer::{Offer, Piece},
     terms::LinkTerms,
     transfer::{Epoch, Stamp, Transfer, TransferAnswer},
 };
@@ -39,6 +42,10 @@ pub enum LinkPacket {
     Transfer(Transfer),
     /// A transfer of which only the stamp could be understood, and why.
     UnreadableTransfer(Stamp, Reason),
+    Bundle(Bundle),
+    Offer(Offer),
+    Piece(Piece),
+    Mark(Mark),
     Answers(Vec<TransferAnswer>),
     /// Begins the stream that the directory has to itself.
     DirectoryStream,
@@ -58,11 +65,19 @@ impl Packet for LinkPacket {
             Self::Summary(summary) => LINK.put_frame(out, kind::SUMMARY, |out| summary.put(out)),
             Self::Known(page) => LINK.put_frame(out, kind::KNOWN, |out| page.put(out)),
             Self::Transfer(transfer) => {
-                LINK.put_frame(out, kind::TRANSFER, |out| archives::put_transfer(out, transfer));
+                LINK.put_frame(out, kind::TRANSFER, |out| {
+                    _ = archives::put_transfer(out, transfer)
+                });
             }
             Self::UnreadableTransfer(stamp, _) => {
                 LINK.put_frame(out, kind::TRANSFER, |out| archives::put_stamp_alone(out, *stamp));
             }
+            Self::Bundle(bundle) => {
+                LINK.put_frame(out, kind::BUNDLE, |out| out.extend_from_slice(&bundle.0));
+            }
+            Self::Offer(offer) => LINK.put_frame(out, kind::OFFER, |out| offer.put(out)),
+            Self::Piece(piece) => LINK.put_frame(out, kind::PIECE, |out| piece.put(out)),
+            Self::Mark(mark) => LINK.put_frame(out, kind::MARK, |out| mark.put(out)),
             Self::Answers(answers) => {
                 LINK.put_frame(out, kind::ANSWERS, |out| archives::put_answers(out, answers));
             }
@@ -94,6 +109,13 @@ impl Packet for LinkPacket {
                 (_, Ok(transfer)) => Self::Transfer(transfer),
                 (stamp, Err(error)) => Self::UnreadableTransfer(stamp, error.into()),
             }),
+            kind::BUNDLE => Ok(Self::Bundle(Bundle(frame.payload))),
+            kind::OFFER => Ok(match Offer::read(frame.payload)? {
+                (_, Ok(offer)) => Self::Offer(offer),
+                (stamp, Err(error)) => Self::UnreadableTransfer(stamp, error.into()),
+            }),
+            kind::PIECE => Piece::read(frame.payload).map(Self::Piece),
+            kind::MARK => Mark::read(frame.payload).map(Self::Mark),
             kind::ANSWERS => archives::answers(&frame.payload).map(Self::Answers),
             kind::DIRECTORY_STREAM => Ok(Self::DirectoryStream),
             kind::DOCUMENT => Wire::read(&mut frame.payload).map(Self::Document),

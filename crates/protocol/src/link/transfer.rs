@@ -3,11 +3,12 @@
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
 use postroad_model::{
-    ComputerId, TraceContext,
+    Class, ComputerId, TraceContext,
     internal::{Envelope, Failure},
 };
 use serde::{Deserialize, Serialize};
 
+use super::mark::Mark;
 use crate::Reason;
 
 /// The random number that names a run, so that nothing a computer numbers after a wipe, a restore
@@ -84,6 +85,13 @@ pub struct Trip {
     pub return_tag: Option<ReturnTag>,
 }
 
+impl Trip {
+    /// Whether this is a source's question about its lane, which travels in a message's place.
+    pub fn is_poll(&self, envelope: &Envelope) -> bool {
+        self.lane_header.is_some() && envelope.class == Class::ORDER_ACK
+    }
+}
+
 /// One message crossing one link.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transfer {
@@ -101,24 +109,66 @@ pub struct Transfer {
     pub envelope: Arc<Envelope>,
 }
 
+impl Transfer {
+    /// Takes off its timers a time that it has spent on its way.
+    pub fn spend(&mut self, time: Duration) {
+        for timer in [&mut self.time_to_reach_queue, &mut self.time_to_be_received] {
+            *timer = timer.map(|remaining| remaining.saturating_sub(time));
+        }
+    }
+
+    /// Whether it is a poll on its first hop. That is no flight, and gets no answer.
+    pub fn is_own_poll(&self) -> bool {
+        self.trip.hops == 0 && self.trip.is_poll(&self.envelope)
+    }
+}
+
 /// What the receiver says of the transfers from one outgoing queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TransferAnswer {
     /// The receiver has taken charge of these: it has stored them, now or before, or dealt with
     /// them.
-    Accepted { outgoing: u32, numbers: RangeInclusive<u64> },
+    Accepted {
+        outgoing: u32,
+        numbers: RangeInclusive<u64>,
+    },
     /// The receiver accepts no more of this round. The sender keeps the rest and tries later.
-    Deferred { outgoing: u32, round: u32, reason: Reason },
+    Deferred {
+        outgoing: u32,
+        round: u32,
+        reason: Reason,
+        /// Whether the receiver has kept the offer, and will answer `Room` once it can take it.
+        watched: bool,
+    },
+    /// The offer that was deferred in this round could now be taken.
+    Room {
+        outgoing: u32,
+        round: u32,
+    },
+    /// The receiver can take an offer, and has its bytes before this offset already.
+    Wanted {
+        offer: u32,
+        from: u32,
+    },
+    Read(Mark),
     /// The receiver cannot understand this one. The sender fails it, and goes on with the others.
-    Refused { outgoing: u32, number: u64, reason: Reason },
+    Refused {
+        outgoing: u32,
+        number: u64,
+        reason: Reason,
+    },
 }
 
 impl TransferAnswer {
-    /// The number of the sender's outgoing queue.
-    pub fn outgoing(&self) -> u32 {
-        let (Self::Accepted { outgoing, .. }
-        | Self::Deferred { outgoing, .. }
-        | Self::Refused { outgoing, .. }) = self;
-        *outgoing
+    /// The number of the sender's outgoing queue, if that must hear of it. The others concern only
+    /// the link.
+    pub fn outgoing(&self) -> Option<u32> {
+        match self {
+            Self::Accepted { outgoing, .. }
+            | Self::Deferred { outgoing, .. }
+            | Self::Room { outgoing, .. }
+            | Self::Refused { outgoing, .. } => Some(*outgoing),
+            Self::Wanted { .. } | Self::Read(_) => None,
+        }
     }
 }

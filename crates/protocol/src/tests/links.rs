@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use postroad_model::{Class, ErrorKind, Result, TraceContext, error, internal::Failure};
 
 use super::{
+    bundles,
     packets::{decode, hex, survives},
     samples::{self, HQ, bytes},
 };
@@ -40,7 +41,7 @@ pub(crate) fn sample_answers() -> Vec<TransferAnswer> {
         (Reason::new(ReasonCode::DISK_FULL, "full"), Reason::new(ReasonCode(9999), "newer"));
     vec![
         TransferAnswer::Accepted { outgoing: 1, numbers: 2..=3 },
-        TransferAnswer::Deferred { outgoing: 4, round: 5, reason: full },
+        TransferAnswer::Deferred { outgoing: 4, round: 5, reason: full, watched: false },
         TransferAnswer::Refused { outgoing: 6, number: 7, reason: newer },
     ]
 }
@@ -72,7 +73,22 @@ pub(super) fn every_frame() -> Vec<Vec<u8>> {
         update(Update::Finer { hashes: vec![4] }),
         update(Update::Blocks { packed: "z".into() }),
     ];
-    packets.into_iter().map(survives).chain([survives(PriorityStream)]).collect()
+    let (offer, encoded) = Offer::new(1, true, &sample_transfer());
+    let (mark, reason) = (Mark { urgency: 2, position: 3 }, Reason::new(ReasonCode::LIMIT, "no"));
+    let of_large_and_small_messages = [
+        LinkPacket::Bundle(bundles::bundle_of(&bundles::varied()[..3], false)),
+        LinkPacket::Offer(offer),
+        LinkPacket::Piece(encoded.piece(1, 2, 3, false)),
+        LinkPacket::Mark(mark),
+        LinkPacket::Answers(vec![
+            TransferAnswer::Deferred { outgoing: 1, round: 2, reason, watched: true },
+            TransferAnswer::Room { outgoing: 3, round: 4 },
+            TransferAnswer::Wanted { offer: 5, from: 6 },
+            TransferAnswer::Read(mark),
+        ]),
+    ];
+    let frames = packets.into_iter().map(survives).chain([survives(PriorityStream)]);
+    frames.chain(of_large_and_small_messages.map(survives)).collect()
 }
 
 fn frame(kind: u8, version: u8, payload: &[u8]) -> Vec<u8> {

@@ -1,3 +1,4 @@
+mod bundles;
 mod calls;
 pub(crate) mod links;
 mod packets;

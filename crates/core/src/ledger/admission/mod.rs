@@ -64,7 +64,7 @@ impl Decider<'_> {
         claims: &mut Claims,
     ) -> Checked<Permit> {
         let envelope = &*parcel.envelope;
-        message.check(Check::Rebuilding, || self.require_rebuilt(envelope))?;
+        message.check(Check::Rebuilding, || self.require_rebuilt(parcel))?;
         message.check(Check::KnownSigner, || self.require_known_signer(envelope))?;
         let queue = message.need(Check::Queue, self.queue_of(envelope))?;
         message.check(Check::Transaction, || queue::require_same_kind(queue, envelope))?;
@@ -76,10 +76,11 @@ impl Decider<'_> {
         message.check(Check::Size, || queue::require_quota(queue, envelope, size))?;
         message.check(Check::QueueQuota, || {
             // Only a quota needs the claim, which would cost every other send an allocation.
-            let claim = |_| self.quotas.of(id).bytes() + claims.claim_bytes(queue.number, size);
+            let claim =
+                |_| self.bytes_in_queue(queue.number) + claims.claim_bytes(queue.number, size);
             queue::require_quota(queue, envelope, queue.properties.quota.map_or(0, claim))
         })?;
-        message.check(Check::Seal, || self.require_openable(envelope))?;
+        message.check(Check::Seal, || self.require_openable(parcel))?;
         self.check_room(message, claims)?;
         let answered =
             message.check(Check::AskedFor, || self.answered_by(envelope, queue.number))?;

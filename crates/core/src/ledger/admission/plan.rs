@@ -7,7 +7,11 @@ use postroad_model::{
     internal::{Envelope, Failure},
 };
 
-use crate::{Place, QueueId, ledger::expected_acks::Answered};
+use crate::{
+    Place, QueueId,
+    ledger::{expected_acks::Answered, parts::outboxes::host_of},
+    records::Holder,
+};
 
 /// The queue that a message is to enter.
 #[derive(Clone, Copy, Debug)]
@@ -95,6 +99,18 @@ impl<T> Plan<T> {
     }
 }
 
+impl Plan {
+    /// For a message that is only offered: whose quota it would count toward, or nobody's if it
+    /// would be refused. An error means that it would have to wait.
+    pub(crate) fn into_holder(self) -> Result<Option<Holder>> {
+        match self {
+            Self::Accept(permit) => Ok(Some(permit.holder())),
+            Self::Refuse(_) => Ok(None),
+            Self::Wait(why) => Err(why.error),
+        }
+    }
+}
+
 /// A plan in the making, which ends at the first objection.
 pub(super) type Checked<T> = std::result::Result<T, Objection>;
 
@@ -117,6 +133,11 @@ pub(crate) struct Objection {
 }
 
 impl Objection {
+    /// Whether it is about the message's own queue, and not about the whole computer.
+    pub(crate) fn concerns_one_queue(&self) -> bool {
+        matches!(self.check, Check::QueueQuota | Check::Rebuilding)
+    }
+
     /// What the dead letter and the acknowledgment of the message say.
     pub(crate) fn failure(&self, envelope: &Envelope) -> Failure {
         match self.check {
@@ -170,6 +191,15 @@ impl Permit {
 
     pub(crate) fn is_local(&self) -> bool {
         matches!(self.0, Entrance::Local(..))
+    }
+
+    /// Whose quota the message would count toward.
+    pub(crate) fn holder(&self) -> Holder {
+        match &self.0 {
+            Entrance::Local(QueueId::Application(number), _) => Holder::Queue(*number),
+            Entrance::Local(..) => Holder::Computer,
+            Entrance::Outgoing(name) => Holder::Transit(host_of(name)),
+        }
     }
 
     pub(crate) fn redeem(self) -> Entrance {

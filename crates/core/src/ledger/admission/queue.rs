@@ -49,9 +49,10 @@ impl Decider<'_> {
         Ok(())
     }
 
-    pub(super) fn require_openable(&self, envelope: &Envelope) -> Result<()> {
+    pub(super) fn require_openable(&self, parcel: &Parcel) -> Result<()> {
+        let envelope = &*parcel.envelope;
         if envelope.sealed != envelope.draft.encrypt
-            || (envelope.sealed && self.keys.open(envelope).is_none())
+            || (envelope.sealed && !parcel.is_offer() && self.keys.open(envelope).is_none())
         {
             refuse!(
                 EncryptionMismatch,

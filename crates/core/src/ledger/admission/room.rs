@@ -12,7 +12,12 @@ use super::{
 };
 use crate::{
     Place, QueueId,
-    ledger::{decider::Decider, parcel::Parcel, parts::outboxes::OUTGOING_QUEUES},
+    ledger::{
+        decider::Decider,
+        parcel::Parcel,
+        parts::outboxes::{OUTGOING_QUEUES, host_of},
+    },
+    records::Holder,
 };
 
 /// The reserve for all the messages on their way back through a router, and for the dead letters
@@ -26,6 +31,18 @@ impl Decider<'_> {
         message.check(Check::Disk, || self.require_disk())?;
         message.check(Check::ComputerQuota, || self.require_computer_room(claims.growth()))?;
         message.check(Check::DeadLetterBudget, || self.require_dead_letter_room())
+    }
+
+    /// For the first bytes of a message that will be refused, and so was not checked for room.
+    pub(crate) fn require_room(&self, bytes: u64) -> Result<()> {
+        self.require_disk()?;
+        self.require_computer_room(bytes)
+    }
+
+    /// What counts toward the quota of an application queue.
+    pub(crate) fn bytes_in_queue(&self, queue: u32) -> u64 {
+        self.quotas.of(QueueId::Application(queue)).bytes()
+            + self.partials.reserved(&Holder::Queue(queue))
     }
 
     /// Refusing a peer's message writes things too, so without room for those it waits instead.
@@ -97,7 +114,8 @@ impl Decider<'_> {
 
     /// Keeps one computer that is offline from filling a router. One message always fits.
     pub(super) fn require_transit_room(&self, name: &QueueName, size: u64) -> Result<()> {
-        let held = self.outboxes.bytes_for_host_of(name);
+        let held = self.outboxes.bytes_for_host_of(name)
+            + self.partials.reserved(&Holder::Transit(host_of(name)));
         if let Some(quota) = self.view().catalog.computer.properties.transit_quota
             && held > 0
             && held + size > quota
@@ -142,7 +160,7 @@ impl Decider<'_> {
 
     fn require_computer_room(&self, bytes: u64) -> Result<()> {
         if let Some(quota) = self.view().catalog.computer.properties.quota
-            && self.quotas.total().bytes() + bytes > quota
+            && self.quotas.total().bytes() + self.partials.reserved_in_all() + bytes > quota
         {
             refuse!(
                 ComputerQuotaExceeded,

@@ -41,8 +41,11 @@ pub(crate) struct History<'a> {
 
 impl History<'_> {
     pub(crate) fn get<T: DeserializeOwned>(self, key: &str) -> Result<Option<T>> {
-        let stored = self.overlay.history(key, self.disk);
-        stored.map(|bytes| records::decode(key, &bytes)).transpose()
+        self.bytes(key).map(|bytes| records::decode(key, &bytes)).transpose()
+    }
+
+    pub(crate) fn bytes(self, key: &str) -> Option<Bytes> {
+        self.overlay.history(key, self.disk)
     }
 }
 
@@ -65,7 +68,7 @@ impl OpenBatch {
         self.bytes
     }
 
-    /// Counts toward the batch's limit bytes that another computer will write because of it.
+    /// Counts toward the batch's limit bytes that are in none of its messages.
     pub(crate) fn add_bytes(&mut self, bytes: u64) {
         self.bytes += bytes;
     }

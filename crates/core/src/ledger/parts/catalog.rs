@@ -29,6 +29,10 @@ impl CatalogEditor {
         &self.view
     }
 
+    pub(crate) fn has_changed(&self) -> bool {
+        self.changed
+    }
+
     /// The view, if it has changed since the last call.
     pub(crate) fn changed_view(&mut self) -> Option<View> {
         std::mem::take(&mut self.changed).then(|| self.view.clone())

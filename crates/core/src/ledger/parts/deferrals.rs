@@ -3,34 +3,72 @@
 //! A peer sends transfers without waiting for answers. Once one is deferred, those already on the
 //! way behind it must be deferred too, or they would overtake it. They carry the same round, and
 //! the peer begins a new round when it tries again.
+//!
+//! An offer that is deferred is kept, and judged again here, so the peer need not keep asking.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::ComputerId;
-use postroad_protocol::Reason;
+use postroad_protocol::{Offer, Reason, Transfer, TransferAnswer};
 
 /// Forgetting a deferral risks only the order of messages that are not transactional.
 const REMEMBERED: usize = 65_536;
+/// The most offers that are kept, as each is judged every second.
+const WATCHED: usize = 4096;
 
-/// The round that was deferred and why, by peer and outgoing queue.
+type Key = (ComputerId, u32);
+
+/// By peer and outgoing queue.
 #[derive(Debug, Default)]
-pub(crate) struct Deferrals(BTreeMap<(ComputerId, u32), (u32, Reason)>);
+pub(crate) struct Deferrals {
+    rounds: BTreeMap<Key, (u32, Reason)>,
+    offers: BTreeMap<Key, Arc<Offer>>,
+}
 
 impl Deferrals {
-    /// Why this round is deferred, if it is. Any other round ends the deferral.
-    pub(crate) fn reason(&mut self, peer: ComputerId, outgoing: u32, round: u32) -> Option<Reason> {
-        let (deferred, reason) = self.0.get(&(peer, outgoing))?;
-        if *deferred == round {
-            return Some(reason.clone());
+    /// The answer to a transfer, if its round is deferred. Any other round ends the deferral.
+    pub(crate) fn answer(
+        &mut self,
+        peer: ComputerId,
+        transfer: &Transfer,
+    ) -> Option<TransferAnswer> {
+        let key @ (_, outgoing) = (peer, transfer.stamp.series.outgoing);
+        let (round, reason) = self.rounds.get(&key)?.clone();
+        if round == transfer.round {
+            let watched = self.offers.contains_key(&key);
+            return Some(TransferAnswer::Deferred { outgoing, round, reason, watched });
         }
-        self.0.remove(&(peer, outgoing));
+        self.rounds.remove(&key);
+        self.offers.remove(&key);
         None
     }
 
-    pub(crate) fn defer(&mut self, peer: ComputerId, outgoing: u32, round: u32, reason: Reason) {
-        if self.0.len() >= REMEMBERED {
-            self.0.pop_first();
+    pub(crate) fn defer(
+        &mut self,
+        peer: ComputerId,
+        outgoing: u32,
+        round: u32,
+        reason: Reason,
+        offer: Option<Arc<Offer>>,
+    ) -> TransferAnswer {
+        if self.rounds.len() >= REMEMBERED
+            && let Some((forgotten, _)) = self.rounds.pop_first()
+        {
+            self.offers.remove(&forgotten);
         }
-        self.0.insert((peer, outgoing), (round, reason));
+        let offer = offer.filter(|_| self.offers.len() < WATCHED);
+        let watched = offer.is_some();
+        self.offers.extend(offer.map(|offer| ((peer, outgoing), offer)));
+        self.rounds.insert((peer, outgoing), (round, reason.clone()));
+        TransferAnswer::Deferred { outgoing, round, reason, watched }
+    }
+
+    pub(crate) fn offers_of(&self, peer: ComputerId) -> Vec<Arc<Offer>> {
+        self.offers.range((peer, 0)..=(peer, u32::MAX)).map(|(_, offer)| offer.clone()).collect()
+    }
+
+    /// Its round stays deferred.
+    pub(crate) fn forget_offer(&mut self, peer: ComputerId, outgoing: u32) {
+        self.offers.remove(&(peer, outgoing));
     }
 }

@@ -257,6 +257,6 @@ impl Outboxes {
     }
 }
 
-fn host_of(destination: &QueueName) -> String {
+pub(crate) fn host_of(destination: &QueueName) -> String {
     destination.locator().host().map(|host| host.to_string()).unwrap_or_default()
 }

@@ -269,13 +269,15 @@ impl World {
     }
 
     fn poll_outgoing(&mut self, actor: &OutgoingMailbox, now: Timestamp) -> Option<Timestamp> {
-        let (host, queue) = (actor.host, &mut actor.machine.borrow_mut().queue);
-        let (outputs, deadline) = (queue.poll(now), queue.next_deadline(now));
+        let (host, OutgoingState { queue, number, .. }) =
+            (actor.host, &mut *actor.machine.borrow_mut());
+        let outputs = queue.poll(now, &mut |link, claim| self.claim(host, link, *number, claim));
+        let deadline = queue.next_deadline(now);
         for output in outputs {
             match output {
                 outgoing::Output::Load(lookups) => self.load(actor.clone(), lookups),
-                outgoing::Output::Transmit { link, urgency, transfer } => {
-                    self.transmit(host, link, urgency, transfer);
+                outgoing::Output::Transmit { link, urgency, transmission } => {
+                    self.transmit(host, link, urgency, *transmission);
                 }
                 outgoing::Output::Want(peer) => {
                     self.tell_computer(host, move |computer, _| computer.handle_want(peer));

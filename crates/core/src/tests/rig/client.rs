@@ -22,6 +22,13 @@ pub(crate) fn name(text: &str) -> QueueName {
     text.parse().unwrap()
 }
 
+/// Bytes that do not compress.
+pub(crate) fn noise(bytes: usize) -> Vec<u8> {
+    let mut noise = vec![0; bytes];
+    fastrand::Rng::with_seed(bytes as u64).fill(&mut noise);
+    noise
+}
+
 pub(crate) fn send(to: &str, draft: impl Into<Draft>) -> Send {
     Send { to: to.parse().unwrap(), draft: draft.into() }
 }

@@ -10,7 +10,7 @@ use crate::{Change, Commit, Disk, Entry, Key, Stored, Table};
 pub(crate) struct Contents {
     pub(crate) messages: BTreeMap<Key, Arc<Stored>>,
     pub(crate) state: BTreeMap<String, Bytes>,
-    history: BTreeMap<String, Bytes>,
+    pub(crate) history: BTreeMap<String, Bytes>,
 }
 
 impl Contents {

@@ -61,6 +61,10 @@ impl Keys for FakeKeys {
         Some(header.chain(envelope.draft.body.iter().map(|byte| !byte)).collect())
     }
 
+    fn reseal(&self, envelope: &Envelope, target: &MemberRecord) -> Option<Bytes> {
+        self.seal(envelope, Some(target))
+    }
+
     fn mac(&self, proves: Proves, envelope: &Envelope) -> u64 {
         let (mut hasher, mut properties) = (DefaultHasher::new(), Vec::new());
         envelope::put_tagged_properties(&mut properties, envelope);

@@ -10,6 +10,8 @@ mod keys;
 mod mailbox;
 mod network;
 mod sessions;
+mod transfers;
+mod wire;
 mod writer;
 
 use std::{
@@ -26,11 +28,12 @@ use uuid::Uuid;
 use self::{actors::Process, network::Connection};
 pub(crate) use self::{
     applications::{Commit, Reader},
-    client::{name, send},
+    client::{name, noise, send},
     disk::{Contents, FakeDisk},
     keys::{FORGED, FakeKeys},
     network::CONTROL,
     sessions::Client,
+    wire::Shape,
     writer::CommitPoint,
 };
 use crate::{
@@ -69,6 +72,8 @@ pub(crate) struct World {
     connections: BTreeMap<LinkId, Connection>,
     /// The pairs that cannot reach each other, the lower first.
     cuts: BTreeSet<(HostId, HostId)>,
+    /// The slow lines, by the same pairs.
+    shapes: BTreeMap<(HostId, HostId), Shape>,
     last_number: u64,
 }
 
@@ -85,6 +90,8 @@ pub(crate) struct Host {
     /// Where in its next commit it is to lose power.
     pub(crate) power_fails_at: Option<CommitPoint>,
     pub(crate) power_failed_at: Option<Timestamp>,
+    /// How much longer than usual each sync takes.
+    pub(crate) sync_delay: Duration,
     pub(crate) problems: Vec<Warning>,
     pub(crate) discards: BTreeMap<&'static str, u64>,
     pub(crate) spans: Vec<Span>,
@@ -112,6 +119,11 @@ pub(crate) struct Seen {
     /// Messages that an outgoing queue gave up on, and where.
     pub(crate) given_up: BTreeSet<(u32, HostId)>,
     pub(crate) transfers: u64,
+    /// How often a message went on from where an earlier transfer of it had ended.
+    pub(crate) resumed: u64,
+    /// The most that any link has had of its budget.
+    pub(crate) most_held: u64,
+    line_bytes: BTreeMap<(HostId, HostId), u64>,
 }
 
 impl World {
@@ -130,6 +142,7 @@ impl World {
             agenda: BTreeMap::new(),
             connections: BTreeMap::new(),
             cuts: BTreeSet::new(),
+            shapes: BTreeMap::new(),
             last_number: 0,
         }
     }
@@ -154,6 +167,7 @@ impl World {
             stepped: 0,
             power_fails_at: None,
             power_failed_at: None,
+            sync_delay: Duration::ZERO,
             problems: Vec::new(),
             discards: BTreeMap::new(),
             spans: Vec::new(),

@@ -2,37 +2,44 @@
 //!
 //! What is said on them, and which of them are links, is left to the real rules.
 
-use std::{cmp::Reverse, collections::VecDeque, time::Duration};
+use std::{cmp::Reverse, collections::VecDeque, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use postroad_model::{Class, ComputerId, Result, Timestamp};
+use postroad_model::{ComputerId, Result, Timestamp};
 use postroad_protocol::{
-    Frame, HEADER_BYTES, LinkPacket, MAX_FRAME_BYTES, Packet, Reason, ReasonCode, Transfer,
+    Frame, HEADER_BYTES, LinkPacket, MAX_FRAME_BYTES, Packet, Reason, ReasonCode,
 };
 
 use super::{
     FakeKeys, HostId, World,
     mailbox::Mailbox,
-    writer::{ReplyTo, describe},
+    transfers::Streams,
+    wire::{Datagram, Shape, Wire},
+    writer::ReplyTo,
 };
 use crate::{
     cluster::{
-        self, ControlStream, Document, Ending, Greeting, Intake, LinkId, Output, Reaction, Topology,
+        self, ControlStream, Document, Ending, Greeting, LineEstimate, LinkId, Output, Peer,
+        Reaction, Topology,
     },
-    ledger::{Outcome, Proposal},
-    pipeline::{Job, Pace},
+    ledger::Proposal,
 };
 
 /// The control stream, after the priority streams of the eight urgencies.
 pub(crate) const CONTROL: usize = 8;
 
+const FAST_RATE: u64 = 1 << 30;
+
 pub(super) struct Connection {
     ends: [End; 2],
     /// Its lag, as a multiple of the world's latency.
     slowness: u64,
-    /// Whether packets cross as bytes. That is slow, so in a simulation only some connections do.
+    /// Whether the control stream crosses as bytes, as transfers do. That is slow, so in a simulation
+    /// only some do.
     encodes: bool,
     broken: bool,
+    /// Without one, the line is as good as infinitely fast.
+    shape: Option<Shape>,
 }
 
 struct End {
@@ -42,11 +49,11 @@ struct End {
     /// Once the peer's hello has been read.
     control: Option<ControlStream>,
     is_admitted: bool,
-    reads_transfers: bool,
     is_closed: bool,
     /// What has arrived, and has not been read.
     unread_control: VecDeque<LinkPacket>,
-    unread_transfers: Vec<LinkPacket>,
+    streams: Streams,
+    wire: Wire,
     /// For each stream, when the last packet sent from here arrives.
     last_at: [Timestamp; CONTROL + 1],
     /// Whether packets that were on their way here at the break still arrive.
@@ -79,6 +86,17 @@ impl World {
 
     pub(crate) fn mend_all(&mut self) {
         self.cuts.clear();
+    }
+
+    /// Puts a slow line between two computers. A link that they have is broken, and comes back on it.
+    pub(crate) fn shape(&mut self, one: HostId, other: HostId, shape: Shape) {
+        self.shapes.insert((one.min(other), one.max(other)), shape);
+        self.link_between(one, other).into_iter().for_each(|link| self.break_link(link));
+    }
+
+    /// The bytes that have crossed a slow line in both directions, with their headers.
+    pub(crate) fn bytes_between(&self, one: HostId, other: HostId) -> u64 {
+        self.seen.line_bytes.get(&(one.min(other), one.max(other))).copied().unwrap_or(0)
     }
 
     /// Holds back all that `from` sends to `to` for a while. The link stays up.
@@ -127,11 +145,55 @@ impl World {
         stream: usize,
         packet: LinkPacket,
     ) {
-        let Connection { slowness, encodes, broken: false, .. } = *self.connection(link) else {
+        let Connection { slowness, encodes, broken: false, shape, .. } = *self.connection(link)
+        else {
             return;
         };
-        let packet = if encodes { through_bytes(&packet) } else { packet };
+        let mut bytes = Vec::new();
+        if shape.is_some() || (encodes && stream == CONTROL) {
+            packet.encode(&mut bytes);
+        }
+        if let Some(shape) = shape {
+            let wire = &mut self.link_end(from, link).wire;
+            wire.write(stream, packet, bytes.len());
+            if !std::mem::replace(&mut wire.is_pumping, true) {
+                self.plan_on(from, self.now, move |world| world.pump(from, link, shape));
+            }
+            return;
+        }
+        let packet = packets_in(bytes).next().unwrap_or(packet);
         let earliest = self.now + self.lag(slowness);
+        self.carry(from, link, stream, packet, earliest);
+    }
+
+    /// Sends datagrams for as long as the line's buffer takes them.
+    fn pump(&mut self, from: HostId, link: LinkId, shape: Shape) {
+        let (now, to) = (self.now, self.other_host(from, link));
+        while !self.connection(link).broken {
+            let wire = &mut self.link_end(from, link).wire;
+            match wire.next_room(shape) {
+                None => return wire.is_pumping = false,
+                Some(at) if at > now => {
+                    return self.plan_on(from, at, move |world| world.pump(from, link, shape));
+                }
+                Some(_) => {}
+            }
+            let Datagram { bytes, arrives_at, packets } = wire.send(shape, now);
+            *self.seen.line_bytes.entry((from.min(to), from.max(to))).or_default() += bytes;
+            packets
+                .into_iter()
+                .for_each(|(stream, it)| self.carry(from, link, stream, it, arrives_at));
+        }
+    }
+
+    fn carry(
+        &mut self,
+        from: HostId,
+        link: LinkId,
+        stream: usize,
+        packet: LinkPacket,
+        earliest: Timestamp,
+    ) {
         let (own, other) = self.connection(link).seen_from(from);
         own.last_at[stream] = own.last_at[stream].max(earliest);
         let (at, to) = (own.last_at[stream], other.host);
@@ -145,8 +207,8 @@ impl World {
                 end.unread_control.push_back(packet);
                 return world.read_control(to, link);
             }
-            end.unread_transfers.push(packet);
-            if end.unread_transfers.len() == 1 {
+            end.streams.unread.push((stream as u8, packet));
+            if end.streams.unread.len() == 1 {
                 // Those that arrive meanwhile are read together with it.
                 let at = world.now + world.lag(1);
                 world.plan_on(to, at, move |world| world.read_transfers(to, link));
@@ -175,15 +237,16 @@ impl World {
             ),
             control: None,
             is_admitted: false,
-            reads_transfers: false,
             is_closed: false,
             unread_control: VecDeque::new(),
-            unread_transfers: Vec::new(),
+            streams: Streams::default(),
+            wire: Wire::default(),
             last_at: Default::default(),
             lingers: false,
         });
         let encodes = self.latency.is_zero() || self.random.u8(..8) == 0;
-        self.connections.insert(link, Connection { ends, slowness, encodes, broken: false });
+        let shape = self.shapes.get(&(dialler.min(callee), dialler.max(callee))).copied();
+        self.connections.insert(link, Connection { ends, slowness, encodes, broken: false, shape });
         self.process(dialler).links.insert(link);
         self.process(callee).links.insert(link);
         self.say_hello(dialler, link);
@@ -207,7 +270,7 @@ impl World {
                 Output::DialWebsocket { .. } => unreachable!("no host has such an address"),
                 Output::Admit(link) => self.admit(host, link),
                 Output::ReadTransfers(link) => {
-                    self.link_end(host, link).reads_transfers = true;
+                    self.link_end(host, link).streams.may_read = true;
                     self.read_transfers(host, link);
                 }
                 Output::Ping(link) => {
@@ -227,32 +290,26 @@ impl World {
         deadline
     }
 
-    pub(super) fn transmit(
-        &mut self,
-        host: HostId,
-        link: LinkId,
-        urgency: u8,
-        transfer: Box<Transfer>,
-    ) {
-        let to = self.connection(link).seen_from(host).1.host;
-        self.seen.transfers += 1;
-        if *self.seen.next_hops.entry((host, transfer.stamp)).or_insert(to) != to {
-            match transfer.envelope.class {
-                Class::NORMAL => self.seen.forked.insert(transfer.envelope.draft.app_specific),
-                _ => self.seen.forked_ids.insert(transfer.envelope.id),
-            };
-        }
-        let packet = match &self.cannot_read {
-            Some((reader, label)) if *reader == to && *label == transfer.envelope.draft.label => {
-                LinkPacket::UnreadableTransfer(transfer.stamp, Reason::new(ReasonCode::OTHER, ""))
-            }
-            _ => cluster::transfer_packet(*transfer, &FakeKeys::of(&self.hosts[host].peer)),
-        };
-        self.send_packet(host, link, urgency.into(), packet);
+    /// A host's end of a connection, unless it is closed.
+    pub(super) fn streams(&mut self, host: HostId, link: LinkId) -> Option<&mut Streams> {
+        Some(self.link_end(host, link)).filter(|end| !end.is_closed).map(|end| &mut end.streams)
     }
 
-    pub(super) fn answer_transfers(&mut self, host: HostId, link: LinkId, outcomes: Vec<Outcome>) {
-        self.send_packet(host, link, CONTROL, Intake::answers(outcomes));
+    pub(super) fn peer(&mut self, host: HostId, link: LinkId) -> Arc<Peer> {
+        self.link_end(host, link).connection.peer.clone()
+    }
+
+    pub(super) fn other_host(&mut self, host: HostId, link: LinkId) -> HostId {
+        self.connection(link).seen_from(host).1.host
+    }
+
+    pub(super) fn line(&mut self, link: LinkId) -> LineEstimate {
+        let Connection { shape, ends, .. } = self.connection(link);
+        let (rate, round_trip) = match shape {
+            Some(shape) => (shape.rate, shape.round_trip),
+            None => (FAST_RATE, ends[0].connection.round_trip),
+        };
+        LineEstimate { rate, round_trip, metered: false }
     }
 
     /// Sends each peer the documents that it lacks.
@@ -339,14 +396,7 @@ impl World {
             self.gossip(host);
         }
         match reaction {
-            Some(Reaction::Answers(answers)) => {
-                for answer in answers {
-                    self.log(host, || format!("hears {answer:x?} on {link:?}"));
-                    self.tell_outgoing(host, answer.outgoing(), move |queue, _, now| {
-                        queue.handle_answer(link, answer, now);
-                    });
-                }
-            }
+            Some(Reaction::Answers(answers)) => self.hear_answers(host, link, answers),
             Some(Reaction::Learn(it)) => self.submit(host, Proposal::Learn(it), ReplyTo::Nobody),
             Some(Reaction::Pinged) => self.send_packet(host, link, CONTROL, LinkPacket::Pong),
             Some(Reaction::Ponged) => {
@@ -355,25 +405,6 @@ impl World {
             None => {}
         }
         Ok(())
-    }
-
-    fn read_transfers(&mut self, host: HostId, link: LinkId) {
-        let end = self.link_end(host, link);
-        if end.is_closed || !end.reads_transfers {
-            return;
-        }
-        let (mut intake, peer) = (Intake::default(), &end.connection.peer);
-        let added = end.unread_transfers.drain(..).try_for_each(|packet| intake.add(peer, packet));
-        if let Err(error) = added {
-            return self.close_link(host, link, error.into());
-        }
-        if !intake.refusals.is_empty() {
-            self.send_packet(host, link, CONTROL, LinkPacket::Answers(intake.refusals));
-        }
-        if !intake.proposals.is_empty() {
-            intake.proposals.iter().for_each(|proposal| self.log(host, || describe(proposal)));
-            self.submit_job(host, Job::new(intake.proposals, Pace::Prompt, ReplyTo::Link(link)));
-        }
     }
 
     fn hang_up(&mut self, link: LinkId, ending: Ending) {
@@ -390,6 +421,7 @@ impl World {
     }
 
     fn notice_end(&mut self, host: HostId, link: LinkId, ending: Ending) {
+        self.end_transfers(host, link);
         let end = self.link_end(host, link);
         if !std::mem::replace(&mut end.is_closed, true) {
             let connection = end.connection.clone();
@@ -411,11 +443,12 @@ impl World {
     }
 }
 
-fn through_bytes(packet: &LinkPacket) -> LinkPacket {
-    let mut bytes = Vec::new();
-    packet.encode(&mut bytes);
-    let header = *bytes.first_chunk().expect("a frame has a header");
-    assert_eq!(Frame::length(header, MAX_FRAME_BYTES), Ok(bytes.len()));
-    let frame = Frame::new(header, Bytes::from(bytes).slice(HEADER_BYTES..));
-    LinkPacket::decode(frame).expect("what was written can be read")
+pub(super) fn packets_in(frames: Vec<u8>) -> impl Iterator<Item = LinkPacket> {
+    let mut frames = Bytes::from(frames);
+    std::iter::from_fn(move || {
+        let header = *frames.first_chunk()?;
+        let length = Frame::length(header, MAX_FRAME_BYTES).expect("what was written fits a frame");
+        let frame = Frame::new(header, frames.split_to(length).slice(HEADER_BYTES..));
+        Some(LinkPacket::decode(frame).expect("what was written can be read"))
+    })
 }

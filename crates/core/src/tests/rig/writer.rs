@@ -200,7 +200,9 @@ impl World {
         if self.fails_at(host, CommitPoint::Written) {
             return;
         }
-        let at = self.now + self.lag(if sync { 5 } else { 0 });
+        let at = self.now
+            + self.lag(if sync { 5 } else { 0 })
+            + self.hosts[host].sync_delay * sync.into();
         self.plan_on(host, at, move |world| {
             let disk = &mut world.hosts[host].disk;
             if sync {
@@ -260,7 +262,7 @@ impl World {
     }
 }
 
-pub(super) fn describe(proposal: &Proposal) -> String {
+fn describe(proposal: &Proposal) -> String {
     match proposal {
         Proposal::Work(work) => {
             let sends = work.sends.iter().map(|it| format!("#{} {}", it.draft.app_specific, it.to));
@@ -290,6 +292,22 @@ pub(super) fn describe(proposal: &Proposal) -> String {
             }
             removal => format!("learns {removal:?}"),
         },
+        Proposal::Offer(peer, offer) => {
+            let it = &offer.transfer;
+            format!(
+                "{} offers {} bytes {:x?} round {} {:x?}",
+                peer.name, offer.length, it.stamp, it.round, it.trip.lane_header
+            )
+        }
+        Proposal::Chunk(peer, it) => {
+            format!(
+                "from {}: {} bytes at {} of {:x?}",
+                peer.name,
+                it.bytes.len(),
+                it.offset,
+                it.offer.transfer.stamp
+            )
+        }
         other => format!("{other:x?}"),
     }
 }

@@ -2,14 +2,14 @@ use postroad_model::{Draft, Journal, OutgoingState, limits};
 use postroad_protocol::ActionKind;
 
 use super::{
-    A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, direct, only,
-    refusal, relayed, route_by,
+    A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, direct,
+    only, refusal, relayed, route_by,
 };
 use crate::{
     QueueId,
     ledger::Work,
     policy::Routing,
-    tests::rig::{CommitPoint, name, send},
+    tests::rig::{CommitPoint, name, noise, send},
 };
 
 #[test]
@@ -148,11 +148,11 @@ fn only_what_fitted_in_the_window_of_a_silent_link_is_in_doubt_after_a_crash() {
     let mut world = relayed();
     world.send(A, "plain@b", "opens the link");
     world.stall(R, A, SECOND * 1000);
-    let sends = vec![send("plain@b", vec![0; 100_000]); 50];
+    let sends = vec![send("plain@b", noise(100_000)); 50];
     world.commit(A, Work { sends, ..world.work(A) }).unwrap();
     let left = world.peek_all(B, "plain").len() as u64 - 1;
-    assert!((1..10).contains(&left), "{left}");
-    assert_eq!(in_doubt_after_a_crash(&mut world, "plain"), left);
+    let in_doubt = in_doubt_after_a_crash(&mut world, "plain");
+    assert!((1..10).contains(&in_doubt) && left <= in_doubt, "{left} left, {in_doubt} in doubt");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Notice,
     cluster::{
-        Directory, Document, Greeting, Intake, ListedQueue, Location, MemberRecord, Peer, Removal,
+        Answers, Directory, Document, Greeting, ListedQueue, Location, MemberRecord, Peer, Removal,
     },
     ledger::Outcome,
     tests::rig::{CONTROL, FORGED},
@@ -322,7 +322,7 @@ fn a_deferral_with_an_unknown_code_shows_its_words_and_the_message_is_sent_again
     world.stall(A, R, SECOND / 2);
     world.send(A, "plain@b", "x");
     let reason = Reason::new(ReasonCode(9999), "not on Sundays");
-    let answer = TransferAnswer::Deferred { outgoing: 1, round: 0, reason };
+    let answer = TransferAnswer::Deferred { outgoing: 1, round: 0, reason, watched: false };
     inject(&mut world, R, A, CONTROL, LinkPacket::Answers(vec![answer]));
     assert_eq!(world.outgoing(A, "plain@b").last_error.unwrap(), "not on Sundays");
     assert_empty(&mut world, B, "plain");
@@ -335,20 +335,25 @@ fn a_deferral_with_an_unknown_code_shows_its_words_and_the_message_is_sent_again
 fn answers_to_consecutive_transfers_are_joined() {
     let accepted = |outgoing, numbers| TransferAnswer::Accepted { outgoing, numbers };
     let reason = Reason::new(ReasonCode::DISK_FULL, "full");
-    let deferred = TransferAnswer::Deferred { outgoing: 1, round: 0, reason };
+    let deferred = TransferAnswer::Deferred { outgoing: 1, round: 0, reason, watched: false };
     let singly = [(1, 1), (1, 2), (1, 4), (2, 5)].map(|(queue, it)| accepted(queue, it..=it));
     let outcomes = singly.into_iter().chain([deferred.clone(), deferred.clone()]);
     let joined = vec![accepted(1, 1..=2), accepted(1, 4..=4), accepted(2, 5..=5), deferred];
     assert_eq!(
-        Intake::answers(outcomes.map(Outcome::Answer).collect()),
-        LinkPacket::Answers(joined)
+        Answers::to(outcomes.map(Some).map(Outcome::Answer).collect()),
+        Answers { answers: joined, recheck: false }
     );
 }
 
 #[test]
 fn a_notice_that_the_queue_is_full_is_read_with_or_without_a_code() {
     let series = Series { epoch: 1, outgoing: 2 };
-    let full = |code| Notice::Full { series, pass: 3, reason: Reason::new(code, "no room") };
+    let full = |code| Notice::Full {
+        series,
+        pass: 3,
+        watched: None,
+        reason: Reason::new(code, "no room"),
+    };
     let text = r#"{"full":{"series":{"epoch":1,"outgoing":2},"pass":3,"reason":"no room"}}"#;
     assert_eq!(serde_json::from_str::<Notice>(text).unwrap(), full(ReasonCode::OTHER));
     let written = serde_json::to_string(&full(ReasonCode::QUEUE_FULL)).unwrap();

@@ -10,7 +10,8 @@ use postroad_model::{
 use super::{Simulation, workload::Sent};
 use crate::{
     Key, QueueId, Stage, Stored,
-    tests::rig::{HostId, World},
+    policy::Keys,
+    tests::rig::{FakeKeys, HostId, World},
 };
 
 /// What a few hundred runs must have met with.
@@ -19,6 +20,7 @@ pub(super) const EXPECTED: &[&str] = &[
     "confirmations of released messages",
     "crashes",
     "restores",
+    "transfers that were resumed",
     "retries that were recognized",
     "messages that took two routes",
     "transactional messages received",
@@ -57,6 +59,8 @@ struct History {
     acknowledgments: Vec<Class>,
     /// The labels of its reports, with the computer that wrote each.
     reports: Vec<(String, String)>,
+    /// Whether it arrived with another body than it was sent with.
+    is_altered: bool,
     /// Its destination when it arrived.
     destination: String,
     has_report_queue: Option<String>,
@@ -101,6 +105,10 @@ fn histories(world: &World, sent: &[Sent]) -> Vec<History> {
                 (_, Some(failure)) => history.dead_letters.push((host, *queue, failure.clone())),
                 (QueueId::Application(_), None) => {
                     history.arrivals.push((host, place));
+                    let opened = FakeKeys::of(&world.hosts[host].peer).open(envelope);
+                    let body =
+                        if envelope.sealed { opened } else { Some(envelope.draft.body.clone()) };
+                    history.is_altered |= body.as_ref() != Some(&sent[number].draft.body);
                     history.destination = envelope.destination.to_string();
                     history.has_report_queue = envelope.report_queue.as_ref().map(|it| it.key());
                 }
@@ -180,6 +188,7 @@ impl Simulation {
     fn check_message(&self, number: usize, histories: &[History]) -> Result<(), &'static str> {
         let (sent, history) = (&self.sent[number], &histories[number]);
         require!(!sent.confirmed_unheld, "only its holder settles a message");
+        require!(!history.is_altered, "a message arrives as it was sent");
         let stored = !history.commits.is_empty();
         require!(stored || sent.acknowledged != Some(true), "nothing acknowledged is lost");
         require!(!stored || sent.acknowledged != Some(false), "a refused send sends nothing");

@@ -19,7 +19,7 @@ use crate::{
     cluster::Candidate,
     ledger::Proposal,
     policy::{Policy, Routing},
-    tests::rig::{CommitPoint, Contents, HostId, World, name},
+    tests::rig::{CommitPoint, Contents, HostId, Shape, World, name},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,7 @@ enum Fault {
     Partition,
     BrokenLink,
     SlowLink,
+    NarrowLine,
     NewRoute,
     ClockJump,
     Rollback,
@@ -44,13 +45,14 @@ enum Fault {
 
 /// Each fault, and one in how many runs has it. Runs with few kinds of fault reach states that
 /// the others would sweep away.
-const FAULTS: [(Fault, u8); 16] = [
+const FAULTS: [(Fault, u8); 17] = [
     (Fault::Kill, 3),
     (Fault::PowerFailure, 3),
     (Fault::PowerFailureInCommit, 2),
     (Fault::Partition, 2),
     (Fault::BrokenLink, 2),
     (Fault::SlowLink, 2),
+    (Fault::NarrowLine, 3),
     (Fault::NewRoute, 4),
     (Fault::ClockJump, 4),
     (Fault::Rollback, 6),
@@ -69,6 +71,8 @@ pub(super) struct Faults {
     backups: BTreeMap<HostId, Contents>,
     /// Whether messages have timers.
     pub(super) timers: bool,
+    /// Whether some messages are large enough to cross a narrow line in pieces.
+    pub(super) large: bool,
     pub(super) healed: bool,
     pub(super) restored_at: Option<Timestamp>,
     /// Whether messages may be purged or deleted with their queue.
@@ -87,6 +91,7 @@ impl Faults {
         world.hosts.iter_mut().for_each(|host| host.policy = plugin.clone());
         Self {
             discards: kinds.contains(&Fault::Purge) || kinds.contains(&Fault::DeleteQueue),
+            large: kinds.contains(&Fault::NarrowLine),
             kinds,
             plugin,
             backups: BTreeMap::new(),
@@ -173,7 +178,8 @@ impl Simulation {
     fn inflict(&mut self, fault: Fault, host: HostId, other: HostId) {
         let flow = self.any_flow();
         let (queue, destination) = (name(flow.queue()), flow.destination(&self.world));
-        let quota = self.world.random.bool().then(|| self.world.random.u64(..1500));
+        let most = if self.faults.large && self.one_in(2) { 40_000 } else { 1500 };
+        let quota = self.world.random.bool().then(|| self.world.random.u64(..most));
         match fault {
             Fault::Kill => self.world.kill(host),
             Fault::PowerFailure => self.world.lose_power(host),
@@ -195,6 +201,14 @@ impl Simulation {
             Fault::SlowLink => {
                 let duration = self.millis(5000);
                 self.world.stall(host, other, duration);
+            }
+            Fault::NarrowLine => {
+                for other in 0..self.world.hosts.len() {
+                    let random = &mut self.world.random;
+                    let shape = Shape::kbit(random.u64(40..400), random.u64(..200));
+                    let buffer_bytes = random.u64(..20_000);
+                    self.world.shape(host, other, Shape { buffer_bytes, ..shape });
+                }
             }
             Fault::NewRoute => {
                 self.world.kill(host);

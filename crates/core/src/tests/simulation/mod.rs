@@ -77,6 +77,7 @@ impl Simulation {
         simulation.check()?;
         simulation.count("steps", simulation.world.steps);
         simulation.count("transfers", simulation.world.seen.transfers);
+        simulation.count("transfers that were resumed", simulation.world.seen.resumed);
         Ok(simulation.tally)
     }
 

@@ -218,7 +218,14 @@ impl Simulation {
     fn draft(&mut self, flow: Flow, target_is_known: bool) -> Draft {
         let journals =
             [Journal::Auto, Journal::None, Journal::Positive, Journal::Negative, Journal::Both];
-        let mut draft = Draft::new("body")
+        let mut body = b"body".to_vec();
+        if self.faults.large && self.one_in(4) {
+            // Half of it shrinks, and half does not.
+            body.resize(self.world.random.usize(1000..30_000), b'.');
+            let half = body.len() / 2;
+            self.world.random.fill(&mut body[..half]);
+        }
+        let mut draft = Draft::new(body)
             .app_specific(self.sent.len() as u32)
             .journal(journals[self.world.random.usize(..journals.len())])
             .priority([3, 3, 0, 7][self.world.random.usize(..4)])

@@ -7,11 +7,10 @@ use std::{
 
 use postroad_core::{
     Outgoing, QueueId, View,
-    cluster::{LinkId, Renewal, Topology},
+    cluster::{LinkId, Renewal, Topology, Transmission},
     outgoing::Output,
 };
 use postroad_model::{LookupId, OutgoingInfo, Redirected, Result, Timestamp};
-use postroad_protocol::Transfer;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -122,6 +121,7 @@ impl Actor for OutgoingActor {
                 }
             }
             OutgoingMessage::Answer(link, answer) => machine.handle_answer(link, answer, now),
+            OutgoingMessage::Called => {}
             OutgoingMessage::Purge(reply) => machine.handle_purge(reply),
             OutgoingMessage::Redirect { to, include_in_doubt, reply } => {
                 machine.handle_redirect(&to, include_in_doubt, reply)
@@ -160,13 +160,19 @@ impl OutgoingActor {
     fn carry_out(&self, me: &ActorRef<OutgoingMessage>, state: &mut State) {
         let State { machine, alarm, contribution, .. } = state;
         let (handles, now) = (&self.handles, self.handles.clock.now());
-        let mut runs: Vec<(LinkId, u8, Vec<Transfer>)> = Vec::new();
-        for output in machine.poll(now) {
+        let mut runs: Vec<(LinkId, u8, Vec<Transmission>)> = Vec::new();
+        let mut claim = |link, claim| {
+            let link = handles.links.by_id(link);
+            link.map_or(0, |it| {
+                it.outlet.claim(self.number, claim, it.estimate(), &handles.mailboxes)
+            })
+        };
+        for output in machine.poll(now, &mut claim) {
             match output {
                 Output::Load(lookups) => self.load(me, lookups),
-                Output::Transmit { link, urgency, transfer } => match runs.last_mut() {
-                    Some(run) if (run.0, run.1) == (link, urgency) => run.2.push(*transfer),
-                    _ => runs.push((link, urgency, vec![*transfer])),
+                Output::Transmit { link, urgency, transmission } => match runs.last_mut() {
+                    Some(run) if (run.0, run.1) == (link, urgency) => run.2.push(*transmission),
+                    _ => runs.push((link, urgency, vec![*transmission])),
                 },
                 Output::Want(peer) => handles.mailboxes.tell_computer(ComputerMessage::Want(peer)),
                 Output::Propose(proposal) => handles.writer.propose(proposal),
@@ -178,7 +184,7 @@ impl OutgoingActor {
         for (link, urgency, transfers) in runs {
             // If the link is gone, the topology that says so is on its way.
             if let Some(link) = handles.links.by_id(link) {
-                link.transmit(urgency, transfers);
+                link.outlet.transmit(self.number, urgency, transfers);
             }
         }
         let plugins = &handles.policies.plugins;

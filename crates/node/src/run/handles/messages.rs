@@ -42,8 +42,14 @@ pub(crate) enum OutgoingMessage {
     PolicyChanged,
     Loaded(Loaded),
     Answer(LinkId, TransferAnswer),
+    /// A link's budget has room for it.
+    Called,
     Purge(oneshot::Sender<Redirected>),
-    Redirect { to: QueueName, include_in_doubt: bool, reply: oneshot::Sender<Redirected> },
+    Redirect {
+        to: QueueName,
+        include_in_doubt: bool,
+        reply: oneshot::Sender<Redirected>,
+    },
     Describe(oneshot::Sender<OutgoingInfo>),
     Find(MessageId, oneshot::Sender<Option<(Vec<LookupId>, OutgoingInfo)>>),
     Alarm,

@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 use postroad_core::{
-    cluster::{ControlStream, Reaction},
+    cluster::{ControlStream, Reaction, URGENCIES},
     ledger::Proposal,
 };
 use postroad_model::{Result, refuse};
@@ -18,7 +18,7 @@ use quinn::{RecvStream, SendStream};
 use tokio::sync::{Notify, Semaphore, mpsc};
 
 use super::{
-    handle::{Control, Link, URGENCIES},
+    handle::{Control, Link},
     linker::Linker,
 };
 use crate::run::handles::{ComputerMessage, OutgoingMessage, Pace, tell};
@@ -147,8 +147,11 @@ async fn keep_reading(
         }
         match reaction {
             Some(Reaction::Answers(answers)) => {
+                link.outlet.handle_answers(&answers);
                 for answer in answers {
-                    if let Some(actor) = linker.mailboxes.outgoing(answer.outgoing()) {
+                    if let Some(actor) =
+                        answer.outgoing().and_then(|it| linker.mailboxes.outgoing(it))
+                    {
                         tell(&actor, OutgoingMessage::Answer(link.id, answer));
                     }
                 }

@@ -9,17 +9,18 @@ use std::{
 };
 
 use parking_lot::{Mutex, RwLock};
-use postroad_core::cluster::{LinkId, Peer, Usage};
+use postroad_core::cluster::{LineEstimate, LinkId, Peer, Usage};
 use postroad_model::{ComputerId, Timestamp, Transport};
-use postroad_protocol::{Features, LinkPacket, Reason, Transfer};
+use postroad_protocol::{Features, LinkPacket, Reason};
 use postroad_transport::Line;
 use quinn::Connection;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 
-use super::traffic;
+use super::{
+    outlet::{Outlet, StreamInput},
+    traffic,
+};
 use crate::clock::wall_time;
-
-pub(super) const URGENCIES: usize = 8;
 
 /// How far the computer actor has let a connection come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,21 +51,23 @@ pub(crate) struct Link {
     pub(super) control: mpsc::UnboundedSender<Control>,
     stage: watch::Sender<Stage>,
     admitted_at: OnceLock<Timestamp>,
-    /// Bounded by the windows of the outgoing queues.
-    transfers: [mpsc::UnboundedSender<Vec<Transfer>>; URGENCIES],
+    pub(crate) outlet: Outlet,
 }
 
 /// What a link's task is given to write.
 pub(super) struct Outboxes {
     pub(super) control: mpsc::UnboundedReceiver<Control>,
     /// By urgency.
-    pub(super) transfers: Vec<mpsc::UnboundedReceiver<Vec<Transfer>>>,
+    pub(super) transfers: Vec<mpsc::UnboundedReceiver<StreamInput>>,
 }
 
 impl Link {
-    /// Transfers of one urgency reach the peer in order.
-    pub(crate) fn transmit(&self, urgency: u8, transfers: Vec<Transfer>) {
-        self.transfers[usize::from(urgency)].send(transfers).ok();
+    pub(crate) fn estimate(&self) -> LineEstimate {
+        self.outlet.estimate(|| LineEstimate {
+            rate: self.line.rate(),
+            round_trip: self.connection.rtt(),
+            metered: self.line.is_metered(),
+        })
     }
 
     pub(crate) fn ping(&self) {
@@ -79,18 +82,6 @@ impl Link {
     /// Ends the link. The peer shows `reason` as why its messages wait.
     pub(crate) fn close(&self, reason: &Reason) {
         postroad_transport::close(&self.connection, reason);
-    }
-
-    /// Whether either side pays for its bytes.
-    #[allow(dead_code)]
-    pub(crate) fn is_metered(&self) -> bool {
-        self.line.is_metered()
-    }
-
-    /// While transfers await their answers, a dead peer is noticed quickly.
-    #[allow(dead_code)]
-    pub(super) fn set_awaits_answers(&self, awaits: bool) {
-        self.line.set_awaits_answers(awaits);
     }
 
     /// Whether both sides have a feature.
@@ -163,7 +154,8 @@ impl Links {
         transport: Transport,
     ) -> (Arc<Link>, Outboxes) {
         let (control, outbox) = mpsc::unbounded_channel();
-        let mut outboxes = Outboxes { control: outbox, transfers: Vec::new() };
+        let (outlet, transfers) = Outlet::new();
+        let outboxes = Outboxes { control: outbox, transfers };
         let link = Arc::new(Link {
             peer: Arc::new(peer),
             line: Line::new(connection.clone(), transport),
@@ -174,11 +166,7 @@ impl Links {
             control,
             stage: watch::Sender::new(Stage::Greeting),
             admitted_at: OnceLock::new(),
-            transfers: std::array::from_fn(|_| {
-                let (transfers, outbox) = mpsc::unbounded_channel();
-                outboxes.transfers.push(outbox);
-                transfers
-            }),
+            outlet,
         });
         self.open.write().insert(link.id, link.clone());
         (link, outboxes)

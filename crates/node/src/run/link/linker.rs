@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use super::handle::Links;
 use crate::{
     Keyring,
+    clock::Clock,
     run::handles::{Latest, Mailboxes, Writer},
     tasks::Tasks,
 };
@@ -15,6 +16,7 @@ use crate::{
 /// What making and running a link uses.
 pub(crate) struct Linker {
     pub(crate) epoch: Epoch,
+    pub(crate) clock: Arc<Clock>,
     pub(crate) terms: LinkTerms,
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) endpoint: UdpEndpoint,

@@ -12,6 +12,7 @@ mod control;
 mod dial;
 mod handle;
 mod linker;
+mod outlet;
 mod starts;
 mod traffic;
 mod transfers;

@@ -2,51 +2,73 @@
 
 use std::{convert::Infallible, sync::Arc};
 
-use postroad_core::cluster::{Intake, transfer_packet};
+use postroad_core::{
+    cluster::{Answers, Inflow, Intake, Outflow, RECHECK_INTERVAL},
+    ledger::Proposal,
+};
 use postroad_model::{Result, refuse};
 use postroad_protocol::{
-    LinkPacket, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Packet, PriorityStream, Transfer,
+    LinkPacket, MAX_FRAME_BYTES, MAX_GREETING_BYTES, PriorityStream, TransferAnswer,
 };
 use postroad_transport::{FrameReader, lost, read_one, write_one};
 use quinn::RecvStream;
 use tokio::{
-    sync::{Semaphore, mpsc},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc},
     task::JoinSet,
 };
 
 use super::{
     handle::{Control, Link, Stage},
     linker::Linker,
+    outlet::StreamInput,
 };
 use crate::{
     Keyring,
-    run::handles::{Pace, Writer},
+    clock::Clock,
+    run::handles::{Mailboxes, Pace, Writer},
 };
 
-const WRITE_BYTES: usize = 128 << 10;
 /// A peer that does not read its answers is not read from once this many batches of them wait.
 const UNANSWERED_BATCHES: usize = 256;
+
+/// What the tasks of one link's streams share.
+struct Streams {
+    link: Arc<Link>,
+    clock: Arc<Clock>,
+    keyring: Arc<Keyring>,
+    mailboxes: Arc<Mailboxes>,
+    writer: Writer,
+    unanswered: Arc<Semaphore>,
+    /// Notified while the ledger keeps a deferred offer of the peer.
+    recheck: Notify,
+}
 
 /// Writes this computer's transfers and reads the peer's, until the link fails.
 pub(super) async fn run(
     linker: &Linker,
     link: &Arc<Link>,
-    outboxes: Vec<mpsc::UnboundedReceiver<Vec<Transfer>>>,
+    inputs: Vec<mpsc::UnboundedReceiver<StreamInput>>,
 ) -> Result<Infallible> {
-    let mut streams = JoinSet::new();
-    for (urgency, outbox) in (0..).zip(outboxes) {
-        let writing = write(linker.keyring.clone(), link.clone(), urgency, outbox);
-        streams.spawn(linker.tasks.track(writing));
+    let streams = Arc::new(Streams {
+        link: link.clone(),
+        clock: linker.clock.clone(),
+        keyring: linker.keyring.clone(),
+        mailboxes: linker.mailboxes.clone(),
+        writer: linker.writer.clone(),
+        unanswered: Arc::new(Semaphore::new(UNANSWERED_BATCHES)),
+        recheck: Notify::new(),
+    });
+    let mut tasks = JoinSet::new();
+    for (urgency, input) in (0..).zip(inputs) {
+        tasks.spawn(linker.tasks.track(streams.clone().write(urgency, input)));
     }
-    let unanswered = Arc::new(Semaphore::new(UNANSWERED_BATCHES));
+    tasks.spawn(linker.tasks.track(streams.clone().keep_rechecking()));
     loop {
         tokio::select! {
             stream = link.connection.accept_uni() => {
-                let (stream, writer) = (stream.map_err(lost)?, linker.writer.clone());
-                let reading = read(writer, link.clone(), stream, unanswered.clone());
-                streams.spawn(linker.tasks.track(reading));
+                tasks.spawn(linker.tasks.track(streams.clone().read(stream.map_err(lost)?)));
             }
-            Some(ended) = streams.join_next() => match ended {
+            Some(ended) = tasks.join_next() => match ended {
                 Ok(outcome) => outcome?,
                 Err(cause) => refuse!(Other, "a stream of the link failed: {cause}"),
             },
@@ -54,64 +76,119 @@ pub(super) async fn run(
     }
 }
 
-/// The stream is opened when there is something to send on it.
-async fn write(
-    keyring: Arc<Keyring>,
-    link: Arc<Link>,
-    urgency: i32,
-    mut outbox: mpsc::UnboundedReceiver<Vec<Transfer>>,
-) -> Result<()> {
-    let Some(mut transfers) = outbox.recv().await else { return Ok(()) };
-    let mut stream = link.connection.open_uni().await.map_err(lost)?;
-    stream.set_priority(urgency).ok();
-    write_one(&mut stream, &PriorityStream).await?;
-    loop {
-        let mut unwritten = transfers.into_iter().peekable();
-        while unwritten.peek().is_some() {
-            let mut frames = Vec::new();
-            while frames.len() < WRITE_BYTES
-                && let Some(transfer) = unwritten.next()
-            {
-                transfer_packet(transfer, &*keyring).encode(&mut frames);
+impl Streams {
+    /// The stream is opened when there is something to send on it.
+    async fn write(
+        self: Arc<Self>,
+        urgency: u8,
+        mut inputs: mpsc::UnboundedReceiver<StreamInput>,
+    ) -> Result<()> {
+        let Some(first) = inputs.recv().await else { return Ok(()) };
+        let link = &self.link;
+        let mut stream = link.connection.open_uni().await.map_err(lost)?;
+        stream.set_priority(urgency.into()).ok();
+        write_one(&mut stream, &PriorityStream).await?;
+        let (mut outflow, mut next, mut was_busy) = (Outflow::new(urgency), Some(first), false);
+        loop {
+            let (now, line) = (self.clock.now(), link.estimate());
+            while let Some(input) = next.take().or_else(|| inputs.try_recv().ok()) {
+                match input {
+                    StreamInput::Transmit(all) => {
+                        all.into_iter().for_each(|it| outflow.push(it, now))
+                    }
+                    StreamInput::Answers(all) => {
+                        all.iter().for_each(|it| outflow.handle_answer(it, now))
+                    }
+                }
             }
-            stream.write_chunk(frames.into()).await.map_err(lost)?;
+            let frames = outflow.poll(line, &*self.keyring, now);
+            link.outlet.release(urgency, outflow.released(), line, &self.mailboxes);
+            if std::mem::replace(&mut was_busy, outflow.awaits_answers()) != was_busy {
+                link.outlet.set_busy(urgency, was_busy, |any| link.line.set_awaits_answers(any));
+            }
+            if frames.is_empty() {
+                let Some(input) = inputs.recv().await else { return Ok(()) };
+                next = Some(input);
+            } else {
+                stream.write_chunk(frames.into()).await.map_err(lost)?;
+            }
         }
-        let Some(next) = outbox.recv().await else { return Ok(()) };
-        transfers = next;
+    }
+
+    async fn read(self: Arc<Self>, mut stream: RecvStream) -> Result<()> {
+        // Any other stream is a newer release's. Dropping it tells its sender to stop.
+        let Ok(PriorityStream) = read_one(&mut stream, MAX_GREETING_BYTES).await else {
+            return Ok(());
+        };
+        self.link.reached(Stage::Reading).await;
+        let mut frames = FrameReader::new(stream, MAX_FRAME_BYTES);
+        let mut reading =
+            Reading { inflow: Inflow::new(self.link.peer.clone()), writer: &self.writer };
+        loop {
+            let Some(first) = frames.next().await? else { return Ok(()) };
+            let (mut intake, now) = (Intake::default(), self.clock.now());
+            reading.inflow.add(first, &mut intake, now)?;
+            while !intake.is_full()
+                && let Some(packet) = frames.buffered()?
+            {
+                reading.inflow.add(packet, &mut intake, now)?;
+            }
+            if !intake.answers.is_empty() {
+                self.answer(intake.answers, self.permit().await);
+            }
+            if !intake.proposals.is_empty() {
+                self.propose(intake.proposals, intake.bytes).await;
+            }
+        }
+    }
+
+    async fn keep_rechecking(self: Arc<Self>) -> Result<()> {
+        loop {
+            self.recheck.notified().await;
+            tokio::time::sleep(RECHECK_INTERVAL).await;
+            self.propose(vec![Proposal::Recheck(self.link.peer.clone())], 0).await;
+        }
+    }
+
+    async fn propose(self: &Arc<Self>, proposals: Vec<Proposal>, bytes: usize) {
+        let (streams, permit) = (Arc::downgrade(self), self.permit().await);
+        let room = self.writer.room(proposals.len(), bytes).await;
+        self.writer.submit(proposals, Pace::Prompt, move |outcomes| {
+            drop(room);
+            let (Some(streams), Answers { answers, recheck }) =
+                (streams.upgrade(), Answers::to(outcomes))
+            else {
+                return;
+            };
+            if recheck {
+                streams.recheck.notify_one();
+            }
+            if !answers.is_empty() {
+                streams.answer(answers, permit);
+            }
+        });
+    }
+
+    fn answer(&self, answers: Vec<TransferAnswer>, permit: OwnedSemaphorePermit) {
+        self.link
+            .control
+            .send(Control::Packet(Box::new(LinkPacket::Answers(answers)), permit))
+            .ok();
+    }
+
+    async fn permit(&self) -> OwnedSemaphorePermit {
+        self.unanswered.clone().acquire_owned().await.expect("it is never closed")
     }
 }
 
-async fn read(
-    writer: Writer,
-    link: Arc<Link>,
-    mut stream: RecvStream,
-    unanswered: Arc<Semaphore>,
-) -> Result<()> {
-    // Any other stream is a newer release's. Dropping it tells its sender to stop.
-    let Ok(PriorityStream) = read_one(&mut stream, MAX_GREETING_BYTES).await else { return Ok(()) };
-    link.reached(Stage::Reading).await;
-    let mut frames = FrameReader::new(stream, MAX_FRAME_BYTES);
-    let permit = async || unanswered.clone().acquire_owned().await.expect("it is never closed");
-    loop {
-        let (start, mut intake) = (frames.consumed_bytes(), Intake::default());
-        let Some(first) = frames.next().await? else { return Ok(()) };
-        intake.add(&link.peer, first)?;
-        while let Some(packet) = frames.buffered()? {
-            intake.add(&link.peer, packet)?;
-        }
-        let Intake { proposals, refusals } = intake;
-        if !refusals.is_empty() {
-            let answers = Box::new(LinkPacket::Answers(refusals));
-            link.control.send(Control::Packet(answers, permit().await)).ok();
-        }
-        if !proposals.is_empty() {
-            let (permit, control) = (permit().await, link.control.clone());
-            let bytes = (frames.consumed_bytes() - start) as usize;
-            let room = writer.room(proposals.len(), bytes).await;
-            writer.submit(proposals, Pace::Prompt, move |outcomes| {
-                drop(room);
-                control.send(Control::Packet(Box::new(Intake::answers(outcomes)), permit)).ok();
-            });
-        }
+/// Stores the pieces that are still in memory, however the reading ends.
+struct Reading<'a> {
+    inflow: Inflow,
+    writer: &'a Writer,
+}
+
+impl Drop for Reading<'_> {
+    fn drop(&mut self) {
+        self.inflow.finish().into_iter().for_each(|chunk| self.writer.propose(chunk));
     }
 }
