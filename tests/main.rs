@@ -50,3 +50,4 @@ mod support;
 mod terminal;
 mod trace;
 mod transactions;
+mod websocket;

@@ -104,6 +104,11 @@ impl Dialler {
         }
     }
 
+    /// Where a host is: as the last lookup found, unless it `looks_up` again.
+    pub(crate) async fn find(&self, name: &str, looks_up: bool) -> Result<Vec<SocketAddr>, String> {
+        self.host(name, looks_up).await.addresses.unwrap_or_else(|| Ok(Vec::new()))
+    }
+
     async fn dial_host(
         &self,
         tls: &Arc<rustls::ClientConfig>,

@@ -11,8 +11,6 @@ use tokio::{sync::Notify, time::timeout};
 use crate::{credentials::Kind, dialler::Dialler, tls, websocket};
 
 const UDP_HEAD_START: Duration = Duration::from_millis(500);
-/// How long TCP has to connect.
-const PATIENCE: Duration = Duration::from_secs(12);
 
 /// All that an application needs to reach a computer over the network as one of its users.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,17 +72,17 @@ impl Profile {
         };
         let tls = tls::application(&self.authority)?;
         let (hosts, urls): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_udp);
-        let udp_failed = Notify::new();
+        let (dialler, udp_failed) = (Dialler::default(), Notify::new());
         let udp = async {
-            let dialled =
-                Dialler::default().dial(&tls, &hosts, self.computer_id, Effort::FULL).await;
+            let dialled = dialler.dial(&tls, &hosts, self.computer_id, Effort::FULL).await;
             dialled.inspect_err(|_| udp_failed.notify_one())
         };
         let websocket = async {
             if !hosts.is_empty() {
                 timeout(UDP_HEAD_START, udp_failed.notified()).await.ok();
             }
-            let dialled = websocket::dial(tls.clone(), &urls, self.computer_id, PATIENCE).await;
+            let dialled =
+                websocket::dial(&dialler, &tls, &urls, self.computer_id, Effort::FULL).await;
             dialled.map_err(|failure| failure.cause)
         };
         let connected = match (hosts.is_empty(), urls.is_empty()) {

@@ -45,8 +45,8 @@ pub enum Output {
     DialWebsocket {
         peer: ComputerId,
         addresses: Vec<String>,
-        /// How long TCP has to connect.
-        patience: Duration,
+        /// Its patience is how long TCP has to connect. There are no knocks.
+        effort: Effort,
     },
     /// The connection is the link to its peer: run its control stream.
     Admit(LinkId),
@@ -224,7 +224,7 @@ impl Computer {
     /// For a dial over WebSocket that made no connection.
     pub fn handle_websocket_failed(&mut self, peer: ComputerId, how: Unreached, now: Timestamp) {
         let Some(ways) = self.ways.get_mut(&peer) else { return };
-        let is_news = matches!(how, Unreached::Failed(..));
+        let is_news = !matches!(how, Unreached::GaveWay);
         ways.websocket_failed(how, now);
         if !is_news || self.contest.has_link(peer) {
             return;
@@ -413,7 +413,7 @@ impl Computer {
         } else if connection.dialled {
             let how = match reason.code {
                 ReasonCode::SUPERSEDED => Unreached::GaveWay,
-                _ => Unreached::Failed(reason, HANDSHAKE_BYTES),
+                _ => Unreached::Refused(reason, HANDSHAKE_BYTES),
             };
             self.handle_websocket_failed(peer, how, now);
         } else if reason.code == ReasonCode::UNSUPPORTED_VERSION
@@ -474,9 +474,9 @@ impl Computer {
         let mut over_udp = Vec::new();
         for (&peer, ways) in &mut self.ways {
             over_udp.extend(ways.due_try(now).map(|effort| (peer, effort)));
-            if let Some(patience) = ways.begin_websocket(now) {
+            if let Some(effort) = ways.begin_websocket(now) {
                 let addresses = of(peer, Transport::Websocket);
-                self.outputs.push(Output::DialWebsocket { peer, addresses, patience });
+                self.outputs.push(Output::DialWebsocket { peer, addresses, effort });
             }
         }
         let may_dial = |peer| {

@@ -14,9 +14,9 @@ const UDP_HEAD_START: Duration = Duration::from_millis(500);
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 
 // The bytes a second that failed attempts at a WebSocket may cost. 35 make 3 MB a day, and UDP takes
-// half of that.
-const BUDGET_BESIDE_UDP: f64 = 6.0;
-const BUDGET_AFTER_WEBSOCKET: f64 = 12.0;
+// half of that. The rare patient attempts and lookups come on top.
+const BUDGET_BESIDE_UDP: f64 = 4.4;
+const BUDGET_AFTER_WEBSOCKET: f64 = 11.0;
 const BUDGET_ALONE: f64 = 24.0;
 /// How many times longer a metered computer pauses.
 const THRIFT: u32 = 10;
@@ -28,6 +28,7 @@ const PATIENT: Duration = Duration::from_secs(20);
 /// Ends before TCP asks a second time.
 const BRIEF: Duration = Duration::from_millis(950);
 const PATIENT_EVERY: u32 = 32;
+const LONGEST_LOOKUP_PAUSE: Duration = Duration::from_secs(300);
 
 // Trying UDP from a link over WebSocket is one knock.
 const FIRST_TRY: Duration = Duration::from_secs(2);
@@ -44,8 +45,10 @@ const WEBSOCKET_HEAD_START: Duration = Duration::from_secs(3);
 /// How an attempt at a WebSocket ended without a connection.
 #[derive(Clone, Debug)]
 pub enum Unreached {
-    /// With about how many bytes it cost.
-    Failed(Reason, u64),
+    /// Nothing came back. The number is about how many bytes it cost.
+    Silent(Reason, u64),
+    /// Something answered, but not as the peer would. With the same number.
+    Refused(Reason, u64),
     /// Another connection to the peer came first.
     GaveWay,
 }
@@ -89,6 +92,9 @@ pub(super) struct Ways {
     sought_since: Option<Timestamp>,
     /// What an attempt at the WebSocket costs.
     cost: u64,
+    /// Whether the last one went unanswered.
+    is_silent: bool,
+    looked_up: Timestamp,
     /// How many UDP has had since it last worked well.
     setbacks: u32,
     /// Until when UDP is not dialled, though there is no link.
@@ -111,8 +117,8 @@ impl Ways {
         self.udp.active = true;
     }
 
-    /// Begins an attempt at the WebSocket if one is due, and tells how long TCP has to connect.
-    pub(super) fn begin_websocket(&mut self, now: Timestamp) -> Option<Duration> {
+    /// Begins an attempt at the WebSocket, if one is due.
+    pub(super) fn begin_websocket(&mut self, now: Timestamp) -> Option<Effort> {
         self.udp_held_until.take_if(|until| *until <= now);
         if self.wants_websocket && self.sought_since.is_none() {
             let udp_is_first = self.has_udp && self.udp_held_until.is_none();
@@ -123,7 +129,17 @@ impl Ways {
         self.websocket_due().filter(|due| *due <= now)?;
         (self.wants_websocket, self.websocket.active) = (false, true);
         let is_slow = self.last.is_some_and(|link| link.round_trip * 3 > BRIEF);
-        Some(if is_slow || self.is_patient_turn() { PATIENT } else { BRIEF })
+        let is_patient = is_slow || !self.is_silent || self.is_patient_turn();
+        let lookup_pause = self.outage_pause(now).min(LONGEST_LOOKUP_PAUSE * self.thrift());
+        let looks_up = now.since(self.looked_up) >= lookup_pause;
+        if looks_up {
+            self.looked_up = now;
+        }
+        Some(Effort {
+            patience: if is_patient { PATIENT } else { BRIEF },
+            looks_up,
+            ..Effort::FULL
+        })
     }
 
     /// The try of UDP to begin from a link over WebSocket, if one is due.
@@ -154,8 +170,17 @@ impl Ways {
             .then_some(self.udp.not_before)
     }
 
+    /// The line may be slower than is known, above all if there has never been a link on it.
     fn is_patient_turn(&self) -> bool {
-        self.websocket.failures.is_multiple_of(PATIENT_EVERY)
+        let failures = self.websocket.failures;
+        failures.is_multiple_of(PATIENT_EVERY)
+            || (self.last.is_none() && failures.is_power_of_two())
+    }
+
+    /// A pause that is short beside the outage so far.
+    fn outage_pause(&self, now: Timestamp) -> Duration {
+        let outage = self.sought_since.map_or(Duration::ZERO, |since| now.since(since));
+        if self.is_metered { outage } else { outage / 2 }
     }
 }
 
@@ -204,15 +229,17 @@ impl Ways {
 
     /// The pause grows with the outage, until it is as long as the budget takes to pay for an attempt.
     pub(super) fn websocket_failed(&mut self, how: Unreached, now: Timestamp) {
-        let Unreached::Failed(cause, cost) = how else {
+        let is_silent = matches!(how, Unreached::Silent(..));
+        let (Unreached::Silent(cause, cost) | Unreached::Refused(cause, cost)) = how else {
             (self.websocket.active, self.websocket.not_before) = (false, now + UDP_HEAD_START);
             self.wants_websocket = self.sought_since.is_some();
             return;
         };
         // The budgets leave room for the rare patient attempt, so no long pause need follow it.
-        if !self.is_patient_turn() {
+        if !(is_silent && self.is_patient_turn()) {
             self.cost = cost;
         }
+        self.is_silent = is_silent;
         self.websocket.fail(cause);
         self.udp_held_until = None;
         let budget = match (self.has_udp, self.last_was_websocket()) {
@@ -221,8 +248,7 @@ impl Ways {
             (true, false) => BUDGET_BESIDE_UDP,
         };
         let paid_for = Duration::from_secs_f64(self.cost as f64 / budget) * self.thrift();
-        let outage = self.sought_since.map_or(Duration::ZERO, |since| now.since(since));
-        let pause = paid_for.min(if self.is_metered { outage } else { outage / 2 });
+        let pause = paid_for.min(self.outage_pause(now));
         self.websocket.not_before = now + pause.max(FIRST_RETRY);
     }
 

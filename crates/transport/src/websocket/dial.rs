@@ -1,6 +1,13 @@
 //! The dialling end of a WebSocket.
 
-use std::{io, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -9,10 +16,11 @@ use postroad_model::{
     internal::{Address, Scheme},
     text,
 };
+use postroad_protocol::Effort;
 use quinn::Connection;
 use ring::rand::SystemRandom;
 use tokio::{
-    net::{TcpStream, lookup_host},
+    net::TcpStream,
     time::{Instant, sleep, timeout},
 };
 
@@ -24,7 +32,7 @@ use super::{
     proxy::Proxy,
     settings,
 };
-use crate::{Member, Tls, closing::explain};
+use crate::{Member, Tls, UdpEndpoint, closing::explain, dialler::Dialler};
 
 /// For each step after TCP has connected. On the slowest line, TLS takes two round trips of 10 s,
 /// and 10 s more for its certificates.
@@ -34,7 +42,6 @@ const STAGGER: Duration = Duration::from_millis(250);
 const MOST_ADDRESSES: usize = 8;
 
 // What cannot be counted, in bytes on the line.
-const LOOKUP_BYTES: usize = 400;
 const SYN_BYTES: usize = 60;
 const OPEN_AND_CLOSE_BYTES: usize = 330;
 
@@ -43,46 +50,56 @@ const OPEN_AND_CLOSE_BYTES: usize = 330;
 pub struct Failure {
     /// What failed at each address.
     pub cause: String,
-    /// About how many bytes it cost to find out.
+    /// About how many bytes it cost to find out, without lookups.
     pub cost: u64,
+    /// Whether nothing came back, though it might have in more time.
+    pub was_silent: bool,
 }
 
 impl Tls {
     /// Connects to one computer and no other, through the first of its `ws://` and `wss://`
-    /// addresses that works. `patience` is how long TCP has to connect. Cancelling it is safe.
+    /// addresses that works. Cancelling it is safe.
+    ///
+    /// The effort's patience is how long TCP has to connect. `endpoint` only remembers lookups.
     pub async fn dial_websocket(
         &self,
+        endpoint: &UdpEndpoint,
         addresses: &[impl AsRef<str>],
         expected: ComputerId,
-        patience: Duration,
+        effort: Effort,
     ) -> Result<Connection, Failure> {
-        dial(self.dialler.clone(), addresses, expected, patience).await
+        dial(&endpoint.dialler, &self.dialler, addresses, expected, effort).await
     }
 }
 
 pub(crate) async fn dial(
-    tls: Arc<rustls::ClientConfig>,
+    hosts: &Dialler,
+    tls: &Arc<rustls::ClientConfig>,
     addresses: &[impl AsRef<str>],
     expected: ComputerId,
-    patience: Duration,
+    effort: Effort,
 ) -> Result<Connection, Failure> {
-    let dial = Dial { tls, expected, patience, cost: Cost::default() };
+    let (cost, was_answered) = Default::default();
+    let dial = Dial { hosts, tls, expected, effort, cost, was_answered };
     let attempts = addresses.iter().map(|address| dial.attempt(address.as_ref()));
     let connected = first_success(attempts.collect()).await;
     connected.map_err(|causes| Failure {
         cause: text::escape_control(&causes.join("; ")).into_owned(),
         cost: dial.cost.bytes(),
+        was_silent: !dial.was_answered.load(Relaxed),
     })
 }
 
-struct Dial {
-    tls: Arc<rustls::ClientConfig>,
+struct Dial<'a> {
+    hosts: &'a Dialler,
+    tls: &'a Arc<rustls::ClientConfig>,
     expected: ComputerId,
-    patience: Duration,
+    effort: Effort,
     cost: Cost,
+    was_answered: AtomicBool,
 }
 
-impl Dial {
+impl Dial<'_> {
     async fn attempt(&self, address: &str) -> Result<Connection, String> {
         let to = address.parse::<Address>().map_err(|error| error.message().to_owned())?;
         let proxy = Proxy::from_environment(&to).map_err(|cause| format!("{to}: {cause}"))?;
@@ -93,10 +110,8 @@ impl Dial {
     }
 
     async fn connect(&self, to: &Address, proxy: Option<&Proxy>) -> io::Result<Connection> {
-        let (mut stream, ends) = match proxy {
-            Some(proxy) => self.open(&proxy.host, &proxy.host_and_port).await?,
-            None => self.open(&to.host, &to.host_and_port()).await?,
-        };
+        let first = proxy.map_or_else(|| to.host_and_port(), |proxy| proxy.host_and_port.clone());
+        let (mut stream, ends) = self.open(&first).await?;
         if let Some(proxy) = proxy {
             if proxy.has_tls {
                 stream = step("TLS", secure(stream, &proxy.host, Trust::SystemRoots)).await?;
@@ -116,17 +131,15 @@ impl Dial {
         step("QUIC inside the WebSocket", explained).await
     }
 
-    async fn open(&self, host: &str, host_and_port: &str) -> io::Result<(Stream, Ends)> {
-        if host.parse::<IpAddr>().is_err() && host != "localhost" {
-            self.cost.add(LOOKUP_BYTES);
-        }
-        let found = step("the lookup of its name", lookup_host(host_and_port)).await?;
-        let attempts = found.map(|to| async move {
+    async fn open(&self, host_and_port: &str) -> io::Result<(Stream, Ends)> {
+        let found = self.hosts.find(host_and_port, self.effort.looks_up).await;
+        let attempts = found.map_err(io::Error::other)?.into_iter().map(|to| async move {
             let began = Instant::now();
-            let connected = timeout(self.patience, TcpStream::connect(to)).await;
+            let connected = timeout(self.effort.patience, TcpStream::connect(to)).await;
             // TCP asks again after each second, and later more rarely.
             self.cost.add(SYN_BYTES * (1 + began.elapsed().as_secs().min(8) as usize));
             let connected = connected.map_err(|_| "no answer over TCP".to_owned())?;
+            self.was_answered.store(true, Relaxed);
             self.cost.add(if connected.is_ok() { OPEN_AND_CLOSE_BYTES } else { SYN_BYTES });
             connected.map_err(|cause| match cause.kind() {
                 io::ErrorKind::ConnectionRefused => "nothing listens on that TCP port".to_owned(),

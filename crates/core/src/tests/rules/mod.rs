@@ -29,6 +29,7 @@ mod sessions;
 mod subqueues;
 mod timers;
 mod transactions;
+mod ways;
 
 use std::{fmt::Debug, rc::Rc, time::Duration};
 

@@ -111,9 +111,9 @@ impl ComputerActor {
             Output::Dial { peer, addresses, effort } => {
                 self.tasks.spawn(link::dial(self.linker.clone(), peer, addresses, effort))
             }
-            Output::DialWebsocket { peer, addresses, patience } => self
-                .tasks
-                .spawn(link::dial_websocket(self.linker.clone(), peer, addresses, patience)),
+            Output::DialWebsocket { peer, addresses, effort } => {
+                self.tasks.spawn(link::dial_websocket(self.linker.clone(), peer, addresses, effort))
+            }
             Output::Admit(link) => self.with_link(link, |link| link.advance(Stage::Admitted)),
             Output::ReadTransfers(link) => {
                 self.with_link(link, |link| link.advance(Stage::Reading))

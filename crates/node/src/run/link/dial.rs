@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use postroad_core::cluster::{HANDSHAKE_BYTES, Unreached};
 use postroad_model::{ComputerId, Result, Transport, error, refuse};
 use postroad_protocol::{Effort, Reason, ReasonCode};
-use postroad_transport::{Caller, Member};
+use postroad_transport::{Caller, Member, websocket::Failure};
 use quinn::Connection;
 
 use super::{connection::run, linker::Linker};
@@ -35,7 +35,7 @@ pub(crate) async fn dial_websocket(
     linker: Arc<Linker>,
     peer: ComputerId,
     addresses: Vec<String>,
-    patience: Duration,
+    effort: Effort,
 ) {
     let overtaken = async {
         while !linker.links.reach(peer) {
@@ -45,13 +45,13 @@ pub(crate) async fn dial_websocket(
     let dialled = tokio::select! {
         biased;
         () = overtaken => Err(Unreached::GaveWay),
-        dialled = linker.keyring.tls().dial_websocket(&addresses, peer, patience) => {
-            dialled.map_err(|it| Unreached::Failed(Reason::new(ReasonCode::OTHER, it.cause), it.cost))
+        dialled = linker.keyring.tls().dial_websocket(&linker.endpoint, &addresses, peer, effort) => {
+            dialled.map_err(unreached)
         }
     };
     let identified = dialled.and_then(|connection| match member(&connection) {
         Ok(member) => Ok((connection, member)),
-        Err(error) => Err(Unreached::Failed(error.into(), HANDSHAKE_BYTES)),
+        Err(error) => Err(Unreached::Refused(error.into(), HANDSHAKE_BYTES)),
     });
     match identified {
         Ok((connection, member)) => {
@@ -59,6 +59,11 @@ pub(crate) async fn dial_websocket(
         }
         Err(how) => linker.mailboxes.tell_computer(ComputerMessage::WebsocketFailed(peer, how)),
     }
+}
+
+fn unreached(Failure { cause, cost, was_silent }: Failure) -> Unreached {
+    let reason = Reason::new(ReasonCode::OTHER, cause);
+    if was_silent { Unreached::Silent(reason, cost) } else { Unreached::Refused(reason, cost) }
 }
 
 fn member(connection: &Connection) -> Result<Member> {
