@@ -26,10 +26,14 @@ const DRAIN_EVERY_ROUND_TRIPS: u32 = 20;
 const MEMORY: Duration = Duration::from_secs(10);
 /// Losses below this share are taken for noise if there is no queue, as on a radio.
 const NOISE: f64 = 0.12;
+/// More packets lost at once have overrun a buffer.
+const NOISE_BURST: u64 = 2;
 /// About how many packets that share is taken over.
 const NOISE_PACKETS: f64 = 100.0;
 /// Those of IPv6 and UDP, for each datagram.
 const HEADER_BYTES: u64 = 48;
+/// A packet up to this size is taken for an acknowledgment, which is never in flight.
+const ACK_BYTES: u64 = 100;
 const LONGEST_ACK_DELAY: Duration = Duration::from_millis(25);
 
 /// Makes the controller of each path.
@@ -60,6 +64,8 @@ impl ControllerFactory for Controllers {
             delivered: 0,
             deliveries: VecDeque::new(),
             batch: None,
+            in_flight: 0,
+            has_used_gap: false,
             lost_share: 0.0,
             was_empty: false,
             base_seen: now,
@@ -100,6 +106,10 @@ pub(super) struct Capped {
     delivered: u64,
     deliveries: VecDeque<(Instant, u64)>,
     batch: Option<Batch>,
+    /// Close to quinn's own count, which it tells only at each acknowledgment.
+    in_flight: u64,
+    /// Whether a packet has passed the full window since the last acknowledgment.
+    has_used_gap: bool,
     lost_share: f64,
     /// Whether nothing was in flight, so that the next round trip is the base.
     was_empty: bool,
@@ -182,6 +192,11 @@ impl Capped {
 impl Controller for Capped {
     fn on_sent(&mut self, now: Instant, bytes: u64, last_packet_number: u64) {
         self.cubic.0.on_sent(now, bytes, last_packet_number);
+        if bytes > ACK_BYTES {
+            self.has_used_gap |=
+                self.throttle.wants_gap() && self.in_flight + self.mtu >= self.usual_window();
+            self.in_flight += bytes;
+        }
         if now.saturating_duration_since(self.window_used) > MEMORY.max(self.smoothed * 4) {
             (self.cap, self.window_used) = (self.cap.min(self.initial_window()), now);
         }
@@ -214,6 +229,7 @@ impl Controller for Capped {
         largest: Option<u64>,
     ) {
         self.cubic.0.on_end_acks(now, in_flight, is_app_limited, largest);
+        (self.in_flight, self.has_used_gap) = (in_flight, false);
         if let Some(batch) = self.batch.take() {
             self.follow_delay(batch, is_app_limited, now);
             self.was_empty = in_flight == 0;
@@ -225,8 +241,10 @@ impl Controller for Capped {
 
     fn on_congestion_event(&mut self, now: Instant, sent: Instant, lasting: bool, lost: u64) {
         self.note_fate(lost, true);
+        self.in_flight = self.in_flight.saturating_sub(lost);
         // With nothing lost, a router has marked a packet to say that it is congested.
-        if lasting || lost == 0 || self.has_queue() || self.lost_share > NOISE {
+        let is_noise = (1..=NOISE_BURST * self.mtu).contains(&lost) && self.lost_share <= NOISE;
+        if lasting || !is_noise || self.has_queue() {
             self.cubic.0.on_congestion_event(now, sent, lasting, lost);
         }
     }
@@ -238,11 +256,12 @@ impl Controller for Capped {
 
     /// quinn sends a packet only if that leaves the window not quite full.
     fn window(&self) -> u64 {
-        match (self.throttle.is_shut(), self.drains_until) {
-            (true, _) => self.mtu,
-            (false, Some(_)) => self.mtu + 1,
-            (false, None) => self.usual_window(),
+        if self.throttle.is_shut() {
+            return self.mtu;
         }
+        let window = if self.drains_until.is_some() { self.mtu + 1 } else { self.usual_window() };
+        let has_gap = self.throttle.wants_gap() && !self.has_used_gap;
+        if has_gap { window.max(self.in_flight + 2 * self.mtu) } else { window }
     }
 
     fn clone_box(&self) -> Box<dyn Controller> {

@@ -15,6 +15,8 @@ const UNANSWERED: u16 = u16::MAX;
 const LONGEST: Duration = Duration::from_secs(15);
 /// Three of these are more than the slowest line takes to carry a full packet there and back.
 const SLOWEST_PACKET: Duration = Duration::from_millis(1500);
+/// The slowest line first carries the packets that were repeated too early.
+const UNANSWERED_ALLOWANCE: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Estimate {
@@ -40,7 +42,10 @@ impl Estimate {
 
     /// What a handshake needs beyond its usual time: enough to lose a packet and send it again.
     pub(crate) fn allowance(self) -> Duration {
-        self.assumed() * 5
+        match self {
+            Self::Unanswered => UNANSWERED_ALLOWANCE,
+            _ => self.assumed() * 5,
+        }
     }
 
     pub(crate) fn measured(self) -> Option<Duration> {

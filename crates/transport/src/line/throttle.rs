@@ -21,6 +21,8 @@ pub(super) struct Throttle {
     /// When a line of that rate would have carried all that was sent.
     free_at: Mutex<Option<Instant>>,
     is_shut: AtomicBool,
+    /// Set while the controller is asked to let a packet past a full window.
+    wants_gap: AtomicBool,
     /// Set while the watching task wants to hear of the next packet.
     is_dozing: AtomicBool,
     pub(super) wake: Notify,
@@ -39,11 +41,22 @@ impl Throttle {
         self.is_shut.load(SeqCst)
     }
 
+    /// quinn sends no acknowledgment while data waits for a full window. If the peer's is full too,
+    /// both ends would be silent until they take their packets for lost.
+    pub(super) fn ask_for_gap(&self) {
+        self.wants_gap.store(true, SeqCst);
+    }
+
+    pub(super) fn wants_gap(&self) -> bool {
+        self.wants_gap.load(SeqCst)
+    }
+
     pub(super) fn doze(&self) {
         self.is_dozing.store(true, SeqCst);
     }
 
     pub(super) fn note_sent(&self, bytes: u64, now: Instant) {
+        self.wants_gap.store(false, SeqCst);
         if let Some(rate) = self.rate() {
             let mut free_at = self.free_at.lock();
             let earliest = now.checked_sub(CATCH_UP).unwrap_or(now);

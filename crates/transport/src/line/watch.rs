@@ -8,7 +8,7 @@ use std::sync::{
 use bytes::Bytes;
 use postroad_model::{Error, Transport, error};
 use postroad_protocol::LinkTerms;
-use quinn::Connection;
+use quinn::{Connection, ConnectionStats};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
@@ -102,13 +102,19 @@ impl Line {
     pub async fn watch(&self) -> Error {
         let Shared { connection, transport, throttle, .. } = &*self.0;
         let mut liveness = Liveness::new(*transport, connection.side().is_client(), Instant::now());
+        let mut owed = Owed::default();
         loop {
             let now = Instant::now();
-            if throttle.open(now.into_std()) {
+            let stats = connection.stats();
+            let is_stuck = owed.is_stuck(&stats);
+            if is_stuck {
+                throttle.ask_for_gap();
+            }
+            if throttle.open(now.into_std()) || is_stuck {
                 // It is the setting's side effect that is wanted: quinn looks at its window again.
                 connection.set_send_window(SEND_WINDOW_BYTES);
             }
-            let (counts, conditions) = self.look();
+            let (counts, conditions) = self.read(&stats);
             let until = match liveness.step(counts, conditions, now) {
                 Step::Dead => {
                     return error!(ComputerUnreachable, "the other side stopped answering");
@@ -129,8 +135,7 @@ impl Line {
         }
     }
 
-    fn look(&self) -> (Counts, Conditions) {
-        let stats = self.connection().stats();
+    fn read(&self, stats: &ConnectionStats) -> (Counts, Conditions) {
         let sent = stats.frame_tx;
         let counts = Counts {
             bytes_received: stats.udp_rx.bytes,
@@ -144,6 +149,26 @@ impl Line {
             is_doubted: self.0.is_doubted.swap(false, SeqCst),
         };
         (counts, conditions)
+    }
+}
+
+/// Follows whether the peer may be waiting for an acknowledgment.
+#[derive(Default)]
+struct Owed {
+    frames_received: u64,
+    datagrams_sent: u64,
+    has_just_received: bool,
+}
+
+impl Owed {
+    /// Whether something had just come at the last look, and nothing has been sent since.
+    fn is_stuck(&mut self, stats: &ConnectionStats) -> bool {
+        let frames_received = stats.frame_rx.stream + stats.frame_rx.datagram;
+        let datagrams_sent = stats.udp_tx.datagrams;
+        let is_stuck = self.has_just_received && datagrams_sent == self.datagrams_sent;
+        let has_just_received = frames_received > self.frames_received;
+        *self = Self { frames_received, datagrams_sent, has_just_received };
+        is_stuck
     }
 }
 

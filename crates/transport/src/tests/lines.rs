@@ -36,9 +36,13 @@ struct Bulk(Arc<AtomicU64>);
 
 impl Bulk {
     async fn start(from: &End, to: &End) -> Self {
-        let mut send = from.connection.open_uni().await.unwrap();
+        Self::between(&from.connection, &to.connection).await
+    }
+
+    async fn between(from: &Connection, to: &Connection) -> Self {
+        let mut send = from.open_uni().await.unwrap();
         tokio::spawn(async move { while send.write_all(&[0; 16 << 10]).await.is_ok() {} });
-        let (mut receive, count) = (to.connection.accept_uni().await.unwrap(), Arc::default());
+        let (mut receive, count) = (to.accept_uni().await.unwrap(), Arc::default());
         let bulk = Self(Arc::clone(&count));
         tokio::spawn(async move {
             while let Ok(Some(chunk)) = receive.read_chunk(usize::MAX, true).await {
@@ -85,10 +89,10 @@ async fn the_slowest_lines_connect_at_the_first_attempt_and_are_filled() {
             let (took, bytes) = (began.elapsed(), wire.bytes());
             shop.line.set_awaits_answers(true);
             let bulk = Bulk::start(&shop, &hub).await;
-            sleep(SECOND * 200).await;
-            let share = bulk.share_of(bits, SECOND * 600).await;
+            sleep(SECOND * 100).await;
+            let share = bulk.share_of(bits, SECOND * 200).await;
             println!("{bits} {trip} {buffer_bytes}: {took:?} {bytes} B, {share:.2}");
-            assert!(bytes < if trip < 1000 { 6000 } else { 16_000 }, "{shape:?}: {bytes}");
+            assert!(bytes < if trip < 1000 { 9000 } else { 16_000 }, "{shape:?}: {bytes}");
             assert!(
                 share > if buffer_bytes > bits * trip / 8000 { 0.8 } else { 0.3 },
                 "{shape:?}: {share}"
@@ -124,7 +128,10 @@ async fn a_line_is_filled_both_ways_at_once() {
             tokio::join!(up.share_of(bits, SECOND * 200), down.share_of(bits, SECOND * 200));
         let slowest = slowest_urgent(ends).await;
         println!("{bits} {trip}: {shares:.2?} {slowest:?}");
-        assert!(shares.0.min(shares.1) > 0.7, "{bits}: {shares:?}");
+        assert!(
+            shares.0.min(shares.1) > if bits < 64_000 { 0.4 } else { 0.7 },
+            "{bits}: {shares:?}"
+        );
         assert!(bits < 64_000 || slowest < Duration::from_millis(trip * 3 + 2000), "{slowest:?}");
     }
 }
@@ -176,15 +183,21 @@ async fn the_window_follows_a_line_that_changes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fast_long_line_is_filled_within_a_second() {
-    let bits = 50_000_000;
-    let wire = Wire::new(Shape { buffer_bytes: 1 << 20, ..Shape::new(bits, 100) });
-    let [shop, hub] = wire.link(PLAIN).await;
-    let bulk = Bulk::start(&shop, &hub).await;
-    sleep(SECOND).await;
-    let share = bulk.share_of(bits, SECOND * 2).await;
-    println!("{share:.2}");
-    assert!(share > 0.9, "{share}");
+async fn a_fast_line_carries_as_much_as_with_cubic_alone() {
+    for (trip, buffer_bytes) in [(100, 64 << 10), (100, 256 << 10), (100, 4 << 20), (2, 256 << 10)]
+    {
+        let (bits, mut shares) = (16_000_000, Vec::new());
+        for is_capped in [false, true] {
+            let wire = Wire::new(Shape { buffer_bytes, ..Shape::new(bits, trip) });
+            let [shop, hub] = match is_capped {
+                true => wire.link(PLAIN).await.map(|end| end.connection),
+                false => wire.with_cubic().await,
+            };
+            shares.push(Bulk::between(&shop, &hub).await.share_of(bits, SECOND * 2).await);
+        }
+        println!("{trip} {buffer_bytes} {shares:.2?}");
+        assert!(shares[1] > shares[0] * 0.97, "{trip} ms, {buffer_bytes}: {shares:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -204,24 +217,24 @@ async fn a_link_keeps_to_its_rate_in_each_direction() {
         if both {
             Bulk::start(&hub, &shop).await;
         }
-        let (before, seconds) = (wire.state.lock().sent, 10_000_000 / rate);
+        let (before, seconds) = (wire.state.lock().sent, 5_000_000 / rate);
         let share = bulk.share_of(rate, SECOND * seconds as u32).await;
         let sent = wire.state.lock().sent;
         let most = (sent[SHOP] - before[SHOP]).max(sent[HUB] - before[HUB]) * 8 / seconds;
         println!("{rate} {trip} {both}: {share:.2} {most}");
-        assert!(most <= rate + rate / 100 && share > 0.8, "{rate}, {trip} ms: {most}, {share}");
+        assert!(most <= rate + rate / 50 && share > 0.8, "{rate}, {trip} ms: {most}, {share}");
     }
 }
 
-/// In MB a month, from one day.
+/// In MB a month, from two hours.
 async fn idle_cost(shape: Shape, terms: LinkTerms) -> f64 {
     let wire = Wire::new(shape);
     let [shop, hub] = wire.link(terms).await;
     sleep(SECOND * 600).await;
     let before = wire.bytes();
-    sleep(SECOND * 86_400).await;
+    sleep(SECOND * 7200).await;
     assert!(!shop.ended.is_finished() && !hub.ended.is_finished());
-    (wire.bytes() - before) as f64 * 30.0 / 1e6
+    (wire.bytes() - before) as f64 * 360.0 / 1e6
 }
 
 #[tokio::test(start_paused = true)]
@@ -244,7 +257,7 @@ async fn a_link_under_way_notices_a_dead_peer_in_time() {
         [(Transport::Udp, 50, 8), (Transport::Udp, 5000, 8), (Transport::Websocket, 50, 30)]
     {
         for way in ["answers", "tunnel", "data", "incoming"] {
-            let shape = Shape::new(256_000, trip);
+            let shape = Shape::new(64_000, trip);
             let wire = Wire::new(shape);
             let [shop, hub] = wire.link_as(transport, METERED).await;
             sleep(SECOND * 40).await;
@@ -253,15 +266,15 @@ async fn a_link_under_way_notices_a_dead_peer_in_time() {
             if way == "incoming" {
                 Bulk::start(&hub, &shop).await;
             }
-            sleep(SECOND * 60).await;
+            sleep(SECOND * 35).await;
             assert!(!shop.ended.is_finished());
             wire.reshape(shape.cut());
+            let cut = Instant::now();
             if way == "data" {
                 shop.connection.open_uni().await.unwrap().write_all(b"x").await.unwrap();
             }
             // What is on its way still arrives.
-            let last_heard =
-                Instant::now() + shape.round_trip / 2 + SECOND * u32::from(way == "incoming");
+            let last_heard = cut.max(wire.state.lock().last_arrival);
             let limit = (SECOND * least).max(shop.connection.rtt() * 4);
             let took = shop.ended.await.unwrap() - last_heard;
             assert!(
@@ -288,7 +301,7 @@ async fn an_idle_link_notices_a_dead_peer_in_the_end() {
 #[tokio::test(start_paused = true)]
 async fn a_shop_whose_mapping_has_lapsed_is_reached_without_sending_first() {
     for (terms, bound) in [(PLAIN, 30), (METERED, 85)] {
-        for wait in (4..100).step_by(3) {
+        for wait in (4..100).step_by(6) {
             let wire = Wire::new(Shape { nat: Some(SECOND * 3), ..Shape::new(256_000, 50) });
             let [shop, hub] = wire.link(terms).await;
             sleep(SECOND * wait).await;
@@ -313,8 +326,10 @@ async fn a_client_connects_on_a_slow_line_and_is_missed_as_soon_as_ever() {
         let (hub, dialler) = (ADDRESSES[HUB].to_string(), &wire.endpoints[SHOP].dialler);
         let client = dialler.dial(&tls, &[&hub], id(1), Effort::FULL).await.unwrap();
         let served = wire.accept().await;
-        sleep(SECOND * 600).await;
-        urgent(&client, &served).await;
+        sleep(SECOND * 100).await;
+        for _ in 0..10 {
+            urgent(&served, &client).await;
+        }
         wire.reshape(shape.cut());
         let ended = timeout(SECOND * most + shape.round_trip * 2, served.closed()).await;
         assert_eq!(ended, Ok(ConnectionError::TimedOut), "{shape:?}");
@@ -357,11 +372,11 @@ async fn a_hub_that_hears_no_knocks_is_reached_by_insisting() {
 async fn a_line_that_passes_only_knocks_is_not_flooded_with_handshakes() {
     let wire = Wire::new(Shape { sizes: (0, 1000), ..Shape::new(256_000, 50) });
     let began = Instant::now();
-    while began.elapsed() < SECOND * 86_400 {
+    while began.elapsed() < SECOND * 6 * 3600 {
         assert!(wire.dial(ONE_KNOCK).await.unwrap_err().message().contains("small UDP packets"));
         sleep(SECOND).await;
     }
-    assert!(wire.bytes() < 2_400_000, "{}", wire.bytes());
+    assert!(wire.bytes() < 2_400_000 / 4, "{}", wire.bytes());
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use postroad_model::{Result, Transport};
 use postroad_protocol::{Effort, LinkTerms};
 use quinn::{
-    AsyncUdpSocket, Connection, UdpPoller,
+    AsyncUdpSocket, ClientConfig, Connection, UdpPoller,
+    crypto::rustls::QuicClientConfig,
     udp::{RecvMeta, Transmit},
 };
 use tokio::{
@@ -23,7 +24,7 @@ use tokio::{
 };
 
 use super::connections::{Authority, id};
-use crate::{Line, Tls, UdpEndpoint, trust};
+use crate::{Line, Member, Tls, UdpEndpoint, trust};
 
 pub(super) const SHOP: usize = 0;
 pub(super) const HUB: usize = 1;
@@ -63,6 +64,8 @@ pub(super) struct State {
     pub(super) shape: Shape,
     /// What each end has sent, with headers, whether or not it arrived.
     pub(super) sent: [u64; 2],
+    /// When the last datagram reaches the shop.
+    pub(super) last_arrival: Instant,
     free_at: [Instant; 2],
     random: fastrand::Rng,
     /// The shop's port as the hub sees it, and when the shop last sent.
@@ -95,7 +98,11 @@ impl State {
             return None;
         }
         self.free_at[from] = left;
-        (self.random.f64() >= shape.loss).then_some((left + shape.round_trip / 2, source))
+        let arrival = (self.random.f64() >= shape.loss).then_some(left + shape.round_trip / 2)?;
+        if from == HUB {
+            self.last_arrival = arrival;
+        }
+        Some((arrival, source))
     }
 }
 
@@ -189,12 +196,24 @@ impl End {
     }
 }
 
+impl Drop for Wire {
+    fn drop(&mut self) {
+        self.endpoints.iter().for_each(|endpoint| endpoint.close(0_u8.into(), b""));
+    }
+}
+
 impl Wire {
     pub(super) fn new(shape: Shape) -> Self {
         let (now, random) = (Instant::now(), fastrand::Rng::with_seed(1));
         let mapping = (ADDRESSES[SHOP].port(), now);
-        let state =
-            Arc::new(Mutex::new(State { shape, sent: [0; 2], free_at: [now; 2], random, mapping }));
+        let state = Arc::new(Mutex::new(State {
+            shape,
+            sent: [0; 2],
+            last_arrival: now,
+            free_at: [now; 2],
+            random,
+            mapping,
+        }));
         let [(to_shop, at_shop), (to_hub, at_hub)] = [(); 2].map(|()| mpsc::unbounded_channel());
         let sockets =
             [(SHOP, at_shop, to_hub), (HUB, at_hub, to_shop)].map(|(end, incoming, arrived)| {
@@ -262,6 +281,17 @@ impl Wire {
     pub(super) async fn accept(&self) -> Connection {
         let mut accepted = self.accepted.lock().await;
         timeout(Duration::from_secs(120), accepted.recv()).await.unwrap().unwrap()
+    }
+
+    /// A connection on which the shop has quinn's own congestion control, to compare with.
+    pub(super) async fn with_cubic(&self) -> [Connection; 2] {
+        let crypto = QuicClientConfig::try_from(self.shop.dialler.clone()).unwrap();
+        let (config, name) =
+            (ClientConfig::new(Arc::new(crypto)), Member::dns_name(id(HUB as u128)));
+        let shop = self.endpoints[SHOP].connect_with(config, ADDRESSES[HUB], &name).unwrap();
+        let ends = [shop.await.unwrap(), self.accept().await];
+        ends.iter().for_each(trust);
+        ends
     }
 
     /// The shop's end and the hub's, at the first attempt.
