@@ -236,6 +236,8 @@ impl Controller for Capped {
         }
         if self.drains_until.take_if(|until| in_flight == 0 || *until <= now).is_some() {
             (self.base_seen, self.delay_allowed) = (now, now);
+            // While the peer sends too, the packets that carry our acknowledgments remain.
+            self.was_empty = in_flight <= 2 * self.mtu;
         }
     }
 
