@@ -1,18 +1,26 @@
 //! Keeping this computer's directory record current, with a higher version than any that its other
 //! runs have published.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use postroad_model::{Timestamp, Warning, text};
 use postroad_protocol::{Epoch, Features, MAX_DOCUMENT_BYTES};
 
 use crate::{
     View, records,
-    state::directory::{ListedQueue, MemberRecord},
+    state::{
+        catalog::Catalog,
+        directory::{ListedQueue, MemberRecord},
+    },
 };
 
 /// Each new record goes to every member, so a burst of changes is published as one.
 const PUBLISH_SPACING_PER_LINK: Duration = Duration::from_millis(5);
+const PUBLISH_SPACING_PER_100_QUEUES: Duration = Duration::from_millis(2);
 const PUBLISH_SPACING: Duration = Duration::from_millis(20);
 /// A run that a restore or a wipe has undone may have published later versions than the one that
 /// has come back to this computer. A leap this large passes them all.
@@ -47,6 +55,8 @@ pub(super) enum OtherRun {
 pub(super) struct OwnRecord {
     /// With the version that was last published.
     record: MemberRecord,
+    /// The catalog that the record lists. Most new views have the same one.
+    listed: Weak<Catalog>,
     is_stale: bool,
     publish_not_before: Timestamp,
     /// The last other run that this one has outranked, and the version that its next record must
@@ -71,7 +81,13 @@ impl OwnRecord {
             let epochs = [&earlier.epoch].into_iter().chain(&earlier.earlier_epochs);
             record.earlier_epochs = epochs.copied().take(EARLIER_EPOCHS).collect();
         }
-        Self { record, is_stale: true, publish_not_before: Timestamp::default(), rival: None }
+        Self {
+            record,
+            listed: Weak::new(),
+            is_stale: true,
+            publish_not_before: Timestamp::default(),
+            rival: None,
+        }
     }
 
     pub(super) fn get(&self) -> &MemberRecord {
@@ -79,6 +95,10 @@ impl OwnRecord {
     }
 
     pub(super) fn follow_catalog(&mut self, view: &View) {
+        if self.listed.as_ptr() == Arc::as_ptr(&view.catalog) {
+            return;
+        }
+        self.listed = Arc::downgrade(&view.catalog);
         let queues = view.catalog.queues().filter_map(|queue| queue.listing()).collect();
         let report_queue = view.catalog.computer.properties.report_queue.clone();
         self.amend(|record| &mut record.queues, queues);
@@ -99,7 +119,10 @@ impl OwnRecord {
     ) -> Option<(MemberRecord, Option<Warning>)> {
         self.next_deadline().filter(|due| *due <= now)?;
         self.is_stale = false;
-        self.publish_not_before = now + PUBLISH_SPACING + PUBLISH_SPACING_PER_LINK * links as u32;
+        self.publish_not_before = now
+            + PUBLISH_SPACING
+            + PUBLISH_SPACING_PER_LINK * links as u32
+            + PUBLISH_SPACING_PER_100_QUEUES * (self.record.queues.len() / 100) as u32;
         self.record.version += 1;
         let mut record = self.record.clone();
         let warning = cut_listing(&mut record.queues, LISTING_BYTES);
