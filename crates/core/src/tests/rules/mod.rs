@@ -26,6 +26,7 @@ mod returns;
 mod rights;
 mod routing;
 mod sessions;
+mod slow_lines;
 mod subqueues;
 mod timers;
 mod transactions;
