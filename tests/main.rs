@@ -29,6 +29,7 @@ mod invariants;
 mod journals;
 mod link_list;
 mod link_protocol;
+mod link_terms;
 mod manual;
 mod observability;
 mod overload;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postroad_model::{ComputerId, Timestamp};
-use postroad_protocol::{Reason, ReasonCode};
+use postroad_protocol::{Effort, Reason, ReasonCode};
 
 use super::{A, B, HostId, R, SECOND, World, direct, relayed};
 use crate::{
@@ -77,4 +77,59 @@ fn a_computer_with_a_new_address_dials_every_neighbour() {
     let mut neighbours = [R, B].map(|host| world.hosts[host].peer.id);
     neighbours.sort();
     assert_eq!(dials(&mut restarted(&world, A, moved), world.now), neighbours);
+}
+
+/// The attempts of `a` at a router that is silent for a day, each with its time since the first.
+fn day_of_silence(is_metered: bool) -> Vec<(Duration, Effort)> {
+    let world = relayed();
+    let (router, mut now) = (world.hosts[R].peer.id, world.now);
+    let mut computer = restarted(&world, A, world.hosts[A].location.clone());
+    computer.set_metered(is_metered);
+    let mut attempts = Vec::new();
+    while now.since(world.now) < SECOND * 86_400 {
+        for output in computer.poll(now) {
+            if let Output::Dial { effort, .. } = output {
+                attempts.push((now.since(world.now), effort));
+                now = now + effort.patience;
+                computer.handle_dial_failed(router, Reason::new(ReasonCode::OTHER, "no"), now);
+                computer.poll(now);
+            }
+        }
+        now = now.max(computer.next_deadline().unwrap());
+    }
+    attempts
+}
+
+/// When each knock is sent.
+fn knocks(attempts: &[(Duration, Effort)]) -> Vec<Duration> {
+    let mut knocks = Vec::new();
+    for (began, effort) in attempts {
+        let (mut after, mut gap) = (Duration::ZERO, effort.first_gap);
+        while after < effort.patience {
+            knocks.push(*began + after);
+            (after, gap) = (after + gap, (gap * 2).min(effort.longest_gap));
+        }
+    }
+    knocks
+}
+
+#[test]
+fn a_silent_router_costs_little_and_its_return_is_soon_noticed() {
+    // A fifth of 3 MB and of 0.3 MB is left for WebSocket.
+    for (is_metered, budget, longest_gap) in [(false, 2_400_000, 6), (true, 240_000, 31)] {
+        let attempts = day_of_silence(is_metered);
+        let knocks = knocks(&attempts);
+        let count = |is: fn(&Effort) -> bool| attempts.iter().filter(|(_, it)| is(it)).count();
+        let (lookups, handshakes) = (count(|it| it.looks_up), count(|it| it.insists));
+        let bytes = knocks.len() * 40 + lookups * 400 + handshakes * 4 * 1228;
+        assert!(bytes < budget, "{bytes}");
+        assert!(
+            attempts[0].1 == Effort::FULL && handshakes >= 8 && lookups >= 48,
+            "{handshakes}, {lookups}"
+        );
+        for pair in knocks.windows(2) {
+            let most = if pair[0] < SECOND * 30 { 2 } else { longest_gap };
+            assert!(pair[1] - pair[0] <= SECOND * most, "{pair:?}");
+        }
+    }
 }
