@@ -205,7 +205,9 @@ fn on_a_slow_link_a_small_urgent_message_overtakes_the_largest_ones() {
     Computer::await_cluster(&[&hq, &ship]);
     hq.run("queue create inbox");
     // Each takes over a minute to cross.
-    ship.write("large", vec![7; 4_000_000]);
+    let mut noise = vec![0; 4_000_000];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    ship.write("large", noise);
     for _ in 0..2 {
         ship.send("inbox@hq --file large");
     }

@@ -27,6 +27,7 @@ mod http;
 mod http_guards;
 mod invariants;
 mod journals;
+mod large_messages;
 mod link_list;
 mod link_protocol;
 mod link_terms;

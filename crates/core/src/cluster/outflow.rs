@@ -120,6 +120,26 @@ impl Outflow {
         flow.waiting.push_back((transmission, now));
     }
 
+    /// Drops a message that its queue has given up, unless it is written already.
+    pub fn withdraw(&mut self, outgoing: u32, number: u64) {
+        self.change(outgoing, |outflow, flow| {
+            // Numbers rise along a flow, so a purge finds each at once, or stops at once.
+            let numbers = flow.waiting.iter().map(|(it, _)| it.transfer.stamp.number);
+            match numbers.take_while(|it| *it <= number).position(|it| it == number) {
+                None => {}
+                Some(0) => {
+                    if flow.offered.is_some() {
+                        outflow.unanswered.remove(&outgoing);
+                    }
+                    outflow.finish_first(flow);
+                }
+                Some(place) => {
+                    flow.waiting.remove(place).into_iter().for_each(|(it, _)| outflow.release(&it))
+                }
+            }
+        });
+    }
+
     /// Give it every answer that comes on the link.
     pub fn handle_answer(&mut self, answer: &TransferAnswer, now: Timestamp) {
         match *answer {
@@ -323,10 +343,15 @@ impl Outflow {
         });
     }
 
+    fn release(&mut self, transmission: &Transmission) {
+        let outgoing = transmission.transfer.stamp.series.outgoing;
+        *self.released.entry(outgoing).or_default() += transmission.size();
+    }
+
     /// Lets go of a flow's first transfer, however much of it was written.
     fn finish_first(&mut self, flow: &mut Flow) {
         let (first, _) = flow.waiting.pop_front().expect("a flow ends with its last transfer");
-        *self.released.entry(first.transfer.stamp.series.outgoing).or_default() += first.size();
+        self.release(&first);
         flow.is_crowded_out = false;
         if let Some(offered) = flow.offered.take() {
             self.offers.remove(&(offered.id % OPEN_OFFERS));

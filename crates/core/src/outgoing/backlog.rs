@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
+    time::Duration,
 };
 
 use postroad_model::Timestamp;
@@ -27,6 +28,10 @@ pub(super) enum State {
     /// The ledger is removing it, or turning it into a hidden copy.
     Leaving,
 }
+
+/// How long a message in flight outlives its timer. Its answer is most likely near, and giving up
+/// would be in doubt.
+const FLIGHT_GRACE: Duration = Duration::from_secs(60);
 
 const STATES: usize = State::Leaving as usize + 1;
 
@@ -81,11 +86,13 @@ impl Slot {
         self.sent_from_here && self.transactional
     }
 
-    /// A message in flight does not expire: the answer is near, and giving up now would be in
-    /// doubt.
     fn timer(&self) -> Option<Timestamp> {
-        let waits = !matches!(self.state, State::Loading | State::InFlight | State::Leaving);
-        (waits && self.expires_at != Timestamp::NEVER).then_some(self.expires_at)
+        match self.state {
+            _ if self.expires_at == Timestamp::NEVER => None,
+            State::Loading | State::Leaving => None,
+            State::InFlight => Some(self.expires_at + FLIGHT_GRACE),
+            _ => Some(self.expires_at),
+        }
     }
 }
 

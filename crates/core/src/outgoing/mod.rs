@@ -56,6 +56,12 @@ pub enum Output<T> {
         urgency: u8,
         transmission: Box<Transmission>,
     },
+    /// The link need write no more of this message.
+    Withdraw {
+        link: LinkId,
+        urgency: u8,
+        number: u64,
+    },
     /// Ask the computer to dial this peer.
     Want(ComputerId),
     Propose(Proposal),
@@ -397,7 +403,9 @@ impl<T> Outgoing<T> {
     }
 
     fn dispose(&mut self, number: u64, disposition: Disposition) {
-        self.flights.remove(&number);
+        if let Some(Flight { link, withheld: None, .. }) = self.flights.remove(&number) {
+            self.outputs.push(Output::Withdraw { link, urgency: self.urgency(number), number });
+        }
         let slot = self.backlog.set(number, State::Leaving);
         self.removals.add(number, slot.size, disposition);
     }

@@ -279,6 +279,9 @@ impl World {
                 outgoing::Output::Transmit { link, urgency, transmission } => {
                     self.transmit(host, link, urgency, *transmission);
                 }
+                outgoing::Output::Withdraw { link, urgency, number: withdrawn } => {
+                    self.withdraw(host, link, urgency, *number, withdrawn);
+                }
                 outgoing::Output::Want(peer) => {
                     self.tell_computer(host, move |computer, _| computer.handle_want(peer));
                 }

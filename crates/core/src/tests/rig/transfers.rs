@@ -67,6 +67,21 @@ impl World {
         self.plan_on(host, at, move |world| world.write_transfers(host, link));
     }
 
+    pub(super) fn withdraw(
+        &mut self,
+        host: HostId,
+        link: LinkId,
+        urgency: u8,
+        outgoing: u32,
+        number: u64,
+    ) {
+        if let Some(outflow) = self.streams(host, link).and_then(|it| it.outflows.get_mut(&urgency))
+        {
+            outflow.withdraw(outgoing, number);
+            self.plan_on(host, self.now, move |world| world.write_transfers(host, link));
+        }
+    }
+
     pub(super) fn hear_answers(
         &mut self,
         host: HostId,

@@ -174,6 +174,11 @@ impl OutgoingActor {
                     Some(run) if (run.0, run.1) == (link, urgency) => run.2.push(*transmission),
                     _ => runs.push((link, urgency, vec![*transmission])),
                 },
+                Output::Withdraw { link, urgency, number } => {
+                    if let Some(link) = handles.links.by_id(link) {
+                        link.outlet.withdraw(self.number, urgency, number);
+                    }
+                }
                 Output::Want(peer) => handles.mailboxes.tell_computer(ComputerMessage::Want(peer)),
                 Output::Propose(proposal) => handles.writer.propose(proposal),
                 Output::Done(reply, outcome) => {

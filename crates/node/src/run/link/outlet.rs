@@ -22,6 +22,8 @@ const ESTIMATE_LIFETIME: Duration = Duration::from_millis(10);
 /// What the task of one stream is told.
 pub(super) enum StreamInput {
     Transmit(Vec<Transmission>),
+    /// An outgoing queue, and the number of its message.
+    Withdraw(u32, u64),
     Answers(Arc<[TransferAnswer]>),
 }
 
@@ -63,6 +65,10 @@ impl Outlet {
         self.budget.lock().transmitted(outgoing, urgency, bytes);
         self.used.fetch_or(1 << urgency, Ordering::SeqCst);
         self.streams[usize::from(urgency)].send(StreamInput::Transmit(transmissions)).ok();
+    }
+
+    pub(crate) fn withdraw(&self, outgoing: u32, urgency: u8, number: u64) {
+        self.streams[usize::from(urgency)].send(StreamInput::Withdraw(outgoing, number)).ok();
     }
 
     pub(super) fn release(

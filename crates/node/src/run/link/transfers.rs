@@ -96,6 +96,7 @@ impl Streams {
                     StreamInput::Transmit(all) => {
                         all.into_iter().for_each(|it| outflow.push(it, now))
                     }
+                    StreamInput::Withdraw(outgoing, number) => outflow.withdraw(outgoing, number),
                     StreamInput::Answers(all) => {
                         all.iter().for_each(|it| outflow.handle_answer(it, now))
                     }

@@ -1,7 +1,8 @@
 //! A message that takes longer than its link stays up.
 
+use postroad_model::{ComputerOptions, Journal};
+
 use super::*;
-use postroad_model::ComputerOptions;
 
 const SIZE: usize = 1 << 20;
 
@@ -147,4 +148,24 @@ fn the_time_that_a_message_takes_to_cross_counts_against_its_timer() {
     let took = time_until(&mut world, R, "plain", 1);
     let remaining = only(&mut world, R, "plain").placement.time_remaining.unwrap();
     assert!(took > SECOND * 15 && remaining + took < SECOND * 61, "{took:?} and {remaining:?}");
+}
+
+#[test]
+fn a_message_that_is_purged_or_expires_halfway_across_takes_no_more_of_the_line() {
+    for expires in [false, true] {
+        let mut world = with_line(A, 64, 300);
+        let mut draft = Draft::new(noise(SIZE)).journal(Journal::Negative);
+        draft.time_to_reach_queue = expires.then_some(SECOND * 10);
+        world.send(A, "plain@r", draft);
+        world.wait(SECOND * 69);
+        if !expires {
+            let (number, ticket) = (world.view(A).outgoing(&name("plain@r"))[0], world.number());
+            world.tell_outgoing(A, number, move |queue, _, _| queue.handle_purge(ticket));
+        }
+        world.wait(SECOND * 5);
+        let before = world.bytes_between(A, R);
+        world.wait(SECOND * 200);
+        assert_eq!((world.bytes_between(A, R), depth(&world, R, "plain")), (before, 0));
+        assert!(only(&mut world, A, "system:deadletter").in_doubt());
+    }
 }
