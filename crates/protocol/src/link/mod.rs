@@ -2,6 +2,7 @@
 
 mod archives;
 mod bundle;
+mod change;
 mod content;
 mod directory;
 mod directory_bytes;
@@ -15,6 +16,6 @@ mod terms;
 mod transfer;
 
 pub use self::{
-    bundle::*, directory::*, features::*, knock::*, mark::*, offer::*, packet::*, packing::*,
-    terms::*, transfer::*,
+    bundle::*, change::*, directory::*, features::*, knock::*, mark::*, offer::*, packet::*,
+    packing::*, terms::*, transfer::*,
 };

@@ -81,7 +81,7 @@ impl Gossip {
             Update::Want { whole } => self.sender.wanted(id, whole, &mut self.holdings, directory),
             Update::Lacks { rank, bits } => self.sender.lacked(&id, rank, &bits),
             Update::Change { base, rank, packed, signature } => {
-                return self.receiver.change(id, (base, rank), &packed, signature, context);
+                return self.receiver.change(id, (base, rank), packed, signature, context);
             }
             Update::Outline { rank, length, hashes, signature } => {
                 return self.receiver.outline(id, rank, length, &hashes, signature, context);

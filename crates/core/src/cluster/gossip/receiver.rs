@@ -9,7 +9,7 @@ use bytes::Bytes;
 use postroad_model::{ErrorKind, Result};
 use postroad_protocol::{
     DocumentId, DocumentPart, LinkPacket, MAX_DOCUMENT_BYTES, PartialDocument, Rank, Signed,
-    Update, unpack,
+    Update, unpack, unpack_change,
 };
 
 use super::holdings::Holdings;
@@ -101,7 +101,7 @@ impl Receiver {
         &mut self,
         id: DocumentId,
         (base, rank): (Rank, Rank),
-        packed: &[u8],
+        packed: Bytes,
         signature: String,
         mut context: Context<'_>,
     ) -> Option<Verified> {
@@ -113,7 +113,7 @@ impl Receiver {
             self.want(id, bases.is_empty());
             return None;
         };
-        self.finish(id, unpack(packed, base.text(), MAX_DOCUMENT_BYTES), signature, context)
+        self.finish(id, unpack_change(packed, base.text(), MAX_DOCUMENT_BYTES), signature, context)
     }
 
     pub(super) fn outline(

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use postroad_protocol::{DocumentPart, Rank, pack};
+use postroad_protocol::{DocumentPart, Rank, pack_change};
 
 use super::{blocks::Blocks, document::Verified};
 
@@ -52,7 +52,7 @@ impl Edition {
         if let Some((_, packed)) = changes.iter().find(|(rank, _)| *rank == base.rank()) {
             return packed.clone();
         }
-        let packed = pack(self.text(), base.text());
+        let packed = pack_change(self.text(), base.text());
         changes.truncate(BASES_KEPT - 1);
         changes.push_front((base.rank(), packed.clone()));
         packed

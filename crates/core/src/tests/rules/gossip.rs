@@ -6,7 +6,7 @@ use bytes::Bytes;
 use postroad_model::{ComputerId, Result, Timestamp, refuse};
 use postroad_protocol::{
     DocumentId, Frame, HEADER_BYTES, LinkPacket, MAX_DOCUMENT_BYTES, Packet, Signed, Summary,
-    Update, pack,
+    Update, pack, pack_change,
 };
 use ring::digest::{SHA256, digest};
 use uuid::Uuid;
@@ -205,7 +205,10 @@ fn assert_at_most(bytes: usize, limit: usize) {
 
 #[test]
 fn the_restart_of_another_shop_and_one_more_queue_cost_little_in_a_large_cluster() {
-    let mut pair = Pair::settled(cluster(300, 10_000));
+    let mut directory = Arc::new(cluster(300, 10_000));
+    // Private queues look so alike that a compressor easily takes one for another.
+    publish(&mut directory, HUB, |hub| hub.queues.iter_mut().for_each(|queue| queue.guid = None));
+    let mut pair = Pair::settled(Arc::unwrap_or_clone(directory));
     let mut restart_bytes = 0;
     let mut step = |member, change: Box<dyn FnOnce(&mut MemberRecord)>| {
         publish(&mut pair.directories[CALLEE], member, change);
@@ -216,7 +219,7 @@ fn the_restart_of_another_shop_and_one_more_queue_cost_little_in_a_large_cluster
     restart_bytes += step(HUB, Box::new(disconnect(OTHER)));
     restart_bytes += step(OTHER, Box::new(restart));
     restart_bytes += step(HUB, Box::new(|hub| hub.connected.push(name(OTHER))));
-    assert_at_most(restart_bytes, 1500);
+    assert_at_most(restart_bytes, 1000);
     assert_at_most(step(HUB, Box::new(|hub| hub.queues.push(queue(10_000)))), 600);
     assert_at_most(step(HUB, Box::new(|hub| drop(hub.queues.remove(5000)))), 600);
     assert_eq!(pair.settle(), 0);
@@ -320,7 +323,7 @@ fn a_change_that_cannot_be_applied_is_followed_by_the_document_and_ends_no_link(
     let damages: [Damage; 4] = [
         |base, _, _| base.0 += 100,
         |_, packed, _| packed.truncate(20),
-        |_, packed, _| *packed = pack(&vec![b' '; MAX_DOCUMENT_BYTES + 1], &[]),
+        |_, packed, _| *packed = pack_change(&vec![b' '; MAX_DOCUMENT_BYTES + 1], &[]),
         |_, _, signature| signature.clear(),
     ];
     for damage in damages {
