@@ -110,8 +110,9 @@ impl Liveness {
 
         let silence = self.longest_silence(link.round_trip);
         let ask_at = match self.expecting {
-            // Both the last packet heard and the end of the silence may be seen a tick late.
-            Some(since) if now + TICK * 2 >= since + silence => return Step::Dead,
+            // Both the last packet heard and the end of the silence may be seen a tick late,
+            // and closing the link takes a moment.
+            Some(since) if now + TICK * 3 >= since + silence => return Step::Dead,
             Some(since) => since.max(self.asked) + silence / 4,
             None => self.heard + self.keep_alive(link),
         };
