@@ -9,6 +9,9 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use postroad_model::{Identity, Result};
+use postroad_protocol::{Greeting, MAX_FRAME_BYTES};
+use postroad_transport::{Profile, explain, read_one, write_one};
 use serde_json::Value;
 
 use self::between::{Nginx, Relay, UdpGate};
@@ -236,6 +239,23 @@ fn with_only_a_websocket_advertised_that_is_the_only_way() {
 
     let second = Computer::founder("second").flags(&format!("--websocket {}", port.address));
     assert_says(&second.serve().fails(1, "io"), &["already in use", "--websocket"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_client_over_websocket_hears_why_the_computer_has_gone() {
+    let hub = Hub::new();
+    hub.start(None);
+    let profile = Profile::parse(&std::fs::read(hub.hq.add_user("app")).unwrap()).unwrap();
+    let connection =
+        profile.connect(Some(&format!("ws://{}", hub.websocket.address))).await.unwrap();
+    let (mut send, mut receive) = connection.open_bi().await.unwrap();
+    let (user, secret) = (Some(profile.user), Some(profile.secret));
+    write_one(&mut send, &Greeting { user, secret, ..Greeting::default() }).await.unwrap();
+    read_one::<Result<Identity>>(&mut receive, MAX_FRAME_BYTES).await.unwrap().unwrap();
+
+    let closed = tokio::spawn(async move { explain(&connection.closed().await) });
+    hub.hq.stop();
+    assert_eq!(closed.await.unwrap(), "hq was stopped");
 }
 
 const UPGRADE: &str = "GET / HTTP/1.1\r\nHost: hq\r\nConnection: keep-alive, Upgrade\r\n\

@@ -56,6 +56,7 @@ pub(crate) struct Host {
     pub(crate) arrivals: Arrivals,
     pub(crate) id_floor: IdFloor,
     listeners: Tasks,
+    websockets: Arc<websocket::Open>,
     /// Has one permit, since two runs would both write to the store.
     one_run: Arc<Semaphore>,
     has_run: AtomicBool,
@@ -95,9 +96,10 @@ impl Host {
         let files = listen::OpenFiles::share(tcp.is_some());
         listeners.spawn(listener.clone().local(socket, files.local));
         listeners.spawn(listener.clone().network(endpoint.clone(), limits));
+        let websockets = Arc::<websocket::Open>::default();
         if let Some(tcp) = tcp {
             let port =
-                websocket::Port { listener, tls: keyring.tls().clone(), farewell: farewell(name) };
+                websocket::Port { listener, tls: keyring.tls().clone(), open: websockets.clone() };
             listeners.spawn(port.serve(tcp, limits.strangers, files.websocket));
         }
         Ok(Self {
@@ -113,6 +115,7 @@ impl Host {
             arrivals,
             id_floor,
             listeners,
+            websockets,
             one_run: Arc::new(Semaphore::new(1)),
             has_run: AtomicBool::new(false),
             directory: Mutex::new(Some(directory)),
@@ -160,8 +163,9 @@ impl Host {
 
     /// Takes no more connections, and tells all who are connected over the network why.
     pub(crate) fn stop_listening(&self) {
-        let Reason { code, words } = farewell(self.name());
-        self.endpoint.close(code.0.into(), words.as_bytes());
+        let reason = farewell(self.name());
+        self.endpoint.close(reason.code.0.into(), reason.words.as_bytes());
+        self.websockets.close(&reason);
         self.listeners.stop();
     }
 

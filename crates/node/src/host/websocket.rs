@@ -1,13 +1,16 @@
 //! Taking connections over WebSocket, up to their limits.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use postroad_model::{Result, Transport, error};
 use postroad_protocol::Reason;
 use postroad_transport::{Tls, websocket::Answered};
+use quinn::Endpoint;
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
+    task,
 };
 
 use super::listen::Listener;
@@ -37,12 +40,22 @@ pub(super) fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     })
 }
 
+/// The endpoint of each WebSocket that has been taken.
+#[derive(Default)]
+pub(super) struct Open(Mutex<HashMap<task::Id, Endpoint>>);
+
+impl Open {
+    /// It must come before a run drops their connections, which would close them without a reason.
+    pub(super) fn close(&self, Reason { code, words }: &Reason) {
+        self.0.lock().values().for_each(|it| it.close(code.0.into(), words.as_bytes()));
+    }
+}
+
 /// The port of `--websocket`.
 pub(super) struct Port {
     pub(super) listener: Listener,
     pub(super) tls: Tls,
-    /// What those who are connected are told when the computer stops.
-    pub(super) farewell: Reason,
+    pub(super) open: Arc<Open>,
 }
 
 impl Port {
@@ -73,21 +86,23 @@ impl Port {
     }
 
     async fn answer(self: Arc<Self>, tcp: TcpStream, stranger: OwnedSemaphorePermit) {
-        let opening = async {
-            let (websocket, incoming) = Answered::new(tcp, &self.tls).await.ok()?;
-            let is_taken =
-                self.listener.answer(incoming, ALLOWANCE, stranger, Transport::Websocket).await;
-            Some((websocket, is_taken))
-        };
-        let stopped = || self.listener.tasks.stopped();
-        let opened = tokio::select! {
-            opened = opening => opened,
+        let (listener, stopped) = (&self.listener, || self.listener.tasks.stopped());
+        let answered = tokio::select! {
+            answered = Answered::new(tcp, &self.tls) => answered.ok(),
             () = stopped() => None,
         };
-        match opened {
-            Some((websocket, true)) => websocket.last_until(stopped(), &self.farewell).await,
-            Some((websocket, false)) => websocket.finish().await,
-            None => {}
+        let Some((mut websocket, incoming)) = answered else { return };
+        self.open.0.lock().extend(websocket.endpoint().map(|endpoint| (task::id(), endpoint)));
+        let lasting = async {
+            if listener.answer(incoming, ALLOWANCE, stranger, Transport::Websocket).await {
+                websocket.ended().await;
+            }
+        };
+        tokio::select! {
+            () = lasting => {}
+            () = stopped() => {}
         }
+        self.open.0.lock().remove(&task::id());
+        websocket.finish().await;
     }
 }

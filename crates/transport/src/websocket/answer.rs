@@ -2,7 +2,6 @@
 
 use std::{io, time::Duration};
 
-use postroad_protocol::Reason;
 use quinn::{Endpoint, Incoming};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -52,23 +51,27 @@ impl Answered {
         Ok((answered, incoming.ok_or(io::ErrorKind::UnexpectedEof)?))
     }
 
-    /// Keeps the WebSocket for as long as its connection, once that has been accepted. If `stop`
-    /// comes first, the connection is closed with `farewell`.
-    pub async fn last_until(mut self, stop: impl Future<Output = ()>, farewell: &Reason) {
+    /// Closing it closes the connection. The WebSocket cannot end in good order while it is held.
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        self.endpoint.clone()
+    }
+
+    /// Waits until the connection, which has been accepted, or the WebSocket has ended.
+    pub async fn ended(&mut self) {
         let Some(endpoint) = &self.endpoint else { return };
         endpoint.set_server_config(None);
         tokio::select! {
-            _ = &mut self.carrier => return,
+            _ = &mut self.carrier => {}
             () = endpoint.wait_idle() => {}
-            () = stop => endpoint.close(farewell.code.0.into(), farewell.words.as_bytes()),
         }
-        self.finish().await;
     }
 
     /// Ends the WebSocket, once the other side has had a moment to hear why its connection ended.
     pub async fn finish(mut self) {
         self.endpoint = None;
-        timeout(FAREWELL, &mut self.carrier).await.ok();
+        if !self.carrier.is_finished() {
+            timeout(FAREWELL, &mut self.carrier).await.ok();
+        }
     }
 }
 
