@@ -276,7 +276,7 @@ fn a_shop_is_reached_after_its_nat_mapping_lapses() {
 #[ignore = "is slow, and needs user namespaces, ip, tc and nft; `make chaos` runs it"]
 fn a_metered_shop_is_reached_after_its_nat_mapping_lapses() {
     isolated(|network| {
-        is_reached_after_its_mapping_lapses(network, "--metered", Duration::from_secs(90))
+        is_reached_after_its_mapping_lapses(network, "--metered", Duration::from_secs(85))
     });
 }
 
