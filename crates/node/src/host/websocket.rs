@@ -45,7 +45,6 @@ pub(super) fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
 pub(super) struct Open(Mutex<HashMap<task::Id, Endpoint>>);
 
 impl Open {
-    /// It must come before a run drops their connections, which would close them without a reason.
     pub(super) fn close(&self, Reason { code, words }: &Reason) {
         self.0.lock().values().for_each(|it| it.close(code.0.into(), words.as_bytes()));
     }

@@ -17,9 +17,20 @@ use super::{
     tunnel::Tunnels,
 };
 use crate::{
-    host::{Arrival, STRANGER_TIMEOUT},
+    host::{Arrival, STRANGER_TIMEOUT, farewell},
     tasks::Tasks,
 };
+
+/// Tells a client why its connection ends with the run. One that is merely dropped gives no reason.
+struct Farewell(Connection, Reason);
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        if self.0.close_reason().is_none() {
+            close(&self.0, &self.1);
+        }
+    }
+}
 
 /// Serves what the host's listeners hand over.
 pub(super) async fn serve_arrivals(
@@ -42,10 +53,12 @@ pub(super) async fn serve_arrivals(
                 tasks.spawn(link::accept(linker.clone(), connection, member, transport));
             }
             Arrival::Client { connection, stranger, client } => {
+                let farewell =
+                    Farewell(connection.clone(), farewell(&linker.keyring.member().name));
                 let serving = serve_client(sessions, connection, stranger, tasks.clone());
                 tasks.spawn(async move {
                     serving.await;
-                    drop(client);
+                    drop((farewell, client));
                 });
             }
         }
