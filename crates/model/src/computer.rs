@@ -39,7 +39,7 @@ pub struct ComputerInfo {
     pub router: bool,
     /// Whether it holds the cluster's authority.
     pub founder: bool,
-    /// Where others dial it, as `host:port`.
+    /// Where others dial it: `host:port` for UDP, or a `ws://` or `wss://` URL.
     pub addresses: Vec<String>,
     /// The routers that all its traffic goes through, in order of preference.
     pub via: Vec<String>,

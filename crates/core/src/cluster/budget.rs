@@ -8,6 +8,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use postroad_model::Timestamp;
+
 use super::line::LineEstimate;
 
 pub const URGENCIES: usize = 8;
@@ -24,6 +26,7 @@ const SHARED_TIME: Duration = Duration::from_secs(6);
 const MOST_DOUBLINGS: u32 = 4;
 /// How much is shared before the line has shown its rate. An idle one may have become slow, or died.
 const UNPROVEN_BYTES: u64 = 256 << 10;
+const IDLE: Duration = Duration::from_secs(1);
 
 /// What an outgoing queue has of a link's budget, and what it needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,15 +69,25 @@ pub struct Budget {
     held: [u64; URGENCIES],
     turns: BTreeMap<Turn, u32>,
     turns_given: u64,
-    /// What has been written since nothing last waited.
+    /// What has been written since the link was last idle.
     proven: u64,
     doublings: u32,
+    released_at: Timestamp,
 }
 
 impl Budget {
     /// Returns how many bytes the queue may read now, which is nothing or at least its next message.
     /// With nothing, it is called once there is room.
-    pub fn claim(&mut self, outgoing: u32, claim: Claim, line: LineEstimate) -> u64 {
+    pub fn claim(
+        &mut self,
+        outgoing: u32,
+        claim: Claim,
+        line: LineEstimate,
+        now: Timestamp,
+    ) -> u64 {
+        if self.accounts.is_empty() && self.released_at + IDLE <= now {
+            (self.proven, self.doublings) = (0, 0);
+        }
         let mut account = self.take(outgoing);
         let (was_called, turn) = (std::mem::take(&mut account.is_called), account.turn.take());
         (account.preparing, account.waits_for) = (claim.preparing, None);
@@ -119,7 +132,15 @@ impl Budget {
     }
 
     /// For what the link has written or dropped.
-    pub fn release(&mut self, outgoing: u32, urgency: u8, bytes: u64, line: LineEstimate) {
+    pub fn release(
+        &mut self,
+        outgoing: u32,
+        urgency: u8,
+        bytes: u64,
+        line: LineEstimate,
+        now: Timestamp,
+    ) {
+        self.released_at = now;
         let mut account = self.take(outgoing);
         account.queued[usize::from(urgency)] -= bytes;
         self.proven = (self.proven + bytes).min(BUDGET_BYTES);
@@ -197,8 +218,6 @@ impl Budget {
         self.turns.extend(account.turn.map(|turn| (turn, outgoing)));
         if account.held_from(0) > 0 || account.waits_for.is_some() {
             self.accounts.insert(outgoing, account);
-        } else if self.accounts.is_empty() {
-            (self.proven, self.doublings) = (0, 0);
         }
     }
 }

@@ -76,6 +76,11 @@ impl Inflow {
         Ok(())
     }
 
+    /// For a time in which the stream was not read. That does not make a message slow to come.
+    pub fn handle_pause(&mut self, pause: Duration) {
+        self.open.values_mut().for_each(|open| open.since = open.since + pause);
+    }
+
     /// Call it when the link ends, and propose what it gives, so that no piece must cross again.
     pub fn finish(&mut self) -> Vec<Proposal> {
         let mut intake = Intake::default();

@@ -15,6 +15,7 @@ mod computer;
 mod contest;
 mod control;
 mod dialling;
+mod flow;
 mod gossip;
 mod hello;
 mod inflow;
@@ -35,6 +36,7 @@ pub use self::{
     computer::{Computer, Output},
     contest::{Connection, Ending},
     control::{ControlStream, Reaction},
+    flow::{Ask, Transmission},
     gossip::Notary,
     hello::{Greeting, PeerHello},
     inflow::Inflow,
@@ -42,7 +44,7 @@ pub use self::{
     invitation::Invitation,
     line::LineEstimate,
     neighbours::{Usage, neighbours},
-    outflow::{Ask, Outflow, Transmission},
+    outflow::Outflow,
     own_record::Location,
     renewal::Renewal,
     topology::{LinkState, Route, Topology},

@@ -3,19 +3,24 @@
 //! The outgoing queues take turns, by the bytes that each has had. Small messages leave in bundles.
 //! A large one is offered, and then leaves in pieces, between which the other queues get their turns.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use postroad_model::Timestamp;
 use postroad_protocol::{
-    BundleWriter, EncodedEnvelope, LinkPacket, Mark, OPEN_OFFERS, Offer, Packet, Transfer,
-    TransferAnswer,
+    BundleWriter, LinkPacket, Mark, OPEN_OFFERS, Offer, Packet, TransferAnswer,
 };
 
-use super::{budget::URGENCIES, line::LineEstimate, pacing::Pacing};
+use super::{
+    budget::URGENCIES,
+    flow::{Ask, Flow, Offered, Transmission},
+    line::LineEstimate,
+    pacing::Pacing,
+};
 use crate::{policy::Keys, return_tag};
 
-/// From this size on, a message that is not compressed has a frame of its own, and is never copied.
-const LONE_BYTES: usize = 16 << 10;
+/// From this size on, a message that is not compressed has a frame of its own on a fast line, where
+/// copying it costs more than its head does.
+const LONE_BYTES: usize = 1 << 10;
 /// The most that one frame's messages, or one piece, may take once they are expanded.
 const EXPANDED_BYTES: usize = 256 << 10;
 /// A message is large enough to ask about if it takes a round trip to cross, or has this size.
@@ -23,56 +28,6 @@ const ALWAYS_LARGE_BYTES: u64 = 64 << 10;
 const NEVER_LARGE_BYTES: u64 = 4 << 10;
 /// How much a message's first piece is expected to shrink.
 const FIRST_RATIO: usize = 8;
-
-/// Whether a message's content waits for the answer to an offer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ask {
-    Never,
-    /// The next hop may have no room, or may have some of it already.
-    IfLarge,
-    /// The next hop has had no room.
-    Always,
-}
-
-/// What an outgoing queue gives to a link.
-#[derive(Clone, Debug)]
-pub struct Transmission {
-    pub transfer: Transfer,
-    pub ask: Ask,
-}
-
-impl Transmission {
-    /// What it takes of the link's budget.
-    pub fn size(&self) -> u64 {
-        self.transfer.envelope.draft.size() as u64
-    }
-}
-
-/// The transfers of one outgoing queue that have yet to be written.
-#[derive(Debug, Default)]
-struct Flow {
-    /// Each with the time at which its timers were read.
-    waiting: VecDeque<(Transmission, Timestamp)>,
-    /// Set once the first of those has been offered.
-    offered: Option<Offered>,
-    /// Whether the peer has wanted an offer. It then has none of the later messages, and had room.
-    was_wanted: bool,
-    /// Whether it waits until fewer offers are open.
-    is_crowded_out: bool,
-    /// The bytes that it has had, on the scale of `Outflow::served`.
-    served: u64,
-}
-
-#[derive(Debug)]
-struct Offered {
-    id: u32,
-    encoded: EncodedEnvelope,
-    length: u32,
-    /// Where the next piece begins, unless the answer is awaited.
-    next: Option<u32>,
-    /// How much the last piece shrank.
-    ratio: usize,
-}
 
 #[derive(Debug)]
 pub struct Outflow {
@@ -175,20 +130,20 @@ impl Outflow {
     pub fn poll(&mut self, line: LineEstimate, keys: &dyn Keys, now: Timestamp) -> Vec<u8> {
         self.pacing.begin_period(now);
         let mut out = Vec::new();
-        let frame_bytes = self.pacing.frame_bytes(line);
-        while self.pacing.may_write(line)
-            && out.len() + self.bundle.bytes() < frame_bytes
-            && self.bundle.expanded_bytes() < EXPANDED_BYTES
-            && let Some(&(served, outgoing)) = self.ready.first()
-        {
-            self.served = served.max(self.served);
-            let has_pieces = self.change(outgoing, |outflow, flow| {
-                outflow.take_turn(outgoing, flow, &mut out, line, keys, now);
-                flow.offered.is_some()
+        let (frame_bytes, piece_bytes) =
+            (self.pacing.frame_bytes(line), self.pacing.piece_bytes(line));
+        let mut has_room = self.pacing.may_write(line);
+        while has_room && let Some(&(_, outgoing)) = self.ready.first() {
+            self.change(outgoing, |outflow, flow| {
+                let next_served = outflow.ready.first().map_or(u64::MAX, |(served, _)| *served);
+                while has_room && flow.is_ready() && flow.served <= next_served {
+                    outflow.served = flow.served.max(outflow.served);
+                    outflow.take_turn(outgoing, flow, &mut out, line, keys, now);
+                    let enough = if flow.offered.is_some() { piece_bytes / 2 } else { frame_bytes };
+                    has_room = out.len() + outflow.bundle.bytes() < enough
+                        && outflow.bundle.expanded_bytes() < EXPANDED_BYTES;
+                }
             });
-            if has_pieces == Some(true) && out.len() >= self.pacing.piece_bytes(line) / 2 {
-                break;
-            }
         }
         self.close_bundle(&mut out);
         self.pacing.wrote(out.len());
@@ -209,24 +164,18 @@ impl Outflow {
     }
 
     /// Changes a flow, if there is one, and keeps its place among those that are ready.
-    fn change<T>(
-        &mut self,
-        outgoing: u32,
-        change: impl FnOnce(&mut Self, &mut Flow) -> T,
-    ) -> Option<T> {
-        let mut flow = self.flows.remove(&outgoing)?;
+    fn change(&mut self, outgoing: u32, change: impl FnOnce(&mut Self, &mut Flow)) {
+        let Some(mut flow) = self.flows.remove(&outgoing) else { return };
         self.ready.remove(&(flow.served, outgoing));
-        let changed = change(self, &mut flow);
+        change(self, &mut flow);
         // A flow that has waited saves up no turns.
         flow.served = flow.served.max(self.served);
+        if flow.is_ready() {
+            self.ready.insert((flow.served, outgoing));
+        }
         if !flow.waiting.is_empty() {
-            let awaits_answer = flow.offered.as_ref().is_some_and(|it| it.next.is_none());
-            if !awaits_answer && !flow.is_crowded_out {
-                self.ready.insert((flow.served, outgoing));
-            }
             self.flows.insert(outgoing, flow);
         }
-        Some(changed)
     }
 
     /// Writes the flow's first message, its offer, or its next piece.
@@ -272,7 +221,7 @@ impl Outflow {
             return;
         }
         let may_compress = !transfer.envelope.sealed && self.pacing.may_compress(size, line, now);
-        flow.served += match size < LONE_BYTES || may_compress {
+        flow.served += match size < LONE_BYTES || may_compress || !self.pacing.is_fast(line) {
             true => self.bundle.add(&transfer, may_compress) as u64,
             false => self.write(LinkPacket::Transfer(transfer), out),
         };
@@ -362,17 +311,6 @@ impl Outflow {
                     self.ready.insert((flow.served, outgoing));
                 }
             }
-        }
-    }
-}
-
-impl Flow {
-    fn handle_wanted(&mut self, offer: u32, from: u32) {
-        if let Some(Offered { length, next, .. }) =
-            self.offered.as_mut().filter(|it| it.id == offer)
-        {
-            *next = Some(from.min(*length - 1)).max(*next);
-            self.was_wanted = true;
         }
     }
 }

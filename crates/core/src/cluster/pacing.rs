@@ -17,13 +17,12 @@ const LARGEST_WINDOW_BYTES: u64 = 16 << 20;
 const UNPROVEN_BYTES: u64 = 64 << 10;
 const PERIOD: Duration = Duration::from_millis(500);
 
-/// On a line slower than this, compressing is always worth its time.
-const SLOW_RATE: u64 = 8 << 20;
-/// On a faster one, this many bytes are compressed in a second, which takes under 1% of a core.
-const COMPRESSED_RATE: u64 = 2 << 20;
+const FAST_RATE: u64 = 8 << 20;
+/// On a fast line, only this many bytes are compressed in a second. That takes under 1% of a core.
+const COMPRESSED_RATE: u64 = 1 << 20;
 const COMPRESSED_BURST_BYTES: u64 = 8 << 20;
 /// A call of the compressor costs as much as this many bytes.
-const CALL_BYTES: u64 = 1 << 10;
+const CALL_BYTES: u64 = 4 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Pacing {
@@ -78,16 +77,21 @@ impl Pacing {
         (self.second(line) / 4).clamp(*PIECE_BYTES.start(), *PIECE_BYTES.end()) as usize
     }
 
+    /// Whether the processor's time is worth more than the line's bytes.
+    pub(super) fn is_fast(&self, line: LineEstimate) -> bool {
+        !line.metered && line.rate.max(self.lately_read.iter().sum()) >= FAST_RATE
+    }
+
     pub(super) fn may_compress(
         &mut self,
         bytes: usize,
         line: LineEstimate,
         now: Timestamp,
     ) -> bool {
-        if line.metered || line.rate < SLOW_RATE {
+        if !self.is_fast(line) {
             return true;
         }
-        let time = |bytes: u64| Duration::from_secs_f64(bytes as f64 / COMPRESSED_RATE as f64);
+        let time = |bytes: u64| Duration::from_micros(bytes * 1_000_000 / COMPRESSED_RATE);
         let may = self.compressor_rested_at.since(now) < time(COMPRESSED_BURST_BYTES);
         if may {
             self.compressor_rested_at =

@@ -32,9 +32,9 @@ pub(super) struct Streams {
 
 impl World {
     pub(super) fn claim(&mut self, host: HostId, link: LinkId, outgoing: u32, claim: Claim) -> u64 {
-        let line = self.line(link);
+        let (now, line) = (self.clock(host), self.line(link));
         let Some(streams) = self.streams(host, link) else { return 0 };
-        let granted = streams.budget.claim(outgoing, claim, line);
+        let granted = streams.budget.claim(outgoing, claim, line, now);
         let held = streams.budget.held_bytes();
         self.seen.most_held = self.seen.most_held.max(held);
         self.call_queues(host, link);
@@ -158,7 +158,7 @@ impl World {
             let frames = std::iter::repeat_with(|| outflow.poll(line, &keys, now));
             written.extend(frames.take_while(|it| !it.is_empty()).map(|it| (urgency, it)));
             for (outgoing, bytes) in outflow.released() {
-                budget.release(outgoing, urgency, bytes, line);
+                budget.release(outgoing, urgency, bytes, line, now);
             }
         }
         for (urgency, frames) in written {

@@ -2,8 +2,8 @@ use postroad_model::{Draft, Journal, OutgoingState, limits};
 use postroad_protocol::ActionKind;
 
 use super::{
-    A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, direct,
-    only, refusal, relayed, route_by,
+    A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, direct, only,
+    refusal, relayed, route_by,
 };
 use crate::{
     QueueId,

@@ -164,7 +164,7 @@ impl OutgoingActor {
         let mut claim = |link, claim| {
             let link = handles.links.by_id(link);
             link.map_or(0, |it| {
-                it.outlet.claim(self.number, claim, it.estimate(), &handles.mailboxes)
+                it.outlet.claim(self.number, claim, it.estimate(), now, &handles.mailboxes)
             })
         };
         for output in machine.poll(now, &mut claim) {

@@ -11,6 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 use postroad_core::cluster::{Budget, Claim, LineEstimate, Transmission, URGENCIES};
+use postroad_model::Timestamp;
 use postroad_protocol::TransferAnswer;
 use tokio::sync::mpsc;
 
@@ -54,9 +55,10 @@ impl Outlet {
         outgoing: u32,
         claim: Claim,
         line: LineEstimate,
+        now: Timestamp,
         mailboxes: &Mailboxes,
     ) -> u64 {
-        self.change_budget(mailboxes, |budget| budget.claim(outgoing, claim, line))
+        self.change_budget(mailboxes, |budget| budget.claim(outgoing, claim, line, now))
     }
 
     /// The transfers of one outgoing queue and urgency reach the peer in order.
@@ -76,13 +78,14 @@ impl Outlet {
         urgency: u8,
         released: BTreeMap<u32, u64>,
         line: LineEstimate,
+        now: Timestamp,
         mailboxes: &Mailboxes,
     ) {
         if !released.is_empty() {
             self.change_budget(mailboxes, |budget| {
                 released
                     .into_iter()
-                    .for_each(|(queue, bytes)| budget.release(queue, urgency, bytes, line));
+                    .for_each(|(queue, bytes)| budget.release(queue, urgency, bytes, line, now));
             });
         }
     }

@@ -103,7 +103,7 @@ impl Streams {
                 }
             }
             let frames = outflow.poll(line, &*self.keyring, now);
-            link.outlet.release(urgency, outflow.released(), line, &self.mailboxes);
+            link.outlet.release(urgency, outflow.released(), line, now, &self.mailboxes);
             if std::mem::replace(&mut was_busy, outflow.awaits_answers()) != was_busy {
                 link.outlet.set_busy(urgency, was_busy, |any| link.line.set_awaits_answers(any));
             }
@@ -139,6 +139,7 @@ impl Streams {
             }
             if !intake.proposals.is_empty() {
                 self.propose(intake.proposals, intake.bytes).await;
+                reading.inflow.handle_pause(self.clock.now().since(now));
             }
         }
     }
