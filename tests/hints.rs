@@ -14,6 +14,7 @@ use crate::{
 const FOR_THE_COMMAND_LINE: &[&str] = &[
     "cli/",
     "http/src/server.rs",
+    "node/src/host/websocket.rs",
     "node/src/identity/",
     "node/src/maintenance/backup.rs",
     "node/src/maintenance/files.rs",

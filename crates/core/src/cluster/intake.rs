@@ -55,7 +55,7 @@ impl Answers {
     }
 
     fn add(&mut self, answer: TransferAnswer) {
-        self.recheck |= matches!(answer, TransferAnswer::Deferred { watched: true, .. });
+        self.recheck |= matches!(answer, TransferAnswer::Deferred { watched: Some(_), .. });
         match (self.answers.last_mut(), &answer) {
             (
                 Some(TransferAnswer::Accepted { outgoing, numbers }),

@@ -1,7 +1,7 @@
 //! What a computer does with a transfer from a peer.
 
 use postroad_model::{
-    Class, QueueName, Result,
+    Class, ComputerId, QueueName, Result,
     internal::{Envelope, Host, Part},
     refuse,
 };
@@ -15,11 +15,19 @@ use super::{
     uptake::Uptake,
 };
 use crate::{
-    Place, SpanKind,
-    records::{self, PartialRecord},
-    span,
+    Place, SpanKind, records, span,
     state::{directory::Peer, view::system_queue},
 };
+
+pub(super) fn accepted(Stamp { series, number }: Stamp) -> TransferAnswer {
+    TransferAnswer::Accepted { outgoing: series.outgoing, numbers: number..=number }
+}
+
+/// The computer that a message first left, and its stamp there.
+pub(super) fn first_hop(peer: &Peer, transfer: &Transfer) -> (ComputerId, Stamp) {
+    let origin = transfer.trip.origin.filter(|_| peer.router);
+    origin.map_or((peer.id, transfer.stamp), |origin| (origin.computer, origin.stamp))
+}
 
 impl Decider<'_> {
     pub(super) fn transfer(&mut self, peer: &Peer, transfer: Transfer) -> Option<TransferAnswer> {
@@ -32,29 +40,38 @@ impl Decider<'_> {
             return Some(deferred);
         }
         let (stamp, round) = (transfer.stamp, transfer.round);
-        let partial = self.partials.take(peer.id, stamp);
         Some(match self.accept(peer, transfer, None) {
-            Ok(_) => self.accepted(stamp, partial),
+            Ok(_) => accepted(stamp),
             Err(error) => {
-                partial.into_iter().for_each(|partial| self.partials.insert(partial));
                 self.deferrals.defer(peer.id, stamp.series.outgoing, round, error.into(), None)
             }
         })
     }
 
-    pub(super) fn accepted(
-        &mut self,
-        stamp: Stamp,
-        partial: Option<PartialRecord>,
-    ) -> TransferAnswer {
-        partial.into_iter().for_each(|partial| Partials::delete(self.batch, partial));
-        let Stamp { series, number } = stamp;
-        TransferAnswer::Accepted { outgoing: series.outgoing, numbers: number..=number }
-    }
-
     /// Takes charge of a transfer, even if its message is then refused. An error stores no message,
     /// and means "not now". With `offered_size`, it goes only as far as it can without the content.
     pub(super) fn accept(
+        &mut self,
+        peer: &Peer,
+        transfer: Transfer,
+        offered_size: Option<u64>,
+    ) -> Result<Uptake> {
+        // What has come of it already, by any route, must not keep it out.
+        let parts = match transfer.trip.is_poll(&transfer.envelope) {
+            true => Vec::new(),
+            false => self.partials.take_all_of(first_hop(peer, &transfer)),
+        };
+        let uptake = self.take_up(peer, transfer, offered_size);
+        for part in parts {
+            match uptake {
+                Ok(Uptake::Done) => Partials::delete(self.batch, part),
+                _ => self.partials.insert(part),
+            }
+        }
+        uptake
+    }
+
+    fn take_up(
         &mut self,
         peer: &Peer,
         transfer: Transfer,

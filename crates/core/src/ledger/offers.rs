@@ -9,6 +9,7 @@ use postroad_model::{Error, Result, error};
 use postroad_protocol::{Offer, TransferAnswer};
 
 use super::{
+    arrival::{accepted, first_hop},
     decider::Decider,
     parts::partials::Partials,
     proposal::{Chunk, Outcome},
@@ -25,7 +26,7 @@ impl Decider<'_> {
             return Some(deferred);
         }
         match self.judge(peer, &offer) {
-            Ok(Uptake::Done) => Some(self.accepted(offer.transfer.stamp, None)),
+            Ok(Uptake::Done) => Some(accepted(offer.transfer.stamp)),
             Ok(Uptake::Wanted(_)) => {
                 let from = self.partials.stored(peer.id, offer.transfer.stamp);
                 (offer.waits || from > 0)
@@ -41,7 +42,7 @@ impl Decider<'_> {
             return Some(deferred);
         }
         let (error, watched) = match self.judge(peer, &offer) {
-            Ok(Uptake::Done) => return is_fresh.then(|| self.accepted(offer.transfer.stamp, None)),
+            Ok(Uptake::Done) => return is_fresh.then(|| accepted(offer.transfer.stamp)),
             Ok(Uptake::Wanted(_)) if offset as usize + bytes.len() == offer.length as usize => {
                 return self.complete(peer, &offer, offset, &bytes);
             }
@@ -58,7 +59,7 @@ impl Decider<'_> {
         for offer in self.deferrals.offers_of(peer.id) {
             let (outgoing, round) = (offer.transfer.stamp.series.outgoing, offer.transfer.round);
             if self.judge(peer, &offer).is_ok() {
-                self.deferrals.forget_offer(peer.id, outgoing);
+                self.deferrals.forget_offer(peer.id, offer.transfer.stamp);
                 answers.push(TransferAnswer::Room { outgoing, round });
             } else {
                 some_wait = true;
@@ -67,18 +68,15 @@ impl Decider<'_> {
         Outcome::Rechecked(answers, some_wait)
     }
 
-    /// What is kept of the message stays only if more of those same bytes may come.
     fn judge(&mut self, peer: &Peer, offer: &Offer) -> Result<Uptake> {
-        let partial = self.partials.take(peer.id, offer.transfer.stamp);
-        let uptake = self.accept(peer, offer.transfer.clone(), Some(offer.size.into()));
-        if let Some(partial) = partial {
-            let is_same = (partial.length, partial.checksum) == (offer.length, offer.checksum);
-            match is_same && !matches!(uptake, Ok(Uptake::Done)) {
+        // What is kept under its stamp is of no use if other bytes are offered now.
+        if let Some(partial) = self.partials.take(peer.id, offer.transfer.stamp) {
+            match (partial.length, partial.checksum) == (offer.length, offer.checksum) {
                 true => self.partials.insert(partial),
                 false => Partials::delete(self.batch, partial),
             }
         }
-        uptake
+        self.accept(peer, offer.transfer.clone(), Some(offer.size.into()))
     }
 
     /// Stores what is new in a chunk.
@@ -112,6 +110,7 @@ impl Decider<'_> {
             None => PartialRecord {
                 from: peer.id,
                 stamp,
+                origin: first_hop(peer, &offer.transfer),
                 length: offer.length,
                 checksum: offer.checksum,
                 reserved: offer.size.max(offer.length),

@@ -12,8 +12,8 @@ const WATCHED_PAUSE: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Deferral {
-    /// The first message that was deferred.
-    number: Option<u64>,
+    /// The message that the next hop watches for room for.
+    watched: Option<u64>,
     /// When that one may be offered again, and when any other may, which might fit.
     until: Timestamp,
     others_until: Timestamp,
@@ -22,19 +22,17 @@ pub(super) struct Deferral {
 }
 
 impl Deferral {
-    pub(super) fn new(
-        earlier: Option<Self>,
-        number: Option<u64>,
-        watched: bool,
-        now: Timestamp,
-    ) -> Self {
+    pub(super) fn new(earlier: Option<Self>, watched: Option<u64>, now: Timestamp) -> Self {
         let pause = earlier.map_or(FIRST_PAUSE, |earlier| (earlier.pause * 2).min(LONGEST_PAUSE));
-        let until = now + if watched { WATCHED_PAUSE } else { pause };
-        Self { number, until, others_until: now + pause, pause }
+        Self { watched, until: now + WATCHED_PAUSE, others_until: now + pause, pause }
     }
 
     pub(super) fn resume_at(&self, first_unsent: Option<u64>) -> Timestamp {
-        if first_unsent == self.number { self.until } else { self.others_until }
+        if self.watched.is_some() && first_unsent == self.watched {
+            self.until
+        } else {
+            self.others_until
+        }
     }
 
     /// The next hop has room.

@@ -131,7 +131,7 @@ impl<T> Outgoing<T> {
             if other_next_hop
                 && self.flights.iter().any(|(number, it)| it.link != link && is_in_lane(*number))
             {
-                self.resend();
+                self.take_back(&[State::InFlight]);
             }
         }
     }
@@ -168,8 +168,12 @@ impl<T> Outgoing<T> {
 
     fn resend(&mut self) {
         self.lane.pass = self.lane.pass.wrapping_add(1);
-        for number in self.lane_in(&[State::Forwarded, State::InFlight]) {
-            self.flights.remove(&number);
+        self.take_back(&[State::Forwarded, State::InFlight]);
+    }
+
+    fn take_back(&mut self, states: &[State]) {
+        for number in self.lane_in(states) {
+            self.withdraw(number);
             self.backlog.set(number, State::Unsent);
         }
     }

@@ -402,10 +402,15 @@ impl<T> Outgoing<T> {
         self.dispose(number, Disposition::Failed(failure));
     }
 
-    fn dispose(&mut self, number: u64, disposition: Disposition) {
+    /// Ends a message's flight, if it has one, without an answer.
+    fn withdraw(&mut self, number: u64) {
         if let Some(Flight { link, withheld: None, .. }) = self.flights.remove(&number) {
             self.outputs.push(Output::Withdraw { link, urgency: self.urgency(number), number });
         }
+    }
+
+    fn dispose(&mut self, number: u64, disposition: Disposition) {
+        self.withdraw(number);
         let slot = self.backlog.set(number, State::Leaving);
         self.removals.add(number, slot.size, disposition);
     }

@@ -91,8 +91,9 @@ impl<T> Outgoing<T> {
                     self.round = round.wrapping_add(1);
                     // One message is enough to learn whether there is room again.
                     self.window = Window::ONE_MESSAGE;
-                    let first = self.backlog.first_unsent().map(|(number, _)| number);
-                    self.deferral = Some(Deferral::new(self.deferral, first, watched, now));
+                    // Room on a link that the queue has left is not worth waiting for.
+                    let watched = watched.filter(|_| self.last_link.or(self.link()) == Some(link));
+                    self.deferral = Some(Deferral::new(self.deferral, watched, now));
                     self.hold_up = Some(reason.words);
                 }
             }

@@ -184,6 +184,8 @@ pub struct AcceptedRange {
 pub struct PartialRecord {
     pub from: ComputerId,
     pub stamp: Stamp,
+    /// The same two of its first hop, which are the same by any route.
+    pub origin: (ComputerId, Stamp),
     /// As offered, to tell whether a later offer is of the same bytes.
     pub length: u32,
     pub checksum: u32,

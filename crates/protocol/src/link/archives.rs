@@ -265,8 +265,8 @@ impl<'a> AnswerV2<'a> {
                 Self { kind: ACCEPTED, first: *numbers.start(), last: *numbers.end(), ..base }
             }
             TransferAnswer::Deferred { round, reason: Reason { code, words }, watched, .. } => {
-                let first = (*watched).into();
-                Self { kind: DEFERRED, first, round: *round, code: code.0, words, ..base }
+                let (first, last) = (watched.is_some().into(), watched.unwrap_or(0));
+                Self { kind: DEFERRED, first, last, round: *round, code: code.0, words, ..base }
             }
             TransferAnswer::Wanted { offer, from, .. } => {
                 Self { kind: WANTED, first: (*from).into(), round: *offer, ..base }
@@ -297,9 +297,12 @@ pub(super) fn answers(payload: &Bytes) -> Result<Vec<TransferAnswer>> {
         answers.push(match answer.kind {
             ACCEPTED if first > last => return Err(malformed("a range of numbers runs backwards")),
             ACCEPTED => TransferAnswer::Accepted { outgoing, numbers: first..=last },
-            DEFERRED => {
-                TransferAnswer::Deferred { outgoing, round, reason: reason(), watched: first != 0 }
-            }
+            DEFERRED => TransferAnswer::Deferred {
+                outgoing,
+                round,
+                reason: reason(),
+                watched: (first != 0).then_some(last),
+            },
             WANTED => TransferAnswer::Wanted { offer: round, from: first as u32 },
             ROOM => TransferAnswer::Room { outgoing, round },
             READ => TransferAnswer::Read(Mark { urgency: round as u8, position: first }),

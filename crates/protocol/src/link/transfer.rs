@@ -137,8 +137,9 @@ pub enum TransferAnswer {
         outgoing: u32,
         round: u32,
         reason: Reason,
-        /// Whether the receiver has kept the offer, and will answer `Room` once it can take it.
-        watched: bool,
+        /// The number of the offer that the receiver has kept, if any. It will answer `Room` once it
+        /// can take that.
+        watched: Option<u64>,
     },
     /// The offer that was deferred in this round could now be taken.
     Room {

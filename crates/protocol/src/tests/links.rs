@@ -41,7 +41,7 @@ pub(crate) fn sample_answers() -> Vec<TransferAnswer> {
         (Reason::new(ReasonCode::DISK_FULL, "full"), Reason::new(ReasonCode(9999), "newer"));
     vec![
         TransferAnswer::Accepted { outgoing: 1, numbers: 2..=3 },
-        TransferAnswer::Deferred { outgoing: 4, round: 5, reason: full, watched: false },
+        TransferAnswer::Deferred { outgoing: 4, round: 5, reason: full, watched: None },
         TransferAnswer::Refused { outgoing: 6, number: 7, reason: newer },
     ]
 }
@@ -81,7 +81,7 @@ pub(super) fn every_frame() -> Vec<Vec<u8>> {
         LinkPacket::Piece(encoded.piece(1, 2, 3, false)),
         LinkPacket::Mark(mark),
         LinkPacket::Answers(vec![
-            TransferAnswer::Deferred { outgoing: 1, round: 2, reason, watched: true },
+            TransferAnswer::Deferred { outgoing: 1, round: 2, reason, watched: Some(0) },
             TransferAnswer::Room { outgoing: 3, round: 4 },
             TransferAnswer::Wanted { offer: 5, from: 6 },
             TransferAnswer::Read(mark),

@@ -26,7 +26,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 const REFUSAL_READ_BYTES: u64 = 64 << 10;
 
 const EXPLANATION: &str = "This port takes Postroad's links and clients over WebSocket. \
-    Give its ws:// address to `postroad serve --advertise`, or to `--server` with a profile.\n\
+    Give its ws:// address to `postroad serve --advertise`, or to a client with a profile.\n\
     A proxy in front must speak HTTP/1.1 without TLS to it, and pass on the Upgrade and Connection headers.\n\
     The HTTP API, the console and /healthz are at the address of `postroad serve --http`.\n";
 

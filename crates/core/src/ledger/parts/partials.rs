@@ -3,7 +3,11 @@
 //! Each reserves the size of its whole message, so that two cannot each take half of the last room
 //! and then wait for the other. Their writes ask for no sync, since the sender still has it all.
 
-use std::{collections::BTreeMap, ops::RangeBounds, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeBounds,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use postroad_model::{ComputerId, Timestamp};
@@ -26,6 +30,7 @@ type Key = (ComputerId, Stamp);
 #[derive(Debug, Default)]
 pub(crate) struct Partials {
     records: BTreeMap<Key, PartialRecord>,
+    by_origin: BTreeMap<Key, BTreeSet<Key>>,
     counts: BTreeMap<ComputerId, usize>,
     reserved: BTreeMap<Holder, u64>,
     reserved_in_all: u64,
@@ -57,6 +62,7 @@ impl Partials {
         *self.reserved.entry(record.holder.clone()).or_default() += u64::from(record.reserved);
         self.reserved_in_all += u64::from(record.reserved);
         self.next_expiry = self.next_expiry.min(record.touched_at + LIFETIME);
+        self.by_origin.entry(record.origin).or_default().insert((record.from, record.stamp));
         let earlier = self.records.insert((record.from, record.stamp), record);
         assert!(earlier.is_none(), "a message is kept in part only once");
     }
@@ -71,7 +77,18 @@ impl Partials {
             self.reserved.remove(&record.holder);
         }
         self.reserved_in_all -= u64::from(record.reserved);
+        let routes = self.by_origin.get_mut(&record.origin).expect("it was counted");
+        routes.remove(&(from, stamp));
+        if routes.is_empty() {
+            self.by_origin.remove(&record.origin);
+        }
         Some(record)
+    }
+
+    /// The same for all that is kept of one message, by whichever route it came.
+    pub(crate) fn take_all_of(&mut self, origin: Key) -> Vec<PartialRecord> {
+        let routes = self.by_origin.get(&origin).cloned().into_iter().flatten();
+        routes.filter_map(|(from, stamp)| self.take(from, stamp)).collect()
     }
 
     /// Adds the bytes that follow those of a record that was taken, or is new.

@@ -322,7 +322,7 @@ fn a_deferral_with_an_unknown_code_shows_its_words_and_the_message_is_sent_again
     world.stall(A, R, SECOND / 2);
     world.send(A, "plain@b", "x");
     let reason = Reason::new(ReasonCode(9999), "not on Sundays");
-    let answer = TransferAnswer::Deferred { outgoing: 1, round: 0, reason, watched: false };
+    let answer = TransferAnswer::Deferred { outgoing: 1, round: 0, reason, watched: None };
     inject(&mut world, R, A, CONTROL, LinkPacket::Answers(vec![answer]));
     assert_eq!(world.outgoing(A, "plain@b").last_error.unwrap(), "not on Sundays");
     assert_empty(&mut world, B, "plain");
@@ -335,7 +335,7 @@ fn a_deferral_with_an_unknown_code_shows_its_words_and_the_message_is_sent_again
 fn answers_to_consecutive_transfers_are_joined() {
     let accepted = |outgoing, numbers| TransferAnswer::Accepted { outgoing, numbers };
     let reason = Reason::new(ReasonCode::DISK_FULL, "full");
-    let deferred = TransferAnswer::Deferred { outgoing: 1, round: 0, reason, watched: false };
+    let deferred = TransferAnswer::Deferred { outgoing: 1, round: 0, reason, watched: None };
     let singly = [(1, 1), (1, 2), (1, 4), (2, 5)].map(|(queue, it)| accepted(queue, it..=it));
     let outcomes = singly.into_iter().chain([deferred.clone(), deferred.clone()]);
     let joined = vec![accepted(1, 1..=2), accepted(1, 4..=4), accepted(2, 5..=5), deferred];

@@ -69,3 +69,28 @@ fn an_urgent_message_that_fits_is_not_held_up_by_one_that_does_not() {
     world.send(A, "plain@r", Draft::from("urgent").priority(7));
     assert!(time_until(&mut world, R, "plain", 1) < SECOND);
 }
+
+#[test]
+fn a_message_that_was_deferred_only_for_its_round_does_not_wait_for_anothers_room() {
+    let mut world = with_line(A, 1000, 500);
+    world.set_computer(R, ComputerOptions::new().quota(5000));
+    world.send(A, "plain@r", noise(SIZE));
+    world.wait(SECOND / 10);
+    world.send(A, "plain@r", Draft::from("urgent").priority(7));
+    assert!(time_until(&mut world, R, "plain", 1) < SECOND * 4);
+}
+
+#[test]
+fn a_queue_does_not_wait_for_room_on_a_route_that_it_has_left() {
+    let mut world = World::new(1);
+    let first = join(&mut world, "first", true, Location::default());
+    join(&mut world, "second", true, Location::default());
+    let source = join(&mut world, "a", false, via(&["first", "second"]));
+    let target = join(&mut world, "b", false, via(&["first", "second"]));
+    world.set_computer(first, ComputerOptions::new().quota(10));
+    // The deferral comes only after the route has changed.
+    world.stall(source, first, SECOND * 3);
+    world.send(source, "plain@b", noise(SIZE));
+    world.cut(first, target);
+    assert!(time_until(&mut world, target, "plain", 1) < SECOND * 6);
+}

@@ -169,3 +169,18 @@ fn a_message_that_is_purged_or_expires_halfway_across_takes_no_more_of_the_line(
         assert!(only(&mut world, A, "system:deadletter").in_doubt());
     }
 }
+
+#[test]
+fn a_message_that_takes_another_route_is_not_kept_out_by_its_own_beginning() {
+    for queue in ["plain", "paid"] {
+        let mut world = direct();
+        world.shape(A, B, Shape::kbit(500, 50));
+        world.set_queue(B, queue, QueueOptions::new().quota(SIZE as u64 * 3 / 2));
+        send_one(&mut world, A, &format!("{queue}@b"), noise(SIZE));
+        world.wait(SECOND * 4);
+        assert!(partial_records(&world, B) > 0);
+        world.cut(A, B);
+        assert!(time_until(&mut world, B, queue, 1) < SECOND * 5);
+        assert_eq!(partial_records(&world, B), 0);
+    }
+}
