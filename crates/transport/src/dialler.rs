@@ -25,6 +25,8 @@ use crate::{
     tuning::{self, Role},
 };
 
+/// How soon a host that has never been found is looked up again, where no knocks set the pace.
+const LOOKUP_RETRY: Duration = Duration::from_secs(30);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a lookup may hold up the addresses that the last one found.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -54,12 +56,21 @@ pub(crate) struct Dialler {
 struct Host {
     /// What the last lookup found that found anything, or else why none did.
     addresses: Option<Result<Vec<SocketAddr>, String>>,
+    looked_up_at: Option<Instant>,
     /// Whether its last connection came without an answer to a knock.
     is_deaf: bool,
     was_reached: bool,
     /// How many handshakes in a row have timed out after an answer, and when to try the next.
     stalls: u32,
     stalled_until: Option<Instant>,
+}
+
+impl Host {
+    /// Without an address there is nothing to knock on, so lookups take the place of knocks.
+    fn needs_lookup(&self, retry: Duration, now: Instant) -> bool {
+        !matches!(self.addresses, Some(Ok(_)))
+            && self.looked_up_at.is_none_or(|at| at + retry <= now)
+    }
 }
 
 /// One attempt at one host.
@@ -106,7 +117,7 @@ impl Dialler {
 
     /// Where a host is: as the last lookup found, unless it `looks_up` again.
     pub(crate) async fn find(&self, name: &str, looks_up: bool) -> Result<Vec<SocketAddr>, String> {
-        self.host(name, looks_up).await.addresses.unwrap_or_else(|| Ok(Vec::new()))
+        self.host(name, looks_up, LOOKUP_RETRY).await.addresses.unwrap_or_else(|| Ok(Vec::new()))
     }
 
     async fn dial_host(
@@ -117,7 +128,7 @@ impl Dialler {
         effort: Effort,
     ) -> Result<Connection, String> {
         let named = |cause: &str| format!("{}: {cause}", text::escape_control(name));
-        let host = self.host(name, effort.looks_up).await;
+        let host = self.host(name, effort.looks_up, effort.patience).await;
         if host.stalled_until.is_some_and(|until| Instant::now() < until) {
             return Err(named(STALL));
         }
@@ -157,17 +168,18 @@ impl Dialler {
     }
 
     /// What is known of a host, after a lookup if one is asked for or there has been none.
-    async fn host(&self, name: &str, looks_up: bool) -> Host {
+    async fn host(&self, name: &str, looks_up: bool, retry: Duration) -> Host {
         let known = || self.hosts.lock().get(name).cloned().unwrap_or_default();
         let before = known();
-        if before.addresses.is_some() && !looks_up {
+        if !looks_up && !before.needs_lookup(retry, Instant::now()) {
             return before;
         }
-        let (hosts, name) = (self.hosts.clone(), name.to_owned());
+        let (hosts, name, began) = (self.hosts.clone(), name.to_owned(), Instant::now());
         let lookup = tokio::spawn(async move {
             let found = look_up(&name).await;
             let mut hosts = hosts.lock();
-            let addresses = &mut hosts.entry(name).or_default().addresses;
+            let Host { addresses, looked_up_at, .. } = hosts.entry(name).or_default();
+            *looked_up_at = Some(began);
             if found.is_ok() || !matches!(addresses, Some(Ok(_))) {
                 *addresses = Some(found);
             }
@@ -307,5 +319,23 @@ async fn look_up(host_port: &str) -> Result<Vec<SocketAddr>, String> {
         }
         Ok(Err(cause)) => Err(format!("{shown}: {cause}")),
         Err(_) => Err(format!("{shown}: the name server does not answer")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_that_was_never_found_is_looked_up_at_the_pace_of_knocks() {
+        let (now, retry) = (Instant::now(), Duration::from_secs(5));
+        let host =
+            |found| Host { addresses: Some(found), looked_up_at: Some(now), ..Host::default() };
+        let (lost, found) = (host(Err("the line is down".into())), host(Ok(Vec::new())));
+        assert!(Host::default().needs_lookup(retry, now));
+        assert!(
+            !lost.needs_lookup(retry, now + retry / 2) && lost.needs_lookup(retry, now + retry)
+        );
+        assert!(!found.needs_lookup(retry, now + retry * 100));
     }
 }

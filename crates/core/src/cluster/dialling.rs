@@ -54,7 +54,8 @@ impl Outage {
         let age = now.since(self.began);
         let mut effort = Effort { patience: SHORT_PATIENCE, insists: false, ..Effort::FULL };
         if age >= SHORT_OUTAGE {
-            effort.insists = now.since(self.insisted) >= pace.insist;
+            // Once as the outage turns long, since knocks may no longer pass where handshakes do.
+            effort.insists = self.insisted == self.began || now.since(self.insisted) >= pace.insist;
             effort.looks_up =
                 effort.insists || now.since(self.looked_up) >= (age / 2).min(pace.look_up);
             effort.patience =

@@ -66,6 +66,8 @@ pub(super) struct Liveness {
     /// Since when something has been expected and nothing heard.
     expecting: Option<Instant>,
     asked: Instant,
+    /// When a doubt was last acted on.
+    doubted: Option<Instant>,
     /// Set from when a message is coming in until the peer is known to have outlived it.
     was_streaming: bool,
     /// How many times a NAT has given this end a new address after a long silence.
@@ -83,6 +85,7 @@ impl Liveness {
             heard: now,
             expecting: None,
             asked: now,
+            doubted: None,
             was_streaming: false,
             lapses: 0,
             last_silence: Duration::ZERO,
@@ -116,7 +119,13 @@ impl Liveness {
             Some(since) => since.max(self.asked) + silence / 4,
             None => self.heard + self.keep_alive(link),
         };
-        if now >= ask_at || link.is_doubted {
+        // Anyone can raise a doubt, and must not run up the line's bill with that.
+        let is_doubted =
+            link.is_doubted && self.doubted.is_none_or(|at| at + self.keep_alive(link) <= now);
+        if is_doubted {
+            self.doubted = Some(now);
+        }
+        if now >= ask_at || is_doubted {
             self.expecting.get_or_insert(now);
             (self.asked, self.was_streaming, self.last_silence) = (now, false, now - self.heard);
             Step::KeepAlive
@@ -143,5 +152,23 @@ impl Liveness {
             true => (usual / (1 << self.lapses.min(2))).max(KEEP_ALIVE),
             false => usual + GRACE + link.round_trip * 2,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_doubts_costs_no_more_than_the_keep_alives_do() {
+        let start = Instant::now();
+        let mut liveness = Liveness::new(Transport::Udp, true, start);
+        let round_trip = Duration::from_millis(10);
+        let link = Conditions { round_trip, is_metered: false, is_in_use: false, is_doubted: true };
+        let is_sent = |second: &u64| {
+            let counts = Counts { bytes_received: 30 * second, ..Counts::default() };
+            liveness.step(counts, link, start + Duration::from_secs(*second)) == Step::KeepAlive
+        };
+        assert_eq!((1..60).filter(is_sent).collect::<Vec<_>>(), [1, 21, 41]);
     }
 }
