@@ -2,8 +2,7 @@
 //!
 //! | Machine | Starts | Stops |
 //! |---|---|---|
-//! | A queue | At recovery, or when it is created | Once it is deleted and empty |
-//! | A queue's journal | With its first message or reader, as most go unused | With its queue |
+//! | A queue or its journal | With its first message or reader, so that an unused one costs little | Once the queue is deleted and empty |
 //! | A system queue | At recovery | Never |
 //! | An outgoing queue | At recovery, or with its first record | When the ledger drops it |
 
@@ -12,7 +11,7 @@ use std::collections::{BTreeMap, btree_map::Entry};
 use postroad_model::Result;
 use postroad_protocol::Epoch;
 
-use crate::{Event, Outgoing, Queue, QueueId, View, queue};
+use crate::{Event, Outgoing, Queue, QueueId, View, cluster::Rerouted, queue};
 
 /// Runs each machine behind a mailbox, which it reads in order. No method may wait.
 pub trait Actors {
@@ -54,8 +53,8 @@ pub trait Actors {
 
 /// The mailboxes of the running machines: `Q` for a queue or journal, `O` for an outgoing queue.
 ///
-/// One call publishes a view and starts its machines. So whoever sees a queue in the view, and then
-/// looks here, finds its machine unless the queue has been deleted since.
+/// One call publishes a view and starts its machines. So whoever sees an outgoing queue in the view,
+/// and then looks here, finds its machine unless the queue has been dropped since.
 #[derive(Debug)]
 pub struct Dispatch<Q, O> {
     queues: BTreeMap<QueueId, Q>,
@@ -105,20 +104,19 @@ impl<Q, O> Dispatch<Q, O> {
     }
 
     /// The mailbox of a queue that a client has named, which fails if it has been deleted since.
-    /// For a journal that has no machine yet, `start` gets one with the rules that it has in
-    /// `view`.
+    /// If it has no machine yet, `start` gets one with the rules that it has in `view`, which must
+    /// be the last that was published.
     pub fn use_queue<R, P>(
         &mut self,
         id: QueueId,
         view: &View,
         start: impl FnOnce(Queue<R, P>) -> Q,
     ) -> Result<&Q> {
-        let may_start = matches!(id, QueueId::Journal(number)
-            if self.queues.contains_key(&QueueId::Application(number)));
+        let rules = view.catalog.rules(id);
         match self.queues.entry(id) {
             Entry::Occupied(running) => Ok(running.into_mut()),
-            Entry::Vacant(place) if may_start => {
-                Ok(place.insert(start(Queue::new(id, view.catalog.rules(id)))))
+            Entry::Vacant(place) if !rules.deleted => {
+                Ok(place.insert(start(Queue::new(id, rules))))
             }
             Entry::Vacant(_) => Err(queue::deleted()),
         }
@@ -133,24 +131,29 @@ impl<Q, O> Dispatch<Q, O> {
         &self.outgoing
     }
 
+    /// The outgoing queues that must be given a new topology. `view` is the last that was published.
+    pub fn rerouted(&self, rerouted: &Rerouted, view: &View) -> Vec<&O> {
+        match rerouted.numbers(view) {
+            Some(numbers) => numbers.iter().filter_map(|it| self.outgoing.get(it)).collect(),
+            None => self.outgoing.values().collect(),
+        }
+    }
+
     fn deliver_to_queue(
         &mut self,
         id: QueueId,
         events: Vec<Event>,
         actors: &mut impl Actors<QueueMailbox = Q>,
     ) {
-        let needs_machine = |event: &Event| match id {
-            QueueId::Journal(_) => matches!(event, Event::Added(..)),
-            _ => matches!(event, Event::Configured(_)),
-        };
+        let needs_machine = |event: &Event| matches!(event, Event::Added(..));
         let running = match self.queues.entry(id) {
             Entry::Occupied(running) => running,
             Entry::Vacant(place) if events.iter().any(needs_machine) => {
                 let machine = Queue::new(id, actors.view().catalog.rules(id));
                 place.insert_entry(actors.start_queue(machine))
             }
-            // These events can be dropped. A journal gets its rules when its machine starts, and a
-            // deleted queue has no readers left to close.
+            // These events can be dropped. A queue gets its rules when its machine starts, and has
+            // no readers until then.
             Entry::Vacant(_) => return,
         };
         let is_gone = events.last() == Some(&Event::Gone);

@@ -11,7 +11,7 @@ use crate::{Entry, Event, Key, Ledger, Outgoing, Queue, QueueId, View, state::di
 /// All the machines that hold or decide stored state.
 pub struct Machines<R, P, T> {
     pub ledger: Ledger,
-    /// Every application and system queue, and the journals that hold something.
+    /// The system queues, and the other queues and journals that hold something.
     pub queues: BTreeMap<QueueId, Queue<R, P>>,
     pub outgoing: BTreeMap<u32, Outgoing<T>>,
 }
@@ -34,12 +34,9 @@ impl<R, P, T> Recovery<R, P, T> {
             .outgoing_records()
             .map(|record| (record.number, Outgoing::new(record.clone(), epoch)));
         let outgoing = outgoing.collect();
-        let applications =
-            ledger.view().catalog.queues().map(|queue| QueueId::Application(queue.number));
-        let ids: Vec<QueueId> = applications.chain(QueueId::SYSTEM).collect();
         let mut recovery =
             Self { machines: Machines { ledger, queues: BTreeMap::new(), outgoing }, now };
-        for id in ids {
+        for id in QueueId::SYSTEM {
             recovery.queue(id);
         }
         Ok(recovery)

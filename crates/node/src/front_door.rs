@@ -5,7 +5,6 @@ use postroad_client::{
     Client,
     front_door::{Bearer, Computer, Import, Imported, Later, Monitor, Progress},
 };
-use postroad_core::View;
 use postroad_model::{Result, User, Warning};
 
 use crate::{Node, identity::signing, run, telemetry::Page};
@@ -39,12 +38,17 @@ impl Computer for Node {
 
 /// Waits until a run, this one or a later, has no user with the token.
 async fn revoked(node: Node, token_hash: String) {
-    let is_gone = |view: &View| view.catalog.user_with_token(&token_hash).is_none();
     let mut runs = node.run.subscribe();
     loop {
-        let views = runs.borrow_and_update().as_ref().map(|run| run.views.subscribe());
+        let run =
+            runs.borrow_and_update().as_ref().map(|it| (it.changes.of_access(), it.views.clone()));
+        let ends = async {
+            let (mut access, views) = run?;
+            let is_gone = |_: &()| views.get().catalog.user_with_token(&token_hash).is_none();
+            access.wait_for(is_gone).await.ok().map(drop)
+        };
         tokio::select! {
-            Some(()) = async { views?.wait_for(is_gone).await.ok().map(drop) } => return,
+            Some(()) = ends => return,
             _ = runs.changed() => {}
         }
     }

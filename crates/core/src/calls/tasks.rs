@@ -74,15 +74,11 @@ impl Task for call::ListQueues {
     type Plan = Vec<QueuePlan>;
 
     fn plan(self, view: &View, user: &User) -> Result<Vec<QueuePlan>> {
-        let order = |name: &QueueName| (is_system(name), name.key());
-        let after = self.after.as_ref().map(order);
-        let mut queues = view.local_queues(self.system);
-        queues.retain(|queue| {
-            Some(order(&queue.path)) > after && view.require(user, Right::Read, queue).is_ok()
-        });
-        queues.sort_by_cached_key(|queue| order(&queue.path));
-        queues.truncate(QUEUES_PER_CALL);
-        Ok(queues.into_iter().map(|queue| QueuePlan::new(view, queue)).collect())
+        let queues = view.local_queues_after(self.after.as_ref(), self.system);
+        let readable =
+            |queue: &LocalQueue| view.allows(view.permissions(Some(queue.id)), user, Right::Read);
+        let page = queues.filter(readable).take(QUEUES_PER_CALL);
+        Ok(page.map(|queue| QueuePlan::new(view, queue)).collect())
     }
 }
 

@@ -15,6 +15,7 @@ use super::{
     dialling::Dialling,
     hello::{NewKeys, PeerHello},
     own_record::{Location, OtherRun, OwnRecord},
+    rerouting::{Rerouted, Rerouting},
     topology::{LinkState, Topology, weight},
     ways::{HANDSHAKE_BYTES, Unreached, Ways},
 };
@@ -22,7 +23,7 @@ use crate::{
     View,
     ledger::{Management, Proposal},
     state::{
-        directory::{MemberRecord, Peer},
+        directory::{Directory, MemberRecord, Peer},
         exclusion::EXCLUSION,
         neighbour::LinkId,
     },
@@ -60,8 +61,8 @@ pub enum Output {
     },
     /// Sign the record and have the ledger learn it.
     Publish(Box<MemberRecord>),
-    /// Tell every outgoing queue.
-    Topology(Arc<Topology>),
+    /// Publish it, and then tell the outgoing queues that `Dispatch::rerouted` gives.
+    Topology(Arc<Topology>, Rerouted),
     Propose(Proposal),
     Problem(Warning),
     /// Log this. It is not repeated for each attempt that fails in the same way.
@@ -74,7 +75,9 @@ pub enum Output {
 #[derive(Debug)]
 pub struct Computer {
     topology: Topology,
-    topology_changed: bool,
+    rerouting: Rerouting,
+    /// Whether the record may no longer name the peers that have a link.
+    links_changed: bool,
     record: OwnRecord,
     dialling: Dialling,
     /// For the peers with a WebSocket address that it has sought.
@@ -111,11 +114,12 @@ impl Computer {
         let mut computer = Self {
             topology: Topology {
                 view: view.clone(),
-                links: BTreeMap::new(),
+                links: Default::default(),
                 shut_out: None,
                 turned_away: view.stored_exclusion(),
             },
-            topology_changed: true,
+            rerouting: Rerouting::default(),
+            links_changed: true,
             record,
             dialling,
             ways: BTreeMap::new(),
@@ -129,6 +133,8 @@ impl Computer {
             unread: Vec::new(),
             outputs: Vec::new(),
         };
+        computer.rerouting.all();
+        computer.standing = computer.standing_peers();
         computer.follow_view(view);
         neighbours.into_iter().for_each(|peer| computer.handle_want(peer));
         computer
@@ -156,7 +162,11 @@ impl Computer {
     }
 
     pub fn handle_view(&mut self, view: View, now: Timestamp) {
+        let same_members = view.directory.membership.is(&self.topology.view.directory.membership);
         self.follow_view(view);
+        if same_members && self.topology.shut_out.is_none() {
+            return;
+        }
         let links = self.contest.links();
         let refused = links.filter_map(|link| Some((link.clone(), self.refusal(&link.peer)?)));
         for (connection, reason) in refused.collect::<Vec<_>>() {
@@ -241,8 +251,14 @@ impl Computer {
         }
     }
 
-    /// Asks for one attempt to reach a peer. A failure changes the topology, and any outgoing queue
-    /// that still needs the link then asks again.
+    /// The same as `handle_want`, for an outgoing queue. It is given a topology after a failure, and
+    /// then asks again if it still needs the link.
+    pub fn handle_want_of(&mut self, outgoing: u32, peer: ComputerId) {
+        self.rerouting.asked(peer, outgoing);
+        self.handle_want(peer);
+    }
+
+    /// Asks for one attempt to reach a peer. A failure changes the topology.
     pub fn handle_want(&mut self, peer: ComputerId) {
         if self.topology.link(peer).is_some() {
             return;
@@ -269,8 +285,8 @@ impl Computer {
         }
         if !self.awaits_keys(now) {
             self.outputs.extend(self.unread.drain(..).map(Output::ReadTransfers));
-            if std::mem::take(&mut self.topology_changed) {
-                self.outputs.push(Output::Topology(Arc::new(self.topology.clone())));
+            if let Some(rerouted) = self.rerouting.take(now) {
+                self.outputs.push(Output::Topology(Arc::new(self.topology.clone()), rerouted));
             }
         }
         std::mem::take(&mut self.outputs)
@@ -282,7 +298,7 @@ impl Computer {
             self.ways.values().filter_map(Ways::next_deadline).min(),
             self.record.next_deadline(),
             self.probation_ends,
-            self.keys_due,
+            self.keys_due.or(self.rerouting.next_deadline()),
         ];
         let as_member =
             as_member.into_iter().flatten().filter(|_| self.topology.shut_out.is_none());
@@ -292,19 +308,7 @@ impl Computer {
     fn follow_view(&mut self, view: View) {
         let before = std::mem::replace(&mut self.topology.view, view.clone()).directory;
         if !Arc::ptr_eq(&view.directory, &before) {
-            self.topology_changed = true;
-            self.ways.retain(|peer, ways| {
-                let has = |way| view.directory.get(*peer).is_some_and(|it| has_address(it, way));
-                ways.has_udp = has(Transport::Udp);
-                has(Transport::Websocket)
-            });
-            // Forget a mismatch of versions once the peer has started again, perhaps upgraded, or
-            // has been removed.
-            self.topology.links.retain(|peer, link| {
-                let epoch = |record: &MemberRecord| record.epoch;
-                link.version_mismatch().is_none()
-                    || before.get(*peer).map(epoch) == view.directory.get(*peer).map(epoch)
-            });
+            self.follow_directory(&before);
         }
         self.record.follow_catalog(&view);
         let other_run = match view.directory.revocation(&view.me).and_then(exclusion_problem) {
@@ -316,7 +320,50 @@ impl Computer {
             Some(OtherRun::Outranked(problem)) => self.outputs.push(Output::Problem(problem)),
             None => {}
         }
-        self.standing = self.standing_peers();
+    }
+
+    fn follow_directory(&mut self, before: &Directory) {
+        let View { me, directory, .. } = self.topology.view.clone();
+        if self.rerouting.follow(me.id, before, &directory) {
+            self.standing = self.standing_peers();
+        }
+        if !directory.membership.is(&before.membership) {
+            self.links_changed = true;
+            self.ways.retain(|peer, ways| {
+                let has = |way| directory.get(*peer).is_some_and(|it| has_address(it, way));
+                ways.has_udp = has(Transport::Udp);
+                has(Transport::Websocket)
+            });
+        }
+        // Forget a mismatch of versions once the peer has started again, perhaps upgraded, or has
+        // been removed.
+        let (links, epoch) = (&mut self.topology.links, |record: &MemberRecord| record.epoch);
+        for peer in directory.changed_since(before.last_change()).map(|document| document.id) {
+            if links.get(&peer).is_some_and(|link| link.version_mismatch().is_some())
+                && before.get(peer).map(epoch) != directory.get(peer).map(epoch)
+            {
+                links.remove_mut(&peer);
+            }
+        }
+    }
+
+    /// Returns the state that the link had.
+    fn set_link(&mut self, peer: ComputerId, state: LinkState) -> Option<LinkState> {
+        use LinkState::{Down, Up};
+        let before = self.topology.links.get(&peer).cloned();
+        self.links_changed |= matches!(before, Some(Up(_))) || matches!(state, Up(_));
+        match (&before, &state) {
+            (
+                Some(Down { reason: earlier, dialled: true, .. }),
+                Down { reason, dialled: true, retry_at: Some(retry_at) },
+            ) if reason == earlier => match self.standing.contains(&peer) {
+                true => _ = self.rerouting.touch(),
+                false => self.rerouting.failed_again(peer, *retry_at),
+            },
+            _ => self.rerouting.link_changed(peer, &self.topology.view.directory),
+        }
+        self.topology.links.insert_mut(peer, state);
+        before
     }
 
     /// Why there must be no link with this peer, if there must not.
@@ -362,8 +409,7 @@ impl Computer {
         self.awaited_keys.add(hello.new_keys);
         self.unread.push(link);
         self.dialling.connected(peer.id, hello.terms.metered);
-        let before = self.topology.links.insert(peer.id, LinkState::Up(link));
-        self.topology_changed = true;
+        let before = self.set_link(peer.id, LinkState::Up(link));
         self.outputs.push(Output::Admit(link));
         let has_returned =
             self.ways.contains_key(&peer.id) && matches!(before, Some(LinkState::Up(_)));
@@ -424,10 +470,7 @@ impl Computer {
         {
             // A peer that only dials out would otherwise seem never to have called.
             self.log_outage("refused a link from", peer, &connection.peer.name, &reason);
-            self.topology
-                .links
-                .insert(peer, LinkState::Down { reason, retry_at: None, dialled: true });
-            self.topology_changed = true;
+            self.set_link(peer, LinkState::Down { reason, retry_at: None, dialled: true });
         }
     }
 
@@ -438,8 +481,7 @@ impl Computer {
         self.log_outage(what, peer, &name, &reason);
         let can_be_dialled = directory.get(peer).is_some_and(|it| it.router || it.via.is_empty());
         let retry_at = can_be_dialled.then_some(retry_at);
-        self.topology.links.insert(peer, LinkState::Down { reason, retry_at, dialled });
-        self.topology_changed = true;
+        self.set_link(peer, LinkState::Down { reason, retry_at, dialled });
     }
 
     fn log_outage(&mut self, what: &str, peer: ComputerId, name: &str, reason: &Reason) {
@@ -454,12 +496,14 @@ impl Computer {
     }
 
     fn publish(&mut self, now: Timestamp) {
-        let View { me, directory, .. } = &self.topology.view;
-        if me.router && self.topology_changed {
+        let View { me, directory, catalog } = &self.topology.view;
+        if std::mem::take(&mut self.links_changed) && me.router {
             let connected = self.contest.links().filter_map(|link| directory.get(link.peer.id));
             self.record.set_connected(connected.map(|peer| peer.name.clone()).collect());
         }
-        if let Some((record, problem)) = self.record.publish(self.topology.links.len(), now) {
+        if let Some((record, problem)) =
+            self.record.publish(catalog, self.topology.links.size(), now)
+        {
             self.outputs.push(Output::Publish(Box::new(record)));
             self.outputs.extend(problem.map(Output::Problem));
         }
@@ -520,7 +564,8 @@ impl Computer {
             let admin = User::new(User::ADMIN, &view.me.name).expect("a member's name is valid");
             let order = Box::new(Management::Attach(EXCLUSION.into(), stored));
             self.outputs.push(Output::Propose(Proposal::Manage(admin, order)));
-            (self.topology.turned_away, self.topology_changed) = (reason, true);
+            self.topology.turned_away = reason;
+            self.rerouting.touch();
         }
     }
 
@@ -541,7 +586,7 @@ impl Computer {
         if self.topology.shut_out.is_none() {
             self.set_turned_away(Some(problem.message.clone()));
             self.topology.shut_out = Some(problem.message.clone());
-            self.topology_changed = true;
+            self.rerouting.all();
             self.outputs.push(Output::Problem(problem));
         }
     }

@@ -2,7 +2,10 @@
 //!
 //! A peer that stays silent is sent little but knocks, of 40 bytes with their IP headers.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use postroad_model::{ComputerId, Timestamp};
 use postroad_protocol::{Effort, ReasonCode};
@@ -87,6 +90,8 @@ struct Attempts {
 #[derive(Debug)]
 pub(super) struct Dialling {
     peers: BTreeMap<ComputerId, Attempts>,
+    /// The peers that are wanted and not being dialled, by when they may be.
+    due: BTreeSet<(Timestamp, ComputerId)>,
     /// Whether this computer is.
     pub(super) is_metered: bool,
     /// Spreads the retries of the many peers that lose one router together.
@@ -95,15 +100,22 @@ pub(super) struct Dialling {
 
 impl Dialling {
     pub(super) fn new(seed: u64) -> Self {
-        Self { peers: BTreeMap::new(), is_metered: false, random: fastrand::Rng::with_seed(seed) }
+        let (peers, due) = Default::default();
+        Self { peers, due, is_metered: false, random: fastrand::Rng::with_seed(seed) }
     }
 
     pub(super) fn want(&mut self, peer: ComputerId) {
-        self.peers.entry(peer).or_default().wanted = true;
+        let attempts = self.peers.entry(peer).or_default();
+        attempts.wanted = true;
+        self.due.extend((!attempts.active).then_some((attempts.not_before, peer)));
     }
 
     pub(super) fn connected(&mut self, peer: ComputerId, is_metered: bool) {
-        self.peers.insert(peer, Attempts { is_metered, ..Attempts::default() });
+        if let Some(earlier) =
+            self.peers.insert(peer, Attempts { is_metered, ..Attempts::default() })
+        {
+            self.due.remove(&(earlier.not_before, peer));
+        }
     }
 
     /// Notes a failed attempt or a lost link, and returns the earliest time for the next attempt.
@@ -114,6 +126,7 @@ impl Dialling {
         now: Timestamp,
     ) -> Timestamp {
         let attempts = self.peers.entry(peer).or_default();
+        self.due.remove(&(attempts.not_before, peer));
         let pause = match code {
             ReasonCode::UNSUPPORTED_VERSION => VERSION_RETRY,
             _ => (FIRST_RETRY * (1 << attempts.failures.min(8))).min(LONGEST_RETRY),
@@ -122,6 +135,7 @@ impl Dialling {
         attempts.active = false;
         attempts.failures = attempts.failures.saturating_add(1);
         attempts.not_before = now + pause.mul_f64(0.5 + self.random.f64() / 2.0);
+        self.due.extend(attempts.wanted.then_some((attempts.not_before, peer)));
         attempts.not_before
     }
 
@@ -132,20 +146,19 @@ impl Dialling {
         now: Timestamp,
     ) -> Vec<(ComputerId, Effort)> {
         let mut begun = Vec::new();
-        for (peer, attempts) in &mut self.peers {
-            if attempts.wanted && !attempts.active && attempts.not_before <= now {
-                (attempts.wanted, attempts.active) = (false, is_member(*peer));
-                let pace = if self.is_metered || attempts.is_metered { &METERED } else { &USUAL };
-                let effort =
-                    attempts.outage.as_mut().map_or(Effort::FULL, |it| it.next_effort(pace, now));
-                begun.extend(attempts.active.then_some((*peer, effort)));
-            }
+        while let Some(&(_, peer)) = self.due.first().filter(|(at, _)| *at <= now) {
+            self.due.pop_first();
+            let attempts = self.peers.entry(peer).or_default();
+            (attempts.wanted, attempts.active) = (false, is_member(peer));
+            let pace = if self.is_metered || attempts.is_metered { &METERED } else { &USUAL };
+            let effort =
+                attempts.outage.as_mut().map_or(Effort::FULL, |it| it.next_effort(pace, now));
+            begun.extend(attempts.active.then_some((peer, effort)));
         }
         begun
     }
 
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {
-        let due = self.peers.values().filter(|attempts| attempts.wanted && !attempts.active);
-        due.map(|attempts| attempts.not_before).min()
+        self.due.first().map(|(at, _)| *at)
     }
 }

@@ -27,6 +27,7 @@ mod outflow;
 mod own_record;
 mod pacing;
 mod renewal;
+mod rerouting;
 mod summary;
 mod topology;
 mod ways;
@@ -47,6 +48,7 @@ pub use self::{
     outflow::Outflow,
     own_record::Location,
     renewal::Renewal,
+    rerouting::Rerouted,
     topology::{LinkState, Route, Topology},
     ways::{HANDSHAKE_BYTES, Unreached},
 };

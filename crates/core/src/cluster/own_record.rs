@@ -1,11 +1,7 @@
 //! Keeping this computer's directory record current, with a higher version than any that its other
 //! runs have published.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use postroad_model::{Timestamp, Warning, text};
 use postroad_protocol::{Epoch, Features, MAX_DOCUMENT_BYTES};
@@ -15,6 +11,8 @@ use crate::{
     state::{
         catalog::Catalog,
         directory::{ListedQueue, MemberRecord},
+        indexed::Indexed,
+        revision::Revision,
     },
 };
 
@@ -55,8 +53,8 @@ pub(super) enum OtherRun {
 pub(super) struct OwnRecord {
     /// With the version that was last published.
     record: MemberRecord,
-    /// The catalog that the record lists. Most new views have the same one.
-    listed: Weak<Catalog>,
+    /// Of the listing in the record. Making that takes long, so it waits until the record is due.
+    listed: Revision,
     is_stale: bool,
     publish_not_before: Timestamp,
     /// The last other run that this one has outranked, and the version that its next record must
@@ -83,7 +81,7 @@ impl OwnRecord {
         }
         Self {
             record,
-            listed: Weak::new(),
+            listed: Revision::default(),
             is_stale: true,
             publish_not_before: Timestamp::default(),
             rival: None,
@@ -95,13 +93,8 @@ impl OwnRecord {
     }
 
     pub(super) fn follow_catalog(&mut self, view: &View) {
-        if self.listed.as_ptr() == Arc::as_ptr(&view.catalog) {
-            return;
-        }
-        self.listed = Arc::downgrade(&view.catalog);
-        let queues = view.catalog.queues().filter_map(|queue| queue.listing()).collect();
+        self.is_stale |= !self.listed.is(&view.catalog.listing);
         let report_queue = view.catalog.computer.properties.report_queue.clone();
-        self.amend(|record| &mut record.queues, queues);
         self.amend(|record| &mut record.report_queue, report_queue);
         self.amend(|record| &mut record.next_queue, view.catalog.next_queue);
     }
@@ -114,19 +107,25 @@ impl OwnRecord {
     /// The record to publish, if one is due, and a warning if it cannot list every queue.
     pub(super) fn publish(
         &mut self,
+        catalog: &Catalog,
         links: usize,
         now: Timestamp,
     ) -> Option<(MemberRecord, Option<Warning>)> {
         self.next_deadline().filter(|due| *due <= now)?;
         self.is_stale = false;
+        let mut warning = None;
+        if !self.listed.is(&catalog.listing) {
+            self.listed = catalog.listing.clone();
+            let mut queues = catalog.listings().collect();
+            warning = cut_listing(&mut queues, LISTING_BYTES);
+            self.record.queues = Indexed::from(queues);
+        }
         self.publish_not_before = now
             + PUBLISH_SPACING
             + PUBLISH_SPACING_PER_LINK * links as u32
             + PUBLISH_SPACING_PER_100_QUEUES * (self.record.queues.len() / 100) as u32;
         self.record.version += 1;
-        let mut record = self.record.clone();
-        let warning = cut_listing(&mut record.queues, LISTING_BYTES);
-        Some((record, warning))
+        Some((self.record.clone(), warning))
     }
 
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {

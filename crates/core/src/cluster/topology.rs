@@ -1,10 +1,11 @@
 //! Choosing the next hop.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use pathfinding::prelude::dijkstra_all;
 use postroad_model::{ComputerId, ComputerInfo, Hint, Timestamp, Warning};
 use postroad_protocol::{Reason, ReasonCode};
+use rpds::RedBlackTreeMapSync as Map;
 
 use crate::{
     View,
@@ -38,11 +39,11 @@ impl LinkState {
     }
 }
 
-/// All that a route depends on.
+/// All that a route depends on. Cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Topology {
     pub view: View,
-    pub links: BTreeMap<ComputerId, LinkState>,
+    pub links: Map<ComputerId, LinkState>,
     /// Why this computer has stopped taking part in the cluster, by its own knowledge. It then
     /// dials nobody.
     pub shut_out: Option<String>,
@@ -131,7 +132,7 @@ impl Topology {
         let (Some(me), Some(goal)) = (directory.get(self.view.me.id), directory.get(target)) else {
             return Route::blocked(format!("the computer {target} is unknown"));
         };
-        let relays = directory.members().filter(|m| m.router && m.id != me.id && m.id != target);
+        let relays = directory.routers().filter(|m| m.id != me.id && m.id != target);
         let stops: Vec<&MemberRecord> = relays.chain([goal]).collect();
         let configured = paths(&stops, target, |_, _| true);
         let live = paths(&stops, target, says_up);
@@ -142,7 +143,7 @@ impl Topology {
         let Some(&(best, first, rest)) =
             neighbours.iter().min_by_key(|(_, first, rest)| first + rest)
         else {
-            let is_router = |name: &str| directory.members().any(|m| m.router && m.name == name);
+            let is_router = |name: &str| directory.named(name).any(|m| m.router);
             let unknown = [me, goal].into_iter().find_map(|member| {
                 Some((member, member.via.iter().find(|name| !is_router(name))?))
             });
@@ -229,7 +230,7 @@ impl Topology {
         let reason = Reason::new(ReasonCode::OTHER, "");
         let unneeded = LinkState::Down { reason, retry_at: None, dialled: true };
         for member in self.view.directory.members().filter(|m| self.link(m.id).is_none()) {
-            assumed.links.insert(member.id, unneeded.clone());
+            assumed.links.insert_mut(member.id, unneeded.clone());
         }
         let describe = |member: &MemberRecord| {
             let mut info = ComputerInfo::new(member.name.clone(), member.id);

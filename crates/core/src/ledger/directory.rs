@@ -1,7 +1,7 @@
 //! Learning a directory document, and what follows from that for the ledger's other parts.
 
 use super::decider::Decider;
-use crate::state::directory::{Document, Verified};
+use crate::state::directory::{Document, MemberRecord, Verified};
 
 impl Decider<'_> {
     pub(super) fn learn(&mut self, verified: Verified) {
@@ -36,7 +36,15 @@ impl Decider<'_> {
             self.duplicates.forget(id, epoch);
             self.partials.forget_epoch(self.batch, id, epoch);
         }
-        self.outboxes.forget_names();
+        let before = self.view().directory.clone();
         self.catalog.learn(self.batch, verified);
+        let after = &self.view().directory;
+        let same_numbers = |(one, other): (&MemberRecord, _)| one.numbers_queues_like(other);
+        // Most records change no name's meaning, and finding all outgoing queues anew is slow.
+        if !after.membership.is(&before.membership)
+            || !before.get(id).zip(after.get(id)).is_some_and(same_numbers)
+        {
+            self.outboxes.forget_names();
+        }
     }
 }

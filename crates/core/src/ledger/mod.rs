@@ -122,10 +122,10 @@ impl Ledger {
                 Record::Computer(computer) => catalog.computer = computer.into(),
                 Record::Queue(queue) => catalog.put_queue(queue),
                 Record::Outgoing(record) => {
-                    catalog.outgoing.insert_mut(record.number, record.destination.clone());
+                    catalog.outgoing.insert(record.number, record.destination.clone());
                     outboxes.insert(record);
                 }
-                Record::User(user) => catalog.users.insert_mut(user.name.clone(), Arc::new(user)),
+                Record::User(user) => catalog.put_user(user),
                 Record::Directory { signed, .. } | Record::Document { signed, .. } => {
                     directory
                         .insert(Verified { document: Document::parse(&signed.document)?, signed });

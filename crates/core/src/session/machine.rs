@@ -129,9 +129,12 @@ impl<M: Clone> Session<M> {
     /// Call it with each published view, before anything else. It cancels the waiting reads that
     /// the user has lost the right to, and fails if the session must end.
     pub fn handle_view(&mut self, view: View) -> Result<Vec<(M, Command)>> {
-        self.view = view;
+        let earlier = std::mem::replace(&mut self.view, view);
         if !self.credential.holds(&self.view) {
             refuse!(InvalidCredentials, "{} has been removed; sign in as another user", self.user);
+        }
+        if self.view.keeps_access_of(&earlier) {
+            return Ok(Vec::new());
         }
         Ok(self.readers.cancel_forbidden(&self.view, &self.user))
     }

@@ -1,11 +1,21 @@
 //! Who may do what.
 
+use std::{collections::BTreeSet, sync::LazyLock};
+
 use postroad_model::{
     Hint, Permission, Principal, Result, Right, RightsChange, User, Warning, error,
     internal::Locator, refuse,
 };
 
+use super::indexed::{Indexed, Tag, Tagged};
 use crate::{LocalQueue, QueueId, View};
+
+/// A list up to this long is quicker to read through than to look up.
+const SHORT_LIST: usize = 16;
+
+type Permissions = Indexed<Permission>;
+
+static NO_PERMISSIONS: LazyLock<Permissions> = LazyLock::new(Permissions::default);
 
 /// What a reader does with a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,10 +27,16 @@ pub enum Access {
 impl View {
     /// Whether the user administers this computer: its own `admin`, or the founder's.
     pub fn is_administrator(&self, user: &User) -> bool {
-        let founder =
-            |name| self.directory.members().any(|member| member.founder && member.name == name);
+        let founder = |name| self.directory.named(name).any(|member| member.founder);
         user.name() == User::ADMIN
             && (*user.computer() == *self.me.name || founder(user.computer()))
+    }
+
+    /// Whether all who were let in by an earlier view still are, with all the rights that they had.
+    /// It may say no though they are.
+    pub fn keeps_access_of(&self, earlier: &Self) -> bool {
+        self.catalog.access.is(&earlier.catalog.access)
+            && self.directory.membership.is(&earlier.directory.membership)
     }
 
     pub fn require_administrator(&self, user: &User) -> Result<()> {
@@ -56,10 +72,10 @@ impl View {
     }
 
     /// The list that governs a queue, which for system queues is the computer's.
-    pub fn permissions(&self, queue: Option<QueueId>) -> &[Permission] {
+    pub fn permissions(&self, queue: Option<QueueId>) -> &Permissions {
         match queue {
             Some(QueueId::Application(number) | QueueId::Journal(number)) => {
-                self.catalog.queue(number).map_or(&[], |queue| &queue.permissions)
+                self.catalog.queue(number).map_or(&NO_PERMISSIONS, |queue| &queue.permissions)
             }
             _ => &self.catalog.computer.permissions,
         }
@@ -67,7 +83,7 @@ impl View {
 
     pub(crate) fn require_in(
         &self,
-        permissions: &[Permission],
+        permissions: &Permissions,
         user: &User,
         right: Right,
         queue: Option<&postroad_model::QueueName>,
@@ -92,7 +108,7 @@ impl View {
         Err(error.with_hints([hint]))
     }
 
-    pub(crate) fn allows(&self, permissions: &[Permission], user: &User, right: Right) -> bool {
+    pub(crate) fn allows(&self, permissions: &Permissions, user: &User, right: Right) -> bool {
         let administers = || self.is_administrator(user);
         // No list can lock the administrators out.
         if matches!(right, Right::Read | Right::Manage) && administers() {
@@ -100,12 +116,10 @@ impl View {
         }
         let granted =
             |held: &Right| *held == right || (*held, right) == (Right::Manage, Right::Read);
-        let listed = permissions.iter().any(|entry| {
+        let listed = any_about(permissions, user, |entry| {
             // Nothing proves who an SRMP sender is, so no pattern covers that user.
             let by_name = matches!(entry.principal, Principal::User(_));
-            (by_name || user.name() != User::SRMP)
-                && entry.principal.covers(user)
-                && entry.allow.iter().any(granted)
+            (by_name || user.name() != User::SRMP) && entry.allow.iter().any(granted)
         });
         // The founder's admin also sends the founder's ordinary messages. So on other computers it
         // needs the send right like anyone else.
@@ -115,25 +129,47 @@ impl View {
     }
 }
 
-pub(crate) fn denies(permissions: &[Permission], user: &User, right: Right) -> bool {
+pub(crate) fn denies(permissions: &Permissions, user: &User, right: Right) -> bool {
     // Receiving shows the message, so denying the right to peek denies receiving too.
     let shows = matches!(right, Right::Receive | Right::ReceiveJournal);
     let denied = |held: &Right| *held == right || (shows && *held == Right::Peek);
-    permissions.iter().any(|entry| entry.principal.covers(user) && entry.deny.iter().any(denied))
+    any_about(permissions, user, |entry| entry.deny.iter().any(denied))
 }
 
-pub(crate) fn of_new_queue(creator: &User) -> Vec<Permission> {
+/// Whether any of the entries that cover a user passes a test.
+fn any_about(permissions: &Permissions, user: &User, test: impl Fn(&Permission) -> bool) -> bool {
+    let passes = |entry: &Permission| entry.principal.covers(user) && test(entry);
+    if permissions.len() <= SHORT_LIST {
+        return permissions.iter().any(passes);
+    }
+    let tags = [user.as_str(), user.computer(), ""].map(Tag::of);
+    tags.into_iter().flat_map(|tag| permissions.tagged(tag)).any(passes)
+}
+
+impl Tagged for Permission {
+    fn tags(&self) -> impl Iterator<Item = Tag> {
+        std::iter::once(Tag::of(match &self.principal {
+            Principal::User(user) => user.as_str(),
+            Principal::UsersOf(computer) => computer,
+            _ => "",
+        }))
+    }
+}
+
+pub(crate) fn of_new_queue(creator: &User) -> Permissions {
     vec![
         Permission::allowing(Principal::User(creator.clone()), Right::OF_QUEUE),
         Permission::allowing(Principal::Everyone, &[Right::Read, Right::Send]),
     ]
+    .into()
 }
 
-pub(crate) fn of_new_computer(name: &str) -> Vec<Permission> {
+pub(crate) fn of_new_computer(name: &str) -> Permissions {
     vec![
         Permission::allowing(Principal::UsersOf(name.to_owned()), &[Right::Create]),
         Permission::allowing(Principal::Everyone, &[Right::Read]),
     ]
+    .into()
 }
 
 /// Changes a list, and warns where another entry keeps the change from having its plain effect.
@@ -143,6 +179,8 @@ pub(crate) fn change(
     principal: &Principal,
     rights: &[Right],
 ) -> Vec<Warning> {
+    // A request may repeat a right any number of times.
+    let rights: BTreeSet<Right> = rights.iter().copied().collect();
     let at =
         permissions.iter().position(|entry| entry.principal == *principal).unwrap_or_else(|| {
             permissions.push(Permission::allowing(principal.clone(), &[]));

@@ -1,11 +1,17 @@
 //! The queues, users and settings of a computer.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, ops::Bound, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use postroad_model::{Error, QueueName, QueueProperties, error, internal::Locator};
-use rpds::RedBlackTreeMapSync as Map;
+use postroad_model::{Error, QueueProperties, error, internal::Locator};
+use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 
+use super::{
+    destinations::OutgoingNames,
+    indexed::Tag,
+    listing::{ListedQueue, tag_of},
+    revision::Revision,
+};
 use crate::{
     QueueId,
     records::{ComputerRecord, QueueRecord, UserRecord},
@@ -22,13 +28,22 @@ pub struct Catalog {
     /// Named blobs. Some the rules never read, such as plugins. In others they keep small facts,
     /// such as the founder's invites and why the computer is shut out.
     pub attachments: Map<String, Bytes>,
-    /// The destination of each outgoing queue.
-    pub outgoing: Map<u32, QueueName>,
+    pub outgoing: OutgoingNames,
     /// The number that the next queue gets.
     pub next_queue: u32,
     queues: Map<u32, Arc<QueueRecord>>,
-    /// By whether they are public, then by name in lower case. Deleted queues are not here.
-    numbers: Map<(bool, Arc<str>), u32>,
+    /// By [`path_key`]. Deleted queues are neither here nor in the two that follow.
+    numbers: Map<Box<str>, u32>,
+    /// Those that the directory lists, by whether they are public and then by name in lower case.
+    listed: Map<(bool, String), u32>,
+    /// The public ones, by the tags of their GUIDs and labels.
+    public: Set<(Tag, u32)>,
+    /// The name of the user that has each token's hash.
+    tokens: Map<String, String>,
+    /// Of what the directory lists.
+    pub(crate) listing: Revision,
+    /// Of all that could end a session or take a right from it.
+    pub(crate) access: Revision,
 }
 
 impl Catalog {
@@ -37,19 +52,50 @@ impl Catalog {
         self.queues.get(&number)
     }
 
-    /// The queues that exist: the private ones, then the public ones, each by name.
+    /// The queues that exist, in the order of their paths.
     pub fn queues(&self) -> impl Iterator<Item = &Arc<QueueRecord>> {
         self.numbers.values().map(|number| &self.queues[number])
     }
 
+    /// The same, beginning with the one that a path names, or with the next if there is none.
+    pub(crate) fn queues_from(&self, path: &Locator) -> impl Iterator<Item = &Arc<QueueRecord>> {
+        let first = match path {
+            Locator::Public(_, name) => Bound::Included(path_key(true, name)),
+            Locator::Private(_, name) => Bound::Included(path_key(false, name)),
+            _ => Bound::Unbounded,
+        };
+        let numbers = self.numbers.range::<Box<str>, _>((first, Bound::Unbounded));
+        numbers.map(|(_, number)| &self.queues[number])
+    }
+
+    /// How many queues exist, and how many of those the directory lists.
+    pub(crate) fn queue_counts(&self) -> (usize, usize) {
+        (self.numbers.size(), self.listed.size())
+    }
+
+    /// What the directory is to list: the private queues, then the public ones, each by name.
+    pub(crate) fn listings(&self) -> impl Iterator<Item = ListedQueue> {
+        self.listed.values().filter_map(|number| self.queues[number].listing())
+    }
+
+    /// The public queues with a GUID or a label.
+    pub(crate) fn public<'a>(
+        &'a self,
+        locator: &Locator,
+    ) -> impl Iterator<Item = &'a Arc<QueueRecord>> {
+        let tagged = |tag| self.public.range((tag, 0)..=(tag, u32::MAX));
+        let queues = tag_of(locator).into_iter().flat_map(tagged).map(|it| &self.queues[&it.1]);
+        queues.filter(|queue| queue.listing().is_some_and(|listing| listing.fits(locator)))
+    }
+
     /// The queue that a locator names, whatever computer it names.
     pub fn find(&self, locator: &Locator) -> Option<&Arc<QueueRecord>> {
-        let named = |public, name: &str| self.numbers.get(&(public, name.to_lowercase().into()));
+        let named = |public, name| self.numbers.get(&path_key(public, name));
         let queue = match locator {
             Locator::Public(_, name) => self.queue(*named(true, name)?),
             Locator::Private(_, name) => self.queue(*named(false, name)?),
             Locator::PrivateNumber(_, number) => self.queue(*number).filter(|q| q.guid.is_none()),
-            Locator::PublicId(guid) => self.queues().find(|queue| queue.guid == Some(*guid)),
+            Locator::PublicId(_) => self.public(locator).next(),
             Locator::System(_) | Locator::Label(_) => None,
         };
         queue.filter(|queue| !queue.deleted)
@@ -90,7 +136,7 @@ impl Catalog {
 
     /// The user that a bearer token lets in.
     pub fn user_with_token(&self, token_hash: &str) -> Option<&Arc<UserRecord>> {
-        self.users.values().find(|user| !user.suspended && user.token_hashes.contains(token_hash))
+        self.users.get(self.tokens.get(token_hash)?).filter(|user| !user.suspended)
     }
 
     pub(crate) fn deleted_queues(&self) -> impl Iterator<Item = u32> {
@@ -98,18 +144,74 @@ impl Catalog {
     }
 
     pub(crate) fn put_queue(&mut self, queue: QueueRecord) {
-        let name = (queue.guid.is_some(), queue.name.to_lowercase().into());
-        if !queue.deleted {
-            self.numbers.insert_mut(name, queue.number);
-        } else if self.numbers.get(&name) == Some(&queue.number) {
-            self.numbers.remove_mut(&name);
+        let (number, before) = (queue.number, self.queues.get(&queue.number).cloned());
+        if before.as_ref().is_some_and(|it| queue.deleted || it.permissions != queue.permissions) {
+            self.access.renew();
         }
-        self.queues.insert_mut(queue.number, Arc::new(queue));
+        let path = path_key(queue.guid.is_some(), &queue.name);
+        if !queue.deleted {
+            self.numbers.insert_mut(path, number);
+        } else if self.numbers.get(&path) == Some(&number) {
+            self.numbers.remove_mut(&path);
+        }
+        let listing = |queue: &QueueRecord| queue.listing().filter(|_| !queue.deleted);
+        self.relist(before.as_deref().and_then(listing), listing(&queue));
+        self.queues.insert_mut(number, Arc::new(queue));
     }
 
     pub(crate) fn forget_queue(&mut self, number: u32) {
         self.queues.remove_mut(&number);
     }
+
+    pub(crate) fn put_user(&mut self, user: UserRecord) {
+        let before = self.users.get(&user.name).cloned();
+        let (none, after) = (BTreeSet::new(), &user.token_hashes);
+        let earlier = before.as_ref().map_or(&none, |it| &it.token_hashes);
+        for hash in earlier.difference(after) {
+            self.tokens.remove_mut(hash);
+        }
+        for hash in after.difference(earlier) {
+            self.tokens.insert_mut(hash.clone(), user.name.clone());
+        }
+        let only_gains = |before: &Arc<UserRecord>| {
+            !user.suspended && before.secret_hash == user.secret_hash && earlier.is_subset(after)
+        };
+        if !before.as_ref().is_none_or(only_gains) {
+            self.access.renew();
+        }
+        self.users.insert_mut(user.name.clone(), Arc::new(user));
+    }
+
+    pub(crate) fn remove_user(&mut self, name: &str) {
+        for hash in self.users.get(name).iter().flat_map(|user| &user.token_hashes) {
+            self.tokens.remove_mut(hash);
+        }
+        self.users.remove_mut(name);
+        self.access.renew();
+    }
+
+    fn relist(&mut self, before: Option<ListedQueue>, after: Option<ListedQueue>) {
+        if before == after {
+            return;
+        }
+        let place = |queue: &ListedQueue| (queue.guid.is_some(), queue.name.to_lowercase());
+        if let Some(queue) = before {
+            self.listed.remove_mut(&place(&queue));
+            for tag in queue.cluster_tags() {
+                self.public.remove_mut(&(tag, queue.number));
+            }
+        }
+        if let Some(queue) = after {
+            self.listed.insert_mut(place(&queue), queue.number);
+            queue.cluster_tags().for_each(|tag| self.public.insert_mut((tag, queue.number)));
+        }
+        self.listing.renew();
+    }
+}
+
+/// A queue's path without its computer, in lower case.
+fn path_key(public: bool, name: &str) -> Box<str> {
+    [if public { "" } else { r"private$\" }, &name.to_lowercase()].concat().into()
 }
 
 /// What the machine of a queue or journal needs of its properties.

@@ -3,12 +3,16 @@
 pub(crate) mod access;
 pub(crate) mod catalog;
 pub(crate) mod commit;
+pub(crate) mod destinations;
 pub(crate) mod directory;
 pub(crate) mod exclusion;
 pub(crate) mod follow_ups;
+pub(crate) mod indexed;
+pub(crate) mod listing;
 pub(crate) mod neighbour;
 pub(crate) mod overlay;
 pub(crate) mod ranges;
 pub mod records;
+pub(crate) mod revision;
 pub(crate) mod sequence;
 pub(crate) mod view;

@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use crate::state::{
     commit::{BANDS, band_of, band_range},
+    indexed::Indexed,
     ranges::Ranges,
 };
 
@@ -92,7 +93,7 @@ impl Default for Counters {
 #[serde(default)]
 pub struct ComputerRecord {
     pub properties: ComputerProperties,
-    pub permissions: Vec<Permission>,
+    pub permissions: Indexed<Permission>,
     // Only retention applies to these.
     pub journal: QueueProperties,
     pub dead_letter: QueueProperties,
@@ -106,7 +107,7 @@ pub struct QueueRecord {
     /// Public queues have one.
     pub guid: Option<Uuid>,
     pub properties: QueueProperties,
-    pub permissions: Vec<Permission>,
+    pub permissions: Indexed<Permission>,
     pub created_at: Timestamp,
     pub modified_at: Timestamp,
     /// Its name is free again, and its messages are being discarded.

@@ -1,6 +1,6 @@
 //! A computer's picture of itself and the cluster, and what names mean in it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use postroad_model::{
     ComputerId, Destinations, Error, PublicQueue, QueueInfo, QueueKind, QueueName, Result, Right,
@@ -12,7 +12,10 @@ use postroad_model::{
 use crate::{
     Catalog, QueueId,
     records::QueueRecord,
-    state::directory::{Directory, Found, MemberRecord, Peer},
+    state::{
+        destinations::host_spelt,
+        directory::{Directory, Found, MemberRecord, Peer},
+    },
 };
 
 /// The catalog and the directory as of one commit. Cheap to clone.
@@ -87,9 +90,33 @@ impl View {
     /// names that the directory later showed to be the same.
     pub fn outgoing(&self, destination: &QueueName) -> Vec<u32> {
         let wanted = self.outgoing_name(destination);
-        let fitting =
-            self.catalog.outgoing.iter().filter(|(_, name)| self.outgoing_name(name) == wanted);
-        fitting.map(|(number, _)| *number).collect()
+        let (names, spelt) = (&self.catalog.outgoing, host_spelt(&wanted));
+        let mut hosts = match self.resolve(&wanted) {
+            Ok((Place::Member(id), _)) => self.spellings(id),
+            Ok((Place::Here, _)) => self.spellings(self.me.id),
+            _ => BTreeSet::new(),
+        };
+        // A name without a host is kept as it is only while no public queue has it.
+        hosts.extend([spelt, String::new()]);
+        let mut numbers: Vec<u32> = hosts.iter().flat_map(|it| names.alike(it, &wanted)).collect();
+        numbers.retain(|it| names.get(it).is_some_and(|name| self.outgoing_name(name) == wanted));
+        numbers.sort_unstable();
+        numbers
+    }
+
+    /// The outgoing queues that lead to a member, and perhaps some others.
+    pub(crate) fn outgoing_to(&self, member: ComputerId) -> impl Iterator<Item = u32> {
+        self.spellings(member).into_iter().flat_map(|host| self.catalog.outgoing.on_host(&host))
+    }
+
+    /// The hosts that may stand for a member in the name of a queue.
+    fn spellings(&self, id: ComputerId) -> BTreeSet<String> {
+        let mut hosts = BTreeSet::from([id.to_string()]);
+        hosts.extend((id == self.me.id).then(|| self.me.name.to_string()));
+        if let Some(member) = self.directory.get(id) {
+            hosts.extend(member.hosts().chain([member.name.to_lowercase()]));
+        }
+        hosts
     }
 
     /// Like `outgoing`, but there must be one.
@@ -243,21 +270,39 @@ impl View {
         QueueName::new(locator, Part::Main)
     }
 
-    /// Every application queue and, with `system`, every journal and dead-letter queue too.
+    /// Every application queue. With `system`, each is followed by its journal, and the computer's
+    /// own queues come last.
     pub fn local_queues(&self, system: bool) -> Vec<LocalQueue> {
+        self.local_queues_after(None, system).collect()
+    }
+
+    /// Those of them that come after a path, whether or not that is still there.
+    pub(crate) fn local_queues_after(
+        &self,
+        after: Option<&QueueName>,
+        system: bool,
+    ) -> impl Iterator<Item = LocalQueue> {
         let whole = |id, path| LocalQueue { id, subqueue: None, path };
-        let mut all = Vec::new();
-        for queue in self.catalog.queues() {
-            let path = self.path(queue);
-            let journal = system.then(|| whole(QueueId::Journal(queue.number), path.journal()));
-            all.push(whole(QueueId::Application(queue.number), path));
-            all.extend(journal);
-        }
-        let parts = [Part::Journal, Part::DeadLetter, Part::DeadXact];
-        for (id, part) in QueueId::SYSTEM.into_iter().zip(parts).filter(|_| system) {
-            all.push(whole(id, system_queue(&self.me.name, part)));
-        }
-        all
+        let start = after.map_or(&Locator::System(Host::Local), QueueName::locator);
+        let system_part = after.filter(|_| matches!(start, Locator::System(_))).map(|it| it.part());
+        let named = self.catalog.find(start).map(|queue| queue.number);
+        let queues = self.catalog.queues_from(start).take_while(move |_| system_part.is_none());
+        let applications = queues.flat_map(move |queue| {
+            let (path, is_later) = (self.path(queue), named != Some(queue.number));
+            let has_journal = is_later || after.is_some_and(|it| *it.part() == Part::Main);
+            let journal = (system && has_journal)
+                .then(|| whole(QueueId::Journal(queue.number), path.journal()));
+            let main = is_later.then(|| whole(QueueId::Application(queue.number), path));
+            main.into_iter().chain(journal)
+        });
+        let own = [
+            (QueueId::DeadLetter, Part::DeadLetter),
+            (QueueId::DeadXact, Part::DeadXact),
+            (QueueId::ComputerJournal, Part::Journal),
+        ];
+        let given = own.iter().position(|(_, part)| Some(part) == system_part).map(|at| at + 1);
+        let own = own.into_iter().skip(given.unwrap_or(0)).filter(move |_| system);
+        applications.chain(own.map(move |(id, part)| whole(id, system_queue(&self.me.name, part))))
     }
 
     /// Describes a queue, as if it were empty.
@@ -305,7 +350,7 @@ impl View {
     /// The public queues of the whole cluster.
     pub fn public_queues(&self) -> Vec<PublicQueue> {
         // Our own record in the directory may lag behind the catalog.
-        let own = self.catalog.queues().filter_map(|queue| queue.listing()?.public(&self.me.name));
+        let own = self.catalog.listings().filter_map(|queue| queue.public(&self.me.name));
         let others = self.directory.members().filter(|member| member.id != self.me.id);
         let others =
             others.flat_map(|member| member.queues.iter().filter_map(|q| q.public(&member.name)));
@@ -314,23 +359,18 @@ impl View {
 
     /// The path of the one public queue with a GUID or label.
     fn listed(&self, name: &QueueName) -> Result<QueueName> {
-        let mut matches = self.public_queues().into_iter().filter(|queue| match name.locator() {
-            Locator::Label(label) => queue.label.to_lowercase() == label.to_lowercase(),
-            locator => queue.format_name.locator() == locator,
-        });
+        let own = self.catalog.public(name.locator()).map(|queue| self.path(queue));
+        let others = self.directory.listed(name.locator()).filter(|it| it.0.id != self.me.id);
+        let others = others.flat_map(|(member, queues)| queues.map(|it| it.path(&member.name)));
+        let mut matches = own.chain(others);
         match (matches.next(), matches.next()) {
-            (Some(queue), None) => Ok(queue.path),
+            (Some(path), None) => Ok(path),
             (None, _) => refuse!(
                 QueueNotFound,
                 "the directory lists no public queue {name}; check the name, or use the queue's path"
             ),
             (Some(one), Some(other)) => {
-                refuse!(
-                    AmbiguousName,
-                    "{name} fits both {} and {}; use a path",
-                    one.path,
-                    other.path
-                )
+                refuse!(AmbiguousName, "{name} fits both {one} and {other}; use a path")
             }
         }
     }

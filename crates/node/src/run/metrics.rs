@@ -3,7 +3,6 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures_util::future::join_all;
 use postroad_core::{
     LocalQueue, View,
     cluster::{LinkState, Topology, neighbours},
@@ -12,7 +11,7 @@ use postroad_model::{Class, OutgoingState, Timestamp};
 use postroad_store::Store;
 
 use super::{
-    handles::{Latest, Mailboxes},
+    handles::{Latest, Mailboxes, gather},
     link::Links,
 };
 use crate::{
@@ -100,7 +99,7 @@ impl Metrics {
         while !queues.is_empty() {
             let asking =
                 queues.iter().map(|queue| self.mailboxes.depth(queue.id, queue.subqueue.clone()));
-            let depths = join_all(asking).await;
+            let depths = gather(asking.collect()).await;
             for (queue, depth) in std::mem::take(&mut queues).into_iter().zip(depths) {
                 let kind = if queue.subqueue.is_some() { "subqueue" } else { kind(queue.id) };
                 let labels = [queue.path.as_str(), kind];

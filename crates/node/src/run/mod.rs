@@ -31,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::health::not_running;
 use self::{
-    handles::{Latest, RunFailure, Writer},
+    handles::{Changes, Latest, RunFailure, Writer},
     health::HealthCheck,
     import::Importer,
     metrics::Metrics,
@@ -41,6 +41,7 @@ use crate::tasks::Tasks;
 /// One life of a computer. Dropping it aborts it.
 pub(crate) struct Run {
     pub(crate) views: Latest<View>,
+    pub(crate) changes: Changes,
     pub(crate) health: Arc<HealthCheck>,
     pub(crate) metrics: Metrics,
     pub(crate) importer: Importer,

@@ -19,7 +19,7 @@ use super::{
     actors::{ComputerActor, Dispatcher, OutgoingHandles, Queues},
     ending::Ending,
     entrance,
-    handles::{Latest, Loader, Mailboxes, RunFailure, Writer},
+    handles::{Changes, Latest, Loader, Mailboxes, RunFailure, Writer},
     health::HealthCheck,
     import::Importer,
     link::{Linker, Links, exchange_starts},
@@ -77,6 +77,7 @@ impl Run {
             loader: Arc::new(Loader::new(host.store.clone(), tasks.clone(), failure.clone())),
             policies: Arc::new(Policies { plugins: Arc::new(plugins), sampler }),
             views: Latest::of(&view),
+            changes: Changes::default(),
             topologies: Latest::of(&topology),
             mailboxes: Arc::default(),
             links: Arc::default(),
@@ -119,6 +120,7 @@ struct Wiring<'a> {
     failure: RunFailure,
     writer: Writer,
     views: Latest<View>,
+    changes: Changes,
     topologies: Latest<Arc<Topology>>,
     mailboxes: Arc<Mailboxes>,
     actors: TaskTracker,
@@ -136,6 +138,7 @@ impl Wiring<'_> {
             keyring: self.host.keyring.clone(),
             endpoint: self.host.endpoint.clone(),
             views: self.views.clone(),
+            changes: self.changes.clone(),
             writer: self.writer.clone(),
             mailboxes: self.mailboxes.clone(),
             links: self.links.clone(),
@@ -197,7 +200,7 @@ impl Wiring<'_> {
             tasks: self.tasks.clone(),
         };
         let (queues, outgoing) = (Arc::new(queues), Arc::new(outgoing));
-        Dispatcher { epoch: self.epoch, view, queues, outgoing }
+        Dispatcher { epoch: self.epoch, view, changes: self.changes.clone(), queues, outgoing }
     }
 
     fn writer_thread(&self, dispatcher: Dispatcher) -> WriterThread {
@@ -223,6 +226,7 @@ impl Wiring<'_> {
     ) -> Arc<Sessions> {
         let conversations = Conversations {
             views: self.views.clone(),
+            changes: self.changes.clone(),
             writer: self.writer.clone(),
             tasks: self.tasks.clone(),
             resources: Default::default(),
@@ -318,6 +322,7 @@ impl Wiring<'_> {
         };
         Run {
             views: self.views.clone(),
+            changes: self.changes.clone(),
             health: Arc::new(health),
             metrics,
             importer: Importer { writer: self.writer.clone(), loader: self.loader.clone() },

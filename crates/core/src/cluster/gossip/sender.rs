@@ -1,8 +1,8 @@
 //! Which documents a peer is sent, and in what form.
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, Weak},
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
 
 use postroad_model::{ComputerId, internal::Host};
@@ -39,8 +39,10 @@ struct Outlined {
 #[derive(Debug)]
 pub(super) struct Sender {
     ends: Ends,
-    /// The last directory that the peer was brought up to.
-    sent: Weak<Directory>,
+    /// The last change of the directory that has been looked at.
+    seen: u64,
+    /// What the peer lacks and was not sent. It is looked at again with each change.
+    held_back: BTreeSet<DocumentId>,
     /// What the peer has asked for, and whether it wants it whole.
     wanted: BTreeMap<DocumentId, bool>,
     outlined: BTreeMap<DocumentId, Outlined>,
@@ -49,8 +51,8 @@ pub(super) struct Sender {
 
 impl Sender {
     pub(super) fn new(ends: Ends) -> Self {
-        let (sent, wanted, outlined) = Default::default();
-        Self { ends, sent, wanted, outlined, owes: false }
+        let (held_back, wanted, outlined) = Default::default();
+        Self { ends, seen: 0, held_back, wanted, outlined, owes: false }
     }
 
     pub(super) fn owes(&self) -> bool {
@@ -88,13 +90,16 @@ impl Sender {
         directory: &Arc<Directory>,
         packets: &mut Vec<LinkPacket>,
     ) {
-        if !std::mem::take(&mut self.owes) && self.sent.as_ptr() == Arc::as_ptr(directory) {
+        if !std::mem::take(&mut self.owes) && self.seen == directory.last_change() {
             return;
         }
-        self.sent = Arc::downgrade(directory);
+        let mut ids = std::mem::take(&mut self.held_back);
+        ids.extend(directory.changed_since(self.seen).chain(self.wanted.keys()).cloned());
+        self.seen = directory.last_change();
         self.outlined.retain(|id, outlined| !outlined.is_answered || outlined.go_on(id, packets));
+        let editions = ids.iter().filter_map(|id| directory.edition(id));
         let mut news: Vec<&Arc<Edition>> =
-            directory.editions().filter(|it| self.is_due(it, holdings, directory)).collect();
+            editions.filter(|it| self.is_due(it, holdings, directory)).collect();
         // So that a removal or a new key does not wait behind a long list of queues.
         news.sort_by_key(|edition| edition.text().len());
         for edition in news {
@@ -106,7 +111,7 @@ impl Sender {
 
     /// Also lets go of the bases that are of no more use.
     fn is_due(
-        &self,
+        &mut self,
         edition: &Arc<Edition>,
         holdings: &mut Holdings,
         directory: &Directory,
@@ -123,9 +128,11 @@ impl Sender {
         }
         if self.hears_from_author(edition, held.rank, directory) {
             held.edition.take_if(|base| base.text().len() > SHORT_TEXT_BYTES);
-            return false;
+        } else if !self.outlined.contains_key(&id) || revokes(rank, held.rank) {
+            return true;
         }
-        !self.outlined.contains_key(&id) || revokes(rank, held.rank)
+        self.held_back.insert(id);
+        false
     }
 
     /// Whether the peer has a link to the run that wrote this record, and so needs no second copy.

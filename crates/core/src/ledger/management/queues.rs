@@ -13,9 +13,9 @@ use crate::{
     state::access,
 };
 
-const QUEUES: u64 = 100_000;
+const QUEUES: usize = 100_000;
 /// The most public or transactional queues. The computer's directory record lists them, and every
-/// member is sent it whole at each change.
+/// member keeps a copy of it.
 const LISTED_QUEUES: usize = 10_000;
 
 impl Rule for call::CreateQueue {
@@ -130,20 +130,11 @@ impl Rule for call::DeleteQueue {
 
 impl Decider<'_> {
     fn require_room_for_queue(&self, listed: bool) -> Result<()> {
-        // Counting is slow, and there cannot be more queues than numbers have been given out.
-        if (self.ids.next_queue_number() as usize) < LISTED_QUEUES {
-            return Ok(());
-        }
-        let queues = || self.view().catalog.queues();
-        if queues().count() as u64 >= QUEUES {
+        let (queues, listed_queues) = self.view().catalog.queue_counts();
+        if queues >= QUEUES {
             refuse!(LimitExceeded, "a computer holds at most {QUEUES} queues; delete some");
         }
-        if listed
-            && queues()
-                .filter(|queue| queue.guid.is_some() || queue.properties.transactional)
-                .count()
-                >= LISTED_QUEUES
-        {
+        if listed && listed_queues >= LISTED_QUEUES {
             refuse!(
                 LimitExceeded,
                 "a computer holds at most {LISTED_QUEUES} public or transactional queues; delete some"

@@ -30,7 +30,7 @@ impl Rule for call::ChangeRights {
             );
         }
         let principal = Principal::parse_on(&principal, &ledger.view().me.name)?;
-        let mut permissions = ledger.view().permissions(queue.map(|queue| queue.id)).to_vec();
+        let mut permissions = ledger.view().permissions(queue.map(|queue| queue.id)).clone();
         let mut warnings = access::change(&mut permissions, change, &principal, &rights);
         warnings.extend(ledger.unknown(&principal).filter(|_| change != RightsChange::Revoke));
         if permissions.len() > PERMISSIONS {

@@ -75,6 +75,7 @@ impl CatalogEditor {
         batch: &mut OpenBatch,
         change: impl FnOnce(&mut ComputerRecord),
     ) {
+        self.edit().access.renew();
         let computer = Arc::make_mut(&mut self.edit().computer);
         change(computer);
         batch.store(&Record::Computer(Box::new(computer.clone())));
@@ -82,11 +83,11 @@ impl CatalogEditor {
 
     pub(crate) fn put_user(&mut self, batch: &mut OpenBatch, record: UserRecord) {
         batch.store(&Record::User(record.clone()));
-        self.edit().users.insert_mut(record.name.clone(), Arc::new(record));
+        self.edit().put_user(record);
     }
 
     pub(crate) fn remove_user(&mut self, batch: &mut OpenBatch, record: UserRecord) {
-        self.edit().users.remove_mut(&record.name);
+        self.edit().remove_user(&record.name);
         batch.unstore(Record::User(record).key());
     }
 
@@ -104,11 +105,11 @@ impl CatalogEditor {
 
     /// Shows an outgoing queue in the view. `Outboxes` stores its record.
     pub(super) fn show_outgoing(&mut self, number: u32, destination: QueueName) {
-        self.edit().outgoing.insert_mut(number, destination);
+        self.edit().outgoing.insert(number, destination);
     }
 
     pub(super) fn hide_outgoing(&mut self, number: u32) {
-        self.edit().outgoing.remove_mut(&number);
+        self.edit().outgoing.remove(number);
     }
 
     /// Adds a document to the directory.

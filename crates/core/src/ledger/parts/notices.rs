@@ -1,6 +1,6 @@
 //! The notices that the open batch owes to other computers. They leave together when it closes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::{Notice, records};
 
@@ -9,19 +9,19 @@ const MESSAGE_BYTES: usize = 256 << 10;
 
 /// By the name of the computer that they are for.
 #[derive(Debug, Default)]
-pub(crate) struct Notices(BTreeMap<String, Vec<Notice>>);
+pub(crate) struct Notices(BTreeMap<String, VecDeque<Notice>>);
 
 impl Notices {
     /// Adds a notice, unless it only repeats the last one.
     pub(crate) fn push(&mut self, computer: &str, notice: Notice) {
         let notices = self.0.entry(computer.to_owned()).or_default();
-        if notices.last() != Some(&notice) {
-            notices.push(notice);
+        if notices.back() != Some(&notice) {
+            notices.push_back(notice);
         }
     }
 
     pub(crate) fn push_front(&mut self, computer: String, notice: Notice) {
-        self.0.entry(computer).or_default().insert(0, notice);
+        self.0.entry(computer).or_default().push_front(notice);
     }
 
     /// Empties this into the bodies of messages, each with the name of its computer.

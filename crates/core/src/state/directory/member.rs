@@ -1,16 +1,18 @@
 //! What a member's certificate and its directory record say of it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use postroad_model::{
-    ComputerId, PublicQueue, QueueName, Timestamp,
-    internal::{Address, Host, Locator, Part, Scheme},
+    ComputerId, QueueName, Timestamp,
+    internal::{Address, Locator, Scheme},
 };
 use postroad_protocol::{Epoch, Features};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use crate::records::QueueRecord;
+use crate::state::{
+    indexed::Indexed,
+    listing::{ListedQueue, tag_of},
+};
 
 /// The high bits of a record's version are the generation of the key that signed it. So no record
 /// of a revoked key can outrank one of its replacement.
@@ -73,7 +75,7 @@ pub struct MemberRecord {
     pub link_costs: BTreeMap<String, u32>,
     /// For a router, the names of the members that it has a link to, sorted.
     pub connected: Vec<String>,
-    pub queues: Vec<ListedQueue>,
+    pub queues: Indexed<ListedQueue>,
     /// The number of its next queue. It is published so that after a wipe the member can learn it
     /// back, and reuse no number.
     pub next_queue: u32,
@@ -106,7 +108,7 @@ impl MemberRecord {
             via: Vec::new(),
             link_costs: BTreeMap::new(),
             connected: Vec::new(),
-            queues: Vec::new(),
+            queues: Indexed::default(),
             next_queue: 1,
             report_queue: None,
             revoked_keys: Vec::new(),
@@ -135,13 +137,25 @@ impl MemberRecord {
 
     /// The listing of the queue that a locator names on this member.
     pub fn queue(&self, locator: &Locator) -> Option<&ListedQueue> {
-        self.queues.iter().find(|queue| match locator {
-            Locator::Public(_, name) => {
-                queue.guid.is_some() && queue.name.to_lowercase() == name.to_lowercase()
-            }
-            Locator::PrivateNumber(_, number) => queue.guid.is_none() && queue.number == *number,
-            _ => false,
-        })
+        self.queues_named(locator).next()
+    }
+
+    /// A label may name several.
+    pub(crate) fn queues_named<'a>(
+        &'a self,
+        locator: &Locator,
+    ) -> impl Iterator<Item = &'a ListedQueue> {
+        let tagged = tag_of(locator).into_iter().flat_map(|tag| self.queues.tagged(tag));
+        tagged.filter(|queue| queue.fits(locator))
+    }
+
+    /// Whether the two give the same names to the private queues that they list.
+    pub(crate) fn numbers_queues_like(&self, other: &Self) -> bool {
+        fn private(record: &MemberRecord) -> impl Iterator<Item = (u32, &str)> {
+            let private = record.queues.iter().filter(|queue| queue.guid.is_none());
+            private.map(|queue| (queue.number, &*queue.name))
+        }
+        private(self).eq(private(other))
     }
 
     /// The addresses that this release can read.
@@ -150,49 +164,13 @@ impl MemberRecord {
     }
 
     /// The hosts that stand for it. That of a WebSocket may be a proxy in front of several computers,
-    /// so it counts only for want of another.
-    pub(super) fn hosts(&self) -> impl Iterator<Item = String> {
+    /// so it counts only for want of another. Each is spelt as a queue's name would spell it.
+    pub(crate) fn hosts(&self) -> impl Iterator<Item = String> {
         let (udp, websocket): (Vec<_>, Vec<_>) =
             self.parsed_addresses().partition(|address| address.scheme == Scheme::Udp);
-        if udp.is_empty() { websocket } else { udp }.into_iter().map(|address| address.host)
-    }
-}
-
-/// A queue that others need to know of: a public one, or a transactional private one. A source must
-/// see that the name and the number of the latter are one queue, or it would give it two lanes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ListedQueue {
-    pub number: u32,
-    pub name: String,
-    pub guid: Option<Uuid>,
-    pub label: String,
-    pub service_type: Option<Uuid>,
-    pub transactional: bool,
-    pub base_priority: i16,
-}
-
-impl ListedQueue {
-    pub(crate) fn public(&self, computer: &str) -> Option<PublicQueue> {
-        let path = Locator::Public(Host::Name(computer.to_owned()), self.name.clone());
-        let format_name = QueueName::new(Locator::PublicId(self.guid?), Part::Main);
-        let mut queue = PublicQueue::new(QueueName::new(path, Part::Main), format_name);
-        queue.label.clone_from(&self.label);
-        (queue.service_type, queue.transactional) = (self.service_type, self.transactional);
-        Some(queue)
-    }
-}
-
-impl QueueRecord {
-    pub(crate) fn listing(&self) -> Option<ListedQueue> {
-        let (public, properties) = (self.guid.is_some(), &self.properties);
-        (public || properties.transactional).then(|| ListedQueue {
-            number: self.number,
-            name: self.name.clone(),
-            guid: self.guid,
-            label: if public { properties.label.clone() } else { String::new() },
-            service_type: properties.service_type.filter(|_| public),
-            transactional: properties.transactional,
-            base_priority: if public { properties.base_priority } else { 0 },
-        })
+        let spell = |Address { host, .. }| {
+            host.parse::<IpAddr>().map_or_else(|_| host.to_ascii_lowercase(), |ip| ip.to_string())
+        };
+        if udp.is_empty() { websocket } else { udp }.into_iter().map(spell)
     }
 }

@@ -3,13 +3,19 @@
 mod blocks;
 mod document;
 mod edition;
+mod lookup;
 mod member;
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
-use postroad_model::{ComputerId, internal::Host};
+use postroad_model::{
+    ComputerId,
+    internal::{Host, Locator},
+};
 use postroad_protocol::{DocumentId, Features, Reason, ReasonCode};
+use rpds::RedBlackTreeMapSync as Map;
 
+use self::lookup::Lookup;
 pub(crate) use self::{
     blocks::Blocks,
     edition::Edition,
@@ -17,8 +23,10 @@ pub(crate) use self::{
 };
 pub use self::{
     document::{Document, Removal, UnknownDocument, Verified},
-    member::{ListedQueue, MemberRecord, Peer},
+    member::{MemberRecord, Peer},
 };
+pub use super::listing::ListedQueue;
+use super::{listing::tag_of, revision::Revision};
 
 /// How many documents of unknown kinds are kept for each member, and for the authority.
 const UNKNOWN_KINDS_PER_MEMBER: usize = 8;
@@ -33,12 +41,18 @@ pub enum Found<'a> {
     Several,
 }
 
+/// Its maps are persistent, so a copy has all but the changed entries in common with the one before.
 #[derive(Clone, Debug, Default)]
 pub struct Directory {
-    documents: BTreeMap<ComputerId, Arc<Edition>>,
-    names: BTreeMap<String, Vec<ComputerId>>,
+    documents: Map<ComputerId, Arc<Edition>>,
+    lookup: Lookup,
+    /// Of who the members are: their names, addresses, roles and keys.
+    pub(crate) membership: Revision,
+    /// Changes are numbered from 1. These have the last of each document, both ways round.
+    changed: Map<u64, DocumentId>,
+    changed_at: Map<DocumentId, u64>,
     /// Kept only to be passed on to computers that understand them.
-    unknown: BTreeMap<DocumentId, Arc<Edition>>,
+    unknown: Map<DocumentId, Arc<Edition>>,
 }
 
 impl Directory {
@@ -53,6 +67,36 @@ impl Directory {
 
     pub fn members(&self) -> impl Iterator<Item = &MemberRecord> {
         self.documents().filter_map(|verified| verified.document.member())
+    }
+
+    pub(crate) fn routers(&self) -> impl Iterator<Item = &MemberRecord> {
+        self.lookup.routers.iter().filter_map(|id| self.get(*id))
+    }
+
+    /// More than one member may claim a name.
+    pub(crate) fn named(&self, name: &str) -> impl Iterator<Item = &MemberRecord> {
+        let claimants =
+            self.lookup.names.get(name).into_iter().flatten().filter_map(|id| self.get(*id));
+        claimants.filter(move |member| member.name == name)
+    }
+
+    /// The public queues with a GUID or a label, each with its computer.
+    pub(crate) fn listed(
+        &self,
+        locator: &Locator,
+    ) -> impl Iterator<Item = (&MemberRecord, impl Iterator<Item = &ListedQueue>)> {
+        let ids = tag_of(locator).into_iter().flat_map(|tag| self.lookup.queues.with(tag));
+        ids.filter_map(|id| self.get(id)).map(|member| (member, member.queues_named(locator)))
+    }
+
+    /// The number of the last change, or 0.
+    pub(crate) fn last_change(&self) -> u64 {
+        self.changed.last().map_or(0, |(number, _)| *number)
+    }
+
+    /// The documents that have changed since an earlier copy had this as its last change.
+    pub(crate) fn changed_since(&self, change: u64) -> impl Iterator<Item = &DocumentId> {
+        self.changed.range(change + 1..).map(|(_, id)| id)
     }
 
     /// Records and removals.
@@ -118,20 +162,35 @@ impl Directory {
 
     /// Returns the documents that it has made void, by revoking the key that signed them.
     pub(crate) fn insert(&mut self, verified: Verified) -> Vec<DocumentId> {
+        self.note_change(verified.document.id());
         let Some(name) = verified.document.name() else {
-            self.unknown.insert(verified.document.id(), Arc::new(Edition::new(verified)));
+            self.unknown.insert_mut(verified.document.id(), Arc::new(Edition::new(verified)));
             return Vec::new();
         };
-        let id = verified.document.subject();
-        let claimants = self.names.entry(name.to_owned()).or_default();
-        if !claimants.contains(&id) {
-            claimants.push(id);
+        let (id, after) = (verified.document.subject(), verified.document.member());
+        let earlier = self.documents.get(&id).cloned();
+        let before = earlier.as_ref().and_then(|it| it.verified.document.member());
+        if after.is_none() || before.map(identity) != after.map(identity) {
+            self.membership.renew();
+            self.lookup.claim_name(name, id);
         }
-        self.documents.insert(id, Arc::new(Edition::new(verified)));
+        self.lookup.replace(id, before, after);
+        self.documents.insert_mut(id, Arc::new(Edition::new(verified)));
         let void = self.unknown_by(id).filter(|unknown| self.is_revoked(unknown));
         let void: Vec<DocumentId> = void.map(UnknownDocument::document_id).collect();
-        self.unknown.retain(|id, _| !void.contains(id));
+        for id in &void {
+            self.unknown.remove_mut(id);
+        }
         void
+    }
+
+    fn note_change(&mut self, id: DocumentId) {
+        let number = self.last_change() + 1;
+        if let Some(earlier) = self.changed_at.get(&id) {
+            self.changed.remove_mut(earlier);
+        }
+        self.changed_at.insert_mut(id.clone(), number);
+        self.changed.insert_mut(number, id);
     }
 
     fn unknown_by(&self, id: ComputerId) -> impl Iterator<Item = &UnknownDocument> {
@@ -149,18 +208,17 @@ impl Directory {
 
     /// Looks by name or GUID, and then among the addresses, where `me` wins a tie.
     pub(crate) fn find(&self, host: &Host, me: ComputerId) -> Found<'_> {
-        let by_address = |fits: &dyn Fn(&str) -> bool| {
-            let fitting = self.members().filter(|member| member.hosts().any(|host| fits(&host)));
-            let ids: Vec<ComputerId> = fitting.map(|member| member.id).collect();
+        let by_address = |host: String| {
+            let ids: Vec<ComputerId> = self.lookup.hosts.with(host).collect();
             self.one_of(if ids.contains(&me) { std::slice::from_ref(&me) } else { &ids })
         };
         match host {
             Host::Local => self.one_of(&[me]),
             Host::Id(id) => self.one_of(&[*id]),
-            Host::Address(address) => by_address(&|host| host.parse::<IpAddr>() == Ok(*address)),
-            Host::Name(name) => match self.names.get(name) {
+            Host::Address(address) => by_address(address.to_string()),
+            Host::Name(name) => match self.lookup.names.get(name) {
                 Some(claimants) => self.one_of(claimants),
-                None => by_address(&|host| host.eq_ignore_ascii_case(name)),
+                None => by_address(name.to_ascii_lowercase()),
             },
         }
     }
@@ -174,4 +232,9 @@ impl Directory {
             (None, _) => Found::Nobody,
         }
     }
+}
+
+/// What decides which names lead to a member, and what it may do.
+fn identity(record: &MemberRecord) -> impl PartialEq {
+    (&record.name, &record.addresses, record.router, record.founder, record.generation())
 }

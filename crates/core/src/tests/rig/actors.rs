@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Computer, Disk, Event, Key, Machines, Outgoing, Queue, QueueId, Recovery, Stored, View,
-    cluster::{Document, LinkId, MemberRecord, Renewal, Topology, Verified},
+    cluster::{Document, LinkId, MemberRecord, Renewal, Rerouted, Topology, Verified},
     dispatch::{Actors, Dispatch},
     ledger::{Disposition, Proposal},
     outgoing,
@@ -283,7 +283,8 @@ impl World {
                     self.withdraw(host, link, urgency, *number, withdrawn);
                 }
                 outgoing::Output::Want(peer) => {
-                    self.tell_computer(host, move |computer, _| computer.handle_want(peer));
+                    let asker = *number;
+                    self.tell_computer(host, move |it, _| it.handle_want_of(asker, peer));
                 }
                 outgoing::Output::Propose(proposal) => {
                     self.note_giving_up(host, &proposal);
@@ -297,10 +298,13 @@ impl World {
         deadline
     }
 
-    pub(super) fn spread_topology(&mut self, host: HostId, topology: Arc<Topology>) {
+    pub(super) fn spread_topology(&mut self, host: HostId, topology: Arc<Topology>, to: &Rerouted) {
         self.process(host).topology = topology;
         let dispatch = self.running(host).dispatch.clone();
-        dispatch.borrow().outgoing().values().for_each(|it| self.tell_topology(it));
+        for actor in dispatch.borrow().rerouted(to, self.view(host)) {
+            self.seen.rerouted += 1;
+            self.tell_topology(actor);
+        }
     }
 
     fn load(&mut self, actor: OutgoingMailbox, lookups: Vec<LookupId>) {

@@ -183,7 +183,8 @@ impl World {
     }
 
     pub(crate) fn depth(&self, host: HostId, id: QueueId) -> Depth {
-        self.running(host).dispatch.borrow().queues()[&id].machine.borrow().depth(&None)
+        let dispatch = self.running(host).dispatch.borrow();
+        dispatch.queues().get(&id).map(|it| it.machine.borrow().depth(&None)).unwrap_or_default()
     }
 
     pub(crate) fn purge_outgoing(&mut self, host: HostId, destination: &str) -> u64 {

@@ -119,6 +119,8 @@ pub(crate) struct Seen {
     /// Messages that an outgoing queue gave up on, and where.
     pub(crate) given_up: BTreeSet<(u32, HostId)>,
     pub(crate) transfers: u64,
+    /// How often an outgoing queue was told of a change of topology.
+    pub(crate) rerouted: u64,
     /// How often a message went on from where an earlier transfer of it had ended.
     pub(crate) resumed: u64,
     /// The most that any link has had of its budget.

@@ -280,7 +280,7 @@ impl World {
                 }
                 Output::Close { link, reason } => self.close_link(host, link, reason),
                 Output::Publish(record) => self.publish(host, Document::Member(record)),
-                Output::Topology(topology) => self.spread_topology(host, topology),
+                Output::Topology(topology, to) => self.spread_topology(host, topology, &to),
                 Output::Propose(proposal) => self.submit(host, proposal, ReplyTo::Nobody),
                 Output::Problem(problem) => self.hosts[host].problems.push(problem),
                 Output::Outage(line) => self.log(host, || line),

@@ -26,6 +26,22 @@ fn a_journal_has_no_machine_until_its_first_message_or_reader() {
 }
 
 #[test]
+fn a_queue_has_no_machine_until_its_first_message_or_reader() {
+    let mut world = alone();
+    let queues = ["plain", "paid"].map(|it| id(&world, it));
+    let running = |world: &World| queues.map(|it| world.has_machine(HQ, it));
+    assert_eq!(running(&world), [false, false]);
+    world.send(HQ, "plain", "x");
+    assert_eq!(running(&world), [true, false]);
+    world.open(HQ, "paid");
+    assert_eq!(running(&world), [true, true]);
+    world.restart(HQ);
+    assert_eq!(running(&world), [true, false]);
+    world.delete(HQ, "paid");
+    assert!(world.use_queue(HQ, queues[1]).is_err());
+}
+
+#[test]
 fn a_journal_that_starts_late_has_the_rules_that_were_set_before() {
     let mut world = alone();
     world.set_queue(HQ, "plain", QueueOptions::new().journal(true));

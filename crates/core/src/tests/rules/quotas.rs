@@ -219,6 +219,6 @@ fn neither_acknowledgments_nor_one_large_commit_pass_the_limit_on_outgoing_queue
     while !world.answers.contains_key(&ticket) {
         assert!(world.step(world.now));
     }
-    assert_eq!(world.view(HQ).catalog.outgoing.size(), 50_000);
+    assert_eq!(world.view(HQ).catalog.outgoing.keys().count(), 50_000);
     assert_eq!(world.hosts[HQ].discards["outgoing_limit"], 1_000);
 }

@@ -18,7 +18,7 @@ use crate::{
     Keyring,
     clock::Clock,
     run::{
-        handles::{ComputerMessage, Latest, Mailboxes, OutgoingMessage, RunFailure, Writer, tell},
+        handles::{ComputerMessage, Latest, Mailboxes, RunFailure, Writer},
         link::{self, Link, Linker, Stage},
     },
     status::Status,
@@ -80,6 +80,7 @@ impl Actor for ComputerActor {
                 state.machine.handle_websocket_failed(peer, how, now)
             }
             ComputerMessage::Want(peer) => state.machine.handle_want(peer),
+            ComputerMessage::WantOf(number, peer) => state.machine.handle_want_of(number, peer),
             ComputerMessage::Alarm => state.alarm.clear(),
         }
         state.machine.poll(now).into_iter().for_each(|output| self.carry_out(output));
@@ -123,12 +124,9 @@ impl ComputerActor {
             Output::Publish(record) => {
                 self.writer.propose(Proposal::Learn(Box::new(self.keyring.sign_record(record))))
             }
-            Output::Topology(topology) => {
+            Output::Topology(topology, rerouted) => {
                 self.topology.send_replace(topology);
-                self.mailboxes
-                    .all_outgoing()
-                    .iter()
-                    .for_each(|actor| tell(actor, OutgoingMessage::TopologyChanged));
+                self.mailboxes.topology_changed(&rerouted, &self.views.get());
             }
             Output::Propose(proposal) => self.writer.propose(proposal),
             Output::Problem(problem) => self.status.report(problem),

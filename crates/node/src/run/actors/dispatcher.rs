@@ -17,7 +17,8 @@ use super::{
 use crate::{
     clock::Clock,
     run::handles::{
-        ComputerMessage, Latest, Mailboxes, OutgoingMessage, QueueMessage, ReadTicket, Writer, tell,
+        Changes, ComputerMessage, Latest, Mailboxes, OutgoingMessage, QueueMessage, ReadTicket,
+        Writer, tell,
     },
 };
 
@@ -27,6 +28,7 @@ const UNNAMED: &str = "only a name that is in use can fail, and these have none"
 pub(crate) struct Dispatcher {
     pub(crate) epoch: Epoch,
     pub(crate) view: watch::Sender<View>,
+    pub(crate) changes: Changes,
     pub(crate) queues: Arc<Queues>,
     pub(crate) outgoing: Arc<OutgoingHandles>,
 }
@@ -79,7 +81,7 @@ impl Actors for &Dispatcher {
     }
 
     fn publish(&mut self, view: View) {
-        self.view.send_replace(view);
+        self.changes.announce(&self.view.send_replace(view.clone()), &view);
         self.queues.mailboxes.tell_computer(ComputerMessage::ViewChanged);
     }
 

@@ -179,7 +179,9 @@ impl OutgoingActor {
                         link.outlet.withdraw(self.number, urgency, number);
                     }
                 }
-                Output::Want(peer) => handles.mailboxes.tell_computer(ComputerMessage::Want(peer)),
+                Output::Want(peer) => {
+                    handles.mailboxes.tell_computer(ComputerMessage::WantOf(self.number, peer))
+                }
                 Output::Propose(proposal) => handles.writer.propose(proposal),
                 Output::Done(reply, outcome) => {
                     reply.send(outcome).ok();

@@ -2,9 +2,11 @@
 
 use std::sync::OnceLock;
 
+use futures_util::{StreamExt, stream};
 use parking_lot::RwLock;
 use postroad_core::{
-    QueueId,
+    QueueId, View,
+    cluster::Rerouted,
     dispatch::Dispatch,
     queue::{Depth, Subqueue},
 };
@@ -13,6 +15,9 @@ use ractor::{ActorRef, Message};
 use tokio::sync::oneshot;
 
 use super::{ComputerMessage, OutgoingMessage, QueueMessage};
+
+/// How many actors are asked at once, when all of them must be.
+const ASKED_AT_ONCE: usize = 64;
 
 /// ractor's own registry is shared by the whole process, so each run keeps this instead. Only the
 /// code that starts actors writes to it.
@@ -40,7 +45,7 @@ impl Mailboxes {
         self.dispatch.read().outgoing().get(&number).cloned()
     }
 
-    pub(crate) fn all_outgoing(&self) -> Vec<ActorRef<OutgoingMessage>> {
+    fn all_outgoing(&self) -> Vec<ActorRef<OutgoingMessage>> {
         self.dispatch.read().outgoing().values().cloned().collect()
     }
 
@@ -51,11 +56,20 @@ impl Mailboxes {
     }
 
     pub(crate) async fn describe_outgoing(&self) -> Vec<OutgoingInfo> {
-        let mut all = Vec::new();
-        for actor in self.all_outgoing() {
-            all.extend(ask(&actor, OutgoingMessage::Describe).await);
-        }
-        all
+        let describe = async |actor| {
+            // A dial that fails again changes only the time of the next, and no queue is told.
+            tell(&actor, OutgoingMessage::TopologyChanged);
+            ask(&actor, OutgoingMessage::Describe).await
+        };
+        let asking = self.all_outgoing().into_iter().map(describe).collect();
+        gather(asking).await.into_iter().flatten().collect()
+    }
+
+    /// `view` must have been read after the topology was published.
+    pub(crate) fn topology_changed(&self, rerouted: &Rerouted, view: &View) {
+        let actors: Vec<_> =
+            self.dispatch.read().rerouted(rerouted, view).into_iter().cloned().collect();
+        actors.iter().for_each(|actor| tell(actor, OutgoingMessage::TopologyChanged));
     }
 
     /// Has every outgoing queue ask the routing plugins again.
@@ -77,4 +91,10 @@ pub(crate) async fn ask<M: Message, T>(
     let (reply, answer) = oneshot::channel();
     tell(actor, message(reply));
     answer.await.map_err(|_| postroad_core::queue::deleted())
+}
+
+/// The answers to any number of questions, in order. Awaiting all at once would be quadratic: tokio
+/// lets a task take only a few answers in each turn, and each turn would poll all that are ready.
+pub(crate) async fn gather<T>(asking: Vec<impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(asking).buffered(ASKED_AT_ONCE).collect().await
 }

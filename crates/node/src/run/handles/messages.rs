@@ -22,6 +22,8 @@ pub(crate) enum ComputerMessage {
     DialFailed(ComputerId, Reason),
     WebsocketFailed(ComputerId, Unreached),
     Want(ComputerId),
+    /// The same from the outgoing queue with this number.
+    WantOf(u32, ComputerId),
     Alarm,
 }
 

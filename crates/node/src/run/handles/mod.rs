@@ -1,6 +1,7 @@
 //! The handles by which the parts of a run reach each other. They import none of the parts, so two
 //! parts that talk to each other form no cycle of imports.
 
+mod changes;
 mod failure;
 mod latest;
 mod loader;
@@ -10,10 +11,11 @@ mod ticket;
 mod writer;
 
 pub(crate) use self::{
+    changes::Changes,
     failure::RunFailure,
     latest::Latest,
     loader::{Loaded, Loader},
-    mailboxes::{Mailboxes, ask, tell},
+    mailboxes::{Mailboxes, ask, gather, tell},
     messages::{ComputerMessage, OutgoingMessage, QueueMessage},
     ticket::{Credit, Outbound, ReadTicket},
     writer::{Completion, Inbox, Input, Pace, Writer},

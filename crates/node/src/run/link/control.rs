@@ -102,11 +102,11 @@ async fn keep_gossiping(
     owed: &Notify,
     send: &mut SendStream,
 ) -> Result<Infallible> {
-    let mut views = linker.views.subscribe();
+    let mut changes = linker.changes.of_directory();
     // QUIC does not tell when a long write has left. By this time it has, on the slowest line.
     let mut is_clear_at = Instant::now();
     loop {
-        let directory = views.borrow_and_update().directory.clone();
+        let directory = linker.views.get().directory;
         let packets = rules.lock().due(&directory);
         // Removals and new keys go whole. They may take the rest of a long write along.
         let has_whole = packets.iter().any(|packet| matches!(packet, LinkPacket::Document(_)));
@@ -123,7 +123,7 @@ async fn keep_gossiping(
             is_clear_at = is_clear_at.max(Instant::now()) + longest;
         }
         tokio::select! {
-            Ok(()) = views.changed() => {}
+            Ok(()) = changes.changed() => {}
             () = owed.notified() => {}
         }
     }

@@ -9,7 +9,7 @@ use super::handle::Links;
 use crate::{
     Keyring,
     clock::Clock,
-    run::handles::{Latest, Mailboxes, Writer},
+    run::handles::{Changes, Latest, Mailboxes, Writer},
     tasks::Tasks,
 };
 
@@ -21,6 +21,7 @@ pub(crate) struct Linker {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) endpoint: UdpEndpoint,
     pub(crate) views: Latest<View>,
+    pub(crate) changes: Changes,
     pub(crate) writer: Writer,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) links: Arc<Links>,

@@ -1,6 +1,6 @@
 //! A session from its welcome to its end.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use postroad_core::{
     View,
@@ -19,13 +19,17 @@ use super::{
     requests::{RequestHandles, Requests},
 };
 use crate::{
-    run::handles::{Latest, Writer},
+    run::handles::{Changes, Latest, Writer},
     tasks::Tasks,
 };
+
+/// How long a silent session may keep an old view, and with it memory, if it has lost no right.
+const OLD_VIEW: Duration = Duration::from_secs(5);
 
 /// Runs the sessions whose clients want this computer.
 pub(crate) struct Conversations {
     pub(crate) views: Latest<View>,
+    pub(crate) changes: Changes,
     pub(crate) writer: Writer,
     pub(crate) tasks: Tasks,
     pub(crate) resources: Resources,
@@ -83,14 +87,21 @@ impl Conversations {
         }
     }
 
-    /// Shows each view to the machine even while its client is silent, until one ends the session.
+    /// Shows views to the machine even while its client is silent, until one ends the session.
     async fn follow_views(&self, machine: &Machine) -> Result<()> {
-        let mut views = self.views.subscribe();
-        views.mark_changed();
-        while views.changed().await.is_ok() {
+        let (mut access, mut views) = (self.changes.of_access(), self.views.subscribe());
+        loop {
             drop(machine.lock()?);
+            let is_old = async {
+                views.changed().await.ok();
+                tokio::time::sleep(OLD_VIEW).await;
+            };
+            tokio::select! {
+                biased;
+                _ = access.changed() => {}
+                () = is_old => {}
+            }
         }
-        Ok(())
     }
 }
 

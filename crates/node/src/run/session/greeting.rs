@@ -80,8 +80,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> SignedIn<S> {
     pub(crate) async fn run(self, sessions: Arc<Sessions>) {
         let Self { mut stream, sign_in, budget } = self;
         if let Some(target) = &sign_in.relay_to {
-            let mut views = sessions.views.subscribe();
-            let revoked = async { drop(views.wait_for(|it| !sign_in.credential.holds(it)).await) };
+            let mut access = sessions.conversations.changes.of_access();
+            let is_gone = |_: &()| !sign_in.credential.holds(&sessions.views.get());
+            let revoked = async { drop(access.wait_for(is_gone).await) };
             return tokio::select! {
                 biased;
                 () = revoked => {}

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use postroad_core::{
     LocalQueue, QueueId,
     calls::{self, QueuePlan, RedirectPlan},
@@ -13,7 +12,7 @@ use crate::{
     clock::Clock,
     run::{
         actors::Queues,
-        handles::{Mailboxes, OutgoingMessage, QueueMessage, ask},
+        handles::{Mailboxes, OutgoingMessage, QueueMessage, ask, gather},
     },
 };
 
@@ -38,7 +37,7 @@ impl QueueCalls {
     }
 
     pub(super) async fn list(&self, plans: Vec<QueuePlan>) -> Vec<QueueInfo> {
-        join_all(plans.into_iter().map(|plan| self.describe(plan))).await
+        gather(plans.into_iter().map(|plan| self.describe(plan)).collect()).await
     }
 
     pub(super) async fn purge(&self, queue: LocalQueue) -> Result<u64> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
 use postroad_core::{
     QueueId, View,
     calls::{self, Search},
@@ -14,7 +13,7 @@ use postroad_protocol::{DryRun, Findings, call::DryRunProbe};
 use crate::{
     clock::{Clock, wall_time},
     run::{
-        handles::{Latest, Loader, Mailboxes, OutgoingMessage, QueueMessage, Writer, ask},
+        handles::{Latest, Loader, Mailboxes, OutgoingMessage, QueueMessage, Writer, ask, gather},
         policy::Policies,
     },
     telemetry::Telemetry,
@@ -71,7 +70,7 @@ impl TraceCalls {
             let found = ask(&actor, |reply| OutgoingMessage::Find(id, reply)).await.ok()?;
             found.map(|(lookups, info)| (number, lookups, info))
         });
-        for (number, lookups, info) in join_all(asking).await.into_iter().flatten() {
+        for (number, lookups, info) in gather(asking.collect()).await.into_iter().flatten() {
             let loaded = self.loader.load(QueueId::Outgoing(number), lookups).await?;
             for stored in loaded.into_iter().filter_map(|(_, stored)| stored) {
                 search.add_waiting(&stored, self.clock.wall_at(stored.entry.arrived_at), &info);
@@ -86,7 +85,7 @@ impl TraceCalls {
             let actor = self.mailboxes.running(queue.id)?;
             Some((queue, ask(&actor, |reply| QueueMessage::Find(id, reply)).await.ok()?))
         });
-        for (queue, found) in join_all(asking).await.into_iter().flatten() {
+        for (queue, found) in gather(asking.collect()).await.into_iter().flatten() {
             for (subqueue, lookup) in found {
                 let loaded = self.loader.load(queue.id, vec![lookup]).await?.pop();
                 let Some((_, Some(stored))) = loaded else { continue };
