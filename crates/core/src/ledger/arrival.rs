@@ -2,7 +2,7 @@
 
 use postroad_model::{
     Class, ComputerId, QueueName, Result,
-    internal::{Envelope, Host, Part},
+    internal::{Host, Part},
     refuse,
 };
 use postroad_protocol::{Origin, Stamp, Transfer, TransferAnswer};
@@ -15,7 +15,7 @@ use super::{
     uptake::Uptake,
 };
 use crate::{
-    Place, SpanKind, records, span,
+    Place, SpanKind, span,
     state::{directory::Peer, view::system_queue},
 };
 
@@ -220,27 +220,10 @@ impl Decider<'_> {
             return Ok(Uptake::Done);
         }
         let permit = self.admit(Way::Return, Target::Archive(queue), &parcel).into_result()?;
-        if parcel.envelope.transaction.is_none() || self.is_first_return(origin, &parcel.envelope) {
+        if self.is_first_return(origin, &parcel.envelope) {
             self.put_dead_letter(permit, parcel);
         }
         Ok(Uptake::Done)
-    }
-
-    /// Notes the return of a transactional message for good, as two dead letters of it would be
-    /// requeued as two messages. The duplicate filter is not enough: it forgets a computer's past
-    /// epochs, while a copy may still wait on another route.
-    fn is_first_return(&mut self, origin: &Origin, envelope: &Envelope) -> bool {
-        let Envelope { id, sent_at, destination, .. } = envelope;
-        // A signed message can enter its own dead-letter queue, and its target could return it
-        // again under new stamps. So it is also noted by what the signature covers.
-        let signed = (envelope.signature.as_ref())
-            .map(|_| format!("returned/{id}/{}/{}", sent_at.as_micros(), destination.key()));
-        let keys: Vec<String> = signed.into_iter().chain([records::returned_key(origin)]).collect();
-        if keys.iter().any(|key| self.history().get::<bool>(key) != Ok(None)) {
-            return false;
-        }
-        keys.into_iter().for_each(|key| self.batch.note(key, &true));
-        true
     }
 
     /// Writes the span and the reports of an arrival. A router writes none for a lane's resend.

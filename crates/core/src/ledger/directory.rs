@@ -20,6 +20,7 @@ impl Decider<'_> {
             let is_later =
                 known.is_some_and(|known| known.epoch == record.epoch || record.follows(known));
             dead_epochs.retain(|epoch| is_later && !record.live_epochs.contains(epoch));
+            self.lanes.follow_source(self.batch, self.disk, id, &record.live_epochs, self.now);
             if id == self.view().me.id && record.epoch != self.epoch {
                 // This computer has had a run that it does not remember.
                 self.begin_rebuilding_after(record);

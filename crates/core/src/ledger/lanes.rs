@@ -41,6 +41,9 @@ impl Decider<'_> {
             Order::Next => {}
             Order::Duplicate => {
                 self.lanes.answer(self.batch.history(self.disk), lane, source);
+                if self.lanes.is_retired(self.batch.history(self.disk), lane) {
+                    self.batch.count_discard("late_copy");
+                }
                 return Ok(Uptake::Done);
             }
             Order::Early => {
@@ -97,7 +100,8 @@ impl Decider<'_> {
         let lane = (source.id, series);
         self.note_losses(lane, &source.name, confirmed, &queue);
         let history = self.batch.history(self.disk);
-        if self.lanes.has_losses(history, lane) {
+        let is_over = !has_hidden_copies && self.lanes.is_retired(history, lane);
+        if self.lanes.has_losses(history, lane) && !is_over {
             self.lanes.answer(history, lane, &source.name);
         }
         if has_hidden_copies && let Some(finished) = self.lanes.finished(history, lane) {

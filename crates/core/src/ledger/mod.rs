@@ -265,7 +265,7 @@ impl Ledger {
     pub fn finish(&mut self, context: Context<'_>) -> Batch {
         let Self { batch, catalog, outboxes, .. } = self;
         self.confirmations.store(batch, context.disk, catalog.view(), outboxes);
-        self.lanes.store(batch, &mut self.notices);
+        self.lanes.store(batch, context.disk, &mut self.notices);
         self.partials.expire(batch, context.now);
         let mut decider = self.decider(context);
         decider.recheck_full_lanes();

@@ -3,14 +3,14 @@
 //! These are JSON, and part of the store's format. A field may be added, with a default. Any other
 //! change needs a step in the store's migration, which alone knows the old forms.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, ops::Range, time::Duration};
 
 use bytes::Bytes;
 use postroad_model::{
     ComputerId, ComputerProperties, MessageId, Permission, QueueName, QueueProperties, Result,
     Timestamp, User, error, internal::Failure,
 };
-use postroad_protocol::{DocumentId, Origin, Series, Signed, Stamp};
+use postroad_protocol::{DocumentId, Epoch, Origin, Series, Signed, Stamp};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
@@ -224,8 +224,8 @@ pub struct LaneRecord {
     pub decided: u64,
     /// Kept until the source is known to have heard of them.
     pub refusals: Vec<Refusal>,
-    /// What had arrived and was lost in a restore or a wipe. It is kept for good, since the source
-    /// may hold hidden copies of it for any time.
+    /// What had arrived and was lost in a restore or a wipe. It is kept as long as the lane, since
+    /// the source may hold hidden copies of it for any time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Refusal>,
     /// What the final notices have said, for a source that is restored and must hear it again.
@@ -238,6 +238,32 @@ pub struct LaneRecord {
 impl LaneRecord {
     pub fn key(source: ComputerId, series: Series) -> String {
         format!("lane/{}", series_key(source, series))
+    }
+
+    /// The keys of all the lanes of one run.
+    pub(crate) fn keys_of_run(source: ComputerId, epoch: Epoch) -> Range<String> {
+        // `0` is the character after `/`.
+        format!("lane/{source}/{epoch:016x}/")..format!("lane/{source}/{epoch:016x}0")
+    }
+}
+
+/// History: a run of a source that has lanes here. Each source has one list of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceRun {
+    pub epoch: Epoch,
+    /// Since when the source's record has said that it holds no message of this run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emptied_at: Option<Timestamp>,
+}
+
+impl SourceRun {
+    pub fn list_key(source: ComputerId) -> String {
+        format!("runs/{source}")
+    }
+
+    /// Marks a run whose lanes have been dropped.
+    pub fn retired_key(source: ComputerId, epoch: Epoch) -> String {
+        format!("retired/{source}/{epoch:016x}")
     }
 }
 
@@ -275,7 +301,12 @@ impl KeyRecord {
     }
 }
 
-/// History: marks a transactional message that has come back as a dead letter.
+/// History: the ranges of numbers in a series of returned messages that have come back.
+pub fn returned_ranges_key(Origin { computer, stamp, .. }: &Origin) -> String {
+    format!("returns/{}", series_key(*computer, stamp.series))
+}
+
+/// History: marks one that is in none of those ranges.
 pub fn returned_key(Origin { computer, stamp, .. }: &Origin) -> String {
     format!("returned/{}/{:016x}", series_key(*computer, stamp.series), stamp.number)
 }

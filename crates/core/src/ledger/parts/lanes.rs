@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use postroad_model::{ComputerId, internal::Failure};
-use postroad_protocol::{LaneHeader, Series, Stamp};
+use postroad_model::{Class, ComputerId, Timestamp, internal::Failure};
+use postroad_protocol::{Epoch, LaneHeader, Series, Stamp};
 
 use super::{
     batch::{History, OpenBatch},
     notices::Notices,
+    source_runs,
 };
-use crate::{Notice, Refusal, records::LaneRecord};
+use crate::{Disk, Notice, Refusal, records::LaneRecord};
 
 /// The cache is emptied when it has more lanes than this, and they are read from disk again.
 const CACHED_LANES: usize = 16_384;
@@ -27,6 +28,8 @@ pub(crate) type LaneKey = (ComputerId, Series);
 pub(crate) struct Lanes {
     cached: BTreeMap<LaneKey, LaneRecord>,
     changed: BTreeSet<LaneKey>,
+    /// Runs that `source_runs` is known to list.
+    listed: BTreeSet<(ComputerId, Epoch)>,
     /// The lanes whose sources are owed a `Decided` notice, with the names of those sources.
     to_answer: BTreeMap<LaneKey, String>,
 }
@@ -106,6 +109,30 @@ impl Lanes {
         !self.lane(history, key).losses.is_empty()
     }
 
+    /// Whether the lane's run is retired. All its numbers then count as decided, and as lost.
+    pub(crate) fn is_retired(&mut self, history: History<'_>, key: LaneKey) -> bool {
+        self.lane(history, key).decided == u64::MAX
+    }
+
+    /// Takes the epochs that a new record of a source lists, and drops the lanes that are over.
+    pub(crate) fn follow_source(
+        &mut self,
+        batch: &mut OpenBatch,
+        disk: &dyn Disk,
+        source: ComputerId,
+        live: &[Epoch],
+        now: Timestamp,
+    ) {
+        for epoch in source_runs::follow(batch, disk, source, live, now) {
+            let key = |outgoing| (source, Series { epoch, outgoing });
+            for (key, lane) in self.cached.range_mut(key(0)..=key(u32::MAX)) {
+                self.changed.remove(key);
+                *lane = retired();
+            }
+            self.listed.remove(&(source, epoch));
+        }
+    }
+
     /// Remembers what a `Final` notice says, for a source that is restored and forgets it.
     pub(crate) fn note_finished(
         &mut self,
@@ -114,6 +141,9 @@ impl Lanes {
         number: u64,
         received: bool,
     ) {
+        if self.is_retired(history, key) {
+            return;
+        }
         let lane = self.edit(history, key);
         let ranges = if received { &mut lane.received } else { &mut lane.failed };
         ranges.insert(number);
@@ -146,13 +176,16 @@ impl Lanes {
     }
 
     /// Stores the lanes that have changed, and adds the `Decided` notices that are owed.
-    pub(crate) fn store(&mut self, batch: &mut OpenBatch, notices: &mut Notices) {
+    pub(crate) fn store(&mut self, batch: &mut OpenBatch, disk: &dyn Disk, notices: &mut Notices) {
         for key in std::mem::take(&mut self.changed) {
             #[cfg(test)]
             if crate::planted::is(crate::planted::Bug::LanesNotStored) {
                 continue;
             }
             batch.note(LaneRecord::key(key.0, key.1), &self.cached[&key]);
+            if self.listed.insert((key.0, key.1.epoch)) {
+                source_runs::note(batch, disk, key.0, key.1.epoch);
+            }
         }
         for (key, computer) in std::mem::take(&mut self.to_answer) {
             let lane = &self.cached[&key];
@@ -167,6 +200,7 @@ impl Lanes {
         }
         if self.cached.len() > CACHED_LANES {
             self.cached.clear();
+            self.listed.clear();
         }
     }
 
@@ -179,7 +213,9 @@ impl Lanes {
         self.cached.entry(key).or_insert_with(|| {
             // Guessing would repeat or skip messages, so this stops the computer.
             let stored = history.get(&LaneRecord::key(key.0, key.1));
-            stored.expect("a lane's record is damaged; run `postroad check`").unwrap_or_default()
+            let stored = stored.expect("a lane's record is damaged; run `postroad check`");
+            let marked = || source_runs::is_retired(history, key.0, key.1.epoch).then(retired);
+            stored.or_else(marked).unwrap_or_default()
         })
     }
 
@@ -210,6 +246,15 @@ impl Lanes {
             }
         }
     }
+}
+
+/// What stands for each lane of a retired run. Only a restored source still has such messages.
+fn retired() -> LaneRecord {
+    let reason =
+        "it is from a backup so old that its target no longer knows whether it had arrived";
+    let failure = Failure { in_doubt: true, ..Failure::new(Class::NACK_BAD_DST_Q, reason) };
+    let losses = vec![Refusal { first: 1, last: u64::MAX, failure }];
+    LaneRecord { decided: u64::MAX, losses, ..LaneRecord::default() }
 }
 
 /// Returns how far the lane was decided before.

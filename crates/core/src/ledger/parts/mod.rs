@@ -16,3 +16,4 @@ pub(super) mod notices;
 pub(super) mod outboxes;
 pub(super) mod partials;
 pub(super) mod quotas;
+mod source_runs;

@@ -8,6 +8,8 @@ mod delivery;
 mod dialling;
 mod dispatch;
 mod gossip;
+mod growth;
+mod history;
 mod imports;
 mod invites;
 mod journals;
