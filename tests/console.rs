@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     browser::Browser,
-    http::{WEB, fails, succeeds},
+    http::{Api, WEB, fails, succeeds},
     support::{Chain, Computer, assert_says, column, eventually},
 };
 
@@ -46,6 +46,24 @@ fn a_link_signs_in_once_and_its_session_can_be_ended() {
     hq.run("user revoke-tokens night");
     fails(identity(&session), 401, "invalid_credentials");
     fails(sign_in(&unused), 401, "invalid_credentials");
+}
+
+#[test]
+fn many_queues_are_shown_a_page_at_a_time_and_many_destinations_are_counted() {
+    let hq = Computer::alone();
+    let api = Api::new(&hq, "admin");
+    (0..203).for_each(|number| drop(api.call(&format!("PUT queues/q{number:03}"))));
+    for part in 0..11 {
+        let list: Vec<String> = (0..50).map(|number| format!("q{number}@shop{part}")).collect();
+        api.call_with(&format!("POST queues/{}/messages", list.join(",")), json!({ "text": "x" }));
+    }
+    let mut browser = signed_in(&hq);
+    browser.press("hq");
+    assert!(!browser.sees("main", &["q199", "And 50 more", "Dead letters"]).contains("q200"));
+    browser.press("Next");
+    assert!(!browser.sees("main", &["q200", "q202"]).contains("q199"));
+    browser.press("First");
+    browser.sees("main", &["q000"]);
 }
 
 #[test]

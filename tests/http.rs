@@ -181,6 +181,38 @@ fn a_lease_holds_messages_until_they_are_settled() {
 }
 
 #[test]
+fn a_whole_lease_is_settled_in_one_commit_whichever_way() {
+    let (hq, api) = with_orders(false, &["x"; 600]);
+    let commits = || {
+        let page = WEB.get(hq.url("/metrics")).send().unwrap().text().unwrap();
+        let count = page.lines().find_map(|it| it.strip_prefix("postroad_commit_changes_count "));
+        count.unwrap().parse::<u64>().unwrap()
+    };
+    for (action, left) in [("release", 600), ("abort", 600), ("reject", 300), ("confirm", 0)] {
+        let held = api.call("POST queues/orders/receive?count=300&lease_seconds=600");
+        let before = commits();
+        api.call(&format!("POST leases/{}/{action}", text(&held["lease"])));
+        // The computer may publish its record or store its clock meanwhile.
+        assert!(commits() - before <= 3, "{action}");
+        assert_eq!(hq.depth("orders"), left, "{action}");
+    }
+}
+
+#[test]
+fn queues_are_listed_in_parts_on_request() {
+    let (_hq, api) = with_orders(false, &[]);
+    ["a", "b", "c"].iter().for_each(|queue| drop(api.call(&format!("PUT queues/{queue}"))));
+    let listed = |query: &str| -> Vec<String> {
+        let answer = api.call(&format!("GET queues?{query}"));
+        let paths = column(answer["queues"].as_array().unwrap(), "path").into_iter();
+        paths.map(|path| path.replace(r"hq\private$\", "")).collect()
+    };
+    assert_eq!(listed("count=2"), ["a", "b"]);
+    assert_eq!(listed("after=hq%5Cprivate$%5Cb"), ["c", "orders"]);
+    assert_eq!(listed("after=a&count=2&system=true"), ["a;JOURNAL", "b"]);
+}
+
+#[test]
 fn a_lease_that_runs_out_returns_its_message_to_its_place() {
     let (_hq, api) = with_orders(false, &["a", "b"]);
     let held = api.call("POST queues/orders/receive?lease_seconds=0.1");

@@ -1,4 +1,10 @@
-use std::{collections::BTreeMap, mem, ops::Deref, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem,
+    ops::Deref,
+    sync::Arc,
+    time::Duration,
+};
 
 use postroad_model::refuse;
 use postroad_protocol::{Action, ActionKind, Handle, Position, ReadMode, Request, Send};
@@ -44,16 +50,30 @@ impl Delivery {
     ///
     /// If this is cancelled, they are either all removed or all back in their places.
     pub async fn confirm_all(deliveries: impl IntoIterator<Item = Self>) -> Result<()> {
+        Self::settle_all(deliveries, ActionKind::Confirm).await
+    }
+
+    /// [Rejects](Self::reject) many messages of one computer, all or none, with one wait for the disk.
+    ///
+    /// If this is cancelled, they are either all rejected or all back in their places.
+    pub async fn reject_all(deliveries: impl IntoIterator<Item = Self>) -> Result<()> {
+        Self::settle_all(deliveries, ActionKind::Reject).await
+    }
+
+    async fn settle_all(
+        deliveries: impl IntoIterator<Item = Self>,
+        kind: ActionKind,
+    ) -> Result<()> {
         let mut held = Held::default();
         for delivery in deliveries {
             if held.len() == limits::TRANSACTION_OPERATIONS {
                 refuse!(
                     LimitExceeded,
-                    "at most {} messages can be confirmed at once; confirm them in parts",
+                    "at most {} messages can be confirmed or rejected at once; do it in parts",
                     limits::TRANSACTION_OPERATIONS
                 );
             }
-            held.add(delivery, ActionKind::Confirm)?;
+            held.add(delivery, kind.clone())?;
         }
         held.settle_alone().await
     }
@@ -71,6 +91,13 @@ impl Delivery {
     /// Cancelling it releases the message all the same.
     pub async fn release(self) -> Result<()> {
         Self::put_back([self], false).await
+    }
+
+    /// [Releases](Self::release) many messages of one computer.
+    ///
+    /// Cancelling it releases them all the same.
+    pub async fn release_all(deliveries: impl IntoIterator<Item = Self>) -> Result<()> {
+        Self::put_back(deliveries, false).await
     }
 
     /// Puts the message back as a failed attempt, which counts toward the queue's retry limit.
@@ -137,6 +164,8 @@ impl Open {
 #[derive(Debug, Default)]
 pub(crate) struct Held {
     actions: Vec<Action>,
+    /// Where the first of the actions are. It catches up only when one is looked for.
+    places: HashMap<(Handle, LookupId), usize>,
     readers: Vec<Arc<Open>>,
     /// Whether a release counts as a failed attempt.
     pub(crate) aborts: bool,
@@ -184,9 +213,10 @@ impl Held {
     /// What is to become of a message, if it is held here.
     pub(crate) fn action(&mut self, reader: &Open, lookup: LookupId) -> Option<&mut ActionKind> {
         self.check_reader(reader).ok()?;
-        let mut newest_first = self.actions.iter_mut().rev();
-        let found = newest_first.find(|held| (held.handle, held.lookup) == (reader.handle, lookup));
-        found.map(|action| &mut action.kind)
+        let added = self.actions.iter().enumerate().skip(self.places.len());
+        self.places.extend(added.map(|(at, held)| ((held.handle, held.lookup), at)));
+        let at = *self.places.get(&(reader.handle, lookup))?;
+        self.actions.get_mut(at).map(|action| &mut action.kind)
     }
 
     /// Begins to commit the actions together with `sends`.

@@ -5,8 +5,8 @@ use postroad_protocol::call;
 
 use crate::{
     Client, ComputerInfo, ComputerOptions, ComputerStatus, LinkInfo, OutgoingInfo, Permission,
-    PublicQueue, QueueInfo, QueueOptions, Redirected, Result, Right, ToQueueName, UserInfo,
-    Warning,
+    PublicQueue, QueueInfo, QueueName, QueueOptions, Redirected, Result, Right, ToQueueName,
+    UserInfo, Warning,
 };
 
 /// # Queues
@@ -45,15 +45,25 @@ impl Client {
 
     /// The computer's queues that the user may see, with its system queues if `system` is set.
     pub async fn queues(&self, system: bool) -> Result<Vec<QueueInfo>> {
-        let mut queues = Vec::<QueueInfo>::new();
-        loop {
-            let after = queues.last().map(|last| last.path.clone());
+        self.queues_after(system, None, usize::MAX).await
+    }
+
+    /// Up to `count` of those [queues](Self::queues), beginning after the path `after`.
+    pub async fn queues_after(
+        &self,
+        system: bool,
+        mut after: Option<QueueName>,
+        count: usize,
+    ) -> Result<Vec<QueueInfo>> {
+        let mut queues = Vec::new();
+        while queues.len() < count {
             let page = self.call(call::ListQueues { system, after }).await?;
-            if page.is_empty() {
-                return Ok(queues);
-            }
+            let Some(last) = page.last() else { break };
+            after = Some(last.path.clone());
             queues.extend(page);
         }
+        queues.truncate(count);
+        Ok(queues)
     }
 
     /// The public queues of the whole cluster, from the computer's copy of the directory.

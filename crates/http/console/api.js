@@ -55,3 +55,9 @@ export async function call(method, path, body, token = session.token()) {
 
 /** @type {<T>(path: string) => Promise<T>} */
 export const get = (path) => call("GET", path);
+
+/** Catches only a lack of rights. @param {unknown} error */
+export function ifDenied(error) {
+  if (error instanceof Problem && error.code === "access_denied") return error;
+  throw error;
+}

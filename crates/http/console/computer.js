@@ -2,9 +2,10 @@
 
 /** @import { Link, Outgoing, Queue, Status, View } from "./types.d.ts" */
 import { createQueue, purgeOutgoing, redirect, steer } from "./actions.js";
-import { get, url } from "./api.js";
+import { get, ifDenied, Problem, url } from "./api.js";
 import { h } from "./dom.js";
 import { age, count, parsePath, size, span, time } from "./format.js";
+import { backlog } from "./health.js";
 import {
   amount,
   badge,
@@ -14,10 +15,12 @@ import {
   computerLink,
   figures,
   heading,
+  pageLink,
   prose,
   queueLink,
   section,
   table,
+  TABLE_ROWS,
 } from "./parts.js";
 
 /** @type {Record<string, string>} */
@@ -25,20 +28,30 @@ const STATE_TONES = { connected: "good", waiting: "warn", paused: "warn" };
 /** @type {Record<string, string>} */
 const TRANSPORTS = { udp: "UDP", websocket: "WebSocket" };
 
-/** @type {(name: string) => View} */
-export const computerView = (name) => ({
+const PAGE_QUEUES = 200;
+
+/** Its queues are shown a page at a time. @type {(name: string, after: string | null) => View} */
+export const computerView = (name, after) => ({
   title: name,
   async draw() {
-    /** @type {[Status, { queues: Queue[] }, { outgoing: Outgoing[] }, { links: Link[] }]} */
-    const [status, { queues }, { outgoing }, { links }] = await Promise.all([
+    const from = after ? url`&after=${after}` : "";
+    /** @type {[Status, { queues: Queue[] }, Queue[], { outgoing: Outgoing[] }, { links: Link[] }]} */
+    const [status, { queues }, system, { outgoing }, { links }] = await Promise.all([
       get(url`v1/computers/${name}`),
-      get(url`v1/queues?system=true&computer=${name}`),
+      get(url`v1/queues?computer=${name}&count=${String(PAGE_QUEUES + 1)}` + from),
+      systemQueues(name),
       get(url`v1/outgoing?computer=${name}`),
       get(url`v1/links?computer=${name}`),
     ]);
     const create = button("New queue", () => createQueue(status.name), "primary");
-    const application = queues.filter(({ kind }) => ["private", "public"].includes(kind));
-    const system = queues.filter(({ path }) => parsePath(path).system);
+    const page = queues.slice(0, PAGE_QUEUES);
+    const next = queues.length > page.length && page[page.length - 1].path;
+    const pager = (after || next) && h(
+      "nav.pager",
+      { "aria-label": "Pages of queues" },
+      pageLink("First", after && url`#/computer/${name}`),
+      pageLink("Next", next && url`#/computer/${name}?after=${next}`),
+    );
     const discards = Object.entries(status.discards).filter(([, number]) => number > 0);
     return [
       heading([clusterLink()], status.name),
@@ -49,7 +62,7 @@ export const computerView = (name) => ({
         ["Links up", count(status.connected_to.length)],
         ["Running since", time(status.started_at)],
       ]),
-      section("Queues", queueTable(application), create),
+      section("Queues", [queueTable(page), pager], create),
       section("Outgoing queues", outgoingTable(status.name, outgoing)),
       section("Journal and dead letters", systemTable(system)),
       section("Links", linkTable(links)),
@@ -60,6 +73,14 @@ export const computerView = (name) => ({
     ];
   },
 });
+
+/** @type {(computer: string) => Promise<Queue[]>} */
+async function systemQueues(computer) {
+  /** @type {(part: string) => Promise<Queue | Problem>} */
+  const show = (part) => get(url`v1/queues/system:${part}@${computer}`);
+  const asked = ["deadletter", "deadxact", "journal"].map((part) => show(part).catch(ifDenied));
+  return (await Promise.all(asked)).flatMap((queue) => queue instanceof Problem ? [] : [queue]);
+}
 
 /** @type {Record<string, (queue: Queue) => import("./types.d.ts").Child>} */
 const DEPTH_COLUMNS = {
@@ -114,7 +135,11 @@ function linkTable(links) {
 
 /** @type {(computer: string, queues: Outgoing[]) => Element} */
 function outgoingTable(computer, queues) {
-  return table(queues, ({ destination }) => destination, {
+  // Only so many rows are drawn, so in a long list the fullest come first.
+  const rows = queues.length > TABLE_ROWS
+    ? queues.toSorted((a, b) => backlog(b) - backlog(a))
+    : queues;
+  return table(rows, ({ destination }) => destination, {
     "Destination.prose": ({ destination, last_error }) => [
       queueLink(destination),
       last_error && h("div.muted", {}, prose(last_error)),

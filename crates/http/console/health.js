@@ -30,21 +30,30 @@ const isStuck = (queue) =>
   backlog(queue) > 0 &&
   (["waiting", "paused"].includes(queue.state) || (queue.oldest_age_seconds ?? 0) > STUCK_SECONDS);
 
-/** @type {(queue: Outgoing, computer: Computer) => boolean} */
-function isFor({ destination }, { name, id }) {
-  return parsePath(destination).computer.toLowerCase() === name.toLowerCase() ||
-    destination.includes(id);
-}
+/** The name or the GUID of its computer, in lower case. @param {Outgoing} queue */
+const targetOf = ({ destination }) =>
+  parsePath(destination).computer.toLowerCase().replace(/^(private|machine)=/, "");
+
+/** @param {Computer} computer */
+const spellings = ({ name, id }) => [name.toLowerCase(), id];
 
 /** @type {(surveys: Survey[]) => Health[]} */
 export function health(surveys) {
-  const all = surveys.flatMap(({ outgoing }) => outgoing);
-  const offline = surveys.map(({ computer }) => computer).filter(({ reachable }) => !reachable);
+  /** @type {Map<string, Outgoing[]>} */
+  const byTarget = new Map();
+  for (const queue of surveys.flatMap(({ outgoing }) => outgoing)) {
+    const target = targetOf(queue);
+    if (!byTarget.has(target)) byTarget.set(target, []);
+    byTarget.get(target)?.push(queue);
+  }
+  const offline = new Set(
+    surveys.flatMap(({ computer }) => computer.reachable ? [] : spellings(computer)),
+  );
   return surveys.map(({ computer, outgoing, problems, dead_letters, unanswered }) => {
-    const inbound = all.filter((queue) => isFor(queue, computer));
+    const inbound = spellings(computer).flatMap((target) => byTarget.get(target) ?? []);
     const waiting = [...outgoing, ...inbound].reduce((sum, queue) => sum + backlog(queue), 0);
     // What waits for an offline computer is that computer's trouble, not its router's.
-    const own = outgoing.filter((queue) => !offline.some((other) => isFor(queue, other)));
+    const own = outgoing.filter((queue) => !offline.has(targetOf(queue)));
     /** @type {(tone: Health["tone"], state: string) => Health} */
     const verdict = (tone, state) => ({ computer, tone, state, backlog: waiting });
     if (!computer.reachable) return verdict("bad", "offline");

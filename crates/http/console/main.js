@@ -26,7 +26,7 @@ let onPage = null;
 function route() {
   const [path, query] = location.hash.split("?");
   const [, kind, name = ""] = path.split("/").map(decodeURIComponent);
-  if (kind === "computer") return computerView(name);
+  if (kind === "computer") return computerView(name, new URLSearchParams(query).get("after"));
   if (kind === "queue") return queueView(name, new URLSearchParams(query));
   if (kind === "route") return routeView(name);
   return kind === "message" ? pathView(name) : clusterView();

@@ -6,6 +6,8 @@ import { find, h, patch } from "./dom.js";
 import { count, sentence } from "./format.js";
 
 const NOTICE_MILLISECONDS = 8000;
+/** The most rows that a table draws. It counts the rest. */
+export const TABLE_ROWS = 500;
 
 /** @type {Record<string, string>} */
 const FAILURES = {
@@ -35,6 +37,10 @@ export const computerLink = (name) => h("a", { href: url`#/computer/${name}` }, 
 
 /** @type {(path: string, text?: string) => Element} */
 export const queueLink = (path, text = path) => h("a", { href: url`#/queue/${path}` }, text);
+
+/** Disabled if it leads nowhere. @type {(text: string, href: string | false | null) => Element} */
+export const pageLink = (text, href) =>
+  h("a.button", href ? { href } : { "aria-disabled": "true" }, text);
 
 /** @type {(text: string, action: () => void, kind?: string) => Element} */
 export const button = (text, action, kind = "") =>
@@ -89,7 +95,7 @@ export function table(items, key, columns, whenEmpty) {
   const head = cells.map(({ title, kind }) =>
     h(`th.${kind}`, { scope: "col" }, h("span", {}, title))
   );
-  const rows = items.map((item) =>
+  const rows = items.slice(0, TABLE_ROWS).map((item) =>
     h(
       "tr",
       { "data-key": key(item) },
@@ -97,7 +103,9 @@ export function table(items, key, columns, whenEmpty) {
     )
   );
   const body = [h("thead", {}, h("tr", {}, head)), h("tbody", {}, rows)];
-  return h("div.card.scroll", {}, h("table", {}, body));
+  const rest = items.length > rows.length &&
+    h("p.empty", {}, `And ${count(items.length - rows.length)} more.`);
+  return h("div.card.scroll", {}, h("table", {}, body), rest);
 }
 
 let noticeTimer = 0;

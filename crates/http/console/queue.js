@@ -2,7 +2,7 @@
 
 /** @import { Child, Message, Queue, View } from "./types.d.ts" */
 import { deleteQueue, purgeQueue, requeue, sendTest } from "./actions.js";
-import { get, Problem, url } from "./api.js";
+import { get, ifDenied, Problem, url } from "./api.js";
 import { h } from "./dom.js";
 import { age, byteLength, count, parsePath, size, time } from "./format.js";
 import { messagePanel } from "./message.js";
@@ -15,6 +15,7 @@ import {
   failure,
   figures,
   heading,
+  pageLink,
   queueLink,
   refresh,
   table,
@@ -68,12 +69,6 @@ export function queueView(name, place) {
 /** To the nearest ten seconds. @param {Queue} queue */
 const oldestArrival = ({ oldest_age_seconds }) =>
   oldest_age_seconds === null ? 0 : Math.round((Date.now() / 1000 - oldest_age_seconds) / 10);
-
-/** @param {unknown} error */
-function ifDenied(error) {
-  if (error instanceof Problem && error.code === "access_denied") return error;
-  throw error;
-}
 
 /** @type {(name: string, place: URLSearchParams) => Promise<Page>} */
 async function readPage(name, place) {
@@ -162,12 +157,7 @@ const preview = ({ text }) =>
 function pager(name, { messages, earlier, later }, place) {
   const lost = messages.length === 0 && place.size > 0;
   /** @type {(text: string, enabled: boolean, query: string) => Element} */
-  const link = (text, enabled, query) =>
-    h(
-      "a.button",
-      enabled ? { href: url`#/queue/${name}` + query } : { "aria-disabled": "true" },
-      text,
-    );
+  const link = (text, enabled, query) => pageLink(text, enabled && url`#/queue/${name}` + query);
   return (earlier || later || lost) && h(
     "nav.pager",
     { "aria-label": "Pages" },

@@ -1,7 +1,7 @@
 //! Sign-in links and sessions of the web console. They are kept only in memory.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -10,7 +10,7 @@ use postroad_client::{
     User,
     front_door::{Bearer, Console},
 };
-use ring::digest::{Digest, SHA256, digest};
+use ring::digest::{SHA256, digest};
 use tokio_util::sync::CancellationToken;
 
 const TICKET_LIFE: Duration = Duration::from_secs(10 * 60);
@@ -21,20 +21,28 @@ const PASSES_PER_USER: usize = 64;
 pub(crate) struct Sessions {
     /// Where browsers find the console.
     url: String,
-    passes: Mutex<Passes>,
+    passes: Mutex<AllPasses>,
 }
 
 /// Under one lock, so that a ticket cannot become a session while its user is being signed out.
 #[derive(Default)]
+struct AllPasses {
+    tickets: Passes,
+    sessions: Passes,
+}
+
+/// Secrets are looked up by their hashes, so the time that it takes tells nothing of them.
+type Hash = Box<[u8]>;
+
+#[derive(Default)]
 struct Passes {
-    tickets: VecDeque<Pass>,
-    sessions: VecDeque<Pass>,
+    by_hash: HashMap<Hash, Pass>,
+    /// By the user's name, oldest first. Some may have been used up.
+    by_user: HashMap<String, VecDeque<Hash>>,
 }
 
 /// The ticket in a link, or the token of a session.
 struct Pass {
-    /// Hashes are compared, so the time that a comparison takes tells nothing of the secret.
-    hash: Digest,
     user: User,
     until: Instant,
     ended: CancellationToken,
@@ -53,63 +61,74 @@ impl Sessions {
 
     /// Uses up the ticket of a link, and returns the token of a new session.
     pub(crate) fn sign_in(&self, ticket: &str) -> Option<String> {
-        let Passes { tickets, sessions } = &mut *self.passes.lock();
-        let used = tickets.remove(find(tickets, ticket)?)?;
-        Some(issue(sessions, &used.user, SESSION_LIFE))
+        let AllPasses { tickets, sessions } = &mut *self.passes.lock();
+        let user = tickets.find(ticket)?.user.clone();
+        tickets.end(ticket);
+        Some(sessions.issue(&user, SESSION_LIFE))
     }
 
     /// Ends the session with this token. A token of the HTTP API stays valid.
     pub(crate) fn sign_out(&self, token: &str) {
-        let sessions = &mut self.passes.lock().sessions;
-        if let Some(at) = find(sessions, token) {
-            sessions.remove(at);
-        }
+        self.passes.lock().sessions.end(token);
     }
 
     pub(crate) fn authenticate(&self, token: &str) -> Option<Bearer> {
         let sessions = &self.passes.lock().sessions;
-        let Pass { user, ended, .. } = &sessions[find(sessions, token)?];
+        let Pass { user, ended, .. } = sessions.find(token)?;
         Some(Bearer { user: user.clone(), revoked: Box::pin(ended.clone().cancelled_owned()) })
     }
 }
 
 impl Console for Sessions {
     fn link(&self, user: &User) -> String {
-        let ticket = issue(&mut self.passes.lock().tickets, user, TICKET_LIFE);
+        let ticket = self.passes.lock().tickets.issue(user, TICKET_LIFE);
         format!("{}#ticket={ticket}", self.url)
     }
 
     fn sign_out_everywhere(&self, name: &str) {
-        let Passes { tickets, sessions } = &mut *self.passes.lock();
-        for passes in [tickets, sessions] {
-            passes.retain(|pass| !pass.user.name().eq_ignore_ascii_case(name));
+        let AllPasses { tickets, sessions } = &mut *self.passes.lock();
+        for Passes { by_hash, by_user } in [tickets, sessions] {
+            for hash in by_user.remove(&name.to_ascii_lowercase()).unwrap_or_default() {
+                by_hash.remove(&hash);
+            }
         }
     }
 
     fn sign_out_everyone(&self) {
-        *self.passes.lock() = Passes::default();
+        *self.passes.lock() = AllPasses::default();
     }
 }
 
-/// Adds a pass, and returns its secret.
-fn issue(passes: &mut VecDeque<Pass>, user: &User, life: Duration) -> String {
-    let now = Instant::now();
-    passes.retain(|pass| pass.until > now);
-    let is_theirs = |pass: &Pass| pass.user == *user;
-    if passes.iter().filter(|pass| is_theirs(pass)).count() >= PASSES_PER_USER
-        && let Some(oldest) = passes.iter().position(is_theirs)
-    {
-        passes.remove(oldest);
+impl Passes {
+    /// Adds a pass, and returns its secret.
+    fn issue(&mut self, user: &User, life: Duration) -> String {
+        let (now, Self { by_hash, by_user }) = (Instant::now(), self);
+        let theirs = by_user.entry(user.name().to_owned()).or_default();
+        theirs.retain(|hash| by_hash.contains_key(hash));
+        while let Some(oldest) = theirs.front()
+            && (theirs.len() >= PASSES_PER_USER || by_hash[oldest].until <= now)
+        {
+            by_hash.remove(oldest);
+            theirs.pop_front();
+        }
+        let secret = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
+        let pass = Pass { user: user.clone(), until: now + life, ended: CancellationToken::new() };
+        by_hash.insert(hash(&secret), pass);
+        theirs.push_back(hash(&secret));
+        secret
     }
-    let secret = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
-    let (hash, ended) = (digest(&SHA256, secret.as_bytes()), CancellationToken::new());
-    passes.push_back(Pass { hash, user: user.clone(), until: now + life, ended });
-    secret
+
+    fn find(&self, secret: &str) -> Option<&Pass> {
+        self.by_hash.get(&hash(secret)).filter(|pass| pass.until > Instant::now())
+    }
+
+    fn end(&mut self, secret: &str) {
+        self.by_hash.remove(&hash(secret));
+    }
 }
 
-fn find(passes: &VecDeque<Pass>, secret: &str) -> Option<usize> {
-    let (hash, now) = (digest(&SHA256, secret.as_bytes()), Instant::now());
-    passes.iter().position(|pass| pass.hash.as_ref() == hash.as_ref() && pass.until > now)
+fn hash(secret: &str) -> Hash {
+    digest(&SHA256, secret.as_bytes()).as_ref().into()
 }
 
 #[cfg(test)]
@@ -125,13 +144,12 @@ mod tests {
     #[test]
     fn a_pass_ends_with_its_life_or_when_its_user_has_too_many() {
         let [ann, bob] = users();
-        let mut passes = VecDeque::new();
-        let brief = issue(&mut passes, &ann, Duration::ZERO);
-        assert_eq!(find(&passes, &brief), None);
-        let anns = issue(&mut passes, &ann, TICKET_LIFE);
-        let bobs: Vec<_> =
-            (0..=PASSES_PER_USER).map(|_| issue(&mut passes, &bob, TICKET_LIFE)).collect();
-        let valid = [&anns, &bobs[0], &bobs[1]].map(|secret| find(&passes, secret).is_some());
+        let mut passes = Passes::default();
+        let brief = passes.issue(&ann, Duration::ZERO);
+        assert!(passes.find(&brief).is_none());
+        let anns = passes.issue(&ann, TICKET_LIFE);
+        let bobs: Vec<_> = (0..=PASSES_PER_USER).map(|_| passes.issue(&bob, TICKET_LIFE)).collect();
+        let valid = [&anns, &bobs[0], &bobs[1]].map(|secret| passes.find(secret).is_some());
         assert_eq!(valid, [true, false, true]);
     }
 

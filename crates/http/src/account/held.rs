@@ -1,6 +1,6 @@
 //! The messages that receives hold under leases, until the caller settles them.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use postroad_client::{Delivery, LookupId};
@@ -62,11 +62,11 @@ impl Held {
         if held.is_empty() {
             return Err(self.leases.unknown().into());
         }
-        let is_held = |lookup: &&LookupId| held.iter().any(|held| held.lookup_id() == **lookup);
         if let Some(lookups) = &mut lookups {
+            let all: HashSet<LookupId> = held.iter().map(|held| held.lookup_id()).collect();
             lookups.sort_unstable();
             lookups.dedup();
-            if let Some(stray) = lookups.iter().find(|lookup| !is_held(lookup)) {
+            if let Some(stray) = lookups.iter().find(|lookup| !all.contains(lookup)) {
                 refuse!(
                     MessageNotFound,
                     "the lease does not hold message {stray}, so nothing was done; name only those that it still holds"

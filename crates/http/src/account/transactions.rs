@@ -1,6 +1,10 @@
 //! A user's open transactions, and the outcomes of their latest commits.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use postroad_client::{
@@ -34,9 +38,9 @@ type Outcome = SetOnce<Result<Committed>>;
 
 struct Open {
     transaction: Transaction,
-    /// The reader of each queue that a request has named.
-    opened: Vec<(QueueName, Reader)>,
-    received: Vec<(LookupId, Reader)>,
+    /// The reader of each queue that a request has named, by the name's key.
+    opened: HashMap<String, Reader>,
+    received: HashMap<LookupId, Reader>,
     memory: Charge,
 }
 
@@ -49,8 +53,8 @@ impl Transactions {
     pub(crate) fn begin(&self, length: Duration) -> Result<String> {
         let open = Open {
             transaction: self.client.transaction(),
-            opened: Vec::new(),
-            received: Vec::new(),
+            opened: HashMap::new(),
+            received: HashMap::new(),
             memory: self.memory.charge(0)?,
         };
         self.open.grant(Some(open).into(), length)
@@ -73,11 +77,11 @@ impl Transactions {
     pub(crate) async fn reader(&self, id: &str, queue: QueueName) -> Result<Reader> {
         let lease = self.open.get(id)?;
         let mut open = self.enter(&lease).await?;
-        if let Some((_, reader)) = open.opened.iter().find(|(name, _)| *name == queue) {
+        if let Some(reader) = open.opened.get(&queue.key()) {
             return Ok(reader.clone());
         }
         let reader = self.client.open(&queue).await?;
-        open.opened.push((queue, reader.clone()));
+        open.opened.insert(queue.key(), reader.clone());
         Ok(reader)
     }
 
@@ -124,7 +128,7 @@ impl Transactions {
         let open = &mut *self.enter(&lease).await?;
         // The lookup id alone is enough: a transaction receives from one computer, which never
         // gives the same id to two messages.
-        let Some((_, reader)) = open.received.iter().rfind(|(held, _)| *held == lookup) else {
+        let Some(reader) = open.received.get(&lookup) else {
             refuse!(
                 MessageNotFound,
                 "the transaction holds no message {lookup}; receive it in the transaction first"

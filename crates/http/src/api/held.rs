@@ -1,6 +1,5 @@
 //! Settling the messages that a receive holds under a lease.
 
-use futures_util::future::try_join_all;
 use postroad_client::{Delivery, LookupId};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -39,7 +38,8 @@ async fn confirm(caller: Caller, Path(id): Path, Options(which): Options<Settle>
 }
 
 async fn release(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {
-    each(caller.held.take(&id, which.lookup_ids)?, Delivery::release).await
+    Delivery::release_all(caller.held.take(&id, which.lookup_ids)?).await?;
+    Ok(Done)
 }
 
 async fn abort(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {
@@ -48,14 +48,7 @@ async fn abort(caller: Caller, Path(id): Path, Options(which): Options<Settle>) 
 }
 
 async fn reject(caller: Caller, Path(id): Path, Options(which): Options<Settle>) -> Result<Done> {
-    each(caller.held.take(&id, which.lookup_ids)?, Delivery::reject).await
-}
-
-async fn each<F>(deliveries: Vec<Delivery>, settle: fn(Delivery) -> F) -> Result<Done>
-where
-    F: Future<Output = postroad_client::Result<()>>,
-{
-    try_join_all(deliveries.into_iter().map(settle)).await?;
+    Delivery::reject_all(caller.held.take(&id, which.lookup_ids)?).await?;
     Ok(Done)
 }
 

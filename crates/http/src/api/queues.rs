@@ -1,5 +1,6 @@
 use postroad_client::{
-    Destinations, LookupId, PublicQueue, QueueInfo, QueueOptions, QueueProperties, Warning,
+    Destinations, LookupId, PublicQueue, QueueInfo, QueueName, QueueOptions, QueueProperties,
+    Warning,
 };
 use postroad_model::refuse;
 use schemars::JsonSchema;
@@ -33,6 +34,10 @@ struct ListQuery {
     /// Includes the computer's journal and dead-letter queues.
     #[serde(default)]
     system: bool,
+    /// Begins after the queue with this path, such as the last of an earlier answer.
+    after: Option<QueueName>,
+    /// The most queues to list. Without it, all.
+    count: Option<usize>,
 }
 
 /// The queues of a computer.
@@ -44,7 +49,8 @@ struct Queues {
 
 async fn list_queues(caller: Caller, Query(query): Query<ListQuery>) -> Result<Json<Queues>> {
     let client = caller.on(query.computer.as_deref()).await?;
-    Ok(Json(Queues { queues: client.queues(query.system).await? }))
+    let queues = client.queues_after(query.system, query.after, query.count.unwrap_or(usize::MAX));
+    Ok(Json(Queues { queues: queues.await? }))
 }
 
 /// The public queues of the cluster.
