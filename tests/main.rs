@@ -28,6 +28,7 @@ mod http_guards;
 mod invariants;
 mod journals;
 mod large_messages;
+mod limits;
 mod link_list;
 mod link_protocol;
 mod link_terms;

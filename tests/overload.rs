@@ -38,7 +38,7 @@ fn with_queue(computer: Computer) -> Computer {
 }
 
 /// The most memory that the process has had, in MiB.
-fn peak_memory(computer: &Computer) -> usize {
+pub(crate) fn peak_memory(computer: &Computer) -> usize {
     let status = fs::read_to_string(format!("/proc/{}/status", computer.pid().as_raw_nonzero()));
     let status = status.unwrap();
     let kibibytes = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
@@ -46,7 +46,7 @@ fn peak_memory(computer: &Computer) -> usize {
 }
 
 #[track_caller]
-fn assert_grew_less(computer: &Computer, before: usize, mebibytes: usize) {
+pub(crate) fn assert_grew_less(computer: &Computer, before: usize, mebibytes: usize) {
     let growth = peak_memory(computer) - before;
     println!("memory grew by {growth} MiB");
     assert!(growth < mebibytes, "{growth} MiB");

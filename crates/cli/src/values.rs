@@ -9,6 +9,8 @@ use postroad_model::{Result, error, internal::check_computer_name};
 
 /// How alike two words must be, from 0 to 1, for one to be a slip for the other.
 const LIKENESS: f64 = 0.8;
+/// Longer text is like no known word, and is not compared with each.
+const LONGEST_SLIP_BYTES: usize = 100;
 
 pub(crate) fn duration(text: &str) -> Result<Duration> {
     humantime::parse_duration(text.trim()).map_err(|_| {
@@ -56,7 +58,7 @@ pub(crate) fn socket_address(text: &str) -> Result<SocketAddr> {
 
 /// The known word that `word` is most likely a slip for.
 pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
+    let word = Some(word).filter(|word| word.len() <= LONGEST_SLIP_BYTES)?.to_lowercase();
     let scored = known.into_iter().map(|known| (strsim::jaro_winkler(&word, known), known));
     let best = scored.max_by(|a, b| a.0.total_cmp(&b.0));
     best.filter(|(likeness, _)| *likeness > LIKENESS).map(|(_, known)| known)

@@ -14,7 +14,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use postroad_client::Draft;
-use postroad_model::{error, refuse, text};
+use postroad_model::{bounded::JsonCount, error, refuse, text};
 use schemars::{JsonSchema, json_schema};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -32,7 +32,7 @@ impl<T: DeserializeOwned> FromRequest<()> for Json<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, (): &()) -> Result<Self> {
-        read_json(request, false).await.map(Self)
+        read_json(request, Shape::Object).await.map(Self)
     }
 }
 
@@ -43,7 +43,7 @@ impl<T: DeserializeOwned> FromRequest<()> for Options<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, (): &()) -> Result<Self> {
-        read_json(request, true).await.map(Self)
+        read_json(request, Shape::OptionalObject).await.map(Self)
     }
 }
 
@@ -56,11 +56,20 @@ impl<T: JsonSchema> OperationInput for Options<T> {
     }
 }
 
-async fn read_json<T: DeserializeOwned>(request: Request, optional: bool) -> Result<T> {
+/// What a route takes as its body.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Object,
+    OptionalObject,
+    /// An object with a list of messages, each of which has the limits of a request.
+    Batch,
+}
+
+pub(crate) async fn read_json<T: DeserializeOwned>(request: Request, shape: Shape) -> Result<T> {
     let memory = request.extensions().get::<RequestMemory>().cloned();
     let Raw(body) = Raw::from_request(request, &()).await?;
     let json = match body.trim_ascii_start() {
-        [] if optional => Cow::Borrowed(&b"{}"[..]),
+        [] if shape == Shape::OptionalObject => Cow::Borrowed(&b"{}"[..]),
         [] => refuse!(InvalidArgument, "the request has no body; give it a JSON object"),
         [b'{', 1..=255, ..] => Cow::Borrowed(&body[..]),
         // A file saved by PowerShell is UTF-16, or begins with a byte order mark.
@@ -73,28 +82,20 @@ async fn read_json<T: DeserializeOwned>(request: Request, optional: bool) -> Res
             "the request's body is not a JSON object; write it like {{\"name\": \"value\"}}, or send a bare message body to messages/raw"
         );
     }
-    let parsed_bytes = parsed_size(&json);
+    let (item, item_depth) =
+        if shape == Shape::Batch { ("a message", 2) } else { ("the request's body", 0) };
+    let count = JsonCount::of(&json, item_depth);
+    // Once parsed, `[{},{},...]` takes far more memory than its text.
+    let parsed_bytes = json.len()
+        + count.objects * size_of::<Draft>()
+        + (count.values - count.objects) * size_of::<serde_json::Value>();
     if parsed_bytes > limits::PARSED_BYTES {
         refuse!(MessageTooLarge, "the request's body has too many values; send less at a time");
     }
+    count.check(item)?;
     memory.map(|memory| memory.add(parsed_bytes)).transpose()?;
     serde_json::from_slice(&json)
         .map_err(|cause| error!(InvalidArgument, "the request's body is not valid: {cause}").into())
-}
-
-/// About how much memory JSON takes once parsed, which for `[{},{},...]` is far more than its text.
-fn parsed_size(json: &[u8]) -> usize {
-    let (mut size, mut in_text, mut bytes) = (json.len(), false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_text = !in_text,
-            b'\\' => _ = bytes.next(),
-            b'{' if !in_text => size += size_of::<Draft>(),
-            b',' | b'[' if !in_text => size += size_of::<serde_json::Value>(),
-            _ => {}
-        }
-    }
-    size
 }
 
 impl<T: Serialize> IntoResponse for Json<T> {

@@ -4,6 +4,8 @@
 pub(crate) const BODY_BYTES: usize = 16 * 1024 * 1024;
 /// The most memory that the JSON of one request may take once it is parsed.
 pub(crate) const PARSED_BYTES: usize = 128 * 1024 * 1024;
+/// The most memory that the queue names in one batch of messages may take beside that.
+pub(crate) const PARSED_NAME_BYTES: usize = 64 * 1024 * 1024;
 /// The most bytes that one user keeps here, in request bodies, leases and transactions.
 pub(crate) const USER_BYTES: usize = 256 * 1024 * 1024;
 /// The most leases, the most readers and the most open transactions of one user.

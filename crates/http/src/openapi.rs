@@ -1,6 +1,12 @@
-//! Adds each route to the router and, through `aide`, to the OpenAPI document.
+//! Adds each route to the router or, through `aide`, to the OpenAPI document.
 
-use std::{any::type_name, cell::RefCell, mem};
+use std::{
+    any::type_name,
+    cell::RefCell,
+    future::ready,
+    mem,
+    sync::{Arc, LazyLock},
+};
 
 use aide::{
     OperationInput, OperationOutput,
@@ -14,9 +20,9 @@ use axum::{
     Router,
     body::Bytes,
     extract::Request,
-    http::header,
+    http::{Method, header},
     middleware::{Next, from_fn},
-    routing::get,
+    routing::{get, on},
 };
 use postroad_model::refuse;
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings, json_schema};
@@ -44,23 +50,49 @@ pub(crate) fn json_answer<T: JsonSchema>(context: &mut GenContext) -> Response {
     })
 }
 
-pub(crate) struct Api {
+/// What the routes are declared to.
+pub(crate) enum Api {
+    Served(Router),
+    Described(Box<Description>),
+}
+
+pub(crate) struct Description {
     router: ApiRouter,
     tags: Vec<Tag>,
     /// What each variable part of a path means.
     parts: &'static [(&'static str, &'static str)],
 }
 
-impl Api {
-    pub(crate) fn new(parts: &'static [(&'static str, &'static str)]) -> Self {
+/// The routes that `declare` adds, with their document at `path`. That is made when it is first
+/// asked for, since most computers never are, and making it would add to their memory.
+pub(crate) fn router(
+    declare: fn(&mut Api),
+    path: &str,
+    introduction: &'static str,
+    parts: &'static [(&'static str, &'static str)],
+) -> Router {
+    let document = Arc::new(LazyLock::new(move || {
         in_context(|context| context.schema = settings().for_deserialize().into());
-        Self { router: ApiRouter::new(), tags: Vec::new(), parts }
-    }
+        let description = Description { router: ApiRouter::new(), tags: Vec::new(), parts };
+        let mut api = Api::Described(description.into());
+        declare(&mut api);
+        let Api::Described(description) = api else { unreachable!("it stays what it was") };
+        description.finish(introduction)
+    }));
+    let mut api = Api::Served(Router::new());
+    declare(&mut api);
+    let Api::Served(router) = api else { unreachable!("it stays what it was") };
+    let json = [(header::CONTENT_TYPE, "application/json")];
+    router.route(path, get(move || ready((json, Bytes::clone(&document)))))
+}
 
+impl Api {
     /// Begins a group of routes.
     pub(crate) fn section(&mut self, name: &str, description: &str) {
-        let description = Some(description.into());
-        self.tags.push(Tag { name: name.into(), description, ..Tag::default() });
+        if let Self::Described(described) = self {
+            let description = Some(description.into());
+            described.tags.push(Tag { name: name.into(), description, ..Tag::default() });
+        }
     }
 
     /// Adds a route, given like `GET /v1/queues`. The handler's name is the operation's public id.
@@ -72,8 +104,35 @@ impl Api {
         T: 'static,
     {
         let (method, path) = route.split_once(' ').expect("a method and a path");
+        match self {
+            Self::Served(router) => {
+                let method = Method::try_from(method).expect("a method");
+                let mut handler = on(method.try_into().expect("a usual method"), handler);
+                if !takes_query::<I>() {
+                    handler = handler.route_layer(from_fn(refuse_query));
+                }
+                *router = mem::take(router).route(path, handler);
+            }
+            Self::Described(description) => description.add(method, path, handler, summary),
+        }
+    }
+}
+
+/// Whether a handler with the arguments `I` reads the query string, told without making its schema.
+fn takes_query<I>() -> bool {
+    type_name::<I>().contains("::Query<")
+}
+
+impl Description {
+    fn add<H, I, O, T>(&mut self, method: &str, path: &str, handler: H, summary: &str)
+    where
+        H: AxumOperationHandler<I, O, T, ()>,
+        I: OperationInput,
+        O: OperationOutput,
+        T: 'static,
+    {
         let id = type_name::<H>().rsplit("::").next().unwrap_or_default();
-        let mut handler = match method {
+        let handler = match method {
             "GET" => routing::get(handler),
             "PUT" => routing::put(handler),
             "POST" => routing::post(handler),
@@ -84,9 +143,7 @@ impl Api {
         let mut inputs = Operation::default();
         in_context(|context| I::operation_input(context, &mut inputs));
         let is_query = |it: &ReferenceOr<_>| matches!(it.as_item(), Some(Parameter::Query { .. }));
-        if !inputs.parameters.iter().any(is_query) {
-            handler = handler.route_layer(from_fn(refuse_query));
-        }
+        debug_assert_eq!(inputs.parameters.iter().any(is_query), takes_query::<I>(), "{id}");
         // Made here, since `aide`'s context is borrowed while the closure below runs.
         let parts = self.path_parameters(path);
         self.router = mem::take(&mut self.router).api_route_with(path, handler, |mut item| {
@@ -115,8 +172,8 @@ impl Api {
         names.flat_map(describe).collect()
     }
 
-    /// The routes, with their document at `path`.
-    pub(crate) fn finish(self, path: &str, description: &str) -> Router {
+    /// The document, in JSON.
+    fn finish(self, description: &str) -> Bytes {
         let mut problem = in_context(json_answer::<problem::Document>);
         problem.content =
             problem.content.into_values().map(|it| (problem::MEDIA_TYPE.into(), it)).collect();
@@ -126,7 +183,7 @@ impl Api {
             assert!(other.is_none_or(|other| other == schema), "two schemas are named {name}");
         }
         let mut document = OpenApi { tags: self.tags, ..OpenApi::default() };
-        let router = self.router.finish_api_with(&mut document, |document| {
+        let _: Router = self.router.finish_api_with(&mut document, |document| {
             let licence = env!("CARGO_PKG_LICENSE").to_owned();
             let token = SecurityScheme::Http {
                 scheme: "bearer".into(),
@@ -148,8 +205,7 @@ impl Api {
         let components = document.components.get_or_insert_default();
         components.responses.insert("Problem".into(), ReferenceOr::Item(problem));
         components.schemas.sort_keys();
-        let document = Bytes::from(format!("{:#}\n", json!(document)));
-        router.route(path, get(([(header::CONTENT_TYPE, "application/json")], document)))
+        format!("{:#}\n", json!(document)).into()
     }
 }
 

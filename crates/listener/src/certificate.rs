@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use postroad_model::{Error, Result, error, refuse, text};
+use postroad_model::{Error, Result, bounded, error, refuse, text};
 use rustls::{
     ServerConfig,
     crypto::CryptoProvider,
@@ -89,7 +89,7 @@ fn certified_key(certificate: &Path, key: &Path) -> Result<Arc<CertifiedKey>> {
 }
 
 fn read(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|cause| {
+    let bytes = bounded::read_file(path, bounded::PEM_BYTES).map_err(|cause| {
         error!(InvalidConfiguration, "cannot read {}: {cause}; check the path", path.display())
     })?;
     text::decode(&bytes).map_err(|_| lacks(path, "text"))

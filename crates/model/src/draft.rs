@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{
-    CorrelationId, Destinations, Error, QueueName, Result, TraceContext, limits,
+    CorrelationId, Destinations, Error, QueueName, Result, TraceContext,
     property_list::PropertyList, refuse,
 };
 
@@ -22,7 +22,7 @@ pub struct Draft {
     pub body: Bytes,
     /// Tells the reader what the body is. Never interpreted.
     pub body_type: u32,
-    /// At most [`limits::LABEL_CHARACTERS`] characters.
+    /// At most [`limits::LABEL_CHARACTERS`](crate::limits::LABEL_CHARACTERS) characters.
     pub label: String,
     /// From 0 to 7, the highest first; 3 unless set. Transactional messages all have 0.
     pub priority: u8,
@@ -123,13 +123,6 @@ impl Draft {
         authenticate: bool => authenticate,
         traceparent: TraceContext => Some(traceparent),
         tracestate: impl Into<String> => Some(tracestate.into()),
-    }
-
-    /// The size that limits and quotas count: the body, the extension, the label and any property
-    /// without a field here, plus [`limits::FIXED_PROPERTY_BYTES`] for the rest.
-    pub fn size(&self) -> usize {
-        let properties = self.extension.len() + self.label.len() + self.property_list.size();
-        self.body.len() + properties + limits::FIXED_PROPERTY_BYTES
     }
 }
 

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Hint;
@@ -27,6 +29,14 @@ impl Error {
         Self { kind, message: shortened(message.into()), hints: Box::default() }
     }
 
+    /// The same without holding all of a very long message, which may quote megabytes of input.
+    #[doc(hidden)]
+    pub fn formatted(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
+        let mut ends = Ends::default();
+        fmt::write(&mut ends, message).expect("writing to a string does not fail");
+        Self::new(kind, ends.0)
+    }
+
     /// The same error with these hints, which belong to the way out at the end of its sentence.
     #[must_use]
     pub fn with_hints(self, hints: impl Into<Box<[Hint]>>) -> Self {
@@ -35,7 +45,7 @@ impl Error {
 
     /// The same error, with `words` before its sentence to say where it arose.
     #[must_use]
-    pub fn prefixed(self, words: impl std::fmt::Display) -> Self {
+    pub fn prefixed(self, words: impl fmt::Display) -> Self {
         Self { message: shortened(format!("{words}{}", self.message)), ..self }
     }
 
@@ -52,6 +62,22 @@ impl Error {
     /// The way out, for programs. Often there is none beyond what the sentence says.
     pub fn hints(&self) -> &[Hint] {
         &self.hints
+    }
+}
+
+/// The start and the end of what is written to it, with more of each than `shortened` looks at.
+#[derive(Default)]
+struct Ends(String);
+
+impl fmt::Write for Ends {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        const KEPT: usize = 2 * MESSAGE_BYTES;
+        let text = &mut self.0;
+        text.push_str(more);
+        if text.len() > 4 * KEPT {
+            text.drain(text.floor_char_boundary(KEPT)..text.ceil_char_boundary(text.len() - KEPT));
+        }
+        Ok(())
     }
 }
 
@@ -83,7 +109,11 @@ macro_rules! error {
         $crate::error!($kind, $($message)+).with_hints([$($crate::Hint::$hint $({ $($fields)* })?),+])
     };
     ($kind:ident, $($message:tt)+) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+        {
+            // Bound first, so that the arguments are gone before the caller awaits anything.
+            let error = $crate::Error::formatted($crate::ErrorKind::$kind, format_args!($($message)+));
+            error
+        }
     };
 }
 
@@ -259,6 +289,15 @@ mod tests {
         let newer: Error = serde_json::from_str(r#"{"error":"new","message":"m"}"#).unwrap();
         assert_eq!(newer, Error::new(ErrorKind::Other, "m"));
         assert_eq!(ErrorKind::QueueNotFound.msmq_code(), 0xC00E_0003);
+    }
+
+    #[test]
+    fn an_error_keeps_its_cause_and_its_way_out_however_much_it_quotes() {
+        let input = "é\x7f".repeat(50_000);
+        let error = error!(InvalidName, "the name {input:?} is too long; shorten it");
+        let whole = format!("the name {input:?} is too long; shorten it");
+        assert_eq!(error, Error::new(ErrorKind::InvalidName, whole));
+        assert!(error.message().len() < 200 && error.message().ends_with("long; shorten it"));
     }
 
     #[test]

@@ -160,7 +160,7 @@ impl Lenient for Destinations {
     fn read(value: Value) -> Result<Self> {
         match value {
             Value::Array(queues) => {
-                Self::new(queues.into_iter().map(QueueName::read).collect::<Result<Vec<_>>>()?)
+                Self::parse_each(queues.len(), queues.into_iter().map(QueueName::read))
             }
             list => String::read(list)?.trim().parse(),
         }

@@ -5,6 +5,8 @@
 #![warn(missing_docs)]
 
 mod address;
+#[doc(hidden)]
+pub mod bounded;
 mod class;
 mod computer;
 mod draft;
@@ -30,6 +32,7 @@ mod rights;
 #[cfg(feature = "schema")]
 mod schema;
 mod select;
+mod size;
 pub mod text;
 mod time;
 mod trace;

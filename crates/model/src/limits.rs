@@ -4,6 +4,10 @@
 pub const MESSAGE_BYTES: usize = 4 * 1024 * 1024;
 /// What the properties of fixed size count toward a message's size.
 pub const FIXED_PROPERTY_BYTES: usize = 256;
+/// How much of a message's names, reason, signature and `tracestate` is part of
+/// [`FIXED_PROPERTY_BYTES`]. The rest counts toward quotas and [`TRANSACTION_BYTES`], but not toward
+/// [`MESSAGE_BYTES`].
+pub const UNCOUNTED_NAME_BYTES: usize = 128;
 /// The most properties that a sender lists beyond the fields of a [`Draft`](crate::Draft), and the
 /// most that its computer adds. Their bytes count toward the size of the message.
 pub const LISTED_PROPERTIES: usize = 64;
@@ -19,6 +23,8 @@ pub const SUBQUEUE_NAME_CHARACTERS: usize = 32;
 pub const USER_NAME_CHARACTERS: usize = 64;
 /// The most queues in one comma list.
 pub const DESTINATIONS: usize = 64;
+/// The most values in the JSON of one message, or of one request that carries no message.
+pub const JSON_VALUES: usize = 32 * 1024;
 /// The longest idempotency key.
 pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 /// The longest W3C `tracestate`.

@@ -9,7 +9,7 @@ use crate::{Error, Result, error, refuse};
 /// Decodes a file saved as UTF-8, or as UTF-16 with a byte order mark. CRLF becomes LF.
 pub fn decode(bytes: &[u8]) -> Result<String> {
     let (text, encoding, damaged) = UTF_8.decode(bytes);
-    let line_of = |offset: usize| text[..offset].matches('\n').count() + 1;
+    let line_of = |offset| line_at(&text, offset);
     if let Some(offset) = text.find('\0') {
         refuse!(InvalidArgument, "line {}: {}", line_of(offset), has_nul());
     }
@@ -18,6 +18,11 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
         refuse!(InvalidArgument, "line {line}: {}", is_damaged(encoding));
     }
     Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n"))
+}
+
+/// The number of the line that holds this byte, counted from 1.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count() + 1
 }
 
 /// Refuses a line with a NUL byte.

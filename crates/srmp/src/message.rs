@@ -11,7 +11,7 @@ use postroad_client::{
 };
 use postroad_model::{
     Error, Result, error,
-    limits::{LABEL_CHARACTERS, MESSAGE_BYTES},
+    limits::{DESTINATIONS, LABEL_CHARACTERS, MESSAGE_BYTES},
     text,
 };
 
@@ -93,7 +93,10 @@ impl Reading<'_> {
     ) -> Parsed<Option<Destinations>> {
         let list = msmq.map(|msmq| msmq.optional("ResponseMqf", parsed::<String>)).transpose()?;
         let names = match (list.flatten(), path.optional("rev/via", parsed::<String>)?) {
-            (Some(list), _) => list.split_whitespace().map(str::to_owned).collect(),
+            // One name too many is enough to have the list refused.
+            (Some(list), _) => {
+                list.split_whitespace().take(DESTINATIONS + 1).map(str::to_owned).collect()
+            }
             (None, Some(one)) => vec![one],
             (None, None) => return Ok(None),
         };

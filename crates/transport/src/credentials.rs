@@ -2,7 +2,7 @@
 //!
 //! They hold secrets, so no error here quotes a value.
 
-use postroad_model::{Error, Result, error, refuse, text};
+use postroad_model::{Error, Result, bounded, error, refuse, text};
 use serde::{Serialize, de::DeserializeOwned};
 
 const FORMAT: i64 = 1;
@@ -60,9 +60,9 @@ impl Kind {
         let name = self.name();
         let foreign = || self.unusable(&format!("the file is not a Postroad {name}"));
         let text = text::decode(saved).map_err(|_| foreign())?;
+        bounded::check_toml(&text).map_err(|_| foreign())?;
         let table: toml::Table = text.parse().map_err(|cause: toml::de::Error| {
-            let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            let line = before.matches('\n').count() + 1;
+            let line = text::line_at(&text, cause.span().unwrap_or_default().start);
             if text.lines().any(|line| line.trim_start().starts_with("postroad =")) {
                 self.damaged(&format!("line {line} is cut short or altered"))
             } else {

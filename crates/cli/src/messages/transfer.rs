@@ -8,7 +8,7 @@ use std::{
 
 use clap::Args;
 use postroad_client::{Client, Destinations, Error, ErrorKind, Message, QueueName, Result, Sent};
-use postroad_model::{ImportLine, error, internal::Part, refuse};
+use postroad_model::{ImportLine, bounded, error, internal::Part, refuse};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -186,7 +186,10 @@ async fn takes_transactions(
         Err(error) if error.kind() == ErrorKind::QueueNotFound => Err(error),
         Err(_) => {
             let mut lines = first.into_iter().flatten().filter_map(|line| line.text.as_ref().ok());
-            let message = lines.find_map(|text| serde_json::from_str::<Value>(text).ok());
+            let message = lines.find_map(|text| {
+                bounded::check_json(text.as_bytes(), "the message").ok()?;
+                serde_json::from_str::<Value>(text).ok()
+            });
             Ok(message.is_some_and(|message| message["transactional"] == true))
         }
     }
@@ -205,6 +208,7 @@ fn parse(line: &str, target: &Target) -> Result<Option<Addressed>> {
             "this is not a whole JSON object; write one message a line, as `postroad export` and `jq -c` do"
         );
     }
+    bounded::check_json(text.as_bytes(), "the message")?;
     let ImportLine { draft, subqueue } = serde_json::from_str(text).map_err(|cause| {
         let words = cause.to_string();
         let words = words.rsplit_once(" at line ").map_or(words.as_str(), |(words, _)| words);

@@ -8,6 +8,9 @@ use postroad_model::{Error, Result, error};
 use super::settings::Settings;
 use crate::values::closest;
 
+/// The most values of a setting that takes a list.
+const LIST_VALUES: usize = 1000;
+
 /// What one layer says of one setting.
 #[derive(Clone)]
 pub(super) struct Entry {
@@ -48,6 +51,10 @@ impl Entry {
                     other => Err(self.mistake(format!("{key} is true or false, not {other:?}"))),
                 }
             }
+            (ArgAction::Append, _) if self.listed() > LIST_VALUES => Err(self.mistake(format!(
+                "{key} has {} values and the limit is {LIST_VALUES}; leave some out",
+                self.listed()
+            ))),
             (ArgAction::Append, values) | (_, values @ [_]) => {
                 let with = |value: &OsString| {
                     [format!("{flag}=").into(), value.clone()].into_iter().collect()
@@ -59,6 +66,11 @@ impl Entry {
             }
             _ => Err(self.mistake(format!("{key} takes one value, not a list"))),
         }
+    }
+
+    /// Each value may be a comma list itself.
+    fn listed(&self) -> usize {
+        self.values.iter().map(|value| value.to_string_lossy().split(',').count()).sum()
     }
 
     fn bad_value(&self, setting: &Arg, cause: &clap::Error) -> Error {

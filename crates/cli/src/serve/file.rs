@@ -3,7 +3,7 @@
 use std::{ffi::OsString, path::Path};
 
 use clap::{Command, ValueHint};
-use postroad_model::{Result, error, text};
+use postroad_model::{Result, bounded, error, text};
 use toml::de::{DeTable, DeValue};
 
 use super::entry::{Entry, setting};
@@ -20,24 +20,21 @@ pub(super) fn read(path: &Path, command: &Command) -> Result<Vec<Entry>> {
 
 pub(super) fn text(path: &Path) -> Result<String> {
     let bytes = input::read_file(path, FILE_BYTES)?;
-    text::decode(&bytes)
-        .map_err(|cause| error!(InvalidConfiguration, "{}: {cause}", path.display()))
+    let text = text::decode(&bytes).and_then(|text| bounded::check_toml(&text).map(|()| text));
+    text.map_err(|cause| error!(InvalidConfiguration, "{}: {cause}", path.display()))
 }
 
 pub(super) fn place(text: &str, path: &Path, offset: usize) -> String {
-    format!("{} line {}", path.display(), lines_before(text, offset) + 1)
+    format!("{} line {}", path.display(), text::line_at(text, offset))
 }
 
-fn lines_before(text: &str, offset: usize) -> usize {
-    text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
-}
-
+/// An entry whose key is unknown is the last, since the first mistake is all that is reported.
 pub(super) fn parse(text: &str, path: &Path, command: &Command) -> Result<Vec<Entry>> {
     let place = |offset: usize| place(text, path, offset);
     let table = DeTable::parse(text).map_err(|cause| {
         let offset = cause.span().map_or(0, |span| span.start);
-        let hint =
-            hint(text.lines().nth(lines_before(text, offset)).unwrap_or_default(), cause.message());
+        let line = text.lines().nth(text::line_at(text, offset) - 1);
+        let hint = hint(line.unwrap_or_default(), cause.message());
         error!(InvalidConfiguration, "{}: {}; {hint}", place(offset), cause.message())
     })?;
     let mut pairs: Vec<_> = table.get_ref().iter().collect();
@@ -76,6 +73,9 @@ pub(super) fn parse(text: &str, path: &Path, command: &Command) -> Result<Vec<En
         };
         entry.values = words.into_iter().map(value).collect();
         entries.push(entry);
+        if known.is_none() {
+            break;
+        }
     }
     Ok(entries)
 }

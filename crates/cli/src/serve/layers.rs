@@ -79,7 +79,8 @@ pub(super) fn misspelt_variables() -> Vec<Warning> {
     let warning = |(name, _): (OsString, OsString)| {
         let name = name.into_string().ok()?;
         let key = name.strip_prefix(PREFIX)?.to_lowercase();
-        let likely = keys(&command).find(|known| strsim::damerau_levenshtein(known, &key) == 1)?;
+        let mut alike = keys(&command).filter(|known| known.len().abs_diff(key.len()) <= 1);
+        let likely = alike.find(|known| strsim::damerau_levenshtein(known, &key) == 1)?;
         let message =
             format!("{name} is not a setting; did you mean {PREFIX}{}?", likely.to_uppercase());
         Some(Warning::new("unknown_variable", message))

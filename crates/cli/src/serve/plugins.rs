@@ -13,6 +13,9 @@ use crate::{
     values,
 };
 
+/// As many as a computer stores. Each is compiled at every start.
+const PLUGINS: usize = 32;
+
 #[derive(Deserialize)]
 struct File {
     #[serde(default)]
@@ -47,6 +50,10 @@ pub(super) fn read(path: &Path) -> Result<Vec<Prepared>> {
             problem => mistake(offset, problem),
         }
     })?;
+    if let Some(table) = file.plugin.get(PLUGINS) {
+        let problem = format!("the file takes at most {PLUGINS} plugins; leave some out");
+        return Err(mistake(table.span().start, &problem));
+    }
     let mut plugins = Vec::new();
     for table in file.plugin {
         let offset = table.span().start;

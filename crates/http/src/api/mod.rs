@@ -1,5 +1,6 @@
 //! The routes under `/v1`. Their paths, handlers' names and fields are public and never change.
 
+mod batch;
 mod changes;
 mod common;
 mod computers;
@@ -16,7 +17,7 @@ mod users;
 
 use axum::Router;
 
-use crate::openapi::Api;
+use crate::openapi::{self, Api};
 
 const PATH_PARTS: &[(&str, &str)] = &[
     (
@@ -39,17 +40,19 @@ const INTRODUCTION: &str = "Store-and-forward messaging with the model of MSMQ. 
     Unknown fields and parameters in a request are refused.";
 
 pub(crate) fn routes() -> Router {
-    let mut api = Api::new(PATH_PARTS);
-    send::routes(&mut api);
-    read::routes(&mut api);
-    held::routes(&mut api);
-    transactions::routes(&mut api);
-    readers::routes(&mut api);
-    queues::routes(&mut api);
-    outgoing::routes(&mut api);
-    computers::routes(&mut api);
-    users::routes(&mut api);
-    rights::routes(&mut api);
-    traces::routes(&mut api);
-    api.finish("/v1/openapi.json", INTRODUCTION)
+    openapi::router(declare, "/v1/openapi.json", INTRODUCTION, PATH_PARTS)
+}
+
+fn declare(api: &mut Api) {
+    send::routes(api);
+    read::routes(api);
+    held::routes(api);
+    transactions::routes(api);
+    readers::routes(api);
+    queues::routes(api);
+    outgoing::routes(api);
+    computers::routes(api);
+    users::routes(api);
+    rights::routes(api);
+    traces::routes(api);
 }

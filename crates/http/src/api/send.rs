@@ -5,6 +5,7 @@ use postroad_model::error;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::batch::Batch;
 use crate::{
     account::transactions::commit_with,
     body::{Json, Raw},
@@ -123,25 +124,6 @@ async fn send_raw(
     send_one(&caller, &to, trace.apply(draft), query.transactional, key).await
 }
 
-/// Messages for one destination.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Batch {
-    /// They are sent in this order.
-    messages: Vec<Draft>,
-}
-
-impl Batch {
-    /// Checks each message here, where a refusal can say which it is.
-    pub(super) fn into_drafts(self, trace: &Trace) -> Result<Vec<Draft>> {
-        let checked = |(index, draft): (usize, Draft)| match draft.check() {
-            Ok(()) => Ok(trace.apply(draft)),
-            Err(error) => Err(error.prefixed(format_args!("messages[{index}]: ")).into()),
-        };
-        self.messages.into_iter().enumerate().map(checked).collect()
-    }
-}
-
 /// The answer to a batch or a commit.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Committed")]
@@ -164,7 +146,7 @@ async fn send_batch(
     Query(query): Query<SendQuery>,
     Key(key): Key,
     trace: Trace,
-    Json(batch): Json<Batch>,
+    batch: Batch,
 ) -> Result<Json<AllSent>> {
     let drafts = batch.into_drafts(&trace)?;
     Ok(Json(send_all(&caller, &to, drafts, query.transactional, key).await?.into()))

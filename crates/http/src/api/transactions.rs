@@ -2,10 +2,7 @@ use postroad_client::LookupId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    common::Renewed,
-    send::{AllSent, Batch},
-};
+use super::{batch::Batch, common::Renewed, send::AllSent};
 use crate::{
     body::{Created, Done, Json, Options},
     extract::{self, Caller, Key, Path, Trace},
@@ -59,7 +56,7 @@ async fn send_in_transaction(
     caller: Caller,
     Path((id, to)): Path<(String, String)>,
     trace: Trace,
-    Json(batch): Json<Batch>,
+    batch: Batch,
 ) -> Result<Done> {
     caller.transactions.send(&id, &to, batch.into_drafts(&trace)?).await?;
     Ok(Done)

@@ -16,14 +16,7 @@ impl Destinations {
     /// A list of at least one queue, each of a kind that can be sent to.
     pub fn new(queues: impl IntoIterator<Item = QueueName>) -> Result<Self> {
         let queues: Arc<[QueueName]> = queues.into_iter().collect();
-        if !(1..=limits::DESTINATIONS).contains(&queues.len()) {
-            refuse!(
-                LimitExceeded,
-                "the list names {} queues; name from 1 to {}",
-                queues.len(),
-                limits::DESTINATIONS
-            );
-        }
+        check_count(queues.len())?;
         match queues.iter().find(|queue| *queue.part() != Part::Main) {
             Some(queue) if matches!(queue.part(), Part::Subqueue(_)) => refuse!(
                 UnsupportedOperation,
@@ -35,6 +28,15 @@ impl Destinations {
             ),
             None => Ok(Self(queues)),
         }
+    }
+
+    /// Parses no name of a list that is too long.
+    pub(crate) fn parse_each(
+        count: usize,
+        queues: impl Iterator<Item = Result<QueueName>>,
+    ) -> Result<Self> {
+        check_count(count)?;
+        Self::new(queues.collect::<Result<Vec<_>>>()?)
     }
 
     /// A subqueue, for an import. Only a send that commits on its computer can reach one.
@@ -52,6 +54,17 @@ impl Destinations {
     }
 }
 
+fn check_count(count: usize) -> Result<()> {
+    if !(1..=limits::DESTINATIONS).contains(&count) {
+        refuse!(
+            LimitExceeded,
+            "the list names {count} queues; name from 1 to {}",
+            limits::DESTINATIONS
+        );
+    }
+    Ok(())
+}
+
 impl FromStr for Destinations {
     type Err = Error;
 
@@ -59,7 +72,8 @@ impl FromStr for Destinations {
         if parse::is_label(text) {
             return Self::new([text.parse()?]);
         }
-        Self::new(text.split(',').map(str::parse).collect::<Result<Vec<_>>>()?)
+        let count = memchr::memchr_iter(b',', text.as_bytes()).count() + 1;
+        Self::parse_each(count, text.split(',').map(str::parse))
     }
 }
 

@@ -10,6 +10,8 @@ use crate::{ComputerId, Error, Result, error, limits, refuse, text};
 /// What is wrong with a name, as the end of a sentence.
 type Parsed<T> = std::result::Result<T, String>;
 
+/// Several times the longest name in any spelling. Longer text is refused without being taken apart.
+const NAME_BYTES: usize = 4096;
 const SEPARATORS: [char; 2] = ['\\', '/'];
 const UNSUPPORTED: [&str; 6] =
     ["DL=", "MULTICAST=", "CONNECTOR=", "DIRECT=HTTP:", "DIRECT=HTTPS:", "DIRECT=IPX:"];
@@ -31,19 +33,19 @@ fn queue_name(input: &str) -> Result<QueueName> {
             "Postroad does not send to {form} names; name each queue, as in orders@hq,orders@shop1"
         );
     }
-    match parts(name) {
-        Ok((locator, part)) => Ok(QueueName::new(locator, part)),
-        Err(problem) => {
-            let shown: String = input.chars().take(2 * limits::COMPUTER_NAME_CHARACTERS).collect();
-            let problem =
-                likely_name(name).map_or(problem, |likely| format!("did you mean {likely}?"));
-            Err(error!(
-                InvalidName,
-                "\"{}\" is not a queue name: {problem}",
-                text::escape_control(&shown)
-            ))
+    let problem = if name.len() > NAME_BYTES {
+        let limit = limits::QUEUE_NAME_CHARACTERS;
+        format!("it has {} bytes, and a queue name has at most {limit} characters", name.len())
+    } else {
+        match parts(name) {
+            Ok((locator, part)) => return Ok(QueueName::new(locator, part)),
+            Err(problem) => {
+                likely_name(name).map_or(problem, |likely| format!("did you mean {likely}?"))
+            }
         }
-    }
+    };
+    let shown: String = input.chars().take(2 * limits::COMPUTER_NAME_CHARACTERS).collect();
+    refuse!(InvalidName, "\"{}\" is not a queue name: {problem}", text::escape_control(&shown))
 }
 
 /// A label may hold commas, so it is never split into a list.

@@ -1,12 +1,8 @@
 //! The file that makes a computer a member. An invite is one, and the computer keeps a copy.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::{io, path::Path};
 
-use postroad_model::Result;
+use postroad_model::{Result, bounded};
 use postroad_protocol::Signed;
 use postroad_transport::credentials::{Kind, base64};
 use ring::digest::{Context, SHA256};
@@ -79,7 +75,5 @@ impl Credentials {
 }
 
 pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    let mut saved = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES).read_to_end(&mut saved)?;
-    Ok(saved)
+    bounded::read_file(path, MAX_FILE_BYTES)
 }

@@ -11,7 +11,11 @@ use std::{
 };
 
 use postroad_core::{Recovery, records::UserRecord};
-use postroad_model::{ComputerId, Error, Result, Timestamp, Warning, error, refuse, text};
+use postroad_model::{
+    ComputerId, Error, Result, Timestamp, Warning,
+    bounded::{self, JsonCount},
+    error, refuse, text,
+};
 use postroad_store::{FORMAT, Store, read_format};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
@@ -30,6 +34,9 @@ use crate::{
 
 /// Written last, so a backup without it is unfinished.
 const MANIFEST: &str = "backup.json";
+/// Both are enough for the files of a store of many terabytes.
+const MANIFEST_BYTES: u64 = 64 << 20;
+const MANIFEST_VALUES: usize = 1_000_000;
 const FILES: &str = "files";
 const COPY_BYTES: usize = 1 << 20;
 
@@ -209,7 +216,7 @@ fn finish(staged: Staged, suspended: Vec<UserRecord>) -> Result<Restored> {
 
 fn read_manifest(backup: &Path) -> Result<Manifest> {
     let (path, backup) = (backup.join(MANIFEST), shown(backup));
-    let saved = match fs::read(&path) {
+    let saved = match bounded::read_file(&path, MANIFEST_BYTES) {
         Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             refuse!(
                 InvalidArgument,
@@ -220,6 +227,9 @@ fn read_manifest(backup: &Path) -> Result<Manifest> {
     };
     let damaged = || error!(Storage, "{} is damaged; use another backup", shown(&path));
     let text = text::decode(&saved).map_err(|_| damaged())?;
+    if JsonCount::of(text.as_bytes(), 0).values > MANIFEST_VALUES {
+        return Err(damaged());
+    }
     let fields: serde_json::Value = serde_json::from_str(&text).map_err(|_| damaged())?;
     if let Some(format) = fields["format"].as_u64().filter(|format| *format > FORMAT.into()) {
         refuse!(

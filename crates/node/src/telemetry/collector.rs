@@ -9,7 +9,7 @@ use opentelemetry_otlp::{
     RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
 };
 use percent_encoding::percent_decode_str;
-use postroad_model::{Error, Result, error, refuse, text};
+use postroad_model::{Error, Result, bounded, error, refuse, text};
 use reqwest::{
     Url,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
@@ -190,7 +190,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 fn pem(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(|cause| {
+    let bytes = bounded::read_file(path, bounded::PEM_BYTES).map_err(|cause| {
         error!(InvalidConfiguration, "cannot read {}: {cause}; check the path", path.display())
     })?;
     // What is not text holds no PEM either, and is reported as that.

@@ -1,16 +1,16 @@
 //! Reads a cases file.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
+use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use postroad_model::lenient::{self, Priority};
 use postroad_model::limits::MESSAGE_BYTES;
 use postroad_model::{
-    Class, CorrelationId, Draft, Error, MessageId, QueueName, Result, Timestamp, User, error,
-    refuse, text,
+    Class, CorrelationId, Draft, Error, MessageId, QueueName, Result, Timestamp, User, bounded,
+    error, refuse, text,
 };
 use serde::Deserialize;
 use toml::{Spanned, Value};
@@ -25,10 +25,24 @@ use crate::{Admission, Choice, Event, Hop, Message, Report, Settings};
 #[derive(Debug)]
 pub struct Case {
     pub name: String,
-    pub settings: BTreeMap<String, String>,
+    /// Shared by the cases that have the file's.
+    pub settings: Arc<BTreeMap<String, String>>,
     pub(super) computer: String,
-    pub(super) subject: Subject,
+    subject: Subject,
+    /// What the body is padded to. That waits until the case runs, as a short file can ask for
+    /// thousands of large bodies.
+    body_bytes: usize,
     pub(super) expected: Expectations,
+}
+
+impl Case {
+    pub(super) fn subject(&self) -> Subject {
+        let mut subject = self.subject.clone();
+        let mut body = subject.message.draft.body.to_vec();
+        body.resize(self.body_bytes, b' ');
+        subject.message.draft.body = body.into();
+        subject
+    }
 }
 
 #[derive(Debug)]
@@ -118,27 +132,22 @@ struct WrittenHop {
 
 /// Reads the cases in a file.
 pub fn read(path: &Path) -> Result<Vec<Case>> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(CASES_BYTES_MAX + 1).read_to_end(&mut bytes))
-        .map_err(|cause| error!(Io, "cannot read {}: {cause}", path.display()))?;
-    if bytes.len() as u64 > CASES_BYTES_MAX {
-        refuse!(
-            LimitExceeded,
-            "{} is larger than {}; split it",
-            path.display(),
-            text::size(CASES_BYTES_MAX)
-        );
-    }
+    let bytes = bounded::read_file(path, CASES_BYTES_MAX).map_err(|cause| match cause.kind() {
+        ErrorKind::FileTooLarge => {
+            let limit = text::size(CASES_BYTES_MAX);
+            error!(LimitExceeded, "{} is larger than {limit}; split it", path.display())
+        }
+        _ => error!(Io, "cannot read {}: {cause}", path.display()),
+    })?;
     parse(&bytes).map_err(|cause| Error::new(cause.kind(), format!("{}: {cause}", path.display())))
 }
 
 /// Reads cases from a file's bytes.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
     let source = text::decode(bytes)?;
-    let line = |offset: usize| source.bytes().take(offset).filter(|b| *b == b'\n').count() + 1;
+    bounded::check_toml(&source)?;
     let file: Cases = toml::from_str(&source).map_err(|cause| {
-        let line = line(cause.span().unwrap_or_default().start);
+        let line = text::line_at(&source, cause.span().unwrap_or_default().start);
         let cure = source.lines().nth(line - 1).and_then(text::unseen_mistake);
         let cure = cure.map(|cure| format!("; {cure}")).unwrap_or_default();
         error!(InvalidArgument, "line {line}: {}{cure}", cause.message().trim())
@@ -146,16 +155,19 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
     if file.case.is_empty() {
         refuse!(InvalidArgument, "there are no cases; begin each with a line `[[case]]`");
     }
+    let (settings, mut line, mut offset) = (Arc::new(file.settings.0), 1, 0);
     let resolve = |case: Spanned<WrittenCase>| {
-        let line = line(case.span().start);
-        let case = case.into_inner().resolve(line, &file.settings);
+        // Counted on from the case before.
+        line += text::line_at(&source[offset..], case.span().start - offset) - 1;
+        offset = case.span().start;
+        let case = case.into_inner().resolve(line, &settings);
         case.map_err(|cause| error!(InvalidArgument, "the case at line {line}: {cause}"))
     };
     file.case.into_iter().map(resolve).collect()
 }
 
 impl WrittenCase {
-    fn resolve(self, line: usize, settings: &Settings) -> Result<Case> {
+    fn resolve(self, line: usize, settings: &Arc<BTreeMap<String, String>>) -> Result<Case> {
         let Self { admit, route, reports, refused, log, .. } = self;
         if refused.is_some() && (admit.is_some() || route.is_some() || reports.is_some()) {
             refuse!(InvalidArgument, "a plugin that has `refused` decides nothing; make two cases");
@@ -170,20 +182,22 @@ impl WrittenCase {
             backlog: hop.backlog,
             is_default: index == 0,
         });
-        let message = self.message.resolve(&computer, now)?;
+        let (message, body_bytes) = self.message.resolve(&computer, now)?;
         Ok(Case {
             name: self.name.unwrap_or_else(|| format!("the case at line {line}")),
-            settings: self.settings.unwrap_or_else(|| settings.clone()).0,
+            settings: self.settings.map_or_else(|| settings.clone(), |own| Arc::new(own.0)),
             computer,
             subject: Subject { message, hops: hops.collect(), event: self.event, now },
+            body_bytes,
             expected: Expectations { admit, route, reports, refused, log },
         })
     }
 }
 
 impl WrittenMessage {
-    fn resolve(self, computer: &str, now: Timestamp) -> Result<Message> {
-        let mut draft = Draft::new(body(self.body, self.body_base64, self.size)?)
+    /// Also returns the size that the body is to be padded to.
+    fn resolve(self, computer: &str, now: Timestamp) -> Result<(Message, usize)> {
+        let mut draft = Draft::new(body(self.body, self.body_base64)?)
             .label(self.label)
             .priority(self.priority.map_or(if self.transactional { 0 } else { 3 }, |given| given.0))
             .app_specific(self.app_specific)
@@ -193,8 +207,9 @@ impl WrittenMessage {
             .extension(self.extension);
         draft.correlation_id = self.correlation_id;
         draft.check()?;
+        let body_bytes = self.size.map_or(Ok(draft.body.len()), |size| padded(&draft, size))?;
         let source_computer = self.source_computer.unwrap_or_else(|| computer.into());
-        Ok(Message {
+        let message = Message {
             id: Some(self.id.map_or_else(|| "6f1c2a9e-3b7d-4c58-9a10-5e2f8d4b7c31/1".parse(), Ok)?),
             class: self.class.map_or(Ok(Class::NORMAL), |name| class(&name))?,
             destination: self.destination.map_or_else(|| "orders@hq".parse(), Ok)?,
@@ -204,30 +219,31 @@ impl WrittenMessage {
             hop_count: self.hop_count,
             sent_at: self.sent_at.map_or(Ok(now), time)?,
             draft,
-        })
+        };
+        Ok((message, body_bytes))
     }
 }
 
-fn body(text: Option<String>, base64: Option<String>, size: Option<Value>) -> Result<Vec<u8>> {
-    let mut body = match (text, base64) {
+fn body(text: Option<String>, base64: Option<String>) -> Result<Vec<u8>> {
+    match (text, base64) {
         (Some(_), Some(_)) => refuse!(InvalidArgument, "give `body` or `body_base64`, not both"),
-        (text, None) => text.unwrap_or_default().into_bytes(),
+        (text, None) => Ok(text.unwrap_or_default().into_bytes()),
         (None, Some(base64)) => BASE64_STANDARD
             .decode(base64.replace(char::is_whitespace, ""))
-            .map_err(|cause| error!(InvalidArgument, "`body_base64` is not base64: {cause}"))?,
-    };
-    if let Some(size) = size {
-        let written = plain(size);
-        let size = written.parse::<bytesize::ByteSize>().ok();
-        match size.and_then(|size| usize::try_from(size.0).ok()) {
-            Some(size) if (body.len()..=MESSAGE_BYTES).contains(&size) => body.resize(size, b' '),
-            _ => refuse!(
-                InvalidArgument,
-                "`size` must be like 64KiB, from the body's length up to 4MiB, not `{written}`"
-            ),
-        }
+            .map_err(|cause| error!(InvalidArgument, "`body_base64` is not base64: {cause}")),
     }
-    Ok(body)
+}
+
+fn padded(draft: &Draft, size: Value) -> Result<usize> {
+    let (written, shortest) = (plain(size), draft.body.len());
+    let longest = MESSAGE_BYTES - (draft.size() - shortest);
+    let size = written.parse::<bytesize::ByteSize>().ok().and_then(|size| size.0.try_into().ok());
+    size.filter(|size| (shortest..=longest).contains(size)).ok_or_else(|| {
+        error!(
+            InvalidArgument,
+            "`size` must be like 64KiB, from the body's length up to {longest}, which makes a message of 4 MiB, not `{written}`"
+        )
+    })
 }
 
 fn class(name: &str) -> Result<Class> {

@@ -64,7 +64,7 @@ impl Case {
         to: &mut Outcome,
     ) -> Option<Plugin> {
         let mut options = options.clone();
-        options.settings = self.settings.clone().into_iter().chain(options.settings).collect();
+        options.settings = (*self.settings).clone().into_iter().chain(options.settings).collect();
         let prepared = Prepared { name: "test".into(), component: component.clone(), options };
         let Call { outcome: plugin, fuel, log } = Plugin::start(prepared, &self.computer);
         let decision = match &plugin {
@@ -90,13 +90,13 @@ impl Case {
             outcome.failures.push("expected `reports`, which a router does not decide".into());
         }
         if expected.admit.is_some() || expected.route.is_none() {
-            let mut subject = self.subject.clone();
+            let mut subject = self.subject();
             (subject.message.id, subject.message.hop_count) = (None, 0);
             let call = plugin.admit(&Arc::new(subject));
             outcome.record("admit", call, expected.admit.as_ref(), ToString::to_string);
         }
         if expected.route.is_some() || expected.admit.is_none() {
-            let call = plugin.route(&Arc::new(self.subject.clone()));
+            let call = plugin.route(&Arc::new(self.subject()));
             outcome.record("route", call, expected.route.as_ref(), ToString::to_string);
         }
     }
@@ -106,7 +106,7 @@ impl Case {
             let failure = "expected `admit` or `route`, which a report policy does not decide";
             outcome.failures.push(failure.into());
         }
-        let mut subject = self.subject.clone();
+        let mut subject = self.subject();
         subject.message.draft.trace = true;
         let call = plugin.reports(&Arc::new(subject));
         outcome.record("reports", call, self.expected.reports.as_ref(), |reports| {

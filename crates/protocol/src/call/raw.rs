@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bytes::Bytes;
-use postroad_model::{Result, refuse};
+use postroad_model::{Result, bounded, refuse};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -61,6 +61,7 @@ impl RawCall {
             #[serde(default)]
             paged: bool,
         }
+        bounded::check_json(&self.0, "the request")?;
         let Head { call: name, paged } = json(&self.0)?;
         let call = if let Some(call) = ReaderCall::read(&name, &self.0)? {
             return Ok(AnyCall::Reader(call));

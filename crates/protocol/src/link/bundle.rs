@@ -19,6 +19,9 @@ use crate::{
     frame::{MAX_FRAME_BYTES, cut_short, malformed},
 };
 
+/// The most memory that the names in one bundle take once they are parsed. A sender fills a bundle
+/// to a fraction of a frame, and stays below this even with the shortest names.
+const MAX_NAME_MEMORY_BYTES: usize = 32 << 20;
 /// A shorter run of equal bytes is cheaper to repeat than to skip.
 const SHORTEST_SKIP: usize = 3;
 
@@ -78,9 +81,10 @@ impl BundleWriter {
 
 impl Bundle {
     /// Gives `each` the stamp of each transfer, and the transfer if it can be read. Returns the
-    /// memory that they take, which is at most [`MAX_FRAME_BYTES`].
+    /// memory that they take, which is at most [`MAX_FRAME_BYTES`] beside their parsed names.
     pub fn read(&self, mut each: impl FnMut(Stamp, Result<Transfer>)) -> Result<usize> {
         let (mut rest, mut head, mut total) = (&self.0[..], Vec::new(), 0usize);
+        let mut names = 0;
         let mut grow = |bytes: usize| {
             total = total.saturating_add(bytes);
             at_most("bytes in an expanded frame", total, MAX_FRAME_BYTES).map(|()| bytes)
@@ -96,9 +100,13 @@ impl Bundle {
                 _ => content::expand(take(&mut rest, compressed)?, length, &mut plain)?,
             }
             let (stamp, transfer) = archives::transfer(&plain.into())?;
+            if let Ok(Transfer { envelope, .. }) = &transfer {
+                names += envelope.memory_size() - envelope.draft.size();
+                at_most("bytes of parsed names in a frame", names, MAX_NAME_MEMORY_BYTES)?;
+            }
             each(stamp, transfer);
         }
-        Ok(total)
+        Ok(total + names)
     }
 }
 

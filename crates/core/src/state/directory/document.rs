@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use postroad_model::{ComputerId, Result, error};
+use postroad_model::{ComputerId, Result, bounded::JsonCount, error, refuse};
 use postroad_protocol::{DocumentId, Epoch, Rank, Signed};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,8 @@ use super::member::{MemberRecord, generation_of};
 /// The largest document of an unknown kind that is kept and passed on, and its longest kind.
 const UNKNOWN_DOCUMENT_BYTES: usize = 256 << 10;
 const KIND_BYTES: usize = 64;
+/// More than the longest list of queues has. Short values take many times their text once parsed.
+const DOCUMENT_VALUES: usize = 3_000_000;
 
 /// The text of a [`Signed`]: a JSON object whose one key is its kind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +77,11 @@ fn is_later_kind(kind: &str) -> bool {
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self> {
+        if text.len() > DOCUMENT_VALUES
+            && JsonCount::of(text.as_bytes(), 0).values > DOCUMENT_VALUES
+        {
+            refuse!(Protocol, "a directory record has more than {DOCUMENT_VALUES} values");
+        }
         serde_json::from_str(text).or_else(|cause| {
             let unknown = UnknownDocument::parse(text).map(Self::Unknown);
             unknown.ok_or_else(|| error!(Protocol, "a directory record is malformed: {cause}"))
