@@ -30,6 +30,18 @@ fn a_full_queue_or_computer_refuses_a_send_until_there_is_room() {
 }
 
 #[test]
+fn the_names_in_a_message_count_toward_its_quota() {
+    let hq = Computer::alone();
+    hq.run("queue create orders --quota 100KiB");
+    let names: Vec<_> = (0..64).map(|number| format!(r"far\{number:096}")).collect();
+    let send = format!("send orders --lines --json --response-queue {}", names.join(","));
+    let sent = hq.command(&send).stdin("x\n".repeat(20)).output().expect(1);
+    assert_has(&sent.complaints()[0], json!({ "error": "queue_quota_exceeded" }));
+    let each = 1 + 256 + (6400 + r"hq\private$\orders".len() + "hq".len() + "admin@hq".len() - 128);
+    assert_has(&hq.one("queue show orders"), json!({ "messages": 15, "bytes": 15 * each }));
+}
+
+#[test]
 fn a_full_journal_skips_the_copy_and_counts_it() {
     let hq = Computer::alone();
     hq.run("queue create orders --journal --journal-quota 600");

@@ -68,6 +68,13 @@ pub struct Send {
     pub draft: Draft,
 }
 
+impl Send {
+    /// About how much memory it holds.
+    pub fn memory_size(&self) -> usize {
+        self.draft.memory_size() + self.to.memory_size()
+    }
+}
+
 /// What to do with a message that a reader holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {

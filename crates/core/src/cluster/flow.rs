@@ -25,7 +25,7 @@ pub struct Transmission {
 impl Transmission {
     /// What it takes of the link's budget.
     pub fn size(&self) -> u64 {
-        self.transfer.envelope.draft.size() as u64
+        (self.transfer.envelope.size() + self.transfer.trip.size()) as u64
     }
 }
 

@@ -50,7 +50,7 @@ impl Inflow {
     pub fn add(&mut self, packet: LinkPacket, intake: &mut Intake, now: Timestamp) -> Result<()> {
         match packet {
             LinkPacket::Transfer(transfer) => {
-                intake.bytes += transfer.envelope.draft.size();
+                intake.bytes += transfer.envelope.memory_size() + transfer.trip.size();
                 self.propose(transfer.stamp, Ok(transfer), intake);
             }
             LinkPacket::Bundle(bundle) => {

@@ -90,6 +90,7 @@ impl Decider<'_> {
             receive_by: self.now.deadline(transfer.time_to_be_received),
             authenticated: false,
             offered_size,
+            follow_up_bytes: 0,
         };
         if !self.may_bring(peer, &parcel) {
             self.batch.count_discard("forged_source");

@@ -128,7 +128,10 @@ impl Decider<'_> {
             Plan::Refuse(why) => Some(why.error),
         };
         let receive_by = self.now.deadline(import.lifetime);
-        let parcel = Parcel { receive_by, ..Parcel::new(envelope) };
+        let kept = import.follow_ups.iter().filter(|it| it.when != When::Stored);
+        let follow_up_bytes =
+            kept.map(|it| it.queue.as_str().len() + it.label.len() + it.text.len()).sum();
+        let parcel = Parcel { receive_by, follow_up_bytes, ..Parcel::new(envelope) };
         let flaw = import.flaw.clone();
         if is_late {
             return self.store_dead_import(parcel, flaw.or(rejection), true);
@@ -177,7 +180,7 @@ impl Decider<'_> {
             Some(error) => refusal(&parcel.envelope, error),
             None => Failure::new(Class::NACK_BAD_DST_Q, LATE),
         };
-        failure.in_doubt = is_late;
+        (failure.in_doubt, parcel.follow_up_bytes) = (is_late, 0);
         let queue = self.dead_letter_queue(&mut parcel);
         let permit = match self.admit(Way::RefusedImport, Target::Archive(queue), &parcel) {
             Plan::Wait(why) if why.check == Check::DeadLetterBudget => refuse!(

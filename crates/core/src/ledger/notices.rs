@@ -28,7 +28,7 @@ impl Decider<'_> {
             self.lanes.note_finished(history, lane, stamp.number, failure.is_none());
             // The source acts on one batch's notices in one commit, and may copy each message that
             // they name to a journal. Counting those here keeps that commit within bounds too.
-            self.batch.add_bytes(about.draft.size() as u64);
+            self.batch.add_bytes(about.size() as u64);
         }
         self.notices.push(&about.source_name, notice);
     }

@@ -96,7 +96,7 @@ impl Decider<'_> {
         }
         // An admission that ends in a refusal has not checked the room.
         if holder.is_none() {
-            self.require_room(if stored == 0 { offer.size.into() } else { 0 })?;
+            self.require_room(if stored == 0 { offer.whole_size().into() } else { 0 })?;
         }
         let partial = match self.partials.take(peer.id, stamp) {
             Some(partial) => PartialRecord { touched_at: self.now, ..partial },
@@ -113,7 +113,7 @@ impl Decider<'_> {
                 origin: first_hop(peer, &offer.transfer),
                 length: offer.length,
                 checksum: offer.checksum,
-                reserved: offer.size.max(offer.length),
+                reserved: offer.whole_size().max(offer.length),
                 holder: holder.unwrap_or(Holder::Computer),
                 stored: 0,
                 chunks: 0,

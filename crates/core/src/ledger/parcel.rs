@@ -15,8 +15,10 @@ pub(crate) struct Parcel {
     pub(super) receive_by: Timestamp,
     /// Whether its signature has been verified here.
     pub(super) authenticated: bool,
-    /// Set while it is only offered, and its envelope has no content: the size of the whole.
+    /// Set while it is only offered, and its envelope has no content: the size of the whole envelope.
     pub(super) offered_size: Option<u64>,
+    /// The size of the follow-ups that are stored beside an imported message.
+    pub(super) follow_up_bytes: usize,
 }
 
 impl Parcel {
@@ -29,6 +31,7 @@ impl Parcel {
             reach_by: Timestamp::NEVER,
             receive_by: Timestamp::NEVER,
             offered_size: None,
+            follow_up_bytes: 0,
         }
     }
 
@@ -40,6 +43,7 @@ impl Parcel {
             receive_by: stored.entry.receive_by,
             authenticated: stored.entry.authenticated,
             offered_size: None,
+            follow_up_bytes: 0,
         }
     }
 
@@ -47,8 +51,13 @@ impl Parcel {
         Self { reach_by: Timestamp::NEVER, receive_by: Timestamp::NEVER, ..self }
     }
 
+    /// What it counts toward quotas. Its entry keeps the figure, and it leaves with that.
     pub(super) fn size(&self) -> u64 {
-        self.offered_size.unwrap_or_else(|| self.envelope.draft.size() as u64)
+        self.envelope_size() + (self.trip.size() + self.follow_up_bytes) as u64
+    }
+
+    fn envelope_size(&self) -> u64 {
+        self.offered_size.unwrap_or_else(|| self.envelope.size() as u64)
     }
 
     pub(super) fn is_offer(&self) -> bool {
@@ -58,6 +67,6 @@ impl Parcel {
     /// As much of it as decides whether there is room for it.
     pub(super) fn as_offer(&self) -> Self {
         let envelope = Arc::new(without_content(&self.envelope));
-        Self { envelope, offered_size: Some(self.size()), ..self.clone() }
+        Self { envelope, offered_size: Some(self.envelope_size()), ..self.clone() }
     }
 }

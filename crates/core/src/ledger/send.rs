@@ -41,7 +41,7 @@ impl Decider<'_> {
     /// Marks the ends of a transaction, encrypts and signs the copies, and has all of them admitted
     /// or none. `freed` is the size of what the same work removes.
     pub(super) fn plan(&self, mut copies: Vec<Addressed>, freed: u64) -> Result<Vec<Planned>> {
-        let bytes: usize = copies.iter().map(|copy| copy.envelope.draft.size()).sum();
+        let bytes: usize = copies.iter().map(|copy| copy.envelope.size()).sum();
         if bytes > limits::TRANSACTION_BYTES {
             refuse!(
                 TransactionTooLarge,
@@ -55,7 +55,11 @@ impl Decider<'_> {
         self.mark_transaction(&mut copies);
         let (mut claims, mut planned) = (Claims::of(growth), Vec::with_capacity(copies.len()));
         for Addressed { mut envelope, place, subqueue, decision } in copies {
-            self.secure(&mut envelope, place)?;
+            if envelope.draft.encrypt || envelope.draft.authenticate {
+                let before = envelope.size();
+                self.secure(&mut envelope, place)?;
+                claims.grow((envelope.size() - before) as u64);
+            }
             let parcel = Parcel {
                 offered_size: None,
                 reach_by: self.now.deadline(envelope.draft.time_to_reach_queue),

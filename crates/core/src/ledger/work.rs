@@ -55,7 +55,7 @@ impl Decider<'_> {
 
         let transaction = (transactional && !sends.is_empty()).then(|| self.ids.new_message_id());
         let mut committed = Committed::default();
-        let mut copies = Vec::with_capacity(sends.len());
+        let (mut copies, mut excused) = (Vec::with_capacity(sends.len()), 0);
         for (index, send) in sends.into_iter().enumerate() {
             let id = self.ids.new_message_id();
             committed.ids.push(id);
@@ -70,7 +70,14 @@ impl Decider<'_> {
             };
             let ids = (id, requeued.as_ref().map(|(_, original)| &**original));
             let warnings = &mut committed.warnings;
-            copies.extend(self.address(sender, send, ids, Class::NORMAL, transaction, warnings)?);
+            let addressed =
+                self.address(sender, send, ids, Class::NORMAL, transaction, warnings)?;
+            // A requeue must get a full computer out of trouble, even if the message now has longer
+            // names, or was stored by a release that did not count them.
+            if let (Some(_), [copy]) = (&requeued, &addressed[..]) {
+                excused += (copy.envelope.size() as u64).saturating_sub(entries[index].size.into());
+            }
+            copies.extend(addressed);
             // A send to a list of queues makes a copy for each, so check as they grow, before they
             // fill memory.
             if copies.len() > limits::TRANSACTION_BYTES / limits::FIXED_PROPERTY_BYTES {
@@ -85,7 +92,8 @@ impl Decider<'_> {
             .iter()
             .zip(&entries)
             .filter(|(settlement, _)| settlement.action == ActionKind::Confirm);
-        let planned = self.plan(copies, removed.map(|(_, entry)| u64::from(entry.size)).sum())?;
+        let freed: u64 = removed.map(|(_, entry)| u64::from(entry.size)).sum();
+        let planned = self.plan(copies, freed + excused)?;
 
         // Nothing can fail from here on.
         for (settlement, entry) in settlements.iter().zip(entries) {

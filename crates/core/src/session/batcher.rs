@@ -3,7 +3,7 @@
 use postroad_model::{Error, Result, User, limits, refuse, text};
 use postroad_protocol::{Action, Reply, RequestId, Send};
 
-use super::resources::{Resources, StagingRoom};
+use super::resources::{Resources, STAGING_BYTES, StagingRoom};
 use crate::{
     ledger::{Outcome, Proposal, Settlement, Work},
     pipeline::Pace,
@@ -23,6 +23,8 @@ pub struct Batcher {
 #[derive(Debug, Default)]
 pub(super) struct Staged {
     sends: Vec<Send>,
+    /// The least that they count toward the limit of a transaction.
+    bytes: usize,
     room: Option<StagingRoom>,
     /// A staged send gets no reply, so its failure is kept for the commit to report.
     pub(super) failure: Option<Error>,
@@ -72,7 +74,7 @@ impl Batcher {
         if self.staged.failure.is_some() {
             return;
         }
-        match self.make_room(send.draft.size()) {
+        match self.make_room(&send) {
             Ok(()) => self.staged.sends.push(send),
             Err(error) => self.staged = Staged { failure: Some(error), ..Staged::default() },
         }
@@ -96,7 +98,8 @@ impl Batcher {
     ) {
         let (user, gathered) = (self.user.clone(), &mut self.gathered);
         gathered.pace = gathered.pace.max(pace);
-        gathered.bytes += sends.iter().map(|send| send.draft.size()).sum::<usize>()
+        gathered.bytes += sends.iter().map(Send::memory_size).sum::<usize>()
+            + idempotency_key.as_ref().map_or(0, String::len)
             + settlements.len() * size_of::<Action>();
         gathered.staging.extend(room);
         let work = Work { user, sends, settlements, transactional, idempotency_key };
@@ -104,10 +107,13 @@ impl Batcher {
         gathered.ids.push(id);
     }
 
-    fn make_room(&mut self, size: usize) -> Result<()> {
+    fn make_room(&mut self, send: &Send) -> Result<()> {
+        let memory = send.memory_size();
+        self.staged.bytes += send.draft.size();
         let room = self.staged.room.get_or_insert_with(|| self.resources.staging_room());
         if self.staged.sends.len() >= limits::TRANSACTION_OPERATIONS
-            || room.bytes() + size > limits::TRANSACTION_BYTES
+            || self.staged.bytes > limits::TRANSACTION_BYTES
+            || room.bytes() + memory > STAGING_BYTES
         {
             refuse!(
                 TransactionTooLarge,
@@ -116,7 +122,7 @@ impl Batcher {
                 text::size(limits::TRANSACTION_BYTES as u64)
             );
         }
-        room.grow(size)
+        room.grow(memory)
     }
 }
 

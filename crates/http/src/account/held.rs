@@ -40,7 +40,7 @@ impl Held {
         if deliveries.is_empty() {
             return Ok(None);
         }
-        let bytes = deliveries.iter().map(|held| held.properties().size()).sum();
+        let bytes = deliveries.iter().map(|held| held.envelope.memory_size()).sum();
         let messages =
             Messages { deliveries: deliveries.into(), _memory: self.memory.charge(bytes)? };
         self.leases.grant(messages, length).map(Some)

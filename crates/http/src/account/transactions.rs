@@ -66,7 +66,7 @@ impl Transactions {
 
     pub(crate) async fn send(&self, id: &str, to: &str, drafts: Vec<Draft>) -> Result<()> {
         let lease = self.open.get(id)?;
-        let memory = self.memory.charge(drafts.iter().map(Draft::size).sum())?;
+        let memory = self.memory.charge(drafts.iter().map(Draft::memory_size).sum())?;
         let mut open = self.enter(&lease).await?;
         open.transaction.send_all(to, drafts)?;
         open.memory.merge(memory);

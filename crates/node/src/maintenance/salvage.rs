@@ -112,7 +112,7 @@ fn dead_letter(envelope: Envelope, counter: u64, now: Timestamp) -> Change {
     let entry = Entry {
         id: envelope.id,
         correlation_id: envelope.draft.correlation_id,
-        size: envelope.draft.size() as u32,
+        size: (envelope.size() + reason.len()) as u32,
         arrived_at: now,
         expires_at: Timestamp::NEVER,
         receive_by: Timestamp::NEVER,

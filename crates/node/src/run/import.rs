@@ -16,7 +16,7 @@ pub(crate) struct Importer {
 
 impl Importer {
     pub(crate) async fn import(&self, user: User, import: Import) -> Result<Imported> {
-        let _room = self.writer.room(1, import.draft.size()).await;
+        let _room = self.writer.room(1, import.draft.memory_size()).await;
         self.writer.import(user, import).await
     }
 

@@ -24,6 +24,8 @@ use crate::{
 /// the same remainder.
 pub const OPEN_OFFERS: u32 = 64;
 const MAX_OFFER_BYTES: usize = 64 << 10;
+/// More than the names, the reason and the signature of any envelope.
+const MAX_BESIDE_DRAFT_BYTES: usize = 128 << 10;
 
 /// All of a transfer but what its sender wrote, so that the receiver can judge it before it crosses.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +34,7 @@ pub struct Offer {
     pub id: u32,
     /// Whether the sender sends no piece until it is answered.
     pub waits: bool,
-    /// What the whole message counts toward quotas.
+    /// What the whole envelope counts toward quotas.
     pub size: u32,
     /// Of the encoded envelope, which the pieces are cut from.
     pub length: u32,
@@ -46,7 +48,9 @@ pub fn without_content(envelope: &Envelope) -> Envelope {
     let mut draft: Draft = envelope.draft.clone();
     (draft.body, draft.extension, draft.label, draft.tracestate) = Default::default();
     draft.property_list = PropertyList::default();
-    Envelope { draft, reason: None, ..envelope.clone() }
+    // Two long lists would not fit an offer. Only an acknowledgment's one queue is judged.
+    draft.response_queue.take_if(|list| list.queues().len() > 1);
+    Envelope { draft, destination_list: None, reason: None, ..envelope.clone() }
 }
 
 /// An envelope as its pieces carry it. The body is not copied.
@@ -64,12 +68,17 @@ impl Offer {
         let offer = Self {
             id,
             waits,
-            size: transfer.envelope.draft.size() as u32,
+            size: transfer.envelope.size() as u32,
             length: (before_body.len() + body.len()) as u32,
             checksum: crc32c::crc32c_append(crc32c::crc32c(&before_body), &body),
             transfer: Transfer { envelope, ..transfer.clone() },
         };
         (offer, EncodedEnvelope { before_body, body })
+    }
+
+    /// What the message will count toward quotas once it is whole.
+    pub fn whole_size(&self) -> u32 {
+        self.size + self.transfer.trip.size() as u32
     }
 
     /// Whether these are the bytes that were offered.
@@ -96,7 +105,7 @@ impl Offer {
         // Copied, since an offer may be kept for long, and would keep all that was read with it.
         let (stamp, transfer) = archives::transfer(&Bytes::copy_from_slice(&payload))?;
         let offer = transfer.and_then(|transfer| {
-            let largest = limits::MESSAGE_BYTES + MAX_SEAL_OVERHEAD_BYTES;
+            let largest = limits::MESSAGE_BYTES + MAX_SEAL_OVERHEAD_BYTES + MAX_BESIDE_DRAFT_BYTES;
             at_most("bytes in a message", size as usize, largest)?;
             at_most("bytes in an envelope", length as usize, size as usize + 2 * MAX_OFFER_BYTES)?;
             Ok(Self { id, waits: waits != 0, size, length, checksum, transfer })

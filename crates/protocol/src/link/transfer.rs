@@ -86,6 +86,11 @@ pub struct Trip {
 }
 
 impl Trip {
+    /// What it adds to the size of its envelope, toward quotas.
+    pub fn size(&self) -> usize {
+        self.failure.as_ref().map_or(0, |failure| failure.reason.len())
+    }
+
     /// Whether this is a source's question about its lane, which travels in a message's place.
     pub fn is_poll(&self, envelope: &Envelope) -> bool {
         self.lane_header.is_some() && envelope.class == Class::ORDER_ACK

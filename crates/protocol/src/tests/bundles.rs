@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postroad_model::{ErrorKind, Result};
+use postroad_model::{Destinations, ErrorKind, Result, limits};
 
 use super::{
     links::sample_transfer,
@@ -103,4 +103,34 @@ fn an_offer_of_more_than_the_largest_message_is_refused_alone() {
         let read = decode(&bytes(&LinkPacket::Offer(offer)));
         assert!(matches!(read, Ok(LinkPacket::UnreadableTransfer(..))), "{read:?}");
     }
+}
+
+fn with_lists(name: &str, body: Vec<u8>) -> Transfer {
+    let mut transfer = with_body(body);
+    let list: Destinations = vec![name; limits::DESTINATIONS].join(",").parse().unwrap();
+    let envelope = Arc::make_mut(&mut transfer.envelope);
+    (envelope.destination_list, envelope.draft.response_queue) = (Some(list.clone()), Some(list));
+    transfer
+}
+
+#[test]
+fn the_largest_message_with_the_longest_names_can_be_offered_and_the_offer_has_its_whole_size() {
+    let longest = format!("{}@{}", "郵".repeat(124), "h".repeat(256));
+    let room = limits::MESSAGE_BYTES - with_body(Vec::new()).envelope.draft.size();
+    let transfer = with_lists(&longest, vec![0; room]);
+    let (offer, _) = Offer::new(1, true, &transfer);
+    assert_eq!(offer.size as usize, transfer.envelope.size());
+    assert!(offer.size as usize > limits::MESSAGE_BYTES + 128 * longest.len());
+    let packet = LinkPacket::Offer(offer);
+    assert_eq!(decode(&bytes(&packet)), Ok(packet));
+}
+
+#[test]
+fn the_parsed_names_of_a_bundle_count_as_memory_and_cannot_pass_a_limit() {
+    let memory = |count| {
+        bundle_of(&vec![with_lists(r"a\b", Vec::new()); count], false)
+            .read(|_, it| drop(it.unwrap()))
+    };
+    assert!(memory(100).unwrap() > 100 * 128 * 150);
+    assert!(memory(2000).unwrap_err().message().contains("bytes of parsed names"));
 }

@@ -221,6 +221,11 @@ impl Claims {
         Self { growth, bytes: BTreeMap::new(), outgoing: BTreeSet::new() }
     }
 
+    /// For a message that has been sealed or signed since.
+    pub(crate) fn grow(&mut self, bytes: u64) {
+        self.growth += bytes;
+    }
+
     pub(super) fn growth(&self) -> u64 {
         self.growth
     }

@@ -56,6 +56,16 @@ fn followed(queue: &str) -> Import {
 }
 
 #[test]
+fn the_follow_ups_that_wait_with_a_message_count_toward_quotas() {
+    let mut world = alone();
+    let mut import = followed("plain");
+    import.follow_ups.retain(|it| it.when != When::Stored);
+    assert_eq!(post(&mut world, import), Fate::Stored);
+    let waiting = 2 * r".\private$\plain;told".len() + "Received".len() + "NotReceived".len();
+    assert_eq!(world.total(HQ), (1, 256 + waiting as u64));
+}
+
+#[test]
 fn a_sequence_stores_each_message_once_and_in_order_through_restarts() {
     let mut world = alone();
     for (stream, position, fate) in [

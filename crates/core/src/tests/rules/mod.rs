@@ -28,6 +28,7 @@ mod returns;
 mod rights;
 mod routing;
 mod sessions;
+mod sizes;
 mod slow_lines;
 mod subqueues;
 mod timers;
