@@ -115,6 +115,7 @@ impl Computer {
             topology: Topology {
                 view: view.clone(),
                 links: Default::default(),
+                up: Default::default(),
                 shut_out: None,
                 turned_away: view.stored_exclusion(),
             },
@@ -351,7 +352,14 @@ impl Computer {
     fn set_link(&mut self, peer: ComputerId, state: LinkState) -> Option<LinkState> {
         use LinkState::{Down, Up};
         let before = self.topology.links.get(&peer).cloned();
-        self.links_changed |= matches!(before, Some(Up(_))) || matches!(state, Up(_));
+        if let Some(Up(link)) = before {
+            self.topology.up.remove_mut(&link);
+            self.links_changed = true;
+        }
+        if let Up(link) = state {
+            self.topology.up.insert_mut(link);
+            self.links_changed = true;
+        }
         match (&before, &state) {
             (
                 Some(Down { reason: earlier, dialled: true, .. }),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use pathfinding::prelude::dijkstra_all;
 use postroad_model::{ComputerId, ComputerInfo, Hint, Timestamp, Warning};
 use postroad_protocol::{Reason, ReasonCode};
-use rpds::RedBlackTreeMapSync as Map;
+use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 
 use crate::{
     View,
@@ -44,6 +44,8 @@ impl LinkState {
 pub struct Topology {
     pub view: View,
     pub links: Map<ComputerId, LinkState>,
+    /// Those of them that are up.
+    pub up: Set<LinkId>,
     /// Why this computer has stopped taking part in the cluster, by its own knowledge. It then
     /// dials nobody.
     pub shut_out: Option<String>,
@@ -219,7 +221,7 @@ impl Topology {
     }
 
     pub(super) fn is_connected(&self) -> bool {
-        self.links.values().any(|link| matches!(link, LinkState::Up(_)))
+        !self.up.is_empty()
     }
 
     /// Describes every member, by name.

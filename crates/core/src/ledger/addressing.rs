@@ -1,6 +1,6 @@
 //! Turning a sender's draft into one envelope for each of its queues.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use postroad_model::{
     Class, Destinations, Draft, Hint, MessageId, QueueName, Result, Right, TransactionPart, User,
@@ -48,13 +48,13 @@ impl Decider<'_> {
         };
 
         envelope.destination_list = Some(self.absolute_list(&to));
-        let mut copies: Vec<Addressed> = Vec::new();
+        let (mut copies, mut queues) = (Vec::new(), BTreeSet::new());
         for destination in to.queues() {
             let copy = self.address_copy(
                 Envelope { destination: destination.clone(), ..envelope.clone() },
                 warnings,
             )?;
-            if !copies.iter().any(|earlier| self.queue_key(earlier) == self.queue_key(&copy)) {
+            if queues.insert(self.queue_key(&copy)) {
                 copies.push(copy);
             }
         }

@@ -210,8 +210,7 @@ impl<T> Outgoing<T> {
         if earlier.next_hop().map(|hop| hop.link) != self.route.next_hop().map(|hop| hop.link) {
             (self.hold_up, self.deferral, self.last_link, self.accepted_at) = Default::default();
         }
-        let up: Vec<LinkId> =
-            topology.links.keys().filter_map(|peer| topology.link(*peer)).collect();
+        let up = &topology.up;
         self.recall(|flight| !up.contains(&flight.link));
         if self.last_link.take_if(|link| !up.contains(link)).is_some() {
             // No word of room will come on a link that is gone.
