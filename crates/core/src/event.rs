@@ -4,7 +4,7 @@ use postroad_model::{LookupId, QueueName, internal::Failure};
 use postroad_protocol::{ReadMode, Reason, Series, Stamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Refusal, Rules, records::OutgoingRecord, state::ranges::Ranges};
+use crate::{Entry, Refusal, Rules, Sweep, records::OutgoingRecord, state::ranges::Ranges};
 
 /// Names a reader within a computer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,6 +52,8 @@ pub enum Event {
     OutgoingConfigured(OutgoingRecord),
     /// Word about an outgoing queue's transactional messages, from someone entitled to give it.
     Notice(Notice),
+    /// The sweep that the queue asked for is stored. It covers all that was added before this.
+    SweepBegun(Box<Sweep>),
     /// The queue is empty and no longer exists.
     Gone,
 }

@@ -10,6 +10,7 @@
 //! - [`pipeline::Pipeline`] batches its decisions, and announces them once they are durable.
 //! - [`Queue`] orders the messages of a queue or journal, and hands them to readers.
 //! - [`Outgoing`] moves the messages for one remote queue to the next hop.
+//! - [`index`] keeps the front of either kind of queue in memory, and reads the rest from the store.
 //! - [`Computer`] keeps the links up and the computer's directory record current.
 //! - [`dispatch::Dispatch`] starts and stops those queues, and hands them their events.
 //! - [`calls`] says who may make each call, and answers those that only read.
@@ -21,6 +22,7 @@ pub mod clock;
 pub mod cluster;
 pub mod dispatch;
 mod event;
+pub mod index;
 pub mod ledger;
 pub mod outgoing;
 mod pending_removals;
@@ -35,6 +37,7 @@ pub mod search;
 pub mod session;
 mod span;
 mod state;
+mod sweeps;
 #[cfg(test)]
 mod tests;
 
@@ -48,10 +51,12 @@ pub use span::{Journaled, Span, SpanKind};
 pub use state::{
     access::Access,
     catalog::{Catalog, Rules},
-    commit::{Change, Commit, Disk, Entry, Key, QueueId, Stage, Stored, Table},
+    commit::{BANDS, Change, Commit, Disk, Entry, Key, QueueId, Stage, Stored, Table, band_of},
     follow_ups::PendingFollowUps,
     overlay::Overlay,
     records::{self, Refusal},
     sequence::SequenceRecord,
+    summary::{Group, Section, Summary},
+    sweep::{Sweep, SweepAction},
     view::{LocalQueue, Place, View},
 };

@@ -36,6 +36,13 @@ impl<T> PendingRemovals<T> {
         self.waiting.is_empty() && self.proposed.is_empty()
     }
 
+    /// How many more it takes before it has `piece`. None while it has over half of that, so that
+    /// the store is read in pages and not for each message that has left.
+    pub(crate) fn room(&self, piece: usize) -> usize {
+        let pending = self.waiting.len() + self.proposed.len();
+        if pending > piece / 2 { 0 } else { piece - pending }
+    }
+
     /// The next chunk, once the one before it is done.
     pub(crate) fn next_chunk(&mut self) -> Option<Vec<(LookupId, T)>> {
         if !self.proposed.is_empty() || self.waiting.is_empty() {

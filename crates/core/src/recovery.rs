@@ -1,12 +1,14 @@
-//! Rebuilding a computer's machines from what it has stored.
+//! Rebuilding a computer's machines from what it has stored. It reads no message.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use postroad_model::{Result, Timestamp, refuse};
+use postroad_model::{Result, refuse};
 use postroad_protocol::Epoch;
 
-use crate::{Entry, Event, Key, Ledger, Outgoing, Queue, QueueId, View, state::directory::Peer};
+use crate::{
+    Group, Ledger, Outgoing, Queue, QueueId, Summary, Sweep, View, state::directory::Peer,
+};
 
 /// All the machines that hold or decide stored state.
 pub struct Machines<R, P, T> {
@@ -16,26 +18,24 @@ pub struct Machines<R, P, T> {
     pub outgoing: BTreeMap<u32, Outgoing<T>>,
 }
 
-/// Takes the state table, then every entry.
+/// Takes the state table, then every summary.
 pub struct Recovery<R, P, T> {
     machines: Machines<R, P, T>,
-    now: Timestamp,
+    /// Each with whether a message has been moved into its section since it began.
+    sweeps: BTreeMap<QueueId, (Sweep, bool)>,
 }
 
 impl<R, P, T> Recovery<R, P, T> {
-    pub fn new(
-        me: Peer,
-        epoch: Epoch,
-        state: Vec<(String, Bytes)>,
-        now: Timestamp,
-    ) -> Result<Self> {
-        let ledger = Ledger::recover(me, epoch, state)?;
+    pub fn new(me: Peer, epoch: Epoch, state: Vec<(String, Bytes)>) -> Result<Self> {
+        let (ledger, sweeps) = Ledger::recover(me, epoch, state)?;
         let outgoing = ledger
             .outgoing_records()
             .map(|record| (record.number, Outgoing::new(record.clone(), epoch)));
         let outgoing = outgoing.collect();
-        let mut recovery =
-            Self { machines: Machines { ledger, queues: BTreeMap::new(), outgoing }, now };
+        let mut recovery = Self {
+            machines: Machines { ledger, queues: BTreeMap::new(), outgoing },
+            sweeps: sweeps.into_iter().map(|sweep| (sweep.queue, (sweep, false))).collect(),
+        };
         for id in QueueId::SYSTEM {
             recovery.queue(id);
         }
@@ -58,28 +58,38 @@ impl<R, P, T> Recovery<R, P, T> {
         self.machines.ledger.view()
     }
 
-    pub fn add(&mut self, key: Key, entry: Entry) -> Result<()> {
-        if !self.machines.ledger.recover_entry(key, &entry) {
+    pub fn add(&mut self, group: &Group, summary: &Summary) -> Result<()> {
+        if !self.machines.ledger.recover_group(group, summary) {
             refuse!(
                 Storage,
                 "the store holds a message of {:?}, which does not exist; run `postroad check`",
-                key.queue
+                group.queue
             );
         }
-        let now = self.now;
-        if let QueueId::Outgoing(number) = key.queue {
-            self.machines
-                .outgoing
-                .entry(number)
-                .and_modify(|queue| queue.recover(key.lookup, &entry));
+        if let Some((sweep, has_newcomers)) = self.sweeps.get_mut(&group.queue) {
+            *has_newcomers |=
+                sweep.is_of(&group.section) && sweep.precedes_move(summary.last_moved);
+        }
+        if let QueueId::Outgoing(number) = group.queue {
+            self.machines.outgoing.entry(number).and_modify(|queue| queue.recover(group, summary));
         } else {
-            self.queue(key.queue).handle_event(Event::Added(key.lookup, entry), now);
+            self.queue(group.queue).recover(group, summary);
         }
         Ok(())
     }
 
     /// The ledger's first batch, which tidies up, must be committed like any other.
     pub fn finish(mut self) -> Machines<R, P, T> {
+        for (id, (sweep, has_newcomers)) in std::mem::take(&mut self.sweeps) {
+            if !self.machines.ledger.recover_sweep(&sweep) {
+                continue;
+            }
+            if let QueueId::Outgoing(number) = id {
+                self.machines.outgoing.entry(number).and_modify(|queue| queue.begin_sweep(sweep));
+            } else {
+                self.queue(id).begin_purge(sweep, has_newcomers);
+            }
+        }
         self.machines.ledger.drop_idle_outgoing();
         self.machines
     }

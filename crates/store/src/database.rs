@@ -3,7 +3,7 @@
 use std::{fs, io, path::Path};
 
 use postroad_model::{Result, error};
-use rocksdb::{DB, DBRawIterator, ReadOptions};
+use rocksdb::{ColumnFamilyDescriptor, DB, DBRawIterator, Options, ReadOptions};
 
 use crate::{
     error::{damaged, unopenable, unreadable},
@@ -23,7 +23,13 @@ pub(crate) fn open(path: &Path, create: bool) -> Result<DB> {
     }
     let (mut options, families) = options::all();
     options.create_if_missing(create);
-    options.create_missing_column_families(create);
+    // A store of an earlier format lacks this one family. The lack of any other is damage.
+    let lacks_only_indexes = || {
+        let present = DB::list_cf(&options, path).unwrap_or_default();
+        Family::PRIMARY.iter().all(|family| present.iter().any(|name| name == family.name()))
+    };
+    let create_families = create || lacks_only_indexes();
+    options.create_missing_column_families(create_families);
     DB::open_cf_descriptors(&options, path, families).map_err(|cause| unopenable(path, cause))
 }
 
@@ -37,6 +43,7 @@ fn read_with(path: &Path, cut: Option<&CutLogs>) -> Result<DB> {
     if let Some(cut) = cut {
         options.set_wal_dir(cut.scratch.path());
     }
+    let families = existing(families, &options, path);
     DB::open_cf_descriptors_read_only(&options, path, families, false).map_err(damaged)
 }
 
@@ -45,6 +52,7 @@ fn read_with(path: &Path, cut: Option<&CutLogs>) -> Result<DB> {
 pub(crate) fn read_remains(path: &Path) -> Result<(DB, Option<Scratch>)> {
     let read = |path: &Path| {
         let (options, families) = options::for_remains();
+        let families = existing(families, &options, path);
         DB::open_cf_descriptors_read_only(&options, path, families, false)
     };
     let hopeless =
@@ -59,8 +67,21 @@ pub(crate) fn read_remains(path: &Path) -> Result<(DB, Option<Scratch>)> {
     })?;
     let (mut options, families) = options::for_remains();
     options.set_track_and_verify_wals_in_manifest(false);
+    let families = existing(families, &options, scratch.path());
     drop(DB::open_cf_descriptors(&options, scratch.path(), families).map_err(hopeless)?);
     Ok((read(scratch.path()).map_err(hopeless)?, Some(scratch)))
+}
+
+/// Leaves out the indexes if the store has none yet.
+fn existing(
+    mut families: Vec<ColumnFamilyDescriptor>,
+    options: &Options,
+    path: &Path,
+) -> Vec<ColumnFamilyDescriptor> {
+    let (present, indexes) =
+        (DB::list_cf(options, path).unwrap_or_default(), Family::Indexes.name());
+    families.retain(|family| family.name() != indexes || present.iter().any(|it| it == indexes));
+    families
 }
 
 /// Symbolic links to the files that RocksDB only ever reads or removes, and copies of the others

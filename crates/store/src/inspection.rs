@@ -9,10 +9,12 @@ use postroad_protocol::Trip;
 use rocksdb::{DB, DBRawIterator};
 
 use crate::{
+    bodies,
     cursor::Cursor,
     database::{self, uncached},
     files::read_format,
-    format,
+    format::{self, Content},
+    indexes::Audit,
     migration::{self, Plan, Record},
     options::Family,
     scratch::Scratch,
@@ -35,6 +37,8 @@ pub enum Finding {
     Message(Key, Option<Entry>, Option<Box<(Trip, Envelope)>>),
     /// A stretch that cannot be read, in RocksDB's words. The `Table` is None if it held messages.
     Damage(Option<Table>, String),
+    /// What is wrong with the summaries and lists, which a salvage makes anew. It comes last.
+    BadIndexes(String),
 }
 
 impl Inspection {
@@ -71,7 +75,13 @@ impl Inspection {
             }
         }
         let (snapshot, mut entries) = (self.database.snapshot(), Cursor::new(Family::Entries));
-        let mut met = HashSet::new();
+        let (mut met, mut audit) = (HashSet::new(), Audit::new(&self.database));
+        let mut message = |key, entry: Option<Entry>, content: Option<Content>| {
+            let body = content.as_ref().and_then(|content| content.body);
+            entry.iter().for_each(|entry| audit.add(key, entry, body));
+            let whole = content.map(|it| bodies::complete(it, &self.database, Default::default));
+            Finding::Message(key, entry, whole.and_then(Result::ok).map(Box::new))
+        };
         for family in [Family::State, Family::History, Family::Contents, Family::Entries] {
             self.examine(family, |item| {
                 let (key, value) = match item {
@@ -82,30 +92,28 @@ impl Inspection {
                 };
                 visit(match (family.table(), format::decode_key(key)) {
                     (Some(table), _) => self.record(table, key, value),
+                    // It is read with its messages.
+                    (None, Err(_)) if key.first() == Some(&format::BODY_PREFIX) => return Ok(()),
                     (None, Err(_)) => {
                         Finding::Damage(None, format!("{} has an unknown key", family.name()))
                     }
-                    (None, Ok(message)) if family == Family::Contents => {
-                        met.insert(message);
+                    (None, Ok(place)) if family == Family::Contents => {
+                        met.insert(place);
                         let decode = |value: &[u8]| self.entry(key, value);
-                        let entry = entries.read(&self.database, &snapshot, message, decode);
-                        Finding::Message(
-                            message,
-                            if_sound(entry)?.flatten(),
-                            self.content(key, value)?,
-                        )
+                        let entry = entries.read(&self.database, &snapshot, place, decode);
+                        message(place, if_sound(entry)?.flatten(), self.content(key, value)?)
                     }
-                    (None, Ok(message)) if met.remove(&message) => return Ok(()),
-                    (None, Ok(message)) => {
+                    (None, Ok(place)) if met.remove(&place) => return Ok(()),
+                    (None, Ok(place)) => {
                         let stored = self.database.get_cf(Family::Contents.of(&self.database), key);
                         let content = stored.ok().flatten().map(|value| self.content(key, &value));
                         let entry = if_sound(self.entry(key, value))?;
-                        Finding::Message(message, entry, content.transpose()?.flatten())
+                        message(place, entry, content.transpose()?.flatten())
                     }
                 })
             })?;
         }
-        Ok(())
+        audit.finish().map_or(Ok(()), |problem| visit(Finding::BadIndexes(problem)))
     }
 
     fn record(&self, table: Table, key: &[u8], value: &[u8]) -> Finding {
@@ -124,11 +132,11 @@ impl Inspection {
         format::decode_entry(&self.current(Family::Entries, key, value)?.1)
     }
 
-    fn content(&self, key: &[u8], value: &[u8]) -> Result<Option<Box<(Trip, Envelope)>>> {
+    fn content(&self, key: &[u8], value: &[u8]) -> Result<Option<Content>> {
         let current = self.current(Family::Contents, key, value);
         let content =
             current.and_then(|(_, value)| format::decode_content(value.into_owned().into()));
-        if_sound(content.map(Box::new))
+        if_sound(content)
     }
 
     /// A record as the present format has it.

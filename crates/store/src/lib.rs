@@ -1,14 +1,17 @@
 //! Internal to Postroad: a computer's state in RocksDB.
 //!
-//! A message is two records under one key: a small entry, which is scanned at each start, and its
-//! content, which is read only when needed. `format` has their bytes and those of a commit, and
-//! only `migration` knows those of earlier formats.
+//! A message is two records under one key: a small entry, by which its queue orders it, and its
+//! content. A large body is a third, which its copies share. A start reads only `indexes`.
+//! `format` has the bytes of these and of a commit, and only `migration` knows those of earlier
+//! formats.
 
+mod bodies;
 mod cursor;
 mod database;
 mod error;
 mod files;
 mod format;
+mod indexes;
 mod inspection;
 mod log;
 mod mark;

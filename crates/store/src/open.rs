@@ -23,6 +23,7 @@ impl Store {
             let store = Self::new(database::open(path, false)?, path)?;
             let mut migration = Migration::new(&store, plan, Sizes::USUAL);
             while migration.advance()? {}
+            store.build_indexes()?;
             return Ok(store);
         }
         let database = database::open(path, format.is_none())?;
@@ -30,7 +31,9 @@ impl Store {
         if format.is_none() {
             write_format(path).map_err(unwritable)?;
         }
-        Self::new(database, path)
+        let store = Self::new(database, path)?;
+        store.build_indexes()?;
+        Ok(store)
     }
 
     /// When the store at this path was last synced, by the clock of that time.

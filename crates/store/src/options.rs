@@ -17,10 +17,15 @@ pub(crate) enum Family {
     History,
     Entries,
     Contents,
+    Indexes,
 }
 
 impl Family {
-    pub(crate) const ALL: [Self; 4] = [Self::State, Self::History, Self::Entries, Self::Contents];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::State, Self::History, Self::Entries, Self::Contents, Self::Indexes];
+    /// All but what is derived from these.
+    pub(crate) const PRIMARY: [Self; 4] =
+        [Self::State, Self::History, Self::Entries, Self::Contents];
 
     pub(crate) fn of_table(table: Table) -> Self {
         match table {
@@ -29,7 +34,7 @@ impl Family {
         }
     }
 
-    /// None if it holds messages.
+    /// None if it holds messages or their indexes.
     pub(crate) fn table(self) -> Option<Table> {
         [Table::State, Table::History].into_iter().find(|table| Self::of_table(*table) == self)
     }
@@ -40,6 +45,7 @@ impl Family {
             Self::History => "history",
             Self::Entries => "entries",
             Self::Contents => "contents",
+            Self::Indexes => "indexes",
         }
     }
 
@@ -90,7 +96,7 @@ fn of_family(family: Family, cache: &Cache) -> Options {
     options.set_max_bytes_for_level_base(64 * MIB as u64);
     options.set_max_compaction_bytes(64 * MIB as u64);
     match family {
-        Family::State => {}
+        Family::State | Family::Indexes => {}
         // Nearly every lookup of an idempotency key finds nothing.
         Family::History => tables.set_bloom_filter(10.0, false),
         Family::Entries => options.set_write_buffer_size(8 * MIB),

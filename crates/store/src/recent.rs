@@ -35,12 +35,12 @@ impl Recent {
                     self.messages.insert(*key, stored.clone());
                     self.order.push_back(*key);
                 }
-                Change::Update(key, entry) => {
+                Change::Update(key, entries) => {
                     if let Some(stored) = self.messages.get_mut(key) {
-                        Arc::make_mut(stored).entry = entry.clone();
+                        Arc::make_mut(stored).entry = entries[1].clone();
                     }
                 }
-                Change::Delete(key) => self.remove(*key),
+                Change::Delete(key, _) => self.remove(*key),
                 _ => {}
             }
         }

@@ -15,7 +15,7 @@ use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, properties};
 
 use crate::{error::unreadable, options::Family};
 
-const MESSAGE_FAMILIES: [Family; 2] = [Family::Entries, Family::Contents];
+const MESSAGE_FAMILIES: [Family; 3] = [Family::Entries, Family::Contents, Family::Indexes];
 const BLOB_BYTES: &str = "rocksdb.live-blob-file-size";
 const BLOB_WASTE_BYTES: &str = "rocksdb.live-blob-file-garbage-size";
 /// With room to spare, files may take twice the size of their messages and this much more.

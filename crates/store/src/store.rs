@@ -12,9 +12,11 @@ use postroad_model::Result;
 use rocksdb::{ColumnFamily, DB, WriteBatch, WriteOptions};
 
 use crate::{
+    bodies::BodyWriter,
     database::scan,
     error::{damaged, unreadable, unwritable},
     format,
+    indexes::IndexWriter,
     mark::Marker,
     options::Family,
     recent::Recent,
@@ -86,24 +88,36 @@ impl Store {
         let (entries, contents) = (self.family(Family::Entries), self.family(Family::Contents));
         let table = |table| self.family(Family::of_table(table));
         let mut batch = self.new_batch(changes.iter().map(estimated_bytes).sum());
+        let (mut indexes, mut bodies) =
+            (IndexWriter::new(&self.database), BodyWriter::new(&self.database));
         let mut value = Vec::new();
         for change in changes {
             match change {
                 Change::Put(key, stored) => {
-                    let key = format::encode_key(*key);
-                    value.clear();
-                    format::encode_entry(&stored.entry, &mut value);
-                    batch.put_cf(entries, key, &value);
-                    value.clear();
-                    format::encode_content(&stored.trip, &stored.envelope, &mut value);
-                    batch.put_cf(contents, key, &value);
-                }
-                Change::Update(key, entry) => {
+                    let Stored { entry, trip, envelope } = &**stored;
+                    indexes.add(*key, entry, &mut batch)?;
+                    let (body, key) = (bodies.add(*key, envelope)?, format::encode_key(*key));
                     value.clear();
                     format::encode_entry(entry, &mut value);
+                    batch.put_cf(entries, key, &value);
+                    value.clear();
+                    match body {
+                        Some(body) => {
+                            format::encode_content_apart(trip, envelope, body, &mut value)
+                        }
+                        None => format::encode_content(trip, envelope, &mut value),
+                    }
+                    batch.put_cf(contents, key, &value);
+                }
+                Change::Update(key, both) => {
+                    indexes.replace(*key, both, &mut batch)?;
+                    value.clear();
+                    format::encode_entry(&both[1], &mut value);
                     batch.put_cf(entries, format::encode_key(*key), &value);
                 }
-                Change::Delete(key) => {
+                Change::Delete(key, entry) => {
+                    indexes.remove(*key, entry, &mut batch)?;
+                    bodies.remove(*key, entry)?;
                     batch.delete_cf(entries, format::encode_key(*key));
                     batch.delete_cf(contents, format::encode_key(*key));
                 }
@@ -117,7 +131,9 @@ impl Store {
                 }
             }
         }
-        let deletes = changes.iter().any(|change| matches!(change, Change::Delete(_)));
+        indexes.finish(&mut batch);
+        bodies.finish(&mut batch);
+        let deletes = changes.iter().any(|change| matches!(change, Change::Delete(..)));
         self.reclaimer.lock().note_write(batch.size_in_bytes(), deletes);
         self.write_batch(batch, sync)?;
         self.recent.lock().apply(changes);

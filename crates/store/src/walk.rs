@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use postroad_core::{Entry, Key, Stored};
 use postroad_model::Result;
-use rocksdb::Snapshot;
+use rocksdb::{ReadOptions, Snapshot};
 
-use crate::{cursor::Cursor, error::damaged, format, options::Family, store::Store};
+use crate::{bodies, cursor::Cursor, error::damaged, format, options::Family, store::Store};
 
 /// Reads the store as it was at its first read from disk.
 pub struct Walk<'a> {
@@ -47,7 +47,12 @@ impl Walk<'_> {
         };
         let decode = |content: &[u8]| format::decode_content(Bytes::copy_from_slice(content));
         let content = self.contents.read(database, snapshot, key, decode)?;
-        let (trip, envelope) = content.ok_or_else(|| damaged("a message has no content"))?;
+        let content = content.ok_or_else(|| damaged("a message has no content"))?;
+        let (trip, envelope) = bodies::complete(content, database, || {
+            let mut options = ReadOptions::default();
+            options.set_snapshot(snapshot);
+            options
+        })?;
         Ok(Some(Arc::new(Stored { entry, trip, envelope: Arc::new(envelope) })))
     }
 }

@@ -17,7 +17,7 @@ impl Ledger {
         for (key, entry) in &entries {
             if let QueueId::Outgoing(number) = key.queue {
                 assert!(self.live_epochs.contains(&entry.epoch), "{key:?} has a dead epoch");
-                waiting.push((number, key.lookup, entry.size));
+                waiting.push((number, *key, entry));
             } else {
                 assert!(view.catalog.properties(key.queue).is_some(), "{key:?} has no queue");
                 assert!(local.insert(key.lookup), "no two messages share a lookup id");
@@ -35,7 +35,7 @@ impl Ledger {
     /// Checks that a start would recover what is in memory. The disk must show every commit.
     pub(crate) fn check_records(&self, state: &BTreeMap<String, Bytes>, disk: &dyn Disk) {
         let me = Peer::clone(&self.view().me);
-        let recovered = Self::recover(me, 0, state.clone().into_iter().collect()).unwrap();
+        let (recovered, _) = Self::recover(me, 0, state.clone().into_iter().collect()).unwrap();
         assert_eq!(self.view().catalog, recovered.view().catalog);
         assert!(self.view().directory.members().eq(recovered.view().directory.members()));
         assert!(self.outgoing_records().eq(recovered.outgoing_records()));

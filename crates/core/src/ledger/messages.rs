@@ -11,8 +11,11 @@ use super::{
     parcel::Parcel,
 };
 use crate::{
-    Entry, Journaled, Key, QueueId, Span, SpanKind, Stage, Stored, state::commit::band_for,
+    Entry, Journaled, Key, QueueId, Section, Span, SpanKind, Stage, Stored, state::commit::band_for,
 };
+
+/// A message that enters a queue with fewer than this is [unlisted](Entry::unlisted).
+const SHORT_QUEUE: u64 = 4096;
 
 impl Decider<'_> {
     pub(super) fn put(&mut self, permit: Permit, parcel: Parcel) {
@@ -41,6 +44,8 @@ impl Decider<'_> {
         };
         let mut entry = self.new_entry(key.queue, &parcel, size);
         adjust(&mut entry);
+        entry.unlisted =
+            entry.subqueue.is_none() && self.quotas.of(key.queue).messages() < SHORT_QUEUE;
         self.quotas.add(key.queue, size);
         self.batch.put_message(key, Stored { entry, trip: parcel.trip, envelope: parcel.envelope });
         key
@@ -70,6 +75,10 @@ impl Decider<'_> {
     pub(super) fn update(&mut self, key: Key, before: Entry, change: impl FnOnce(&mut Entry)) {
         let mut after = before.clone();
         change(&mut after);
+        after.unlisted &= Section::of(&after) == Section::Main;
+        if after.subqueue != before.subqueue {
+            after.moved = self.ids.new_move_number();
+        }
         self.batch.update_message(key, before, after);
     }
 
@@ -146,10 +155,12 @@ impl Decider<'_> {
                 && (draft.acks.contains(Acks::RECEIPT)
                     || draft.journal.is_positive()
                     || draft.journal.is_negative()),
+            unlisted: false,
             subqueue: None,
             not_before: Timestamp::default(),
             abort_count: 0,
             move_count: 0,
+            moved: 0,
             epoch: self.epoch,
             sent_from_here: live && trip.hops == 0 && envelope.class != Class::ORDER_ACK,
             stage: Stage::Waiting,

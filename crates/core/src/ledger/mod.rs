@@ -37,6 +37,7 @@ mod reports;
 mod returns;
 mod send;
 mod signatures;
+mod sweeps;
 mod system_messages;
 mod uptake;
 mod work;
@@ -62,7 +63,7 @@ pub use self::{
     reidentify::{FormerIdentity, Handover},
 };
 use crate::{
-    Catalog, Disk, Entry, Event, Key, QueueId, View,
+    Catalog, Disk, Event, Group, Key, QueueId, Summary, Sweep, View,
     policy::{Keys, Policy},
     records::{self, ATTACHMENT_PREFIX, Counters, OutgoingRecord, Record},
     state::{
@@ -106,12 +107,17 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn recover(me: Peer, epoch: Epoch, state: Vec<(String, Bytes)>) -> Result<Self> {
+    /// Also returns the sweeps that were under way.
+    pub(crate) fn recover(
+        me: Peer,
+        epoch: Epoch,
+        state: Vec<(String, Bytes)>,
+    ) -> Result<(Self, Vec<Sweep>)> {
         let (mut catalog, mut directory) = (Catalog::default(), Directory::default());
         Arc::make_mut(&mut catalog.computer).permissions = access::of_new_computer(&me.name);
         let (mut counters, mut outboxes, mut duplicates) =
             (Counters::default(), Outboxes::default(), DuplicateFilter::default());
-        let mut partials = Partials::default();
+        let (mut partials, mut sweeps) = (Partials::default(), Vec::new());
         for (key, value) in state {
             if let Some(name) = key.strip_prefix(ATTACHMENT_PREFIX) {
                 catalog.attachments.insert_mut(name.to_owned(), value);
@@ -132,10 +138,11 @@ impl Ledger {
                 }
                 Record::Accepted(range) => duplicates.recover(range),
                 Record::Partial(record) => partials.insert(record),
+                Record::Sweep(sweep) => sweeps.push(sweep),
             }
         }
         catalog.next_queue = counters.queue;
-        Ok(Self {
+        let ledger = Self {
             system: User::new(User::SYSTEM, &me.name)?,
             batch: OpenBatch::new(epoch),
             ids: Ids::new(me.id, counters),
@@ -157,18 +164,30 @@ impl Ledger {
             random: fastrand::Rng::with_seed(epoch.rotate_left(32)),
             epoch,
             live_epochs: BTreeSet::from([epoch]),
-        })
+        };
+        Ok((ledger, sweeps))
     }
 
-    /// Counts a stored message. False if its queue does not exist.
-    pub(crate) fn recover_entry(&mut self, key: Key, entry: &Entry) -> bool {
-        self.quotas.add(key.queue, entry.size);
-        if let QueueId::Outgoing(number) = key.queue {
-            self.live_epochs.insert(entry.epoch);
-            return self.outboxes.recover_message(number, key.lookup, entry.size);
+    /// Counts stored messages. False if their queue does not exist.
+    pub(crate) fn recover_group(&mut self, group: &Group, summary: &Summary) -> bool {
+        self.quotas.recover(group.queue, summary);
+        if let QueueId::Outgoing(number) = group.queue {
+            self.live_epochs.extend(summary.epochs.keys());
+            return self.outboxes.recover_messages(number, summary);
         }
-        self.ids.recover_lookup(key.lookup);
-        self.view().catalog.properties(key.queue).is_some()
+        self.ids.recover_lookup(summary.last.max(summary.last_moved));
+        self.view().catalog.properties(group.queue).is_some()
+    }
+
+    /// Keeps new messages out of a sweep, or forgets it if its queue is empty. True if it goes on.
+    pub(crate) fn recover_sweep(&mut self, sweep: &Sweep) -> bool {
+        let goes_on = !self.quotas.of(sweep.queue).is_empty();
+        match sweep.queue {
+            _ if !goes_on => self.batch.unstore(Sweep::key(sweep.queue)),
+            QueueId::Outgoing(number) => self.outboxes.number_above(number, sweep.through),
+            _ => self.ids.recover_lookup(sweep.through[0]),
+        }
+        goes_on
     }
 
     pub(crate) fn outgoing_records(&self) -> impl Iterator<Item = &OutgoingRecord> {
@@ -238,6 +257,8 @@ impl Ledger {
                     .into_iter()
                     .for_each(|(lookup, why)| decider.discard(Key { queue, lookup }, why));
             }
+            Proposal::BeginSweep { queue, action } => decider.begin_sweep(queue, action),
+            Proposal::EndSweep { queue } => decider.end_sweep(queue),
             Proposal::Abort { queue, messages, beside_others } => {
                 let alone = messages.len() == 1 && !beside_others;
                 messages.into_iter().for_each(|lookup| decider.abort(Key { queue, lookup }, alone));

@@ -11,7 +11,7 @@ use postroad_protocol::{
 };
 
 use crate::{
-    Key, Parting, QueueId, ReaderId,
+    Key, Parting, QueueId, ReaderId, SweepAction,
     records::SentWatermark,
     state::directory::{Peer, Verified},
 };
@@ -33,6 +33,15 @@ pub enum Proposal {
     Discard {
         queue: QueueId,
         messages: Vec<(LookupId, Discard)>,
+    },
+    /// From a queue or an outgoing queue: store a sweep of all that it holds now.
+    BeginSweep {
+        queue: QueueId,
+        action: SweepAction,
+    },
+    /// The same queue has been through all of that.
+    EndSweep {
+        queue: QueueId,
     },
     /// An attempt at these held messages has failed.
     Abort {

@@ -1,4 +1,7 @@
-//! The index of an outgoing queue: each message, and how far it has got.
+//! The messages that an outgoing queue has taken from its index, and how far each has got.
+//!
+//! It takes them in order, so all that lie before a message in its band are here too, but for
+//! hidden copies. Only a message that is leaving may have been taken out of turn.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::Timestamp;
+use postroad_model::{MessageId, Timestamp};
 use postroad_protocol::Epoch;
 
 use crate::{
@@ -23,8 +26,6 @@ pub(super) enum State {
     InFlight,
     /// The next hop has a transactional message; the target has yet to confirm it.
     Forwarded,
-    /// It has arrived, and this is the hidden copy.
-    AwaitingReceipt,
     /// The ledger is removing it, or turning it into a hidden copy.
     Leaving,
 }
@@ -39,8 +40,7 @@ const STATES: usize = State::Leaving as usize + 1;
 pub(super) struct Slot {
     pub(super) state: State,
     pub(super) size: u32,
-    /// The counter of its id. The whole id would make each slot half as large again.
-    pub(super) counter: u32,
+    pub(super) id: MessageId,
     pub(super) arrived_at: Timestamp,
     expires_at: Timestamp,
     pub(super) epoch: Epoch,
@@ -52,6 +52,7 @@ pub(super) struct Slot {
     /// Whether a next hop has accepted it before.
     pub(super) was_accepted: bool,
     pub(super) was_delayed: bool,
+    pub(super) is_hidden: bool,
 }
 
 impl Slot {
@@ -60,10 +61,11 @@ impl Slot {
             state: match entry.stage {
                 Stage::Waiting => State::Unsent,
                 Stage::Departed => State::Forwarded,
-                Stage::AwaitingReceipt => State::AwaitingReceipt,
+                // A hidden copy is taken only to be removed.
+                Stage::AwaitingReceipt => State::Leaving,
             },
             size: entry.size,
-            counter: entry.id.counter,
+            id: entry.id,
             arrived_at: entry.arrived_at,
             expires_at: entry.expires_at,
             epoch: entry.epoch,
@@ -73,12 +75,8 @@ impl Slot {
             traced: entry.traced,
             was_accepted: entry.stage != Stage::Waiting,
             was_delayed: false,
+            is_hidden: entry.stage == Stage::AwaitingReceipt,
         }
-    }
-
-    pub(super) fn lasting_until(mut self, earliest_expiry: Timestamp) -> Self {
-        self.expires_at = self.expires_at.max(earliest_expiry);
-        self
     }
 
     /// Whether it is kept here until its target has decided it.
@@ -119,30 +117,24 @@ impl Backlog {
         self.slots.iter().map(|(number, slot)| (*number, slot))
     }
 
-    pub(super) fn slots_in(
-        &self,
-        range: RangeInclusive<u64>,
-    ) -> impl Iterator<Item = (u64, &Slot)> {
-        self.slots.range(range).map(|(number, slot)| (*number, slot))
-    }
-
     pub(super) fn holds_any(&self, range: RangeInclusive<u64>) -> bool {
-        self.slots_in(range).next().is_some()
+        self.slots.range(range).next().is_some()
     }
 
     pub(super) fn insert(&mut self, number: u64, slot: Slot) {
-        if slot.in_lane() && slot.state != State::AwaitingReceipt {
+        if slot.in_lane() && !slot.is_hidden {
             self.unconfirmed.insert(number);
         }
         self.index(number, &slot);
         self.slots.insert(number, slot);
     }
 
-    pub(super) fn remove(&mut self, number: u64) {
-        if let Some(slot) = self.slots.remove(&number) {
-            self.unconfirmed.remove(&number);
-            self.unindex(number, &slot);
-        }
+    /// False if it is not here.
+    pub(super) fn remove(&mut self, number: u64) -> bool {
+        let Some(slot) = self.slots.remove(&number) else { return false };
+        self.unconfirmed.remove(&number);
+        self.unindex(number, &slot);
+        true
     }
 
     /// Changes a message's slot, and returns it as changed.

@@ -4,9 +4,8 @@
 //! watermark, covers it. While messages leave as fast as they come, the record is written some way
 //! ahead, so that they need not wait for it. As soon as any stay behind, it is cut back.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use super::backlog::Backlog;
 use crate::{
     records::SentWatermark,
     state::{
@@ -58,9 +57,10 @@ impl Doubt {
         }
     }
 
-    pub(super) fn recover(&mut self, number: u64) {
-        if self.recorded.contains(number) {
-            self.left.insert(number);
+    /// Notes where stored messages lie. If the record is open, any of them may have left.
+    pub(super) fn recover(&mut self, numbers: RangeInclusive<u64>) {
+        if self.is_stale {
+            self.left.insert_range(numbers);
         }
     }
 
@@ -141,7 +141,7 @@ impl Doubt {
     /// reaches ahead only if both are true.
     pub(super) fn next_record(
         &mut self,
-        backlog: &Backlog,
+        holds_any: impl FnMut(RangeInclusive<u64>) -> bool,
         flows: bool,
         unhindered: bool,
     ) -> Option<SentWatermark> {
@@ -149,7 +149,7 @@ impl Doubt {
         if !is_due || self.proposed.is_some() {
             return None;
         }
-        self.left.retain(|range| backlog.holds_any(range));
+        self.left.retain(holds_any);
         let mut ranges = self.left.clone();
         (self.is_ahead, self.is_stale) = (flows && unhindered, false);
         for highest in self.highest.into_iter().flatten().filter(|_| self.is_ahead) {

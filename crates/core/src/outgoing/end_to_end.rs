@@ -18,9 +18,10 @@ use super::{
     lane::{FIRST_WAIT, LONGEST_WAIT, WINDOW_BYTES, WINDOW_MESSAGES},
 };
 use crate::{
-    Notice, Refusal,
+    Notice, Refusal, Section,
     cluster::Route,
     ledger::{Departure, Disposition, Proposal},
+    state::commit::{band_of, band_range},
 };
 
 impl<T> Outgoing<T> {
@@ -64,7 +65,28 @@ impl<T> Outgoing<T> {
     pub(super) fn handle_notice(&mut self, notice: Notice, now: Timestamp) {
         match notice {
             Notice::Decided { series, through, refusals } => {
-                self.decided(series.epoch, through, &refusals, now)
+                // A hidden copy's message was admitted before, so a target lists it as refused
+                // only if it has lost it. It may have been received first, so it fails in doubt and
+                // is not sent again.
+                for Refusal { first, last, failure } in &refusals {
+                    let failure = Failure { in_doubt: true, ..failure.clone() };
+                    self.end_hidden_copies(
+                        series.epoch,
+                        *first..=*last,
+                        Disposition::Failed(failure),
+                    );
+                }
+                self.decided(series.epoch, 0..=through, &refusals, now);
+                // After a start, it may reach messages that are still in the index.
+                if self
+                    .index
+                    .may_have(&Section::Main, &(band_range(band_of(through)).start..=through))
+                {
+                    let known = self.lane.decided.entry(series.epoch).or_default();
+                    if through >= known.0 {
+                        *known = (through, refusals);
+                    }
+                }
             }
             Notice::Gap { pass, .. } if pass == self.lane.pass => {
                 self.resend();
@@ -138,7 +160,7 @@ impl<T> Outgoing<T> {
 
     pub(super) fn follow_target(&mut self, target: Option<(ComputerId, Epoch)>) {
         if std::mem::replace(&mut self.lane.target, target) != target {
-            self.lane.suspect_through = self.backlog.unconfirmed.last().copied().unwrap_or(0);
+            self.lane.suspect_through = self.lane.last_number;
             self.lane.wants_audit = !self.lane.confirmed.is_empty();
             // It has forgotten who waits for room.
             self.lane.full_for = None;
@@ -162,7 +184,7 @@ impl<T> Outgoing<T> {
         self.outputs.push(Output::Propose(Proposal::Audit {
             outgoing: self.record.number,
             confirmed: self.lane.confirmed.clone(),
-            has_hidden_copies: self.backlog.count(&[State::AwaitingReceipt]) > 0,
+            has_hidden_copies: self.index.len(&Section::Hidden) > 0,
         }));
     }
 
@@ -187,14 +209,14 @@ impl<T> Outgoing<T> {
         self.backlog.unconfirmed.iter().copied().filter(in_state).take(at_most).collect()
     }
 
-    fn decided(&mut self, epoch: Epoch, through: u64, refusals: &[Refusal], now: Timestamp) {
-        // A hidden copy's message was admitted before, so a target lists it as refused only if it
-        // has lost it. It may have been received first, so it fails in doubt and is not sent again.
-        for Refusal { first, last, failure } in refusals {
-            let failure = Failure { in_doubt: true, ..failure.clone() };
-            self.end_hidden_copies(epoch, *first..=*last, Disposition::Failed(failure));
-        }
-        for number in self.backlog.unconfirmed.range(..=through).copied().collect::<Vec<_>>() {
+    pub(super) fn decided(
+        &mut self,
+        epoch: Epoch,
+        numbers: RangeInclusive<u64>,
+        refusals: &[Refusal],
+        now: Timestamp,
+    ) {
+        for number in self.backlog.unconfirmed.range(numbers).copied().collect::<Vec<_>>() {
             let Some(&slot) = self
                 .backlog
                 .get(number)
@@ -228,17 +250,6 @@ impl<T> Outgoing<T> {
                 number,
                 Disposition::Decided(departure, refusal.map(|refusal| refusal.failure.clone())),
             );
-        }
-    }
-
-    fn end_hidden_copies(&mut self, epoch: Epoch, range: RangeInclusive<u64>, how: Disposition) {
-        if range.is_empty() {
-            return;
-        }
-        let hidden = (self.backlog.slots_in(range))
-            .filter(|(_, slot)| slot.epoch == epoch && slot.state == State::AwaitingReceipt);
-        for number in hidden.map(|(number, _)| number).collect::<Vec<_>>() {
-            self.dispose(number, how.clone());
         }
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use postroad_model::{ComputerId, Timestamp};
 use postroad_protocol::Epoch;
 
-use crate::{Entry, Stage};
+use crate::Refusal;
 
 /// How much may be on its way unconfirmed, and so how much a resend can repeat.
 pub(super) const WINDOW_MESSAGES: u64 = 8192;
@@ -35,6 +35,10 @@ pub(super) struct Lane {
     pub(super) pass: u32,
     /// For each epoch, the highest number that the target has confirmed.
     pub(super) confirmed: BTreeMap<Epoch, u64>,
+    /// For each epoch, what the target has decided of messages that are still in the index.
+    pub(super) decided: BTreeMap<Epoch, (u64, Vec<Refusal>)>,
+    /// No message of the lane has a higher number.
+    pub(super) last_number: u64,
     /// The path that the forwarded messages took.
     pub(super) path: Vec<ComputerId>,
     pub(super) last_progress: Timestamp,
@@ -59,18 +63,14 @@ impl Lane {
             // and causes no resend.
             pass: epoch as u32,
             confirmed: BTreeMap::new(),
+            decided: BTreeMap::new(),
+            last_number: 0,
             path: Vec::new(),
             last_progress: Timestamp::default(),
             patience: FIRST_POLL,
             target: None,
             suspect_through: 0,
             wants_audit: false,
-        }
-    }
-
-    pub(super) fn recover(&mut self, number: u64, entry: &Entry) {
-        if entry.stage == Stage::AwaitingReceipt {
-            self.confirm(entry.epoch, number);
         }
     }
 

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     cluster::{Claim, LinkId, NextMessage},
+    index::Pages,
     state::commit::{band_of, priority_of},
 };
 
@@ -15,7 +16,12 @@ const LOAD_MESSAGES: usize = 512;
 
 impl<T> Outgoing<T> {
     /// Asks for as many of the first unsent messages as the link and the window have room for.
-    pub(super) fn load(&mut self, now: Timestamp, claim: &mut dyn FnMut(LinkId, Claim) -> u64) {
+    pub(super) fn load(
+        &mut self,
+        pages: &dyn Pages,
+        now: Timestamp,
+        claim: &mut dyn FnMut(LinkId, Claim) -> u64,
+    ) {
         while let Some(&(_, number)) = self.delays.first().filter(|(at, _)| *at <= now) {
             self.delays.pop_first();
             if self.backlog.get(number).is_some_and(|slot| slot.state == State::Delayed) {
@@ -25,7 +31,7 @@ impl<T> Outgoing<T> {
         let next = self.next_to_load(now).map(|(number, slot)| NextMessage {
             urgency: self.urgency(number),
             size: slot.size.into(),
-            backlog: self.backlog.bytes(&[State::Unsent]),
+            backlog: self.backlog.bytes(&[State::Unsent]) + self.indexed_bytes.waiting,
         });
         let preparing = self.backlog.bytes(&[State::Loading]) + self.doubt.withheld_bytes();
         // Only a message shows where a plugin sends it, so the next is expected to follow the last.
@@ -44,6 +50,7 @@ impl<T> Outgoing<T> {
             granted = left;
             self.backlog.set(number, State::Loading);
             lookups.push(LookupId(number));
+            self.take_next(pages, now);
         }
         if !lookups.is_empty() {
             self.loading = true;
@@ -54,6 +61,7 @@ impl<T> Outgoing<T> {
     fn next_to_load(&self, now: Timestamp) -> Option<(u64, Slot)> {
         self.backlog.first_unsent().filter(|(number, slot)| {
             !self.loading
+                && !self.lacks_next
                 && self.backlog.moving_bytes(band_of(*number)) < self.window.0
                 && (!slot.in_lane() || self.lane_has_room(*number, slot))
                 && self.may_send(*number, now)
@@ -72,6 +80,7 @@ impl<T> Outgoing<T> {
         let transactional = self.backlog.get(number).is_some_and(|slot| slot.transactional);
         let is_deferred = self.deferral.is_some_and(|it| it.resume_at(Some(number)) > now);
         is_next
+            && self.sweeps.running.is_none()
             && !self.record.paused
             && self.link().is_some()
             && !is_deferred

@@ -11,38 +11,39 @@ mod flight;
 mod lane;
 mod loading;
 mod polls;
+mod taking;
 mod transmit;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    ops::ControlFlow,
     sync::Arc,
-    time::Duration,
 };
 
 use postroad_model::{
     Class, ComputerId, ErrorKind, Hint, LookupId, MessageId, OutgoingInfo, OutgoingState,
-    QueueName, Redirected, Timestamp, internal::Failure,
+    Redirected, Timestamp, internal::Failure,
 };
 use postroad_protocol::Epoch;
 
 use self::{
-    backlog::{Backlog, Slot, State},
+    backlog::{Backlog, State},
     deferral::Deferral,
     doubt::Doubt,
     flight::{Flight, Window},
     lane::Lane,
+    taking::{Ending, IndexedBytes},
 };
 use crate::{
-    Entry, Event, Place, Stage,
+    Entry, Event, Group, Place, QueueId, Section, Stage, Summary,
     cluster::{Claim, LinkId, Peer, Route, Topology, Transmission},
+    index::{FIRST_ATTEMPT, Filter, Index, Pages},
     ledger::{Disposition, Proposal},
     pending_removals::PendingRemovals,
     records::OutgoingRecord,
     state::view,
+    sweeps::Sweeps,
 };
-
-/// Lets even a message with no time to reach its queue have one attempt on a link that is up.
-const FIRST_ATTEMPT: Duration = Duration::from_millis(250);
 
 /// `T` is whatever the caller needs to answer a purge or a redirect.
 #[derive(Debug)]
@@ -75,7 +76,12 @@ pub struct Outgoing<T> {
     record: OutgoingRecord,
     doubt: Doubt,
     epoch: Epoch,
+    /// Each message is in one of these two.
+    index: Index,
     backlog: Backlog,
+    indexed_bytes: IndexedBytes,
+    /// Whether the index has a message that is before the backlog's first unsent one.
+    lacks_next: bool,
     lane: Lane,
 
     me: Option<Arc<Peer>>,
@@ -106,7 +112,10 @@ pub struct Outgoing<T> {
     /// of hidden copies.
     confirmations: PendingRemovals<Disposition>,
     removals: PendingRemovals<Disposition>,
-    tickets: Vec<(T, Redirected)>,
+    /// Whether more may be due to go than those two have room for.
+    is_behind: bool,
+    endings: VecDeque<Ending>,
+    sweeps: Sweeps<T>,
     outputs: Vec<Output<T>>,
 }
 
@@ -114,9 +123,12 @@ impl<T> Outgoing<T> {
     pub fn new(record: OutgoingRecord, epoch: Epoch) -> Self {
         Self {
             doubt: Doubt::new(&record.sent),
+            index: Index::new(QueueId::Outgoing(record.number)),
             record,
             epoch,
             backlog: Backlog::default(),
+            indexed_bytes: IndexedBytes::default(),
+            lacks_next: false,
             lane: Lane::new(epoch),
             me: None,
             route: Route::default(),
@@ -136,33 +148,49 @@ impl<T> Outgoing<T> {
             delays: BTreeSet::new(),
             confirmations: PendingRemovals::default(),
             removals: PendingRemovals::default(),
-            tickets: Vec::new(),
+            is_behind: false,
+            endings: VecDeque::new(),
+            sweeps: Sweeps::default(),
             outputs: Vec::new(),
         }
     }
 
-    pub(crate) fn recover(&mut self, LookupId(number): LookupId, entry: &Entry) {
-        self.doubt.recover(number);
-        self.lane.recover(number, entry);
-        self.backlog.insert(number, Slot::new(entry));
+    pub(crate) fn recover(&mut self, group: &Group, summary: &Summary) {
+        self.index.recover(group, summary);
+        *self.indexed_bytes.of(&group.section) += summary.bytes;
+        if group.section == Section::Hidden {
+            summary.epochs.iter().for_each(|(epoch, (_, last))| self.lane.confirm(*epoch, *last));
+        } else {
+            self.doubt.recover(summary.first..=summary.last);
+            self.lane.last_number = self.lane.last_number.max(summary.last);
+        }
     }
 
     pub fn handle_event(&mut self, event: Event, now: Timestamp) {
         match event {
             Event::Added(LookupId(number), entry) => {
-                let earliest_expiry = if self.link().is_some() { now + FIRST_ATTEMPT } else { now };
-                self.backlog.insert(number, Slot::new(&entry).lasting_until(earliest_expiry));
-                if self.dead_end.is_some() {
-                    self.refuse_at_dead_end(number);
+                // Even a message with no time to reach its queue has one attempt on a link that is
+                // up.
+                let earliest_expiry = self.link().map(|_| now + FIRST_ATTEMPT);
+                if entry.sent_from_here && entry.transactional {
+                    self.lane.last_number = number;
                 }
+                self.add(number, entry, earliest_expiry);
             }
-            Event::Removed(LookupId(number), _) => self.forget(number),
+            Event::Removed(LookupId(number), entry) => self.forget(number, &entry),
             Event::Updated(LookupId(number), entries)
                 if entries[1].stage == Stage::AwaitingReceipt =>
             {
-                self.forget(number);
-                self.backlog.insert(number, Slot::new(&entries[1]));
+                let [before, after] = *entries;
+                self.forget(number, &before);
+                self.add(number, after, None);
                 self.lane.hidden(number);
+            }
+            Event::SweepBegun(sweep) => self.begin_sweep(*sweep),
+            Event::Gone => {
+                self.outputs.extend(self.sweeps.end_proposal(self.queue()).map(Output::Propose));
+                let ended = self.sweeps.end_all().into_iter();
+                self.outputs.extend(ended.map(|(ticket, outcome)| Output::Done(ticket, outcome)));
             }
             Event::OutgoingConfigured(record) => {
                 self.doubt.handle_record(&record.sent);
@@ -224,59 +252,35 @@ impl<T> Outgoing<T> {
         }
     }
 
-    pub fn handle_purge(&mut self, ticket: T) {
-        let mut outcome = Redirected::default();
-        for number in self.not_leaving() {
-            outcome.redirected += 1;
-            self.fail(
-                number,
-                Failure::new(Class::NACK_PURGED, "it was purged from an outgoing queue"),
-            );
-        }
-        self.tickets.push((ticket, outcome));
-    }
-
-    pub fn handle_redirect(&mut self, to: &QueueName, include_in_doubt: bool, ticket: T) {
-        let mut outcome = Redirected::default();
-        for number in self.not_leaving() {
-            match self.backlog.get(number) {
-                Some(slot) if slot.state == State::AwaitingReceipt => {}
-                Some(slot) if !slot.sent_from_here => outcome.from_elsewhere += 1,
-                _ if self.may_have_left(number) && !include_in_doubt => outcome.in_doubt += 1,
-                _ => {
-                    outcome.redirected += 1;
-                    let (to, in_doubt) = (to.clone(), self.may_have_left(number));
-                    self.dispose(number, Disposition::Redirected { to, in_doubt });
-                }
-            }
-        }
-        self.tickets.push((ticket, outcome));
-    }
-
     /// What to do now. Call it after each batch of events, and at `next_deadline`.
     ///
     /// `claim` is `Budget::claim` of a link, and grants nothing if that link is gone. Call this again
     /// when the budget calls the queue.
     pub fn poll(
         &mut self,
+        pages: &dyn Pages,
         now: Timestamp,
         claim: &mut dyn FnMut(LinkId, Claim) -> u64,
     ) -> Vec<Output<T>> {
+        self.take_leaving(pages, now);
         self.expire(now);
+        self.end_sweep();
+        self.take_next(pages, now);
         self.poll_target(now);
         self.audit_lane();
-        self.load(now, claim);
+        self.load(pages, now, claim);
+        if self.index.next_expiry().is_some_and(|at| at <= now) {
+            // A page that was just read had some that have expired.
+            self.take_leaving(pages, now);
+        }
         self.release();
         self.store_sent_watermark();
         let chunks = [self.confirmations.next_chunk(), self.removals.next_chunk()];
         for messages in chunks.into_iter().flatten() {
             self.propose(messages);
         }
-        if self.removals.is_idle() {
-            self.outputs.extend(
-                self.tickets.drain(..).map(|(ticket, outcome)| Output::Done(ticket, outcome)),
-            );
-        }
+        self.outputs.extend(self.sweeps.next_proposal(self.queue()).map(Output::Propose));
+        self.index.trim(pages.sizes(), now);
         let needs_link = self.has_work() || self.audit_is_due();
         if let Some(peer) = self.route.wanted.filter(|_| needs_link && !self.asked_for_link) {
             self.asked_for_link = true;
@@ -293,11 +297,14 @@ impl<T> Outgoing<T> {
             .flatten()
             .map(|(at, _)| at)
             .chain(pauses)
+            // While it is behind, the ledger's answer to the last piece brings the next poll.
+            .chain(self.index.next_expiry().filter(|_| !self.is_behind))
+            .chain(self.index.next_trim())
             .chain(self.next_target_poll())
             .min()
     }
 
-    pub fn describe(&self, now: Timestamp) -> OutgoingInfo {
+    pub fn describe(&mut self, pages: &dyn Pages, now: Timestamp) -> OutgoingInfo {
         let state = match self.link() {
             _ if self.record.paused => OutgoingState::Paused,
             Some(_) if self.hindrance().is_none() || !self.has_work() => OutgoingState::Connected,
@@ -306,12 +313,18 @@ impl<T> Outgoing<T> {
         };
         let mut info = OutgoingInfo::new(self.record.destination.clone(), state);
         info.next_hop = self.route.next_hop().map(|hop| hop.name.to_string());
-        info.unsent = self.backlog.count(&[State::Unsent, State::Delayed, State::Loading]);
+        info.unsent = self.backlog.count(&[State::Unsent, State::Delayed, State::Loading])
+            + self.index.len(&Section::Main);
         info.unacknowledged =
             self.backlog.count(&[State::InFlight, State::Forwarded, State::Leaving]);
-        info.awaiting_receipt = self.backlog.count(&[State::AwaitingReceipt]);
-        info.bytes = self.backlog.total_bytes();
-        info.oldest_age = self.backlog.oldest_arrival().map(|arrival| now.since(arrival));
+        info.awaiting_receipt = self.index.len(&Section::Hidden);
+        info.bytes =
+            self.backlog.total_bytes() + self.indexed_bytes.waiting + self.indexed_bytes.hidden;
+        let indexed = [Section::Main, Section::Hidden]
+            .map(|section| self.with_index(pages, now, |index, it| index.oldest(&section, it)));
+        let arrivals = indexed.into_iter().flatten().map(|(at, _)| at);
+        info.oldest_age =
+            arrivals.chain(self.backlog.oldest_arrival()).min().map(|at| now.since(at));
         if self.has_work() {
             info.last_error = self.hindrance().or(self.route.problem.as_ref()).cloned();
             if self.hindrance().is_none() {
@@ -326,15 +339,31 @@ impl<T> Outgoing<T> {
         info
     }
 
-    /// The lookup ids of everything in the queue, in order.
-    pub fn lookups(&self) -> impl Iterator<Item = LookupId> {
-        self.backlog.slots().map(|(number, _)| LookupId(number))
+    /// The messages that have this id.
+    pub fn find(&mut self, id: MessageId, pages: &dyn Pages, now: Timestamp) -> Vec<LookupId> {
+        let slots = self.backlog.slots().filter(|(_, slot)| slot.id == id);
+        let mut found = Vec::from_iter(slots.map(|(number, _)| LookupId(number)));
+        let mut visit = |number, _: &Entry| {
+            found.push(LookupId(number));
+            ControlFlow::Continue(())
+        };
+        self.with_index(pages, now, |index, it| index.find(&Filter::Id(id), it, &mut visit));
+        found
     }
 
-    /// The messages that may have this id. Only their entries can tell.
-    pub fn find(&self, id: MessageId) -> Vec<LookupId> {
-        let slots = self.backlog.slots().filter(|(_, slot)| slot.counter == id.counter);
-        slots.map(|(number, _)| LookupId(number)).collect()
+    /// How many entries it has in memory.
+    #[cfg(test)]
+    pub(crate) fn in_memory(&self) -> usize {
+        self.index.in_memory() + self.backlog.slots().count()
+    }
+
+    fn queue(&self) -> QueueId {
+        QueueId::Outgoing(self.record.number)
+    }
+
+    fn add(&mut self, number: u64, entry: Entry, earliest_expiry: Option<Timestamp>) {
+        *self.indexed_bytes.of(&Section::of(&entry)) += u64::from(entry.size);
+        self.index.add_lasting_until(number, entry, earliest_expiry.unwrap_or_default());
     }
 
     /// The end of the wait after a deferral.
@@ -355,12 +384,7 @@ impl<T> Outgoing<T> {
     fn has_work(&self) -> bool {
         let states =
             [State::Unsent, State::Delayed, State::Loading, State::InFlight, State::Forwarded];
-        !self.record.paused && self.backlog.count(&states) > 0
-    }
-
-    fn not_leaving(&self) -> Vec<u64> {
-        let slots = self.backlog.slots().filter(|(_, slot)| slot.state != State::Leaving);
-        slots.map(|(number, _)| number).collect()
+        !self.record.paused && self.backlog.count(&states) + self.index.len(&Section::Main) > 0
     }
 
     /// Why the next hop, a plugin or the target holds things up.
@@ -370,22 +394,25 @@ impl<T> Outgoing<T> {
 
     fn expire(&mut self, now: Timestamp) {
         while let Some((_, number)) = self.backlog.next_expiry().filter(|(at, _)| *at <= now) {
-            let failure = match self.backlog.get(number).map(|slot| slot.state) {
-                Some(State::AwaitingReceipt) => Failure::new(
-                    Class::NACK_RECEIVE_TIMEOUT_AT_SENDER,
-                    "its time to be received ran out with no word from its target",
-                ),
-                _ => {
-                    let why = self.hindrance().or(self.route.problem.as_ref());
-                    let why = why.map_or_else(String::new, |why| format!(" ({why})"));
-                    Failure::new(
-                        Class::NACK_REACH_QUEUE_TIMEOUT,
-                        format!("its time ran out before it reached its queue{why}"),
-                    )
-                }
-            };
-            self.fail(number, failure);
+            self.fail_as_expired(number);
         }
+    }
+
+    fn fail_as_expired(&mut self, number: u64) {
+        let failure = if self.backlog.get(number).is_some_and(|slot| slot.is_hidden) {
+            Failure::new(
+                Class::NACK_RECEIVE_TIMEOUT_AT_SENDER,
+                "its time to be received ran out with no word from its target",
+            )
+        } else {
+            let why = self.hindrance().or(self.route.problem.as_ref());
+            let why = why.map_or_else(String::new, |why| format!(" ({why})"));
+            Failure::new(
+                Class::NACK_REACH_QUEUE_TIMEOUT,
+                format!("its time ran out before it reached its queue{why}"),
+            )
+        };
+        self.fail(number, failure);
     }
 
     fn refuse_at_dead_end(&mut self, number: u64) {
@@ -425,8 +452,12 @@ impl<T> Outgoing<T> {
             .push(Output::Propose(Proposal::Dispose { outgoing: self.record.number, messages }));
     }
 
-    fn forget(&mut self, number: u64) {
-        self.backlog.remove(number);
+    fn forget(&mut self, number: u64, entry: &Entry) {
+        if !self.backlog.remove(number) {
+            let section = Section::of(entry);
+            self.index.remove(&section, number);
+            *self.indexed_bytes.of(&section) -= u64::from(entry.size);
+        }
         self.doubt.forget(number);
         self.flights.remove(&number);
         self.confirmations.done(number);

@@ -22,7 +22,8 @@ impl<T> Outgoing<T> {
     /// While the path is broken, silence means nothing, and a poll would only queue up behind it.
     pub(super) fn next_target_poll(&self) -> Option<Timestamp> {
         // While a message is being removed, a poll could name it as a predecessor.
-        let may_poll = self.route.whole && !self.record.paused && self.removals.is_idle();
+        let is_removing = !self.removals.is_idle() || self.sweeps.running.is_some();
+        let may_poll = self.route.whole && !self.record.paused && !is_removing;
         (self.expects_word() && may_poll).then(|| self.lane.last_progress + self.lane.patience)
     }
 

@@ -12,7 +12,7 @@ use super::{
     flight::{Flight, Window},
 };
 use crate::{
-    Stored,
+    Section, Stored,
     cluster::{Ask, Candidate, LinkId, Transmission},
     ledger::{Departure, Disposition, Proposal},
     policy::{Policy, Routing},
@@ -65,7 +65,10 @@ impl<T> Outgoing<T> {
     /// The usual next hop, and how many messages no hop has accepted yet.
     pub fn waiting(&self) -> Option<(ComputerId, u64)> {
         let states = [State::Unsent, State::Delayed, State::Loading, State::InFlight];
-        Some((self.route.next_hop()?.id, self.backlog.count(&states)))
+        Some((
+            self.route.next_hop()?.id,
+            self.backlog.count(&states) + self.index.len(&Section::Main),
+        ))
     }
 
     pub fn handle_answer(&mut self, link: LinkId, answer: TransferAnswer, now: Timestamp) {
@@ -289,10 +292,12 @@ impl<T> Outgoing<T> {
     }
 
     pub(super) fn store_sent_watermark(&mut self) {
-        let some_stay = self.backlog.count(&[State::Delayed]) > 0
-            || (self.backlog.count(&[State::Unsent]) > 0 && !self.loading);
+        let has_unsent = self.backlog.count(&[State::Unsent]) + self.index.len(&Section::Main) > 0;
+        let some_stay = self.backlog.count(&[State::Delayed]) > 0 || (has_unsent && !self.loading);
         let flows = self.link().is_some() && !self.record.paused && !some_stay;
-        if let Some(sent) = self.doubt.next_record(&self.backlog, flows, self.hold_up.is_none()) {
+        let holds_any =
+            |range| self.index.may_have(&Section::Main, &range) || self.backlog.holds_any(range);
+        if let Some(sent) = self.doubt.next_record(holds_any, flows, self.hold_up.is_none()) {
             let outgoing = self.record.number;
             self.outputs.push(Output::Propose(Proposal::SentWatermark { outgoing, sent }));
         }

@@ -3,26 +3,34 @@
 //! It indexes what the ledger has committed, lends messages to readers and notices when some must
 //! go. It changes nothing on disk itself: it proposes, and learns the outcome as events.
 
-mod index;
+mod discarding;
+mod holds;
 mod reader;
 mod reading;
 mod retries;
+mod tally;
+mod waits;
 mod whole;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{collections::BTreeMap, ops::ControlFlow};
 
-use postroad_model::{LookupId, MessageId, Result, Select, SubqueueInfo, Timestamp};
+use postroad_model::{LookupId, MessageId, Result, SubqueueInfo, Timestamp};
 
 use self::{
-    index::{Hold, Index},
-    reader::{LastTry, Reader, Wait},
+    holds::{Hold, Holds},
+    reader::{LastTry, Reader},
+    tally::Tallies,
+    waits::Waits,
 };
 pub use self::{reader::Subqueue, reading::ReadRequest};
 pub use crate::state::catalog::deleted;
 use crate::{
-    Entry, Event, QueueId, ReaderId, Rules,
+    Entry, Event, Group, QueueId, ReaderId, Rules, Section, Summary,
+    index::{Context, Filter, Index, Pages},
     ledger::{Discard, Proposal},
     pending_removals::PendingRemovals,
+    state::commit::{BANDS, band_range},
+    sweeps::Sweeps,
 };
 
 /// Reports and acknowledgments are small, so `find` passes over larger correlated messages.
@@ -49,16 +57,23 @@ pub struct Depth {
     pub subqueues: Vec<SubqueueInfo>,
 }
 
+/// Each message is either in `index` or in `holds`.
 #[derive(Debug)]
 pub struct Queue<R, P> {
     id: QueueId,
     rules: Rules,
-    indexes: BTreeMap<Subqueue, Index>,
+    index: Index,
+    holds: Holds,
+    tallies: Tallies,
     readers: BTreeMap<ReaderId, Reader>,
-    waits: VecDeque<Wait<R>>,
+    waits: Waits<R>,
     last_try: Option<LastTry>,
     removals: PendingRemovals<Discard>,
-    purges: Vec<(P, u64)>,
+    /// Whether more may be due to go than `removals` has room for.
+    is_behind: bool,
+    /// When the oldest message of a journal passes its retention.
+    retained_until: Option<Timestamp>,
+    sweeps: Sweeps<P>,
     outputs: Vec<Output<R, P>>,
 }
 
@@ -68,102 +83,112 @@ impl<R, P> Queue<R, P> {
         Self {
             id,
             rules,
-            indexes: BTreeMap::new(),
+            index: Index::new(id),
+            holds: Holds::default(),
+            tallies: Tallies::default(),
             readers: BTreeMap::new(),
-            waits: VecDeque::new(),
+            waits: Waits::default(),
             last_try: None,
             removals: PendingRemovals::default(),
-            purges: Vec::new(),
+            is_behind: false,
+            retained_until: None,
+            sweeps: Sweeps::default(),
             outputs: Vec::new(),
         }
     }
 
+    pub(crate) fn recover(&mut self, group: &Group, summary: &Summary) {
+        self.index.recover(group, summary);
+        let subqueue = match &group.section {
+            Section::Subqueue(name) => Some(name.clone()),
+            _ => None,
+        };
+        self.tallies.change(&subqueue, |tally| {
+            tally.messages += summary.messages;
+            tally.bytes += summary.bytes;
+        });
+    }
+
     pub fn handle_event(&mut self, event: Event, now: Timestamp) {
         match event {
-            Event::Added(lookup, entry) => self.add(lookup.0, &entry, now),
-            Event::Removed(lookup, entry) => drop(self.remove(lookup.0, &entry)),
-            Event::Updated(lookup, entries) => {
+            Event::Added(LookupId(lookup), entry) => {
+                self.count(&entry);
+                self.make_available(lookup, entry, now);
+            }
+            Event::Removed(LookupId(lookup), entry) => drop(self.remove(lookup, &entry)),
+            Event::Updated(LookupId(lookup), entries) => {
                 let [before, after] = *entries;
-                let hold = self.remove(lookup.0, &before);
-                self.add(lookup.0, &after, now);
                 let purged = matches!(
-                    hold,
+                    self.remove(lookup, &before),
                     Some(Hold::Reader { purged: true, .. } | Hold::Aborting { purged: true })
                 );
-                if purged && after.subqueue == before.subqueue && !self.rules.deleted {
-                    self.discard(&after.subqueue, lookup.0, Discard::Purged);
+                self.count(&after);
+                match purged && after.subqueue == before.subqueue {
+                    true => self.discard(lookup, after, Discard::Purged),
+                    false => self.make_available(lookup, after, now),
                 }
             }
             Event::Released(reader, lookup) => self.handle_release(reader, &[lookup]),
             Event::ReaderClosed(reader, parting) => self.close(reader, parting),
             Event::Configured(rules) => self.configure(rules),
-            Event::OutgoingConfigured(_) | Event::Notice(_) | Event::Gone => {}
+            Event::SweepBegun(sweep) => self.begin_purge(*sweep, false),
+            Event::Gone => {
+                self.outputs.extend(self.sweeps.end_proposal(self.id).map(Output::Propose));
+                let ended = self.sweeps.end_all().into_iter();
+                self.outputs
+                    .extend(ended.map(|(ticket, it)| Output::Purged(ticket, it.redirected)));
+            }
+            Event::OutgoingConfigured(_) | Event::Notice(_) => {}
         }
-    }
-
-    /// Discards all that is available. What readers hold is discarded if they give it back.
-    pub fn handle_purge(&mut self, subqueue: &Subqueue, ticket: P) {
-        let mut count = 0;
-        for (lookup, hold) in self.indexes.get(subqueue).map(Index::all).unwrap_or_default() {
-            let marked = match hold {
-                None | Some(Hold::RetryDelay(_)) => {
-                    count += 1;
-                    self.discard(subqueue, lookup, Discard::Purged);
-                    continue;
-                }
-                Some(Hold::Reader { reader, mode, .. }) => {
-                    Hold::Reader { reader, mode, purged: true }
-                }
-                Some(Hold::Aborting { .. }) => Hold::Aborting { purged: true },
-                Some(Hold::Discarding) => continue,
-            };
-            self.index(subqueue).set_hold(lookup, Some(marked));
-        }
-        self.purges.push((ticket, count));
     }
 
     /// What to do now. Call it after each batch of events, and at `next_deadline`.
-    pub fn poll(&mut self, now: Timestamp) -> Vec<Output<R, P>> {
-        self.run_timers(now);
-        self.apply_retention(now);
-        self.serve_waits(now);
-        if let Some(messages) = self.removals.next_chunk() {
-            self.outputs.push(Output::Propose(Proposal::Discard { queue: self.id, messages }));
+    pub fn poll(&mut self, pages: &dyn Pages, now: Timestamp) -> Vec<Output<R, P>> {
+        while let Some((_, lookup)) = self.holds.next_delay().filter(|(at, _)| *at <= now) {
+            let entry = self.holds.take(lookup);
+            self.put_back(lookup, entry);
         }
-        if self.removals.is_idle() {
-            self.outputs
-                .extend(self.purges.drain(..).map(|(ticket, count)| Output::Purged(ticket, count)));
-        }
-        // A subqueue exists only while it holds something.
-        self.indexes.retain(|name, index| name.is_none() || index.len() > 0);
+        self.discard_more(pages, now);
+        self.serve_waits(pages, now);
+        self.propose_discards();
+        self.index.trim(pages.sizes(), now);
         std::mem::take(&mut self.outputs)
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let timers = self.indexes.values().filter_map(Index::next_timer).map(|(at, _)| at);
-        let retention = self
-            .rules
-            .retain_age
-            .and_then(|age| Some(self.indexes.get(&None)?.oldest_available()?.0 + age));
-        let waits = self.waits.iter().map(Wait::deadline);
-        timers.chain(retention).chain(waits).min().filter(|at| *at != Timestamp::NEVER)
+        // While it is behind, the ledger's answer to the last piece brings the next poll.
+        let discards = [self.index.next_expiry(), self.retained_until];
+        let others = [
+            self.holds.next_delay().map(|(at, _)| at),
+            self.waits.next_deadline(),
+            self.index.next_trim(),
+        ];
+        let all = discards.into_iter().filter(|_| !self.is_behind).chain(others);
+        all.flatten().min().filter(|at| *at != Timestamp::NEVER)
     }
 
-    pub fn depth(&self, subqueue: &Subqueue) -> Depth {
-        let mut depth = Depth::default();
-        if let Some(index) = self.indexes.get(subqueue) {
-            (depth.messages, depth.bytes) = (index.len() as u64, index.bytes);
-            depth.oldest_arrival = index.oldest_arrival();
-        }
-        for reader in self.readers.values().filter(|reader| reader.subqueue == *subqueue) {
-            depth.readers += 1;
-            depth.locked += reader.locks as u64;
-        }
-        for (name, index) in self.indexes.iter().filter(|_| subqueue.is_none()) {
-            let Some(name) = name else { continue };
+    pub fn depth(&mut self, subqueue: &Subqueue, pages: &dyn Pages, now: Timestamp) -> Depth {
+        let tally = self.tallies.of(subqueue);
+        let section = Section::from(subqueue);
+        let available = self.with_index(pages, now, |index, it| index.oldest(&section, it));
+        let held = (0..BANDS).filter_map(|band| {
+            let held = self.holds.all().range(band_range(band)).map(|(_, (entry, _))| entry);
+            held.filter(|entry| entry.subqueue == *subqueue).map(|entry| entry.arrived_at).next()
+        });
+        let mut depth = Depth {
+            messages: tally.messages,
+            bytes: tally.bytes,
+            locked: tally.locked,
+            oldest_arrival: held.chain(available.map(|(at, _)| at)).min(),
+            readers: tally.readers,
+            subqueues: Vec::new(),
+        };
+        // A subqueue exists only while it holds something.
+        for (name, tally) in self.tallies.iter().take_while(|_| subqueue.is_none()) {
+            let Some(name) = name.as_ref().filter(|_| tally.messages > 0) else { continue };
             let mut info = SubqueueInfo::default();
             (info.name, info.messages, info.bytes) =
-                (name.to_string(), index.len() as u64, index.bytes);
+                (name.to_string(), tally.messages, tally.bytes);
             depth.subqueues.push(info);
         }
         depth
@@ -171,96 +196,95 @@ impl<R, P> Queue<R, P> {
 
     /// The copies of a message, even those that readers hold, and the messages that may be its
     /// reports and acknowledgments.
-    pub fn find(&self, id: MessageId) -> Vec<(Subqueue, LookupId)> {
-        let indexes = self.indexes.iter();
-        indexes
-            .flat_map(|(name, index)| {
-                let correlated = index.select(Select::Correlation(id.into()));
-                let reports = correlated.filter(|(_, slot)| slot.size <= REPORT_BYTES);
-                let found = index.with_id(id).chain(reports.map(|(lookup, _)| lookup));
-                found.map(|lookup| (name.clone(), LookupId(lookup)))
-            })
-            .take(FOUND_MESSAGES)
-            .collect()
-    }
-
-    fn index(&mut self, subqueue: &Subqueue) -> &mut Index {
-        self.indexes.entry(subqueue.clone()).or_default()
-    }
-
-    fn add(&mut self, lookup: u64, entry: &Entry, now: Timestamp) {
-        let hold = (entry.not_before > now).then_some(Hold::RetryDelay(entry.not_before));
-        self.index(&entry.subqueue).insert(lookup, entry, hold);
-        if self.rules.deleted {
-            self.discard(&entry.subqueue, lookup, Discard::Deleted);
-        } else if hold.is_none() {
-            self.pull_waiting_cursors(&entry.subqueue, lookup);
+    pub fn find(
+        &mut self,
+        id: MessageId,
+        pages: &dyn Pages,
+        now: Timestamp,
+    ) -> Vec<(Subqueue, LookupId)> {
+        let held = self.holds.all().iter().filter(|(_, (entry, _))| entry.id == id);
+        let mut found =
+            Vec::from_iter(held.map(|(n, (entry, _))| (entry.subqueue.clone(), LookupId(*n))));
+        for (filter, most) in
+            [(Filter::Id(id), u32::MAX), (Filter::Correlation(id.into()), REPORT_BYTES)]
+        {
+            let mut visit = |lookup, entry: &Entry| {
+                if found.len() >= FOUND_MESSAGES {
+                    return ControlFlow::Break(());
+                }
+                found.extend(
+                    (entry.size <= most).then(|| (entry.subqueue.clone(), LookupId(lookup))),
+                );
+                ControlFlow::Continue(())
+            };
+            self.with_index(pages, now, |index, context| index.find(&filter, context, &mut visit));
         }
+        found.sort();
+        found
     }
 
+    /// How many entries it has in memory.
+    #[cfg(test)]
+    pub(crate) fn in_memory(&self) -> usize {
+        self.index.in_memory() + self.holds.all().len()
+    }
+
+    fn with_index<T>(
+        &mut self,
+        pages: &dyn Pages,
+        now: Timestamp,
+        read: impl FnOnce(&mut Index, Context<'_>) -> T,
+    ) -> T {
+        let holds = &self.holds;
+        read(&mut self.index, Context { pages, is_held: &|lookup| holds.contains(lookup), now })
+    }
+
+    fn count(&mut self, entry: &Entry) {
+        self.tallies.change(&entry.subqueue, |tally| {
+            tally.messages += 1;
+            tally.bytes += u64::from(entry.size);
+        });
+    }
+
+    fn make_available(&mut self, lookup: u64, entry: Entry, now: Timestamp) {
+        if entry.not_before > now && !self.rules.deleted {
+            return self.holds.insert(lookup, entry, Hold::RetryDelay);
+        }
+        self.put_back(lookup, entry);
+    }
+
+    /// Puts a message within readers' reach.
+    fn put_back(&mut self, lookup: u64, entry: Entry) {
+        self.pull_waiting_cursors(&entry.subqueue, lookup);
+        self.waits.notify(&entry);
+        self.index.add(lookup, entry);
+    }
+
+    /// Tells how the message was held.
     fn remove(&mut self, lookup: u64, entry: &Entry) -> Option<Hold> {
-        let hold = self.index(&entry.subqueue).remove(lookup, entry);
+        let hold = self.holds.remove(lookup).map(|(_, hold)| hold);
         self.end_try(lookup);
         match hold {
-            Some(Hold::Reader { reader, .. }) => self.count_unlock(reader),
+            None => drop(self.index.remove(&Section::of(entry), lookup)),
+            Some(Hold::Reader { reader, .. }) => self.unlock(reader, lookup),
             Some(Hold::Discarding) => self.removals.done(lookup),
-            _ => {}
+            Some(_) => {}
         }
+        self.tallies.change(&entry.subqueue, |tally| {
+            tally.messages -= 1;
+            tally.bytes -= u64::from(entry.size);
+        });
         hold
-    }
-
-    fn discard(&mut self, subqueue: &Subqueue, lookup: u64, why: Discard) {
-        let size = self.index(subqueue).set_hold(lookup, Some(Hold::Discarding));
-        self.removals.add(lookup, size, why);
     }
 
     fn configure(&mut self, rules: Rules) {
         let newly_deleted = rules.deleted && !self.rules.deleted;
         self.rules = rules;
-        if !newly_deleted {
-            return;
-        }
-        self.readers.clear();
-        self.outputs
-            .extend(self.waits.drain(..).map(|wait| Output::Read(wait.ticket, Err(deleted()))));
-        for subqueue in self.indexes.keys().cloned().collect::<Vec<_>>() {
-            for (lookup, hold) in self.index(&subqueue).all() {
-                if hold != Some(Hold::Discarding) {
-                    self.discard(&subqueue, lookup, Discard::Deleted);
-                }
-            }
-        }
-    }
-
-    fn run_timers(&mut self, now: Timestamp) {
-        while let Some((subqueue, lookup)) = self.indexes.iter().find_map(|(name, index)| {
-            index
-                .next_timer()
-                .filter(|(at, _)| *at <= now)
-                .map(|(_, lookup)| (name.clone(), lookup))
-        }) {
-            if self.index(&subqueue).has_expired(lookup, now) {
-                self.discard(&subqueue, lookup, Discard::Expired);
-            } else {
-                self.index(&subqueue).set_hold(lookup, None);
-                self.pull_waiting_cursors(&subqueue, lookup);
-            }
-        }
-    }
-
-    fn apply_retention(&mut self, now: Timestamp) {
-        let Rules { retain_age, retain_size, .. } = self.rules;
-        if retain_age.is_none() && retain_size.is_none() {
-            return;
-        }
-        while let Some((arrived_at, lookup)) = self.index(&None).oldest_available() {
-            let too_old = arrived_at.deadline(retain_age) <= now;
-            let too_much =
-                retain_size.is_some_and(|size| self.index(&None).retained_bytes() > size);
-            if !too_old && !too_much {
-                break;
-            }
-            self.discard(&None, lookup, Discard::Retention);
+        if newly_deleted {
+            self.readers.clear();
+            let waits = self.waits.remove_all();
+            self.outputs.extend(waits.map(|ticket| Output::Read(ticket, Err(deleted()))));
+            self.discard_held();
         }
     }
 }

@@ -1,9 +1,11 @@
 //! What a queue remembers of its readers.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use postroad_model::Timestamp;
-use postroad_protocol::Read;
 
 use crate::{Access, ReaderId};
 
@@ -13,8 +15,8 @@ pub type Subqueue = Option<Arc<str>>;
 #[derive(Debug)]
 pub(super) struct Reader {
     pub(super) subqueue: Subqueue,
-    /// How many messages it holds.
-    pub(super) locks: usize,
+    /// The messages that it holds.
+    pub(super) locks: BTreeSet<u64>,
     /// When it last took hold of a message.
     pub(super) served_at: Timestamp,
     pub(super) access: Access,
@@ -27,23 +29,6 @@ pub(super) enum Cursor {
     /// Before the first available message after this lookup id.
     After(u64),
     On(u64),
-}
-
-/// A read that has found nothing yet.
-#[derive(Debug)]
-pub(super) struct Wait<R> {
-    pub(super) ticket: R,
-    pub(super) until: Timestamp,
-    /// When a message that is kept from its reader for now may be offered to it.
-    pub(super) withheld_until: Option<Timestamp>,
-    pub(super) reader: ReaderId,
-    pub(super) read: Read,
-}
-
-impl<R> Wait<R> {
-    pub(super) fn deadline(&self) -> Timestamp {
-        self.withheld_until.map_or(self.until, |at| at.min(self.until))
-    }
 }
 
 /// The message that is out on its last try.

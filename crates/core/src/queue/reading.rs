@@ -5,12 +5,14 @@ use postroad_protocol::{Position, Read, ReadMode};
 
 use super::{
     Output, Queue, Subqueue, deleted,
-    index::Hold,
-    reader::{Cursor, LastTry, Reader, Wait},
+    holds::Hold,
+    reader::{Cursor, LastTry, Reader},
     retries::Offer,
+    waits::{Unmet, Wait},
 };
 use crate::{
-    Access, Parting, ReaderId,
+    Access, Parting, ReaderId, Section,
+    index::Pages,
     ledger::{Discard, Proposal},
 };
 
@@ -32,23 +34,27 @@ impl<R, P> Queue<R, P> {
         if self.rules.deleted {
             return Err(deleted());
         }
-        for other in self.readers.values().filter(|other| other.subqueue == subqueue) {
-            if other.exclusive && access == Access::Receive {
-                refuse!(
-                    SharingViolation,
-                    "another reader has the queue exclusively; wait until it closes"
-                );
-            }
-            if exclusive && other.access == Access::Receive {
-                refuse!(
-                    SharingViolation,
-                    "another reader is receiving from the queue; wait until it closes, or share the queue"
-                );
-            }
+        let others = self.tallies.of(&subqueue);
+        if others.exclusive > 0 && access == Access::Receive {
+            refuse!(
+                SharingViolation,
+                "another reader has the queue exclusively; wait until it closes"
+            );
         }
-        let (served_at, cursors) = Default::default();
+        if exclusive && others.receivers > 0 {
+            refuse!(
+                SharingViolation,
+                "another reader is receiving from the queue; wait until it closes, or share the queue"
+            );
+        }
+        self.tallies.change(&subqueue, |tally| {
+            tally.readers += 1;
+            tally.receivers += u64::from(access == Access::Receive);
+            tally.exclusive += u64::from(exclusive);
+        });
+        let (locks, served_at, cursors) = Default::default();
         self.readers
-            .insert(reader, Reader { subqueue, locks: 0, served_at, access, exclusive, cursors });
+            .insert(reader, Reader { subqueue, locks, served_at, access, exclusive, cursors });
         Ok(())
     }
 
@@ -57,8 +63,8 @@ impl<R, P> Queue<R, P> {
         let ReadRequest { reader, mut read, ticket } = request;
         match self.begin_read(reader, &mut read) {
             Ok(()) => {
-                let until = now + read.wait;
-                self.waits.push_back(Wait { ticket, until, withheld_until: None, reader, read });
+                let (until, subqueue) = (now + read.wait, self.readers[&reader].subqueue.clone());
+                self.waits.push(Wait { ticket, until, reader, read }, subqueue);
             }
             Err(error) => self.outputs.push(Output::Read(ticket, Err(error))),
         }
@@ -66,25 +72,25 @@ impl<R, P> Queue<R, P> {
 
     /// Ends the waits of a reader that `which` picks, as if their time were up.
     pub fn handle_cancel(&mut self, reader: ReaderId, which: impl Fn(&R) -> bool) {
-        self.end_waits(|wait| wait.reader == reader && which(&wait.ticket), || Ok(Vec::new()));
+        let tickets = self.waits.remove_of(reader, which).into_iter();
+        self.outputs.extend(tickets.map(|ticket| Output::Read(ticket, Ok(Vec::new()))));
     }
 
     pub fn handle_close_cursor(&mut self, reader: ReaderId, cursor: u32) {
         if let Some(reader) = self.readers.get_mut(&reader) {
             reader.cursors.remove(&cursor);
+            // A read that waits at that cursor fails.
+            self.waits.notify_places(&reader.subqueue);
         }
     }
 
     /// Puts messages back in their places, without counting a failed attempt.
     pub fn handle_release(&mut self, reader: ReaderId, lookups: &[LookupId]) {
-        let Some(subqueue) = self.readers.get(&reader).map(|reader| reader.subqueue.clone()) else {
-            return;
-        };
-        for LookupId(lookup) in lookups {
-            match self.index(&subqueue).hold(*lookup) {
-                Some(Hold::Reader { reader: holder, purged, .. }) if holder == reader => {
-                    self.count_unlock(reader);
-                    self.give_back(&subqueue, *lookup, purged);
+        for &LookupId(lookup) in lookups {
+            match self.holds.get(lookup) {
+                Some(&(_, Hold::Reader { reader: holder, purged, .. })) if holder == reader => {
+                    self.unlock(reader, lookup);
+                    self.give_back(lookup, purged);
                 }
                 _ => {}
             }
@@ -92,25 +98,28 @@ impl<R, P> Queue<R, P> {
     }
 
     pub(super) fn close(&mut self, id: ReaderId, parting: Parting) {
-        let Some(Reader { subqueue, locks, .. }) = self.readers.remove(&id) else { return };
-        let cancelled = || {
-            Err(error!(Cancelled, "the reader was closed while it waited; open the queue again"))
-        };
-        self.end_waits(|wait| wait.reader == id, cancelled);
-        if locks == 0 {
-            return;
+        let Some(reader) = self.readers.remove(&id) else { return };
+        self.tallies.change(&reader.subqueue, |tally| {
+            tally.readers -= 1;
+            tally.receivers -= u64::from(reader.access == Access::Receive);
+            tally.exclusive -= u64::from(reader.exclusive);
+            tally.locked -= reader.locks.len() as u64;
+        });
+        for ticket in self.waits.remove_of(id, |_| true) {
+            let error =
+                error!(Cancelled, "the reader was closed while it waited; open the queue again");
+            self.outputs.push(Output::Read(ticket, Err(error)));
         }
         let mut aborted = Vec::new();
-        for (lookup, hold) in self.index(&subqueue).holds().collect::<Vec<_>>() {
-            match hold {
-                Hold::Reader { reader, mode, purged } if reader == id && parting.aborts(mode) => {
-                    self.index(&subqueue).set_hold(lookup, Some(Hold::Aborting { purged }));
-                    aborted.push(LookupId(lookup));
-                }
-                Hold::Reader { reader, purged, .. } if reader == id => {
-                    self.give_back(&subqueue, lookup, purged)
-                }
-                _ => {}
+        for lookup in reader.locks {
+            let Some(&(_, Hold::Reader { mode, purged, .. })) = self.holds.get(lookup) else {
+                unreachable!("a reader's locks are holds")
+            };
+            if parting.aborts(mode) {
+                self.holds.change(lookup, Hold::Aborting { purged });
+                aborted.push(LookupId(lookup));
+            } else {
+                self.give_back(lookup, purged);
             }
         }
         if !aborted.is_empty() {
@@ -120,18 +129,18 @@ impl<R, P> Queue<R, P> {
         }
     }
 
-    pub(super) fn count_unlock(&mut self, reader: ReaderId) {
+    pub(super) fn unlock(&mut self, reader: ReaderId, lookup: u64) {
         if let Some(reader) = self.readers.get_mut(&reader) {
-            reader.locks -= 1;
+            reader.locks.remove(&lookup);
+            self.tallies.change(&reader.subqueue, |tally| tally.locked -= 1);
         }
     }
 
     /// A cursor that waits at the end jumps to a new message, wherever that goes in the queue.
     pub(super) fn pull_waiting_cursors(&mut self, subqueue: &Subqueue, lookup: u64) {
-        for wait in &self.waits {
+        for wait in self.waits.at_places(subqueue) {
             if let Position::CursorCurrent(cursor) = wait.read.position
                 && let Some(reader) = self.readers.get_mut(&wait.reader)
-                && reader.subqueue == *subqueue
                 && let Some(Cursor::After(after)) = reader.cursors.get_mut(&cursor)
             {
                 *after = lookup.saturating_sub(1).min(*after);
@@ -140,41 +149,33 @@ impl<R, P> Queue<R, P> {
     }
 
     /// Offers what is available to the waiting reads, in the order they came.
-    pub(super) fn serve_waits(&mut self, now: Timestamp) {
-        for _ in 0..self.waits.len() {
-            let Some(wait) = self.waits.pop_front() else { break };
-            match self.try_read(wait.reader, &wait.read, now) {
+    pub(super) fn serve_waits(&mut self, pages: &dyn Pages, now: Timestamp) {
+        self.waits.begin_round(now);
+        while let Some(number) = self.waits.next_due() {
+            let &Wait { until, reader, ref read, .. } = self.waits.get(number);
+            let read = read.clone();
+            match self.try_read(reader, &read, pages, now) {
                 Ok(Offer { messages, withheld_until, .. })
-                    if messages.is_empty() && wait.until > now && !wait.read.wait.is_zero() =>
+                    if messages.is_empty() && until > now && !read.wait.is_zero() =>
                 {
-                    self.waits.push_back(Wait { withheld_until, ..wait })
+                    self.waits
+                        .keep(number, withheld_until.map_or(Unmet::NothingThere, Unmet::Withheld))
                 }
-                offer => self.outputs.push(Output::Read(wait.ticket, offer.map(|it| it.messages))),
+                offer => {
+                    let ticket = self.waits.remove(number).ticket;
+                    self.outputs.push(Output::Read(ticket, offer.map(|it| it.messages)));
+                }
             }
         }
     }
 
-    fn give_back(&mut self, subqueue: &Subqueue, lookup: u64, purged: bool) {
+    fn give_back(&mut self, lookup: u64, purged: bool) {
         self.end_try(lookup);
+        let entry = self.holds.take(lookup);
         if purged {
-            self.discard(subqueue, lookup, Discard::Purged);
+            self.discard(lookup, entry, Discard::Purged);
         } else {
-            self.index(subqueue).set_hold(lookup, None);
-            self.pull_waiting_cursors(subqueue, lookup);
-        }
-    }
-
-    fn end_waits(
-        &mut self,
-        which: impl Fn(&Wait<R>) -> bool,
-        answer: impl Fn() -> Result<Vec<(LookupId, u32)>>,
-    ) {
-        for wait in std::mem::take(&mut self.waits) {
-            if which(&wait) {
-                self.outputs.push(Output::Read(wait.ticket, answer()));
-            } else {
-                self.waits.push_back(wait);
-            }
+            self.put_back(lookup, entry);
         }
     }
 
@@ -187,7 +188,7 @@ impl<R, P> Queue<R, P> {
         if read.mode != ReadMode::Peek && reader.access == Access::Peek {
             refuse!(AccessDenied, "the queue was opened only for peeking; open it for receiving");
         }
-        if self.waits.iter().filter(|wait| wait.reader == id).count() >= limits::WAITS_PER_READER {
+        if self.waits.count_of(id) >= limits::WAITS_PER_READER {
             refuse!(
                 LimitExceeded,
                 "a reader can have {} reads waiting; let some finish",
@@ -220,12 +221,19 @@ impl<R, P> Queue<R, P> {
         Ok(())
     }
 
-    fn try_read(&mut self, id: ReaderId, read: &Read, now: Timestamp) -> Result<Offer> {
+    fn try_read(
+        &mut self,
+        id: ReaderId,
+        read: &Read,
+        pages: &dyn Pages,
+        now: Timestamp,
+    ) -> Result<Offer> {
         let reader = self.readers.get(&id).ok_or_else(closed)?;
         let (select, cursor) = match read.position {
             Position::Select(select) => (select, None),
             Position::Whole(select) => {
-                let messages = self.peek_whole(&reader.subqueue, select, read)?;
+                let messages =
+                    self.peek_whole(&reader.subqueue.clone(), select, read, pages, now)?;
                 return Ok(Offer { messages, ..Offer::default() });
             }
             Position::CursorCurrent(number) | Position::CursorNext(number) => {
@@ -235,9 +243,8 @@ impl<R, P> Queue<R, P> {
                 }
             }
         };
-        let offer = self.offer(id, select, read, now);
+        let mut offer = self.offer(id, select, read, pages, now);
         let (found, reader) = (&offer.messages, self.readers.get_mut(&id).ok_or_else(closed)?);
-        let index = self.indexes.entry(reader.subqueue.clone()).or_default();
         if let (Select::Lookup(LookupId(lookup)), true) = (select, found.is_empty()) {
             if cursor.is_some() {
                 refuse!(
@@ -245,7 +252,8 @@ impl<R, P> Queue<R, P> {
                     "another reader took the message under the cursor; step to the next"
                 );
             }
-            let locked = matches!(index.hold(lookup), Some(Hold::Reader { .. }));
+            let locked = matches!(self.holds.get(lookup),
+                Some((entry, Hold::Reader { .. })) if entry.subqueue == reader.subqueue);
             if locked && matches!(read.mode, ReadMode::Peek | ReadMode::Move) {
                 refuse!(
                     MessageLocked,
@@ -254,17 +262,19 @@ impl<R, P> Queue<R, P> {
             }
         }
         if read.mode != ReadMode::Peek {
-            if reader.locks + found.len() > limits::LOCKS_PER_READER {
+            if reader.locks.len() + found.len() > limits::LOCKS_PER_READER {
                 refuse!(
                     LimitExceeded,
                     "a reader can hold {} messages; confirm or release some",
                     limits::LOCKS_PER_READER
                 );
             }
-            reader.locks += found.len();
-            for (LookupId(lookup), _) in found {
+            self.tallies.change(&reader.subqueue, |tally| tally.locked += found.len() as u64);
+            for ((LookupId(lookup), _), entry) in found.iter().zip(offer.entries.drain(..)) {
                 let hold = Hold::Reader { reader: id, mode: read.mode, purged: false };
-                index.set_hold(*lookup, Some(hold));
+                self.index.take(&Section::of(&entry), *lookup);
+                self.holds.insert(*lookup, entry, hold);
+                reader.locks.insert(*lookup);
                 reader.served_at = now;
                 if offer.is_last_try {
                     self.last_try = Some(LastTry { reader: id, lookup: *lookup });

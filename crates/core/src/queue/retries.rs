@@ -6,13 +6,16 @@
 //! *last try*. It then has its reader to itself, and only one is on its last try at a time, since
 //! other readers may be in the same process.
 
-use std::time::Duration;
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    time::Duration,
+};
 
 use postroad_model::{LookupId, Select, Timestamp};
-use postroad_protocol::Read;
+use postroad_protocol::{Read, ReadMode};
 
-use super::{Queue, index::Slot};
-use crate::ReaderId;
+use super::{Queue, holds::Hold};
+use crate::{Entry, ReaderId, Section, index::Pages};
 
 /// One answer holds no more than this, unless it is a single message.
 pub(super) const READ_BYTES: u64 = 1 << 20;
@@ -25,48 +28,66 @@ const PATIENCE: Duration = Duration::from_secs(20);
 #[derive(Default)]
 pub(super) struct Offer {
     pub(super) messages: Vec<(LookupId, u32)>,
+    /// The entries of those, unless it is a peek.
+    pub(super) entries: Vec<Entry>,
     pub(super) is_last_try: bool,
-    /// When to look again, if it gets nothing because of what its reader holds.
+    /// When to look again, if it gets nothing because of what readers hold.
     pub(super) withheld_until: Option<Timestamp>,
 }
 
 impl<R, P> Queue<R, P> {
-    pub(super) fn offer(&self, id: ReaderId, select: Select, read: &Read, now: Timestamp) -> Offer {
-        let (reader, mut offer) = (&self.readers[&id], Offer::default());
-        let Some(index) = self.indexes.get(&reader.subqueue) else { return offer };
+    pub(super) fn offer(
+        &mut self,
+        id: ReaderId,
+        select: Select,
+        read: &Read,
+        pages: &dyn Pages,
+        now: Timestamp,
+    ) -> Offer {
+        let reader = &self.readers[&id];
         let receives = read.mode.is_attempt();
         let limit = self.rules.retry_limit.filter(|_| receives && reader.subqueue.is_none());
-        let has_failed = |slot: &Slot| limit.is_some() && slot.abort_count > 0;
-        let is_last_try = |slot: &Slot| limit.is_some_and(|limit| slot.abort_count > limit);
         // A read that names one message gets it, whatever its reader holds.
         let isolates = limit.is_some() && !matches!(select, Select::Lookup(_) | Select::Id(_));
         let trying = self.last_try.filter(|_| isolates).map(|last_try| last_try.reader);
-
-        let passes_over = trying.is_some_and(|trying| trying != id);
-        let mut candidates =
-            index.select(select).filter(|(_, slot)| !(passes_over && is_last_try(slot)));
-        let Some((lookup, first)) = candidates.next() else { return offer };
         let patient_until = reader.served_at + PATIENCE;
-        if isolates
-            && reader.locks > 0
-            && (trying == Some(id) || is_last_try(first))
-            && now < patient_until
-        {
-            offer.withheld_until = Some(patient_until);
-            return offer;
-        }
-        offer.messages.push((LookupId(lookup), first.size));
-        offer.is_last_try = is_last_try(first);
-        if has_failed(first) {
-            return offer;
-        }
-        let mut bytes = u64::from(first.size);
-        for (lookup, slot) in candidates.take(read.count.clamp(1, READ_MESSAGES) as usize - 1) {
-            bytes += u64::from(slot.size);
-            if bytes > READ_BYTES || has_failed(slot) {
-                break;
+        let is_patient = isolates && !reader.locks.is_empty() && now < patient_until;
+        let (section, count) =
+            (Section::from(&reader.subqueue), read.count.clamp(1, READ_MESSAGES) as usize);
+
+        let (mut offer, mut bytes, mut delayed) = (Offer::default(), 0, Vec::new());
+        let mut visit = |lookup, entry: &Entry| {
+            let has_failed = limit.is_some() && entry.abort_count > 0;
+            let is_last_try = limit.is_some_and(|limit| entry.abort_count > limit);
+            if entry.not_before > now {
+                // Its delay began before the computer started.
+                delayed.push((lookup, entry.clone()));
+                return Continue(());
             }
-            offer.messages.push((LookupId(lookup), slot.size));
+            if is_last_try && trying.is_some_and(|trying| trying != id) {
+                offer.withheld_until = Some(Timestamp::NEVER);
+                return Continue(());
+            }
+            bytes += u64::from(entry.size);
+            if offer.messages.is_empty() {
+                if is_patient && (trying == Some(id) || is_last_try) {
+                    offer.withheld_until = Some(patient_until);
+                    return Break(());
+                }
+                offer.is_last_try = is_last_try;
+            } else if bytes > READ_BYTES || has_failed {
+                return Break(());
+            }
+            offer.messages.push((LookupId(lookup), entry.size));
+            offer.entries.extend((read.mode != ReadMode::Peek).then(|| entry.clone()));
+            if has_failed || offer.messages.len() == count { Break(()) } else { Continue(()) }
+        };
+        self.with_index(pages, now, |index, it| {
+            index.select(&section, select, count, it, &mut visit)
+        });
+        for (lookup, entry) in delayed {
+            self.index.remove(&section, lookup);
+            self.holds.insert(lookup, entry, Hold::RetryDelay);
         }
         offer
     }

@@ -8,11 +8,13 @@ use postroad_model::{
     internal::{Envelope, Placement},
 };
 use postroad_protocol::{Epoch, Trip};
+use serde::{Deserialize, Serialize};
 
 use crate::span;
 
 /// Anything on a computer that holds messages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum QueueId {
     /// An application queue with its subqueues, by its number.
     Application(u32),
@@ -38,9 +40,9 @@ pub struct Key {
 
 /// A lookup id's top byte is its band, 7 less the priority, so ids rise along a queue.
 const BAND_SHIFT: u32 = 56;
-pub(crate) const BANDS: usize = 8;
+pub const BANDS: usize = 8;
 
-pub(crate) fn band_of(lookup: u64) -> usize {
+pub fn band_of(lookup: u64) -> usize {
     (lookup >> BAND_SHIFT) as usize % BANDS
 }
 
@@ -78,6 +80,10 @@ pub struct Entry {
     /// Whether its receipt may cause an acknowledgment, a notice, a follow-up or a copy on its
     /// source.
     pub notify_on_receive: bool,
+    /// Whether the store leaves it out of its lists by id, correlation id and deadline. That is so
+    /// if it entered a short queue and has stayed in the main section: few lie before it, so a
+    /// scan finds it quickly, and traffic that flows pays for no list.
+    pub unlisted: bool,
 
     // In application queues.
     pub subqueue: Option<Arc<str>>,
@@ -85,6 +91,9 @@ pub struct Entry {
     pub not_before: Timestamp,
     pub abort_count: u32,
     pub move_count: u32,
+    /// The counter of lookup ids at its last move between subqueues, or 0. It tells a purge which
+    /// messages came in later.
+    pub moved: u64,
 
     // In outgoing queues.
     /// Of the run that put it here, and so part of its stamp.
@@ -146,9 +155,10 @@ pub enum Table {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     Put(Key, Arc<Stored>),
-    /// Replaces a message's entry, so that its body need not be read.
-    Update(Key, Entry),
-    Delete(Key),
+    /// Replaces the first entry with the second, so that the body need not be read.
+    Update(Key, Box<[Entry; 2]>),
+    /// With the entry as it is stored, by which the store keeps its summaries and lists.
+    Delete(Key, Entry),
     PutRecord(Table, String, Bytes),
     DeleteRecord(Table, String),
     DeleteRecords(Table, Range<String>),

@@ -15,4 +15,6 @@ pub(crate) mod ranges;
 pub mod records;
 pub(crate) mod revision;
 pub(crate) mod sequence;
+pub(crate) mod summary;
+pub(crate) mod sweep;
 pub(crate) mod view;

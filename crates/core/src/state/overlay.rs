@@ -136,12 +136,14 @@ impl Layer {
                 let earlier = self.messages.insert(*key, Pending::Put(stored.clone()));
                 assert!(earlier.is_none(), "a put never overwrites");
             }
-            Change::Update(key, entry) => match self.messages.get_mut(key) {
-                Some(Pending::Put(stored)) => Arc::make_mut(stored).entry = entry.clone(),
+            Change::Update(key, entries) => match self.messages.get_mut(key) {
+                Some(Pending::Put(stored)) => Arc::make_mut(stored).entry = entries[1].clone(),
                 Some(Pending::Deleted) => panic!("a deleted message is never updated"),
-                _ => drop(self.messages.insert(*key, Pending::Updated(Box::new(entry.clone())))),
+                _ => {
+                    drop(self.messages.insert(*key, Pending::Updated(Box::new(entries[1].clone()))))
+                }
             },
-            Change::Delete(key) => {
+            Change::Delete(key, _) => {
                 let earlier = self.messages.insert(*key, Pending::Deleted);
                 assert!(!matches!(earlier, Some(Pending::Deleted)), "a message is deleted once");
             }

@@ -18,6 +18,7 @@ use crate::state::{
     commit::{BANDS, band_of, band_range},
     indexed::Indexed,
     ranges::Ranges,
+    sweep::Sweep,
 };
 
 /// A record of the state table.
@@ -41,6 +42,7 @@ pub enum Record {
     },
     Accepted(AcceptedRange),
     Partial(PartialRecord),
+    Sweep(Sweep),
 }
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -70,6 +72,7 @@ impl Record {
                 format!("accepted/{}/{:016x}", series_key(range.from, range.series), range.first)
             }
             Self::Partial(partial) => partial.key(),
+            Self::Sweep(sweep) => Sweep::key(sweep.queue),
         }
     }
 }

@@ -197,8 +197,7 @@ fn finish(staged: Staged, suspended: Vec<UserRecord>) -> Result<Restored> {
     );
     let store = Store::open(&staged.0)?;
     let me = keyring.member();
-    let recovery: Recovery<(), (), ()> =
-        Recovery::new(signing::peer(me), 0, store.state()?, Timestamp::default())?;
+    let recovery: Recovery<(), (), ()> = Recovery::new(signing::peer(me), 0, store.state()?)?;
     let trusted =
         me.founder.then(|| recovery.view().trusted_names().into_iter().map(String::from).collect());
     fresh_start(&store, verdict.counters, suspended, Warning::new("restored", note))?;

@@ -107,6 +107,13 @@ pub(super) fn sort(
             verdict.lost_records |= table.is_some();
             Ok(())
         }
+        Finding::BadIndexes(problem) => {
+            // Damage to messages explains it.
+            if verdict.problems.is_empty() {
+                verdict.add(problem);
+            }
+            Ok(())
+        }
         Finding::Record(table, key, value) => {
             if !is_sound(keyring, table, &key, &value) {
                 verdict.add(format!("the record {key:?} is malformed"));
@@ -165,7 +172,7 @@ fn is_sound(keyring: &Keyring, table: Table, key: &str, value: &Bytes) -> bool {
     match table {
         Table::State => {
             let (me, state) = (signing::peer(keyring.member()), vec![(key.into(), value.clone())]);
-            Recovery::<(), (), ()>::new(me, 0, state, Timestamp::default()).is_ok()
+            Recovery::<(), (), ()>::new(me, 0, state).is_ok()
         }
         Table::History => is_sound_history(key, value),
     }

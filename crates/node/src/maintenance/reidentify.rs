@@ -99,7 +99,7 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Handover
     }
     let (now, wall) = Clock::recover(store)?.stamp();
     let mut recovery: Recovery<(), (), ()> =
-        Recovery::new(signing::peer(me), epoch, store.state()?, now)?;
+        Recovery::new(signing::peer(me), epoch, store.state()?)?;
     let owner = recovery.view().catalog.attachments.get(OWNER);
     let owner =
         owner.map(|owner| postroad_core::records::decode::<Owner>(OWNER, owner)).transpose()?;
@@ -107,10 +107,11 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Handover
         return Ok(Vec::new());
     }
     let mut waiting: Vec<Key> = Vec::new();
-    store.entries(|key, entry| {
+    store.entries(|key, _| {
         waiting.extend(matches!(key.queue, QueueId::Outgoing(_)).then_some(key));
-        recovery.add(key, entry)
+        Ok(())
     })?;
+    store.summaries(|group, summary| recovery.add(&group, &summary))?;
     let mut ledger = recovery.finish().ledger;
     let disk = Reads::new(store);
     let context = Context { now, wall, disk: &disk, keys: keyring, policy: &BuiltIn };

@@ -15,18 +15,18 @@ use crate::{host::Host, identity::signing, maintenance, plugins::Plugins, reads:
 
 pub(super) type Recovered = Machines<ReadTicket, oneshot::Sender<u64>, oneshot::Sender<Redirected>>;
 
-/// It blocks for as long as scanning the entries and compiling the plugins take.
+/// It blocks for as long as reading the catalog and compiling the plugins take.
 pub(super) fn recover(host: &Host, epoch: Epoch) -> Result<(Recovered, Plugins)> {
     let (store, me) = (&host.store, host.keyring.member());
     host.clock.reload(store)?;
     let state = store.state()?;
     let (is_joining, skip) = (state.is_empty() && !me.founder, host.id_floor.skip(&state));
-    let mut recovery = Recovery::new(signing::peer(me), epoch, state, host.clock.now())?;
+    let mut recovery = Recovery::new(signing::peer(me), epoch, state)?;
     if is_joining {
         recovery.randomize_message_ids();
     }
     let first_message = recovery.skip_ids(skip.messages, skip.lookups);
-    store.entries(|key, entry| recovery.add(key, entry))?;
+    store.summaries(|group, summary| recovery.add(&group, &summary))?;
     let mut machines = recovery.finish();
     begin_first_batch(&mut machines.ledger, host, epoch)?;
     let attachments = &machines.ledger.view().catalog.attachments;

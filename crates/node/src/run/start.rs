@@ -19,7 +19,7 @@ use super::{
     actors::{ComputerActor, Dispatcher, OutgoingHandles, Queues},
     ending::Ending,
     entrance,
-    handles::{Changes, Latest, Loader, Mailboxes, RunFailure, Writer},
+    handles::{Changes, Latest, Loader, Mailboxes, RunFailure, StorePages, Writer},
     health::HealthCheck,
     import::Importer,
     link::{Linker, Links, exchange_starts},
@@ -180,7 +180,9 @@ impl Wiring<'_> {
     }
 
     fn dispatcher(&self, view: watch::Sender<View>) -> Dispatcher {
+        let pages = Arc::new(StorePages::new(self.host.store.clone(), self.failure.clone()));
         let queues = Queues {
+            pages: pages.clone(),
             clock: self.host.clock.clone(),
             views: self.views.clone(),
             writer: self.writer.clone(),
@@ -188,6 +190,7 @@ impl Wiring<'_> {
             actors: self.actors.clone(),
         };
         let outgoing = OutgoingHandles {
+            pages,
             clock: self.host.clock.clone(),
             keyring: self.host.keyring.clone(),
             views: self.views.clone(),

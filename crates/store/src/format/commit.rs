@@ -15,11 +15,11 @@ use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use crc32c::crc32c;
-use postroad_core::{Change, Commit, Key, Stored, Table};
+use postroad_core::{Change, Commit, Entry, Key, Stored, Table};
 use postroad_model::{Result, error};
 
 use super::{
-    content::{self, encode_content},
+    content::{self, Content, encode_content},
     entry::{self, encode_entry},
     fields::{self, ESSENTIAL, Flaw, array, written_later},
     key::{decode_key, encode_key},
@@ -84,11 +84,15 @@ fn put_change(out: &mut Vec<u8>, change: &Change) {
             fields::put(out, ENTRY, |out| encode_entry(&stored.entry, out));
             encode_content(&stored.trip, &stored.envelope, out);
         }),
-        Change::Update(key, entry) => fields::put(out, UPDATE, |out| {
+        Change::Update(key, entries) => fields::put(out, UPDATE, |out| {
+            out.put_slice(&encode_key(*key));
+            fields::put(out, ENTRY, |out| encode_entry(&entries[0], out));
+            encode_entry(&entries[1], out);
+        }),
+        Change::Delete(key, entry) => fields::put(out, DELETE, |out| {
             out.put_slice(&encode_key(*key));
             encode_entry(entry, out);
         }),
-        Change::Delete(key) => fields::put(out, DELETE, |out| out.put_slice(&encode_key(*key))),
         Change::PutRecord(table, key, value) => fields::put_long(out, PUT_RECORD, |out| {
             put_name(out, table, key);
             out.put_slice(value);
@@ -132,16 +136,18 @@ fn read(bytes: &Bytes) -> Result<Commit, Flaw> {
 fn change(commit: &Bytes, tag: u8, mut value: &[u8]) -> Result<Option<Change>, Flaw> {
     Ok(Some(match tag {
         PUT => {
-            let key = key(&mut value)?;
-            let Some((ENTRY, entry)) = fields::next(&mut value)? else {
+            let (key, entry) = (key(&mut value)?, entry_field(&mut value)?);
+            let Content { trip, envelope, body: None } = content::read(&commit.slice_ref(value))?
+            else {
                 return Err(Flaw::Malformed);
             };
-            let (trip, envelope) = content::read(&commit.slice_ref(value))?;
-            let stored = Stored { entry: entry::read(entry)?, trip, envelope: Arc::new(envelope) };
-            Change::Put(key, Arc::new(stored))
+            Change::Put(key, Arc::new(Stored { entry, trip, envelope: Arc::new(envelope) }))
         }
-        UPDATE => Change::Update(key(&mut value)?, entry::read(value)?),
-        DELETE => Change::Delete(key(&mut value)?),
+        UPDATE => {
+            let (key, before) = (key(&mut value)?, entry_field(&mut value)?);
+            Change::Update(key, Box::new([before, entry::read(value)?]))
+        }
+        DELETE => Change::Delete(key(&mut value)?, entry::read(value)?),
         PUT_RECORD => {
             let (table, key) = name(&mut value)?;
             Change::PutRecord(table, key, commit.slice_ref(value))
@@ -160,6 +166,13 @@ fn change(commit: &Bytes, tag: u8, mut value: &[u8]) -> Result<Option<Change>, F
 
 fn key(value: &mut &[u8]) -> Result<Key, Flaw> {
     decode_key(&array::<13>(value)?).map_err(|_| Flaw::Malformed)
+}
+
+fn entry_field(value: &mut &[u8]) -> Result<Entry, Flaw> {
+    match fields::next(value)? {
+        Some((ENTRY, entry)) => entry::read(entry),
+        _ => Err(Flaw::Malformed),
+    }
 }
 
 /// A record's column family and key.

@@ -8,7 +8,10 @@ use postroad_model::{
 use postroad_protocol::{LaneHeader, Origin, ReturnTag, Series, Stamp, Trip, envelope};
 use uuid::Uuid;
 
-use super::fields::{self, Flaw, array};
+use super::{
+    fields::{self, ESSENTIAL, Flaw, array},
+    key::BodyKey,
+};
 
 const LAYOUT: u8 = 2;
 
@@ -21,6 +24,27 @@ const LANE_HEADER: u8 = 5;
 const ORIGIN: u8 = 6;
 const FAILURE: u8 = 7;
 const RETURN_TAG: u8 = 8;
+const BODY: u8 = ESSENTIAL | 9;
+
+pub(crate) struct Content {
+    pub(crate) trip: Trip,
+    pub(crate) envelope: Envelope,
+    /// Where its body is, if the envelope was stored without it.
+    pub(crate) body: Option<BodyKey>,
+}
+
+/// For a message whose body is stored under a key of its own.
+pub(crate) fn encode_content_apart(
+    trip: &Trip,
+    envelope: &Envelope,
+    body: BodyKey,
+    out: &mut Vec<u8>,
+) {
+    let mut envelope = envelope.clone();
+    envelope.draft.body.clear();
+    encode_content(trip, &envelope, out);
+    fields::put(out, BODY, |out| out.put_slice(&body));
+}
 
 pub(crate) fn encode_content(trip: &Trip, envelope: &Envelope, out: &mut Vec<u8>) {
     // Taken apart, so that a new field cannot be forgotten here.
@@ -66,17 +90,19 @@ pub(crate) fn encode_content(trip: &Trip, envelope: &Envelope, out: &mut Vec<u8>
 }
 
 /// The body shares the memory of `value`.
-pub(crate) fn decode_content(value: Bytes) -> Result<(Trip, Envelope)> {
+pub(crate) fn decode_content(value: Bytes) -> Result<Content> {
     read(&value).map_err(|flaw| flaw.in_store("a message's content"))
 }
 
-pub(super) fn read(content: &Bytes) -> Result<(Trip, Envelope), Flaw> {
+pub(super) fn read(content: &Bytes) -> Result<Content, Flaw> {
     let (mut bytes, mut trip, mut stored) = (&content[..], Trip::default(), None);
+    let mut body = None;
     fields::require_layout(&mut bytes, LAYOUT)?;
     while let Some((tag, mut value)) = fields::next(&mut bytes)? {
         let value = &mut value;
         match tag {
             ENVELOPE => stored = Some(content.slice_ref(value)),
+            BODY => body = Some(array(value)?),
             COUNTS => [trip.hops, trip.diversions] = array(value)?,
             PATH => {
                 while !value.is_empty() {
@@ -114,7 +140,7 @@ pub(super) fn read(content: &Bytes) -> Result<(Trip, Envelope), Flaw> {
         }
     }
     match envelope::decode(stored.ok_or(Flaw::Malformed)?) {
-        Ok(envelope) => Ok((trip, envelope)),
+        Ok(envelope) => Ok(Content { trip, envelope, body }),
         Err(cause) if cause.kind() == ErrorKind::UnsupportedVersion => Err(Flaw::Later),
         Err(cause) => Err(Flaw::Envelope(cause)),
     }

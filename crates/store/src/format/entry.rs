@@ -9,13 +9,14 @@ use super::fields::{self, Flaw, array};
 const LAYOUT: u8 = 2;
 /// How many of the 16 flags are in use. Any further one counts as essential: an entry that has it
 /// set is refused as a later release's.
-const FLAGS: usize = 8;
+const FLAGS: usize = 9;
 
 const CORRELATION_ID: u8 = 1;
 const SUBQUEUE: u8 = 2;
 const NOT_BEFORE: u8 = 3;
 const ABORT_COUNT: u8 = 4;
 const MOVE_COUNT: u8 = 5;
+const MOVED: u8 = 6;
 
 pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
     // Taken apart, so that a new field cannot be forgotten here.
@@ -31,10 +32,12 @@ pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
         authenticated,
         traced,
         notify_on_receive,
+        unlisted,
         ref subqueue,
         not_before,
         abort_count,
         move_count,
+        moved,
         epoch,
         sent_from_here,
         stage,
@@ -48,6 +51,7 @@ pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
         sent_from_here,
         stage == Stage::Departed,
         stage == Stage::AwaitingReceipt,
+        unlisted,
     ];
     out.push(LAYOUT);
     out.extend_from_slice(&id.to_bytes());
@@ -71,6 +75,9 @@ pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
         if count != 0 {
             fields::put(out, tag, |out| out.put_u32_le(count));
         }
+    }
+    if moved != 0 {
+        fields::put(out, MOVED, |out| out.put_u64_le(moved));
     }
 }
 
@@ -96,6 +103,7 @@ pub(super) fn read(mut bytes: &[u8]) -> Result<Entry, Flaw> {
         sent_from_here,
         departed,
         awaiting_receipt,
+        unlisted,
     ]: [bool; FLAGS] = std::array::from_fn(|bit| flags >> bit & 1 == 1);
     let mut entry = Entry {
         id,
@@ -109,10 +117,12 @@ pub(super) fn read(mut bytes: &[u8]) -> Result<Entry, Flaw> {
         authenticated,
         traced,
         notify_on_receive,
+        unlisted,
         subqueue: None,
         not_before: Timestamp::default(),
         abort_count: 0,
         move_count: 0,
+        moved: 0,
         epoch,
         sent_from_here,
         stage: match (departed, awaiting_receipt) {
@@ -128,6 +138,7 @@ pub(super) fn read(mut bytes: &[u8]) -> Result<Entry, Flaw> {
             NOT_BEFORE => entry.not_before = Timestamp::from_micros(value.try_get_u64_le()?),
             ABORT_COUNT => entry.abort_count = value.try_get_u32_le()?,
             MOVE_COUNT => entry.move_count = value.try_get_u32_le()?,
+            MOVED => entry.moved = value.try_get_u64_le()?,
             _ => fields::pass_over(tag)?,
         }
     }

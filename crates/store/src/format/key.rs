@@ -1,9 +1,32 @@
-//! The key that a message's entry and content share.
+//! The key that a message's entry and content share, and that of a body.
 
 use postroad_core::{Key, QueueId};
-use postroad_model::{LookupId, Result};
+use postroad_model::{LookupId, Result, internal::Envelope};
 
 use crate::error::damaged;
+
+/// No message's key begins with this.
+pub(crate) const BODY_PREFIX: u8 = b'b';
+
+pub(crate) type BodyKey = [u8; 29];
+
+/// The message's id, and the length and checksum of its body. Copies of a message have one key,
+/// but only comparing two bodies shows that they are the same.
+pub(crate) fn body_key(envelope: &Envelope) -> BodyKey {
+    let (id, body) = (envelope.id, &envelope.draft.body);
+    let mut key = [BODY_PREFIX; 29];
+    key[1..17].copy_from_slice(id.computer.0.as_bytes());
+    key[17..21].copy_from_slice(&id.counter.to_be_bytes());
+    key[21..25].copy_from_slice(&(body.len() as u32).to_be_bytes());
+    key[25..].copy_from_slice(&crc32c::crc32c(body).to_be_bytes());
+    key
+}
+
+/// How the keys of a queue's messages begin.
+pub(crate) fn queue_prefix(queue: QueueId) -> [u8; 5] {
+    let [prefix @ .., _, _, _, _, _, _, _, _] = encode_key(Key { queue, lookup: LookupId(0) });
+    prefix
+}
 
 /// The kind of queue, its number and the lookup id, big-endian so that keys sort in queue order.
 pub(crate) fn encode_key(Key { queue, lookup }: Key) -> [u8; 13] {

@@ -24,6 +24,7 @@ mod steps;
 pub(crate) use self::{
     plan::Plan,
     preparation::{begin, preview, refuse_leftovers},
+    progress::Progress,
     rewriting::{Migration, Sizes},
     steps::{Record, additions, migrated},
 };

@@ -106,7 +106,7 @@ fn file_bytes(store: &Path) -> u64 {
 fn rehearse(database: &DB, plan: &Plan) -> Result<()> {
     let mut progress = Progress::begin("migration: checking the store".into(), Some(plan.messages));
     let mut messages = 0;
-    for family in Family::ALL {
+    for family in Family::PRIMARY {
         let mut records = database::uncached(database, family);
         records.seek_to_first();
         while let Some((key, value)) = records.item() {

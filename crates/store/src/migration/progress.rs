@@ -4,20 +4,20 @@ use std::time::{Duration, Instant};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
-pub(super) struct Progress {
+pub(crate) struct Progress {
     task: String,
     /// How many records the task has, where that is known.
-    pub(super) total: Option<u64>,
+    pub(crate) total: Option<u64>,
     told_at: Instant,
 }
 
 impl Progress {
-    pub(super) fn begin(task: String, total: Option<u64>) -> Self {
+    pub(crate) fn begin(task: String, total: Option<u64>) -> Self {
         tracing::info!("{task}");
         Self { task, total, told_at: Instant::now() }
     }
 
-    pub(super) fn reach(&mut self, records: u64) {
+    pub(crate) fn reach(&mut self, records: u64) {
         if self.told_at.elapsed() < INTERVAL {
             return;
         }

@@ -1,13 +1,13 @@
 //! A commit's bytes carry all of it, so another store can follow by them alone.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use fastrand::Rng;
-use postroad_core::{Change, Commit, Key, QueueId, Stored, Table};
+use postroad_core::{Change, Commit, Entry, Key, QueueId, Stored, Table};
 use postroad_model::{Draft, ErrorKind, LookupId};
 
-use super::samples::{dump, entries, hex, key, plain, put, trips};
+use super::samples::{delete, dump, entries, hex, key, plain, put, trips};
 use crate::{Store, decode_commit, encode_commit};
 
 fn encoded(commit: &Commit) -> Vec<u8> {
@@ -19,8 +19,8 @@ fn encoded(commit: &Commit) -> Vec<u8> {
 fn with_every_change() -> Commit {
     let changes = vec![
         put(1, 3),
-        Change::Update(key(2), entries().pop().unwrap()),
-        Change::Delete(key(3)),
+        Change::Update(key(2), Box::new([entries().remove(0), entries().pop().unwrap()])),
+        delete(3, 3),
         Change::PutRecord(Table::State, "key".into(), "value".into()),
         Change::DeleteRecord(Table::History, "key".into()),
         Change::DeleteRecords(Table::History, "a".into().."c".into()),
@@ -28,25 +28,31 @@ fn with_every_change() -> Commit {
     Commit { epoch: 0x0102, number: 0x0304, changes, sync: true }
 }
 
-/// Its keys are few, so that changes meet each other.
-fn random_commit(random: &mut Rng, number: u64) -> Commit {
+/// Its keys are few, so that changes meet each other. `held` has the entries stored so far.
+fn random_commit(random: &mut Rng, number: u64, held: &mut BTreeMap<Key, Entry>) -> Commit {
     let changes = (0..random.usize(..8)).map(|_| {
         let queues = [QueueId::Application(1), QueueId::Outgoing(2), QueueId::DeadXact];
         let key = Key { queue: random.choice(queues).unwrap(), lookup: LookupId(random.u64(..20)) };
         let table = random.choice([Table::State, Table::History]).unwrap();
         let [name, other] = [(); 2].map(|()| "é".repeat(random.usize(..6) * 50));
         let entry = random.choice(entries()).unwrap();
-        let mut bytes = vec![0; random.choice([0, 1, 300, 5000]).unwrap()];
+        let mut bytes = vec![0; random.choice([0, 1, 300, 5000, 20_000]).unwrap()];
         random.fill(&mut bytes);
-        match random.u8(..9) {
-            0..3 => {
+        let size = held.get(&key).map_or(bytes.len() as u32, |before| before.size);
+        let entry = Entry { size, ..entry };
+        match (random.u8(..9), held.get(&key).cloned()) {
+            (0..5, None) => {
                 let trip = random.choice(trips()).unwrap();
+                held.insert(key, entry.clone());
                 Change::Put(key, Arc::new(Stored { entry, trip, ..plain(Draft::new(bytes)) }))
             }
-            3 => Change::Update(key, entry),
-            4 => Change::Delete(key),
-            5 | 6 => Change::PutRecord(table, name, bytes.into()),
-            7 => Change::DeleteRecord(table, name),
+            (0..3, Some(before)) => {
+                held.insert(key, entry.clone());
+                Change::Update(key, Box::new([before, entry]))
+            }
+            (3 | 4, Some(_)) => Change::Delete(key, held.remove(&key).unwrap()),
+            (5 | 6, _) => Change::PutRecord(table, name, bytes.into()),
+            (7, _) => Change::DeleteRecord(table, name),
             _ => Change::DeleteRecords(table, name..other),
         }
     });
@@ -62,9 +68,9 @@ fn a_commit_keeps_its_bytes() {
 
 #[test]
 fn any_commit_reads_back_as_it_was() {
-    let mut random = Rng::with_seed(1);
+    let (mut random, mut held) = (Rng::with_seed(1), BTreeMap::new());
     for number in 0..2000 {
-        let (commit, mut log) = (random_commit(&mut random, number), b"before".to_vec());
+        let (commit, mut log) = (random_commit(&mut random, number, &mut held), b"before".to_vec());
         encode_commit(&commit, &mut log);
         assert_eq!(decode_commit(Bytes::from(log).slice("before".len()..)), Ok(commit));
     }
@@ -112,9 +118,9 @@ fn a_later_layout_or_change_is_told_from_damage_and_no_bytes_panic() {
 fn a_store_that_is_fed_only_decoded_commits_ends_up_equal() {
     let directories = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let [first, second] = directories.each_ref().map(|it| Store::open(it.path()).unwrap());
-    let mut random = Rng::with_seed(2);
+    let (mut random, mut held) = (Rng::with_seed(2), BTreeMap::new());
     for number in 1..=500 {
-        let commit = random_commit(&mut random, number);
+        let commit = random_commit(&mut random, number, &mut held);
         first.write(&commit.changes, commit.sync).unwrap();
         let decoded = decode_commit(encoded(&commit).into()).unwrap();
         second.write(&decoded.changes, decoded.sync).unwrap();

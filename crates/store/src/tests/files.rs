@@ -1,7 +1,7 @@
 use postroad_core::{Change, Table};
 use postroad_model::Draft;
 
-use super::samples::{key, plain, put};
+use super::samples::{delete, key, plain, put};
 use crate::Store;
 
 fn write(store: &Store, changes: impl IntoIterator<Item = Change>) {
@@ -17,12 +17,13 @@ fn every_kind_of_change_outlasts_the_process() {
     write(&store, ["a", "b"].map(|key| record(Table::State, key)));
     write(&store, ["a", "b", "c"].map(|key| record(Table::History, key)));
     let mut moved = plain(Draft::new(vec![1; 10_000]));
+    let before = moved.entry.clone();
     moved.entry.subqueue = Some("retry".into());
     write(
         &store,
         [
-            Change::Update(key(2), moved.entry.clone()),
-            Change::Delete(key(3)),
+            Change::Update(key(2), Box::new([before, moved.entry.clone()])),
+            delete(3, 10),
             Change::DeleteRecord(Table::State, "a".into()),
             Change::DeleteRecords(Table::History, "a".into().."c".into()),
         ],
@@ -49,7 +50,7 @@ fn a_walk_finds_each_message_in_any_order_and_among_deleted_ones() {
     let kept = |lookup: u64| lookup < 1000 && lookup % 7 != 3 && !(200..600).contains(&lookup);
     let bytes = |lookup: u64| (lookup * 11) as usize;
     write(&store, (0..1000).map(|lookup| put(lookup, bytes(lookup))));
-    write(&store, (0..1000).filter(|lookup| !kept(*lookup)).map(|gone| Change::Delete(key(gone))));
+    write(&store, (0..1000).filter(|lookup| !kept(*lookup)).map(|gone| delete(gone, bytes(gone))));
     // So that none of it is remembered as recent.
     drop(store);
     let store = Store::open(directory.path()).unwrap();

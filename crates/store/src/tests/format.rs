@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use postroad_core::{
-    Key, PendingFollowUps, QueueId, SequenceRecord,
+    Entry, Group, Key, PendingFollowUps, QueueId, SequenceRecord, Stage,
     records::{self, KeyRecord, LaneRecord, Record},
 };
 use postroad_model::{Draft, ErrorKind, LookupId};
@@ -32,7 +32,8 @@ fn samples() -> Vec<Vec<u8>> {
     let contents = trips().map(|trip| {
         let (mut bytes, envelope) = (Vec::new(), plain(Draft::new("body")).envelope);
         encode_content(&trip, &envelope, &mut bytes);
-        assert_eq!(decode_content(bytes.clone().into()).unwrap(), (trip, (*envelope).clone()));
+        let read = decode_content(bytes.clone().into()).unwrap();
+        assert_eq!((read.trip, read.envelope), (trip, (*envelope).clone()));
         bytes
     });
     keys.chain(entries).chain(contents).collect()
@@ -42,6 +43,34 @@ fn samples() -> Vec<Vec<u8>> {
 fn messages_keep_their_bytes() {
     let written = hex(&samples());
     assert!(written == include_str!("format_2.hex"), "they are:\n{written}");
+}
+
+/// An entry and a content with what only the indexes need, and all that is derived from a message.
+fn index_samples() -> Vec<Vec<u8>> {
+    let key = Key { queue: QueueId::Outgoing(0x0102), lookup: LookupId(0x0400_0000_0000_0506) };
+    let entry = Entry { moved: 11, ..entries().pop().unwrap() };
+    let (unlisted, mut bytes) = (Entry { unlisted: true, ..entry.clone() }, Vec::new());
+    encode_entry(&unlisted, &mut bytes);
+    assert_eq!(decode_entry(&bytes).unwrap(), unlisted);
+
+    let (envelope, mut content) = (plain(Draft::new("body")).envelope, Vec::new());
+    encode_content_apart(&Trip::default(), &envelope, body_key(&envelope), &mut content);
+    assert_eq!(decode_content(content.clone().into()).unwrap().body, Some(body_key(&envelope)));
+
+    let (group, mut stored) = (Group::of(key, &entry), summary::StoredSummary::default());
+    stored.summary.add(key, &unlisted);
+    stored.removals = 12;
+    let (name, value) = (summary::encode_key(&group), summary::encode(&stored));
+    assert_eq!((summary::decode_group(&name), summary::decode(&value)), (Ok(group), Ok(stored)));
+    let hidden = Entry { stage: Stage::AwaitingReceipt, ..entries().remove(0) };
+    let listed = [entry, hidden].map(|entry| list::keys_of(key, &entry)).concat();
+    [vec![bytes, content, name, value], listed].concat()
+}
+
+#[test]
+fn indexes_keep_their_bytes() {
+    let written = hex(&index_samples());
+    assert!(written == include_str!("indexes_2.hex"), "they are:\n{written}");
 }
 
 #[test]
@@ -54,7 +83,7 @@ fn a_return_tag_keeps_its_bytes() {
         let mut bytes = Vec::new();
         encode_content(&trip, &envelope, &mut bytes);
         assert!(hex(&[bytes[1..].to_vec()]).starts_with(field), "{bytes:x?}");
-        assert_eq!(decode_content(bytes.into()).unwrap().0, trip);
+        assert_eq!(decode_content(bytes.into()).unwrap().trip, trip);
     }
 }
 
@@ -74,7 +103,10 @@ fn a_later_field_is_passed_over_unless_it_is_essential() {
     let read_with = |field: &[u8]| {
         let entry = decode_entry(&[&entry, field].concat());
         let content = decode_content([&content[..1], field, &content[1..]].concat().into());
-        (entry.map_err(|error| error.kind()), content.map_err(|error| error.kind()))
+        (
+            entry.map_err(|error| error.kind()),
+            content.map(|it| (it.trip, it.envelope)).map_err(|error| error.kind()),
+        )
     };
     let whole = (Ok(stored.entry.clone()), Ok((stored.trip.clone(), (*stored.envelope).clone())));
     assert_eq!(read_with(&[0x7F, 2, 1, 2]), whole);
@@ -82,7 +114,7 @@ fn a_later_field_is_passed_over_unless_it_is_essential() {
     let later = ErrorKind::UnsupportedVersion;
     assert_eq!(read_with(&[0xFE, 0]), (Err(later), Err(later)));
 
-    *entry.last_mut().unwrap() = 1;
+    *entry.last_mut().unwrap() = 2;
     assert_eq!(decode_entry(&entry).unwrap_err().kind(), later, "a flag that is not in use");
 }
 
@@ -94,7 +126,7 @@ fn fields_of_every_length_read_back() {
         trip.failure.as_mut().unwrap().reason = "x".repeat(length);
         let mut bytes = Vec::new();
         encode_content(&trip, &envelope, &mut bytes);
-        assert_eq!(decode_content(bytes.into()).unwrap().0, trip);
+        assert_eq!(decode_content(bytes.into()).unwrap().trip, trip);
     }
 }
 
@@ -161,6 +193,7 @@ fn records_keep_their_keys_and_fields() {
 #[test]
 fn no_bytes_panic_a_decoder() {
     let (mut random, mut originals) = (fastrand::Rng::with_seed(1), samples());
+    originals.extend(index_samples());
     originals.extend(JSON.lines().map(Vec::from));
     let mut decoded = 0;
     for _ in 0..20_000 {
@@ -175,6 +208,8 @@ fn no_bytes_panic_a_decoder() {
         let outcomes = [
             decode_key(&bytes).is_ok(),
             decode_entry(&bytes).is_ok(),
+            summary::decode(&bytes).is_ok(),
+            summary::decode_group(&bytes).is_ok(),
             records::decode::<Record>("", &bytes).is_ok(),
             records::decode::<LaneRecord>("", &bytes).is_ok(),
             records::decode::<SequenceRecord>("", &bytes).is_ok(),

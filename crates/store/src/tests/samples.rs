@@ -9,7 +9,7 @@ use postroad_model::{
 };
 use postroad_protocol::{LaneHeader, Origin, Series, Stamp, Trip};
 
-use crate::{Store, database::scan, options::Family};
+use crate::{Finding, Inspection, Store, database::scan, options::Family};
 
 pub(super) const HQ: ComputerId = ComputerId(uuid::Uuid::from_u128(0x0102_0304 << 96 | 0x0506));
 pub(super) const ID: MessageId = MessageId { computer: HQ, counter: 17 };
@@ -32,10 +32,12 @@ pub(super) fn plain(draft: Draft) -> Stored {
         authenticated: false,
         traced: false,
         notify_on_receive: false,
+        unlisted: false,
         subqueue: None,
         not_before: Timestamp::default(),
         abort_count: 0,
         move_count: 0,
+        moved: 0,
         epoch: 3,
         sent_from_here: false,
         stage: Stage::Waiting,
@@ -113,6 +115,22 @@ pub(super) fn trips() -> [Trip; 2] {
 
 pub(super) fn put(lookup: u64, bytes: usize) -> Change {
     Change::Put(key(lookup), Arc::new(plain(Draft::new(vec![1; bytes]))))
+}
+
+pub(super) fn delete(lookup: u64, bytes: usize) -> Change {
+    Change::Delete(key(lookup), plain(Draft::new(vec![1; bytes])).entry)
+}
+
+/// What a survey of a stopped store finds wrong with its indexes.
+pub(super) fn audit(path: &std::path::Path) -> Option<String> {
+    let mut problem = None;
+    let survey = Inspection::open(path).unwrap().survey(|finding| {
+        if let Finding::BadIndexes(words) = finding {
+            problem = Some(words);
+        }
+        Ok(())
+    });
+    survey.map(|()| problem).unwrap()
 }
 
 /// Every value of a store, by its family and key.

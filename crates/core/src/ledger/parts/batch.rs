@@ -99,15 +99,16 @@ impl OpenBatch {
             (before.id, before.size) == (after.id, after.size),
             "an update keeps a message's id and size"
         );
-        self.tell(key.queue, Event::Updated(key.lookup, Box::new([before, after.clone()])));
-        self.change(Change::Update(key, after));
+        let entries = Box::new([before, after]);
+        self.tell(key.queue, Event::Updated(key.lookup, entries.clone()));
+        self.change(Change::Update(key, entries));
     }
 
     pub(crate) fn delete_message(&mut self, key: Key, entry: Entry) {
         if !entry.express {
             self.require_sync();
         }
-        self.overlay.push(Change::Delete(key));
+        self.overlay.push(Change::Delete(key, entry.clone()));
         self.tell(key.queue, Event::Removed(key.lookup, entry));
     }
 

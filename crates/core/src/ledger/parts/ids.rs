@@ -8,7 +8,7 @@ use postroad_model::{ComputerId, LookupId, MessageId, Result, error};
 use super::batch::OpenBatch;
 use crate::{
     records::{Counters, Record},
-    state::commit::{band_of, band_range},
+    state::commit::{BANDS, band_of, band_range},
 };
 
 const MESSAGE_BLOCK: u64 = 1 << 12;
@@ -30,8 +30,8 @@ impl Ids {
     }
 
     /// Stays above the id of a stored message, so that no put can overwrite it.
-    pub(crate) fn recover_lookup(&mut self, lookup: LookupId) {
-        self.next.lookup = self.next.lookup.max(counter_of(lookup) + 1);
+    pub(crate) fn recover_lookup(&mut self, lookup: u64) {
+        self.next.lookup = self.next.lookup.max(counter_of(LookupId(lookup)) + 1);
     }
 
     /// Starts at a random id, low enough to stay positive in .NET for a billion messages.
@@ -65,6 +65,16 @@ impl Ids {
         assert!(self.next.lookup < ids.end - ids.start, "lookup ids stay within their priority");
         self.next.lookup += 1;
         LookupId(ids.start + self.next.lookup - 1)
+    }
+
+    /// For each band, a lookup id at or above all that were given out, and below all that will be.
+    pub(crate) fn last_lookup_ids(&self) -> [u64; BANDS] {
+        std::array::from_fn(|band| band_range(band).start + self.next.lookup - 1)
+    }
+
+    /// A number from the counter of lookup ids, for [`Entry::moved`](crate::Entry::moved).
+    pub(crate) fn new_move_number(&mut self) -> u64 {
+        counter_of(self.new_lookup_id(0))
     }
 
     pub(crate) fn new_queue_number(&mut self) -> Result<u32> {

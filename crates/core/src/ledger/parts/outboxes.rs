@@ -6,7 +6,7 @@ use postroad_model::{LookupId, QueueName, internal::Part};
 
 use super::{batch::OpenBatch, catalog::CatalogEditor, quotas::Usage};
 use crate::{
-    Event, QueueId, View,
+    Event, QueueId, Summary, View,
     records::{OutgoingRecord, Record, SentWatermark},
     state::{
         commit::{BANDS, band_of, band_range},
@@ -66,13 +66,25 @@ impl Outboxes {
         assert!(earlier.is_none(), "no two outgoing queues have one number");
     }
 
-    /// Counts a stored message. False if its queue does not exist.
-    pub(crate) fn recover_message(&mut self, number: u32, lookup: LookupId, size: u32) -> bool {
+    /// Counts stored messages. False if their queue does not exist.
+    pub(crate) fn recover_messages(&mut self, number: u32, summary: &Summary) -> bool {
         let Some(outbox) = self.by_number.get_mut(&number) else { return false };
-        let last = &mut outbox.last[band_of(lookup.0)];
-        *last = lookup.0.max(*last);
-        self.count(number, |usage| usage.add(size));
+        let last = &mut outbox.last[band_of(summary.last)];
+        *last = summary.last.max(*last);
+        self.count(number, |usage| usage.recover(summary));
         true
+    }
+
+    /// For each band, the last number that a message was given.
+    pub(crate) fn last_numbers(&self, number: u32) -> Option<[u64; BANDS]> {
+        self.by_number.get(&number).map(|outbox| outbox.last)
+    }
+
+    /// Has new messages numbered above these.
+    pub(crate) fn number_above(&mut self, number: u32, numbers: [u64; BANDS]) {
+        if let Some(outbox) = self.by_number.get_mut(&number) {
+            outbox.last = std::array::from_fn(|band| outbox.last[band].max(numbers[band]));
+        }
     }
 
     pub(crate) fn records(&self) -> impl Iterator<Item = &OutgoingRecord> {
@@ -235,17 +247,19 @@ impl Outboxes {
         by_name.get(&name.key()).map(|number| &self.by_number[number])
     }
 
-    /// Checks the counts against the queue, lookup id and size of every waiting message.
+    /// Checks the counts against the queue, key and entry of every waiting message.
     #[cfg(test)]
-    pub(crate) fn check_invariants(
+    pub(crate) fn check_invariants<'a>(
         &self,
         view: &View,
-        stored: impl Iterator<Item = (u32, LookupId, u32)>,
+        stored: impl Iterator<Item = (u32, crate::Key, &'a crate::Entry)>,
     ) {
         let mut recounted = Self::default();
         self.records().for_each(|record| recounted.insert(record.clone()));
-        for (number, lookup, size) in stored {
-            assert!(recounted.recover_message(number, lookup, size), "{number} does not exist");
+        for (number, key, entry) in stored {
+            let (lookup, mut summary) = (key.lookup, Summary::default());
+            summary.add(key, entry);
+            assert!(recounted.recover_messages(number, &summary), "{number} does not exist");
             assert!(lookup.0 <= self.by_number[&number].last[band_of(lookup.0)]);
         }
         let usage = |outbox: &Outbox| outbox.usage;

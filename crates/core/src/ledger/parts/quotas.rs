@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 
-use crate::QueueId;
+use crate::{QueueId, Summary};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Usage {
@@ -26,6 +26,11 @@ impl Usage {
     pub(super) fn add(&mut self, size: u32) {
         self.messages += 1;
         self.bytes += u64::from(size);
+    }
+
+    pub(super) fn recover(&mut self, summary: &Summary) {
+        self.messages += summary.messages;
+        self.bytes += summary.bytes;
     }
 
     pub(super) fn subtract(&mut self, size: u32) {
@@ -73,6 +78,11 @@ impl Quotas {
     pub(crate) fn add(&mut self, queue: QueueId, size: u32) {
         self.total.add(size);
         self.queues.entry(queue).or_default().add(size);
+    }
+
+    pub(crate) fn recover(&mut self, queue: QueueId, summary: &Summary) {
+        self.total.recover(summary);
+        self.queues.entry(queue).or_default().recover(summary);
     }
 
     pub(crate) fn subtract(&mut self, queue: QueueId, size: u32) {

@@ -11,7 +11,7 @@ use postroad_model::{Class, LookupId, Result, Timestamp};
 use postroad_protocol::{Epoch, Signed};
 
 use super::{
-    Answer, FakeKeys, HostId, Ticket, World,
+    Answer, FakeKeys, FakePages, HostId, Ticket, World,
     mailbox::{Actor, Mailbox},
     sessions::{Client, Conversation, ReadTicket},
     writer::{ReplyTo, Writer},
@@ -118,13 +118,13 @@ impl World {
         self.log(host, || "starts".into());
         // As the store does when it recovers its log.
         self.hosts[host].disk.sync();
-        let (now, epoch) = (self.clock(host), self.random.u64(..));
+        let epoch = self.random.u64(..);
         let (me, stored) = (self.hosts[host].peer.clone(), &self.hosts[host].disk.written);
         let joins = stored.state.is_empty() && host != 0;
         let state = stored.state.clone().into_iter().collect();
-        let mut recovery = Recovery::new((*me).clone(), epoch, state, now).unwrap();
-        for (key, stored) in &stored.messages {
-            recovery.add(*key, stored.entry.clone()).unwrap();
+        let mut recovery = Recovery::new((*me).clone(), epoch, state).unwrap();
+        for (group, summary) in &stored.summaries {
+            recovery.add(group, summary).unwrap();
         }
         let Machines { mut ledger, queues, outgoing } = recovery.finish();
         // A new key comes with an invite too.
@@ -257,7 +257,7 @@ impl World {
 
     fn poll_queue(&mut self, actor: &QueueMailbox, now: Timestamp) -> Option<Timestamp> {
         let (host, mut queue) = (actor.host, actor.machine.borrow_mut());
-        let (outputs, deadline) = (queue.poll(now), queue.next_deadline());
+        let (outputs, deadline) = (queue.poll(&self.pages(host), now), queue.next_deadline());
         for output in outputs {
             match output {
                 queue::Output::Read(ticket, found) => self.found(ticket, found),
@@ -271,7 +271,11 @@ impl World {
     fn poll_outgoing(&mut self, actor: &OutgoingMailbox, now: Timestamp) -> Option<Timestamp> {
         let (host, OutgoingState { queue, number, .. }) =
             (actor.host, &mut *actor.machine.borrow_mut());
-        let outputs = queue.poll(now, &mut |link, claim| self.claim(host, link, *number, claim));
+        // The disk is lent, so that it can be read beside the world that the claims change.
+        let disk = std::mem::take(&mut self.hosts[host].disk);
+        let pages = FakePages(&disk, self.sizes);
+        let outputs = queue.poll(&pages, now, &mut |link, it| self.claim(host, link, *number, it));
+        self.hosts[host].disk = disk;
         let deadline = queue.next_deadline(now);
         for output in outputs {
             match output {

@@ -160,20 +160,30 @@ impl World {
         let (number, now) = (self.outgoing_number(host, destination), self.clock(host));
         self.running(host).dispatch.borrow().outgoing()[&number]
             .machine
-            .borrow()
+            .borrow_mut()
             .queue
-            .describe(now)
+            .describe(&self.pages(host), now)
     }
 
     /// How many messages the machines of all queues and journals hold, outgoing ones included.
     pub(crate) fn indexed(&self, host: HostId) -> u64 {
         let dispatch = self.running(host).dispatch.borrow();
         let outgoing = dispatch.outgoing().values();
-        let waiting = outgoing.map(|it| it.machine.borrow().queue.lookups().count() as u64);
+        let waiting = outgoing.map(|it| {
+            let info = it.machine.borrow_mut().queue.describe(&self.pages(host), self.clock(host));
+            info.unsent + info.unacknowledged + info.awaiting_receipt
+        });
         let depths = dispatch.queues().keys().map(|id| self.depth(host, *id));
         let in_subqueues =
             |depth: &Depth| -> u64 { depth.subqueues.iter().map(|it| it.messages).sum() };
         depths.map(|depth| depth.messages + in_subqueues(&depth)).chain(waiting).sum()
+    }
+
+    /// How many entries those machines have in memory.
+    pub(crate) fn in_memory(&self, host: HostId) -> usize {
+        let dispatch = self.running(host).dispatch.borrow();
+        let outgoing = dispatch.outgoing().values().map(|it| it.machine.borrow().queue.in_memory());
+        dispatch.queues().values().map(|it| it.machine.borrow().in_memory()).chain(outgoing).sum()
     }
 
     pub(crate) fn is_sealed_on_disk(&self, host: HostId, queue: &str, message: &Message) -> bool {
@@ -184,7 +194,11 @@ impl World {
 
     pub(crate) fn depth(&self, host: HostId, id: QueueId) -> Depth {
         let dispatch = self.running(host).dispatch.borrow();
-        dispatch.queues().get(&id).map(|it| it.machine.borrow().depth(&None)).unwrap_or_default()
+        dispatch
+            .queues()
+            .get(&id)
+            .map(|it| it.machine.borrow_mut().depth(&None, &self.pages(host), self.clock(host)))
+            .unwrap_or_default()
     }
 
     pub(crate) fn purge_outgoing(&mut self, host: HostId, destination: &str) -> u64 {

@@ -3,12 +3,17 @@
 use std::{cell::Cell, collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
+use postroad_model::{LookupId, Timestamp};
 
-use crate::{Change, Commit, Disk, Entry, Key, Stored, Table};
+use crate::{
+    Change, Commit, Disk, Entry, Group, Key, QueueId, Stored, Summary, Table,
+    index::{Pages, Scan, Sizes, Visit},
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Contents {
     pub(crate) messages: BTreeMap<Key, Arc<Stored>>,
+    pub(crate) summaries: BTreeMap<Group, Summary>,
     pub(crate) state: BTreeMap<String, Bytes>,
     pub(crate) history: BTreeMap<String, Bytes>,
 }
@@ -20,13 +25,20 @@ impl Contents {
                 Change::Put(key, stored) => {
                     let earlier = self.messages.insert(*key, stored.clone());
                     assert!(earlier.is_none(), "{key:?} was given to two messages");
+                    self.count(*key, &stored.entry);
                 }
-                Change::Update(key, entry) => {
+                Change::Update(key, entries) => {
+                    let [before, after] = &**entries;
                     let stored = self.messages.get_mut(key).expect("what is updated is stored");
-                    Arc::make_mut(stored).entry = entry.clone();
+                    assert_eq!(stored.entry, *before);
+                    Arc::make_mut(stored).entry = after.clone();
+                    self.uncount(*key, before);
+                    self.count(*key, after);
                 }
-                Change::Delete(key) => {
-                    assert!(self.messages.remove(key).is_some(), "{key:?} was deleted twice");
+                Change::Delete(key, entry) => {
+                    let stored = self.messages.remove(key).expect("what is deleted is stored");
+                    assert_eq!(stored.entry, *entry);
+                    self.uncount(*key, entry);
                 }
                 Change::PutRecord(table, key, value) => {
                     self.table(*table).insert(key.clone(), value.clone());
@@ -36,6 +48,19 @@ impl Contents {
                     self.table(*table).retain(|key, _| !keys.contains(key));
                 }
             }
+        }
+    }
+
+    fn count(&mut self, key: Key, entry: &Entry) {
+        self.summaries.entry(Group::of(key, entry)).or_default().add(key, entry);
+    }
+
+    fn uncount(&mut self, key: Key, entry: &Entry) {
+        let group = Group::of(key, entry);
+        let summary = self.summaries.get_mut(&group).expect("it was counted");
+        summary.remove(entry).expect("it was counted");
+        if summary.messages == 0 {
+            self.summaries.remove(&group);
         }
     }
 
@@ -58,6 +83,9 @@ pub(crate) struct FakeDisk {
     /// Every message that was ever safely stored here, in order. A restore does not erase it.
     pub(crate) ever_stored: Vec<(Key, Arc<Stored>)>,
     pub(crate) bodies_read: Cell<u64>,
+    /// How many scans there were, and how many entries they gave.
+    pub(crate) scans: Cell<u64>,
+    pub(crate) entries_scanned: Cell<u64>,
 }
 
 impl FakeDisk {
@@ -94,6 +122,44 @@ impl FakeDisk {
     pub(crate) fn restore(&mut self, backup: Contents) {
         self.sync();
         (self.written, self.synced) = (backup.clone(), backup);
+    }
+}
+
+/// A disk as an index reads it.
+pub(crate) struct FakePages<'a>(pub(crate) &'a FakeDisk, pub(crate) Sizes);
+
+impl Pages for FakePages<'_> {
+    fn scan(&self, queue: QueueId, scan: Scan, visit: Visit<'_>) {
+        self.0.scans.update(|count| count + 1);
+        let within = |first, last| {
+            let [first, last] = [first, last].map(|n| Key { queue, lookup: LookupId(n) });
+            self.0.written.messages.range(first..=last).map(|(key, it)| (key.lookup.0, &it.entry))
+        };
+        let found: Box<dyn Iterator<Item = (u64, &Entry)>> = match &scan {
+            Scan::Forward(filter, range) => {
+                Box::new(within(*range.start(), *range.end()).filter(|it| filter.matches(it.1)))
+            }
+            Scan::Backward(filter, range) => Box::new(
+                within(*range.start(), *range.end()).filter(|it| filter.matches(it.1)).rev(),
+            ),
+            Scan::Expiring(from) => {
+                let is_due =
+                    |it: &(u64, &Entry)| (*from..Timestamp::NEVER).contains(&it.1.expires_at);
+                let mut all = Vec::from_iter(within(0, u64::MAX).filter(is_due));
+                all.sort_by_key(|(_, entry)| entry.expires_at);
+                Box::new(all.into_iter())
+            }
+        };
+        for (lookup, entry) in found {
+            self.0.entries_scanned.update(|count| count + 1);
+            if visit(lookup, entry).is_break() {
+                return;
+            }
+        }
+    }
+
+    fn sizes(&self) -> Sizes {
+        self.1
     }
 }
 

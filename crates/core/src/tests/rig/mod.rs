@@ -29,7 +29,7 @@ use self::{actors::Process, network::Connection};
 pub(crate) use self::{
     applications::{Commit, Reader},
     client::{name, noise, send},
-    disk::{Contents, FakeDisk},
+    disk::{Contents, FakeDisk, FakePages},
     keys::{FORGED, FakeKeys},
     network::CONTROL,
     sessions::Client,
@@ -39,6 +39,7 @@ pub(crate) use self::{
 use crate::{
     QueueId, Span, View,
     cluster::{LinkId, Location, Peer},
+    index::Sizes,
     pipeline::Limits,
     policy::{BuiltIn, Policy},
 };
@@ -61,6 +62,8 @@ pub(crate) struct World {
     pub(crate) latency: Duration,
     /// For the pipelines of computers that start from here on.
     pub(crate) limits: Limits,
+    /// Tiny, or no test would read a page.
+    pub(crate) sizes: Sizes,
     /// Whether to print all that happens.
     pub(crate) verbose: bool,
     pub(crate) answers: BTreeMap<Ticket, Answer>,
@@ -136,6 +139,7 @@ impl World {
             hosts: Vec::new(),
             latency: Duration::ZERO,
             limits: Limits { linger: Duration::ZERO, ..Limits::default() },
+            sizes: Sizes { least: 2, most: 2, piece: 4 },
             verbose: std::env::var_os("SIMULATION_LOG").is_some(),
             answers: BTreeMap::new(),
             seen: Seen::default(),
@@ -194,6 +198,10 @@ impl World {
     /// The view as of the last commit.
     pub(crate) fn view(&self, host: HostId) -> &View {
         &self.running(host).view
+    }
+
+    pub(crate) fn pages(&self, host: HostId) -> FakePages<'_> {
+        FakePages(&self.hosts[host].disk, self.sizes)
     }
 
     /// Lets all happen that takes no time.

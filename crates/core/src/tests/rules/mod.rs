@@ -1,6 +1,7 @@
 //! The rules, one behaviour at a time. Nothing takes time here unless a test waits.
 
 mod acknowledgments;
+mod backlog;
 mod bad_transfers;
 mod calls;
 mod cluster;
@@ -137,10 +138,4 @@ fn route_by(world: &mut World, host: HostId, route: impl Fn(&str) -> Routing + '
         }
     }
     world.hosts[host].policy = Rc::new(ByLabel(route));
-}
-
-pub(crate) fn any_entry() -> crate::Entry {
-    let mut world = alone();
-    world.send(HQ, "plain", "x");
-    world.hosts[HQ].disk.written.messages.values().next().unwrap().entry.clone()
 }

@@ -19,13 +19,14 @@ fn apply(disk: &mut FakeDisk, commit: Commit) {
 }
 
 fn any_change(random: &mut fastrand::Rng, step: u64, now: &FakeDisk, model: &Stored) -> Change {
-    let held = random.choice(now.written.messages.keys()).copied();
+    let held = random.choice(&now.written.messages).map(|(key, it)| (*key, it.entry.clone()));
     let name = random.u8(..10).to_string();
     match (random.u8(..8), held) {
-        (0 | 1, Some(key)) => {
-            Change::Update(key, Entry { move_count: step as u32, ..model.entry.clone() })
+        (0 | 1, Some((key, entry))) => {
+            let after = Entry { move_count: step as u32, ..entry.clone() };
+            Change::Update(key, Box::new([entry, after]))
         }
-        (2 | 3, Some(key)) => Change::Delete(key),
+        (2 | 3, Some((key, entry))) => Change::Delete(key, entry),
         (4, _) => Change::PutRecord(Table::History, name, step.to_string().into()),
         (5, _) => Change::DeleteRecord(Table::History, name),
         (6, _) => Change::DeleteRecords(Table::History, "3".into()..name),

@@ -69,7 +69,7 @@ impl Bench {
         let world = alone();
         let host = &world.hosts[HQ];
         let state = host.disk.written.state.clone().into_iter().collect();
-        let recovery = Recovery::<(), (), ()>::new((*host.peer).clone(), 7, state, world.now);
+        let recovery = Recovery::<(), (), ()>::new((*host.peer).clone(), 7, state);
         let pipeline = Pipeline::new(recovery.unwrap().finish().ledger, limits);
         let mut bench = Self { world, pipeline, log: Log::default() };
         bench.advance();

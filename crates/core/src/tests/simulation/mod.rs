@@ -23,6 +23,7 @@ use self::{
 };
 use crate::{
     QueueId,
+    index::Sizes,
     planted::{Bug, plant},
     tests::rig::{Client, HostId, Ticket, World},
 };
@@ -57,6 +58,11 @@ impl Simulation {
         if world.random.bool() {
             world.limits.batch_proposals = world.random.usize(1..8);
         }
+        world.sizes = match world.random.u8(..4) {
+            0 => Sizes::USUAL,
+            1 => Sizes { least: 1, most: 1, piece: 1 },
+            _ => world.sizes,
+        };
         plant(None);
         layout::build(&mut world);
         plant(bug);

@@ -18,7 +18,7 @@ use crate::{
     clock::Clock,
     run::handles::{
         Changes, ComputerMessage, Latest, Mailboxes, OutgoingMessage, QueueMessage, ReadTicket,
-        Writer, tell,
+        StorePages, Writer, tell,
     },
 };
 
@@ -38,6 +38,7 @@ pub(crate) struct Queues {
     pub(crate) clock: Arc<Clock>,
     pub(crate) views: Latest<View>,
     pub(crate) writer: Writer,
+    pub(crate) pages: Arc<StorePages>,
     pub(crate) mailboxes: Arc<Mailboxes>,
     /// Each actor holds a token of it, so that the end of the run can wait for them all.
     pub(crate) actors: TaskTracker,
@@ -124,8 +125,8 @@ impl Queues {
     }
 
     fn start(&self, machine: QueueMachine) -> ActorRef<QueueMessage> {
-        let (clock, writer) = (self.clock.clone(), self.writer.clone());
-        let actor = QueueActor { clock, writer, _alive: self.actors.token() };
+        let (clock, writer, pages) = (self.clock.clone(), self.writer.clone(), self.pages.clone());
+        let actor = QueueActor { clock, writer, pages, _alive: self.actors.token() };
         spawn(&self.mailboxes, actor, Box::new(machine))
     }
 }

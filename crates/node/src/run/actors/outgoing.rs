@@ -22,7 +22,8 @@ use crate::{
     plugins::Contribution,
     run::{
         handles::{
-            ComputerMessage, Latest, Loaded, Loader, Mailboxes, OutgoingMessage, Writer, tell,
+            ComputerMessage, Latest, Loaded, Loader, Mailboxes, OutgoingMessage, StorePages,
+            Writer, tell,
         },
         link::Links,
         policy::Policies,
@@ -46,6 +47,7 @@ pub(crate) struct OutgoingHandles {
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) links: Arc<Links>,
     pub(crate) loader: Arc<Loader>,
+    pub(crate) pages: Arc<StorePages>,
     pub(crate) tasks: Tasks,
 }
 
@@ -128,7 +130,7 @@ impl Actor for OutgoingActor {
             }
             OutgoingMessage::Describe(reply) => drop(reply.send(self.describe(machine, now))),
             OutgoingMessage::Find(id, reply) => {
-                let found = machine.find(id);
+                let found = machine.find(id, &*self.handles.pages, now);
                 reply.send((!found.is_empty()).then(|| (found, self.describe(machine, now)))).ok();
             }
             OutgoingMessage::Alarm => state.alarm.clear(),
@@ -139,8 +141,8 @@ impl Actor for OutgoingActor {
 }
 
 impl OutgoingActor {
-    fn describe(&self, machine: &OutgoingMachine, now: Timestamp) -> OutgoingInfo {
-        let mut info = machine.describe(now);
+    fn describe(&self, machine: &mut OutgoingMachine, now: Timestamp) -> OutgoingInfo {
+        let mut info = machine.describe(&*self.handles.pages, now);
         info.next_retry_at = info.next_retry_at.map(|at| self.handles.clock.wall_at(at));
         info
     }
@@ -167,7 +169,11 @@ impl OutgoingActor {
                 it.outlet.claim(self.number, claim, it.estimate(), now, &handles.mailboxes)
             })
         };
-        for output in machine.poll(now, &mut claim) {
+        let outputs = machine.poll(&*handles.pages, now, &mut claim);
+        if handles.pages.has_failed() {
+            return;
+        }
+        for output in outputs {
             match output {
                 Output::Load(lookups) => self.load(me, lookups),
                 Output::Transmit { link, urgency, transmission } => match runs.last_mut() {

@@ -10,7 +10,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::alarm::Alarm;
 use crate::{
     clock::Clock,
-    run::handles::{QueueMessage, ReadTicket, Writer},
+    run::handles::{QueueMessage, ReadTicket, StorePages, Writer},
 };
 
 pub(crate) type QueueMachine = Queue<ReadTicket, oneshot::Sender<u64>>;
@@ -18,6 +18,7 @@ pub(crate) type QueueMachine = Queue<ReadTicket, oneshot::Sender<u64>>;
 pub(super) struct QueueActor {
     pub(super) clock: Arc<Clock>,
     pub(super) writer: Writer,
+    pub(super) pages: Arc<StorePages>,
     pub(super) _alive: TaskTrackerToken,
 }
 
@@ -55,7 +56,7 @@ impl Actor for QueueActor {
         message: QueueMessage,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let (machine, now) = (&mut state.machine, self.clock.now());
+        let (machine, pages, now) = (&mut state.machine, &*self.pages, self.clock.now());
         match message {
             QueueMessage::Events(events) => {
                 events.into_iter().for_each(|event| machine.handle_event(event, now))
@@ -64,8 +65,10 @@ impl Actor for QueueActor {
             QueueMessage::Read(ticket) => PendingRead::apply(ticket, machine, now),
             QueueMessage::Command(command) => command.apply(machine),
             QueueMessage::Purge(subqueue, reply) => machine.handle_purge(&subqueue, reply),
-            QueueMessage::Depth(subqueue, reply) => drop(reply.send(machine.depth(&subqueue))),
-            QueueMessage::Find(id, reply) => drop(reply.send(machine.find(id))),
+            QueueMessage::Depth(subqueue, reply) => {
+                drop(reply.send(machine.depth(&subqueue, pages, now)))
+            }
+            QueueMessage::Find(id, reply) => drop(reply.send(machine.find(id, pages, now))),
             QueueMessage::Alarm => state.alarm.clear(),
         }
         self.carry_out(&me, state);
@@ -76,7 +79,11 @@ impl Actor for QueueActor {
 impl QueueActor {
     fn carry_out(&self, me: &ActorRef<QueueMessage>, State { machine, alarm }: &mut State) {
         let now = self.clock.now();
-        for output in machine.poll(now) {
+        let outputs = machine.poll(&*self.pages, now);
+        if self.pages.has_failed() {
+            return;
+        }
+        for output in outputs {
             match output {
                 Output::Read(ticket, found) => ticket.answer(found),
                 Output::Purged(reply, count) => {

@@ -7,6 +7,7 @@ mod latest;
 mod loader;
 mod mailboxes;
 mod messages;
+mod pages;
 mod ticket;
 mod writer;
 
@@ -17,6 +18,7 @@ pub(crate) use self::{
     loader::{Loaded, Loader},
     mailboxes::{Mailboxes, ask, gather, tell},
     messages::{ComputerMessage, OutgoingMessage, QueueMessage},
+    pages::StorePages,
     ticket::{Credit, Outbound, ReadTicket},
     writer::{Completion, Inbox, Input, Pace, Writer},
 };

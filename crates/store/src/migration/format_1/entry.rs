@@ -40,6 +40,8 @@ pub(in crate::migration) fn decode_entry(value: &[u8]) -> Result<Option<Entry>> 
     let flag = |bit: u8| stored.flags >> bit & 1 == 1;
     let rare = stored.rare.map(|rare| *rare).unwrap_or_default();
     Ok(Some(Entry {
+        unlisted: false,
+        moved: 0,
         id: MessageId::from_bytes(stored.id),
         correlation_id: rare.correlation_id.map(CorrelationId),
         size: stored.size,

@@ -36,7 +36,10 @@ fn every_field_of_an_entry_and_a_trip_is_kept() {
     assert_eq!(Vec::from_iter(old_entries.iter().map(entry)), entries());
     for (old, trip) in old_contents.iter().zip(trips()) {
         let content = decode_content(new_value(Family::Contents, "", old).into()).unwrap();
-        assert_eq!(content, (trip, (*plain(Draft::new("body")).envelope).clone()));
+        assert_eq!(
+            (content.trip, content.envelope),
+            (trip, (*plain(Draft::new("body")).envelope).clone())
+        );
     }
 }
 
@@ -76,7 +79,7 @@ fn every_property_of_an_envelope_is_kept_and_its_signature_still_fits() {
     let [stored, signed] = unhex(include_str!("../format_1_envelope.hex")).try_into().unwrap();
     // The layout's number, and an empty trip behind its length.
     let old = [&golden()[1][0][..35], &stored].concat();
-    let (_, envelope) = decode_content(new_value(Family::Contents, "", &old).into()).unwrap();
+    let envelope = decode_content(new_value(Family::Contents, "", &old).into()).unwrap().envelope;
     assert_eq!((signed_bytes(&envelope), envelope), (signed, expected));
 }
 

@@ -1,0 +1,65 @@
+//! How an index reads the entries that it does not keep in memory.
+
+use std::ops::{ControlFlow, RangeInclusive};
+
+use postroad_model::{CorrelationId, MessageId, Timestamp};
+
+use crate::{Entry, QueueId, Section};
+
+/// Which entries a scan gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Filter {
+    All,
+    Section(Section),
+    Id(MessageId),
+    Correlation(CorrelationId),
+}
+
+impl Filter {
+    pub fn matches(&self, entry: &Entry) -> bool {
+        match self {
+            Self::All => true,
+            Self::Section(section) => Section::of(entry) == *section,
+            Self::Id(id) => entry.id == *id,
+            Self::Correlation(id) => entry.correlation_id == Some(*id),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scan {
+    /// In the order of lookup ids. The range lies within one band, and is not empty.
+    Forward(Filter, RangeInclusive<u64>),
+    /// The same from the end, for all or for a section.
+    Backward(Filter, RangeInclusive<u64>),
+    /// Those that expire at this time or later, soonest first.
+    Expiring(Timestamp),
+}
+
+pub type Visit<'a> = &'a mut dyn FnMut(u64, &Entry) -> ControlFlow<()>;
+
+/// The stored entries, with every commit that a machine has heard of, and perhaps later ones.
+///
+/// A scan that fails ends early. The driver must then drop what the machine returns, and end the
+/// run.
+pub trait Pages {
+    fn scan(&self, queue: QueueId, scan: Scan, visit: Visit<'_>);
+
+    fn sizes(&self) -> Sizes {
+        Sizes::USUAL
+    }
+}
+
+/// In messages.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    /// The window of each band while nothing is taken from the queue, and while much is.
+    pub least: usize,
+    pub most: usize,
+    /// How many may wait to be removed before a purge, an expiry or the like takes more.
+    pub piece: usize,
+}
+
+impl Sizes {
+    pub const USUAL: Self = Self { least: 8, most: 4096, piece: 2048 };
+}

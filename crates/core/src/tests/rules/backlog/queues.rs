@@ -1,0 +1,155 @@
+use std::time::Duration;
+
+use postroad_model::{CorrelationId, Draft, Journal, QueueOptions, Select};
+use postroad_protocol::{ActionKind, Position, ReadMode};
+
+use super::{COUNT, FEW, numbered, numbers, run_in_pieces, stored};
+use crate::{
+    QueueId, Section,
+    tests::{
+        rig::World,
+        rules::{HQ, SECOND, alone, text},
+    },
+};
+
+const PLAIN: QueueId = QueueId::Application(1);
+
+fn filled(draft: impl Fn(u32) -> Draft) -> World {
+    let mut world = alone();
+    (0..COUNT).for_each(|number| drop(world.send(HQ, "plain", draft(number))));
+    assert!(world.in_memory(HQ) <= FEW);
+    world
+}
+
+fn scanned(world: &World) -> u64 {
+    world.hosts[HQ].disk.entries_scanned.take()
+}
+
+fn begin_purge(world: &mut World, subqueue: Option<&'static str>) {
+    let ticket = world.number();
+    world.tell_queue(HQ, PLAIN, move |it, _| it.handle_purge(&subqueue.map(Into::into), ticket));
+}
+
+#[test]
+fn a_start_reads_no_entry_and_knows_the_depth() {
+    let mut world = filled(|number| numbered(number).time_to_be_received(3600 * SECOND));
+    let before = world.depth(HQ, PLAIN);
+    scanned(&world);
+    world.restart(HQ);
+    world.wait(SECOND);
+    assert_eq!((scanned(&world), world.in_memory(HQ)), (0, 0));
+    assert_eq!((world.depth(HQ, PLAIN), before.messages), (before, COUNT.into()));
+    assert!(numbers(&mut world, HQ, "plain").into_iter().eq(0..COUNT));
+}
+
+#[test]
+fn a_read_at_the_far_end_reads_little() {
+    let mut world =
+        filled(|number| numbered(number).correlation_id(CorrelationId([number as u8; 20])));
+    let (reader, far) = (world.open(HQ, "plain"), world.peek_all(HQ, "plain").remove(190));
+    for (select, expected) in [
+        (Select::Last, "199"),
+        (Select::Lookup(far.lookup_id()), "190"),
+        (Select::After(far.lookup_id()), "191"),
+        (Select::Before(far.lookup_id()), "189"),
+        (Select::Id(far.id()), "190"),
+        (Select::Correlation(CorrelationId([190; 20])), "190"),
+    ] {
+        scanned(&world);
+        let found = world.read(reader, Position::Select(select), ReadMode::Peek).unwrap();
+        assert_eq!(text(&found.unwrap()), expected);
+        assert!(scanned(&world) <= 4, "{select:?}");
+    }
+}
+
+#[test]
+fn a_purge_goes_in_pieces_and_spares_what_comes_meanwhile() {
+    let mut world = filled(|number| numbered(number).journal(Journal::Negative));
+    begin_purge(&mut world, None);
+    run_in_pieces(&mut world, HQ, |world| world.depth(HQ, PLAIN).messages < 150);
+    world.send(HQ, "plain", numbered(1000));
+    assert_eq!(numbers(&mut world, HQ, "plain"), [1000]);
+    assert!(numbers(&mut world, HQ, "system:deadletter").into_iter().eq(0..COUNT));
+}
+
+#[test]
+fn a_purge_goes_on_after_a_crash_and_spares_what_was_moved_in_since() {
+    let mut world = filled(numbered);
+    let reader = world.open(HQ, "plain");
+    let early = world.hold(reader);
+    for _ in 1..COUNT {
+        world.take(HQ, "plain", ActionKind::Move(Some("done".into())));
+    }
+    let done = Section::Subqueue("done".into());
+    // So that time passes between the pieces.
+    world.hosts[HQ].sync_delay = SECOND;
+    begin_purge(&mut world, Some("done"));
+    run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &done) < 190);
+    let actions = vec![reader.action(&early, ActionKind::Move(Some("done".into())))];
+    world.begin_commit(reader.client, crate::tests::rig::Commit { actions, ..Default::default() });
+    run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &Section::Main) == 0);
+    assert!(stored(&world, HQ, &done) > 100);
+
+    world.hosts[HQ].sync_delay = Duration::ZERO;
+    world.restart(HQ);
+    run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &done) <= 1);
+    world.wait(SECOND);
+    assert_eq!(numbers(&mut world, HQ, "plain;done"), [0]);
+    assert!(!world.hosts[HQ].disk.written.state.keys().any(|key| key.starts_with("sweep/")));
+}
+
+#[test]
+fn a_deletion_goes_in_pieces_through_a_crash() {
+    let mut world = filled(numbered);
+    world.take(HQ, "plain", ActionKind::Move(Some("aside".into())));
+    world.hosts[HQ].sync_delay = SECOND;
+    let delete = postroad_protocol::call::DeleteQueue { queue: crate::tests::rig::name("plain") };
+    let proposal = crate::ledger::Proposal::Call(world.admin(HQ), Box::new(delete.into()));
+    world.propose(HQ, proposal);
+    run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &Section::Main) < 100);
+    world.restart(HQ);
+    run_in_pieces(&mut world, HQ, |world| world.view(HQ).catalog.queue(1).is_none());
+    assert!(world.hosts[HQ].disk.written.messages.is_empty());
+}
+
+#[test]
+fn a_backlog_expires_in_pieces_and_a_reader_gets_only_what_has_not() {
+    let lasts = |number| if number % 50 == 49 { 3600 * SECOND } else { 10 * SECOND };
+    let mut world = filled(|number| numbered(number).time_to_be_received(lasts(number)));
+    world.restart(HQ);
+    world.wait(9 * SECOND);
+    world.hosts[HQ].sync_delay = SECOND;
+    run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &Section::Main) < 190);
+    assert_eq!(numbers(&mut world, HQ, "plain"), [49, 99, 149, 199]);
+    assert!(stored(&world, HQ, &Section::Main) > 100);
+    run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &Section::Main) == 4);
+}
+
+#[test]
+fn retention_trims_a_long_journal_in_pieces() {
+    let mut world = filled(numbered);
+    world.set_queue(HQ, "plain", QueueOptions::new().journal(true));
+    (0..COUNT).for_each(|_| drop(world.receive(HQ, "plain")));
+    world.wait(3 * SECOND);
+    world.send(HQ, "plain", numbered(1000));
+    world.receive(HQ, "plain");
+    world.set_queue(HQ, "plain", QueueOptions::new().retain_age(Some(4 * SECOND)));
+    run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &Section::Main) == 1);
+    assert_eq!(numbers(&mut world, HQ, "plain;journal"), [1000]);
+}
+
+#[test]
+fn a_message_is_offered_only_to_the_readers_that_wait_for_it() {
+    let mut world = filled(numbered);
+    let correlation = |number: u32| CorrelationId([number as u8; 20]);
+    let tickets = Vec::from_iter((0..50).map(|number| {
+        let (reader, select) = (world.open(HQ, "plain"), Select::Correlation(correlation(number)));
+        world.begin_read(reader, Position::Select(select), ReadMode::Receive, 1, 60 * SECOND)
+    }));
+    world.run_until_idle();
+    world.hosts[HQ].disk.scans.take();
+    world.send(HQ, "plain", numbered(1000).correlation_id(correlation(30)));
+    assert_eq!(text(&world.end_read(tickets[30]).unwrap()[0]), "1000");
+    assert_eq!(world.hosts[HQ].disk.scans.take(), 1, "one read was tried");
+    assert!(tickets.iter().all(|ticket| !world.answers.contains_key(ticket)));
+}
