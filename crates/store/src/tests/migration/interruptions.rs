@@ -22,6 +22,8 @@ fn migrate(path: &Path, sizes: Sizes, mut look: impl FnMut()) -> Store {
         store.database.wait_for_compact(&Default::default()).unwrap();
         look();
         if !migration.advance().unwrap() {
+            look();
+            store.build_indexes().unwrap();
             return store;
         }
     }

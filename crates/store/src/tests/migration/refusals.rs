@@ -7,7 +7,7 @@ use postroad_model::{ErrorKind, Timestamp};
 
 use super::old::{Files, Raw, golden, message, read_all};
 use crate::{
-    Inspection, Store,
+    Inspection, Store, database,
     format::{decode_content, decode_entry, encode_entry},
     migration::{Plan, migrated},
     options::Family,
@@ -84,8 +84,10 @@ fn an_old_message_behind_a_new_one_is_not_taken_for_damage() {
     let files = Files::holding([records]);
     files.write("FORMAT", "2\n");
     let survey = Inspection::open(&files.path).unwrap().survey(|_| Ok(()));
-    let store = Store::open(&files.path).unwrap();
-    for outcome in [survey, store.entries(|_, _| Ok(())), store.walk().message(key(1)).map(drop)] {
+    let opened = Store::open(&files.path).map(drop);
+    let store = Store::new(database::open(&files.path, false).unwrap(), &files.path).unwrap();
+    let reads = [store.entries(|_, _| Ok(())), store.walk().message(key(1)).map(drop)];
+    for outcome in [survey, opened].into_iter().chain(reads) {
         let refusal = outcome.unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::UnsupportedVersion);
         assert!(refusal.message().contains("write 1 into"), "{refusal}");
