@@ -39,11 +39,7 @@ pub(crate) fn start(level: LogLevel, format: LogFormat) {
         LogLevel::Debug => (LevelFilter::DEBUG, LevelFilter::INFO),
         LogLevel::Trace => (LevelFilter::TRACE, LevelFilter::DEBUG),
     };
-    // The exporter's failures are logged as the computer's own, and its details hold the whole URL.
-    let filter = Targets::new()
-        .with_target("postroad", own)
-        .with_target("opentelemetry", LevelFilter::OFF)
-        .with_default(libraries);
+    let filter = Targets::new().with_target("postroad", own).with_default(libraries);
     let lines =
         fmt::layer().with_ansi(false).log_internal_errors(false).with_writer(move || Line(format));
     let lines = match format {

@@ -52,6 +52,7 @@ pub(super) struct Variables {
     pub(super) ignored: Vec<Warning>,
     pub(super) headers: Vec<(String, String)>,
     pub(super) resource: Vec<(String, String)>,
+    pub(super) gzip: bool,
     pub(super) timeout: Option<u64>,
     pub(super) batch_delay: Option<u64>,
     pub(super) batch_spans: Option<u64>,
@@ -111,6 +112,7 @@ impl Variables {
     fn apply(&self, tracing: &mut Tracing) {
         tracing.headers.extend_from_slice(&self.headers);
         tracing.resource.clone_from(&self.resource);
+        tracing.gzip = self.gzip;
         tracing.timeout = self.timeout.map_or(tracing.timeout, Duration::from_millis);
         tracing.batch_delay = self.batch_delay.map_or(tracing.batch_delay, Duration::from_millis);
         tracing.batch_spans = self.batch_spans.map_or(tracing.batch_spans, |count| count as usize);

@@ -1,8 +1,7 @@
 //! OpenTelemetry's standard variables.
 //!
 //! They are often set for a whole machine, with other programs in mind. So, as the specification
-//! asks, one that cannot be used gets a warning and counts as unset. The SDK would ignore most
-//! of them in silence, and knows nothing of the flags and the file that they rank between.
+//! asks, one that cannot be used gets a warning and counts as unset.
 
 use std::{fmt::Display, ops::RangeInclusive};
 
@@ -19,7 +18,7 @@ use super::{
 use crate::context::variable;
 
 const MILLISECONDS: RangeInclusive<u64> = 1..=3_600_000;
-/// The SDK sets memory aside for its whole queue.
+/// A span in the queue takes about 600 bytes.
 const SPANS: RangeInclusive<u64> = 1..=1_000_000;
 /// Stands in for the endpoint while other settings are checked.
 const ANY_ENDPOINT: &str = "http://localhost";
@@ -99,8 +98,7 @@ impl Variables {
     }
 
     fn read_the_rest(&mut self) {
-        // The exporter reads this one itself.
-        self.word(&of_exporter("COMPRESSION"), ["gzip", NONE]);
+        self.gzip = self.word(&of_exporter("COMPRESSION"), ["gzip", NONE]) == Some("gzip");
         self.timeout = self.number(&of_exporter("TIMEOUT"), MILLISECONDS);
         self.batch_delay = self.number(&one("OTEL_BSP_SCHEDULE_DELAY"), MILLISECONDS);
         self.batch_spans = self.number(&one("OTEL_BSP_MAX_EXPORT_BATCH_SIZE"), SPANS);

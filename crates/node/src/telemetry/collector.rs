@@ -1,13 +1,9 @@
 //! The connection to an OTLP collector.
 
-use std::{error::Error as StdError, path::Path, sync::Arc, time::Duration};
+use std::{error::Error as StdError, path::Path, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::connect::HttpConnector;
-use opentelemetry_otlp::{
-    RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
-};
+use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use postroad_model::{Error, Result, bounded, error, refuse, text};
 use reqwest::{
@@ -18,18 +14,12 @@ use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use tonic::{
-    metadata::MetadataMap,
-    transport::{Endpoint, Uri},
-};
-use tower::ServiceExt;
+use tonic::transport::{Endpoint, Uri};
+use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 
-use super::{Protocol, Tracing, attempts::Attempts, http::Http};
+use super::{Protocol, Tracing, attempt::Attempt, grpc::Grpc, http::Http};
 
-/// How long one batch is tried before it is dropped.
-const RETRY_PATIENCE: Duration = Duration::from_secs(300);
-/// Shorter than a stopping computer's wait, so that a collector that is back gets the last spans.
-const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
+const USER_AGENT: &str = concat!("postroad/", env!("CARGO_PKG_VERSION"));
 
 impl Tracing {
     /// Checks the URL and the headers, and reads the files.
@@ -45,6 +35,26 @@ pub(super) struct Collector {
     headers: HeaderMap,
     tls: ClientConfig,
     timeout: Duration,
+    gzip: bool,
+}
+
+pub(super) enum Connection {
+    Http(Http),
+    Grpc(Box<Grpc>),
+}
+
+impl Connection {
+    /// Makes one attempt at an encoded request.
+    pub(super) async fn send(&mut self, request: Bytes) -> Attempt {
+        let attempt = async {
+            match self {
+                Self::Http(http) => http.send(request).await,
+                Self::Grpc(grpc) => grpc.send(request).await,
+            }
+        };
+        // The libraries' own log lines could show the whole URL.
+        attempt.with_subscriber(NoSubscriber::new()).await
+    }
 }
 
 impl Collector {
@@ -78,7 +88,8 @@ impl Collector {
             headers.insert(name, value);
         }
         let tls = tls(settings, url.scheme() == "https")?;
-        Ok(Self { url, protocol: settings.protocol, headers, tls, timeout: settings.timeout })
+        let Tracing { protocol, timeout, gzip, .. } = *settings;
+        Ok(Self { url, protocol, headers, tls, timeout, gzip })
     }
 
     /// The scheme, host and port: the rest of a URL may be secret.
@@ -87,56 +98,31 @@ impl Collector {
     }
 
     /// Connects at the first export, on the runtime that this is called in.
-    pub(super) fn exporter(mut self, attempts: Arc<Attempts>) -> Result<SpanExporter> {
+    pub(super) fn connection(self) -> Result<Connection> {
         let unusable = |cause: &dyn StdError| {
             error!(InvalidConfiguration, "cannot export spans: {cause}; check the OTLP settings")
         };
-        // The exporter's timeout covers all attempts at a batch. Each attempt has the transport's
-        // timeout.
-        let retries =
-            RetryPolicy::recommended().with_max_retries(usize::MAX).with_max_delay(LONGEST_BACKOFF);
-        let built = match self.protocol {
+        Ok(match self.protocol {
             Protocol::Http => {
                 let client = reqwest::Client::builder()
                     .tls_backend_preconfigured(self.tls)
+                    .user_agent(USER_AGENT)
                     .default_headers(self.headers)
                     .timeout(self.timeout);
-                let client = Http::new(&self.url, client, attempts);
-                SpanExporter::builder()
-                    .with_http()
-                    .with_protocol(opentelemetry_otlp::Protocol::HttpBinary)
-                    .with_http_client(client.map_err(|cause| unusable(&cause))?)
-                    .with_endpoint(self.url)
-                    .with_retry_policy(retries)
-                    .with_timeout(RETRY_PATIENCE)
-                    .build()
+                let http = Http::new(self.url, client, self.gzip);
+                Connection::Http(http.map_err(|cause| unusable(&cause))?)
             }
             Protocol::Grpc => {
-                let endpoint = Endpoint::from_shared(self.origin());
-                let mut tcp = HttpConnector::new();
-                tcp.enforce_http(false);
-                tcp.set_nodelay(true);
-                self.tls.alpn_protocols = vec![b"h2".to_vec()];
-                let connector = HttpsConnector::from((tcp, self.tls)).map_err(move |cause| {
-                    attempts.fail(&*cause);
-                    cause
-                });
-                let channel = (endpoint.map_err(|cause| unusable(&cause))?)
+                let endpoint = Endpoint::from_shared(self.origin())
+                    .and_then(|endpoint| endpoint.user_agent(USER_AGENT))
+                    .map_err(|cause| unusable(&cause))?
                     .connect_timeout(self.timeout)
                     .timeout(self.timeout)
                     // Or a connection that died in an outage would be used for many minutes.
-                    .http2_keep_alive_interval(self.timeout * 3)
-                    .connect_with_connector_lazy(connector);
-                SpanExporter::builder()
-                    .with_tonic()
-                    .with_channel(channel)
-                    .with_metadata(MetadataMap::from_headers(self.headers))
-                    .with_retry_policy(retries)
-                    .with_timeout(RETRY_PATIENCE)
-                    .build()
+                    .http2_keep_alive_interval(self.timeout * 3);
+                Connection::Grpc(Box::new(Grpc::new(endpoint, self.tls, self.headers, self.gzip)))
             }
-        };
-        built.map_err(|cause| unusable(&cause))
+        })
     }
 }
 

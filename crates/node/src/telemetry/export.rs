@@ -1,51 +1,48 @@
-//! Hands spans to the SDK's batch processor, and keeps account of what becomes of them.
-//!
-//! The SDK queues, batches, sends and retries, on a thread of its own. It does not say how many
-//! spans it drops, or that a collector is down, which metrics and health need.
+//! Queues spans, sends them to the collector in batches, and keeps account of what becomes of them.
 
 use std::{
-    fmt,
-    pin::pin,
+    collections::VecDeque,
     sync::{
         Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use opentelemetry::{InstrumentationScope, KeyValue};
-use opentelemetry_sdk::{
-    Resource,
-    error::{OTelSdkError, OTelSdkResult},
-    resource::TelemetryResourceDetector,
-    trace::{BatchConfigBuilder, BatchSpanProcessor, SpanData, SpanExporter, SpanProcessor},
-};
 use parking_lot::Mutex;
-use postroad_core::cluster::Peer;
+use postroad_core::{Span, cluster::Peer};
 use postroad_model::Result;
-use tokio::runtime::Handle;
-use tokio_util::sync::{CancellationToken, DropGuard};
-use tracing::{Dispatch, instrument::WithSubscriber};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
 
 use super::{
-    Protocol, SpanRecord, Tracing,
-    attempts::{Attempts, Rejection},
-    collector::Collector,
+    Tracing,
+    attempt::{Failure, Rejection},
+    collector::{Collector, Connection},
+    otlp::{self, Requests},
 };
 
 /// How long a computer that is stopping waits for the collector.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+/// How long one batch is tried before it is dropped.
+const RETRY_PATIENCE: Duration = Duration::from_secs(300);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+/// Shorter than a stopping computer's wait, so that a collector that is back gets the last spans.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3);
 /// This many failed attempts at one batch are an outage. Fewer may be a stale connection.
 const OUTAGE_ATTEMPTS: u32 = 2;
 /// The most of a collector's words that are repeated.
 const REASON_CHARACTERS: usize = 200;
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(super) struct Export {
-    processor: Arc<BatchSpanProcessor>,
-    scope: InstrumentationScope,
-    queue_spans: usize,
     pub(super) state: Arc<State>,
+    sender: TaskTracker,
     _abandon_on_drop: DropGuard,
 }
 
@@ -60,49 +57,67 @@ pub(super) struct State {
     pub(super) rejected: AtomicU64,
     /// Why the collector takes no spans, while it does not.
     pub(super) problem: Mutex<Option<String>>,
-    /// Spans in the processor's queue.
-    queued: AtomicUsize,
-    /// Ends all attempts, which must not outlast the runtime that they use.
-    abandoned: CancellationToken,
-    /// Held during an attempt, so that a stop can wait for its end.
-    attempting: tokio::sync::Mutex<()>,
+    queue: Mutex<Queue>,
+    /// Notified when a batch is begun or filled, and when the computer stops.
+    changed: Notify,
+    batch_spans: usize,
+    queue_spans: usize,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Oldest first. All but the last are full.
+    batches: VecDeque<Batch>,
+    spans: usize,
+    is_closed: bool,
+}
+
+struct Batch {
+    spans: usize,
+    encoded: Vec<u8>,
+    begun_at: Instant,
 }
 
 impl Export {
+    /// Call it inside a tokio runtime.
     pub(super) fn start(settings: &Tracing, me: &Peer) -> Result<Self> {
-        let (collector, attempts) = (Collector::new(settings)?, Arc::<Attempts>::default());
-        let state = Arc::<State>::default();
-        let mut exporter = Accounted {
+        let (collector, queue_spans) = (Collector::new(settings)?, settings.queue_spans);
+        let batch_spans = settings.batch_spans.min(queue_spans);
+        let state = Arc::new(State { batch_spans, queue_spans, ..State::default() });
+        let sender = Sender {
             origin: collector.origin(),
-            protocol: settings.protocol,
-            exporter: collector.exporter(attempts.clone())?,
-            listener: attempts.listener(),
-            attempts,
-            runtime: Handle::current(),
+            connection: collector.connection()?,
+            requests: Requests::new(settings, me),
+            batch_delay: settings.batch_delay,
             state: state.clone(),
         };
-        exporter.exporter.set_resource(&resource(settings, me));
-        let batching = BatchConfigBuilder::default()
-            .with_max_queue_size(settings.queue_spans)
-            .with_max_export_batch_size(settings.batch_spans)
-            .with_scheduled_delay(settings.batch_delay);
-        Ok(Self {
-            processor: Arc::new(BatchSpanProcessor::new(exporter, batching.build())),
-            scope: InstrumentationScope::builder("postroad").with_version(VERSION).build(),
-            queue_spans: settings.queue_spans,
-            _abandon_on_drop: state.abandoned.clone().drop_guard(),
-            state,
-        })
+        let (tracker, abandoned) = (TaskTracker::new(), CancellationToken::new());
+        tracker.spawn(abandoned.clone().run_until_cancelled_owned(sender.run()));
+        tracker.close();
+        Ok(Self { state, sender: tracker, _abandon_on_drop: abandoned.drop_guard() })
     }
 
-    /// Queues a span. If the queue is full it is dropped here, since the processor would not count
-    /// it.
-    pub(super) fn offer(&self, record: &SpanRecord) {
-        let State { queued, overflowed, .. } = &*self.state;
-        let one_more = |count| (count < self.queue_spans).then_some(count + 1);
-        if queued.fetch_update(Relaxed, Relaxed, one_more).is_ok() {
-            self.processor.on_end(record.to_span(&self.scope));
-        } else if overflowed.fetch_add(1, Relaxed) == 0 {
+    /// Queues as many of these spans as there is room for.
+    pub(super) fn offer(&self, spans: &[Span]) {
+        let State { queue, changed, overflowed, batch_spans, queue_spans, .. } = &*self.state;
+        let mut queue = queue.lock();
+        let (fitting, dropped) = spans.split_at(spans.len().min(queue_spans - queue.spans));
+        queue.spans += fitting.len();
+        for span in fitting {
+            let batch = match queue.batches.back_mut() {
+                Some(batch) if batch.spans < *batch_spans => batch,
+                _ => {
+                    let batch = Batch { spans: 0, encoded: Vec::new(), begun_at: Instant::now() };
+                    queue.batches.push_back_mut(batch)
+                }
+            };
+            otlp::put_span(&mut batch.encoded, span);
+            batch.spans += 1;
+            if batch.spans == 1 || batch.spans == *batch_spans {
+                changed.notify_one();
+            }
+        }
+        if !dropped.is_empty() && overflowed.fetch_add(dropped.len() as u64, Relaxed) == 0 {
             tracing::warn!(
                 "spans are made faster than the collector takes them, so some are dropped; lower `postroad serve --trace-ratio`"
             );
@@ -110,75 +125,75 @@ impl Export {
     }
 
     pub(super) async fn finish(&self) {
-        let processor = self.processor.clone();
-        let flush = move || processor.shutdown_with_timeout(FLUSH_PATIENCE);
-        if !matches!(tokio::task::spawn_blocking(flush).await, Ok(Ok(()))) {
+        self.state.queue.lock().is_closed = true;
+        self.state.changed.notify_one();
+        if timeout(FLUSH_PATIENCE, self.sender.wait()).await.is_err() {
             tracing::warn!(
                 "the collector did not take the last spans in time, so they are dropped"
             );
         }
-        self.state.abandoned.cancel();
-        drop(self.state.attempting.lock().await);
     }
 }
 
-/// The OTLP exporter, with its results noted in [`State`].
-struct Accounted {
-    exporter: opentelemetry_otlp::SpanExporter,
+/// The task that sends one batch after another.
+struct Sender {
     origin: String,
-    protocol: Protocol,
-    attempts: Arc<Attempts>,
-    listener: Dispatch,
-    runtime: Handle,
+    connection: Connection,
+    requests: Requests,
+    batch_delay: Duration,
     state: Arc<State>,
 }
 
-impl SpanExporter for Accounted {
-    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        self.state.queued.fetch_sub(batch.len(), Relaxed);
-        // This is the processor's thread, which has no timers or sockets of its own.
-        self.runtime.block_on(async {
-            let _attempting = self.state.attempting.lock().await;
-            self.state.abandoned.run_until_cancelled(self.deliver(batch)).await
-        });
-        Ok(())
-    }
-}
-
-impl Accounted {
-    async fn deliver(&self, batch: Vec<SpanData>) {
-        let count = batch.len() as u64;
-        // Over gRPC, the exporter gives up a batch whose connection breaks before the answer.
-        let spare = (self.protocol == Protocol::Grpc).then(|| batch.clone());
-        let mut outcome = self.watch_export(batch).await;
-        if let Some(batch) = spare
-            && outcome.as_ref().is_err_and(|error| error.to_string().contains("transport error"))
-        {
-            outcome = self.watch_export(batch).await;
+impl Sender {
+    async fn run(mut self) {
+        while let Some(batch) = self.next_batch().await {
+            match self.deliver(&batch).await {
+                Some(rejection) => self.note_success(batch.spans as u64, rejection),
+                None => drop(self.state.failed.fetch_add(batch.spans as u64, Relaxed)),
+            }
         }
-        let cause = self.attempts.cause.lock().take();
-        let Err(error) = outcome else { return self.note_success(count) };
-        self.note_outage(&cause.unwrap_or_else(|| match error {
-            OTelSdkError::InternalFailure(cause) => cause,
-            other => other.to_string(),
-        }));
-        self.state.failed.fetch_add(count, Relaxed);
     }
 
-    /// Notes an outage while the exporter is still trying.
-    async fn watch_export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let mut export = pin!(self.exporter.export(batch).with_subscriber(self.listener.clone()));
-        let mut failures = 0;
+    /// Waits until a batch is full or has waited long enough. None once all have gone at a stop.
+    async fn next_batch(&mut self) -> Option<Batch> {
+        let State { queue, changed, batch_spans, .. } = &*self.state;
         loop {
-            tokio::select! {
-                outcome = &mut export => return outcome,
-                () = self.attempts.retrying.notified() => failures += 1,
-            }
-            let cause = self.attempts.cause.lock().take();
-            if failures >= OUTAGE_ATTEMPTS {
-                self.note_outage(cause.as_deref().unwrap_or("it is busy, or does not answer"));
+            let due_at = {
+                let mut queue = queue.lock();
+                let due_at = queue.batches.front().map(|batch| batch.begun_at + self.batch_delay);
+                if queue.is_closed
+                    || queue.spans >= *batch_spans
+                    || due_at.is_some_and(|time| time <= Instant::now())
+                {
+                    return queue.batches.pop_front().inspect(|batch| queue.spans -= batch.spans);
+                }
+                due_at
+            };
+            match due_at {
+                Some(time) => drop(timeout_at(time, changed.notified()).await),
+                None => changed.notified().await,
             }
         }
+    }
+
+    /// None if the collector does not take the batch.
+    async fn deliver(&mut self, batch: &Batch) -> Option<Rejection> {
+        let (request, began) = (self.requests.of(&batch.encoded), Instant::now());
+        let (mut attempts, mut backoff) = (0, FIRST_BACKOFF);
+        while began.elapsed() < RETRY_PATIENCE {
+            let Failure { cause, retry_after } = match self.connection.send(request.clone()).await {
+                Ok(rejection) => return Some(rejection),
+                Err(failure) => failure,
+            };
+            attempts += 1;
+            if retry_after.is_none() || attempts >= OUTAGE_ATTEMPTS {
+                self.note_outage(&cause);
+            }
+            // At random, so that the computers of a cluster do not all come back at once.
+            sleep(retry_after?.max(rand::random_range(backoff / 2..=backoff))).await;
+            backoff = LONGEST_BACKOFF.min(2 * backoff);
+        }
+        None
     }
 
     /// An outage is logged when it begins and when it ends.
@@ -192,13 +207,12 @@ impl Accounted {
         }
     }
 
-    fn note_success(&self, count: u64) {
+    fn note_success(&self, count: u64, Rejection { rejected_spans, error_message }: Rejection) {
         let Self { state, origin, .. } = self;
-        let Rejection { spans, reason } = self.attempts.rejection.lock().take().unwrap_or_default();
-        let rejected = spans.min(count);
+        let rejected = u64::try_from(rejected_spans).unwrap_or(0).min(count);
         if rejected > 0 && state.rejected.fetch_add(rejected, Relaxed) == 0 {
-            let reason = shortened(&reason);
-            tracing::warn!("the collector at {origin} rejects some spans, and says {reason}");
+            let reason = shortened(&error_message);
+            tracing::warn!("the collector at {origin} rejects some spans, and says \"{reason}\"");
         }
         state.exported.fetch_add(count - rejected, Relaxed);
         if state.problem.lock().take().is_some() {
@@ -207,29 +221,6 @@ impl Accounted {
     }
 }
 
-/// The exporter's own output would show the headers and the whole URL.
-impl fmt::Debug for Accounted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Accounted").field("origin", &self.origin).finish_non_exhaustive()
-    }
-}
-
 fn shortened(text: &str) -> String {
     postroad_model::text::escape_control(text).chars().take(REASON_CHARACTERS).collect()
-}
-
-/// Each computer is a service, unless the settings name another.
-fn resource(settings: &Tracing, me: &Peer) -> Resource {
-    let given = settings.resource.iter().cloned();
-    Resource::builder_empty()
-        .with_attributes([
-            KeyValue::new("service.name", me.name.clone()),
-            KeyValue::new("service.namespace", "postroad"),
-            KeyValue::new("service.instance.id", me.id.to_string()),
-            KeyValue::new("service.version", VERSION),
-            KeyValue::new("postroad.computer", me.name.clone()),
-        ])
-        .with_detector(Box::new(TelemetryResourceDetector))
-        .with_attributes(given.map(|(key, value)| KeyValue::new(key, value)))
-        .build()
 }

@@ -1,84 +1,71 @@
-//! The HTTP client that the OTLP exporter sends through.
+//! Sending spans over HTTP.
 
 use std::{
-    fmt,
+    io::{self, Read},
     net::IpAddr,
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use bytes::Bytes;
-use opentelemetry_http::{HttpClient, HttpError, Request, Response};
-use parking_lot::Mutex;
+use flate2::{Compression, bufread::GzEncoder};
 use reqwest::{
     ClientBuilder, StatusCode, Url,
-    header::{HeaderMap, RETRY_AFTER},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, RETRY_AFTER},
 };
-use tokio::time::{Instant, sleep_until};
 
-use super::attempts::Attempts;
-
-/// The most of an answer that is read, as OTLP advises.
-const ANSWER_BYTES: usize = 4 << 20;
-/// The longest that a collector can ask to be left alone.
-const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+use super::attempt::{self, ANSWER_BYTES, Attempt, Failure, LONGEST_PAUSE};
 
 pub(super) struct Http {
     client: reqwest::Client,
-    attempts: Arc<Attempts>,
-    /// From `Retry-After`. The exporter waits at most 30 seconds, and only within one batch.
-    not_before: Mutex<Option<Instant>>,
+    url: Url,
+    gzip: bool,
 }
 
 impl Http {
-    pub(super) fn new(
-        url: &Url,
-        client: ClientBuilder,
-        attempts: Arc<Attempts>,
-    ) -> reqwest::Result<Self> {
+    pub(super) fn new(url: Url, client: ClientBuilder, gzip: bool) -> reqwest::Result<Self> {
         // Another host must not get the headers.
         let client = client.redirect(reqwest::redirect::Policy::none());
         // A proxy's loopback is not this machine's.
-        let client = if is_this_machine(url) { client.no_proxy() } else { client };
-        Ok(Self { client: client.build()?, attempts, not_before: Mutex::default() })
+        let client = if is_this_machine(&url) { client.no_proxy() } else { client };
+        Ok(Self { client: client.build()?, url, gzip })
     }
-}
 
-#[tonic::async_trait]
-impl HttpClient for Http {
-    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let not_before = self.not_before.lock().take();
-        if let Some(time) = not_before {
-            sleep_until(time).await;
-        }
-        let answer = self.client.execute(request.try_into()?).await;
-        let answer = answer.map_err(reqwest::Error::without_url);
-        let mut answer = answer.inspect_err(|cause| self.attempts.fail(cause))?;
-        let status = answer.status();
-        if !status.is_success() {
-            *self.attempts.cause.lock() = Some(format!("it answers {status}"));
-        }
-        if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
-            let pause = retry_after(answer.headers(), SystemTime::now());
-            *self.not_before.lock() = pause.map(|pause| Instant::now() + pause);
-        }
+    pub(super) async fn send(&self, request: Bytes) -> Attempt {
+        let post = self.client.post(self.url.clone());
+        let post = if self.gzip {
+            let body = compress(request).await.map_err(|cause| Failure::of_connection(&cause))?;
+            post.header(CONTENT_ENCODING, "gzip").body(body)
+        } else {
+            post.body(request)
+        };
+        let answer = post.header(CONTENT_TYPE, "application/x-protobuf").send().await;
+        let mut answer = answer.map_err(|cause| Failure::of_connection(&cause.without_url()))?;
         let mut body = Vec::new();
         while body.len() < ANSWER_BYTES
             && let Ok(Some(chunk)) = answer.chunk().await
         {
             body.extend(chunk);
         }
-        let mut response = Response::new(Bytes::from(body));
-        *response.status_mut() = status;
-        *response.headers_mut() = answer.headers().clone();
-        Ok(response)
+        // OTLP says which statuses are worth another attempt.
+        let retry_after = match answer.status() {
+            status if status.is_success() => return Ok(attempt::rejection(&body[..])),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some(retry_after(answer.headers(), SystemTime::now()).unwrap_or_default())
+            }
+            StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => Some(Duration::ZERO),
+            _ => None,
+        };
+        Err(Failure { cause: format!("it answers {}", answer.status()), retry_after })
     }
 }
 
-impl fmt::Debug for Http {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Http").finish_non_exhaustive()
-    }
+async fn compress(plain: Bytes) -> io::Result<Vec<u8>> {
+    let compress = move || {
+        let mut compressed = Vec::new();
+        GzEncoder::new(&plain[..], Compression::default()).read_to_end(&mut compressed)?;
+        Ok(compressed)
+    };
+    tokio::task::spawn_blocking(compress).await?
 }
 
 fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {

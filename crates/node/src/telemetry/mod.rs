@@ -1,11 +1,14 @@
 //! What a computer tells about its work: spans, for a collector and for `postroad trace`, and
 //! metrics.
 
-mod attempts;
+mod attempt;
 mod collector;
 mod export;
+mod grpc;
 mod http;
 mod metrics;
+mod otlp;
+mod protobuf;
 mod recent_spans;
 mod settings;
 mod span_record;
@@ -55,19 +58,11 @@ impl Telemetry {
 
     /// Takes the spans of a commit. It is called by the writer, and so never waits.
     pub(crate) fn record(&self, spans: Vec<Span>) {
-        let mut traced = Vec::new();
-        for span in spans {
-            let is_traced = span.envelope.draft.trace;
-            if !is_traced && self.export.is_none() {
-                continue;
-            }
-            let record = SpanRecord::from(span);
-            if let Some(export) = &self.export {
-                export.offer(&record);
-            }
-            traced.extend(is_traced.then(|| Arc::new(record)));
+        if let Some(export) = &self.export {
+            export.offer(&spans);
         }
-        self.recent_spans.extend(traced);
+        let traced = spans.into_iter().filter(|span| span.envelope.draft.trace);
+        self.recent_spans.extend(traced.map(|span| Arc::new(SpanRecord::from(span))).collect());
     }
 
     /// Gives the collector a few seconds to take the spans that wait.

@@ -14,6 +14,7 @@ pub struct Tracing {
     pub endpoint: String,
     pub protocol: Protocol,
     pub headers: Vec<(String, String)>,
+    pub gzip: bool,
     /// The authorities to trust instead of the system's.
     pub certificate: Option<PathBuf>,
     pub client_certificate: Option<PathBuf>,
@@ -42,6 +43,7 @@ impl Tracing {
             endpoint,
             protocol: Protocol::Http,
             headers: Vec::new(),
+            gzip: false,
             certificate: None,
             client_certificate: None,
             client_key: None,

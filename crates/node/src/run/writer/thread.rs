@@ -143,7 +143,8 @@ impl Thread<'_> {
         handles.telemetry.meters.count(&batch, changes, handles.clock.now().since(appended_at));
         for span in &mut batch.spans {
             span.started_at = handles.clock.wall_at(span.started_at);
-            span.ended_at = handles.clock.wall_at(span.ended_at);
+            // The clock may have been set back while the message waited.
+            span.ended_at = handles.clock.wall_at(span.ended_at).max(span.started_at);
         }
         handles.telemetry.record(batch.spans);
         handles.dispatcher.deliver(batch.view, batch.events);
