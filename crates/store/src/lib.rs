@@ -23,6 +23,7 @@ mod recovery;
 mod scratch;
 mod space;
 mod store;
+mod sweeper;
 #[cfg(test)]
 mod tests;
 mod walk;
