@@ -24,8 +24,13 @@ mod values;
 use std::{process::ExitCode, time::Duration};
 
 use clap::Parser;
+use tokio::runtime::{self, Runtime};
 
-use crate::{command::Cli, failure::Failure, output::Output};
+use crate::{
+    command::{Cli, Command},
+    failure::Failure,
+    output::Output,
+};
 
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -41,9 +46,14 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> ExitCode {
     let output = cli.context.output;
-    // The command stays on this thread, so it may block on a pipe or a person while the
-    // runtime's workers keep its connections alive.
-    let runtime = match tokio::runtime::Runtime::new() {
+    let runtime = match cli.command {
+        // Handing each message between threads would measure the benchmark, not the computer.
+        Command::Bench(_) => runtime::Builder::new_current_thread().enable_all().build(),
+        // The command stays on this thread, so it may block on a pipe or a person while the
+        // runtime's workers keep its connections alive.
+        _ => Runtime::new(),
+    };
+    let runtime = match runtime {
         Ok(runtime) => runtime,
         Err(cause) => return report(&Failure::io("cannot start threads", &cause), output),
     };

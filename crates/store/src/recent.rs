@@ -6,6 +6,7 @@ use std::{
 };
 
 use postroad_core::{Change, Key, Stored};
+use rustc_hash::FxBuildHasher;
 
 const WRITES: usize = 8192;
 const BYTES: u64 = 24 << 20;
@@ -15,7 +16,7 @@ const BYTES: u64 = 24 << 20;
 /// Only commits change it, so it cannot hold what the disk no longer does.
 #[derive(Default)]
 pub(crate) struct Recent {
-    messages: HashMap<Key, Arc<Stored>>,
+    messages: HashMap<Key, Arc<Stored>, FxBuildHasher>,
     /// Oldest first, including those deleted since.
     order: VecDeque<Key>,
     bytes: u64,

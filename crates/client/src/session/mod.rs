@@ -23,6 +23,7 @@ use postroad_protocol::{
     call::{self, Call},
 };
 use postroad_transport::FrameReader;
+use rustc_hash::FxBuildHasher;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot},
@@ -69,7 +70,7 @@ struct Stream {
 #[derive(Default)]
 struct State {
     frames: Vec<u8>,
-    pending: HashMap<RequestId, Pending>,
+    pending: HashMap<RequestId, Pending, FxBuildHasher>,
     lost: Option<Error>,
 }
 

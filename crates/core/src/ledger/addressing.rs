@@ -15,7 +15,8 @@ use crate::{Place, state::view};
 
 /// One copy of a send, with its final destination. It has yet to be admitted.
 pub(super) struct Addressed {
-    pub(super) envelope: Envelope,
+    /// Not yet shared. It is large, so it is put in its final place at once.
+    pub(super) envelope: Arc<Envelope>,
     pub(super) place: Place,
     /// Where `postroad import` puts it, in a queue that is here.
     pub(super) subqueue: Option<Arc<str>>,
@@ -34,12 +35,13 @@ impl Decider<'_> {
         transaction: Option<MessageId>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Addressed>> {
-        draft = with_source_properties(draft, requeued);
+        set_source_properties(&mut draft, requeued);
         self.prepare(user, &mut draft, transaction.is_some(), warnings)?;
-        let mut envelope = self.envelope(id, class, draft, to.queues()[0].clone());
-        envelope.sender = user.clone();
-        envelope.transaction =
-            transaction.map(|id| TransactionPart { id, first: false, last: false });
+        let envelope = Arc::new(Envelope {
+            sender: user.clone(),
+            transaction: transaction.map(|id| TransactionPart { id, first: false, last: false }),
+            ..self.envelope(id, class, draft, to.queues()[0].clone())
+        });
         if let Part::Subqueue(name) = to.queues()[0].part() {
             return Ok(vec![self.address_to_subqueue(envelope, name, warnings)?]);
         }
@@ -47,11 +49,12 @@ impl Decider<'_> {
             return Ok(vec![self.address_copy(envelope, warnings)?]);
         };
 
+        let mut envelope = Arc::unwrap_or_clone(envelope);
         envelope.destination_list = Some(self.absolute_list(&to));
         let (mut copies, mut queues) = (Vec::new(), BTreeSet::new());
         for destination in to.queues() {
             let copy = self.address_copy(
-                Envelope { destination: destination.clone(), ..envelope.clone() },
+                Arc::new(Envelope { destination: destination.clone(), ..envelope.clone() }),
                 warnings,
             )?;
             if queues.insert(self.queue_key(&copy)) {
@@ -61,6 +64,7 @@ impl Decider<'_> {
         Ok(copies)
     }
 
+    #[inline]
     pub(super) fn envelope(
         &self,
         id: MessageId,
@@ -148,13 +152,13 @@ impl Decider<'_> {
     /// Does what a send and a move would do, so it takes the rights for both.
     fn address_to_subqueue(
         &self,
-        mut envelope: Envelope,
+        mut envelope: Arc<Envelope>,
         subqueue: &str,
         warnings: &mut Vec<Warning>,
     ) -> Result<Addressed> {
-        envelope.destination = envelope.destination.with_part(Part::Main);
+        Arc::make_mut(&mut envelope).destination = envelope.destination.with_part(Part::Main);
         let copy = self.address_copy(envelope, warnings)?;
-        let Envelope { destination, sender, .. } = &copy.envelope;
+        let Envelope { destination, sender, .. } = &*copy.envelope;
         if copy.place != Place::Here {
             refuse!(
                 UnsupportedOperation,
@@ -167,16 +171,17 @@ impl Decider<'_> {
 
     fn address_copy(
         &self,
-        mut envelope: Envelope,
+        mut copy: Arc<Envelope>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Addressed> {
+        let envelope = Arc::make_mut(&mut copy);
         let place;
         (place, envelope.destination) = self.view().resolve(&envelope.destination)?;
-        let redirected = self.ask_plugins(Way::Send, &mut envelope).into_result()?;
+        let redirected = self.ask_plugins(Way::Send, envelope).into_result()?;
         let decision = redirected.map(|_| format!("redirect to {}", envelope.destination));
         let place = redirected.unwrap_or(place);
         if place == Place::Here {
-            return Ok(Addressed { envelope, place, subqueue: None, decision });
+            return Ok(Addressed { envelope: copy, place, subqueue: None, decision });
         }
         let me = &self.view().me.name;
         if *envelope.sender.computer() != **me {
@@ -209,7 +214,7 @@ impl Decider<'_> {
                 warn(warnings, "no_report_queue", &message, &[Hint::SetReportQueue]);
             }
         }
-        Ok(Addressed { envelope, place, subqueue: None, decision })
+        Ok(Addressed { envelope: copy, place, subqueue: None, decision })
     }
 
     fn absolute_list(&self, list: &Destinations) -> Destinations {
@@ -234,17 +239,16 @@ impl Decider<'_> {
 /// Drops the properties that only a source may set, whatever the draft claims. A requeued message
 /// gets its first id and send time, and keeps its sender's properties, even those that the program
 /// that requeues it could not read.
-fn with_source_properties(mut draft: Draft, requeued: Option<&Envelope>) -> Draft {
+fn set_source_properties(draft: &mut Draft, requeued: Option<&Envelope>) {
     let Some(Envelope { id, sent_at, draft: original, .. }) = requeued else {
-        draft.property_list.keep_only_senders();
-        return draft;
+        return draft.property_list.keep_only_senders();
     };
     let list = &original.property_list;
     draft.property_list = list.clone();
     draft.property_list.keep_only_senders();
-    draft
+    *draft = std::mem::take(draft)
         .first_id(list.first_id().unwrap_or(*id))
-        .first_sent_at(list.first_sent_at().unwrap_or(*sent_at))
+        .first_sent_at(list.first_sent_at().unwrap_or(*sent_at));
 }
 
 fn warn(warnings: &mut Vec<Warning>, code: &str, message: &str, hints: &[Hint]) {

@@ -23,10 +23,11 @@ pub(crate) struct Parcel {
 
 impl Parcel {
     /// A message that has not moved yet, and never expires.
-    pub(super) fn new(envelope: Envelope) -> Self {
+    pub(super) fn new(envelope: impl Into<Arc<Envelope>>) -> Self {
+        let envelope = envelope.into();
         Self {
             authenticated: envelope.signature.is_some(),
-            envelope: Arc::new(envelope),
+            envelope,
             trip: Trip::default(),
             reach_by: Timestamp::NEVER,
             receive_by: Timestamp::NEVER,

@@ -1,5 +1,7 @@
 //! Route reports and conflict reports, in MSMQ's format.
 
+use std::fmt::{self, Write};
+
 use postroad_model::{
     Class, Draft, Journal, Timestamp,
     internal::{Envelope, Part},
@@ -14,6 +16,7 @@ use crate::policy::{Passage, ReportOrder};
 const UTF16_TEXT: u32 = 8;
 /// The most reports that a policy may order for one arrival or departure.
 const REPORTS_PER_PASSAGE: usize = 16;
+const USUAL_TEXT_BYTES: usize = 160;
 
 impl Decider<'_> {
     /// Reports a departure toward `next_hop` or, without one, an arrival.
@@ -52,8 +55,7 @@ impl Decider<'_> {
                     (queue, "Report Message Conflict".to_owned(), conflict_text(&passage))
                 }
             };
-            let body: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let draft = Draft::new(body)
+            let draft = Draft::new(utf16(&text))
                 .body_type(UTF16_TEXT)
                 .label(label)
                 .correlation_id(envelope.id)
@@ -66,38 +68,57 @@ impl Decider<'_> {
 
 fn route_label(passage: &Passage<'_>, now: Timestamp) -> String {
     let Passage { envelope, trip, computer, .. } = passage;
-    let event = match passage.next_hop {
-        Some(next_hop) => format!("sent from {computer} to {next_hop}"),
-        None => format!("received by {computer}"),
-    };
+    let (source, counter) = (envelope.id.computer.0.as_u128() >> 112, envelope.id.counter);
     let time = jiff::Timestamp::from_microsecond(now.as_micros() as i64).unwrap_or_default();
-    let mut label = format!(
-        "{:04X}:{:08X}:{:02X} {event} at {}",
-        envelope.id.computer.0.as_u128() >> 112,
-        envelope.id.counter,
-        trip.hops,
-        time.strftime("%I:%M:%S %p %a,%b %d %y")
-    );
+    let mut label = written(|label| {
+        write!(label, "{:04X}:{counter:08X}:{:02X} ", source as u16, trip.hops)?;
+        match passage.next_hop {
+            Some(next_hop) => label.extend(["sent from ", computer, " to ", next_hop]),
+            None => label.extend(["received by ", computer]),
+        }
+        write!(label, " at {}", time.strftime("%I:%M:%S %p %a,%b %d %y"))
+    });
     label.truncate(limits::LABEL_CHARACTERS);
     label
 }
 
 fn route_text(passage: &Passage<'_>) -> String {
-    let hop_count =
-        passage.next_hop.map(|_| element("HOP COUNT", &format!("{:02X}", passage.trip.hops)));
-    common_text(passage) + &hop_count.unwrap_or_default()
+    written(|text| {
+        write_common(text, passage)?;
+        if passage.next_hop.is_some() {
+            write!(text, "<HOP COUNT>{:02X}</HOP COUNT>\r\n", passage.trip.hops)?;
+        }
+        Ok(())
+    })
 }
 
 fn conflict_text(passage: &Passage<'_>) -> String {
-    element("ORIGINAL QUEUE", &passage.message_queue.format_name()) + &common_text(passage)
+    written(|text| {
+        let queue = passage.message_queue.format_name();
+        write!(text, "<ORIGINAL QUEUE>{queue}</ORIGINAL QUEUE>\r\n")?;
+        write_common(text, passage)
+    })
 }
 
-fn common_text(Passage { envelope, next_hop, .. }: &Passage<'_>) -> String {
-    element("MESSAGE ID", &format!("{:08X}", envelope.id.counter))
-        + &element("TARGET QUEUE", &envelope.destination.format_name())
-        + &next_hop.map(|next_hop| element("NEXT HOP", next_hop)).unwrap_or_default()
+fn write_common(text: &mut String, passage: &Passage<'_>) -> fmt::Result {
+    let Envelope { id, destination, .. } = passage.envelope;
+    write!(text, "<MESSAGE ID>{:08X}</MESSAGE ID>\r\n", id.counter)?;
+    text.extend(["<TARGET QUEUE>", &destination.format_name(), "</TARGET QUEUE>\r\n"]);
+    if let Some(next_hop) = passage.next_hop {
+        text.extend(["<NEXT HOP>", next_hop, "</NEXT HOP>\r\n"]);
+    }
+    Ok(())
 }
 
-fn element(name: &str, value: &str) -> String {
-    format!("<{name}>{value}</{name}>\r\n")
+/// In one allocation, as a message may cause many reports.
+fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
+    let mut text = String::with_capacity(USUAL_TEXT_BYTES);
+    write(&mut text).expect("a string grows");
+    text
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(2 * text.len());
+    text.encode_utf16().for_each(|unit| bytes.extend_from_slice(&unit.to_le_bytes()));
+    bytes
 }

@@ -57,7 +57,7 @@ impl Decider<'_> {
         for Addressed { mut envelope, place, subqueue, decision } in copies {
             if envelope.draft.encrypt || envelope.draft.authenticate {
                 let before = envelope.size();
-                self.secure(&mut envelope, place)?;
+                self.secure(Arc::make_mut(&mut envelope), place)?;
                 claims.grow((envelope.size() - before) as u64);
             }
             let parcel = Parcel {
@@ -95,8 +95,10 @@ impl Decider<'_> {
             ends.entry(self.queue_key(copy)).or_insert((index, index)).1 = index;
         }
         for (first, last) in ends.into_values() {
-            copies[first].envelope.transaction.iter_mut().for_each(|part| part.first = true);
-            copies[last].envelope.transaction.iter_mut().for_each(|part| part.last = true);
+            let part = &mut Arc::make_mut(&mut copies[first].envelope).transaction;
+            part.iter_mut().for_each(|part| part.first = true);
+            let part = &mut Arc::make_mut(&mut copies[last].envelope).transaction;
+            part.iter_mut().for_each(|part| part.last = true);
         }
     }
 

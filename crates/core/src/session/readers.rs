@@ -9,6 +9,7 @@ use postroad_model::{
     Error, LookupId, QueueName, Result, User, error, internal::Part, limits, refuse,
 };
 use postroad_protocol::{Action, ActionKind, Handle, ReadMode, RequestId};
+use rustc_hash::FxBuildHasher;
 
 use super::commands::{Command, CommandKind};
 #[cfg(test)]
@@ -24,13 +25,14 @@ pub(super) struct Reader<M> {
     pub(super) queue: LocalQueue,
     pub(super) mailbox: M,
     access: Access,
-    /// Handed to the client, and neither settled nor released.
-    held: HashMap<LookupId, ReadMode>,
+    /// Handed to the client, and neither settled nor released. The computer chooses these keys, so
+    /// a quick hash will do.
+    held: HashMap<LookupId, ReadMode, FxBuildHasher>,
 }
 
 impl<M: Clone> Reader<M> {
     pub(super) fn new(id: ReaderId, queue: LocalQueue, mailbox: M, access: Access) -> Self {
-        Self { id, queue, mailbox, access, held: HashMap::new() }
+        Self { id, queue, mailbox, access, held: HashMap::default() }
     }
 
     /// Rights are checked at each use, so that taking one away affects open readers.
