@@ -34,6 +34,11 @@ impl Nats {
         Ok(server)
     }
 
+    pub fn version() -> Result<String> {
+        let said = Host::LOCAL.command(program("NATS_SERVER")?).arg("--version").output()?.stdout;
+        Ok(String::from_utf8(said)?.trim().trim_start_matches("nats-server: v").to_owned())
+    }
+
     /// A leaf that takes the messages, and a hub that gets them from it.
     pub async fn leaf_and_hub(sync: bool) -> Result<(Self, Self)> {
         let port = free_port()?;

@@ -73,12 +73,11 @@ pub async fn table() -> Result<()> {
         }
     }
     let control = std::fs::read_to_string("/proc/sys/net/ipv4/tcp_congestion_control")?;
-    let nats = Command::new(program("LINKS_NATS_SERVER")?).arg("--version").output().await?.stdout;
     println!(
         "\nA day and a month are extrapolated from {} s. TCP's congestion control was `{}`, and NATS was {}.",
         window.as_secs(),
         control.trim(),
-        String::from_utf8(nats)?.trim().trim_start_matches("nats-server: v")
+        crate::nats::Nats::version()?
     );
     Ok(())
 }
@@ -106,7 +105,6 @@ async fn cells_of(
         .arg(std::env::current_exe()?)
         .args([TRIAL, scenario, system])
         .env(SCRATCH, directory.path())
-        .env("NATS_SERVER", program("LINKS_NATS_SERVER")?)
         // Dozens of brokers share the cores, so none may spin while it waits.
         .env("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", "+sbwt none +sbwtdcpu none +sbwtdio none")
         .stdin(Stdio::null())
