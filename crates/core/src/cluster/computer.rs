@@ -325,21 +325,20 @@ impl Computer {
 
     fn follow_directory(&mut self, before: &Directory) {
         let View { me, directory, .. } = self.topology.view.clone();
-        if self.rerouting.follow(me.id, before, &directory) {
+        let has_other_members = !directory.membership.is(&before.membership);
+        if self.rerouting.follow(me.id, before, &directory) || has_other_members {
             self.standing = self.standing_peers();
         }
-        if !directory.membership.is(&before.membership) {
-            self.links_changed = true;
-            self.ways.retain(|peer, ways| {
-                let has = |way| directory.get(*peer).is_some_and(|it| has_address(it, way));
-                ways.has_udp = has(Transport::Udp);
-                has(Transport::Websocket)
-            });
-        }
-        // Forget a mismatch of versions once the peer has started again, perhaps upgraded, or has
-        // been removed.
-        let (links, epoch) = (&mut self.topology.links, |record: &MemberRecord| record.epoch);
+        self.links_changed |= has_other_members;
         for peer in directory.changed_since(before.last_change()).map(|document| document.id) {
+            let has = |way| directory.get(peer).is_some_and(|it| has_address(it, way));
+            self.ways.entry(peer).and_modify(|ways| ways.has_udp = has(Transport::Udp));
+            if !has(Transport::Websocket) {
+                self.ways.remove(&peer);
+            }
+            // Forget a mismatch of versions once the peer has started again, perhaps upgraded, or
+            // has been removed.
+            let (links, epoch) = (&mut self.topology.links, |record: &MemberRecord| record.epoch);
             if links.get(&peer).is_some_and(|link| link.version_mismatch().is_some())
                 && before.get(peer).map(epoch) != directory.get(peer).map(epoch)
             {

@@ -19,6 +19,8 @@ pub struct Rerouted {
     all: bool,
     /// Those that lead to these members.
     targets: BTreeSet<ComputerId>,
+    /// Those whose names have these hosts, which stood for a member until now.
+    hosts: BTreeSet<String>,
     numbers: BTreeSet<u32>,
 }
 
@@ -26,7 +28,9 @@ impl Rerouted {
     /// Their numbers, in the view that was last published. `None` stands for all.
     pub(crate) fn numbers(&self, view: &View) -> Option<BTreeSet<u32>> {
         let of_targets = self.targets.iter().flat_map(|target| view.outgoing_to(*target));
-        (!self.all).then(|| of_targets.chain(self.numbers.iter().copied()).collect())
+        let of_hosts = self.hosts.iter().flat_map(|host| view.catalog.outgoing.on_host(host));
+        (!self.all)
+            .then(|| of_targets.chain(of_hosts).chain(self.numbers.iter().copied()).collect())
     }
 }
 
@@ -53,9 +57,10 @@ impl Rerouting {
 
     /// For a change of the link to a peer, or of what a router says of its own link to it.
     pub(super) fn link_changed(&mut self, peer: ComputerId, directory: &Directory) {
-        match directory.get(peer) {
-            Some(member) if !member.router => self.target(peer),
-            _ => self.all(),
+        // One that was removed may have been a router.
+        match directory.get(peer).map_or(directory.is_removed(peer), |member| member.router) {
+            true => self.all(),
+            false => self.target(peer),
         }
     }
 
@@ -75,14 +80,16 @@ impl Rerouting {
     /// True if it concerns every route.
     pub(super) fn follow(&mut self, me: ComputerId, before: &Directory, after: &Directory) -> bool {
         self.touch();
-        let mut all = !after.membership.is(&before.membership);
+        let mut all = false;
         for document in after.changed_since(before.last_change()) {
-            let Some((old, new)) = before.get(document.id).zip(after.get(document.id)) else {
-                continue;
-            };
-            let has_moved = place(old) != place(new);
-            all |= has_moved && (new.router || new.id == me);
-            if has_moved || old.queues != new.queues {
+            let (old, new) = (before.get(document.id), after.get(document.id));
+            if old.map(place) != new.map(place) {
+                all |= document.id == me || old.iter().chain(&new).any(|member| member.router);
+                self.touch().hosts.extend(old.into_iter().flat_map(MemberRecord::spellings));
+                self.target(document.id);
+            }
+            let Some((old, new)) = old.zip(new) else { continue };
+            if old.queues != new.queues {
                 self.target(new.id);
             }
             // This computer knows its own links without its record.
@@ -113,7 +120,14 @@ impl Rerouting {
     }
 }
 
-/// Where a member stands in the network, and in which run.
+/// Who a member is, where it stands in the network, and in which run.
 fn place(record: &MemberRecord) -> impl PartialEq {
-    (&record.site, &record.via, &record.link_costs, record.epoch, record.has_run())
+    (
+        record.identity(),
+        &record.site,
+        &record.via,
+        &record.link_costs,
+        record.epoch,
+        record.has_run(),
+    )
 }

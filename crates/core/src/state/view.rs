@@ -113,9 +113,7 @@ impl View {
     fn spellings(&self, id: ComputerId) -> BTreeSet<String> {
         let mut hosts = BTreeSet::from([id.to_string()]);
         hosts.extend((id == self.me.id).then(|| self.me.name.to_string()));
-        if let Some(member) = self.directory.get(id) {
-            hosts.extend(member.hosts().chain([member.name.to_lowercase()]));
-        }
+        hosts.extend(self.directory.get(id).into_iter().flat_map(MemberRecord::spellings));
         hosts
     }
 

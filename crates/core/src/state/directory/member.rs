@@ -158,6 +158,16 @@ impl MemberRecord {
         private(self).eq(private(other))
     }
 
+    /// What decides which names lead to it, and what it may do.
+    pub(crate) fn identity(&self) -> impl PartialEq {
+        (Vec::from_iter(self.spellings()), self.router, self.founder, self.generation())
+    }
+
+    /// The hosts that may stand for it in the name of a queue.
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = String> {
+        [self.id.to_string(), self.name.to_lowercase()].into_iter().chain(self.hosts())
+    }
+
     /// The addresses that this release can read.
     pub(crate) fn parsed_addresses(&self) -> impl Iterator<Item = Address> {
         self.addresses.iter().filter_map(|address| address.parse().ok())
@@ -165,7 +175,7 @@ impl MemberRecord {
 
     /// The hosts that stand for it. That of a WebSocket may be a proxy in front of several computers,
     /// so it counts only for want of another. Each is spelt as a queue's name would spell it.
-    pub(crate) fn hosts(&self) -> impl Iterator<Item = String> {
+    pub(super) fn hosts(&self) -> impl Iterator<Item = String> {
         let (udp, websocket): (Vec<_>, Vec<_>) =
             self.parsed_addresses().partition(|address| address.scheme == Scheme::Udp);
         let spell = |Address { host, .. }| {

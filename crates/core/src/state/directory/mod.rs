@@ -46,7 +46,7 @@ pub enum Found<'a> {
 pub struct Directory {
     documents: Map<ComputerId, Arc<Edition>>,
     lookup: Lookup,
-    /// Of who the members are: their names, addresses, roles and keys.
+    /// Of who the members are: their names, hosts, roles and keys.
     pub(crate) membership: Revision,
     /// Changes are numbered from 1. These have the last of each document, both ways round.
     changed: Map<u64, DocumentId>,
@@ -170,7 +170,9 @@ impl Directory {
         let (id, after) = (verified.document.subject(), verified.document.member());
         let earlier = self.documents.get(&id).cloned();
         let before = earlier.as_ref().and_then(|it| it.verified.document.member());
-        if after.is_none() || before.map(identity) != after.map(identity) {
+        if after.is_none()
+            || before.map(MemberRecord::identity) != after.map(MemberRecord::identity)
+        {
             self.membership.renew();
             self.lookup.claim_name(name, id);
         }
@@ -232,9 +234,4 @@ impl Directory {
             (None, _) => Found::Nobody,
         }
     }
-}
-
-/// What decides which names lead to a member, and what it may do.
-fn identity(record: &MemberRecord) -> impl PartialEq {
-    (&record.name, &record.addresses, record.router, record.founder, record.generation())
 }

@@ -30,13 +30,14 @@ fn send_to_many(world: &mut World, from: usize, computer: &str) {
 }
 
 #[test]
-fn a_member_that_comes_and_goes_concerns_only_the_queues_that_lead_to_it() {
+fn a_member_that_joins_and_comes_and_goes_concerns_only_the_queues_that_lead_to_it() {
     let mut world = relayed();
-    let c = join(&mut world, "c", false, via(&["r"]));
     world.kill(B);
     send_to_many(&mut world, A, "b");
     send_to_many(&mut world, A, "nobody");
+    let c = world.hosts.len();
     let told = rerouted(&mut world, |world| {
+        join(world, "c", false, via(&["r"]));
         world.kill(c);
         world.wait(SECOND * 30);
         world.send(A, "plain@c", "x");
@@ -118,7 +119,8 @@ fn an_address_follows_its_member_and_finds_what_was_sent_under_any_spelling() {
     let publish = |world: &mut World, version, address: &str| {
         let peer = Peer { id, name: "shop".into(), router: false, generation: 0 };
         let addresses = vec![address.to_owned()];
-        let record = MemberRecord { version, addresses, ..MemberRecord::new(&peer) };
+        let site = world.hosts[HQ].location.site.clone();
+        let record = MemberRecord { version, addresses, site, ..MemberRecord::new(&peer) };
         world.publish(HQ, Document::Member(Box::new(record)));
         world.run_until_idle();
     };
@@ -129,9 +131,11 @@ fn an_address_follows_its_member_and_finds_what_was_sent_under_any_spelling() {
     let place = |world: &World, queue| world.view(HQ).resolve(&name(queue)).unwrap().0;
     publish(&mut world, 1, "192.0.2.1:1801");
     assert_eq!(place(&world, by_address), Place::Member(id));
+    let next_hop = |world: &mut World| world.outgoing(HQ, by_address).next_hop;
+    assert_eq!(next_hop(&mut world).as_deref(), Some("shop"));
     assert_eq!(world.view(HQ).outgoing(&name("Q@SHOP")), [1, 2]);
     publish(&mut world, 2, "Till.Example:1801");
-    assert_eq!(place(&world, by_address), Place::Unknown);
+    assert_eq!((place(&world, by_address), next_hop(&mut world)), (Place::Unknown, None));
     assert_eq!(world.view(HQ).outgoing(&name("q@shop")), [2, 3]);
     assert_eq!(world.view(HQ).outgoing(&name(by_address)), [1]);
     world.publish(HQ, Document::Removal(Removal { id, name: "shop".into() }));
