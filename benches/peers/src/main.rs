@@ -4,6 +4,7 @@
 
 mod comparison;
 mod footprint;
+mod growth;
 mod links;
 mod nats;
 mod network;
@@ -58,11 +59,12 @@ async fn run_parts() -> Result<()> {
             "idle" => footprint::idle().await?,
             "backlog" => footprint::backlog(1_000_000).await?,
             "deep-backlog" => footprint::backlog(10_000_000).await?,
+            "growth" => growth::table().await?,
             "links" => links::table().await?,
             "tracing" => tracing::cost().await?,
             "steady" => footprint::steady().await?,
             _ => bail!(
-                "there is no part {part:?}; use {}, deep-backlog, links, tracing or steady",
+                "there is no part {part:?}; use {}, deep-backlog, growth, links, tracing or steady",
                 USUAL_PARTS.join(", ")
             ),
         }

@@ -101,6 +101,17 @@ impl Computer {
         Ok(serde_json::from_value(self.run(&arguments).await?)?)
     }
 
+    /// Sends short messages, with flags that `postroad bench` lacks.
+    pub async fn send_lines(&self, queue_and_flags: &str, count: u64) -> Result<()> {
+        let lines = self.directory.path().join("lines");
+        std::fs::write(&lines, "a line\n".repeat(count as usize))?;
+        let mut command = self.command(&format!("send {queue_and_flags} --lines"))?;
+        command.stdin(std::fs::File::open(lines)?).stdout(std::process::Stdio::null());
+        let status = tokio::process::Command::from(command).kill_on_drop(true).status().await?;
+        ensure!(status.success(), "postroad send {queue_and_flags} failed");
+        Ok(())
+    }
+
     pub fn data(&self) -> PathBuf {
         self.directory.path().join("data")
     }
@@ -118,12 +129,15 @@ impl Computer {
         Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
     }
 
-    /// The sum of a metric's series.
-    pub fn metric(&self, name: &str) -> Result<f64> {
+    pub fn http_address(&self) -> Result<String> {
         let log = std::fs::read_to_string(self.directory.path().join("log"))?;
         let ready = log.lines().find(|line| line.starts_with("ready "));
-        let http = ready.and_then(|line| line.split_once("http=")).context("it is not ready")?.1;
-        let mut stream = TcpStream::connect(http)?;
+        Ok(ready.and_then(|line| line.split_once("http=")).context("it is not ready")?.1.into())
+    }
+
+    /// The sum of a metric's series.
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let mut stream = TcpStream::connect(self.http_address()?)?;
         stream.write_all(b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n")?;
         let page = std::io::read_to_string(stream)?;
         let mut series = page.lines().filter(|line| line.starts_with(name));
