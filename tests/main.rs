@@ -2,6 +2,7 @@
 //! wasmtime again. `support` starts the computers.
 
 mod architecture;
+mod backlog;
 mod backup;
 mod bench;
 mod browser;

@@ -91,7 +91,7 @@ pub async fn steady() -> Result<()> {
     Ok(())
 }
 
-fn memory_mib(computer: &Computer, field: &str) -> Result<f64> {
+pub fn memory_mib(computer: &Computer, field: &str) -> Result<f64> {
     let status = computer.proc("status")?;
     let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
     Ok(kib.context("no such field")?.parse::<f64>()? / 1024.0)

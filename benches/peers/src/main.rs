@@ -10,6 +10,7 @@ mod nats;
 mod network;
 mod postroad;
 mod rabbitmq;
+mod removals;
 mod server;
 mod tracing;
 mod variations;
@@ -59,12 +60,14 @@ async fn run_parts() -> Result<()> {
             "idle" => footprint::idle().await?,
             "backlog" => footprint::backlog(1_000_000).await?,
             "deep-backlog" => footprint::backlog(10_000_000).await?,
+            "removals" => removals::all(1_000_000).await?,
+            "deep-removals" => removals::all(10_000_000).await?,
             "growth" => growth::table().await?,
             "links" => links::table().await?,
             "tracing" => tracing::cost().await?,
             "steady" => footprint::steady().await?,
             _ => bail!(
-                "there is no part {part:?}; use {}, deep-backlog, growth, links, tracing or steady",
+                "there is no part {part:?}; use {}, deep-backlog, removals, deep-removals, growth, links, tracing or steady",
                 USUAL_PARTS.join(", ")
             ),
         }
