@@ -191,7 +191,10 @@ fn messages_whose_entries_rot_become_dead_letters() {
     let hq = holding(600, 50);
     hq.stop();
     rot(&table(&hq, "entries"), |table| table.len() / 3);
-    hq.serve().fails(1, "storage");
+    hq.start();
+    assert_ne!(hq.command("peek orders --all").output().status, Some(0));
+    assert_eq!(hq.await_exit().code(), Some(1));
+    assert_says(&hq.log(), &["cannot read the store", "check --salvage"]);
     assert_eq!(salvage(&hq)["lost"], 0);
     let (mut all, strays) = (numbers(&hq, "orders", 50), numbers(&hq, "system:deadletter", 50));
     assert!((1..150).contains(&strays.len()), "only one block is damaged: {strays:?}");
@@ -199,6 +202,16 @@ fn messages_whose_entries_rot_become_dead_letters() {
     all.extend(strays);
     all.sort_unstable();
     assert_eq!(all, Vec::from_iter(0..600));
+}
+
+#[test]
+fn indexes_that_rot_are_made_anew() {
+    let hq = holding(3, 20_000);
+    hq.stop();
+    rot(&table(&hq, "indexes"), |_| 20);
+    hq.serve().fails(1, "storage");
+    assert_has(&salvage(&hq), json!({ "messages": 3, "strays": 0, "lost": 0 }));
+    assert_eq!(numbers(&hq, "orders", 20_000), [0, 1, 2]);
 }
 
 #[test]

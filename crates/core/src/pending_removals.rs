@@ -36,7 +36,7 @@ impl<T> PendingRemovals<T> {
         self.waiting.is_empty() && self.proposed.is_empty()
     }
 
-    /// How many more it takes before it has `piece`. None while it has over half of that, so that
+    /// How many more it takes before it has `piece`. Zero while it has over half of that, so that
     /// the store is read in pages and not for each message that has left.
     pub(crate) fn room(&self, piece: usize) -> usize {
         let pending = self.waiting.len() + self.proposed.len();

@@ -12,7 +12,7 @@ use postroad_model::{Result, Timestamp};
 use crate::planted::{self, Bug};
 use crate::{
     Change, Commit,
-    ledger::{Batch, Context, Ledger, Outcome, Proposal},
+    ledger::{Batch, Context, Disposition, Ledger, Outcome, Proposal},
 };
 
 /// Makes commits durable and applies them to the store, in order.
@@ -32,6 +32,8 @@ pub struct Limits {
     /// A batch is full with this many bytes of messages, or this many proposals.
     pub batch_bytes: u64,
     pub batch_proposals: usize,
+    /// A batch takes no more bulk removals once they have come to this many messages.
+    pub batch_removals: usize,
     /// How many commits may be appended and not yet durable. With fewer, batches are larger.
     pub commits_in_flight: u64,
     /// How long `Unhurried` work is held after a commit that stored messages, so that it can share
@@ -44,6 +46,7 @@ impl Default for Limits {
         Self {
             batch_bytes: 8 << 20,
             batch_proposals: 8192,
+            batch_removals: 1024,
             commits_in_flight: 1,
             linger: Duration::from_millis(1),
         }
@@ -68,7 +71,8 @@ pub struct Job<T> {
 }
 
 impl<T> Job<T> {
-    /// A job without proposals is answered once all before it have been announced.
+    /// A job without proposals is answered once all before it, but for bulk removals, have been
+    /// announced.
     pub fn new(proposals: Vec<Proposal>, pace: Pace, ticket: T) -> Self {
         let outcomes = Vec::with_capacity(proposals.len());
         Self { proposals: proposals.into_iter(), outcomes, pace, ticket: Some(ticket) }
@@ -84,6 +88,18 @@ impl<T> Job<T> {
 impl Proposal {
     fn pace(&self) -> Pace {
         if matches!(self, Self::Dispose { .. }) { Pace::Unhurried } else { Pace::Prompt }
+    }
+
+    /// How many messages it removes in bulk, as a purge, an expiry or a redirect does.
+    fn removals(&self) -> usize {
+        match self {
+            Self::Discard { messages, .. } => messages.len(),
+            Self::Dispose { messages, .. } => match messages.first() {
+                Some((_, Disposition::Departed(_) | Disposition::Decided(..))) => 0,
+                _ => messages.len(),
+            },
+            _ => 0,
+        }
     }
 }
 
@@ -112,6 +128,7 @@ pub enum Next {
 struct OpenJobs<T> {
     answers: Vec<(T, Vec<Outcome>)>,
     proposals: usize,
+    removals: usize,
     /// That of its most urgent job.
     pace: Pace,
     /// Whether to commit the clock even if nothing else changes.
@@ -120,7 +137,7 @@ struct OpenJobs<T> {
 
 impl<T> OpenJobs<T> {
     fn new(pace: Pace) -> Self {
-        Self { answers: Vec::new(), proposals: 0, pace, stores_clock: false }
+        Self { answers: Vec::new(), proposals: 0, removals: 0, pace, stores_clock: false }
     }
 }
 
@@ -128,6 +145,10 @@ pub struct Pipeline<T> {
     ledger: Ledger,
     limits: Limits,
     waiting: VecDeque<Job<T>>,
+    /// Bulk removals. Thousands of queues may have some, so they let other jobs go ahead.
+    removals: VecDeque<Job<T>>,
+    /// Whether the last batch had no room for any of those. The next then begins with one.
+    owes_a_removal: bool,
     open: Option<OpenJobs<T>>,
     /// Closed batches, each with the number of the commit that it waits for. One that changes
     /// nothing waits for the commit before it, as its answers may rest on that.
@@ -148,6 +169,8 @@ impl<T> Pipeline<T> {
             ledger,
             limits,
             waiting: VecDeque::new(),
+            removals: VecDeque::new(),
+            owes_a_removal: false,
             open: Some(OpenJobs::new(Pace::Prompt)),
             unannounced: VecDeque::new(),
             appended: 0,
@@ -159,7 +182,10 @@ impl<T> Pipeline<T> {
     }
 
     pub fn submit(&mut self, job: Job<T>) {
-        self.waiting.push_back(job);
+        match job.proposals.as_slice() {
+            [only] if job.ticket.is_none() && only.removals() > 0 => self.removals.push_back(job),
+            _ => self.waiting.push_back(job),
+        }
     }
 
     /// Has the next commit store the clock, and makes one if there would be none.
@@ -190,7 +216,10 @@ impl<T> Pipeline<T> {
 
     /// Whether every job has been announced.
     pub fn is_idle(&self) -> bool {
-        self.waiting.is_empty() && self.open.is_none() && self.unannounced.is_empty()
+        self.waiting.is_empty()
+            && self.removals.is_empty()
+            && self.open.is_none()
+            && self.unannounced.is_empty()
     }
 
     /// Decides one job, or appends one commit. Submit all jobs that have come in before each call,
@@ -208,8 +237,10 @@ impl<T> Pipeline<T> {
         if self.catch_up(context, log)? {
             return Ok(Next::Now);
         }
-        if !self.is_full() && !self.waiting.is_empty() {
-            self.decide(context);
+        if !self.is_full()
+            && let Some(job) = self.next_job()
+        {
+            self.decide(job, context);
             return Ok(Next::Now);
         }
         let is_full = self.is_full();
@@ -253,12 +284,18 @@ impl<T> Pipeline<T> {
         })
     }
 
-    /// Decides the first waiting job, or as much of it as the batch has room for.
-    fn decide(&mut self, context: Context<'_>) {
-        let Some(mut job) = self.waiting.pop_front() else { return };
+    fn next_job(&mut self) -> Option<Job<T>> {
+        let has_room = self.open.as_ref().is_none_or(|it| it.removals < self.limits.batch_removals);
+        let is_turn = std::mem::take(&mut self.owes_a_removal) || self.waiting.is_empty();
+        self.removals.pop_front_if(|_| has_room && is_turn).or_else(|| self.waiting.pop_front())
+    }
+
+    /// Decides a job, or as much of it as the batch has room for.
+    fn decide(&mut self, mut job: Job<T>, context: Context<'_>) {
         let open = self.open.get_or_insert_with(|| OpenJobs::new(job.pace));
         open.pace = open.pace.max(job.pace);
         for proposal in job.proposals.by_ref() {
+            open.removals += proposal.removals();
             let outcome = self.ledger.decide(proposal, context);
             if job.ticket.is_some() {
                 job.outcomes.push(outcome);
@@ -283,6 +320,7 @@ impl<T> Pipeline<T> {
         log: &mut dyn CommitLog,
         clock: &dyn Fn() -> Vec<Change>,
     ) -> Result<()> {
+        self.owes_a_removal = open.removals == 0 && !self.removals.is_empty();
         let taken_in = self.ledger.batch_bytes();
         let batch = self.ledger.finish(context);
         context.disk.check()?;

@@ -65,7 +65,7 @@ impl<T> Sweeps<T> {
         self.running = Some(Running { action, ticket, outcome: Redirected::default() });
     }
 
-    /// Propose it before the answer is given.
+    /// It goes to the ledger before the answer goes out, so that it is ahead of the next request.
     pub(crate) fn end_proposal(&self, queue: QueueId) -> Option<Proposal> {
         self.running.as_ref().map(|_| Proposal::EndSweep { queue })
     }

@@ -111,6 +111,15 @@ impl<'a> BodyWriter<'a> {
     }
 }
 
+/// Whether the store has any body under a key of its own.
+pub(crate) fn has_any(database: &DB) -> Result<bool> {
+    let mut options = ReadOptions::default();
+    options.set_iterate_range(rocksdb::PrefixRange([format::BODY_PREFIX]));
+    let mut bodies = database.raw_iterator_cf_opt(Family::Contents.of(database), options);
+    bodies.seek_to_first();
+    bodies.status().map(|()| bodies.valid()).map_err(unreadable)
+}
+
 /// How many messages have a body.
 pub(crate) fn holders(database: &DB, place: &BodyKey) -> Result<u64> {
     let count = database.get_pinned_cf(Family::Indexes.of(database), place).map_err(unreadable)?;

@@ -6,15 +6,17 @@ use std::{
 };
 
 use super::pages::Visit;
-use crate::{Entry, Summary};
+use crate::{Entry, Section, Summary};
+
+pub(super) type BandKey = (Section, usize);
 
 #[derive(Debug, Default)]
 pub(super) struct Band {
     pub(super) window: BTreeMap<u64, Entry>,
     /// How many more are only in the store.
     pub(super) stored: u64,
-    /// Where those lie. Any before `from` are about to be removed, and no read wants them. Any
-    /// after `last` have not been announced yet.
+    /// Where those lie. Any before `from` have expired or are covered by a sweep, and no read wants
+    /// them. Any that the store shows after `last` have not been announced yet.
     pub(super) from: u64,
     pub(super) last: u64,
 }
@@ -82,4 +84,12 @@ pub(super) fn merge<'a>(
         flow?;
     }
     visit_window_before(None, visit)
+}
+
+/// What two ranges share. It may be empty.
+pub(super) fn within(
+    one: &RangeInclusive<u64>,
+    other: &RangeInclusive<u64>,
+) -> RangeInclusive<u64> {
+    *one.start().max(other.start())..=*one.end().min(other.end())
 }

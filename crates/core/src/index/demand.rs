@@ -9,6 +9,9 @@ use super::pages::Sizes;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
+/// A search by id or correlation id counts as taking this many.
+const SEARCH: usize = 256;
+
 #[derive(Debug, Default)]
 pub(super) struct Demand {
     taken: usize,
@@ -19,6 +22,10 @@ pub(super) struct Demand {
 impl Demand {
     pub(super) fn count(&mut self) {
         self.taken += 1;
+    }
+
+    pub(super) fn count_search(&mut self) {
+        self.taken += SEARCH;
     }
 
     pub(super) fn advance(&mut self, now: Timestamp) {

@@ -1,7 +1,6 @@
 //! Finding the messages whose time has run out.
 
 use std::{
-    collections::BTreeMap,
     ops::ControlFlow::{Break, Continue},
     time::Duration,
 };
@@ -14,41 +13,6 @@ use crate::{Entry, Section};
 /// The pause after a scan that found all that was due, so that a steady trickle of deadlines does
 /// not cost a scan each. No read returns an expired message meanwhile.
 const SCAN_PAUSE: Duration = Duration::from_millis(100);
-
-#[derive(Debug)]
-pub(super) struct Expiries {
-    in_windows: BTreeMap<(Timestamp, u64), Section>,
-    /// No message outside of the windows expires before this.
-    earliest_stored: Timestamp,
-    paused_until: Timestamp,
-}
-
-impl Default for Expiries {
-    fn default() -> Self {
-        let (in_windows, paused_until) = Default::default();
-        Self { in_windows, earliest_stored: Timestamp::NEVER, paused_until }
-    }
-}
-
-impl Expiries {
-    pub(super) fn insert(&mut self, lookup: u64, entry: &Entry) {
-        if entry.expires_at != Timestamp::NEVER {
-            self.in_windows.insert((entry.expires_at, lookup), Section::of(entry));
-        }
-    }
-
-    pub(super) fn remove(&mut self, lookup: u64, entry: &Entry) {
-        self.in_windows.remove(&(entry.expires_at, lookup));
-    }
-
-    pub(super) fn note_stored(&mut self, expires_at: Timestamp) {
-        self.earliest_stored = self.earliest_stored.min(expires_at);
-    }
-
-    fn next_scan(&self) -> Timestamp {
-        self.earliest_stored.max(self.paused_until)
-    }
-}
 
 impl Index {
     pub(crate) fn next_expiry(&self) -> Option<Timestamp> {

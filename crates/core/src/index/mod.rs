@@ -10,9 +10,11 @@
 //! - Only a held message is ever changed, and a page passes over what is held.
 
 mod band;
+mod deadlines;
 mod demand;
 mod expiry;
 mod pages;
+mod progress;
 mod reading;
 mod sweeping;
 
@@ -24,14 +26,19 @@ use std::{
 use postroad_model::{CorrelationId, Timestamp};
 
 pub use self::pages::{Filter, Pages, Scan, Sizes, Visit};
-use self::{band::Band, demand::Demand, expiry::Expiries, sweeping::Sweeping};
+use self::{
+    band::{Band, BandKey},
+    deadlines::Expiries,
+    demand::Demand,
+    progress::Sweeping,
+};
 use crate::{
     Entry, Group, QueueId, Section, Summary,
     state::commit::{BANDS, band_of},
 };
 
-/// A message that expires this soon stays in its window. In an outgoing queue it has that long for
-/// one attempt, even if it came with no time left, and the store does not know that.
+/// An outgoing queue gives a message this long for one attempt, even if it came with no time left.
+/// Only the window knows of that extra time, so a message that expires this soon stays in it.
 pub(crate) const FIRST_ATTEMPT: Duration = Duration::from_millis(250);
 
 /// What an index needs from outside to read.
@@ -43,8 +50,6 @@ pub(crate) struct Context<'a> {
     pub(crate) now: Timestamp,
 }
 
-type BandKey = (Section, usize);
-
 #[derive(Debug)]
 pub(crate) struct Index {
     queue: QueueId,
@@ -55,9 +60,9 @@ pub(crate) struct Index {
     demand: Demand,
     expiries: Expiries,
     sweeping: Option<Sweeping>,
-    /// The store has no match for this correlation id in this band before this lookup id. It spares
-    /// a reader of many such messages from stepping over all that it has removed.
-    last_match: Option<(BandKey, CorrelationId, u64)>,
+    /// For correlation ids that were searched for, the lookup id before which the store has no
+    /// match. It spares a reader of many such messages from stepping over all that it has removed.
+    first_matches: BTreeMap<(CorrelationId, BandKey), u64>,
 }
 
 impl Index {
@@ -69,7 +74,7 @@ impl Index {
             demand: Demand::default(),
             expiries: Expiries::default(),
             sweeping: None,
-            last_match: None,
+            first_matches: BTreeMap::new(),
         }
     }
 
@@ -92,12 +97,11 @@ impl Index {
         self.add_lasting_until(lookup, entry, Timestamp::default());
     }
 
-    /// If it enters a window, it does not expire before that time, which is at most
-    /// [`FIRST_ATTEMPT`] from now.
+    /// The message does not expire before `time`, which is at most [`FIRST_ATTEMPT`] from now.
     pub(crate) fn add_lasting_until(&mut self, lookup: u64, mut entry: Entry, time: Timestamp) {
         let key = (Section::of(&entry), band_of(lookup));
         let band = self.bands.entry(key.clone()).or_default();
-        if band.rest().is_some_and(|rest| lookup >= *rest.start()) {
+        if band.rest().is_some_and(|rest| lookup >= *rest.start()) && entry.expires_at >= time {
             self.leave_in_store(&key, lookup, &entry);
         } else {
             entry.expires_at = entry.expires_at.max(time);
@@ -166,10 +170,13 @@ impl Index {
     fn leave_in_store(&mut self, key: &BandKey, lookup: u64, entry: &Entry) {
         self.bands.get_mut(key).expect("the band was just used").leave_in_store(lookup);
         self.expiries.note_stored(entry.expires_at);
-        if let Some((band, id, from)) = &mut self.last_match
-            && (&*band, Some(*id)) == (key, entry.correlation_id)
-        {
-            *from = lookup.min(*from);
+        let search = entry.correlation_id.map(|id| (id, key.clone()));
+        if let Some(first) = search.and_then(|search| self.first_matches.get_mut(&search)) {
+            *first = lookup.min(*first);
+        }
+        if let Some(sweeping) = self.sweeping.as_mut().filter(|it| it.sweep.covers(lookup, entry)) {
+            // A hidden copy that was made since the sweep began.
+            sweeping.leave(key, lookup);
         }
     }
 

@@ -45,10 +45,10 @@ pub type Visit<'a> = &'a mut dyn FnMut(u64, &Entry) -> ControlFlow<()>;
 pub trait Pages {
     fn scan(&self, queue: QueueId, scan: Scan, visit: Visit<'_>);
 
-    fn sizes(&self) -> Sizes {
-        Sizes::USUAL
-    }
+    fn sizes(&self) -> Sizes;
 }
+
+const WHOLE_PIECES: usize = 4;
 
 /// In messages.
 #[derive(Clone, Copy, Debug)]
@@ -62,4 +62,11 @@ pub struct Sizes {
 
 impl Sizes {
     pub const USUAL: Self = Self { least: 8, most: 4096, piece: 2048 };
+
+    /// The sizes while this many queues are removing messages. Their pieces shrink, so that
+    /// together they take about as much memory as a few.
+    pub fn shared_by(self, queues: usize) -> Self {
+        let piece = (WHOLE_PIECES * self.piece / queues.max(1)).clamp(self.least, self.piece);
+        Self { piece, ..self }
+    }
 }

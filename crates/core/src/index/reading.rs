@@ -10,12 +10,16 @@ use std::{
 
 use postroad_model::{LookupId, Select, Timestamp};
 
-use super::{BandKey, Context, Filter, Index, Scan, Visit, band::merge};
+use super::{
+    BandKey, Context, Filter, Index, Scan, Visit,
+    band::{merge, within},
+};
 use crate::{
     Entry, Section,
     state::commit::{BANDS, band_of, band_range},
 };
 
+const REMEMBERED_SEARCHES: usize = 256;
 const EVERYWHERE: RangeInclusive<u64> = 0..=u64::MAX;
 
 impl Index {
@@ -40,6 +44,11 @@ impl Index {
             Select::Correlation(id) => (Filter::Correlation(id), EVERYWHERE, true),
             _ => (whole, EVERYWHERE, true),
         };
+        let is_search = !matches!(filter, Filter::Section(_));
+        if is_search {
+            self.demand.count_search();
+        }
+        let window = self.demand.window(context.pages.sizes());
         let mut visit = |lookup, entry: &Entry| match entry.expires_at > context.now {
             true => visit(lookup, entry),
             false => Continue(()),
@@ -47,6 +56,12 @@ impl Index {
         for band in 0..BANDS {
             let key = (section.clone(), if is_forward { band } else { BANDS - 1 - band });
             let Some(band) = self.bands.get(&key).filter(|band| band.len() > 0) else { continue };
+            // A search reads all unlisted messages, which is far quicker in the window.
+            let wanted = match band.len() as usize {
+                _ if !is_search => wanted,
+                all if all <= window => all,
+                _ => wanted.max(window / 2),
+            };
             let flow = if is_forward {
                 if !matches!(select, Select::Lookup(_)) && *range.start() <= band.from {
                     self.fill(&key, wanted, context, |entry| entry.expires_at > context.now);
@@ -106,15 +121,15 @@ impl Index {
                 return Some((lookup, self.take(&key.0, lookup)?));
             }
             if self.bands[&key].len() == 0 {
-                // Or each call would step over all that earlier ones have emptied.
+                // A queue may have many subqueues, and each call begins with the first band.
                 self.bands.remove(&key);
             }
             key = self.bands.range((key.0, key.1 + 1)..).next()?.0.clone();
         }
     }
 
-    /// Whether a section may have a message with one of these lookup ids. It does not know of
-    /// those that `select` has found expired.
+    /// Whether a section may have a message with one of these lookup ids. Messages that `select`
+    /// has passed over as expired do not count.
     pub(crate) fn may_have(&self, section: &Section, range: &RangeInclusive<u64>) -> bool {
         self.bands_of(section).any(|((_, number), band)| {
             let from = if self.sweeping.is_some() { band_range(*number).start } else { band.from };
@@ -250,10 +265,9 @@ impl Index {
         visit: Visit<'_>,
     ) -> ControlFlow<()> {
         let band = &self.bands[key];
-        let from = match &self.last_match {
-            Some((band, id, from)) if band == key && *filter == Filter::Correlation(*id) => *from,
-            _ => 0,
-        };
+        let search =
+            if let Filter::Correlation(id) = filter { Some((*id, key.clone())) } else { None };
+        let from = search.as_ref().and_then(|it| self.first_matches.get(it)).copied().unwrap_or(0);
         let rest = band.rest().map(|rest| within(&within(&rest, range), &(from..=u64::MAX)));
         let (rest, mut first_match) = (rest.filter(|rest| !rest.is_empty()), None);
         let is_whole = matches!(filter, Filter::Section(_));
@@ -262,17 +276,21 @@ impl Index {
         let start = rest.as_ref().map(|rest| *rest.start());
         let scan = |visit: Visit<'_>| {
             let Some(rest) = rest else { return };
+            let first_match = first_match.insert(rest.end() + 1);
             context.pages.scan(self.queue, Scan::Forward(filter.clone(), rest), &mut |n, entry| {
                 if Section::of(entry) != key.0 || !self.is_stored(n, entry, context) {
                     return Continue(());
                 }
-                first_match.get_or_insert(n);
+                *first_match = n.min(*first_match);
                 if self.is_readable(n, entry, context) { visit(n, entry) } else { Continue(()) }
             });
         };
         let flow = merge(window, start, |one, other| one < other, scan, visit);
-        if let (Filter::Correlation(id), Some(from), None) = (filter, first_match, &self.sweeping) {
-            self.last_match = Some((key.clone(), *id, from));
+        if let (Some(search), Some(first), None) = (search, first_match, &self.sweeping) {
+            if self.first_matches.len() >= REMEMBERED_SEARCHES {
+                self.first_matches.clear();
+            }
+            self.first_matches.insert(search, first);
         }
         flow
     }
@@ -306,12 +324,4 @@ impl Index {
         }
         flow
     }
-}
-
-/// What two ranges share. It may be empty.
-pub(super) fn within(
-    one: &RangeInclusive<u64>,
-    other: &RangeInclusive<u64>,
-) -> RangeInclusive<u64> {
-    *one.start().max(other.start())..=*one.end().min(other.end())
 }

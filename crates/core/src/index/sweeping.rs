@@ -1,7 +1,7 @@
 //! Taking many messages a piece at a time: those of a [`Sweep`], or the hidden copies in a range.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     ops::{
         ControlFlow::{Break, Continue},
         RangeInclusive,
@@ -10,21 +10,15 @@ use std::{
 
 use postroad_model::Timestamp;
 
-use super::{BandKey, Context, Filter, Index, Scan, reading::within};
+use super::{Context, Filter, Index, Scan, band::within, progress::Sweeping};
 use crate::{Entry, Section, Sweep, state::commit::band_of};
 
-#[derive(Debug)]
-pub(super) struct Sweeping {
-    pub(super) sweep: Sweep,
-    /// What it has yet to go through.
-    ahead: VecDeque<(BandKey, RangeInclusive<u64>)>,
-    /// The first message that it has left in each band, where reading goes on afterwards.
-    left: Vec<(BandKey, u64)>,
-}
-
 impl Index {
-    /// Puts what the sweep covers out of reach of reads. `has_newcomers` says that messages may
-    /// have been moved in among those since it began, which only a start can find.
+    /// Puts what the sweep covers out of reach of reads.
+    ///
+    /// A message that is moved into the section later keeps its lookup id, and so may lie among
+    /// the covered ones. For a sweep that goes on after a start, `has_newcomers` says whether that
+    /// may have happened. Reads must then look through the covered messages, and cannot skip them.
     pub(crate) fn begin_sweep(&mut self, sweep: Sweep, has_newcomers: bool) {
         let mut ahead = VecDeque::new();
         if self.next_expiry().is_some() {
@@ -41,8 +35,8 @@ impl Index {
             }
             ahead.push_back((key, within(&rest, &(0..=through))));
         }
-        self.last_match = None;
-        self.sweeping = Some(Sweeping { sweep, ahead, left: Vec::new() });
+        self.first_matches.clear();
+        self.sweeping = Some(Sweeping { sweep, ahead, left: BTreeMap::new() });
     }
 
     /// Takes up to `limit` of the sweep's messages, in order, and leaves those that `wants` refuses.
@@ -53,26 +47,30 @@ impl Index {
         mut wants: impl FnMut(u64, &Entry) -> bool,
     ) -> Vec<(u64, Entry)> {
         let mut taken = Vec::new();
-        let Some(Sweeping { sweep, mut ahead, mut left }) = self.sweeping.take() else {
-            return taken;
-        };
+        let Some(mut sweeping) = self.sweeping.take() else { return taken };
         while taken.len() < limit
-            && let Some((key, range)) = ahead.pop_front()
+            && let Some((key, range)) = sweeping.ahead.pop_front()
         {
             let wants = |lookup, entry: &Entry| {
-                let is_covered = sweep.covers(lookup, entry);
+                let is_covered = sweeping.sweep.covers(lookup, entry);
                 let is_wanted = is_covered && wants(lookup, entry);
-                if is_covered && !is_wanted && left.last().is_none_or(|(band, _)| *band != key) {
-                    left.push((key.clone(), lookup));
+                if is_covered && !is_wanted {
+                    sweeping.leave(&key, lookup);
                 }
                 is_wanted
             };
             if let Some(rest) = self.take_stored(&key.0, range, limit, &mut taken, context, wants) {
-                ahead.push_front((key, rest));
+                sweeping.ahead.push_front((key, rest));
             }
         }
-        self.sweeping = Some(Sweeping { sweep, ahead, left });
+        self.sweeping = Some(sweeping);
         taken
+    }
+
+    /// Whether a sweep has taken all its messages. It ends once they have been removed, so nothing
+    /// else is taken for removal meanwhile: a steady flow of expiries would keep it from ending.
+    pub(crate) fn is_ending_sweep(&self) -> bool {
+        self.sweeping.as_ref().is_some_and(|sweeping| sweeping.ahead.is_empty())
     }
 
     /// Ends the sweep if it has gone through all its messages, and tells whether there is none.

@@ -44,6 +44,7 @@ impl Decider<'_> {
             }
             Disposition::Finished(failure) => self.finish_copy(key, &stored, failure),
             Disposition::Failed(failure) => {
+                self.batch.add_bytes(entry.size.into());
                 self.remove(key, entry);
                 self.fail(Parcel::of(&stored), failure);
             }

@@ -47,6 +47,7 @@ impl Decider<'_> {
             }
         };
         let Some(stored) = self.load(key) else { return };
+        self.batch.add_bytes(entry.size.into());
         self.remove(key, entry);
         self.fail(Parcel::of(&stored), failure);
     }

@@ -13,7 +13,7 @@ use postroad_model::{MessageId, Timestamp};
 use postroad_protocol::Epoch;
 
 use crate::{
-    Entry, Stage,
+    Entry, Section, Stage,
     state::commit::{BANDS, band_of, band_range},
 };
 
@@ -215,5 +215,18 @@ impl Backlog {
             }
             _ => {}
         }
+    }
+}
+
+/// The size of the messages that are still in the index.
+#[derive(Debug, Default)]
+pub(super) struct IndexedBytes {
+    pub(super) waiting: u64,
+    pub(super) hidden: u64,
+}
+
+impl IndexedBytes {
+    pub(super) fn of(&mut self, section: &Section) -> &mut u64 {
+        if *section == Section::Hidden { &mut self.hidden } else { &mut self.waiting }
     }
 }

@@ -1,11 +1,11 @@
 //! What a source remembers of its lane, beyond the messages themselves.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
 use postroad_model::{ComputerId, Timestamp};
 use postroad_protocol::Epoch;
 
-use crate::Refusal;
+use crate::{Entry, Refusal, Stage, ledger::Disposition};
 
 /// How much may be on its way unconfirmed, and so how much a resend can repeat.
 pub(super) const WINDOW_MESSAGES: u64 = 8192;
@@ -18,6 +18,14 @@ const FULL_POLL: Duration = Duration::from_secs(5 * 60);
 /// The least pause after the target's queue had no room. It doubles for as long as that lasts.
 pub(super) const FIRST_WAIT: Duration = Duration::from_millis(100);
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+/// The hidden copies of one epoch in a range, whose outcome a notice has told.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Ending {
+    pub(super) epoch: Epoch,
+    pub(super) range: RangeInclusive<u64>,
+    pub(super) how: Disposition,
+}
 
 #[derive(Debug)]
 pub(super) struct Lane {
@@ -72,6 +80,13 @@ impl Lane {
             suspect_through: 0,
             wants_audit: false,
         }
+    }
+
+    /// Whether `decided` covers a message of the index.
+    pub(super) fn has_decided(&self, number: u64, entry: &Entry) -> bool {
+        let is_unconfirmed =
+            entry.sent_from_here && entry.transactional && entry.stage != Stage::AwaitingReceipt;
+        is_unconfirmed && self.decided.get(&entry.epoch).is_some_and(|it| number <= it.0)
     }
 
     /// Notes a new hidden copy. If the notice that confirmed it may be from before the target last

@@ -27,12 +27,11 @@ use postroad_model::{
 use postroad_protocol::Epoch;
 
 use self::{
-    backlog::{Backlog, State},
+    backlog::{Backlog, IndexedBytes, State},
     deferral::Deferral,
     doubt::Doubt,
     flight::{Flight, Window},
-    lane::Lane,
-    taking::{Ending, IndexedBytes},
+    lane::{Ending, Lane},
 };
 use crate::{
     Entry, Event, Group, Place, QueueId, Section, Stage, Summary,
@@ -264,7 +263,9 @@ impl<T> Outgoing<T> {
     ) -> Vec<Output<T>> {
         self.take_leaving(pages, now);
         self.expire(now);
-        self.end_sweep();
+        if self.end_sweep() {
+            self.take_leaving(pages, now);
+        }
         self.take_next(pages, now);
         self.poll_target(now);
         self.audit_lane();

@@ -8,34 +8,14 @@ use postroad_protocol::Epoch;
 use super::{
     Outgoing, Output,
     backlog::{Slot, State},
+    lane::Ending,
 };
 use crate::{
     Entry, Section, Stage, Sweep, SweepAction,
     index::{Context, Index, Pages},
     ledger::Disposition,
-    state::commit::{band_of, band_range},
+    state::commit::band_of,
 };
-
-/// The hidden copies of one epoch in a range, whose outcome a notice has told.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Ending {
-    epoch: Epoch,
-    range: RangeInclusive<u64>,
-    how: Disposition,
-}
-
-/// The size of what is in the index.
-#[derive(Debug, Default)]
-pub(super) struct IndexedBytes {
-    pub(super) waiting: u64,
-    pub(super) hidden: u64,
-}
-
-impl IndexedBytes {
-    pub(super) fn of(&mut self, section: &Section) -> &mut u64 {
-        if *section == Section::Hidden { &mut self.hidden } else { &mut self.waiting }
-    }
-}
 
 impl<T> Outgoing<T> {
     pub fn handle_purge(&mut self, ticket: T) {
@@ -58,12 +38,15 @@ impl<T> Outgoing<T> {
         }
     }
 
-    pub(super) fn end_sweep(&mut self) {
-        let queue = self.queue();
-        if self.removals.is_idle() && self.index.try_end_sweep() {
+    /// True if one has just ended.
+    pub(super) fn end_sweep(&mut self) -> bool {
+        let (queue, is_running) = (self.queue(), self.sweeps.running.is_some());
+        let ends = is_running && self.removals.is_idle() && self.index.try_end_sweep();
+        if ends {
             self.outputs.extend(self.sweeps.end_proposal(queue).map(Output::Propose));
             self.outputs.extend(self.sweeps.end().map(|(ticket, it)| Output::Done(ticket, it)));
         }
+        ends
     }
 
     pub(super) fn end_hidden_copies(
@@ -82,10 +65,10 @@ impl<T> Outgoing<T> {
     /// Takes the next piece of all that must go, if the ledger has got far enough with the last.
     /// What the target has told comes first, since a failure found here would be in doubt.
     pub(super) fn take_leaving(&mut self, pages: &dyn Pages, now: Timestamp) {
-        let piece = pages.sizes().piece;
+        let piece = if self.index.is_ending_sweep() { 0 } else { pages.sizes().piece };
         let mut room = self.removals.room(piece).min(self.confirmations.room(piece));
         while room > 0 && self.take_decided(pages, now) {
-            room = self.confirmations.room(piece).min(room);
+            room -= 1;
         }
         while room > 0
             && let Some(Ending { epoch, range, how }) = self.endings.pop_front()
@@ -119,6 +102,11 @@ impl<T> Outgoing<T> {
         self.is_behind = room == 0;
     }
 
+    /// Whether it has messages in hand that have failed or are being redirected.
+    pub fn is_removing(&self) -> bool {
+        !self.removals.is_idle()
+    }
+
     /// Sees to it that the first unsent message of the whole queue is in the backlog, or notes that
     /// it is not.
     pub(super) fn take_next(&mut self, pages: &dyn Pages, now: Timestamp) {
@@ -131,7 +119,7 @@ impl<T> Outgoing<T> {
                 || !self.lane.decided.is_empty()
                 || self.index.peek(&Section::Main, front).is_none_or(must_go);
             if is_held_up {
-                // `take_leaving` comes to it.
+                // It may not be sent, and nothing may overtake it until `take_leaving` has seen to it.
                 self.lacks_next = true;
                 return;
             }
@@ -156,41 +144,51 @@ impl<T> Outgoing<T> {
         self.backlog.insert(number, Slot::new(entry));
     }
 
-    /// Takes a message that a notice has already covered, and acts on that. False if there is none.
+    /// Takes the next message of the lane if a notice has already covered it, and acts on that. A
+    /// sweep does the same for its own messages.
     fn take_decided(&mut self, pages: &dyn Pages, now: Timestamp) -> bool {
-        let Some(through) = self.lane.decided.values().map(|(through, _)| *through).max() else {
+        let through = self.lane.decided.values().map(|(through, _)| *through).max();
+        let Some(band) = through.filter(|_| self.sweeps.running.is_none()).map(band_of) else {
             return false;
         };
-        let band = band_of(through);
         let front = self.with_index(pages, now, |it, cx| it.front_in(&Section::Main, band, cx));
-        let Some(number) = front.filter(|it| (band_range(band).start..=through).contains(it))
-        else {
+        let is_decided = |number: &u64| {
+            let entry = self.index.peek(&Section::Main, *number);
+            entry.is_some_and(|entry| self.lane.has_decided(*number, entry))
+        };
+        let Some(number) = front.filter(is_decided) else {
+            // Any that lie further on are sent again, and the target answers again.
             self.lane.decided.clear();
             return false;
         };
         let entry = self.index.take(&Section::Main, number).expect("the front is in memory");
         self.adopt(number, &entry);
-        if let Some((through, refusals)) = self.lane.decided.remove(&entry.epoch) {
-            if number <= through {
-                self.decided(entry.epoch, number..=number, &refusals, now);
-            }
-            self.lane.decided.insert(entry.epoch, (through, refusals));
-        }
+        self.confirm_decided(number, entry.epoch, now);
         true
+    }
+
+    fn confirm_decided(&mut self, number: u64, epoch: Epoch, now: Timestamp) {
+        if let Some(known) = self.lane.decided.remove(&epoch) {
+            self.decided(epoch, number..=number, &known.1, now);
+            self.lane.decided.insert(epoch, known);
+        }
     }
 
     /// Returns how many it has taken.
     fn take_swept(&mut self, room: usize, pages: &dyn Pages, now: Timestamp) -> usize {
-        let Self { index, backlog, sweeps, doubt, .. } = self;
+        let Self { index, backlog, sweeps, doubt, lane, .. } = self;
         let Some(running) = &mut sweeps.running else { return 0 };
         let context = Context { pages, is_held: &|number| backlog.get(number).is_some(), now };
         let taken = index.take_swept(room, context, |number, entry| {
             let may_have_left = doubt.may_have_left(number) || entry.stage != Stage::Waiting;
-            running.count(entry.sent_from_here, may_have_left)
+            lane.has_decided(number, entry) || running.count(entry.sent_from_here, may_have_left)
         });
         for (number, entry) in &taken {
             self.adopt(*number, entry);
-            self.sweep(*number);
+            match self.lane.has_decided(*number, entry) {
+                true => self.confirm_decided(*number, entry.epoch, now),
+                false => self.sweep(*number),
+            }
         }
         taken.len()
     }

@@ -55,7 +55,9 @@ impl<R, P> Queue<R, P> {
 
     /// Takes the next piece of all that must go, if the ledger has got far enough with the last.
     pub(super) fn discard_more(&mut self, pages: &dyn Pages, now: Timestamp) {
-        let mut room = self.removals.room(pages.sizes().piece);
+        self.end_purge();
+        let piece = if self.index.is_ending_sweep() { 0 } else { pages.sizes().piece };
+        let mut room = self.removals.room(piece);
         let expired = self.with_index(pages, now, |index, it| index.take_expired(room, it));
         room -= expired.len();
         for (lookup, entry) in expired {
@@ -78,12 +80,21 @@ impl<R, P> Queue<R, P> {
         if let Some(messages) = self.removals.next_chunk() {
             self.outputs.push(Output::Propose(Proposal::Discard { queue: self.id, messages }));
         }
+        self.end_purge();
+        self.outputs.extend(self.sweeps.next_proposal(self.id).map(Output::Propose));
+    }
+
+    /// Whether it has messages in hand that the ledger has yet to remove.
+    pub fn is_removing(&self) -> bool {
+        !self.removals.is_idle()
+    }
+
+    fn end_purge(&mut self) {
         if self.removals.is_idle() && self.index.try_end_sweep() {
             self.outputs.extend(self.sweeps.end_proposal(self.id).map(Output::Propose));
             let done = self.sweeps.end();
             self.outputs.extend(done.map(|(ticket, it)| Output::Purged(ticket, it.redirected)));
         }
-        self.outputs.extend(self.sweeps.next_proposal(self.id).map(Output::Propose));
     }
 
     fn purge(&mut self, lookup: u64, entry: Entry) {

@@ -80,9 +80,9 @@ pub struct Entry {
     /// Whether its receipt may cause an acknowledgment, a notice, a follow-up or a copy on its
     /// source.
     pub notify_on_receive: bool,
-    /// Whether the store leaves it out of its lists by id, correlation id and deadline. That is so
-    /// if it entered a short queue and has stayed in the main section: few lie before it, so a
-    /// scan finds it quickly, and traffic that flows pays for no list.
+    /// Whether the store leaves it out of its lists by id and correlation id. That is so if it
+    /// entered a short queue and has stayed in the main section: few lie before it, so a scan finds
+    /// it quickly, and traffic that flows pays for neither list.
     pub unlisted: bool,
 
     // In application queues.

@@ -42,11 +42,12 @@ pub(crate) fn lookup_of(key: &[u8]) -> u64 {
 
 /// A message's key in each list that has it.
 pub(crate) fn keys_of(Key { queue, lookup }: Key, entry: &Entry) -> Vec<Vec<u8>> {
-    if entry.unlisted {
+    if entry.unlisted && entry.expires_at == Timestamp::NEVER {
         return Vec::new();
     }
     let filters = [Filter::Id(entry.id), Filter::Section(Section::of(entry))];
     let filters = filters.into_iter().chain(entry.correlation_id.map(Filter::Correlation));
+    let filters = filters.filter(|_| !entry.unlisted);
     let expires = entry.expires_at != Timestamp::NEVER;
     let deadline = expires.then(|| deadline_prefix(queue, entry.expires_at));
     let prefixes = filters.filter_map(|filter| prefix(queue, &filter)).chain(deadline);

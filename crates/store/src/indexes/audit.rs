@@ -50,8 +50,8 @@ impl<'a> Audit<'a> {
 
     fn matches(&mut self) -> Result<bool> {
         if !self.is_built.clone()? {
-            // The next start makes them.
-            return Ok(true);
+            // The next start makes them, but for the counts of bodies.
+            return Ok(!bodies::has_any(self.database)?);
         }
         // For the checksums.
         scan(self.database, Family::Indexes, |_, _| Ok(()))?;

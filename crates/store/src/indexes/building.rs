@@ -7,7 +7,8 @@ use postroad_model::Result;
 
 use super::{BUILT, is_built};
 use crate::{
-    Store,
+    Store, bodies,
+    error::damaged,
     format::{
         list,
         summary::{self, StoredSummary},
@@ -24,6 +25,10 @@ impl Store {
     pub(crate) fn build_indexes(&self) -> Result<()> {
         if is_built(&self.database)? {
             return Ok(());
+        }
+        if bodies::has_any(&self.database)? {
+            // No earlier format has such bodies, so their counts were here and are lost.
+            return Err(damaged("its indexes are missing"));
         }
         let (family, mut batch) = (self.family(Family::Indexes), self.new_batch(0));
         let mut summaries = BTreeMap::<Group, StoredSummary>::new();

@@ -9,7 +9,7 @@ use std::{
 };
 
 use postroad_core::{
-    BANDS, Entry, Group, Key, QueueId, Section, band_of,
+    Entry, Group, Key, QueueId, Section, band_of,
     index::{Filter, Scan, Visit},
 };
 use postroad_model::{LookupId, Result, Timestamp};
@@ -79,36 +79,12 @@ impl Scanner<'_> {
     }
 
     fn expiring(&self, from: Timestamp, visit: Visit<'_>) -> Result<()> {
-        let mut unlisted = Vec::new();
-        for band in 0..BANDS {
-            let Some(front) = self.unlisted(band)? else { continue };
-            self.entries(&front, true, &mut |lookup, entry| {
-                if entry.unlisted && (from..Timestamp::NEVER).contains(&entry.expires_at) {
-                    unlisted.push((lookup, entry.clone()));
-                }
-                Continue(())
-            })?;
-        }
-        unlisted.sort_by_key(|(_, entry)| entry.expires_at);
-        let (mut unlisted, mut flow) = (unlisted.into_iter().peekable(), Continue(()));
-        let mut visit_through = |time, listed: Option<(u64, &Entry)>| -> ControlFlow<()> {
-            while let Some((lookup, entry)) = unlisted.next_if(|(_, it)| it.expires_at <= time) {
-                visit(lookup, &entry)?;
-            }
-            listed.map_or(Continue(()), |(lookup, entry)| visit(lookup, entry))
-        };
         let bounds = [from, Timestamp::NEVER].map(|time| list::deadline_prefix(self.queue, time));
-        self.listed(bounds, true, &mut |lookup, entry| {
-            flow = visit_through(entry.expires_at, Some((lookup, entry)));
-            flow
-        })?;
-        if flow.is_continue() {
-            let _ = visit_through(Timestamp::NEVER, None);
-        }
-        Ok(())
+        self.listed(bounds, true, visit)
     }
 
-    /// Where the unlisted messages of a band lie. A few thousand messages at most are there.
+    /// Where the unlisted messages of a band lie. A few thousand messages at most are there, and
+    /// the deleted records of those that have left since.
     fn unlisted(&self, band: usize) -> Result<Option<RangeInclusive<u64>>> {
         let group = Group { queue: self.queue, section: Section::Main, band };
         let stored = writing::read(self.database, &group)?;

@@ -57,6 +57,7 @@ impl Simulation {
         world.limits.linger = Duration::from_millis(world.random.u64(..=1));
         if world.random.bool() {
             world.limits.batch_proposals = world.random.usize(1..8);
+            world.limits.batch_removals = 1;
         }
         world.sizes = match world.random.u8(..4) {
             0 => Sizes::USUAL,

@@ -63,6 +63,7 @@ pub(super) struct State {
     alarm: Alarm,
     contribution: Contribution,
     renewal: Renewal,
+    is_removing: bool,
 }
 
 impl Actor for OutgoingActor {
@@ -79,8 +80,8 @@ impl Actor for OutgoingActor {
         // The actor hears of no change until it is in `Mailboxes`, so it reads the topology again
         // once it runs.
         tell(&me, OutgoingMessage::TopologyChanged);
-        let (alarm, contribution, renewal) = Default::default();
-        Ok(State { machine, topology, alarm, contribution, renewal })
+        let (alarm, contribution, renewal, is_removing) = Default::default();
+        Ok(State { machine, topology, alarm, contribution, renewal, is_removing })
     }
 
     /// The machine first runs here, since a failure in `pre_start` reaches no supervisor.
@@ -160,7 +161,7 @@ impl OutgoingActor {
     }
 
     fn carry_out(&self, me: &ActorRef<OutgoingMessage>, state: &mut State) {
-        let State { machine, alarm, contribution, .. } = state;
+        let State { machine, alarm, contribution, is_removing, .. } = state;
         let (handles, now) = (&self.handles, self.handles.clock.now());
         let mut runs: Vec<(LinkId, u8, Vec<Transmission>)> = Vec::new();
         let mut claim = |link, claim| {
@@ -170,6 +171,7 @@ impl OutgoingActor {
             })
         };
         let outputs = machine.poll(&*handles.pages, now, &mut claim);
+        handles.pages.count_removing(is_removing, machine.is_removing());
         if handles.pages.has_failed() {
             return;
         }

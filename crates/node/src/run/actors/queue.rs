@@ -25,6 +25,7 @@ pub(super) struct QueueActor {
 pub(super) struct State {
     machine: Box<QueueMachine>,
     alarm: Alarm,
+    is_removing: bool,
 }
 
 impl Actor for QueueActor {
@@ -37,7 +38,7 @@ impl Actor for QueueActor {
         _: ActorRef<QueueMessage>,
         machine: Box<QueueMachine>,
     ) -> Result<State, ActorProcessingErr> {
-        Ok(State { machine, alarm: Alarm::default() })
+        Ok(State { machine, alarm: Alarm::default(), is_removing: false })
     }
 
     /// The machine first runs here, since a failure in `pre_start` reaches no supervisor.
@@ -77,9 +78,11 @@ impl Actor for QueueActor {
 }
 
 impl QueueActor {
-    fn carry_out(&self, me: &ActorRef<QueueMessage>, State { machine, alarm }: &mut State) {
+    fn carry_out(&self, me: &ActorRef<QueueMessage>, state: &mut State) {
+        let State { machine, alarm, is_removing } = state;
         let now = self.clock.now();
         let outputs = machine.poll(&*self.pages, now);
+        self.pages.count_removing(is_removing, machine.is_removing());
         if self.pages.has_failed() {
             return;
         }

@@ -5,8 +5,9 @@ use postroad_model::{Class, Draft, Journal};
 use super::{COUNT, FEW, numbered, numbers, run_in_pieces, stored};
 use crate::{
     Section,
+    ledger::{Proposal, Work},
     tests::{
-        rig::{World, name},
+        rig::{World, name, send},
         rules::{A, B, R, SECOND, classes, relayed},
     },
 };
@@ -129,4 +130,44 @@ fn a_backlog_expires_in_pieces_wherever_its_deadlines_lie() {
     assert_eq!(classes(&mut world, A, "system:deadxact"), [Class::NACK_REACH_QUEUE_TIMEOUT; 100]);
     reconnect(&mut world);
     assert!(numbers(&mut world, B, "paid").into_iter().eq((0..COUNT).step_by(2)));
+}
+
+#[test]
+fn a_redirect_takes_no_payment_that_its_target_has_meanwhile_confirmed() {
+    let mut world = relayed();
+    world.cut(R, B);
+    world.wait(60 * SECOND);
+    (0..COUNT).for_each(|number| drop(world.pay(A, "paid@b", numbered(number))));
+    world.cut(A, R);
+    world.restart(A);
+    world.wait(SECOND);
+    let number = world.view(A).require_outgoing(&name("paid@b")).unwrap()[0];
+    let ticket = world.number();
+    world.hosts[A].sync_delay = 10 * SECOND;
+    world.tell_outgoing(A, number, move |it, _, _| {
+        it.handle_redirect(&name("paid@a"), true, ticket)
+    });
+    world.wait(11 * SECOND);
+    world.mend_all();
+    world.wait(3600 * SECOND);
+    assert!(numbers(&mut world, B, "paid").into_iter().eq(0..COUNT));
+    let twice = numbers(&mut world, A, "paid").len();
+    assert!((1..50).contains(&twice), "only those before the notice came, not {twice}");
+}
+
+#[test]
+fn a_message_with_no_time_has_its_attempt_behind_a_burst() {
+    let mut world = relayed();
+    world.send(A, "plain@r", numbered(0));
+    let burst = (1..50).map(|number| send("plain@r", numbered(number)));
+    let work = Work { sends: burst.collect(), ..world.work(A) };
+    world.hosts[A].sync_delay = SECOND / 1000;
+    world.latency = SECOND / 100_000;
+    world.propose(A, Proposal::Work(work));
+    world.wait(SECOND / 2000);
+    let hurried = send("plain@r", numbered(50).time_to_reach_queue(Duration::ZERO));
+    world.propose(A, Proposal::Work(Work { sends: vec![hurried], ..world.work(A) }));
+    world.wait(SECOND);
+    (world.hosts[A].sync_delay, world.latency) = Default::default();
+    assert!(numbers(&mut world, R, "plain").into_iter().eq(0..=50));
 }

@@ -1,13 +1,15 @@
 use std::time::Duration;
 
 use postroad_model::{CorrelationId, Draft, Journal, QueueOptions, Select};
-use postroad_protocol::{ActionKind, Position, ReadMode};
+use postroad_protocol::{ActionKind, Position, ReadMode, call};
 
 use super::{COUNT, FEW, numbered, numbers, run_in_pieces, stored};
 use crate::{
     QueueId, Section,
+    index::Sizes,
+    ledger::{Proposal, Work},
     tests::{
-        rig::World,
+        rig::{Commit, World, name, send},
         rules::{HQ, SECOND, alone, text},
     },
 };
@@ -86,7 +88,7 @@ fn a_purge_goes_on_after_a_crash_and_spares_what_was_moved_in_since() {
     begin_purge(&mut world, Some("done"));
     run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &done) < 190);
     let actions = vec![reader.action(&early, ActionKind::Move(Some("done".into())))];
-    world.begin_commit(reader.client, crate::tests::rig::Commit { actions, ..Default::default() });
+    world.begin_commit(reader.client, Commit { actions, ..Default::default() });
     run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &Section::Main) == 0);
     assert!(stored(&world, HQ, &done) > 100);
 
@@ -103,8 +105,8 @@ fn a_deletion_goes_in_pieces_through_a_crash() {
     let mut world = filled(numbered);
     world.take(HQ, "plain", ActionKind::Move(Some("aside".into())));
     world.hosts[HQ].sync_delay = SECOND;
-    let delete = postroad_protocol::call::DeleteQueue { queue: crate::tests::rig::name("plain") };
-    let proposal = crate::ledger::Proposal::Call(world.admin(HQ), Box::new(delete.into()));
+    let delete = call::DeleteQueue { queue: name("plain") };
+    let proposal = Proposal::Call(world.admin(HQ), Box::new(delete.into()));
     world.propose(HQ, proposal);
     run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &Section::Main) < 100);
     world.restart(HQ);
@@ -152,4 +154,43 @@ fn a_message_is_offered_only_to_the_readers_that_wait_for_it() {
     assert_eq!(text(&world.end_read(tickets[30]).unwrap()[0]), "1000");
     assert_eq!(world.hosts[HQ].disk.scans.take(), 1, "one read was tried");
     assert!(tickets.iter().all(|ticket| !world.answers.contains_key(ticket)));
+}
+
+#[test]
+fn a_send_does_not_wait_for_the_removals_of_many_queues() {
+    let mut world = alone();
+    world.limits.batch_removals = 4;
+    for queue in (0..20).map(|number| format!("q{number}")) {
+        world.create(HQ, &queue, QueueOptions::new());
+        (0..4).for_each(|n| drop(world.send(HQ, &queue, numbered(n).time_to_be_received(SECOND))));
+    }
+    world.restart(HQ);
+    world.run_until_idle();
+    world.hosts[HQ].sync_delay = SECOND;
+    world.wait(SECOND + SECOND / 2);
+    let work = Work { sends: vec![send("plain", "x")], ..world.work(HQ) };
+    let ticket = world.propose(HQ, Proposal::Work(work));
+    world.wait(2 * SECOND);
+    assert!(world.answers.contains_key(&ticket) && stored(&world, HQ, &Section::Main) > 60);
+    world.wait(60 * SECOND);
+    assert_eq!(stored(&world, HQ, &Section::Main), 1);
+}
+
+#[test]
+fn replies_are_found_in_memory_beside_those_that_nobody_wants() {
+    let mut world = filled(numbered);
+    world.sizes = Sizes::USUAL;
+    let (reader, id) = (world.open(HQ, "plain"), CorrelationId([1; 20]));
+    for round in 0..20 {
+        world.send(HQ, "plain", numbered(round).correlation_id(id));
+        let read = world.read(reader, Position::Select(Select::Correlation(id)), ReadMode::Receive);
+        world.act(reader, &read.unwrap().unwrap(), ActionKind::Confirm).unwrap();
+        assert!(scanned(&world) == 0 || round == 0, "round {round}");
+    }
+}
+
+#[test]
+fn many_queues_that_remove_at_once_take_smaller_pieces() {
+    let piece = |queues| Sizes::USUAL.shared_by(queues).piece;
+    assert_eq!([0, 4, 64, 10_000].map(piece), [2048, 2048, 128, 8]);
 }
