@@ -12,6 +12,7 @@ mod error;
 mod files;
 mod format;
 mod indexes;
+mod indexing;
 mod inspection;
 mod log;
 mod mark;

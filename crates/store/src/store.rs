@@ -7,7 +7,10 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use postroad_core::{Change, Entry, Key, Stored};
+use postroad_core::{
+    Change, Entry, Group, Key, QueueId, Stored, Summary,
+    index::{Scan, Visit},
+};
 use postroad_model::Result;
 use rocksdb::{ColumnFamily, DB, WriteBatch, WriteOptions};
 
@@ -16,7 +19,7 @@ use crate::{
     database::scan,
     error::{damaged, unreadable, unwritable},
     format,
-    indexes::IndexWriter,
+    indexes::{self, IndexWriter},
     mark::Marker,
     options::Family,
     recent::Recent,
@@ -68,6 +71,16 @@ impl Store {
         scan(&self.database, Family::Entries, |key, value| {
             visit(format::decode_key(key)?, format::decode_entry(value)?)
         })
+    }
+
+    /// Visits the summaries of all that is stored.
+    pub fn summaries(&self, mut visit: impl FnMut(Group, Summary) -> Result<()>) -> Result<()> {
+        indexes::all_summaries(&self.database, |group, stored| visit(group, stored.summary))
+    }
+
+    /// Visits entries of a queue until `visit` breaks, all as of one moment.
+    pub fn scan(&self, queue: QueueId, scan: &Scan, visit: Visit<'_>) -> Result<()> {
+        indexes::scan_queue(&self.database, queue, scan, visit)
     }
 
     /// Those of these messages that were written lately and are still in memory.

@@ -4,17 +4,15 @@
 //! deadline and section. Each write keeps them true in its own batch.
 
 mod audit;
-mod building;
 mod scan;
 mod writing;
 
-use postroad_core::{Group, Summary};
+use postroad_core::Group;
 use postroad_model::Result;
 use rocksdb::DB;
 
-pub(crate) use self::{audit::Audit, writing::IndexWriter};
+pub(crate) use self::{audit::Audit, scan::scan_queue, writing::IndexWriter};
 use crate::{
-    Store,
     database::uncached,
     error::unreadable,
     format::summary::{self, StoredSummary},
@@ -22,16 +20,9 @@ use crate::{
 };
 
 /// The key of a record that says that the family is complete.
-const BUILT: &[u8] = b"y";
+pub(crate) const BUILT: &[u8] = b"y";
 
-impl Store {
-    /// Visits the summaries of all that is stored.
-    pub fn summaries(&self, mut visit: impl FnMut(Group, Summary) -> Result<()>) -> Result<()> {
-        all_summaries(&self.database, |group, stored| visit(group, stored.summary))
-    }
-}
-
-fn all_summaries(
+pub(crate) fn all_summaries(
     database: &DB,
     mut visit: impl FnMut(Group, StoredSummary) -> Result<()>,
 ) -> Result<()> {
@@ -44,7 +35,7 @@ fn all_summaries(
     records.status().map_err(unreadable)
 }
 
-fn is_built(database: &DB) -> Result<bool> {
+pub(crate) fn is_built(database: &DB) -> Result<bool> {
     let Some(family) = database.cf_handle(Family::Indexes.name()) else { return Ok(false) };
     Ok(database.get_pinned_cf(family, BUILT).map_err(unreadable)?.is_some())
 }

@@ -17,23 +17,23 @@ use rocksdb::{DB, ReadOptions, Snapshot};
 
 use super::writing;
 use crate::{
-    Store,
     cursor::Cursor,
     error::unreadable,
     format::{self, list},
     options::Family,
 };
 
-impl Store {
-    /// Visits entries of a queue until `visit` breaks, all as of one moment.
-    pub fn scan(&self, queue: QueueId, scan: &Scan, visit: Visit<'_>) -> Result<()> {
-        let database = &*self.database;
-        let scanner = Scanner { database, snapshot: database.snapshot(), queue };
-        match scan {
-            Scan::Forward(filter, range) => scanner.matching(filter, range, true, visit),
-            Scan::Backward(filter, range) => scanner.matching(filter, range, false, visit),
-            Scan::Expiring(from) => scanner.expiring(*from, visit),
-        }
+pub(crate) fn scan_queue(
+    database: &DB,
+    queue: QueueId,
+    scan: &Scan,
+    visit: Visit<'_>,
+) -> Result<()> {
+    let scanner = Scanner { database, snapshot: database.snapshot(), queue };
+    match scan {
+        Scan::Forward(filter, range) => scanner.matching(filter, range, true, visit),
+        Scan::Backward(filter, range) => scanner.matching(filter, range, false, visit),
+        Scan::Expiring(from) => scanner.expiring(*from, visit),
     }
 }
 

@@ -1,11 +1,10 @@
-//! Making the family for a store that has none, as after a migration.
+//! Making the family `indexes` for a store that has none, as after a migration.
 
 use std::collections::BTreeMap;
 
 use postroad_core::Group;
 use postroad_model::Result;
 
-use super::{BUILT, is_built};
 use crate::{
     Store, bodies,
     error::damaged,
@@ -13,6 +12,7 @@ use crate::{
         list,
         summary::{self, StoredSummary},
     },
+    indexes::{BUILT, is_built},
     migration::Progress,
     options::Family,
 };
