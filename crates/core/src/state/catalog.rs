@@ -145,7 +145,8 @@ impl Catalog {
 
     pub(crate) fn put_queue(&mut self, queue: QueueRecord) {
         let (number, before) = (queue.number, self.queues.get(&queue.number).cloned());
-        if before.as_ref().is_some_and(|it| queue.deleted || it.permissions != queue.permissions) {
+        // A deletion does not count: the queue itself ends the reads that wait for it.
+        if before.as_ref().is_some_and(|it| it.permissions != queue.permissions) {
             self.access.renew();
         }
         let path = path_key(queue.guid.is_some(), &queue.name);

@@ -265,7 +265,7 @@ fn sessions_need_look_only_at_a_view_that_may_take_something_from_them() {
     }));
     assert!(!keeps_access(|it| it.call(R, call::RevokeTokens { name: "admin".into() }).unwrap()));
     assert!(!keeps_access(|it| it.change_rights(R, "plain", RightsChange::Deny, "bob", "peek")));
-    assert!(!keeps_access(|world| world.delete(R, "plain")));
+    assert!(keeps_access(|world| world.delete(R, "plain")));
     assert!(!keeps_access(|world| _ = join(world, "c", false, Location::default())));
 }
 
