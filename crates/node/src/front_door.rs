@@ -62,7 +62,7 @@ impl Monitor for Node {
             if let Ok(run) = self.run() {
                 run.metrics.describe(&page).await;
             }
-            page.to_text()
+            page.into_text()
         })
     }
 

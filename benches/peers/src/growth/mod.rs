@@ -282,14 +282,16 @@ async fn subqueues(hub: &Computer, mut api: Api) -> Result<()> {
 }
 
 async fn keys(hub: &Computer, mut api: Api) -> Result<()> {
-    let mut table = Table::new(10_000, "idempotency keys");
+    let mut table = Table::new(10_000, "keys");
     let send_once = async |api: &mut Api| {
         let key = fastrand::u128(..);
         api.call(&format!("POST /v1/queues/q/messages\nIdempotency-Key: {key}"), MESSAGE).await
     };
     for step in table.steps() {
         api.for_each(step, async |api, _| send_once(api).await).await?;
-        table.fixed(hub, "a send with a new one", async || send_once(&mut api).await).await?;
+        table
+            .fixed(hub, "a send with a new idempotency key", async || send_once(&mut api).await)
+            .await?;
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ pub struct Table {
 impl Table {
     pub fn print_head() {
         println!(
-            "{:28}  {:44}  {:>9}  {:>9}  {:>5}",
+            "{:30}  {:44}  {:>9}  {:>9}  {:>5}",
             "Count", "Microseconds of CPU for", "usual", "tenfold", "ratio"
         );
     }
@@ -67,7 +67,7 @@ impl Table {
         let cost = before.used_since(computer)?.as_secs_f64() * 1e6 / (rounds * count) as f64;
         if let Some(usual) = self.first.insert(what, cost) {
             let counts = format!("{} and {} {}", self.usual, 10 * self.usual, self.things);
-            println!("{counts:28}  {what:44}  {usual:9.1}  {cost:9.1}  {:5.1}", cost / usual);
+            println!("{counts:30}  {what:44}  {usual:9.1}  {cost:9.1}  {:5.1}", cost / usual);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use postroad_core::{
     LocalQueue, View,
     cluster::{LinkState, Topology, neighbours},
+    queue::Depth,
 };
 use postroad_model::{Class, OutgoingState, Timestamp};
 use postroad_store::Store;
@@ -83,47 +84,49 @@ impl Metrics {
     }
 
     async fn queues(&self, page: &Page) {
-        let gauges = [
-            ("queue_messages", "Messages in the queue."),
-            ("queue_bytes", "The size of the messages in the queue."),
-            ("queue_oldest_age_seconds", "How long the oldest message has been there, or 0."),
-            ("queue_locked_messages", "Messages that readers hold and have yet to confirm."),
-            ("queue_readers", "Readers that have the queue open."),
-        ]
-        .map(|(name, help)| page.gauge(name, help, &["queue", "kind"]));
-        let help = "The quota of the queue or journal.";
-        let quotas = page.gauge("queue_quota_bytes", help, &["queue", "kind"]);
         let view = self.views.get();
-        // The queues first, and then the subqueues that they turn out to have.
-        let mut queues = view.local_queues(true);
+        let queues = self.depths(&view).await;
+        let now = self.clock.now();
+        let gauge = |about, value: &dyn Fn(&LocalQueue, &Depth) -> Option<f64>| {
+            let series = queues.iter().filter_map(|(queue, depth)| {
+                let kind = if queue.subqueue.is_some() { "subqueue" } else { kind(queue.id) };
+                Some(([kind, queue.path.as_str()], value(queue, depth)?))
+            });
+            page.long_gauge(about, ["kind", "queue"], series);
+        };
+        let count = |about, of: fn(&Depth) -> u64| gauge(about, &|_, depth| Some(of(depth) as f64));
+        count(("queue_messages", "Messages in the queue."), |it| it.messages);
+        count(("queue_bytes", "The size of the messages in the queue."), |it| it.bytes);
+        let help = "Messages that readers hold and have yet to confirm.";
+        count(("queue_locked_messages", help), |it| it.locked);
+        count(("queue_readers", "Readers that have the queue open."), |it| it.readers);
+        let help = "How long the oldest message has been there, or 0.";
+        gauge(("queue_oldest_age_seconds", help), &|_, depth| {
+            Some(depth.oldest_arrival.map_or(0.0, |at| now.since(at).as_secs_f64()))
+        });
+        gauge(("queue_quota_bytes", "The quota of the queue or journal."), &|queue, _| {
+            let quota = view.describe(queue).properties.quota;
+            quota.filter(|_| queue.subqueue.is_none()).map(|quota| quota as f64)
+        });
+    }
+
+    /// The queues first, and then the subqueues that they turn out to have.
+    async fn depths(&self, view: &View) -> Vec<(LocalQueue, Depth)> {
+        let (mut queues, mut all) = (view.local_queues(true), Vec::new());
         while !queues.is_empty() {
             let asking =
                 queues.iter().map(|queue| self.mailboxes.depth(queue.id, queue.subqueue.clone()));
             let depths = gather(asking.collect()).await;
             for (queue, depth) in std::mem::take(&mut queues).into_iter().zip(depths) {
-                let kind = if queue.subqueue.is_some() { "subqueue" } else { kind(queue.id) };
-                let labels = [queue.path.as_str(), kind];
-                let age =
-                    depth.oldest_arrival.map_or(0.0, |at| self.clock.now().since(at).as_secs_f64());
-                let [messages, bytes, locked, readers] =
-                    [depth.messages, depth.bytes, depth.locked, depth.readers].map(|n| n as f64);
-                for (gauge, value) in gauges.iter().zip([messages, bytes, age, locked, readers]) {
-                    gauge.with_label_values(&labels).set(value);
-                }
-                let quota = view.describe(&queue).properties.quota;
-                if let Some(quota) = quota.filter(|_| queue.subqueue.is_none()) {
-                    quotas.with_label_values(&labels).set(quota as f64);
-                }
                 queues.extend(depth.subqueues.iter().filter_map(|subqueue| {
                     let path = queue.path.subqueue(&subqueue.name).ok()?;
-                    Some(LocalQueue {
-                        path,
-                        subqueue: Some(subqueue.name.as_str().into()),
-                        ..queue
-                    })
+                    let subqueue = Some(subqueue.name.as_str().into());
+                    Some(LocalQueue { id: queue.id, subqueue, path })
                 }));
+                all.push((queue, depth));
             }
         }
+        all
     }
 
     async fn outgoing(&self, page: &Page) {

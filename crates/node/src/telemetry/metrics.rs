@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use postroad_core::{Event, QueueId, ledger::Batch};
 use prometheus::{
     CounterVec, GaugeVec, Histogram, HistogramOpts, IntCounterVec, Opts, Registry, TextEncoder,
-    core::Collector, exponential_buckets,
+    core::Collector,
+    exponential_buckets,
+    proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType},
 };
 
 const WELL_FORMED: &str = "metrics have fixed, distinct names";
@@ -71,11 +74,49 @@ impl Meters {
 
 /// The answer to one scrape.
 #[derive(Default)]
-pub(crate) struct Page(Registry);
+pub(crate) struct Page {
+    registry: Registry,
+    /// The metrics that are text already.
+    written: Mutex<String>,
+}
 
 impl Page {
-    pub(crate) fn to_text(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.0.gather()).expect(WELL_FORMED)
+    pub(crate) fn into_text(self) -> String {
+        let mut text = self.written.into_inner();
+        TextEncoder::new().encode_utf8(&self.registry.gather(), &mut text).expect(WELL_FORMED);
+        text
+    }
+
+    /// Adds a gauge that may have very many series, each with other labels. The registry would keep
+    /// and sort them all, which takes more than their number explains.
+    pub(crate) fn long_gauge<'a, const N: usize>(
+        &self,
+        (name, help): (&str, &str),
+        labels: [&str; N],
+        series: impl Iterator<Item = ([&'a str; N], f64)>,
+    ) {
+        let label = |(name, value): (&str, &str)| {
+            let mut pair = LabelPair::default();
+            pair.set_name(name.into());
+            pair.set_value(value.into());
+            pair
+        };
+        let metrics = Vec::from_iter(series.map(|(values, value)| {
+            let mut gauge = Gauge::default();
+            gauge.set_value(value);
+            let mut metric = Metric::from_gauge(gauge);
+            metric.set_label(labels.into_iter().zip(values).map(label).collect());
+            metric
+        }));
+        if metrics.is_empty() {
+            return;
+        }
+        let mut family = MetricFamily::default();
+        family.set_name(options(name, help).fq_name());
+        family.set_help(help.into());
+        family.set_field_type(MetricType::GAUGE);
+        family.set_metric(metrics);
+        TextEncoder::new().encode_utf8(&[family], &mut self.written.lock()).expect(WELL_FORMED);
     }
 
     pub(crate) fn gauge(&self, name: &str, help: &str, labels: &[&str]) -> GaugeVec {
@@ -87,7 +128,7 @@ impl Page {
     }
 
     fn add<C: Collector + Clone + 'static>(&self, metric: C) -> C {
-        self.0.register(Box::new(metric.clone())).expect(WELL_FORMED);
+        self.registry.register(Box::new(metric.clone())).expect(WELL_FORMED);
         metric
     }
 }
