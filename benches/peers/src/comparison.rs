@@ -1,13 +1,13 @@
 //! The same work on each system.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::{
-    median,
+    disk, median, medians,
     nats::Nats,
     postroad::Computer,
     rabbitmq::Broker,
-    work,
+    target, work,
     workload::{Figures, Work},
 };
 
@@ -21,7 +21,7 @@ fn one_at_a_time(count: u64) -> Work {
 
 /// Each system runs alone, with counts that keep it busy for a few seconds.
 pub async fn throughput() -> Result<()> {
-    let ours = postroad().await?;
+    let (ours, bare) = postroad().await?;
     println!("{:<24}{:>22}{:>22}{:>22}", "Messages a second", WORKS[0], WORKS[1], WORKS[2]);
     let print = |name: &str, theirs: [Figures; 3]| {
         let cell = |index: usize| {
@@ -34,19 +34,33 @@ pub async fn throughput() -> Result<()> {
     print("Postroad", ours);
     print("RabbitMQ, quorum queue", rabbitmq().await?);
     print("NATS, sync always", nats(true).await?);
-    print("NATS, no fsync", nats(false).await?);
-    println!("In brackets: Postroad's rate over that one.");
+    let unsynced = nats(false).await?;
+    print("NATS, no fsync", unsynced);
+    println!("{:<68}{:>22.0}", "Bare synced writes", bare.messages_per_second);
+    println!("In brackets: Postroad's rate over that one. NATS was {}.", Nats::version()?);
+    let over = |index: usize, theirs: Figures| {
+        ours[index].messages_per_second / theirs.messages_per_second
+    };
+    target::at_least("one computer, over NATS without fsync", over(0, unsynced[0]), 2.25);
+    target::at_least("forwarded, over NATS without fsync", over(1, unsynced[1]), 1.4);
+    target::at_least("one at a time, over bare synced writes", over(2, bare), 0.8);
     Ok(())
 }
 
-async fn postroad() -> Result<[Figures; 3]> {
+/// Also gives the rate of bare synced writes.
+async fn postroad() -> Result<([Figures; 3], Figures)> {
     let a = Computer::found("a", "").await?;
     a.run("queue create q").await?;
     let local = median(work(400_000), async |work| a.bench("q", &a, work).await).await?;
-    let single = median(one_at_a_time(8_000), async |work| a.bench("q", &a, work).await).await?;
+    let [single, bare] = medians([one_at_a_time(8_000); 2], async |index, work| match index {
+        0 => a.bench("q", &a, work).await,
+        _ => disk::synced_writes(work),
+    })
+    .await?;
     let b = a.invite("b", "").await?;
     b.run("queue create q").await?;
-    Ok([local, median(work(200_000), async |work| a.bench("q@b", &b, work).await).await?, single])
+    let forwarded = median(work(200_000), async |work| a.bench("q@b", &b, work).await).await?;
+    Ok(([local, forwarded, single], bare))
 }
 
 async fn rabbitmq() -> Result<[Figures; 3]> {
@@ -94,8 +108,11 @@ pub async fn latency() -> Result<()> {
     let a = Computer::found("a", "").await?;
     a.run("queue create q").await?;
     let ours = half_of(median(work(200_000), async |work| a.bench("q", &a, work).await).await?);
-    for work in [theirs, ours] {
-        print("Postroad", work, median(work, async |work| a.bench("q", &a, work).await).await?);
-    }
+    let run = async |work| a.bench("q", &a, work).await;
+    print("Postroad", theirs, median(theirs, run).await?);
+    let figures = median(ours, run).await?;
+    print("Postroad", ours, figures);
+    let p99 = figures.latency_p99_ms.context("no latency was measured")?;
+    target::at_most("p99 at half of Postroad's peak, in ms", p99, 10.0);
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::{median, middle, postroad::Computer, work};
+use crate::{median, middle, postroad::Computer, target, work};
 
 const MIB: f64 = (1 << 20) as f64;
 const IDLE: Duration = Duration::from_secs(10);
@@ -36,6 +36,8 @@ pub async fn idle() -> Result<()> {
         "{EMPTY_QUEUES} empty queues: {added:.0} MiB more; after a restart {again:.0} MiB more, ready in {:.2?}",
         a.ready_after
     );
+    target::at_most("idle, in MiB", memory, 30.0);
+    target::at_most("empty queues, in MiB more", added.max(again), 40.0);
     Ok(())
 }
 

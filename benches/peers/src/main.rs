@@ -3,6 +3,7 @@
 //! Run it with `make bench`, or `make bench ONLY="peers latency"` for some parts.
 
 mod comparison;
+mod disk;
 mod footprint;
 mod growth;
 mod links;
@@ -12,6 +13,7 @@ mod postroad;
 mod rabbitmq;
 mod removals;
 mod server;
+mod target;
 mod tracing;
 mod variations;
 #[path = "../../../crates/cli/src/bench/workload.rs"]
@@ -101,19 +103,34 @@ async fn measure(
 
 /// Warms up with a short run, then gives the median of each figure.
 async fn median(work: Work, mut run: impl AsyncFnMut(Work) -> Result<Figures>) -> Result<Figures> {
-    run(Work { count: work.count.div_ceil(10), ..work }).await?;
-    let mut runs = Vec::new();
-    for _ in 0..RUNS {
-        runs.push(run(work).await?);
+    let [figures] = medians([work], async |_, work| run(work).await).await?;
+    Ok(figures)
+}
+
+/// The same for works that are to be compared. They take turns, since the machine's speed drifts.
+async fn medians<const N: usize>(
+    works: [Work; N],
+    mut run: impl AsyncFnMut(usize, Work) -> Result<Figures>,
+) -> Result<[Figures; N]> {
+    for (index, work) in works.into_iter().enumerate() {
+        run(index, Work { count: work.count.div_ceil(10), ..work }).await?;
     }
+    let mut runs = [const { Vec::new() }; N];
+    for index in (0..RUNS).flat_map(|_| 0..N) {
+        runs[index].push(run(index, works[index]).await?);
+    }
+    Ok(runs.map(|runs| middle_of_each(&runs)))
+}
+
+fn middle_of_each(runs: &[Figures]) -> Figures {
     let of = |figure: fn(&Figures) -> Option<f64>| middle(runs.iter().filter_map(figure).collect());
-    Ok(Figures {
+    Figures {
         messages_per_second: of(|run| Some(run.messages_per_second)).unwrap_or_default(),
         latency_p50_ms: of(|run| run.latency_p50_ms),
         latency_p99_ms: of(|run| run.latency_p99_ms),
         latency_p999_ms: of(|run| run.latency_p999_ms),
         ..runs[0]
-    })
+    }
 }
 
 fn middle(mut values: Vec<f64>) -> Option<f64> {

@@ -12,10 +12,10 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{middle, postroad::Computer, work};
+use crate::{middle, postroad::Computer, target, work};
 
 const RATIOS: [Option<&str>; 3] = [None, Some("0.01"), Some("1")];
-const ROUNDS: usize = 61;
+const ROUNDS: usize = 31;
 const MESSAGES: u64 = 40_000;
 /// So that no run pays for the flushes and exports of the one before.
 const REST: Duration = Duration::from_millis(100);
@@ -54,6 +54,9 @@ pub async fn cost() -> Result<()> {
             ratio.unwrap_or("off"),
             middle(ours.clone()).unwrap_or_default(),
         );
+        if *ratio == Some("1") {
+            target::at_least("every message traced, over untraced", share / 100.0, 0.85);
+        }
     }
     Ok(())
 }
