@@ -85,10 +85,10 @@ pub(crate) fn for_remains() -> (Options, Vec<ColumnFamilyDescriptor>) {
     (options, families)
 }
 
-/// Has a memtable remember where it last wrote for each queue, which the first five bytes of a key
-/// name. The next write is close by, and otherwise every deletion would search from the top.
-fn with_a_place_for_each_queue() -> Options {
-    let setting = "memtable_insert_with_hint_prefix_extractor=fixed:5";
+/// Has a memtable remember where it last wrote for each queue, which the first bytes of a key name.
+/// The next write is close by, and otherwise every deletion would search from the top.
+fn with_a_place_for_each_queue(prefix_bytes: usize) -> Options {
+    let setting = format!("memtable_insert_with_hint_prefix_extractor=fixed:{prefix_bytes}");
     Options::default().get_options_from_string(setting).expect("RocksDB has this setting")
 }
 
@@ -96,8 +96,10 @@ fn of_family(family: Family, cache: &Cache) -> Options {
     let mut tables = BlockBasedOptions::default();
     tables.set_block_cache(cache);
     let mut options = match family {
-        Family::Entries | Family::Contents => with_a_place_for_each_queue(),
-        _ => Options::default(),
+        Family::Entries | Family::Contents => with_a_place_for_each_queue(5),
+        // These keys have a letter before the queue.
+        Family::Indexes => with_a_place_for_each_queue(6),
+        Family::State | Family::History => Options::default(),
     };
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_write_buffer_size(4 * MIB);
