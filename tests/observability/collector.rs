@@ -44,6 +44,8 @@ use crate::support::wait_for;
 
 /// In place of a status: takes requests and never answers.
 pub(super) const SILENCE: u16 = 0;
+/// In place of a status: asks for a pause that is longer than any batch is kept.
+pub(super) const LONG_PAUSE: u16 = 1;
 
 /// What status 429 asks for.
 pub(super) const RETRY_AFTER_SECONDS: u64 = 4;
@@ -194,6 +196,9 @@ async fn take(
     match inbox.attempt() {
         200 => {}
         SILENCE => std::future::pending().await,
+        LONG_PAUSE => {
+            return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "600")]).into_response();
+        }
         429 => {
             let pause = [("retry-after", RETRY_AFTER_SECONDS.to_string())];
             return (StatusCode::TOO_MANY_REQUESTS, pause).into_response();

@@ -219,6 +219,15 @@ fn a_collector_that_asks_for_a_pause_gets_it_and_then_the_spans() {
 }
 
 #[test]
+fn a_pause_that_outlasts_a_batch_shows_in_health() {
+    let collector = Collector::http();
+    collector.answer_with(super::collector::LONG_PAUSE);
+    let hq = exporting(Computer::founder("hq"), &collector).started();
+    send_one(&hq);
+    eventually(|| hq.one("health")["problems"][0]["warning"].clone(), json!("collector_failing"));
+}
+
+#[test]
 fn spans_that_a_collector_rejects_are_counted_as_dropped() {
     for (grpc, protocol) in PROTOCOLS {
         let collector = Collector::start(grpc, None);

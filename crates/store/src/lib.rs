@@ -17,6 +17,7 @@ mod inspection;
 mod log;
 mod mark;
 mod migration;
+mod old_logs;
 mod open;
 mod options;
 mod recent;
@@ -24,7 +25,7 @@ mod recovery;
 mod scratch;
 mod space;
 mod store;
-mod sweeper;
+
 #[cfg(test)]
 mod tests;
 mod walk;

@@ -21,10 +21,10 @@ use crate::{
     format,
     indexes::{self, IndexWriter},
     mark::Marker,
+    old_logs::OldLogs,
     options::Family,
     recent::Recent,
     space::{self, Reclaimer},
-    sweeper::Sweeper,
 };
 
 /// A computer's messages and records. Every call but `recent` blocks on the disk.
@@ -32,7 +32,7 @@ pub struct Store {
     pub(crate) database: Arc<DB>,
     path: PathBuf,
     marker: Mutex<Marker>,
-    sweeper: Mutex<Sweeper>,
+    old_logs: Mutex<OldLogs>,
     pub(crate) recent: Mutex<Recent>,
     reclaimer: Mutex<Reclaimer>,
 }
@@ -45,7 +45,7 @@ impl Store {
             database: Arc::new(database),
             path: path.to_owned(),
             marker: Mutex::new(marker),
-            sweeper: Mutex::default(),
+            old_logs: Mutex::default(),
             recent: Mutex::default(),
             reclaimer: Mutex::default(),
         })
@@ -172,7 +172,7 @@ impl Store {
     /// it often, with the size of all messages and whether room is short.
     pub fn reclaim(&self, message_bytes: u64, short: bool) -> Result<()> {
         let unused = space::unused_bytes(&self.path)?;
-        self.sweeper.lock().tend(&self.path, unused, short);
+        self.old_logs.lock().tend(&self.path, unused, short);
         self.reclaimer.lock().run_if_due(&self.database, unused, message_bytes, short);
         Ok(())
     }
@@ -198,7 +198,7 @@ impl Store {
     pub(crate) fn write_batch(&self, batch: WriteBatch, sync: bool) -> Result<()> {
         let mut options = WriteOptions::default();
         options.set_sync(sync);
-        self.sweeper.lock().note_write(batch.size_in_bytes());
+        self.old_logs.lock().note_write(batch.size_in_bytes());
         self.database.write_opt(batch, &options).map_err(unwritable)?;
         if sync { self.mark_synced(self.database.latest_sequence_number()) } else { Ok(()) }
     }

@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use self::scenarios::{SCENARIOS, WAITING, window};
-use crate::server::{SCRATCH, program, scratch};
+use crate::server::{SCRATCH, scratch};
 
 /// The first argument of a trial.
 pub const TRIAL: &str = "links-trial";

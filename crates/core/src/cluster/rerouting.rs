@@ -43,6 +43,8 @@ pub(super) struct Rerouting {
     askers: BTreeMap<ComputerId, u32>,
     /// When the other queues for a peer are to be told, if that one has not asked again.
     reminders: BTreeMap<ComputerId, Timestamp>,
+    /// The members that were routers earlier in this run. Their links may still carry messages for anyone.
+    former_routers: BTreeSet<ComputerId>,
 }
 
 impl Rerouting {
@@ -58,7 +60,8 @@ impl Rerouting {
     /// For a change of the link to a peer, or of what a router says of its own link to it.
     pub(super) fn link_changed(&mut self, peer: ComputerId, directory: &Directory) {
         // One that was removed may have been a router.
-        match directory.get(peer).map_or(directory.is_removed(peer), |member| member.router) {
+        let is_router = directory.get(peer).map_or(directory.is_removed(peer), |it| it.router);
+        match is_router || self.former_routers.contains(&peer) {
             true => self.all(),
             false => self.target(peer),
         }
@@ -89,6 +92,7 @@ impl Rerouting {
                 self.target(document.id);
             }
             let Some((old, new)) = old.zip(new) else { continue };
+            self.former_routers.extend((old.router && !new.router).then_some(new.id));
             if old.queues != new.queues {
                 self.target(new.id);
             }

@@ -120,7 +120,13 @@ impl Collector {
                     .timeout(self.timeout)
                     // Or a connection that died in an outage would be used for many minutes.
                     .http2_keep_alive_interval(self.timeout * 3);
-                Connection::Grpc(Box::new(Grpc::new(endpoint, self.tls, self.headers, self.gzip)))
+                Connection::Grpc(Box::new(Grpc::new(
+                    endpoint,
+                    self.tls,
+                    self.headers,
+                    self.gzip,
+                    self.timeout,
+                )))
             }
         })
     }

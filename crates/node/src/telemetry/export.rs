@@ -186,7 +186,8 @@ impl Sender {
                 Err(failure) => failure,
             };
             attempts += 1;
-            if retry_after.is_none() || attempts >= OUTAGE_ATTEMPTS {
+            let is_last = retry_after.is_none_or(|pause| began.elapsed() + pause >= RETRY_PATIENCE);
+            if is_last || attempts >= OUTAGE_ATTEMPTS {
                 self.note_outage(&cause);
             }
             // At random, so that the computers of a cluster do not all come back at once.

@@ -23,6 +23,7 @@ const METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Expor
 pub(super) struct Grpc {
     client: Client<Channel>,
     headers: MetadataMap,
+    timeout: Duration,
 }
 
 impl Grpc {
@@ -32,6 +33,7 @@ impl Grpc {
         mut tls: ClientConfig,
         headers: HeaderMap,
         gzip: bool,
+        timeout: Duration,
     ) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
@@ -40,14 +42,17 @@ impl Grpc {
         let channel = endpoint.connect_with_connector_lazy(HttpsConnector::from((tcp, tls)));
         let client = Client::new(channel).max_decoding_message_size(ANSWER_BYTES);
         let client = if gzip { client.send_compressed(CompressionEncoding::Gzip) } else { client };
-        Self { client, headers: MetadataMap::from_headers(headers) }
+        Self { client, headers: MetadataMap::from_headers(headers), timeout }
     }
 
     pub(super) async fn send(&mut self, request: Bytes) -> Attempt {
         self.client.ready().await.map_err(|cause| Failure::of_connection(&cause))?;
         let request = Request::from_parts(self.headers.clone(), Extensions::new(), request);
         let method = METHOD.try_into().expect("it is a path");
-        let answer = self.client.unary(request, method, Encoded).await;
+        // The endpoint's own timeout ends with the answer's headers.
+        let answer =
+            tokio::time::timeout(self.timeout, self.client.unary(request, method, Encoded));
+        let answer = answer.await.map_err(|cause| Failure::of_connection(&cause))?;
         answer.map(tonic::Response::into_inner).map_err(|status| failure(&status))
     }
 }

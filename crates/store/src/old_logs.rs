@@ -28,14 +28,14 @@ const LOOK_BYTES: usize = 4 << 20;
 const AMPLE_BYTES: u64 = 1 << 30;
 
 #[derive(Default)]
-pub(crate) struct Sweeper {
+pub(crate) struct OldLogs {
     logs: BTreeMap<PathBuf, File>,
     written_bytes: usize,
     /// Its thread frees what is left at once when the flag is set.
-    sweep: Option<(JoinHandle<()>, Arc<AtomicBool>)>,
+    freeing: Option<(JoinHandle<()>, Arc<AtomicBool>)>,
 }
 
-impl Sweeper {
+impl OldLogs {
     pub(crate) fn note_write(&mut self, bytes: usize) {
         self.written_bytes += bytes;
     }
@@ -50,9 +50,11 @@ impl Sweeper {
             self.written_bytes = 0;
             self.hold_new(store).ok();
         }
-        // A log that a snapshot shares still has a name, and must stay whole.
-        let is_gone = |_: &_, log: &mut File| log.metadata().is_ok_and(|log| log.nlink() == 0);
-        if self.sweep.as_ref().is_none_or(|(thread, _)| thread.is_finished()) {
+        // A log that has another name must stay whole: a snapshot shares it, or the file system only
+        // renames what is deleted while open, as NFS does.
+        self.logs.retain(|path, log| path.exists() || has_no_name(log));
+        let is_gone = |_: &_, log: &mut File| has_no_name(log);
+        if self.freeing.as_ref().is_none_or(|(thread, _)| thread.is_finished()) {
             let gone = self.logs.extract_if(.., is_gone).map(|(_, log)| log).collect();
             self.begin(gone);
         } else if self.is_behind() {
@@ -81,20 +83,24 @@ impl Sweeper {
         }
         let hurried = Arc::new(AtomicBool::new(false));
         let flag = hurried.clone();
-        let sweep = move || gone.into_iter().for_each(|log| drop(shorten(&log, &flag)));
-        let thread = thread::Builder::new().name("sweeper".into()).spawn(sweep);
-        self.sweep = thread.ok().map(|thread| (thread, hurried));
+        let freeing = move || gone.into_iter().for_each(|log| drop(shorten(&log, &flag)));
+        let thread = thread::Builder::new().name("old_logs".into()).spawn(freeing);
+        self.freeing = thread.ok().map(|thread| (thread, hurried));
     }
 
     fn hurry(&self) {
-        self.sweep.iter().for_each(|(_, hurried)| hurried.store(true, Relaxed));
+        self.freeing.iter().for_each(|(_, hurried)| hurried.store(true, Relaxed));
     }
 }
 
-impl Drop for Sweeper {
+impl Drop for OldLogs {
     fn drop(&mut self) {
         self.hurry();
     }
+}
+
+fn has_no_name(log: &File) -> bool {
+    log.metadata().is_ok_and(|log| log.nlink() == 0)
 }
 
 fn shorten(log: &File, hurried: &AtomicBool) -> io::Result<()> {
@@ -117,25 +123,25 @@ mod tests {
     fn only_a_log_without_any_name_is_shortened() {
         let store = tempfile::tempdir().unwrap();
         let path = |name: &str| store.path().join(name);
-        let (bytes, mut sweeper) = (3 * STEP_BYTES + 1, Sweeper::default());
+        let (bytes, mut old_logs) = (3 * STEP_BYTES + 1, OldLogs::default());
         let logs = ["1.log", "2.log", "3.log"].map(|name| File::create(path(name)).unwrap());
         logs.iter().for_each(|log| log.set_len(bytes).unwrap());
-        let lengths_after_a_sweep = |sweeper: &mut Sweeper| {
-            sweeper.note_write(LOOK_BYTES);
-            sweeper.tend(store.path(), AMPLE_BYTES, false);
-            sweeper.sweep.take().into_iter().for_each(|(thread, _)| thread.join().unwrap());
+        let lengths_after_tending = |old_logs: &mut OldLogs| {
+            old_logs.note_write(LOOK_BYTES);
+            old_logs.tend(store.path(), AMPLE_BYTES, false);
+            old_logs.freeing.take().into_iter().for_each(|(thread, _)| thread.join().unwrap());
             logs.each_ref().map(|log| log.metadata().unwrap().len())
         };
-        assert_eq!(lengths_after_a_sweep(&mut sweeper), [bytes; 3]);
+        assert_eq!(lengths_after_tending(&mut old_logs), [bytes; 3]);
 
         fs::hard_link(path("2.log"), path("snapshot")).unwrap();
         ["1.log", "2.log"].into_iter().for_each(|name| fs::remove_file(path(name)).unwrap());
-        assert_eq!(lengths_after_a_sweep(&mut sweeper), [0, bytes, bytes]);
+        assert_eq!(lengths_after_tending(&mut old_logs), [0, bytes, bytes]);
         fs::remove_file(path("snapshot")).unwrap();
-        assert_eq!(lengths_after_a_sweep(&mut sweeper), [0, 0, bytes]);
+        assert_eq!(lengths_after_tending(&mut old_logs), [0, bytes, bytes], "it was let go");
 
-        assert_eq!(sweeper.logs.len(), 1);
-        sweeper.tend(store.path(), AMPLE_BYTES, true);
-        assert!(sweeper.logs.is_empty(), "a full disk waits for no sweep");
+        assert_eq!(old_logs.logs.len(), 1);
+        old_logs.tend(store.path(), AMPLE_BYTES, true);
+        assert!(old_logs.logs.is_empty(), "a full disk does not wait for the steps");
     }
 }
