@@ -12,7 +12,7 @@ use std::{
 
 use axum::{
     Router,
-    body::Bytes,
+    body::{Body, Bytes},
     extract::State,
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
@@ -46,6 +46,8 @@ use crate::support::wait_for;
 pub(super) const SILENCE: u16 = 0;
 /// In place of a status: asks for a pause that is longer than any batch is kept.
 pub(super) const LONG_PAUSE: u16 = 1;
+/// In place of a status: answers new gRPC connections with headers, and never with the rest.
+pub(super) const HEADERS_ONLY: u16 = 2;
 
 /// What status 429 asks for.
 pub(super) const RETRY_AFTER_SECONDS: u64 = 4;
@@ -176,6 +178,11 @@ async fn serve(
     inbox: Arc<Inbox>,
 ) -> Option<()> {
     let stream = TokioIo::new(stream);
+    if grpc && inbox.status.load(SeqCst) == HEADERS_ONLY {
+        let routes = Router::new().fallback(headers_only).with_state(inbox);
+        let server = http2::Builder::new(TokioExecutor::new());
+        return server.serve_connection(stream, TowerToHyperService::new(routes)).await.ok();
+    }
     if grpc {
         let service =
             TraceServiceServer::from_arc(inbox).accept_compressed(CompressionEncoding::Gzip);
@@ -184,6 +191,12 @@ async fn serve(
     }
     let routes = Router::new().route("/v1/traces", post(take)).with_state(inbox);
     http1::Builder::new().serve_connection(stream, TowerToHyperService::new(routes)).await.ok()
+}
+
+async fn headers_only(State(inbox): State<Arc<Inbox>>) -> impl IntoResponse {
+    inbox.attempt();
+    let never = futures_util::stream::pending::<std::io::Result<Bytes>>();
+    ([("content-type", "application/grpc")], Body::from_stream(never))
 }
 
 async fn take(

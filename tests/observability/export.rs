@@ -6,7 +6,7 @@ use rustls::{RootCertStore, ServerConfig, pki_types::PrivateKeyDer, server::WebP
 use serde_json::json;
 
 use super::{
-    collector::{Collector, RETRY_AFTER_SECONDS, SILENCE},
+    collector::{Collector, HEADERS_ONLY, LONG_PAUSE, RETRY_AFTER_SECONDS, SILENCE},
     metrics::Metrics,
     spans::exporting,
 };
@@ -206,6 +206,18 @@ fn a_batch_outlives_a_collector_that_dies_before_it_answers() {
 }
 
 #[test]
+fn an_answer_that_stops_after_its_headers_ends_the_attempt() {
+    let collector = Collector::start(true, None);
+    collector.answer_with(HEADERS_ONLY);
+    let hq = exporting(Computer::founder("hq"), &collector)
+        .env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+        .env("OTEL_EXPORTER_OTLP_TIMEOUT", "1000")
+        .started();
+    send_one(&hq);
+    wait_until("another attempt", || collector.attempts().len() >= 2);
+}
+
+#[test]
 fn a_collector_that_asks_for_a_pause_gets_it_and_then_the_spans() {
     let collector = Collector::http();
     collector.answer_with(429);
@@ -221,7 +233,7 @@ fn a_collector_that_asks_for_a_pause_gets_it_and_then_the_spans() {
 #[test]
 fn a_pause_that_outlasts_a_batch_shows_in_health() {
     let collector = Collector::http();
-    collector.answer_with(super::collector::LONG_PAUSE);
+    collector.answer_with(LONG_PAUSE);
     let hq = exporting(Computer::founder("hq"), &collector).started();
     send_one(&hq);
     eventually(|| hq.one("health")["problems"][0]["warning"].clone(), json!("collector_failing"));

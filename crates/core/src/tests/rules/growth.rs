@@ -51,6 +51,27 @@ fn a_member_that_joins_and_comes_and_goes_concerns_only_the_queues_that_lead_to_
 }
 
 #[test]
+fn a_link_to_a_member_that_was_a_router_concerns_every_queue() {
+    let mut world = alone();
+    let publish = |world: &mut World, id, name: &str, version, router, connected: &[&str]| {
+        let id = ComputerId(Uuid::from_u128(id));
+        let peer = Peer { id, name: name.into(), router, generation: 0 };
+        let connected = connected.iter().map(|name| name.to_string()).collect();
+        let site = world.hosts[HQ].location.site.clone();
+        let record = MemberRecord { version, site, connected, ..MemberRecord::new(&peer) };
+        world.publish(HQ, Document::Member(Box::new(record)));
+        world.run_until_idle();
+    };
+    publish(&mut world, 7, "former", 1, true, &[]);
+    publish(&mut world, 7, "former", 2, false, &[]);
+    publish(&mut world, 8, "never", 1, false, &[]);
+    publish(&mut world, 9, "router", 1, true, &["former", "never"]);
+    send_to_many(&mut world, HQ, "nobody");
+    assert_eq!(rerouted(&mut world, |world| publish(world, 9, "router", 2, true, &["former"])), 0);
+    assert_eq!(rerouted(&mut world, |world| publish(world, 9, "router", 3, true, &[])), 100);
+}
+
+#[test]
 fn dials_of_a_router_that_fail_again_concern_no_queue() {
     let mut world = relayed();
     world.kill(R);
