@@ -122,9 +122,12 @@ fn of_family(family: Family, cache: &Cache) -> Options {
             options.set_blob_file_size(32 * MIB as u64);
         }
     }
-    // A queue deletes all that it writes, and space returns only when compaction meets the
-    // deletions.
-    options.add_compact_on_deletion_collector_factory(4096, 2048, 0.5);
+    // A queue deletes all that it writes, and scans are slow until compaction meets the deletions.
+    // Contents are never scanned, and hurrying theirs would rewrite a journal at every flush.
+    // `space.rs` sees to their space.
+    if family != Family::Contents {
+        options.add_compact_on_deletion_collector_factory(4096, 2048, 0.5);
+    }
     options.set_block_based_table_factory(&tables);
     options
 }
