@@ -6,6 +6,7 @@
 #[allow(dead_code)]
 #[path = "../../../crates/store/src/error.rs"]
 mod error;
+#[allow(dead_code, unused_imports)]
 #[path = "../../../crates/store/src/format/mod.rs"]
 mod format;
 
@@ -19,6 +20,8 @@ use postroad_core::{
     records::{self, KeyRecord, LaneRecord, Record},
 };
 use serde::{Serialize, de::DeserializeOwned};
+
+use crate::format::summary;
 
 fn json<T: Serialize + DeserializeOwned + Debug>(value: &[u8]) {
     if let Ok(record) = records::decode::<T>("key", value) {
@@ -43,10 +46,23 @@ libfuzzer_sys::fuzz_target!(|value: &[u8]| {
         format::encode_entry(&entry, &mut again);
         assert_eq!(format::decode_entry(&again).unwrap(), entry);
     }
-    if let Ok((trip, envelope)) = format::decode_content(Bytes::copy_from_slice(value)) {
-        let mut again = Vec::new();
-        format::encode_content(&trip, &envelope, &mut again);
-        assert_eq!(format::decode_content(again.into()).unwrap(), (trip, envelope));
+    if let Ok(content) = format::decode_content(Bytes::copy_from_slice(value)) {
+        let (format::Content { trip, mut envelope, body }, mut again) = (content, Vec::new());
+        match body {
+            Some(body) => {
+                format::encode_content_apart(&trip, &envelope, body, &mut again);
+                envelope.draft.body.clear();
+            }
+            None => format::encode_content(&trip, &envelope, &mut again),
+        }
+        let again = format::decode_content(again.into()).unwrap();
+        assert_eq!((again.trip, again.envelope, again.body), (trip, envelope, body));
+    }
+    if let Ok(group) = summary::decode_group(value) {
+        assert_eq!(summary::decode_group(&summary::encode_key(&group)).unwrap(), group);
+    }
+    if let Ok(stored) = summary::decode(value) {
+        assert_eq!(summary::decode(&summary::encode(&stored)).unwrap(), stored);
     }
     for bytes in [Some(value.to_vec()), with_checksums(value)].into_iter().flatten() {
         if let Ok(commit) = format::decode_commit(bytes.into()) {

@@ -120,7 +120,9 @@ fn what_a_redirect_leaves_is_still_sent_in_order() {
 
 #[test]
 fn a_backlog_expires_in_pieces_wherever_its_deadlines_lie() {
-    let lasts = |number: u32| if number % 2 == 0 { 3600 * SECOND } else { (300 - number) * SECOND };
+    let lasts = |number: u32| {
+        if number.is_multiple_of(2) { 3600 * SECOND } else { (300 - number) * SECOND }
+    };
     let draft =
         |number| numbered(number).time_to_reach_queue(lasts(number)).journal(Journal::Negative);
     let mut world = cut_off(draft);
