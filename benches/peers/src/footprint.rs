@@ -54,7 +54,10 @@ pub async fn backlog(count: u64) -> Result<()> {
         "A backlog of {count}: filled at {filled:.0} a second, with at most {peak:.0} MiB; {disk:.0} MiB on disk"
     );
     a.restart().await?;
-    println!("  restarted: ready in {:.2?}, {:.0} MiB", a.ready_after, memory_mib(&a, "VmRSS")?);
+    let restarted = memory_mib(&a, "VmRSS")?;
+    println!("  restarted: ready in {:.2?}, {restarted:.0} MiB", a.ready_after);
+    target::at_most("filling and after a restart, in MiB", peak.max(restarted), 150.0);
+    target::at_most("ready after a restart, in seconds", a.ready_after.as_secs_f64(), 0.5);
     let drained = a.bench("q --only receive", &a, work(count)).await?.messages_per_second;
     let (share, peak) = (drained / shallow * 100.0, memory_mib(&a, "VmHWM")?);
     println!(

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
-use crate::{footprint::memory_mib, middle, postroad::Computer, work, workload::Work};
+use crate::{footprint::memory_mib, middle, postroad::Computer, target, work, workload::Work};
 
 /// The other queue's traffic, which is measured five seconds at a time.
 const OTHER: Work = Work { count: 5000, size: 1024, window: 256, rate: Some(1000.0) };
@@ -103,5 +103,6 @@ async fn beside_other<T>(
     println!(
         "  {name}: {took:.1?}; the other queue's p99 was {usual:.1} ms, and at worst {worst:.1} ms"
     );
+    target::at_most(&format!("the other queue's p99 during the {name}, in ms"), worst, 50.0);
     Ok(())
 }
