@@ -86,3 +86,20 @@ fn the_copies_of_a_large_message_take_the_disk_of_one() {
         assert!(hq.run(&format!("receive {queue} --raw")).stdout == body, "{queue}");
     }
 }
+
+#[test]
+fn flushes_and_compactions_give_way_to_the_writer() {
+    let hq = Computer::alone();
+    let niceness = |name: &str| {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", hq.pid().as_raw_nonzero()));
+        let stats = threads.unwrap().flatten().flat_map(|it| std::fs::read(it.path().join("stat")));
+        let mut named = stats.filter_map(|stat| {
+            let (_, fields) = str::from_utf8(&stat).ok()?.split_once(&format!("({name}) "))?;
+            fields.split(' ').nth(16)?.parse::<i32>().ok()
+        });
+        named.next().expect(name)
+    };
+    hq.run("queue create orders");
+    let lower = (niceness("writer") + 5).min(19);
+    assert_eq!(["rocksdb:high", "rocksdb:low"].map(niceness), [lower; 2]);
+}

@@ -5,6 +5,7 @@
 //! `format` has the bytes of these and of a commit, and only `migration` knows those of earlier
 //! formats.
 
+mod background;
 mod bodies;
 mod cursor;
 mod database;
@@ -25,7 +26,6 @@ mod recovery;
 mod scratch;
 mod space;
 mod store;
-
 #[cfg(test)]
 mod tests;
 mod walk;

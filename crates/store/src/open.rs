@@ -6,7 +6,7 @@ use postroad_model::{Result, error};
 use rocksdb::checkpoint::Checkpoint;
 
 use crate::{
-    database,
+    background, database,
     error::unwritable,
     files::{read_format, write_format},
     mark,
@@ -18,6 +18,7 @@ impl Store {
     /// Opens the store, creating it if need be. One of an earlier format is migrated first, which
     /// takes as long as rewriting all its messages.
     pub fn open(path: &Path) -> Result<Self> {
+        background::start();
         let format = read_format(path)?;
         if let Some(plan) = migration::begin(path, format)? {
             let store = Self::new(database::open(path, false)?, path)?;
