@@ -34,6 +34,8 @@ pub struct Limits {
     pub batch_proposals: usize,
     /// A batch takes no more bulk removals once they have come to this many messages.
     pub batch_removals: usize,
+    /// How long bulk removals rest after each batch of them while the store is behind.
+    pub removal_pause: Duration,
     /// How many commits may be appended and not yet durable. With fewer, batches are larger.
     pub commits_in_flight: u64,
     /// How long `Unhurried` work is held after a commit that stored messages, so that it can share
@@ -47,6 +49,7 @@ impl Default for Limits {
             batch_bytes: 8 << 20,
             batch_proposals: 8192,
             batch_removals: 1024,
+            removal_pause: Duration::from_millis(100),
             commits_in_flight: 1,
             linger: Duration::from_millis(1),
         }
@@ -149,6 +152,8 @@ pub struct Pipeline<T> {
     removals: VecDeque<Job<T>>,
     /// Whether the last batch had no room for any of those. The next then begins with one.
     owes_a_removal: bool,
+    is_store_behind: bool,
+    removals_rest_until: Timestamp,
     open: Option<OpenJobs<T>>,
     /// Closed batches, each with the number of the commit that it waits for. One that changes
     /// nothing waits for the commit before it, as its answers may rest on that.
@@ -171,6 +176,8 @@ impl<T> Pipeline<T> {
             waiting: VecDeque::new(),
             removals: VecDeque::new(),
             owes_a_removal: false,
+            is_store_behind: false,
+            removals_rest_until: Timestamp::default(),
             open: Some(OpenJobs::new(Pace::Prompt)),
             unannounced: VecDeque::new(),
             appended: 0,
@@ -196,6 +203,12 @@ impl<T> Pipeline<T> {
     /// While there is a problem, nothing new is taken in, but what is there can leave.
     pub fn set_disk_problem(&mut self, problem: Option<String>) {
         self.ledger.set_disk_problem(problem);
+    }
+
+    /// Slows bulk removals, before the store has to slow every commit. They never stop, since other
+    /// work alone may keep it behind.
+    pub fn set_store_behind(&mut self, is_behind: bool) {
+        self.is_store_behind = is_behind;
     }
 
     /// How many messages all queues hold, and their size, counting what is not yet durable.
@@ -238,7 +251,7 @@ impl<T> Pipeline<T> {
             return Ok(Next::Now);
         }
         if !self.is_full()
-            && let Some(job) = self.next_job()
+            && let Some(job) = self.next_job(context.now)
         {
             self.decide(job, context);
             return Ok(Next::Now);
@@ -251,6 +264,7 @@ impl<T> Pipeline<T> {
         match self.open.take_if(|open| !(lingers && open.pace == Pace::Unhurried)) {
             Some(open) => self.append(open, context, log, clock)?,
             None if self.open.is_some() => return Ok(Next::At(self.linger_until)),
+            None if !self.removals.is_empty() => return Ok(Next::At(self.removals_rest_until)),
             None => return Ok(Next::Never),
         }
         self.catch_up(context, log)?;
@@ -284,10 +298,11 @@ impl<T> Pipeline<T> {
         })
     }
 
-    fn next_job(&mut self) -> Option<Job<T>> {
+    fn next_job(&mut self, now: Timestamp) -> Option<Job<T>> {
         let has_room = self.open.as_ref().is_none_or(|it| it.removals < self.limits.batch_removals);
         let is_turn = std::mem::take(&mut self.owes_a_removal) || self.waiting.is_empty();
-        self.removals.pop_front_if(|_| has_room && is_turn).or_else(|| self.waiting.pop_front())
+        let is_due = has_room && is_turn && now >= self.removals_rest_until;
+        self.removals.pop_front_if(|_| is_due).or_else(|| self.waiting.pop_front())
     }
 
     /// Decides a job, or as much of it as the batch has room for.
@@ -321,6 +336,9 @@ impl<T> Pipeline<T> {
         clock: &dyn Fn() -> Vec<Change>,
     ) -> Result<()> {
         self.owes_a_removal = open.removals == 0 && !self.removals.is_empty();
+        if self.is_store_behind && open.removals > 0 {
+            self.removals_rest_until = context.now + self.limits.removal_pause;
+        }
         let taken_in = self.ledger.batch_bytes();
         let batch = self.ledger.finish(context);
         context.disk.check()?;

@@ -7,7 +7,7 @@ use rocksdb::{
 };
 
 const MIB: usize = 1 << 20;
-const BLOCK_CACHE_BYTES: usize = 16 * MIB;
+const BLOCK_CACHE_BYTES: usize = 8 * MIB;
 /// Larger contents go to blob files, which compaction does not rewrite.
 pub(crate) const SMALLEST_BLOB_BYTES: u64 = 4096;
 
@@ -95,6 +95,8 @@ fn with_a_place_for_each_queue(prefix_bytes: usize) -> Options {
 fn of_family(family: Family, cache: &Cache) -> Options {
     let mut tables = BlockBasedOptions::default();
     tables.set_block_cache(cache);
+    // The index of each open table is in memory, and this stores most of its keys as differences.
+    tables.set_index_block_restart_interval(16);
     let mut options = match family {
         Family::Entries | Family::Contents => with_a_place_for_each_queue(5),
         // These keys have a letter before the queue.
@@ -111,10 +113,10 @@ fn of_family(family: Family, cache: &Cache) -> Options {
         Family::State | Family::Indexes => {}
         // Nearly every lookup of an idempotency key finds nothing.
         Family::History => tables.set_bloom_filter(10.0, false),
-        Family::Entries => options.set_write_buffer_size(8 * MIB),
+        Family::Entries => options.set_write_buffer_size(6 * MIB),
         Family::Contents => {
             tables.set_block_size(16 << 10);
-            options.set_write_buffer_size(16 * MIB);
+            options.set_write_buffer_size(14 * MIB);
             options.set_enable_blob_files(true);
             options.set_min_blob_size(SMALLEST_BLOB_BYTES);
             // RocksDB's garbage collection of blob files could fill the disk, so it stays off here.

@@ -24,6 +24,8 @@ const TOLERATED_WASTE_BYTES: u64 = 32 << 20;
 const TOLERATED_WASTE_TIME: Duration = Duration::from_secs(10);
 /// With less room than this beyond the flush, trying could fill the disk and so end all receiving.
 const WORKING_BYTES: u64 = 4 << 20;
+/// RocksDB compacts a family's newest tables once there are 4, and delays every write at 20.
+const BEHIND_TABLES: u64 = 10;
 
 #[derive(Default)]
 pub(crate) struct Reclaimer {
@@ -96,6 +98,12 @@ pub(crate) fn unused_bytes(path: &Path) -> Result<u64> {
 /// What the compactions that are already due will write.
 pub(crate) fn compacting_bytes(database: &DB) -> u64 {
     total(database, properties::ESTIMATE_PENDING_COMPACTION_BYTES).min(table_bytes(database))
+}
+
+/// Whether tables are written faster than they are compacted.
+pub(crate) fn is_behind(database: &DB) -> bool {
+    let newest = |family: Family| measure(database, family, &*properties::num_files_at_level(0));
+    MESSAGE_FAMILIES.into_iter().any(|family| newest(family) >= BEHIND_TABLES)
 }
 
 /// The size of the messages' tables, which leaves out the blob files.

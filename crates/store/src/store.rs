@@ -168,6 +168,11 @@ impl Store {
         Ok(space::unused_bytes(&self.path)?.saturating_sub(space::compacting_bytes(&self.database)))
     }
 
+    /// Whether more work in bulk would soon have RocksDB delay every write.
+    pub fn is_behind(&self) -> bool {
+        space::is_behind(&self.database)
+    }
+
     /// Starts to reclaim space in the background, if that is due. The thread that writes must call
     /// it often, with the size of all messages and whether room is short.
     pub fn reclaim(&self, message_bytes: u64, short: bool) -> Result<()> {

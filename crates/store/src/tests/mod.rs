@@ -1,5 +1,6 @@
 mod bodies;
 mod commits;
+mod compaction;
 mod files;
 mod format;
 mod indexes;

@@ -95,6 +95,10 @@ impl World {
         ticket
     }
 
+    pub(crate) fn set_store_behind(&mut self, host: HostId, is_behind: bool) {
+        self.process(host).writer.pipeline.set_store_behind(is_behind);
+    }
+
     pub(crate) fn set_disk_problem(&mut self, host: HostId, problem: Option<&str>) {
         self.process(host).writer.pipeline.set_disk_problem(problem.map(str::to_owned));
     }

@@ -167,6 +167,8 @@ impl Thread<'_> {
             .then(|| format!("{} free, and the floor is {}", text::size(free), text::size(floor)));
         self.handles.status.set_disk_problem(problem.clone());
         self.pipeline.set_disk_problem(problem);
+        // On a full disk, removals are the way out.
+        self.pipeline.set_store_behind(free >= floor && self.handles.store.is_behind());
         self.timekeeper.watch();
         if free >= floor && self.timekeeper.is_overdue() {
             self.timekeeper.store(&mut self.pipeline);

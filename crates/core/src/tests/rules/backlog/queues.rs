@@ -177,6 +177,30 @@ fn a_send_does_not_wait_for_the_removals_of_many_queues() {
 }
 
 #[test]
+fn removals_go_on_slowly_while_the_store_is_behind_and_sends_do_not_wait() {
+    let mut world = alone();
+    (world.limits.batch_removals, world.limits.removal_pause) = (4, SECOND);
+    for queue in (0..20).map(|number| format!("q{number}")) {
+        world.create(HQ, &queue, QueueOptions::new());
+        let expiring = |number| numbered(number).time_to_be_received(10 * SECOND);
+        (0..4).for_each(|number| drop(world.send(HQ, &queue, expiring(number))));
+    }
+    world.restart(HQ);
+    world.run_until_idle();
+    world.set_store_behind(HQ, true);
+    world.wait(14 * SECOND + SECOND / 2);
+    let left = stored(&world, HQ, &Section::Main);
+    assert!((50..70).contains(&left), "{left}");
+    let work = Work { sends: vec![send("plain", "x")], ..world.work(HQ) };
+    let ticket = world.propose(HQ, Proposal::Work(work));
+    world.wait(SECOND / 10);
+    assert!(world.answers.contains_key(&ticket));
+    world.set_store_behind(HQ, false);
+    world.wait(2 * SECOND);
+    assert_eq!(stored(&world, HQ, &Section::Main), 1);
+}
+
+#[test]
 fn replies_are_found_in_memory_beside_those_that_nobody_wants() {
     let mut world = filled(numbered);
     world.sizes = Sizes::USUAL;
