@@ -15,10 +15,10 @@ pub(crate) fn start() {
     // On Linux each thread has its own niceness, and passes it on to those that it starts.
     let start_nicely = || {
         rustix::process::nice(NICENESS).ok();
-        Env::new().into_iter().for_each(|mut pools| {
+        if let Ok(mut pools) = Env::new() {
             pools.set_high_priority_background_threads(1);
             pools.set_low_priority_background_threads(1);
-        });
+        }
     };
     if cfg!(target_os = "linux") {
         STARTED.call_once(|| drop(thread::Builder::new().spawn(start_nicely).map(|it| it.join())));
