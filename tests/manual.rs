@@ -83,6 +83,13 @@ fn the_tutorial_prints_what_it_shows() {
         if language == "sh" {
             printed.clear();
             for line in text.lines() {
+                if line.contains(" ping ") {
+                    // A computer that has just joined is ready before it has heard of the others.
+                    let attempt = format!("{line} || true");
+                    wait_until("an answer to the ping", || {
+                        shell.run(&attempt).contains("answered")
+                    });
+                }
                 printed += &shell.run(line);
                 if line == "postroad plugin new my-router" {
                     let lock = directory.path().join("my-router/Cargo.lock");
