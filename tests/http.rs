@@ -35,6 +35,11 @@ impl Api {
         Self { base: computer.url("/v1/"), token }
     }
 
+    /// The same user, at another replica of the computer.
+    pub(crate) fn through(&self, replica: &Computer) -> Self {
+        Self { base: replica.url("/v1/"), token: self.token.clone() }
+    }
+
     /// A request like `GET queues`.
     pub(crate) fn request(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();

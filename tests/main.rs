@@ -41,6 +41,7 @@ mod properties;
 mod quotas;
 mod reading;
 mod remote;
+mod replicas;
 mod reports;
 mod runs;
 mod security;

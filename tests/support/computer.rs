@@ -99,6 +99,27 @@ impl Computer {
         computer
     }
 
+    /// A replica that joins this computer when it is started. Its `name` is the replica's.
+    #[track_caller]
+    pub(crate) fn invite_replica(&self, name: &str) -> Self {
+        let replica = Self::blank(name);
+        self.invite_in_place_of(&replica);
+        replica
+    }
+
+    /// Has `replica` join this computer under its name, from its next start on.
+    #[track_caller]
+    pub(crate) fn invite_in_place_of(&self, replica: &Self) {
+        let invite = replica.path("invite").display().to_string();
+        self.command(&format!("replica invite {} --force --out", replica.name)).arg(&invite).run();
+        lock(&replica.launch).origin = vec!["--join".into(), invite];
+    }
+
+    /// Starts it without `--init` or `--join` from now on.
+    pub(crate) fn forget_origin(&self) {
+        lock(&self.launch).origin.clear();
+    }
+
     /// Adds flags of `serve`. One of `--listen` or `--http` replaces the reserved port.
     pub(crate) fn flags(self, flags: &str) -> Self {
         lock(&self.launch).flags.extend(split(flags));
@@ -194,6 +215,11 @@ impl Computer {
             Ok(line) => String::from_utf8(line).unwrap().trim_end().to_owned(),
             Err(cause) => panic!("{} did not become ready: {cause}", self.name),
         }
+    }
+
+    /// Whether it was started and has not exited.
+    pub(crate) fn is_running(&self) -> bool {
+        lock(&self.process).as_mut().is_some_and(|process| process.try_wait().unwrap().is_none())
     }
 
     #[track_caller]

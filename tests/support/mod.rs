@@ -17,6 +17,7 @@ mod computer;
 pub(crate) mod peer;
 mod ports;
 mod reaper;
+mod replicas;
 
 use std::{
     fmt::Debug,
@@ -31,6 +32,7 @@ pub(crate) use self::{
     computer::{Chain, Computer},
     ports::Port,
     reaper::{scratch, supervised},
+    replicas::{PATIENT, Replicas, leader_among},
 };
 
 /// How long anything may take before its test fails. Machines that run tests are often busy.

@@ -57,6 +57,7 @@ impl Impostor {
         let connection = self.dial(to).await.unwrap();
         let mut control = connection.open_bi().await.unwrap();
         let hello = LinkHello {
+            tenure: None,
             epoch: 1,
             features: Features::of_this_release(),
             terms: Default::default(),

@@ -56,6 +56,8 @@ commands! {
     Computer(manage::Computer),
     /// See the links to other computers
     Link(manage::Link),
+    /// Run a computer on several machines, so that it survives the loss of one
+    Replica(manage::Replica),
     /// Add and remove users, and issue their tokens
     User(manage::User),
     /// Show the route to a computer and the time of a round trip

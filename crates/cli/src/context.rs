@@ -31,7 +31,16 @@ pub(crate) struct Context {
 impl Context {
     /// Connects to the computer that the flags and variables name.
     pub(crate) async fn connect(&self) -> Outcome<Client> {
-        let client = self.dial().await?;
+        self.connect_with(false).await
+    }
+
+    /// The same, but a follower that is reached through its data directory answers by itself.
+    pub(crate) async fn connect_to_this_replica(&self) -> Outcome<Client> {
+        self.connect_with(true).await
+    }
+
+    async fn connect_with(&self, this_replica: bool) -> Outcome<Client> {
+        let client = self.dial(this_replica).await?;
         self.connected.borrow_mut().push(client.clone());
         Ok(client)
     }
@@ -43,7 +52,7 @@ impl Context {
         }
     }
 
-    async fn dial(&self) -> Outcome<Client> {
+    async fn dial(&self, this_replica: bool) -> Outcome<Client> {
         let profile = match (&self.data, &self.profile) {
             (Some(_), Some(_)) => {
                 return Err(Failure::usage(
@@ -61,6 +70,7 @@ impl Context {
             None if self.server.is_some() => Err(Failure::usage(
                 "--server needs a user's credentials; add --profile FILE, which `postroad user add` writes",
             )),
+            None if this_replica => Ok(Client::this_replica(self.data_directory()?).await?),
             None => Ok(Client::local(self.data_directory()?).await?),
         }
     }

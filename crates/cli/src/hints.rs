@@ -96,6 +96,7 @@ fn typed(hint: &Hint) -> Option<String> {
         Hint::RevokeOnComputer => command("computer revoke"),
         Hint::InviteComputer => command("invite"),
         Hint::InviteReplacement | Hint::InviteNewMember => "--replace".into(),
+        Hint::ListReplicas => command("replica list"),
         Hint::ListPlugins => command("plugin list"),
 
         Hint::AddUser => command("user add"),

@@ -39,7 +39,10 @@ pub(crate) fn start(level: LogLevel, format: LogFormat) {
         LogLevel::Debug => (LevelFilter::DEBUG, LevelFilter::INFO),
         LogLevel::Trace => (LevelFilter::TRACE, LevelFilter::DEBUG),
     };
-    let filter = Targets::new().with_target("postroad", own).with_default(libraries);
+    // The engine logs each failed call to a replica as an error. The replica says that once.
+    let engine = if libraries == LevelFilter::ERROR { LevelFilter::OFF } else { libraries };
+    let filter = Targets::new().with_target("postroad", own).with_target("openraft", engine);
+    let filter = filter.with_default(libraries);
     let lines =
         fmt::layer().with_ansi(false).log_internal_errors(false).with_writer(move || Line(format));
     let lines = match format {

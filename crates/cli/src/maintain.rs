@@ -1,4 +1,4 @@
-//! `postroad backup`, `restore` and `check`, which work on a data directory's files.
+//! `postroad backup`, `restore`, `check` and `replica recover`, which work on a data directory's files.
 
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,7 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let (data, to) = (data_directory(context, "backup")?, &self.directory);
-        let backup = match Client::local(&data).await {
+        let backup = match Client::this_replica(&data).await {
             Ok(client) => {
                 // The computer keeps it for as long as this connection lasts.
                 let snapshot = client.call(call::Snapshot {}).await?;
@@ -92,6 +92,53 @@ impl Restore {
         let mut item = to_value(&restored);
         choice.add_to(&mut item);
         context.output.done(&item, sentence)
+    }
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "Use the replica that has the most. What it was not sent is lost or repeated, as after a restore."
+)]
+pub(crate) struct Recover {
+    /// Whether profiles and tokens work at once; needed if there are users
+    #[arg(long, ignore_case = true)]
+    credentials: Option<Credentials>,
+    /// Go ahead without asking; required where there is no terminal
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Recover {
+    pub(crate) fn run(self, context: &Context) -> Outcome {
+        let (data, output) = (data_directory(context, "recover")?, context.output);
+        let recovering = maintenance::Recovering::prepare(&data)?;
+        if !self.yes {
+            let action = format!(
+                "make this replica all there is of {}, and give up what only the others had; they must never start again as they are",
+                recovering.computer()
+            );
+            output.confirm(action, "--yes")?;
+        }
+        let mut choice = Choice::new(self.credentials, output);
+        let recovered = recovering.carry_out(|users| {
+            choice.make(users, "this replica", "in what it has missed", "recovered")
+        })?;
+        let of_log = if recovered.log_was_whole {
+            ""
+        } else {
+            " Its log could not be read, so only its store counts."
+        };
+        let sentence = format!(
+            "Recovered {} as a lone computer: {} in {}.{of_log}{} Make sure that the other replicas are stopped, then run: postroad serve --data {}",
+            recovered.computer,
+            count(recovered.messages, "message"),
+            count(recovered.queues, "queue"),
+            choice.sentence(),
+            word(&data),
+        );
+        let mut item = to_value(&recovered);
+        choice.add_to(&mut item);
+        output.done(&item, sentence)
     }
 }
 

@@ -33,7 +33,16 @@ impl Client {
     ///
     /// Cancelling it has no effect.
     pub async fn local(data: impl AsRef<Path>) -> Result<Self> {
-        Self::connect(Transport::Local(data.as_ref().to_owned())).await
+        let directory = data.as_ref().to_owned();
+        Self::connect(Transport::Local { directory, this_replica: false }).await
+    }
+
+    /// The same, but a follower answers by itself, even without a majority. It can only list the
+    /// replicas and take a snapshot.
+    #[doc(hidden)]
+    pub async fn this_replica(data: impl AsRef<Path>) -> Result<Self> {
+        let directory = data.as_ref().to_owned();
+        Self::connect(Transport::Local { directory, this_replica: true }).await
     }
 
     /// Connects as the user of a profile, the file that `postroad user add` writes.
@@ -161,7 +170,7 @@ impl Client {
         elsewhere.then_some(&self.identity.computer)
     }
 
-    async fn session_with(&self, computer: &str) -> Result<Arc<Session>> {
+    pub(crate) async fn session_with(&self, computer: &str) -> Result<Arc<Session>> {
         let computer = match computer.trim() {
             "." => &self.identity.computer,
             name => name,

@@ -33,7 +33,10 @@ const CLOSE_MILLISECONDS: usize = 100;
 
 /// The way to the user's own computer.
 pub(crate) enum Transport {
-    Local(PathBuf),
+    Local {
+        directory: PathBuf,
+        this_replica: bool,
+    },
     Network {
         profile: Box<Profile>,
         server: Option<String>,
@@ -66,6 +69,7 @@ impl Transport {
     async fn open(&self, computer: Option<&str>) -> Result<Arc<Session>> {
         let mut greeting =
             Greeting { computer: computer.map(str::to_owned), ..Greeting::default() };
+        greeting.this_replica = matches!(self, Self::Local { this_replica: true, .. });
         if let Self::Network { profile, .. } = self {
             greeting.user = Some(profile.user.clone());
             greeting.secret = Some(profile.secret.clone());
@@ -110,7 +114,7 @@ impl Transport {
 
     async fn stream(&self) -> Result<(Box<dyn AsyncRead + Send + Unpin>, Outgoing)> {
         match self {
-            Self::Local(directory) => {
+            Self::Local { directory, .. } => {
                 let (incoming, outgoing) =
                     postroad_transport::local::connect(directory).await?.into_split();
                 Ok((Box::new(incoming), Box::new(outgoing)))

@@ -4,13 +4,18 @@
 //! and budgets as any other. These traits are the little that a client cannot do. They are internal
 //! to Postroad, and may change in any release.
 
-use std::pin::Pin;
+use std::{net::SocketAddr, pin::Pin};
 
 pub use postroad_protocol::import::{
     Fate, FollowUp, Import, Imported, Progress, Sequenced, TransactionEnds, When,
 };
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::mpsc,
+};
 
-use crate::{Client, Result, User, Warning};
+use crate::{Client, ComputerId, Result, User, Warning};
 
 /// A future that a trait object can return.
 pub type Later<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -22,6 +27,9 @@ pub type Later<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 pub trait Computer: Send + Sync {
     /// The computer's name.
     fn name(&self) -> &str;
+
+    /// Its GUID.
+    fn id(&self) -> ComputerId;
 
     /// Whom a token belongs to, if it is valid.
     fn authenticate<'a>(&'a self, token: &'a str) -> Later<'a, Result<Option<Bearer>>>;
@@ -36,6 +44,49 @@ pub trait Computer: Send + Sync {
 
     /// How far the sequence of one of a user's producers has come.
     fn progress<'a>(&'a self, user: &'a User, producer: &'a str) -> Later<'a, Result<Progress>>;
+
+    /// Whether this process is a replica that does not lead. It must then pass requests on.
+    fn is_follower(&self) -> bool;
+
+    /// Waits for a leader, and returns a stream that takes one request to its front door. There is
+    /// none if this process has come to lead.
+    fn find_leader(
+        &self,
+        door: Door,
+        peer: SocketAddr,
+    ) -> Later<'_, Result<Option<Box<dyn Stream>>>>;
+
+    /// The requests that followers pass on to this front door. Call it once.
+    fn relayed(&self, door: Door) -> mpsc::UnboundedReceiver<RelayedRequest>;
+
+    /// Waits until this process is the one that runs the computer. The future that it returns ends
+    /// when that is over.
+    fn lead(&self) -> Later<'_, Later<'static, ()>>;
+}
+
+/// Which front door.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Door {
+    /// The HTTP API and the console.
+    Http,
+    /// Messages from MSMQ computers.
+    Srmp,
+}
+
+/// Bytes between a follower and its leader.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// A request that a follower has taken.
+pub struct RelayedRequest {
+    /// It has the request, and takes the answer.
+    pub stream: Box<dyn Stream>,
+    /// The caller's address.
+    pub peer: SocketAddr,
+    /// The follower's name.
+    pub through: String,
 }
 
 /// Someone who has shown a valid token.
@@ -53,6 +104,9 @@ pub trait Monitor: Send + Sync {
 
     /// Why the computer refuses new messages; nothing if it is ready.
     fn obstacles(&self) -> Later<'_, Vec<Warning>>;
+
+    /// On a follower, checks that a token's user may read the computer. It needs no leader.
+    fn require_reader<'a>(&'a self, token: &'a str) -> Later<'a, Result<()>>;
 }
 
 /// The web console, as the computer sees it.

@@ -65,6 +65,7 @@ mod names;
 mod open;
 mod plugins;
 mod reader;
+mod replicas;
 mod requeue;
 mod send;
 mod session;
@@ -82,9 +83,9 @@ pub use postroad_model::{
     CorrelationId, Destinations, Draft, Error, ErrorKind, Health, Hint, Hop, Identity, Journal,
     Journey, LinkInfo, LookupId, Message, MessageId, OutgoingInfo, OutgoingState, Permission, Ping,
     PluginInfo, PluginKind, PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind,
-    QueueName, QueueOptions, QueueProperties, Redirected, Result, Right, Route, Select, Sent,
-    Sighting, SightingKind, SubqueueInfo, Timestamp, TraceContext, TransactionPart, Transport,
-    Unasked, User, UserInfo, Warning, limits,
+    QueueName, QueueOptions, QueueProperties, Redirected, ReplicaInfo, ReplicaRole, ReplicaRoute,
+    Result, Right, Route, Select, Sent, Sighting, SightingKind, SubqueueInfo, Timestamp,
+    TraceContext, TransactionPart, Transport, Unasked, User, UserInfo, Warning, limits,
 };
 #[doc(hidden)]
 pub use postroad_protocol::call;

@@ -284,7 +284,7 @@ impl InviteOptions {
 
 /// An invite or a profile. `Debug` does not show its text.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Credentials(call::Credentials);
+pub struct Credentials(pub(crate) call::Credentials);
 
 impl Credentials {
     /// The text of the file. It is a secret: save it so that only its owner can read it.

@@ -15,6 +15,7 @@
 //! - [`dispatch::Dispatch`] starts and stops those queues, and hands them their events.
 //! - [`calls`] says who may make each call, and answers those that only read.
 //! - [`session::Session`] knows what one client may read, and which messages it holds.
+//! - [`replicas`] says which commits a replica applies, who votes, and how much log to keep.
 //! - [`clock::Clock`] keeps the steady time that the others are given.
 
 pub mod calls;
@@ -32,6 +33,7 @@ mod planted;
 pub mod policy;
 pub mod queue;
 mod recovery;
+pub mod replicas;
 mod return_tag;
 pub mod search;
 pub mod session;

@@ -25,6 +25,11 @@ pub trait CommitLog {
     /// The number of the last commit that is durable and that the store shows, or 0. It does not
     /// wait. A commit that needs no sync counts as durable once it is written.
     fn durable(&mut self) -> Result<u64>;
+
+    /// How many commits it needs in flight to work at full speed, if more than the [`Limits`] allow.
+    fn most_in_flight(&self) -> u64 {
+        1
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -257,7 +262,7 @@ impl<T> Pipeline<T> {
             return Ok(Next::Now);
         }
         let is_full = self.is_full();
-        if self.appended - self.durable >= self.limits.commits_in_flight {
+        if self.appended - self.durable >= self.limits.commits_in_flight.max(log.most_in_flight()) {
             return Ok(Next::Never);
         }
         let lingers = !is_full && context.now < self.linger_until;

@@ -54,6 +54,7 @@ fn route(hint: &Hint) -> Option<&'static str> {
             "POST /v1/computers/{computer}/permissions"
         }
         Hint::InviteComputer => "POST /v1/invites",
+        Hint::ListReplicas => "GET /v1/replicas",
 
         Hint::ListUsers => "GET /v1/users",
         Hint::ResumeUser { .. } => "POST /v1/users/{user}/resume",

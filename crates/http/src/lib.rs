@@ -18,6 +18,7 @@ mod memory;
 mod metrics;
 mod openapi;
 mod problem;
+mod relay;
 mod server;
 mod sessions;
 mod settings;

@@ -30,7 +30,7 @@ pub(crate) fn routes(monitor: Arc<dyn Monitor>) -> Router {
     Router::new().route("/metrics", get(checked)).with_state(monitor)
 }
 
-async fn metrics(State(monitor): State<Arc<dyn Monitor>>) -> impl IntoResponse {
+pub(crate) async fn metrics(State(monitor): State<Arc<dyn Monitor>>) -> impl IntoResponse {
     ([(CONTENT_TYPE, PROMETHEUS_TEXT)], monitor.metrics().await)
 }
 

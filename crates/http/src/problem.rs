@@ -76,7 +76,7 @@ fn status(kind: ErrorKind) -> StatusCode {
         InvalidCredentials => StatusCode::UNAUTHORIZED,
         AccessDenied => StatusCode::FORBIDDEN,
         ComputerNotFound | InvalidHandle | MessageNotFound | QueueDeleted | QueueNotFound
-        | UserNotFound => StatusCode::NOT_FOUND,
+        | ReplicaNotFound | UserNotFound => StatusCode::NOT_FOUND,
         AuthenticationRequired
         | Cancelled
         | ComputerExists
@@ -93,7 +93,7 @@ fn status(kind: ErrorKind) -> StatusCode {
         IdempotencyConflict => StatusCode::UNPROCESSABLE_ENTITY,
         Busy => StatusCode::TOO_MANY_REQUESTS,
         OutcomeUnknown | Protocol | UnsupportedVersion => StatusCode::BAD_GATEWAY,
-        ComputerUnreachable | ServiceUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ComputerUnreachable | NoQuorum | ServiceUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         ComputerQuotaExceeded | DeadLettersFull | DiskFull | QueueQuotaExceeded => {
             StatusCode::INSUFFICIENT_STORAGE
         }

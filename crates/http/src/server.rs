@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use axum::{Router, http::Uri, middleware::from_fn_with_state, routing::get};
-use postroad_client::front_door::{Computer, Console, Monitor};
+use postroad_client::front_door::{Computer, Console, Door, Monitor};
 use postroad_listener::{Certificate, serve_http};
 use postroad_model::{Result, refuse};
 use tokio::net::TcpListener;
@@ -14,6 +14,7 @@ use crate::{
     console,
     guard::{self, Guard},
     metrics, problem,
+    relay::{self, Relay},
     sessions::Sessions,
     settings::Settings,
 };
@@ -54,12 +55,12 @@ impl Server {
         let (settings, has_tls) = (&self.settings, self.tls.is_some());
         let guard = Arc::new(Guard::new(settings, has_tls, computer.name()));
         let sessions = Arc::new(Sessions::new(settings.url(has_tls, address)));
-        let accounts = Arc::new(Accounts::new(computer, sessions.clone()));
-        let (open_metrics, guarded_metrics) =
-            match address.ip().is_loopback() || settings.open_metrics {
-                true => (metrics::open_routes(monitor.clone()), Router::new()),
-                false => (Router::new(), metrics::routes(monitor.clone())),
-            };
+        let accounts = Arc::new(Accounts::new(computer.clone(), sessions.clone()));
+        let has_open_metrics = address.ip().is_loopback() || settings.open_metrics;
+        let (open_metrics, guarded_metrics) = match has_open_metrics {
+            true => (metrics::open_routes(monitor.clone()), Router::new()),
+            false => (Router::new(), metrics::routes(monitor.clone())),
+        };
         let routes = api::routes()
             .merge(guarded_metrics)
             .merge(console::routes(sessions.clone()))
@@ -67,12 +68,18 @@ impl Server {
             .merge(console::open_routes(sessions.clone()))
             .merge(open_metrics)
             .fallback(problem::no_such_route)
-            .method_not_allowed_fallback(problem::no_such_method)
+            .method_not_allowed_fallback(problem::no_such_method);
+        // A follower's guard has checked what it passes on.
+        let relayed = relay::serve(computer.relayed(Door::Http), routes.clone(), may_wait);
+        let relay = Arc::new(Relay { computer, monitor: monitor.clone(), has_open_metrics });
+        let routes = routes
+            .layer(from_fn_with_state(relay, relay::unless_leading))
             .layer(from_fn_with_state(guard, guard::check))
             // Outside the guard: health checks come with any Host, and the answers tell no secret.
             .route("/healthz", get(async || "ok\n"))
             .route("/readyz", metrics::readiness(monitor));
-        (sessions, serve_http(listener, self.tls, routes, may_wait))
+        let direct = serve_http(listener, self.tls, routes, may_wait);
+        (sessions, async { tokio::join!(direct, relayed).0 })
     }
 }
 

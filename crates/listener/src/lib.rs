@@ -6,10 +6,12 @@ mod body;
 mod certificate;
 mod connection;
 pub mod limits;
+mod relay;
 mod serve;
 
 pub use self::{
     body::{BodyError, read_body},
     certificate::Certificate,
-    serve::serve_http,
+    relay::forward,
+    serve::{serve_http, serve_relayed},
 };

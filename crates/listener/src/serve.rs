@@ -1,6 +1,6 @@
 //! Serving connections, and dropping those that stall.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Extension, Router, extract::ConnectInfo};
 use hyper::{
@@ -71,6 +71,17 @@ pub async fn serve_http(
             drop(slot);
         }));
     }
+}
+
+/// The same for the stream on which a follower passes on a request from `peer`.
+pub async fn serve_relayed(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: SocketAddr,
+    routes: Router,
+    may_wait: fn(&Uri) -> bool,
+) {
+    let routes = Router::new().fallback_service(routes).layer(Extension(ConnectInfo(peer)));
+    converse(stream, routes, may_wait).await;
 }
 
 /// Strangers can connect, and must not be able to take the descriptors that the store needs.

@@ -113,12 +113,15 @@ pub struct Identity {
     pub computer_id: ComputerId,
     /// The computers that the connection crosses, from the user's own to the one that answers.
     pub route: Vec<String>,
+    /// Present if the computer that answers has replicas.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<crate::ReplicaRoute>,
 }
 
 impl Identity {
     #[doc(hidden)]
     pub fn new(user: User, computer: String, computer_id: ComputerId, route: Vec<String>) -> Self {
-        Self { user, computer, computer_id, route }
+        Self { user, computer, computer_id, route, replicas: None }
     }
 }
 

@@ -210,6 +210,8 @@ error_kinds! {
     MessageNotFound "message_not_found" 0x88,
     /// The message is too large.
     MessageTooLarge "message_too_large" 0x27,
+    /// No majority of the computer's replicas is in touch. Nothing was done.
+    NoQuorum "no_quorum" 0x0B,
     /// The connection was lost after the request left: it may or may not have taken effect.
     OutcomeUnknown "outcome_unknown" 0x0B,
     /// No plugin has this name.
@@ -226,6 +228,8 @@ error_kinds! {
     QueueNotFound "queue_not_found" 0x03,
     /// The queue's quota has no room.
     QueueQuotaExceeded "queue_quota_exceeded" 0x27,
+    /// The computer has no replica of this name.
+    ReplicaNotFound "replica_not_found" 0x06,
     /// The computer is not running, or the connection to it is lost. Nothing was done.
     ServiceUnavailable "service_unavailable" 0x0B,
     /// An exclusive reader is in the way.

@@ -61,6 +61,8 @@ pub enum Hint {
     InviteReplacement,
     /// Make an invite that replaces nothing.
     InviteNewMember,
+    /// List the computer's replicas.
+    ListReplicas,
     /// List the plugins.
     ListPlugins,
 

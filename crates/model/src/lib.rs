@@ -28,6 +28,7 @@ mod plugin;
 mod properties;
 mod property_list;
 mod queue;
+mod replica;
 mod rights;
 #[cfg(feature = "schema")]
 mod schema;
@@ -59,6 +60,7 @@ pub use plugin::{PluginInfo, PluginKind, PluginOptions};
 pub use queue::{
     Privacy, PublicQueue, QueueInfo, QueueKind, QueueOptions, QueueProperties, SubqueueInfo,
 };
+pub use replica::{ReplicaInfo, ReplicaRole, ReplicaRoute};
 pub use rights::{Permission, Principal, Right, RightsChange, User};
 pub use select::Select;
 pub use time::Timestamp;

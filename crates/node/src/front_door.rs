@@ -1,17 +1,32 @@
 //! What a node does for the front doors in its process. Each request goes to the run of the
 //! moment, so a front door outlives any run.
 
+use std::net::SocketAddr;
+
 use postroad_client::{
     Client,
-    front_door::{Bearer, Computer, Import, Imported, Later, Monitor, Progress},
+    front_door::{
+        Bearer, Computer, Door, Import, Imported, Later, Monitor, Progress, RelayedRequest, Stream,
+    },
 };
-use postroad_model::{Result, User, Warning};
+use postroad_model::{ComputerId, Result, Timestamp, User, Warning};
+use tokio::sync::mpsc;
 
-use crate::{Node, identity::signing, run, telemetry::Page};
+use crate::{
+    Node,
+    host::{Host, Purpose},
+    identity::signing,
+    run,
+    telemetry::Page,
+};
 
 impl Computer for Node {
     fn name(&self) -> &str {
         self.host.name()
+    }
+
+    fn id(&self) -> ComputerId {
+        self.host.keyring.member().id
     }
 
     fn authenticate<'a>(&'a self, token: &'a str) -> Later<'a, Result<Option<Bearer>>> {
@@ -34,11 +49,39 @@ impl Computer for Node {
     fn progress<'a>(&'a self, user: &'a User, producer: &'a str) -> Later<'a, Result<Progress>> {
         Box::pin(async move { self.run()?.importer.progress(user, producer).await })
     }
+
+    fn is_follower(&self) -> bool {
+        self.host.replication.replica().is_some() && self.run().is_err()
+    }
+
+    fn find_leader(
+        &self,
+        door: Door,
+        peer: SocketAddr,
+    ) -> Later<'_, Result<Option<Box<dyn Stream>>>> {
+        Box::pin(async move {
+            let Some(replica) = self.host.replication.replica() else { return Ok(None) };
+            let purpose = Purpose::Request { door, peer, through: replica.name().to_owned() };
+            Ok(purpose.route(&replica).await?.map(|stream| Box::new(stream) as _))
+        })
+    }
+
+    fn relayed(&self, door: Door) -> mpsc::UnboundedReceiver<RelayedRequest> {
+        self.host.doors.open(door)
+    }
+
+    fn lead(&self) -> Later<'_, Later<'static, ()>> {
+        Box::pin(async {
+            let mut runs = self.runs.current.subscribe();
+            runs.wait_for(Option::is_some).await.ok();
+            Box::pin(async move { drop(runs.changed().await) }) as _
+        })
+    }
 }
 
 /// Waits until a run, this one or a later, has no user with the token.
 async fn revoked(node: Node, token_hash: String) {
-    let mut runs = node.run.subscribe();
+    let mut runs = node.runs.current.subscribe();
     loop {
         let run =
             runs.borrow_and_update().as_ref().map(|it| (it.changes.of_access(), it.views.clone()));
@@ -59,6 +102,8 @@ impl Monitor for Node {
         Box::pin(async {
             let page = Page::default();
             self.host.telemetry.describe(&page);
+            self.host.replication.describe(&page);
+            describe_process(&self.host, &page);
             if let Ok(run) = self.run() {
                 run.metrics.describe(&page).await;
             }
@@ -70,8 +115,35 @@ impl Monitor for Node {
         Box::pin(async {
             match self.run() {
                 Ok(run) => run.health.obstacles().await,
-                Err(_) => vec![run::not_running()],
+                // A follower is ready as long as it has a leader to pass requests on to.
+                Err(_) => match self.host.replication.replica() {
+                    Some(replica) => Vec::from_iter(replica.report().obstacle),
+                    None => vec![run::not_running()],
+                },
             }
         })
+    }
+
+    fn require_reader<'a>(&'a self, token: &'a str) -> Later<'a, Result<()>> {
+        Box::pin(self.follower_view.require_reader(&self.host, token))
+    }
+}
+
+/// The metrics that a follower has too.
+fn describe_process(host: &Host, page: &Page) {
+    page.gauge("info", "The computer's name and version.", &["computer", "version"])
+        .with_label_values(&[host.name(), env!("CARGO_PKG_VERSION")])
+        .set(1.0);
+    let started = host.status.describe().started_at.since(Timestamp::default()).as_secs();
+    let free = host.store.get().and_then(|store| store.free_bytes()).ok();
+    let floor = Some(host.settings.disk_floor);
+    for (name, help, value) in [
+        ("start_time_seconds", "When the process started, in Unix time.", Some(started)),
+        ("disk_free_bytes", "Free space on the store's disk.", free),
+        ("disk_floor_bytes", "The free space below which new messages are refused.", floor),
+    ] {
+        if let Some(value) = value {
+            page.gauge(name, help, &[]).with_label_values(&[""; 0]).set(value as f64);
+        }
     }
 }

@@ -4,13 +4,15 @@
 //! knows only those below it:
 //!
 //! - [`Node`] is a host and its current run, if it has one.
+//! - `supervisor` starts and drops runs as this process's replica gains and loses the lead.
 //! - `run` lasts for one recovery: the writer, actors, links, sessions and tunnels.
-//! - `host` lasts as long as the process: the keys, store, listeners, telemetry and clock.
+//! - `host` lasts as long as the process: the keys, store, replica, listeners, telemetry and clock.
 //! - `identity` and [`maintenance`] work on a data directory, whether or not a computer runs in it.
 
 mod advertised;
 mod clock;
 mod console;
+mod follower_view;
 mod front_door;
 mod host;
 mod identity;
@@ -19,9 +21,12 @@ pub mod maintenance;
 mod node;
 mod plugins;
 mod reads;
+mod replication;
 mod run;
+mod runs;
 mod settings;
 mod status;
+mod supervisor;
 mod tasks;
 mod telemetry;
 

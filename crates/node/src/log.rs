@@ -34,6 +34,11 @@ pub struct LocalLog {
 
 impl LocalLog {
     pub fn start(store: Arc<Store>, wake: Wake) -> Result<Self> {
+        Self::after(0, store, wake)
+    }
+
+    /// For a run whose commits up to this number are in the store already.
+    pub(crate) fn after(durable: u64, store: Arc<Store>, wake: Wake) -> Result<Self> {
         let ((commits, waiting), (done, written)) = (mpsc::channel::<Commit>(), mpsc::channel());
         let writing = store.clone();
         let write = move || {
@@ -54,7 +59,7 @@ impl LocalLog {
         // A debug build always overlaps, so that tests reach that thread on any machine.
         let overlaps = cfg!(debug_assertions)
             || thread::available_parallelism().is_ok_and(|cores| cores.get() >= OVERLAP_CORES);
-        Ok(Self { store, overlaps, appended: 0, durable: 0, commits, written, thread })
+        Ok(Self { store, overlaps, appended: durable, durable, commits, written, thread })
     }
 }
 

@@ -1,57 +1,66 @@
 //! A computer as its process sees it: a host, and the run that it has at the moment.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use postroad_client::{Client, front_door::Console};
 use postroad_core::pipeline::CommitLog;
 use postroad_model::{Error, Result, User, error};
 use postroad_store::Store;
-use tokio::sync::{Mutex, watch};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::{LocalLog, Settings, Wake, host::Host, run::Run, tasks::stopping};
+use crate::{
+    Settings, Wake, follower_view::FollowerView, host::Host, replication::ComputerLog, run::Run,
+    runs::Runs, supervisor::supervise,
+};
 
-/// A computer in this process. Clones are handles to the same one, and dropping the last drops
-/// its run.
+/// How long a leader that nobody could take over from waits for its last commits.
+const LAST_COMMITS: Duration = Duration::from_secs(1);
+
+/// A computer, or one of its replicas, in this process. Clones are handles to the same one, and
+/// dropping the last drops its run.
 #[derive(Clone)]
 pub struct Node {
-    pub(crate) run: watch::Sender<Option<Arc<Run>>>,
-    /// Held while a run starts or ends.
-    changing: Arc<Mutex<()>>,
+    pub(crate) runs: Runs,
     pub(crate) host: Arc<Host>,
+    pub(crate) follower_view: Arc<FollowerView>,
+    supervisor: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Node {
-    /// Recovers a computer without replicas, and returns once it takes requests.
+    /// Returns once a lone computer takes requests. A replica returns as soon as it listens, since
+    /// it may be the first to start.
     pub async fn start(settings: Settings) -> Result<Self> {
         let node = Self::open(settings).await?;
-        if let Err(error) = node.start_run(LocalLog::start).await {
+        let log = |_, wake| ComputerLog::start(node.host.replication.clone(), None, wake);
+        if node.replica_name().is_none()
+            && let Err(error) = node.start_run(log).await
+        {
             node.stop().await;
             return Err(error);
         }
         Ok(node)
     }
 
-    /// Opens the data directory and listens, with no run. Callers wait a moment for one, and are
-    /// then told to try again.
+    /// Opens the data directory and listens. A lone computer then has no run: callers wait a moment
+    /// for one, and are then told to try again.
     pub async fn open(settings: Settings) -> Result<Self> {
         let opened = tokio::task::spawn_blocking(|| Host::open(settings)).await;
         let host = opened.map_err(|cause| error!(Storage, "cannot open the store: {cause}"))??;
-        Ok(Self { run: watch::Sender::default(), changing: Arc::default(), host: Arc::new(host) })
+        let runs = Runs::new(Arc::new(host));
+        let supervisor = Arc::new(AbortOnDropHandle::new(tokio::spawn(supervise(runs.clone()))));
+        Ok(Self { host: runs.host.clone(), runs, follower_view: Arc::default(), supervisor })
     }
 
-    /// Drops the current run, if any, and recovers another from the store. It returns once that
-    /// takes requests. `log` makes the log that the run commits to.
+    /// Drops the current run of a lone computer, if any, and recovers another from the store. It
+    /// returns once that takes requests. `log` makes the log that the run commits to.
     ///
     /// Cancelling it leaves the computer without a run.
     pub async fn start_run<L: CommitLog + Send + 'static>(
         &self,
         log: impl FnOnce(Arc<Store>, Wake) -> Result<L>,
     ) -> Result<()> {
-        let _changing = self.changing.lock().await;
-        self.run.send_replace(None).inspect(|run| run.abort());
-        let run = Run::start(&self.host, log).await?;
-        self.run.send_replace(Some(Arc::new(run)));
-        Ok(())
+        self.runs.start(rand::random(), log).await
     }
 
     /// Ends the current run as a crash would, and waits until nothing is left of it. What its log
@@ -60,38 +69,64 @@ impl Node {
     ///
     /// Cancelling it ends only the wait.
     pub async fn drop_run(&self) {
-        let _changing = self.changing.lock().await;
-        if let Some(run) = self.run.send_replace(None) {
-            run.abort();
-            run.ended().await;
-        }
+        self.runs.abort().await;
     }
 
-    /// Waits until a run stops by itself, and tells why. Then call `stop`, or start another run.
+    /// Waits until a run or the replica stops by itself, and tells why. Then call `stop`, or start
+    /// another run.
     pub async fn failed(&self) -> Error {
-        let mut runs = self.run.subscribe();
-        loop {
-            let failure = runs.borrow_and_update().as_ref().map(|run| run.failure());
-            tokio::select! {
-                Some(error) = async { Some(failure?.wait().await) } => return error,
-                _ = runs.changed() => {}
-            }
+        let replication = &self.host.replication;
+        let error = tokio::select! {
+            biased;
+            error = replication.failed() => error,
+            error = self.runs.failed() => error,
+        };
+        match replication.replica() {
+            Some(replica) => tokio::task::block_in_place(|| replica.condemn_if_damaged(error)),
+            None => error,
         }
     }
 
-    /// Stops in order: connections, the writer once it has committed all that it was given, the
-    /// actors, and the store with a last sync.
+    /// If this replica leads, waits a moment for another to take over. It never leads again.
+    pub async fn hand_over(&self) {
+        if let Some(replica) = self.host.replication.replica() {
+            replica.retire().await;
+        }
+    }
+
+    /// Stops in order: the lead, connections, the writer once it has committed all that it was
+    /// given, the actors, and the store with a last sync.
     pub async fn stop(&self) {
-        let _changing = self.changing.lock().await;
-        let run = self.run.send_replace(None).inspect(|run| run.stop());
-        self.host.stop_listening();
-        if let Some(run) = run {
-            run.ended().await;
-            if !run.failure().has_happened() {
-                self.host.close_store().await;
+        self.hand_over().await;
+        self.supervisor.abort();
+        let _changing = self.runs.changing.lock().await;
+        let run = self.runs.current.send_replace(None).inspect(|run| run.stop());
+        let is_lone = self.host.replication.replica().is_none();
+        if is_lone {
+            self.host.stop_listening();
+        }
+        if let Some(run) = &run {
+            if !is_lone && timeout(LAST_COMMITS, run.ended()).await.is_err() {
+                run.abort();
             }
+            run.ended().await;
+        }
+        let mut is_sound = run.as_ref().map(|run| !run.failure().has_happened());
+        // The last commits may have given the computer its first replica.
+        if let Some(replica) = self.host.replication.replica() {
+            self.host.stop_listening();
+            let stopped = tokio::task::spawn_blocking(move || replica.stop()).await;
+            is_sound = Some(is_sound != Some(false) && stopped.unwrap_or_default());
+        }
+        if is_sound == Some(true) {
+            self.host.close_store().await;
         }
         self.host.close().await;
+    }
+
+    /// The name of this process's replica, if the computer has replicas.
+    pub fn replica_name(&self) -> Option<String> {
+        self.host.replication.replica().map(|replica| replica.name().to_owned())
     }
 
     pub fn name(&self) -> &str {
@@ -118,7 +153,7 @@ impl Node {
     }
 
     pub(crate) fn run(&self) -> Result<Arc<Run>> {
-        self.run.borrow().clone().ok_or_else(stopping)
+        self.runs.get()
     }
 }
 

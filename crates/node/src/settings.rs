@@ -2,9 +2,10 @@ use std::{
     collections::BTreeMap,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
+    time::Duration,
 };
 
-use postroad_core::cluster::Location;
+use postroad_core::cluster::{Location, MemberRecord};
 use postroad_model::{
     Result, error,
     internal::{Address, Scheme, check_computer_name},
@@ -20,6 +21,10 @@ use crate::{
 };
 
 const LARGEST_LINK_COST: u32 = 999_999;
+const DEFAULT_SITE: &str = "default";
+const ELECTION_TIMEOUTS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(60)..=Duration::from_secs(60);
+const SMALLEST_REPLICA_LOG: u64 = 1 << 20;
 
 /// The most connections that are taken over the network.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +62,8 @@ pub struct Settings {
     pub link_rate: Option<u64>,
     /// With fewer bytes than this free on the disk, no new message is taken.
     pub disk_floor: u64,
+    /// For when the computer has replicas.
+    pub replica: postroad_replica::Settings,
     pub limits: ConnectionLimits,
     /// Where spans go, if anywhere.
     pub tracing: Option<Tracing>,
@@ -73,12 +80,13 @@ impl Settings {
             listen: (Ipv4Addr::LOCALHOST, 7801).into(),
             websocket: None,
             advertise: Vec::new(),
-            site: "default".into(),
+            site: DEFAULT_SITE.into(),
             via: Vec::new(),
             links: BTreeMap::new(),
             metered: false,
             link_rate: None,
             disk_floor: 256 << 20,
+            replica: postroad_replica::Settings::default(),
             limits: ConnectionLimits::default(),
             tracing: None,
             plugins: Vec::new(),
@@ -145,6 +153,20 @@ impl Settings {
                 LinkTerms::LOWEST_RATE
             );
         }
+        if !ELECTION_TIMEOUTS.contains(&self.replica.election_timeout) {
+            refuse!(
+                InvalidConfiguration,
+                "replicas cannot work with an election timeout of {:?}; give one from 60ms to 60s",
+                self.replica.election_timeout
+            );
+        }
+        if self.replica.log_bytes < SMALLEST_REPLICA_LOG {
+            refuse!(
+                InvalidConfiguration,
+                "a replica cannot work with a log of {} bytes; give it at least 1MiB",
+                self.replica.log_bytes
+            );
+        }
         let url = self.advertise.iter().find(|address| address.scheme != Scheme::Udp);
         if let Some(url) = url.filter(|_| self.websocket.is_none()) {
             refuse!(
@@ -157,6 +179,42 @@ impl Settings {
 
     pub(crate) fn link_terms(&self) -> LinkTerms {
         LinkTerms { metered: self.metered, rate: self.link_rate }
+    }
+
+    /// Those that should be the same on every replica. A replica that joined and sets none of the
+    /// first three keeps what the computer has.
+    pub(crate) fn common(&self, has_joined: bool, bound: Bound) -> BTreeMap<String, String> {
+        let Location { site, via, link_costs, .. } = self.location(bound);
+        let place = [("site", site), ("via", via.join(" ")), ("link", format!("{link_costs:?}"))];
+        let plugins = self.plugins.iter().map(|it| (&it.name, it.component.sha256(), &it.options));
+        let others = [
+            ("metered", self.metered.to_string()),
+            ("link_rate", format!("{:?}", self.link_rate)),
+            ("election_timeout", self.replica.election_timeout.as_millis().to_string()),
+            (
+                "plugin",
+                String::from_utf8_lossy(&postroad_core::records::encode(&Vec::from_iter(plugins)))
+                    .into(),
+            ),
+        ];
+        let place = place.into_iter().filter(|_| !self.inherits_place(has_joined));
+        place.chain(others).map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    fn inherits_place(&self, has_joined: bool) -> bool {
+        has_joined && self.site == DEFAULT_SITE && self.via.is_empty() && self.links.is_empty()
+    }
+
+    /// The same as `location`, for a machine that joined as a replica and so may keep the place in
+    /// the computer's `record`.
+    pub(crate) fn location_after(&self, record: Option<&MemberRecord>, bound: Bound) -> Location {
+        let mut location = self.location(bound);
+        if let Some(MemberRecord { site, via, link_costs, .. }) =
+            record.filter(|_| self.inherits_place(true)).cloned()
+        {
+            location = Location { site, via, link_costs, ..location };
+        }
+        location
     }
 
     /// Where the computer stands, once it is listening at `bound`.

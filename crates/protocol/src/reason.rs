@@ -40,6 +40,8 @@ impl ReasonCode {
     pub const SAME_COMPUTER: Self = Self(9);
     /// The two computers keep another link instead.
     pub const SUPERSEDED: Self = Self(10);
+    /// The receiver led its computer's replicas, and another leads now.
+    pub const DEPOSED: Self = Self(11);
 
     // The sender has no room, or is not ready, for a message.
     pub const COMPUTER_FULL: Self = Self(32);

@@ -22,6 +22,10 @@ pub struct Greeting {
     pub secret: Option<Secret>,
     /// Another computer, to relay the session to.
     pub computer: Option<String>,
+    /// Through a data directory, asks that a follower answers by itself. It can only list the
+    /// replicas and take a snapshot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub this_replica: bool,
 }
 
 /// Chosen by the client, and repeated in the reply.

@@ -149,8 +149,8 @@ impl Courier {
             let Err(error) = self.try_to_empty(client, subqueue).await;
             match error.kind() {
                 ErrorKind::QueueDeleted => {}
-                // The computer is stopping or recovering.
-                ErrorKind::ServiceUnavailable | ErrorKind::OutcomeUnknown => {
+                // The computer is stopping, recovering or changing its leader.
+                ErrorKind::ServiceUnavailable | ErrorKind::NoQuorum | ErrorKind::OutcomeUnknown => {
                     sleep(FIRST_PAUSE).await
                 }
                 _ => {

@@ -12,6 +12,7 @@ mod letter;
 mod message;
 mod multipart;
 mod receipt;
+mod relay;
 mod server;
 mod stalls;
 #[cfg(test)]

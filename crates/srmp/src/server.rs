@@ -1,16 +1,20 @@
 //! The SRMP port: reading requests, and choosing their status.
 
-use std::{future::ready, net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{future::ready, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use axum::{
     Router,
     body::Body,
     extract::{ConnectInfo, State},
     http::{HeaderMap, StatusCode, header},
+    middleware::from_fn_with_state,
     routing::post,
 };
 use futures_util::{StreamExt, future::join_all};
-use postroad_client::{Bytes, ErrorKind, User, front_door::Computer};
+use postroad_client::{
+    Bytes, ErrorKind, User,
+    front_door::{Computer, Door},
+};
 use postroad_listener::{BodyError, Certificate, read_body, serve_http};
 use postroad_model::{Error, Result, error, refuse};
 use tokio::{net::TcpListener, sync::Semaphore};
@@ -21,10 +25,12 @@ use crate::{
     hosts::{Hosts, ReceiptHost},
     intake::Intake,
     message::{self, REQUEST_BYTES},
+    relay,
 };
 
 /// The most bytes in all requests that are being read or stored.
 const MEMORY_BYTES: usize = 64 * 1024 * 1024;
+const RETRY: Duration = Duration::from_millis(250);
 
 /// How a computer takes SRMP.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,26 +74,47 @@ impl Server {
         computer: Arc<dyn Computer>,
     ) -> Result<impl Future<Output = ()> + use<>> {
         let Self { tls, courier } = self;
+        let (id, sender) = (computer.id(), User::new(User::SRMP, computer.name())?);
         // Anyone can act as `srmp`, so only `admin` has rights on the queue of receipts.
-        let admin = computer.client(&User::new(User::ADMIN, computer.name())?).await?;
-        let (id, sender) = (admin.identity().computer_id, User::new(User::SRMP, computer.name())?);
-        let subqueues = courier.hosts.subqueues();
-        if !subqueues.is_empty() {
-            courier::create_receipt_queue(&admin).await?;
+        let admin = User::new(User::ADMIN, computer.name())?;
+        if !courier.hosts.subqueues().is_empty() && !computer.is_follower() {
+            courier::create_receipt_queue(&computer.client(&admin).await?).await?;
         }
         let stop = CancellationToken::new();
         let port = Port {
             courier: courier.clone(),
-            intake: Intake::new(computer, id, sender, courier.clone(), stop.clone()),
+            intake: Intake::new(computer.clone(), id, sender, courier.clone(), stop.clone()),
             memory: Arc::new(Semaphore::new(MEMORY_BYTES)),
         };
         // The path is ignored: the envelope names the queue too, and keeps its letter case.
         let routes = Router::new().route("/{*queue}", post(answer)).with_state(Arc::new(port));
+        let relayed = relay::serve(computer.relayed(Door::Srmp), routes.clone());
+        let routes = routes.layer(from_fn_with_state(computer.clone(), relay::unless_leading));
         Ok(async move {
             let _stop_on_drop = stop.drop_guard();
-            let couriers = join_all(subqueues.iter().map(|name| courier.empty(&admin, name)));
-            tokio::join!(serve_http(listener, tls, routes, |_| false), couriers);
+            let receipts = post_receipts(&*computer, &courier, &admin);
+            tokio::join!(serve_http(listener, tls, routes, |_| false), relayed, receipts);
         })
+    }
+}
+
+/// Of a computer's replicas only the leader posts them, so that they stay in order.
+async fn post_receipts(computer: &dyn Computer, courier: &Courier, admin: &User) {
+    let subqueues = courier.hosts.subqueues();
+    while !subqueues.is_empty() {
+        let deposed = computer.lead().await;
+        let posting = async {
+            match computer.client(admin).await {
+                Ok(admin) => {
+                    drop(join_all(subqueues.iter().map(|it| courier.empty(&admin, it))).await)
+                }
+                Err(_) => tokio::time::sleep(RETRY).await,
+            }
+        };
+        tokio::select! {
+            () = deposed => {}
+            () = posting => {}
+        }
     }
 }
 

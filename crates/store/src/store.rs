@@ -98,6 +98,18 @@ impl Store {
     ///
     /// After an error they may or may not be on disk, so the computer must stop.
     pub fn write(&self, changes: &[Change], sync: bool) -> Result<()> {
+        self.write_to_disk(changes, sync)?;
+        self.recent.lock().apply(changes);
+        Ok(())
+    }
+
+    /// The same without a sync, for a follower. It has no readers, so it keeps nothing in memory.
+    pub fn write_unread(&self, changes: &[Change]) -> Result<()> {
+        *self.recent.lock() = Recent::default();
+        self.write_to_disk(changes, false)
+    }
+
+    fn write_to_disk(&self, changes: &[Change], sync: bool) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
@@ -151,9 +163,7 @@ impl Store {
         bodies.finish(&mut batch);
         let deletes = changes.iter().any(|change| matches!(change, Change::Delete(..)));
         self.reclaimer.lock().note_write(batch.size_in_bytes(), deletes);
-        self.write_batch(batch, sync)?;
-        self.recent.lock().apply(changes);
-        Ok(())
+        self.write_batch(batch, sync)
     }
 
     /// Makes safe what was written without a sync. Any thread may call it.

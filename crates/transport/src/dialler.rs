@@ -256,10 +256,15 @@ impl Attempt<'_> {
         Ok((ended.map_err(|_| Failure::Stalled)??, estimate))
     }
 
+    fn is_for_link(&self) -> bool {
+        Role::of_dialler(self.tls) == Role::Link
+    }
+
     async fn keep_knocking(&self, port: &Port, to: SocketAddr, until: Instant) -> Infallible {
         let mut gap = self.effort.first_gap;
+        let kind = if self.is_for_link() { Signal::LinkKnock } else { Signal::Knock };
         while Instant::now() < until {
-            port.socket.knock(to).await;
+            port.socket.knock(kind, to).await;
             sleep(gap).await;
             gap = (gap * 2).min(self.effort.longest_gap);
         }
@@ -275,9 +280,10 @@ impl Attempt<'_> {
         let crypto = QuicClientConfig::try_from(self.tls.clone());
         let crypto = crypto.map_err(|cause| Failure::Other(cause.to_string()))?;
         let mut config = quinn::ClientConfig::new(Arc::new(crypto));
+        let is_for_link = self.is_for_link();
         config
             .transport_config(Arc::new(tuning::transport(Role::of_dialler(self.tls), estimate)))
-            .initial_dst_cid_provider(Arc::new(move || estimate.to_id()));
+            .initial_dst_cid_provider(Arc::new(move || estimate.to_id(is_for_link)));
         let connecting = port.quic.connect_with(config, to, &Member::dns_name(self.expected));
         match connecting.map_err(|cause| Failure::Other(cause.to_string()))?.await {
             Ok(connection) => Ok(connection),

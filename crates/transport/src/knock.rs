@@ -6,7 +6,10 @@ use std::{
     io::{self, IoSliceMut},
     net::{IpAddr, SocketAddr},
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     task::{Context, Poll, ready},
     time::Duration,
 };
@@ -41,6 +44,8 @@ pub(crate) struct KnockSocket {
     inner: Arc<dyn AsyncUdpSocket>,
     /// Whether it answers knocks.
     listens: bool,
+    /// Whether it answers those for a link too.
+    pub(crate) takes_links: AtomicBool,
     /// A knock carries the microseconds since `opened`, plus `offset` so that it cannot be guessed.
     opened: Instant,
     offset: u64,
@@ -55,6 +60,7 @@ impl KnockSocket {
         Ok(Self {
             inner,
             listens,
+            takes_links: AtomicBool::new(listens),
             opened: Instant::now(),
             offset: u64::from_le_bytes(offset.expose()),
             answers: watch::Sender::default(),
@@ -62,9 +68,9 @@ impl KnockSocket {
         })
     }
 
-    pub(crate) async fn knock(&self, to: SocketAddr) {
+    pub(crate) async fn knock(&self, kind: fn(u64) -> Signal, to: SocketAddr) {
         let time = self.opened.elapsed().as_micros() as u64;
-        self.send(Signal::Knock(time.wrapping_add(self.offset)), to).await;
+        self.send(kind(time.wrapping_add(self.offset)), to).await;
     }
 
     /// Like any datagram, it may be lost.
@@ -110,7 +116,10 @@ impl KnockSocket {
             Signal::Knock(number) if self.listens => {
                 self.send_now(Signal::Answer(number), meta.addr, meta.dst_ip);
             }
-            Signal::Knock(_) => {}
+            Signal::LinkKnock(number) if self.takes_links.load(Ordering::Relaxed) => {
+                self.send_now(Signal::Answer(number), meta.addr, meta.dst_ip);
+            }
+            Signal::Knock(_) | Signal::LinkKnock(_) => {}
             Signal::Answer(number) => {
                 let time = Duration::from_micros(number.wrapping_sub(self.offset));
                 let round_trip = self.opened.elapsed().checked_sub(time);

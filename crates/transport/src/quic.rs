@@ -1,6 +1,12 @@
 //! A computer's UDP port, and who is at the other end of a connection.
 
-use std::{io, net::SocketAddr, ops::Deref, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    ops::Deref,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use postroad_model::{ComputerId, Result, error, refuse};
 use postroad_protocol::{Effort, Signal};
@@ -19,7 +25,7 @@ use crate::{
     dialler::Dialler,
     line::Estimate,
     port::{Port, bind},
-    tls::{CLIENT_PROTOCOL, LINK_PROTOCOL},
+    tls::{CLIENT_PROTOCOL, LINK_PROTOCOL, REPLICA_PROTOCOL},
     tuning::{self, Role, TRUSTED_WINDOW_BYTES},
 };
 
@@ -31,6 +37,8 @@ const HANDSHAKE_BUFFER_BYTES: u64 = 16 << 10;
 pub enum Caller {
     /// A computer with a certificate of this cluster. It may since have been removed.
     Computer(Member),
+    /// The same, which says that it is a replica of this computer.
+    Replica(Member),
     /// Anyone at all, until its greeting proves more.
     Client,
 }
@@ -44,6 +52,7 @@ pub fn caller(connection: &Connection) -> Result<Caller> {
     match (protocol.as_deref(), certificate) {
         (Some(CLIENT_PROTOCOL), _) => Ok(Caller::Client),
         (Some(LINK_PROTOCOL), Some(der)) => Member::from_der(&der).map(Caller::Computer),
+        (Some(REPLICA_PROTOCOL), Some(der)) => Member::from_der(&der).map(Caller::Replica),
         _ => refuse!(
             InvalidCredentials,
             "a link needs a certificate of this cluster; join with an invite from its founder"
@@ -80,6 +89,18 @@ impl UdpEndpoint {
         let mut server = self.server.clone();
         server.transport_config(Arc::new(tuning::transport(Role::Listener, estimate)));
         Ok((incoming.accept_with(Arc::new(server))?, estimate.allowance()))
+    }
+
+    /// While it takes none, it is silent to whoever dials for a link. Peers dial all the replicas
+    /// of a computer at once, and so reach the leader.
+    pub fn take_links(&self, takes: bool) {
+        self.port.socket.takes_links.store(takes, Ordering::Relaxed);
+    }
+
+    /// Whether a caller must be left without an answer.
+    pub fn is_deaf_to(&self, incoming: &Incoming) -> bool {
+        Estimate::is_for_link(&incoming.orig_dst_cid())
+            && !self.port.socket.takes_links.load(Ordering::Relaxed)
     }
 
     /// Tells the computer at an address that `me` has started. It may not hear.
@@ -150,6 +171,18 @@ impl Tls {
         effort: Effort,
     ) -> Result<Connection> {
         let dialled = endpoint.dialler.dial(&self.dialler, &[host_port], expected, effort).await;
+        dialled.map_err(|cause| error!(ComputerUnreachable, "{cause}"))
+    }
+
+    /// The same for another replica of this computer, at the first of its addresses that answers.
+    pub async fn dial_replica(
+        &self,
+        endpoint: &UdpEndpoint,
+        addresses: &[&str],
+        effort: Effort,
+    ) -> Result<Connection> {
+        let (tls, me) = (&self.replica_dialler, self.member().id);
+        let dialled = endpoint.dialler.dial(tls, addresses, me, effort).await;
         dialled.map_err(|cause| error!(ComputerUnreachable, "{cause}"))
     }
 }

@@ -1,4 +1,4 @@
-//! The TLS settings of links, clients and tunnels.
+//! The TLS settings of links, clients, replicas and tunnels.
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -17,6 +17,7 @@ use crate::{Member, member::public_key};
 
 pub(crate) const LINK_PROTOCOL: &[u8] = b"postroad-link";
 pub(crate) const CLIENT_PROTOCOL: &[u8] = b"postroad-client";
+pub(crate) const REPLICA_PROTOCOL: &[u8] = b"postroad-replica";
 const TUNNEL_PROTOCOL: &[u8] = b"postroad-tunnel";
 
 /// Certificates end by removal, never by date, so they are checked at one fixed moment and a
@@ -44,6 +45,7 @@ pub struct Tls {
     members_only: Arc<dyn ClientCertVerifier>,
     pub(crate) listener: Arc<ServerConfig>,
     pub(crate) dialler: Arc<ClientConfig>,
+    pub(crate) replica_dialler: Arc<ClientConfig>,
     tunnel_server: Arc<ServerConfig>,
     tunnel_client: Arc<ClientConfig>,
 }
@@ -80,8 +82,12 @@ impl Tls {
         Ok(Self {
             authority_key: public_key(&authority).ok_or_else(|| unusable("it is not Ed25519"))?,
             member: verify(&*members_only, certificate_der)?,
-            listener: server(anyone.build().map_err(unusable)?, &[LINK_PROTOCOL, CLIENT_PROTOCOL])?,
+            listener: server(
+                anyone.build().map_err(unusable)?,
+                &[LINK_PROTOCOL, CLIENT_PROTOCOL, REPLICA_PROTOCOL],
+            )?,
             dialler: client(LINK_PROTOCOL)?,
+            replica_dialler: client(REPLICA_PROTOCOL)?,
             tunnel_server: server(members_only.clone(), &[TUNNEL_PROTOCOL])?,
             tunnel_client: client(TUNNEL_PROTOCOL)?,
             members_only,

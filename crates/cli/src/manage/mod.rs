@@ -7,6 +7,7 @@ mod outgoing;
 mod properties;
 mod queue;
 mod reidentify;
+mod replica;
 mod rights;
 mod targets;
 mod user;
@@ -19,6 +20,7 @@ pub(crate) use self::{
     link::Link,
     outgoing::{OUTGOING, Outgoing},
     queue::Queue,
+    replica::Replica,
     targets::{Answer, Targets},
     user::User,
 };

@@ -130,6 +130,10 @@ async fn serve(
         ready["websocket"] = json!(address);
         line += &format!(" websocket={address}");
     }
+    if let Some(replica) = node.replica_name() {
+        line += &format!(" replica={replica}");
+        ready["replica"] = json!(replica);
+    }
     // Nobody may be reading, and the computer has work to do regardless.
     let _ = context.output.done(&ready, line);
     starting.ready();
@@ -138,6 +142,8 @@ async fn serve(
         () = stop.cancelled() => Ok(()),
         error = node.failed() => Err(error.into()),
     };
+    // First, so that callers here are passed on to the next leader meanwhile.
+    node.hand_over().await;
     web.abort();
     srmp.iter().for_each(JoinHandle::abort);
     node.stop().await;

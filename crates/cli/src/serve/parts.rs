@@ -31,6 +31,9 @@ pub(super) fn node_settings(
     node.metered = settings.metered;
     node.link_rate = settings.link_rate;
     node.disk_floor = settings.disk_floor.unwrap_or(node.disk_floor);
+    let replica = &mut node.replica;
+    replica.election_timeout = settings.election_timeout.unwrap_or(replica.election_timeout);
+    replica.log_bytes = settings.replica_log.unwrap_or(replica.log_bytes);
     node.tracing = settings.otel.tracing();
     Ok(node)
 }

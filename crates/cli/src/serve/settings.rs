@@ -3,7 +3,7 @@
 //! A field here is a flag, a `POSTROAD_*` variable and a key of the configuration file at once.
 //! Describe a new one in `config/postroad.toml` and `docs/configuration.md` too.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::Parser;
 use postroad_model::{Result, error, internal::Address, refuse};
@@ -31,7 +31,7 @@ pub(super) struct Settings {
     /// Never found a cluster, even on loopback or with --init
     #[arg(long)]
     pub(super) no_init: bool,
-    /// Join a cluster with this invite if the directory is empty
+    /// Join a cluster, or a computer as its replica, with this invite if the directory is empty
     #[arg(long, value_name = "FILE")]
     pub(super) join: Option<PathBuf>,
     /// The UDP address for other computers and for users with a profile
@@ -91,6 +91,12 @@ pub(super) struct Settings {
     /// Take no new messages while the disk has less free space than this [default: 256MiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     pub(super) disk_floor: Option<u64>,
+    /// How long the leader of the replicas may be silent before another is elected [default: 300ms]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    pub(super) election_timeout: Option<Duration>,
+    /// How much log a replica keeps for another that is behind [default: 1GiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    pub(super) replica_log: Option<u64>,
     /// The least serious events that are logged
     #[arg(long, value_name = "LEVEL", default_value = "info", ignore_case = true)]
     pub(super) log_level: LogLevel,

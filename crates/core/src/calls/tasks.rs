@@ -36,11 +36,12 @@ macro_rules! allowed_if {
 
 allowed_if! {
     |view, user| view.require_on_computer(user, Right::Read)
-        => Status, ShowHealth, ListComputers, ListLinks, ListOutgoing, DryRunProbe;
+        => Status, ShowHealth, ListComputers, ListLinks, ListReplicas, ListOutgoing, DryRunProbe;
     // Listing plugins is restricted too, since their settings may say more than every user should
     // know.
     |view, user| view.require_administrator(user)
         => Snapshot, UploadPlugin, LoadPlugin, ListPlugins, UnloadPlugin;
+    |view, user| view.require_administrator(user) => InviteReplica, RemoveReplica, LeadReplica;
     // Each depends on the invites before it, so `cluster` checks the rest, one call at a time.
     |view, user| view.require_administrator(user) => Invite, RemoveComputer;
 }

@@ -2,15 +2,19 @@
 //!
 //! Two connections from one run of the peer were dialled at once, or the later has a better way, or
 //! the earlier is dead. Two from different runs mean a restart or a clone. Unless the later one ranks
-//! as high and is from the same run, the earlier one stays the link if it answers a ping.
+//! as high and is from the same run, the earlier one stays the link if it answers a ping. The
+//! terms of a peer's replicas need no ping: the higher one has the link.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use postroad_model::{ComputerId, Timestamp, Transport};
-use postroad_protocol::{Epoch, Reason};
+use postroad_protocol::{Epoch, Reason, Tenure};
 
 use super::hello::PeerHello;
-use crate::state::{directory::Peer, neighbour::LinkId};
+use crate::state::{
+    directory::{Directory, Peer},
+    neighbour::LinkId,
+};
 
 /// How long a peer has to show that it is still there, beyond a few round trips.
 const PONG_TIMEOUT: Duration = Duration::from_secs(1);
@@ -69,6 +73,8 @@ pub(super) struct Contest {
     waiting: Vec<Waiting>,
     /// When each run was first refused in favour of another.
     refused: BTreeMap<(ComputerId, Epoch), Timestamp>,
+    /// The tenure of the last link of each peer that has replicas.
+    tenures: BTreeMap<ComputerId, Tenure>,
 }
 
 impl Contest {
@@ -78,6 +84,34 @@ impl Contest {
 
     pub(super) fn has_link(&self, peer: ComputerId) -> bool {
         self.links.contains_key(&peer)
+    }
+
+    /// Whether another replica has taken over from the one that said this hello. That one may not
+    /// know yet, and would send messages again that the duplicate filter has forgotten.
+    pub(super) fn is_deposed(&self, contender: &Contender, directory: &Directory) -> bool {
+        #[cfg(test)]
+        if crate::planted::is(crate::planted::Bug::DeposedLeaderServed) {
+            return false;
+        }
+        let peer = contender.connection.peer.id;
+        let known =
+            [self.tenures.get(&peer).copied(), directory.get(peer).and_then(|it| it.tenure)];
+        known.into_iter().any(|known| Tenure::succeeds(known, contender.hello.tenure))
+    }
+
+    /// A peer can get replicas while its link is up, and then only its record tells of the tenure.
+    /// Without that, its next leader would be taken for a clone.
+    pub(super) fn follow_tenure(&mut self, peer: ComputerId, directory: &Directory) {
+        if let (Some(link), Some(record)) = (self.links.get_mut(&peer), directory.get(peer))
+            && link.hello.epoch == record.epoch
+        {
+            link.hello.tenure = record.tenure.or(link.hello.tenure);
+        }
+    }
+
+    pub(super) fn deposed_link(&self, peer: ComputerId, of: &Directory) -> Option<Connection> {
+        let link = self.links.get(&peer).filter(|link| self.is_deposed(link, of));
+        link.map(|link| link.connection.clone())
     }
 
     /// `silent` is a link that has already failed to answer a ping for this contender.
@@ -95,6 +129,7 @@ impl Contest {
             let rank =
                 |it: &Connection| (it.transport == Transport::Udp, it.dialled == (me < peer));
             let takes_over = match hello.epoch == new.hello.epoch {
+                _ if Tenure::succeeds(new.hello.tenure, hello.tenure) => true,
                 true => rank(&new.connection) >= rank(present),
                 // A replacement does, even if its link is the first to bring word of it.
                 false => new.connection.peer.generation > present.peer.generation,
@@ -106,6 +141,7 @@ impl Contest {
                 return Verdict::Waits(pinged);
             }
         }
+        self.tenures.extend(new.hello.tenure.map(|tenure| (peer, tenure)));
         let earlier = self.links.insert(peer, new.clone());
         Verdict::Wins(new, earlier.map(|earlier| earlier.connection.link))
     }

@@ -9,7 +9,7 @@ use std::{
 
 use postroad_model::{ComputerId, Result, refuse};
 use postroad_protocol::{
-    DocumentId, Epoch, Features, KnownPage, LinkHello, LinkPacket, LinkTerms, Rank, Summary,
+    DocumentId, Epoch, Features, KnownPage, LinkHello, LinkPacket, LinkTerms, Rank, Summary, Tenure,
 };
 
 use super::{
@@ -29,6 +29,7 @@ const ENTRY_BYTES: usize = 80;
 #[derive(Clone, Debug)]
 pub struct PeerHello {
     pub epoch: Epoch,
+    pub tenure: Option<Tenure>,
     /// The features that both sides have.
     pub features: Features,
     /// The terms that satisfy both sides.
@@ -61,14 +62,20 @@ struct List {
 
 impl Greeting {
     pub fn new(me: ComputerId, epoch: Epoch, peer: ComputerId) -> Self {
-        let own =
-            LinkHello { epoch, features: Features::of_this_release(), terms: LinkTerms::default() };
+        let features = Features::of_this_release();
+        let own = LinkHello { epoch, features, terms: LinkTerms::default(), tenure: None };
         Self { ends: Ends { me, peer }, own, peers: None, list: None, unsaid: Vec::new() }
     }
 
     /// Says what this computer asks of the link.
     pub fn asking(mut self, terms: LinkTerms) -> Self {
         self.own.terms = terms;
+        self
+    }
+
+    /// Says which leader of this computer's replicas speaks.
+    pub fn in_tenure(mut self, tenure: Option<Tenure>) -> Self {
+        self.own.tenure = tenure;
         self
     }
 
@@ -110,10 +117,10 @@ impl Greeting {
             }
             _ => refuse!(Protocol, "a link must begin with a hello and a list of documents"),
         };
-        Ok(self.peers.take().map(|LinkHello { epoch, features, terms }| {
+        Ok(self.peers.take().map(|LinkHello { epoch, features, terms, tenure }| {
             let features = features.shared_with(&self.own.features);
             (
-                PeerHello { epoch, features, terms: terms.with(self.own.terms), new_keys },
+                PeerHello { epoch, tenure, features, terms: terms.with(self.own.terms), new_keys },
                 ControlStream::new(gossip),
             )
         }))

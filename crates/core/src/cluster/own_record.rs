@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use postroad_model::{Timestamp, Warning, text};
-use postroad_protocol::{Epoch, Features, MAX_DOCUMENT_BYTES};
+use postroad_protocol::{Epoch, Features, MAX_DOCUMENT_BYTES, Tenure};
 
 use crate::{
     View, records,
@@ -102,6 +102,11 @@ impl OwnRecord {
     pub(super) fn set_connected(&mut self, mut names: Vec<String>) {
         names.sort();
         self.amend(|record| &mut record.connected, names);
+    }
+
+    pub(super) fn set_replicas(&mut self, tenure: Option<Tenure>, addresses: Vec<String>) {
+        self.amend(|record| &mut record.tenure, tenure);
+        self.amend(|record| &mut record.addresses, addresses);
     }
 
     /// The record to publish, if one is due, and a warning if it cannot list every queue.

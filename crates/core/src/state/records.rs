@@ -48,7 +48,7 @@ pub enum Record {
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// Attachments are stored as they are, under their name with this prefix.
-pub(crate) const ATTACHMENT_PREFIX: &str = "attachment/";
+pub const ATTACHMENT_PREFIX: &str = "attachment/";
 
 impl Record {
     pub(crate) fn directory_key(id: ComputerId) -> String {

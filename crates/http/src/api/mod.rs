@@ -9,6 +9,7 @@ mod outgoing;
 mod queues;
 mod read;
 mod readers;
+mod replicas;
 mod rights;
 mod send;
 mod traces;
@@ -26,6 +27,7 @@ const PATH_PARTS: &[(&str, &str)] = &[
     ),
     ("destination", "The queue that the outgoing queue's messages are for."),
     ("computer", "The name of a member of the cluster."),
+    ("replica", "The name of one of the computer's replicas."),
     ("user", "The name of a user of the computer."),
     ("lookup_id", "The id of a message within its queue, a decimal number."),
     ("message_id", "The id of a message, as `GUID%2FNUMBER` or `GUID%5CNUMBER`."),
@@ -52,6 +54,7 @@ fn declare(api: &mut Api) {
     queues::routes(api);
     outgoing::routes(api);
     computers::routes(api);
+    replicas::routes(api);
     users::routes(api);
     rights::routes(api);
     traces::routes(api);

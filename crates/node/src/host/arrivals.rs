@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use postroad_core::session::Entrance;
 use postroad_model::{Identity, Transport, User, error};
 use postroad_protocol::{Greeting, MAX_GREETING_BYTES, Reason, ReasonCode};
+use postroad_replica::RelayedStream;
 use postroad_transport::{Member, close, read_one, write_one};
 use quinn::Connection;
 use tokio::{
@@ -13,6 +15,8 @@ use tokio::{
     time::timeout,
 };
 
+/// How long a caller has for its handshake, and again for signing in. A slow line has longer.
+pub(crate) const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a caller waits for a run before it is refused. Most recoveries take less.
 const RUN_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a caller that is refused has to send its greeting, which the refusal answers.
@@ -23,6 +27,10 @@ pub(crate) enum Arrival {
     Local(UnixStream, OwnedSemaphorePermit),
     /// For a user whom a front door in this process has authenticated.
     InProcess(DuplexStream, User),
+    /// A session that came in at another replica.
+    Relayed(RelayedStream, Entrance),
+    /// One that came in at this replica before it took the lead.
+    Held(DuplexStream, Entrance),
     Computer(Connection, Member, Transport),
     Client {
         connection: Connection,
@@ -44,15 +52,21 @@ impl Arrivals {
         receiver
     }
 
+    /// Gives a connection to the current run, or returns it if there is none.
+    pub(super) fn offer(&self, arrival: Arrival) -> Option<Arrival> {
+        match &*self.0.borrow() {
+            Some(run) => run.send(arrival).err().map(|unsent| unsent.0),
+            None => Some(arrival),
+        }
+    }
+
     /// Gives a connection to the current run or the next, or else tells the caller to come back.
     pub(super) async fn hand_over(self, mut arrival: Arrival) {
         let (mut runs, deadline) = (self.0.subscribe(), tokio::time::Instant::now() + RUN_PATIENCE);
         loop {
-            let run = runs.borrow_and_update().clone();
-            if let Some(run) = run {
-                let Err(unsent) = run.send(arrival) else { return };
-                arrival = unsent.0;
-            }
+            runs.mark_unchanged();
+            let Some(unsent) = self.offer(arrival) else { return };
+            arrival = unsent;
             if tokio::time::timeout_at(deadline, runs.changed()).await.is_err() {
                 return refuse(arrival).await;
             }
@@ -65,7 +79,8 @@ const NO_RUN: &str = "the computer is recovering its queues; try again shortly";
 async fn refuse(arrival: Arrival) {
     match arrival {
         Arrival::Local(stream, _permit) => refuse_session(stream).await,
-        Arrival::InProcess(stream, _) => refuse_session(stream).await,
+        Arrival::InProcess(stream, _) | Arrival::Held(stream, _) => refuse_session(stream).await,
+        Arrival::Relayed(stream, _) => refuse_session(stream).await,
         Arrival::Computer(connection, ..) | Arrival::Client { connection, .. } => {
             close(&connection, &Reason::new(ReasonCode::OTHER, NO_RUN));
         }

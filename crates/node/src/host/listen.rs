@@ -13,11 +13,12 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Arrival, Arrivals};
+use super::{
+    arrivals::{Arrival, STRANGER_TIMEOUT},
+    reception::Reception,
+};
 use crate::{ConnectionLimits, tasks::Tasks};
 
-/// How long a caller has for its handshake, and again for signing in. A slow line has longer.
-pub(crate) const STRANGER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most connections to the socket in the data directory. Further ones wait.
 const LOCAL_CLIENTS: u64 = 4096;
 const WEBSOCKETS: u64 = 16_384;
@@ -27,7 +28,7 @@ const RESERVED_FILES: u64 = 768;
 #[derive(Clone)]
 pub(super) struct Listener {
     pub(super) tasks: Tasks,
-    arrivals: Arrivals,
+    pub(super) reception: Reception,
     clients: Arc<Clients>,
 }
 
@@ -53,11 +54,11 @@ impl OpenFiles {
 }
 
 impl Listener {
-    pub(super) fn new(tasks: Tasks, arrivals: Arrivals, name: &str, most_clients: usize) -> Self {
+    pub(super) fn new(reception: Reception, name: &str, most_clients: usize) -> Self {
         let words = format!("{name} has its limit of {most_clients} clients; try later");
         let refusal = Reason::new(ReasonCode::LIMIT, words);
         let clients = Arc::new(Clients { room: Arc::new(Semaphore::new(most_clients)), refusal });
-        Self { tasks, arrivals, clients }
+        Self { tasks: reception.tasks.clone(), reception, clients }
     }
 
     /// Takes whoever can open the socket in the data directory.
@@ -67,7 +68,7 @@ impl Listener {
             match socket.accept().await {
                 Ok((stream, _)) => {
                     self.tasks
-                        .spawn(self.arrivals.clone().hand_over(Arrival::Local(stream, permit)));
+                        .spawn(self.reception.clone().hand_over(Arrival::Local(stream, permit)));
                 }
                 Err(cause) => {
                     tracing::warn!("cannot take a local connection: {cause}");
@@ -77,10 +78,14 @@ impl Listener {
         }
     }
 
-    /// Takes computers, and clients with a profile.
+    /// Takes computers, replicas, and clients with a profile.
     pub(super) async fn network(self, endpoint: UdpEndpoint, limits: ConnectionLimits) {
         let strangers = Arc::new(Semaphore::new(limits.strangers));
         while let Some(incoming) = endpoint.accept().await {
+            if endpoint.is_deaf_to(&incoming) {
+                incoming.ignore();
+                continue;
+            }
             // When many callers have yet to sign in, a new one must first answer a QUIC retry, so
             // that forged addresses cannot use up the permits.
             let is_crowded = strangers.available_permits() < limits.strangers / 2;
@@ -124,9 +129,21 @@ impl Listener {
                 Ok(client) => Arrival::Client { connection, stranger, client },
                 Err(_) => return refuse(&self.clients.refusal),
             },
+            Ok(Caller::Replica(member)) => {
+                let (me, replica) = (self.reception.me(), self.reception.replication.replica());
+                let words = match replica {
+                    Some(replica) if member == *me => {
+                        replica.accept(connection, stranger);
+                        return true;
+                    }
+                    Some(_) => format!("only a replica of {0} has the key of {0}", me.name),
+                    None => format!("{} runs without replicas now", me.name),
+                };
+                return refuse(&Reason::new(ReasonCode::NOT_TRUSTED, words));
+            }
             Err(error) => return refuse(&error.into()),
         };
-        self.arrivals.clone().hand_over(arrival).await;
+        self.reception.clone().hand_over(arrival).await;
         true
     }
 }

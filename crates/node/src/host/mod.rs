@@ -1,8 +1,14 @@
-//! What lasts as long as the process: the data directory, keys, store, listeners, telemetry and
-//! clock. It knows nothing of a run but that one may take its connections.
+//! What lasts as long as the process: the data directory, keys, store, replica, listeners,
+//! telemetry and clock. It knows nothing of a run but that one may take its connections.
 
 mod arrivals;
+mod doors;
 mod listen;
+mod opening;
+mod purpose;
+mod reception;
+mod relayed;
+mod standby;
 mod websocket;
 
 use std::{
@@ -17,13 +23,14 @@ use parking_lot::Mutex;
 use postroad_client::Client;
 use postroad_model::{Result, User, error};
 use postroad_protocol::{Reason, ReasonCode};
+use postroad_replica::SharedStore;
 use postroad_store::Store;
 use postroad_transport::{UdpEndpoint, local};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(crate) use self::{
-    arrivals::{Arrival, Arrivals},
-    listen::STRANGER_TIMEOUT,
+    arrivals::{Arrival, Arrivals, STRANGER_TIMEOUT},
+    purpose::Purpose,
 };
 use crate::{
     DataDirectory, Keyring, Settings,
@@ -32,6 +39,8 @@ use crate::{
     console::Console,
     identity::signing,
     maintenance::{self, ids::IdFloor},
+    plugins::Compiled,
+    replication::Replication,
     status::Status,
     tasks::{Tasks, stopping},
     telemetry::Telemetry,
@@ -46,7 +55,10 @@ const FAREWELL: Duration = Duration::from_millis(500);
 pub(crate) struct Host {
     pub(crate) settings: Settings,
     pub(crate) keyring: Arc<Keyring>,
-    pub(crate) store: Arc<Store>,
+    pub(crate) store: Arc<SharedStore>,
+    pub(crate) replication: Arc<Replication>,
+    pub(crate) compiled: Compiled,
+    pub(crate) doors: Arc<doors::Doors>,
     pub(crate) clock: Arc<Clock>,
     pub(crate) status: Arc<Status>,
     pub(crate) telemetry: Arc<Telemetry>,
@@ -56,6 +68,7 @@ pub(crate) struct Host {
     pub(crate) arrivals: Arrivals,
     pub(crate) id_floor: IdFloor,
     listeners: Tasks,
+    reception: reception::Reception,
     websockets: Arc<websocket::Open>,
     /// Has one permit, since two runs would both write to the store.
     one_run: Arc<Semaphore>,
@@ -80,9 +93,26 @@ impl Host {
         let bound = Bound { udp, websocket };
 
         let (status, last_synced) = (Status::new(), Store::last_synced(&directory.store_path()));
-        let store = directory.open_store()?;
-        let id_floor = IdFloor::find(&store, last_synced)?;
-        maintenance::hand_over(&store, &keyring)?;
+        let (relayed, callers) = tokio::sync::mpsc::unbounded_channel();
+        let opening = opening::Opening {
+            settings: &settings,
+            directory: &directory,
+            keyring: &keyring,
+            endpoint: &endpoint,
+            bound,
+            relayed: relayed.clone(),
+        };
+        let (site, replica) = opening.open()?;
+        let store = site.store.get()?;
+        let id_floor = match replica {
+            Some(_) => IdFloor::of_replica(&store, last_synced)?,
+            None => IdFloor::find(&store, last_synced)?,
+        };
+        if replica.is_none() {
+            maintenance::hand_over(&store, &keyring)?;
+        }
+        endpoint.take_links(replica.is_none());
+        let replication = Arc::new(Replication::new(site, replica, relayed));
         maintenance::remove_snapshots(directory.path());
         let clock = Clock::recover(&store)?;
         let telemetry =
@@ -91,21 +121,30 @@ impl Host {
         let socket = local::listen(directory.path())?;
         let (listeners, arrivals) = (Tasks::default(), Arrivals::default());
         let (name, limits) = (&keyring.member().name, settings.limits);
-        let listener =
-            listen::Listener::new(listeners.clone(), arrivals.clone(), name, limits.clients);
+        let reception = reception::Reception {
+            arrivals: arrivals.clone(),
+            replication: replication.clone(),
+            tasks: listeners.clone(),
+        };
+        let listener = listen::Listener::new(reception.clone(), name, limits.clients);
         let files = listen::OpenFiles::share(tcp.is_some());
         listeners.spawn(listener.clone().local(socket, files.local));
         listeners.spawn(listener.clone().network(endpoint.clone(), limits));
         let websockets = Arc::<websocket::Open>::default();
+        let most = (limits.strangers, files.websocket);
+        let port = websocket::Port::new(listener, keyring.tls().clone(), websockets.clone(), most);
         if let Some(tcp) = tcp {
-            let port =
-                websocket::Port { listener, tls: keyring.tls().clone(), open: websockets.clone() };
-            listeners.spawn(port.serve(tcp, limits.strangers, files.websocket));
+            listeners.spawn(port.clone().serve(tcp));
         }
+        let doors = Arc::<doors::Doors>::default();
+        listeners.spawn(relayed::serve(callers, reception.clone(), port, doors.clone()));
         Ok(Self {
             settings,
             keyring: Arc::new(keyring),
-            store: Arc::new(store),
+            store: replication.site.store.clone(),
+            replication,
+            compiled: Compiled::default(),
+            doors,
             clock: Arc::new(clock),
             status: Arc::new(status),
             telemetry: Arc::new(telemetry),
@@ -115,6 +154,7 @@ impl Host {
             arrivals,
             id_floor,
             listeners,
+            reception,
             websockets,
             one_run: Arc::new(Semaphore::new(1)),
             has_run: AtomicBool::new(false),
@@ -135,12 +175,13 @@ impl Host {
     /// and reports the warning that a restore or a salvage left in the store. A start that fails
     /// earlier leaves both for the next start. It blocks.
     pub(crate) fn note_recovery(&self, first_message: u64) -> Result<()> {
-        if self.has_run.load(Ordering::Relaxed) {
+        if self.has_run.load(Ordering::Relaxed) || self.replication.replica().is_some() {
             return Ok(());
         }
-        maintenance::ids::note_start(self.store.path(), first_message)?;
+        let store = self.store.get()?;
+        maintenance::ids::note_start(store.path(), first_message)?;
         self.has_run.store(true, Ordering::Relaxed);
-        if let Some(note) = maintenance::take_note(&self.store)? {
+        if let Some(note) = maintenance::take_note(&store)? {
             self.status.report(note);
         }
         if let Some(Err(error)) = self.directory.lock().as_ref().map(DataDirectory::leave_to_owner)
@@ -152,10 +193,10 @@ impl Host {
 
     /// A client inside this process. Each of its sessions is with the run of that moment.
     pub(crate) async fn client(&self, user: User) -> Result<Client> {
-        let (tasks, arrivals) = (self.listeners.clone(), self.arrivals.clone());
+        let (tasks, reception) = (self.listeners.clone(), self.reception.clone());
         Client::over(Arc::new(move || {
             let (ours, theirs) = tokio::io::duplex(IN_PROCESS_BUFFER_BYTES);
-            tasks.spawn(arrivals.clone().hand_over(Arrival::InProcess(ours, user.clone())));
+            tasks.spawn(reception.clone().hand_over(Arrival::InProcess(ours, user.clone())));
             theirs
         }))
         .await
@@ -173,7 +214,7 @@ impl Host {
     /// failure: a sync that follows a failed one may report what was lost as safe.
     pub(crate) async fn close_store(&self) {
         let store = self.store.clone();
-        if let Ok(Err(error)) = self.listeners.blocking(move || store.close()).await {
+        if let Ok(Err(error)) = self.listeners.blocking(move || store.get()?.close()).await {
             tracing::error!("cannot close the store: {error}");
         }
     }
@@ -186,7 +227,7 @@ impl Host {
         self.listeners.ended().await;
         let Some(directory) = self.directory.lock().take() else { return };
         if self.has_run.load(Ordering::Relaxed) {
-            maintenance::ids::note_stop(self.store.path());
+            maintenance::ids::note_stop(&directory.store_path());
         }
         self.telemetry.flush().await;
         std::fs::remove_file(local::socket_path(directory.path())).ok();

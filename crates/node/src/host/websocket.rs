@@ -5,15 +5,20 @@ use std::{collections::HashMap, io, net::SocketAddr, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use postroad_model::{Result, Transport, error};
 use postroad_protocol::Reason;
-use postroad_transport::{Tls, websocket::Answered};
+use postroad_replica::RelayedStream;
+use postroad_transport::{
+    Tls,
+    websocket::{Answered, Ends, prepare},
+};
 use quinn::Endpoint;
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
     task,
 };
 
-use super::listen::Listener;
+use super::{listen::Listener, purpose::Purpose, reception::splice};
 
 /// The most callers that have yet to prove who they are. They have a limit of their own, so that
 /// they cannot keep anyone from coming over UDP.
@@ -50,30 +55,39 @@ impl Open {
     }
 }
 
-/// The port of `--websocket`.
+/// Takes computers, and clients with a profile, at the port of `--websocket` or from a follower's.
 pub(super) struct Port {
-    pub(super) listener: Listener,
-    pub(super) tls: Tls,
-    pub(super) open: Arc<Open>,
+    listener: Listener,
+    tls: Tls,
+    open: Arc<Open>,
+    strangers: Arc<Semaphore>,
+    /// Each connection has one.
+    files: Arc<Semaphore>,
 }
 
 impl Port {
-    /// Takes computers, and clients with a profile. Each has one of `files`.
-    pub(super) async fn serve(self, socket: TcpListener, strangers: usize, files: usize) {
-        let port = Arc::new(self);
+    pub(super) fn new(
+        listener: Listener,
+        tls: Tls,
+        open: Arc<Open>,
+        (strangers, files): (usize, usize),
+    ) -> Arc<Self> {
         let [strangers, files] =
             [strangers.min(STRANGERS), files].map(Semaphore::new).map(Arc::new);
-        while let Ok(file) = files.clone().acquire_owned().await
-            && let Ok(stranger) = strangers.clone().acquire_owned().await
+        Arc::new(Self { listener, tls, open, strangers, files })
+    }
+
+    pub(super) async fn serve(self: Arc<Self>, socket: TcpListener) {
+        while let Ok(file) = self.files.clone().acquire_owned().await
+            && let Ok(stranger) = self.strangers.clone().acquire_owned().await
         {
             match socket.accept().await {
                 Ok((tcp, _)) => {
-                    let answering = port.clone().answer(tcp, stranger);
-                    // It is not cancelled by a stop, which it has to pass on.
-                    tokio::spawn(port.listener.tasks.track(async move {
-                        answering.await;
+                    let taking = self.clone().take(tcp, stranger);
+                    self.spawn(async move {
+                        taking.await;
                         drop(file);
-                    }));
+                    });
                 }
                 Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(cause) => {
@@ -84,10 +98,53 @@ impl Port {
         }
     }
 
-    async fn answer(self: Arc<Self>, tcp: TcpStream, stranger: OwnedSemaphorePermit) {
+    pub(super) fn take_relayed(self: Arc<Self>, stream: RelayedStream, ends: Ends) {
+        self.clone().spawn(async move {
+            if let Ok(stranger) = self.strangers.clone().acquire_owned().await {
+                self.answer(stream, ends, stranger).await;
+            }
+        });
+    }
+
+    /// The task is not cancelled by a stop, which it has to pass on.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.listener.tasks.track(task));
+    }
+
+    /// A follower passes the bytes on to its leader, since a proxy in front picks any replica.
+    async fn take(self: Arc<Self>, tcp: TcpStream, stranger: OwnedSemaphorePermit) {
+        let Ok(ends) = prepare(&tcp) else { return };
+        let Some(replica) = self.listener.reception.replication.replica() else {
+            return self.answer(tcp, ends, stranger).await;
+        };
+        let (purpose, tasks) =
+            (Purpose::Websocket { local: ends.local, peer: ends.peer }, &self.listener.tasks);
+        let routed = tokio::select! {
+            routed = purpose.route(&replica) => routed,
+            () = tasks.stopped() => return,
+        };
+        match routed {
+            Ok(Some(leader)) => {
+                drop(stranger);
+                tokio::select! {
+                    () = splice(tcp, leader) => {}
+                    () = tasks.stopped() => {}
+                }
+            }
+            Ok(None) => self.answer(tcp, ends, stranger).await,
+            Err(error) => tracing::debug!("a WebSocket was not taken: {error}"),
+        }
+    }
+
+    async fn answer(
+        &self,
+        tcp: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        ends: Ends,
+        stranger: OwnedSemaphorePermit,
+    ) {
         let (listener, stopped) = (&self.listener, || self.listener.tasks.stopped());
         let answered = tokio::select! {
-            answered = Answered::new(tcp, &self.tls) => answered.ok(),
+            answered = Answered::new(tcp, ends, &self.tls) => answered.ok(),
             () = stopped() => None,
         };
         let Some((mut websocket, incoming)) = answered else { return };

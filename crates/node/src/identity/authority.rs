@@ -63,6 +63,8 @@ impl Authority<'_> {
             authority_key: None,
             former: Vec::new(),
             directory: Vec::new(),
+            joined_as: None,
+            replica: None,
         })
     }
 }

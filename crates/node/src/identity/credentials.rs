@@ -4,6 +4,7 @@ use std::{io, path::Path};
 
 use postroad_model::{Result, bounded};
 use postroad_protocol::Signed;
+use postroad_replica::Invitation;
 use postroad_transport::credentials::{Kind, base64};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,13 @@ pub(super) struct Credentials {
     /// The directory as of the invite.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) directory: Vec<Signed>,
+    /// In an identity, the name under which this machine joined the computer as a replica.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) joined_as: Option<String>,
+    /// Only in the invite for a replica. An identity goes into backups, which must not let anyone
+    /// join.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) replica: Option<Invitation>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,7 +74,8 @@ impl Credentials {
         let records =
             self.directory.iter().flat_map(|record| [&record.document, &record.signature]);
         let mut digest = Context::new(&SHA256);
-        for value in keys.chain(records.map(String::as_bytes)) {
+        let texts = records.chain(&self.joined_as).map(String::as_bytes);
+        for value in keys.chain(texts).chain(self.replica.iter().flat_map(Invitation::values)) {
             digest.update(&(value.len() as u64).to_le_bytes());
             digest.update(value);
         }

@@ -77,11 +77,16 @@ impl DataDirectory {
         if super::is_blank(&path) && is_absent(&first_start) {
             refuse!(Storage, "the store in {} is missing; {CURE_FOR_DAMAGE}", shown(&self.path));
         }
-        super::owner::share_new_files(&self.lock);
-        self.opened_store.store(true, Ordering::Relaxed);
+        self.begin_writing();
         let store = Store::open(&path)?;
         let _ = fs::remove_file(first_start);
         Ok(store)
+    }
+
+    /// Call it before the store or a replica's files are opened.
+    pub(crate) fn begin_writing(&self) {
+        super::owner::share_new_files(&self.lock);
+        self.opened_store.store(true, Ordering::Relaxed);
     }
 
     /// Call it before an identity is written, which may be the directory's first.

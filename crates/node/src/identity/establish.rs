@@ -9,6 +9,7 @@ use std::{
 
 use postroad_model::{Error, Result, error, internal::check_computer_name, refuse};
 use postroad_protocol::Signed;
+use postroad_replica::Invitation;
 use postroad_transport::{Member, credentials::Kind, local::SOCKET_NAME};
 
 use super::{
@@ -34,14 +35,25 @@ pub enum Start {
     Join(PathBuf),
 }
 
+impl Start {
+    /// The invitation in the file to join with, if that can be read and is for a replica.
+    pub(crate) fn invitation(&self) -> Option<Invitation> {
+        let Self::Join(invite) = self else { return None };
+        invited(invite).ok()?.credentials.replica
+    }
+}
+
 enum Found {
     Stored(Keyring),
     New(Keyring),
+    /// It is saved only once the replica has its files, or it could start as a lone computer.
+    Replica(Keyring),
 }
 
 impl Keyring {
     /// The identity in the data directory, made first if the directory is empty, and the
-    /// directory records that came with its invite. It blocks on the disk.
+    /// directory records that came with its invite. It blocks on the disk. That of a new replica is
+    /// not saved yet.
     pub fn establish(
         directory: &DataDirectory,
         name: Option<&str>,
@@ -49,7 +61,7 @@ impl Keyring {
         listen: SocketAddr,
     ) -> Result<(Self, Vec<Signed>)> {
         let keyring = match find(directory.path(), name, start, listen)? {
-            Found::Stored(keyring) => keyring,
+            Found::Stored(keyring) | Found::Replica(keyring) => keyring,
             Found::New(keyring) => {
                 directory.begin_first_start()?;
                 keyring.save(directory)?;
@@ -67,7 +79,7 @@ impl Keyring {
         start: &Start,
         listen: SocketAddr,
     ) -> Result<Member> {
-        let (Found::Stored(keyring) | Found::New(keyring)) =
+        let (Found::Stored(keyring) | Found::New(keyring) | Found::Replica(keyring)) =
             find(path.as_ref(), name, start, listen)?;
         Ok(keyring.member().clone())
     }
@@ -75,6 +87,16 @@ impl Keyring {
     /// The identity in a directory, if it has one.
     pub(crate) fn stored(directory: &Path) -> Result<Option<Self>> {
         stored(directory)
+    }
+
+    fn without_invitation(mut self) -> Result<Self> {
+        let Some(invitation) = self.credentials.replica.take() else { return Ok(self) };
+        Self::new(Credentials { joined_as: Some(invitation.name), ..self.credentials })
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        let mut names = self.joined_as().into_iter().chain([&*self.member().name]);
+        names.any(|own| own.eq_ignore_ascii_case(name))
     }
 
     pub(crate) fn save(&self, directory: &DataDirectory) -> Result<()> {
@@ -93,6 +115,7 @@ fn find(path: &Path, name: Option<&str>, start: &Start, listen: SocketAddr) -> R
         if let Start::Join(invite) = start
             && let Some(rekeyed) = stored.rekeyed(invite)?
         {
+            refuse_replica(path)?;
             return Ok(Found::New(rekeyed));
         }
         return Ok(Found::Stored(stored));
@@ -114,14 +137,28 @@ fn find(path: &Path, name: Option<&str>, start: &Start, listen: SocketAddr) -> R
             Keyring::new(authority::found(&name)?)?
         }
     };
+    let is_replica = keyring.credentials.replica.is_some();
+    let keyring = keyring.without_invitation()?;
     let invited = &keyring.member().name;
-    if let Some(name) = name.filter(|name| !name.eq_ignore_ascii_case(invited)) {
+    if let Some(name) = name.filter(|name| !keyring.is_called(name)) {
         refuse!(
             InvalidConfiguration,
             "the invite is for {invited}, not {name}; leave --name out, or use the invite for {name}"
         );
     }
-    Ok(Found::New(keyring))
+    Ok(if is_replica { Found::Replica(keyring) } else { Found::New(keyring) })
+}
+
+/// The replicas of a computer share its keys, so one of them cannot take others.
+pub(super) fn refuse_replica(data: &Path) -> Result<()> {
+    if postroad_replica::is_replica(data) {
+        refuse!(
+            InvalidConfiguration,
+            "{} holds a replica, which cannot change its keys alone; remove all other replicas first, and invite them again afterwards",
+            shown(data)
+        );
+    }
+    Ok(())
 }
 
 fn no_computer(path: &Path, or_else: &str) -> Error {
@@ -165,7 +202,7 @@ fn parse(kind: Kind, path: &Path, saved: &[u8]) -> Result<Keyring> {
 
 fn check_resume(path: &Path, stored: &Keyring, name: Option<&str>, start: &Start) -> Result<()> {
     let (path, member) = (shown(path), stored.member());
-    if let Some(name) = name.filter(|name| !name.eq_ignore_ascii_case(&member.name)) {
+    if let Some(name) = name.filter(|name| !stored.is_called(name)) {
         refuse!(
             InvalidConfiguration,
             "{path} holds the computer {}, not {name}; leave --name out, or choose another directory with --data",
@@ -215,9 +252,12 @@ fn check_empty(path: &Path, start: &Start) -> Result<()> {
         Start::Join(invite) => invite.canonicalize().ok(),
         Start::Resume | Start::ResumeVia | Start::Refuse | Start::Init => None,
     };
+    let is_for_replica = start.invitation().is_some();
     for entry in entries.flatten() {
         let name = entry.file_name();
         let is_expected = is_volumes_own(&name)
+            // From an attempt to join that was cut short.
+            || (is_for_replica && postroad_replica::is_own_file(&name))
             || [FIRST_START, UNFINISHED_IDENTITY, SOCKET_NAME].iter().any(|n| name == *n);
         if !is_expected && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
             refuse!(

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use postroad_core::cluster::Peer;
 use postroad_model::{Error, Result, error};
 use postroad_protocol::{Secret, Signed};
+use postroad_replica::Invitation;
 use postroad_transport::{Member, Tls, credentials::Kind};
 use ring::{
     digest::{SHA256, digest},
@@ -34,7 +35,8 @@ pub struct Keyring {
 
 impl Keyring {
     pub(super) fn new(credentials: Credentials) -> Result<Self> {
-        let Credentials { authority, certificate, key, authority_key, former, .. } = &credentials;
+        let Credentials { authority, certificate, key, authority_key, former, joined_as, .. } =
+            &credentials;
         let recipient = |key: &Der| Recipient::from_seed(derive(key, "encryption").as_ref());
         let return_key =
             |key: &Der| hmac::Key::new(hmac::HMAC_SHA256, derive(key, "return tag").as_ref());
@@ -43,7 +45,11 @@ impl Keyring {
             tls: Tls::new(&authority.0, &certificate.0, &key.0)?,
             signer: signer(key)?,
             authority_signer: authority_key.as_ref().map(signer).transpose()?,
-            endpoint_secret: derive(key, "endpoint"),
+            // Or one replica could be made to reset the connections of another.
+            endpoint_secret: derive(
+                key,
+                &format!("endpoint{}", joined_as.as_deref().unwrap_or("")),
+            ),
             recipients: keys().map(recipient).collect(),
             return_keys: keys().map(return_key).collect(),
             credentials,
@@ -138,6 +144,24 @@ impl Keyring {
             self.member().name
         );
         Secret(Credentials { directory, ..self.credentials }.to_text(Kind::Invite, &comment))
+    }
+
+    /// The text of the invite that hands these very keys to a replica.
+    pub(crate) fn replica_invite(&self, invitation: Invitation) -> Secret {
+        let (computer, name) = (&self.member().name, &invitation.name);
+        let comment = format!(
+            "A Postroad invite for the replica {name} of {computer}. Use it with `postroad serve --join FILE`.\n\
+             Whoever has this file can be that computer, and read all that it holds: keep it secret."
+        );
+        let (directory, replica) = (Vec::new(), Some(invitation));
+        let credentials =
+            Credentials { directory, joined_as: None, replica, ..self.credentials.clone() };
+        Secret(credentials.to_text(Kind::Invite, &comment))
+    }
+
+    /// The name under which this machine joined the computer as a replica, if it did.
+    pub(crate) fn joined_as(&self) -> Option<&str> {
+        self.credentials.joined_as.as_deref()
     }
 
     fn not_the_founder(&self) -> Error {

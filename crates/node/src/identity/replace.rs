@@ -9,7 +9,7 @@ use super::{
     DataDirectory, Keyring,
     credentials::{Credentials, Former},
     directory::shown,
-    establish::invited,
+    establish::{invited, refuse_replica},
 };
 
 impl Keyring {
@@ -27,9 +27,12 @@ impl Keyring {
         if new.certificate() == old.certificate() {
             return Ok((was, old));
         }
+        refuse_replica(directory.path())?;
         let formers = old.former_members()?;
         let problem = if new.authority() != old.authority() {
             "is from another cluster; make one on this cluster's founder"
+        } else if new.credentials.replica.is_some() {
+            "is for a replica of another computer; make one with `postroad invite`"
         } else if formers.iter().chain([&was]).any(|earlier| earlier.id == becomes.id) {
             "is for an identity that this computer has had; make a new one, without --replace, or give this one to `postroad serve --join`"
         } else if was.router && !becomes.router {
@@ -44,6 +47,7 @@ impl Keyring {
     pub(super) fn rekeyed(&self, invite: &Path) -> Result<Option<Self>> {
         let replaces = |new: &Self| {
             new.authority() == self.authority()
+                && new.credentials.replica.is_none()
                 && new.member().id == self.member().id
                 && new.member().generation > self.member().generation
         };
@@ -52,9 +56,9 @@ impl Keyring {
 
     /// These keys, with the old ones kept to open what was sealed for them.
     fn after(self, old: &Self) -> Result<Self> {
-        let Credentials { certificate, key, mut former, .. } = old.credentials.clone();
+        let Credentials { certificate, key, mut former, joined_as, .. } = old.credentials.clone();
         former.push(Former { certificate, key });
-        Self::new(Credentials { former, ..self.credentials })
+        Self::new(Credentials { former, joined_as, ..self.credentials })
     }
 
     /// Who this computer was before, oldest first.

@@ -73,6 +73,17 @@ impl IdFloor {
         })
     }
 
+    /// The same for a replica, which must not write to its store. It detects a copy by itself.
+    pub(crate) fn of_replica(store: &Store, last_synced: Option<SystemTime>) -> Result<Self> {
+        let (counters, idle) =
+            (counters(&store.state()?), last_synced.and_then(|it| it.elapsed().ok()));
+        let skip = Skip::after(0, Duration::ZERO, idle);
+        Ok(Self {
+            message: counters.message + skip.messages,
+            lookup: counters.lookup + skip.lookups,
+        })
+    }
+
     /// What a run must pass over. Nothing, once an earlier run has stored higher counters.
     pub(crate) fn skip(&self, state: &[(String, Bytes)]) -> Skip {
         let counters = counters(state);
@@ -144,6 +155,11 @@ impl Skip {
 /// Notes in a store that a process has started on it, once any leap is on disk.
 pub(crate) fn note_start(store: &Path, first_message: u64) -> Result<()> {
     write(store, SystemTime::now(), first_message).map_err(cannot("write", &store.join(FILE)))
+}
+
+/// For a store that becomes a replica's. Should it be a lone computer's again, its counters leap.
+pub(crate) fn forget_start(store: &Path) {
+    fs::remove_file(store.join(FILE)).ok();
 }
 
 /// Creates the file again, with a new creation time. A copy taken while the process ran then holds

@@ -32,8 +32,8 @@ pub(super) fn choose_suspended<E>(
     Ok(if suspend { users.to_vec() } else { Vec::new() })
 }
 
-/// Readies a restored or salvaged store. `counters` must be at or above every number that it shows
-/// to have been used.
+/// Readies a restored or salvaged store, as that of a lone computer. `counters` must be at or above
+/// every number that it shows to have been used.
 pub(super) fn fresh_start(
     store: &Store,
     counters: Counters,
@@ -41,6 +41,7 @@ pub(super) fn fresh_start(
     mut note: Warning,
 ) -> Result<()> {
     let mut changes = mark_all_as_sent(&store.state()?);
+    changes.extend(postroad_replica::forget_group());
     if !suspended.is_empty() {
         note.message += "; its users were suspended";
         note.hints.push(Hint::ListUsers);

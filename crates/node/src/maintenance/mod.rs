@@ -1,5 +1,5 @@
-//! Founding, checking, salvaging, backing up, restoring and reidentifying a data directory. All of
-//! it blocks on the disk, and none of it knows a run.
+//! Founding, checking, salvaging, backing up, restoring, recovering and reidentifying a data
+//! directory. All of it blocks on the disk, and none of it knows a run.
 
 mod backup;
 mod check;
@@ -7,6 +7,7 @@ mod files;
 mod found;
 pub(crate) mod ids;
 mod lost_past;
+mod recover;
 mod reidentify;
 mod salvage;
 mod snapshot;
@@ -16,6 +17,7 @@ pub use self::{
     check::{Verdict, check},
     found::found,
     lost_past::Credentials,
+    recover::{Recovered, Recovering},
     reidentify::{Reidentification, Reidentified},
     salvage::salvage,
 };

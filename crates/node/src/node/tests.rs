@@ -90,7 +90,7 @@ async fn a_dropped_run_holds_nothing() {
         let others = || {
             [
                 Arc::strong_count(&host.keyring) - 1,
-                Arc::strong_count(&host.store) - 1,
+                Arc::strong_count(&host.store.get().unwrap()) - 2,
                 Arc::strong_count(&host.clock) - 1,
                 Arc::strong_count(&host.status) - 1,
                 Arc::strong_count(&host.telemetry) - 1,

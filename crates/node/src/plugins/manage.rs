@@ -7,6 +7,7 @@ use postroad_plugin::{Component, LoadError, Plugin, Prepared};
 
 use super::{
     Plugins,
+    compiled::Compiled,
     health::effect_of_failure,
     stored::{Header, PREFIX},
 };
@@ -20,6 +21,7 @@ impl Plugins {
         computer: &str,
         configured: &[Prepared],
         attachments: impl IntoIterator<Item = (&'a String, &'a Bytes)>,
+        compiled: &Compiled,
     ) -> Result<Self> {
         let names = configured.iter().map(|prepared| prepared.name.clone()).collect();
         let plugins = Self { computer: computer.into(), configured: names, ..Self::default() };
@@ -28,7 +30,7 @@ impl Plugins {
         }
         for (key, stored) in attachments {
             let Some(name) = key.strip_prefix(PREFIX) else { continue };
-            let info = plugins.restore(name, stored);
+            let info = plugins.restore(name, stored, compiled);
             plugins.stored.lock().insert(name.into(), info);
         }
         Ok(plugins)
@@ -36,7 +38,7 @@ impl Plugins {
 
     /// Starts a stored plugin. If that fails the computer still runs, or there would be no way to
     /// unload it, but every question that reaches the plugin gets a fault.
-    fn restore(&self, name: &str, stored: &[u8]) -> PluginInfo {
+    fn restore(&self, name: &str, stored: &[u8], compiled: &Compiled) -> PluginInfo {
         let decoded = Header::decode(stored);
         let mut info = match &decoded {
             Ok((header, component)) => header.info(name, Component::digest(component)),
@@ -53,7 +55,8 @@ impl Plugins {
             return info;
         }
         let started = decoded.map_err(|cause| cause.to_string()).and_then(|(header, component)| {
-            start(name, component, header.options, &self.computer).map_err(|e| e.to_string())
+            start(name, compiled.get(component), header.options, &self.computer)
+                .map_err(|e| e.to_string())
         });
         match started {
             Ok(plugin) => self.chain.install(plugin),
@@ -112,7 +115,8 @@ impl Plugins {
         }
         let (computer, compiled_name) = (self.computer.clone(), name.clone());
         let compiling = tasks.blocking(move || {
-            let plugin = start(&compiled_name, &component, options.clone(), &computer)?;
+            let plugin =
+                start(&compiled_name, Component::compile(&component), options.clone(), &computer)?;
             let mut info = plugin.info();
             let header = Header { kind: info.kind, loaded_at: wall_time(), options };
             info.loaded_at = Some(header.loaded_at);
@@ -166,12 +170,11 @@ pub(crate) fn start_configured(prepared: &Prepared, computer: &str) -> Result<Pl
 
 fn start(
     name: &str,
-    component: &[u8],
+    component: Result<Component, LoadError>,
     options: PluginOptions,
     computer: &str,
 ) -> Result<Plugin, LoadError> {
-    let component = Component::compile(component)?;
-    Plugin::new(Prepared { name: name.into(), component, options }, computer)
+    Plugin::new(Prepared { name: name.into(), component: component?, options }, computer)
 }
 
 fn attach(name: &str, value: Option<Bytes>) -> Management {

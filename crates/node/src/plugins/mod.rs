@@ -1,5 +1,6 @@
 //! The computer's plugins: asking them here, and changing them in `manage`.
 
+mod compiled;
 mod health;
 mod hop_totals;
 mod manage;
@@ -17,6 +18,7 @@ use postroad_model::{PluginInfo, PluginKind, internal::Envelope};
 use postroad_plugin::{self as host, Chain, Decision, Event, Fault, Hop, Message, Report};
 
 pub(crate) use self::{
+    compiled::Compiled,
     hop_totals::{Contribution, HopTotals},
     manage::start_configured,
 };

@@ -49,6 +49,12 @@ pub(super) async fn serve_arrivals(
             Arrival::InProcess(stream, user) => {
                 tasks.spawn(session::serve(sessions, stream, Entrance::InProcess(user)));
             }
+            Arrival::Relayed(stream, entrance) => {
+                tasks.spawn(session::serve(sessions, stream, entrance));
+            }
+            Arrival::Held(stream, entrance) => {
+                tasks.spawn(session::serve(sessions, stream, entrance))
+            }
             Arrival::Computer(connection, member, transport) => {
                 tasks.spawn(link::accept(linker.clone(), connection, member, transport));
             }

@@ -9,7 +9,9 @@ use postroad_core::{
 use postroad_model::{Health, Hint, OutgoingState, Warning, text};
 
 use super::handles::{Latest, Mailboxes, Writer};
-use crate::{plugins::Plugins, status::Status, tasks::Tasks, telemetry::Telemetry};
+use crate::{
+    plugins::Plugins, replication::Replication, status::Status, tasks::Tasks, telemetry::Telemetry,
+};
 
 /// A writer that is silent for this long is taken to be stuck on the disk.
 const WRITER_PATIENCE: Duration = Duration::from_secs(10);
@@ -20,6 +22,7 @@ const NAMED_OUTGOING: usize = 10;
 const NEARLY_FULL_PERCENT: u64 = 90;
 
 pub(crate) struct HealthCheck {
+    pub(crate) replication: Arc<Replication>,
     pub(crate) status: Arc<Status>,
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) views: Latest<View>,
@@ -39,6 +42,7 @@ impl HealthCheck {
 
         let (view, status) = (self.views.get(), self.status.describe());
         let mut others = status.problems;
+        others.extend(self.replication.replica().into_iter().flat_map(|it| it.report().warnings));
         others.extend(quota(&view, status.bytes));
         others.extend(self.plugins.warnings());
         others.extend(self.topologies.get().version_problems());

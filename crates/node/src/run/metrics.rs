@@ -8,8 +8,7 @@ use postroad_core::{
     cluster::{LinkState, Topology, neighbours},
     queue::Depth,
 };
-use postroad_model::{Class, OutgoingState, Timestamp};
-use postroad_store::Store;
+use postroad_model::{Class, OutgoingState};
 
 use super::{
     handles::{Latest, Mailboxes, gather},
@@ -26,10 +25,8 @@ use crate::{
 const DROPPED_COPIES: [&str; 3] = ["journal_full", "retention", "dead_letter_dropped"];
 
 pub(crate) struct Metrics {
-    pub(crate) store: Arc<Store>,
     pub(crate) clock: Arc<Clock>,
     pub(crate) status: Arc<Status>,
-    pub(crate) disk_floor: u64,
     pub(crate) views: Latest<View>,
     pub(crate) topologies: Latest<Arc<Topology>>,
     pub(crate) plugins: Arc<Plugins>,
@@ -48,23 +45,12 @@ impl Metrics {
 
     fn computer(&self, page: &Page) {
         let (status, view) = (self.status.describe(), self.views.get());
-        page.gauge("info", "The computer's name and version.", &["computer", "version"])
-            .with_label_values(&[&*view.me.name, env!("CARGO_PKG_VERSION")])
-            .set(1.0);
-        let started = status.started_at.since(Timestamp::default()).as_secs();
         let properties = &view.catalog.computer.properties;
         for (name, help, value) in [
-            ("start_time_seconds", "When the process started, in Unix time.", Some(started)),
             ("stored_messages", "Messages in all queues, of every kind.", Some(status.messages)),
             ("stored_bytes", "The size of the messages in all queues.", Some(status.bytes)),
             ("quota_bytes", "The computer's quota.", properties.quota),
             ("dead_letter_quota_bytes", "The dead letters' budget.", properties.dead_letter_quota),
-            ("disk_free_bytes", "Free space on the store's disk.", self.store.free_bytes().ok()),
-            (
-                "disk_floor_bytes",
-                "The free space below which new messages are refused.",
-                Some(self.disk_floor),
-            ),
         ] {
             if let Some(value) = value {
                 page.gauge(name, help, &[]).with_label_values(&[""; 0]).set(value as f64);

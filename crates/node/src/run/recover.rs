@@ -8,6 +8,7 @@ use postroad_core::{
 };
 use postroad_model::{Redirected, Result};
 use postroad_protocol::Epoch;
+use postroad_store::Store;
 use tokio::sync::oneshot;
 
 use super::handles::ReadTicket;
@@ -17,7 +18,7 @@ pub(super) type Recovered = Machines<ReadTicket, oneshot::Sender<u64>, oneshot::
 
 /// It blocks for as long as reading the catalog and compiling the plugins take.
 pub(super) fn recover(host: &Host, epoch: Epoch) -> Result<(Recovered, Plugins)> {
-    let (store, me) = (&host.store, host.keyring.member());
+    let (store, me) = (&*host.store.get()?, host.keyring.member());
     host.clock.reload(store)?;
     let state = store.state()?;
     let (is_joining, skip) = (state.is_empty() && !me.founder, host.id_floor.skip(&state));
@@ -28,17 +29,16 @@ pub(super) fn recover(host: &Host, epoch: Epoch) -> Result<(Recovered, Plugins)>
     let first_message = recovery.skip_ids(skip.messages, skip.lookups);
     store.summaries(|group, summary| recovery.add(&group, &summary))?;
     let mut machines = recovery.finish();
-    begin_first_batch(&mut machines.ledger, host, epoch)?;
+    begin_first_batch(&mut machines.ledger, host, store, epoch)?;
     let attachments = &machines.ledger.view().catalog.attachments;
-    let plugins = Plugins::start(&me.name, &host.settings.plugins, attachments)?;
+    let plugins = Plugins::start(&me.name, &host.settings.plugins, attachments, &host.compiled)?;
     host.note_recovery(first_message)?;
     Ok((machines, plugins))
 }
 
 /// Notes this run, and the records that came with the invite, for the writer's first commit.
-fn begin_first_batch(ledger: &mut Ledger, host: &Host, epoch: Epoch) -> Result<()> {
-    let (keyring, disk, (now, wall)) =
-        (&*host.keyring, Reads::new(&host.store), host.clock.stamp());
+fn begin_first_batch(ledger: &mut Ledger, host: &Host, store: &Store, epoch: Epoch) -> Result<()> {
+    let (keyring, disk, (now, wall)) = (&*host.keyring, Reads::new(store), host.clock.stamp());
     let context = Context { now, wall, disk: &disk, keys: keyring, policy: &BuiltIn };
     maintenance::claim(ledger, epoch, context)?;
     for signed in keyring.invited_with() {

@@ -19,7 +19,9 @@ use super::{
     actors::{ComputerActor, Dispatcher, OutgoingHandles, Queues},
     ending::Ending,
     entrance,
-    handles::{Changes, Latest, Loader, Mailboxes, RunFailure, StorePages, Writer},
+    handles::{
+        Changes, ComputerMessage, Latest, Loader, Mailboxes, RunFailure, StorePages, Writer,
+    },
     health::HealthCheck,
     import::Importer,
     link::{Linker, Links, exchange_starts},
@@ -37,6 +39,7 @@ use crate::{
     Sampler, Wake,
     clock::wall_time,
     host::{Host, farewell},
+    replication::Presence,
     tasks::Tasks,
 };
 
@@ -45,24 +48,31 @@ impl Run {
     /// connections. Cancelling it aborts the run.
     pub(crate) async fn start<L: CommitLog + Send + 'static>(
         host: &Arc<Host>,
+        epoch: Epoch,
         log: impl FnOnce(Arc<Store>, Wake) -> Result<L>,
     ) -> Result<Self> {
         let permit = host.admit_run().await?;
         // The last run may have ended between revoking a user's tokens and telling the console.
         host.console.shut_out_everyone();
-        let (epoch, started_at, reading) = (rand::random(), wall_time(), host.clone());
+        let (store, started_at, reading) = (host.store.get()?, wall_time(), host.clone());
         let recovering = tokio::task::spawn_blocking(move || (recover(&reading, epoch), permit));
         let (recovered, permit) = recovering
             .await
             .map_err(|cause| error!(Storage, "cannot recover the store: {cause}"))?;
         let (Machines { ledger, queues, outgoing }, plugins) = recovered?;
         let (writer, inbox) = Writer::new();
-        let log = log(host.store.clone(), writer.waker())?;
+        let log = log(store.clone(), writer.waker())?;
 
         let view = ledger.view().clone();
         let live_epochs = ledger.live_epochs();
         let record = MemberRecord { epoch, started_at, live_epochs, ..host.keyring.blank_record() };
-        let mut computer = Computer::new(record, host.settings.location(host.bound), view.clone());
+        let earlier = view.directory.get(record.id).filter(|_| host.keyring.joined_as().is_some());
+        let mut location = host.settings.location_after(earlier, host.bound);
+        let (own_addresses, presence) =
+            (location.addresses.clone(), host.replication.presence.borrow().clone());
+        location.addresses = presence.addresses.unwrap_or(location.addresses);
+        let record = MemberRecord { tenure: presence.tenure, ..record };
+        let mut computer = Computer::new(record, location, view.clone());
         computer.set_metered(host.settings.metered);
         let addresses_to_tell = computer.addresses_to_tell();
         let view = watch::Sender::new(view);
@@ -74,7 +84,7 @@ impl Run {
         let wiring = Wiring {
             host,
             epoch,
-            loader: Arc::new(Loader::new(host.store.clone(), tasks.clone(), failure.clone())),
+            loader: Arc::new(Loader::new(store.clone(), tasks.clone(), failure.clone())),
             policies: Arc::new(Policies { plugins: Arc::new(plugins), sampler }),
             views: Latest::of(&view),
             changes: Changes::default(),
@@ -82,6 +92,8 @@ impl Run {
             mailboxes: Arc::default(),
             links: Arc::default(),
             actors: TaskTracker::new(),
+            presence: Latest::of(&host.replication.presence),
+            store,
             tasks,
             failure,
             writer,
@@ -104,6 +116,7 @@ impl Run {
 
         wiring.first_record().await?;
         wiring.warn_of_unknown_routers();
+        wiring.follow_replicas(own_addresses);
         let (tasks, arrivals) = (wiring.tasks, host.arrivals.receive());
         tasks.spawn(entrance::serve_tunnels(links, tunnels, sessions.clone(), tasks.clone()));
         tasks.spawn(exchange_starts(linker.clone(), addresses_to_tell));
@@ -116,6 +129,8 @@ impl Run {
 struct Wiring<'a> {
     host: &'a Host,
     epoch: Epoch,
+    store: Arc<Store>,
+    presence: Latest<Presence>,
     tasks: Tasks,
     failure: RunFailure,
     writer: Writer,
@@ -133,6 +148,7 @@ impl Wiring<'_> {
     fn linker(&self, new_links: mpsc::UnboundedSender<Line>) -> Arc<Linker> {
         Arc::new(Linker {
             epoch: self.epoch,
+            presence: self.presence.clone(),
             clock: self.host.clock.clone(),
             terms: self.host.settings.link_terms(),
             keyring: self.host.keyring.clone(),
@@ -180,7 +196,7 @@ impl Wiring<'_> {
     }
 
     fn dispatcher(&self, view: watch::Sender<View>) -> Dispatcher {
-        let pages = Arc::new(StorePages::new(self.host.store.clone(), self.failure.clone()));
+        let pages = Arc::new(StorePages::new(self.store.clone(), self.failure.clone()));
         let queues = Queues {
             pages: pages.clone(),
             clock: self.host.clock.clone(),
@@ -208,12 +224,13 @@ impl Wiring<'_> {
 
     fn writer_thread(&self, dispatcher: Dispatcher) -> WriterThread {
         WriterThread {
-            store: self.host.store.clone(),
+            store: self.store.clone(),
             clock: self.host.clock.clone(),
             keyring: self.host.keyring.clone(),
             status: self.host.status.clone(),
             telemetry: self.host.telemetry.clone(),
             disk_floor: self.host.settings.disk_floor,
+            presence: self.presence.clone(),
             policies: self.policies.clone(),
             mailboxes: self.mailboxes.clone(),
             failure: self.failure.clone(),
@@ -247,6 +264,7 @@ impl Wiring<'_> {
         };
         Arc::new(Sessions {
             views: self.views.clone(),
+            replication: self.host.replication.clone(),
             budgets: Default::default(),
             tunnels: tunnels.clone(),
             conversations,
@@ -296,6 +314,7 @@ impl Wiring<'_> {
                 mailboxes: self.mailboxes.clone(),
                 tasks: self.tasks.clone(),
             },
+            replication: self.host.replication.clone(),
             views: self.views.clone(),
             writer: self.writer.clone(),
         }
@@ -303,6 +322,7 @@ impl Wiring<'_> {
 
     fn run(&self) -> Run {
         let health = HealthCheck {
+            replication: self.host.replication.clone(),
             status: self.host.status.clone(),
             telemetry: self.host.telemetry.clone(),
             views: self.views.clone(),
@@ -313,10 +333,8 @@ impl Wiring<'_> {
             tasks: self.tasks.clone(),
         };
         let metrics = Metrics {
-            store: self.host.store.clone(),
             clock: self.host.clock.clone(),
             status: self.host.status.clone(),
-            disk_floor: self.host.settings.disk_floor,
             views: self.views.clone(),
             topologies: self.topologies.clone(),
             plugins: self.policies.plugins.clone(),
@@ -365,6 +383,19 @@ impl Wiring<'_> {
             _ = stored => Ok(()),
             error = self.failure.wait() => Err(error),
         }
+    }
+
+    /// Keeps the computer's record true as replicas come and go.
+    fn follow_replicas(&self, own_addresses: Vec<String>) {
+        let (mut presences, mailboxes) = (self.presence.subscribe(), self.mailboxes.clone());
+        self.tasks.spawn(async move {
+            loop {
+                let Presence { tenure, addresses, .. } = presences.borrow_and_update().clone();
+                let addresses = addresses.unwrap_or_else(|| own_addresses.clone());
+                mailboxes.tell_computer(ComputerMessage::Replicas(tenure, addresses));
+                presences.changed().await.ok();
+            }
+        });
     }
 
     /// A mistyped router is not an error, as it may be one that has yet to join.

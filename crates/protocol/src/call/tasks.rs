@@ -2,7 +2,7 @@
 
 use postroad_model::{
     ComputerInfo, ComputerStatus, Health, LinkInfo, MessageId, OutgoingInfo, PluginInfo,
-    PluginOptions, QueueInfo, QueueName, Redirected, Warning,
+    PluginOptions, QueueInfo, QueueName, Redirected, ReplicaInfo, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,13 @@ calls! {
     /// Answers with the name of a copy of the store in the data directory, which is kept while the
     /// session lasts.
     "snapshot" Snapshot {} -> String;
+
+    "list_replicas" ListReplicas {} -> Vec<ReplicaInfo>;
+    "invite_replica" InviteReplica { name: String } -> Credentials;
+    /// A change of leader ends the session. So these two answer false when they have begun one, and
+    /// must then be made again.
+    "remove_replica" RemoveReplica { name: String } -> bool;
+    "lead_replica" LeadReplica { name: String } -> bool;
 
     /// What the computer would do with a probe that has crossed `hops` links.
     "rehearse" DryRunProbe { probe: Probe, hops: u8 } -> DryRun;

@@ -17,6 +17,8 @@ const STARTED_BYTES: usize = 128;
 pub enum Signal {
     /// Asks whether a computer listens at an address. The number means something only to its sender.
     Knock(u64),
+    /// The same before a link. Of a computer's replicas, only the leader answers it.
+    LinkKnock(u64),
     /// Gives the number back, in as many bytes.
     Answer(u64),
     /// This computer has started, so any link to its earlier run is dead.
@@ -27,6 +29,7 @@ impl Signal {
     pub fn encode(self) -> Vec<u8> {
         match self {
             Self::Knock(number) => [MARK, &b"?"[..], &number.to_le_bytes()].concat(),
+            Self::LinkKnock(number) => [MARK, &b"="[..], &number.to_le_bytes()].concat(),
             Self::Answer(number) => [MARK, &b"!"[..], &number.to_le_bytes()].concat(),
             Self::Started(computer) => {
                 let mut bytes = [MARK, &b"^"[..], computer.0.as_bytes()].concat();
@@ -41,6 +44,7 @@ impl Signal {
         let (kind, rest) = datagram.strip_prefix(MARK)?.split_first()?;
         match (kind, datagram.len()) {
             (b'?', KNOCK_BYTES) => Some(Self::Knock(u64::from_le_bytes(*rest.first_chunk()?))),
+            (b'=', KNOCK_BYTES) => Some(Self::LinkKnock(u64::from_le_bytes(*rest.first_chunk()?))),
             (b'!', KNOCK_BYTES) => Some(Self::Answer(u64::from_le_bytes(*rest.first_chunk()?))),
             (b'^', STARTED_BYTES) => {
                 let (id, padding) = rest.split_first_chunk()?;

@@ -12,10 +12,11 @@ mod mark;
 mod offer;
 mod packet;
 mod packing;
+mod tenure;
 mod terms;
 mod transfer;
 
 pub use self::{
     bundle::*, change::*, directory::*, features::*, knock::*, mark::*, offer::*, packet::*,
-    packing::*, terms::*, transfer::*,
+    packing::*, tenure::*, terms::*, transfer::*,
 };

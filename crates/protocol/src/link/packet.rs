@@ -14,6 +14,7 @@ use super::{
     features::Features,
     mark::Mark,
     offer::{Offer, Piece},
+    tenure::Tenure,
     terms::LinkTerms,
     transfer::{Epoch, Stamp, Transfer, TransferAnswer},
 };
@@ -31,6 +32,8 @@ pub struct LinkHello {
     pub features: Features,
     #[serde(default, skip_serializing_if = "LinkTerms::ask_nothing")]
     pub terms: LinkTerms,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenure: Option<Tenure>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,7 +8,9 @@ fn signals_keep_their_bytes_and_nothing_else_is_taken_for_one() {
     assert_eq!(Signal::Knock(1).encode(), b"\0PR?\x01\0\0\0\0\0\0\0");
     assert_eq!(Signal::Answer(1).encode(), b"\0PR!\x01\0\0\0\0\0\0\0");
     assert_eq!(Signal::Started(HQ).encode(), [&b"\0PR^"[..], HQ.0.as_bytes(), &[0; 108]].concat());
-    for signal in [Signal::Knock(u64::MAX), Signal::Answer(0), Signal::Started(HQ)] {
+    for signal in
+        [Signal::Knock(u64::MAX), Signal::LinkKnock(2), Signal::Answer(0), Signal::Started(HQ)]
+    {
         let bytes = signal.encode();
         assert_eq!(Signal::decode(&bytes), Some(signal));
         assert!((0..bytes.len()).all(|length| Signal::decode(&bytes[..length]).is_none()));

@@ -107,6 +107,7 @@ fn version_2_keeps_its_bytes() {
         frame(kind, 2, json.as_bytes())
     };
     let hello = LinkPacket::Hello(LinkHello {
+        tenure: None,
         epoch: 7,
         features: Features::from_iter(["a"]),
         terms: Default::default(),

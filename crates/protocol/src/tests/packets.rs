@@ -52,7 +52,12 @@ fn version_1_keeps_its_bytes() {
 #[test]
 fn opening_packets_survive() {
     let secret = Some(Secret("s".into()));
-    survives(Greeting { user: Some("app".into()), secret, computer: Some("hq".into()) });
+    survives(Greeting {
+        user: Some("app".into()),
+        secret,
+        computer: Some("hq".into()),
+        this_replica: true,
+    });
     survives::<Result<_>>(Ok(Identity::new("a@hq".parse().unwrap(), "hq".into(), HQ, vec![])));
     survives::<Result<Identity>>(Err(error!(InvalidCredentials, "no")));
 }

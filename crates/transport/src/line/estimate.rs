@@ -2,7 +2,8 @@
 //!
 //! QUIC repeats its first packets after three assumed round trips, and on a slow line each repeat
 //! takes seconds. So the dialler writes what it knows into the first connection id, which it may
-//! choose freely, and both ends assume the same.
+//! choose freely, and both ends assume the same. The id also tells whether the handshake is for a
+//! link, so that a follower can leave it to its leader.
 
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use quinn::ConnectionId;
 use ring::rand::{self, SystemRandom};
 
 const MARK: [u8; 4] = *b"trip";
+const LINK_MARK: [u8; 4] = *b"link";
 const UNANSWERED: u16 = u16::MAX;
 /// Bounds the patience that a stranger can ask for.
 const LONGEST: Duration = Duration::from_secs(15);
@@ -55,16 +57,22 @@ impl Estimate {
         }
     }
 
-    pub(crate) fn to_id(self) -> ConnectionId {
+    pub(crate) fn to_id(self, is_for_link: bool) -> ConnectionId {
         let milliseconds =
             self.measured().map_or(UNANSWERED, |it| it.min(LONGEST).as_millis() as u16);
         let random = rand::generate::<[u8; 8]>(&SystemRandom::new());
         let random = random.expect("TLS has had random numbers").expose();
-        ConnectionId::new(&[&random[..], &MARK, &milliseconds.to_le_bytes()].concat())
+        let mark = if is_for_link { LINK_MARK } else { MARK };
+        ConnectionId::new(&[&random[..], &mark, &milliseconds.to_le_bytes()].concat())
+    }
+
+    pub(crate) fn is_for_link(id: &[u8]) -> bool {
+        id.get(8..).is_some_and(|rest| rest.starts_with(&LINK_MARK))
     }
 
     pub(crate) fn from_id(id: &[u8]) -> Self {
-        let told = id.get(8..).and_then(|rest| rest.strip_prefix(&MARK)?.try_into().ok());
+        let mark = if Self::is_for_link(id) { LINK_MARK } else { MARK };
+        let told = id.get(8..).and_then(|rest| rest.strip_prefix(&mark)?.try_into().ok());
         match told.map(u16::from_le_bytes) {
             Some(UNANSWERED) => Self::Unanswered,
             Some(told) => Self::Measured(Duration::from_millis(told.into()).min(LONGEST)),

@@ -4,14 +4,13 @@ use std::{io, time::Duration};
 
 use quinn::{Endpoint, Incoming};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     task::JoinHandle,
     time::timeout,
 };
 
 use super::{
-    carrier,
+    carrier::{self, Ends},
     http::{self, Head, Stream},
     settings,
 };
@@ -40,8 +39,13 @@ pub struct Answered {
 impl Answered {
     /// Upgrades a TCP connection, and waits for the QUIC connection inside. A caller that wants
     /// something else is told what this port is for.
-    pub async fn new(tcp: TcpStream, tls: &Tls) -> io::Result<(Self, Incoming)> {
-        let ends = carrier::prepare(&tcp)?;
+    ///
+    /// `ends` are those of the TCP connection, which `tcp` may only relay.
+    pub async fn new(
+        tcp: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        ends: Ends,
+        tls: &Tls,
+    ) -> io::Result<(Self, Incoming)> {
         let mut stream = http::stream(tcp);
         timeout(STEP_TIMEOUT, upgrade(&mut stream)).await??;
         let server = settings::server(tls.listener.clone())?;

@@ -37,14 +37,14 @@ const CLOSING: Duration = Duration::from_secs(1);
 type WebSocket = WebSocketStream<Stream>;
 
 /// The two ends of a TCP connection.
-#[derive(Clone, Copy)]
-pub(super) struct Ends {
-    pub(super) local: SocketAddr,
-    pub(super) peer: SocketAddr,
+#[derive(Clone, Copy, Debug)]
+pub struct Ends {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
 }
 
 /// Makes a connection send each datagram at once, and queue few.
-pub(super) fn prepare(tcp: &TcpStream) -> io::Result<Ends> {
+pub fn prepare(tcp: &TcpStream) -> io::Result<Ends> {
     let socket = SockRef::from(tcp);
     socket.set_tcp_nodelay(true)?;
     // Without it, urgent messages only take longer.

@@ -15,4 +15,8 @@ mod settings;
 mod socket;
 
 pub(crate) use self::dial::dial;
-pub use self::{answer::Answered, dial::Failure};
+pub use self::{
+    answer::Answered,
+    carrier::{Ends, prepare},
+    dial::Failure,
+};

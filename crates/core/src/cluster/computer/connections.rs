@@ -85,6 +85,9 @@ impl Computer {
         if let Some(reason) = self.refusal(&contender.connection.peer) {
             return self.refuse(&contender.connection, reason, now);
         }
+        if self.contest.is_deposed(&contender, &self.topology.view.directory) {
+            return self.refuse_deposed(&contender.connection, now);
+        }
         match self.contest.enter(self.topology.view.me.id, contender, silent, now) {
             Verdict::Waits(pinged) => self.outputs.push(Output::Ping(pinged)),
             Verdict::Wins(winner, earlier) => {
@@ -123,6 +126,11 @@ impl Computer {
         let words = format!("the machine that answered was turned away, and told: {reason}");
         self.note_end(connection, Reason::new(reason.code, words), true, now);
         self.close(connection.link, reason);
+    }
+
+    pub(super) fn refuse_deposed(&mut self, connection: &Connection, now: Timestamp) {
+        let words = format!("another replica leads {} now", connection.peer.name);
+        self.refuse(connection, Reason::new(ReasonCode::DEPOSED, words), now);
     }
 
     fn close(&mut self, link: LinkId, reason: Reason) {

@@ -18,12 +18,13 @@ impl Computer {
     }
 
     /// The addresses to tell that this computer has started: those of the neighbours that it does
-    /// not dial. After a crash, they would keep their idle links until their next keep-alive.
+    /// not dial. After a crash or a change of leader, they would keep their idle links until their
+    /// next keep-alive.
     pub fn addresses_to_tell(&self) -> Vec<String> {
         let (me, directory) = (self.record.get(), &self.topology.view.directory);
         let others = directory.members().filter(|peer| peer.id != me.id && peer.has_run());
         others
-            .filter(|peer| me.router && weight(me, peer).is_some())
+            .filter(|peer| (me.router || me.tenure.is_some()) && weight(me, peer).is_some())
             .filter(|peer| !self.standing.contains(&peer.id))
             .flat_map(|peer| addresses(peer, Transport::Udp).cloned())
             .collect()

@@ -11,7 +11,7 @@ use std::{
 };
 
 use postroad_model::{ComputerId, Timestamp, Transport, Warning, internal::Address};
-use postroad_protocol::{Effort, Reason, ReasonCode};
+use postroad_protocol::{Effort, Reason, ReasonCode, Tenure};
 
 use super::{
     contest::Contest,
@@ -145,7 +145,14 @@ impl Computer {
 
     pub fn handle_view(&mut self, view: View, now: Timestamp) {
         let same_members = view.directory.membership.is(&self.topology.view.directory.membership);
+        let changed = view.directory.changed_since(self.topology.view.directory.last_change());
+        let mut deposed = Vec::new();
+        for peer in changed.map(|document| document.id) {
+            self.contest.follow_tenure(peer, &view.directory);
+            deposed.extend(self.contest.deposed_link(peer, &view.directory));
+        }
         self.follow_view(view);
+        deposed.iter().for_each(|connection| self.refuse_deposed(connection, now));
         if same_members && self.topology.shut_out.is_none() {
             return;
         }
@@ -154,6 +161,11 @@ impl Computer {
         for (connection, reason) in refused.collect::<Vec<_>>() {
             self.refuse(&connection, reason, now);
         }
+    }
+
+    /// For when the computer gains or loses a replica. `addresses` are those of all.
+    pub fn handle_replicas(&mut self, tenure: Option<Tenure>, addresses: Vec<String>) {
+        self.record.set_replicas(tenure, addresses);
     }
 
     /// What to do now. Call it after each event, and at `next_deadline`.

@@ -6,7 +6,7 @@ use postroad_model::{
     ComputerId, QueueName, Timestamp,
     internal::{Address, Locator, Scheme},
 };
-use postroad_protocol::{Epoch, Features};
+use postroad_protocol::{Epoch, Features, Tenure};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{
@@ -61,6 +61,9 @@ pub struct MemberRecord {
     /// clock.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_epochs: Vec<Epoch>,
+    /// Of the leader that wrote it, if the member has replicas.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenure: Option<Tenure>,
     /// The epochs whose transfers it may still repeat.
     pub live_epochs: Vec<Epoch>,
     pub software: String,
@@ -99,6 +102,7 @@ impl MemberRecord {
             epoch: 0,
             started_at: Timestamp::default(),
             earlier_epochs: Vec::new(),
+            tenure: None,
             live_epochs: Vec::new(),
             software: String::new(),
             features: Features::default(),

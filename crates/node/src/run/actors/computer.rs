@@ -81,6 +81,7 @@ impl Actor for ComputerActor {
             }
             ComputerMessage::Want(peer) => state.machine.handle_want(peer),
             ComputerMessage::WantOf(number, peer) => state.machine.handle_want_of(number, peer),
+            ComputerMessage::Replicas(tenure, at) => state.machine.handle_replicas(tenure, at),
             ComputerMessage::Alarm => state.alarm.clear(),
         }
         state.machine.poll(now).into_iter().for_each(|output| self.carry_out(output));

@@ -9,7 +9,7 @@ use postroad_core::{
 use postroad_model::{
     ComputerId, LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result,
 };
-use postroad_protocol::{Reason, TransferAnswer};
+use postroad_protocol::{Reason, Tenure, TransferAnswer};
 use tokio::sync::oneshot;
 
 use super::{Loaded, ReadTicket};
@@ -24,6 +24,8 @@ pub(crate) enum ComputerMessage {
     Want(ComputerId),
     /// The same from the outgoing queue with this number.
     WantOf(u32, ComputerId),
+    /// The tenure, and the addresses of all the replicas.
+    Replicas(Option<Tenure>, Vec<String>),
     Alarm,
 }
 

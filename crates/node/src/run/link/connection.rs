@@ -94,7 +94,8 @@ async fn greet(
     dialled: bool,
 ) -> Result<(ControlStream, control::Stream)> {
     let view = linker.views.get();
-    let mut greeting = Greeting::new(view.me.id, linker.epoch, link.peer.id).asking(linker.terms);
+    let greeting = Greeting::new(view.me.id, linker.epoch, link.peer.id).asking(linker.terms);
+    let mut greeting = greeting.in_tenure(linker.presence.get().tenure);
     let mut directory = None;
     if dialled {
         control::write(send, greeting.open(&view.directory)).await?;

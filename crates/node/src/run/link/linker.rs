@@ -9,6 +9,7 @@ use super::handle::Links;
 use crate::{
     Keyring,
     clock::Clock,
+    replication::Presence,
     run::handles::{Changes, Latest, Mailboxes, Writer},
     tasks::Tasks,
 };
@@ -16,6 +17,7 @@ use crate::{
 /// What making and running a link uses.
 pub(crate) struct Linker {
     pub(crate) epoch: Epoch,
+    pub(crate) presence: Latest<Presence>,
     pub(crate) clock: Arc<Clock>,
     pub(crate) terms: LinkTerms,
     pub(crate) keyring: Arc<Keyring>,

@@ -1,5 +1,7 @@
 //! Sends each management call to what answers it. The rules are in `core`.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use parking_lot::Mutex;
 use postroad_core::{
@@ -18,6 +20,7 @@ use super::{
 };
 use crate::{
     maintenance::Snapshot,
+    replication::Replication,
     run::handles::{Latest, Writer},
 };
 
@@ -28,6 +31,7 @@ pub(crate) struct Calls {
     pub(crate) users: UserCalls,
     pub(crate) trace: TraceCalls,
     pub(crate) plugins: PluginCalls,
+    pub(crate) replication: Arc<Replication>,
     pub(crate) views: Latest<View>,
     pub(crate) writer: Writer,
 }
@@ -70,7 +74,7 @@ impl Calls {
         task: AnyTask,
         snapshot: &Mutex<Option<Snapshot>>,
     ) -> Result<Bytes> {
-        let Self { queues, computer, cluster, users, trace, plugins, .. } = self;
+        let Self { queues, computer, cluster, users, trace, plugins, replication, .. } = self;
         macro_rules! perform {
             ($($call:ident($plan:pat) => $work:expr,)*) => {
                 match task {
@@ -95,6 +99,11 @@ impl Calls {
             Snapshot(_) => computer.take_snapshot(snapshot).await,
             RemoveComputer(call) => cluster.remove_computer(user, &call.name).await,
             Invite(call) => cluster.invite(user, &call.name, call.router, call.replace).await,
+
+            ListReplicas(_) => Ok(replication.list()),
+            InviteReplica(call) => replication.invite(&cluster.keyring, &call.name).await,
+            RemoveReplica(call) => replication.remove(&call.name).await,
+            LeadReplica(call) => replication.lead(&call.name),
 
             DryRunProbe(call) => trace.dry_run(user, call).await,
             Find(search) => trace.find(search).await,

@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     identity::signing,
+    replication::Replication,
     run::{handles::Latest, tunnel::Tunnels},
 };
 
@@ -31,6 +32,7 @@ const REMOTE_GREETING_TIMEOUT: Duration = Duration::from_secs(60);
 /// Where every session of a run begins.
 pub(crate) struct Sessions {
     pub(crate) views: Latest<View>,
+    pub(crate) replication: Arc<Replication>,
     pub(crate) budgets: UserBudgets,
     pub(crate) tunnels: Arc<Tunnels>,
     pub(crate) conversations: Conversations,
@@ -91,7 +93,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> SignedIn<S> {
         }
         let me = sessions.views.get().me;
         let name = me.name.to_string();
-        let identity = Identity::new(sign_in.user.clone(), name.clone(), me.id, vec![name]);
+        let mut identity = Identity::new(sign_in.user.clone(), name.clone(), me.id, vec![name]);
+        identity.replicas = sessions.replication.replica().map(|replica| replica.route_here());
         if answer(&mut stream, Ok(identity)).await {
             sessions.conversations.run(stream, sign_in, &budget).await;
         }

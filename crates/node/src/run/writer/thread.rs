@@ -21,9 +21,10 @@ use crate::{
     Keyring,
     clock::Clock,
     reads::Reads,
+    replication::Presence,
     run::{
         actors::Dispatcher,
-        handles::{Completion, Inbox, Input, Mailboxes, RunFailure},
+        handles::{Completion, Inbox, Input, Latest, Mailboxes, RunFailure},
         policy::Policies,
     },
     status::Status,
@@ -42,6 +43,7 @@ pub(crate) struct WriterThread {
     pub(crate) status: Arc<Status>,
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) disk_floor: u64,
+    pub(crate) presence: Latest<Presence>,
     pub(crate) policies: Arc<Policies>,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) dispatcher: Dispatcher,
@@ -164,7 +166,8 @@ impl Thread<'_> {
         self.disk_checked = Some((Instant::now(), taken_in));
         let (free, floor) = (self.handles.store.free_bytes()?, self.handles.disk_floor);
         let problem = (free < floor)
-            .then(|| format!("{} free, and the floor is {}", text::size(free), text::size(floor)));
+            .then(|| format!("{} free, and the floor is {}", text::size(free), text::size(floor)))
+            .or_else(|| self.handles.presence.get().disk_problem);
         self.handles.status.set_disk_problem(problem.clone());
         self.pipeline.set_disk_problem(problem);
         // On a full disk, removals are the way out.

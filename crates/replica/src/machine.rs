@@ -1,0 +1,169 @@
+//! The store, as the engine's state machine.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::{
+    RaftSnapshotBuilder,
+    storage::{EntryResponder, RaftStateMachine},
+    type_config::alias,
+};
+use parking_lot::Mutex;
+use postroad_model::Result;
+use tokio::sync::watch;
+
+use crate::{
+    damage::{for_replica, unfit},
+    engine::{LogId, StoredMembership, Types},
+    files::{self, Temporary},
+    planted::{self, Bug},
+    shared_store::{Fatal, SharedStore},
+    state::State,
+};
+
+pub(crate) type Raft = openraft::Raft<Types, Machine>;
+pub(crate) type Snapshot = alias::SnapshotOf<Types, Content>;
+pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+
+/// The content of a snapshot.
+pub(crate) enum Content {
+    /// A store that is in use. It is copied only when someone can take the copy, which then shows
+    /// the snapshot's position or a later one.
+    Live(Arc<SharedStore>),
+    Copy(Temporary),
+}
+
+impl Content {
+    /// If need be, makes a copy in `directory`. It blocks.
+    pub(crate) fn into_copy(self, directory: &Path) -> Result<Temporary> {
+        match self {
+            Self::Copy(copy) => Ok(copy),
+            Self::Live(store) => {
+                let name = format!("{}{}", files::OUTGOING, rand::random::<u64>());
+                let copy = Temporary(directory.join(name));
+                store.get()?.checkpoint(&copy.0).map(|()| copy)
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Machine {
+    data: PathBuf,
+    pub(crate) store: Arc<SharedStore>,
+    /// As the store shows it.
+    pub(crate) state: watch::Sender<State>,
+    /// The last position up to which the store is synced.
+    synced: Arc<Mutex<Option<SnapshotMeta>>>,
+    fatal: Fatal,
+}
+
+impl Machine {
+    pub(crate) fn new(data: &Path, store: Arc<SharedStore>, state: State, fatal: Fatal) -> Self {
+        let (data, state) = (data.to_owned(), watch::Sender::new(state));
+        Self { data, store, state, synced: Arc::default(), fatal }
+    }
+
+    /// The index after the last entry that was applied.
+    pub(crate) fn applied_end(&self) -> u64 {
+        self.state.borrow().applied.place.map_or(0, |place| place.index + 1)
+    }
+
+    fn meta(&self) -> SnapshotMeta {
+        let state = self.state.borrow();
+        let last_log_id = state.applied.place.map(LogId::from);
+        SnapshotMeta { last_log_id, last_membership: state.group.roster.clone().into() }
+    }
+
+    fn snapshot(&self, meta: SnapshotMeta) -> Snapshot {
+        Snapshot { meta, snapshot: Content::Live(self.store.clone()) }
+    }
+
+    async fn blocking(
+        &self,
+        work: impl FnOnce(&Self) -> Result<()> + Send + 'static,
+    ) -> io::Result<()> {
+        let machine = self.clone();
+        let outcome = tokio::task::spawn_blocking(move || work(&machine)).await?;
+        outcome.map_err(|error| self.fatal.raise(for_replica(error)))
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Content;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
+        let SnapshotMeta { last_log_id, last_membership } = self.meta();
+        Ok((last_log_id, last_membership))
+    }
+
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let entries: Vec<_> = entries.try_collect().await?;
+        self.blocking(|machine| {
+            let (store, mut state) = (machine.store.get()?, machine.state.borrow().clone());
+            for (entry, responder) in entries {
+                let is_taken = state.apply(entry, &store)?;
+                machine.state.send_modify(|shown| {
+                    (shown.applied, shown.attachments) = (state.applied, state.attachments);
+                    if shown.group != state.group {
+                        shown.group = state.group.clone();
+                    }
+                });
+                responder.into_iter().for_each(|responder| responder.send(is_taken));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, content: Content) -> io::Result<()> {
+        self.blocking(|machine| {
+            let copy = content.into_copy(&machine.data.join(files::DIRECTORY))?;
+            machine.store.replace(|| files::install(&machine.data, &copy.0))?;
+            let state = State::read(&*machine.store.get()?)?;
+            let state = state.ok_or_else(|| unfit("its snapshot is of no group"))?;
+            machine
+                .state
+                .send_modify(|it| *it = State { attachments: it.attachments + 1, ..state });
+            Ok(())
+        })
+        .await?;
+        *self.synced.lock() = Some(meta.clone());
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        Ok(self.synced.lock().clone().map(|meta| self.snapshot(meta)))
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for Machine {
+    type SnapshotData = Content;
+
+    /// It only syncs the store, so that the log can be purged up to there.
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        let meta = self.meta();
+        if !planted::is(Bug::PurgeBeforeSync) {
+            // A store that is being replaced needs no sync, and the new one comes synced.
+            self.blocking(|machine| machine.store.get().map_or(Ok(()), |store| store.sync()))
+                .await?;
+        }
+        let mut synced = self.synced.lock();
+        if synced.as_ref().is_none_or(|synced| synced.last_log_id < meta.last_log_id) {
+            *synced = Some(meta.clone());
+        }
+        Ok(self.snapshot(meta))
+    }
+}

@@ -1,0 +1,150 @@
+//! Replicas that are behind, wiped, damaged or copied, and a majority that is gone.
+
+use std::{fs, path::Path, process};
+
+use serde_json::json;
+
+use super::{assert_holds, members::warnings, send};
+use crate::support::{
+    Computer, PATIENT, Replicas, assert_has, assert_says, eventually, wait_until,
+};
+
+fn with_orders() -> Replicas {
+    let replicas = Replicas::three();
+    replicas.0[0].run("queue create orders --transactional");
+    send(&replicas.0[0], 0..20);
+    replicas.await_whole();
+    replicas
+}
+
+fn copy(from: &Path, to: &Path) {
+    assert!(process::Command::new("cp").arg("-aT").args([from, to]).status().unwrap().success());
+}
+
+fn log_bytes(replica: &Computer) -> u64 {
+    let files = fs::read_dir(replica.data().join("replica")).unwrap().flatten();
+    files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+}
+
+#[test]
+fn a_wiped_or_damaged_replica_is_replaced_by_starting_it_with_its_invite() {
+    let replicas = with_orders();
+    let [hq, second, _] = &replicas.0[..] else { unreachable!() };
+    let (data, invite) = (second.data(), second.path("invite"));
+    let cut_the_log = || {
+        let files = fs::read_dir(data.join("replica")).unwrap().map(|file| file.unwrap().path());
+        let last =
+            files.filter(|it| it.extension().is_some_and(|it| it == "entries")).max().unwrap();
+        fs::File::options().write(true).open(last).unwrap().set_len(10).unwrap();
+    };
+    let harms: [(&dyn Fn(), &str); 4] = [
+        (&cut_the_log, "its log is damaged"),
+        (&|| fs::remove_dir_all(data.join("replica")).unwrap(), "its log is missing"),
+        (&|| fs::remove_dir_all(data.join("store")).unwrap(), "its store is missing"),
+        (&|| fs::remove_dir_all(&data).unwrap(), "holds no computer"),
+    ];
+    second.forget_origin();
+    for (round, (harm, words)) in (1..).zip(harms) {
+        send(hq, 20 * round..20 * (round + 1));
+        replicas.await_whole();
+        second.kill();
+        harm();
+        assert_says(&second.serve().arg("--no-init").output().expect(1).stderr, &[words, "--join"]);
+        second.set_flags(&format!("{PATIENT} --join {}", invite.display()));
+        second.start();
+        second.set_flags(PATIENT);
+        replicas.await_whole();
+    }
+    hq.run("replica lead hq-2");
+    assert_holds(second, 100);
+    wait_until("the earlier files to go", || !data.join("replica/former").exists());
+}
+
+#[test]
+fn a_copy_or_an_earlier_state_of_a_replica_never_takes_part() {
+    let replicas = with_orders();
+    let [hq, second, _] = &replicas.0[..] else { unreachable!() };
+    let twin = Computer::blank("twin");
+    second.stop();
+    copy(&second.data(), &twin.data());
+    second.start();
+    assert_says(&twin.serve().output().expect(1).stderr, &["its files are a copy"]);
+
+    send(hq, 20..40);
+    replicas.await_whole();
+    second.kill();
+    // In place, as a snapshot of its disk would put them back.
+    let mark = "replica/MARK";
+    fs::rename(second.data().join(mark), second.path("MARK")).unwrap();
+    fs::write(second.path("MARK"), fs::read(twin.data().join(mark)).unwrap()).unwrap();
+    fs::remove_dir_all(second.data()).unwrap();
+    copy(&twin.data(), &second.data());
+    fs::rename(second.path("MARK"), second.data().join(mark)).unwrap();
+    second.start();
+    assert_says(&second.log(), &["knows it to have had more", "joins again"]);
+    replicas.await_whole();
+}
+
+#[test]
+fn the_log_stays_bounded_and_who_lacks_more_gets_a_snapshot() {
+    let replicas = Replicas::start(3, |replica| replica.flags(PATIENT).flags("--replica-log 1MiB"));
+    let [hq, second, third] = &replicas.0[..] else { unreachable!() };
+    hq.run("queue create orders");
+    third.kill();
+    let lines = format!("{}\n", "x".repeat(20_000)).repeat(300);
+    hq.command("send orders --lines").stdin(lines).run();
+    for replica in [hq, second] {
+        wait_until("the log to shrink", || log_bytes(replica) < 3 << 20);
+    }
+    third.start();
+    replicas.await_whole();
+    assert_eq!(third.log().matches("getting a copy of the store").count(), 2);
+    hq.run("replica lead hq-3");
+    assert_eq!(third.depth("orders"), 300);
+}
+
+#[test]
+fn a_followers_backup_is_current_and_restores_a_lone_computer() {
+    let replicas = with_orders();
+    send(&replicas.0[0], 20..30);
+    let backup = replicas.0[1].path("backup");
+    assert_has(&replicas.0[1].one("backup backup"), json!({"computer": "hq", "messages": 30}));
+    let restored = Computer::blank("hq");
+    restored.command("restore").arg(backup).run();
+    restored.start();
+    assert_eq!(restored.json("replica list").len(), 1);
+    assert_holds(&restored, 30);
+}
+
+#[test]
+fn without_a_majority_nothing_is_done_until_one_replica_is_recovered() {
+    let replicas = with_orders();
+    let [hq, second, third] = &replicas.0[..] else { unreachable!() };
+    second.refuses("replica recover --yes", "directory_in_use");
+    third.kill();
+    send(hq, 20..30);
+    hq.kill();
+    let refusal = second.refuses("send orders late --transactional", "no_quorum");
+    assert_says(&refusal, &["hq-2 cannot reach", "hq-3", "replica list"]);
+    assert_has(&second.json("replica list")[0], json!({"name": "hq", "reachable": false}));
+
+    second.kill();
+    second.command("replica recover").fails(1, "not_confirmed");
+    assert_has(
+        &second.one("replica recover --yes"),
+        json!({"messages": 30, "log_was_whole": true}),
+    );
+    second.start();
+    assert_holds(second, 30);
+    assert_eq!(warnings(second), ["restored"]);
+
+    // The others come back only by a new invite, and then as learners.
+    second.invite_in_place_of(third);
+    let fourth = second.invite_replica("hq-4").flags(PATIENT).started();
+    third.start();
+    eventually(
+        || fourth.json("replica list").iter().filter(|it| it["role"] == "follower").count(),
+        2,
+    );
+    assert_holds(third, 30);
+}
