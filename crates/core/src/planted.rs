@@ -25,6 +25,10 @@ pub(crate) enum Bug {
     LostReadersStayOpen,
     /// A session lets its client settle a message that it has given back.
     HoldsAfterRelease,
+    /// A replica's store applies every entry, whatever its epoch and number.
+    NoPositionCheck,
+    /// A leader that has been replaced is taken for any other run of its computer.
+    DeposedLeaderServed,
 }
 
 thread_local! {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use postroad_model::{Class, LookupId, Result, Timestamp};
-use postroad_protocol::{Epoch, Signed};
+use postroad_protocol::{Epoch, Signed, Tenure};
 
 use super::{
     Answer, FakeKeys, FakePages, HostId, Ticket, World,
@@ -33,6 +33,9 @@ type OutgoingMailbox = Mailbox<OutgoingState>;
 
 pub(super) struct Process {
     pub(super) epoch: Epoch,
+    pub(super) tenure: Option<Tenure>,
+    /// Whether another replica has taken the lead from it.
+    pub(super) is_deposed: bool,
     pub(super) view: View,
     pub(super) writer: Writer,
     /// Counted, so that it can be borrowed beside the world that it acts on.
@@ -119,6 +122,7 @@ impl World {
         // As the store does when it recovers its log.
         self.hosts[host].disk.sync();
         let epoch = self.random.u64(..);
+        let tenure = self.begin_term(host, epoch);
         let (me, stored) = (self.hosts[host].peer.clone(), &self.hosts[host].disk.written);
         let joins = stored.state.is_empty() && host != 0;
         let state = stored.state.clone().into_iter().collect();
@@ -139,6 +143,7 @@ impl World {
         let record = MemberRecord {
             founder: me == self.hosts[0].peer,
             epoch,
+            tenure,
             started_at: self.wall_clock(host),
             live_epochs: ledger.live_epochs(),
             ..FakeKeys::blank_record(&me)
@@ -148,6 +153,8 @@ impl World {
         let (dispatch, mailbox) = (Rc::default(), Actor::new(host, (), Self::poll_computer));
         self.hosts[host].process = Some(Process {
             epoch,
+            tenure,
+            is_deposed: false,
             view,
             writer: self.new_writer(ledger),
             dispatch: Rc::clone(&dispatch),
@@ -169,13 +176,17 @@ impl World {
         self.hosts[host].disk.apply();
         if let Some(process) = self.hosts[host].process.take() {
             process.links.into_iter().for_each(|link| self.break_link(link));
+            self.end_term(host);
         }
     }
 
     pub(crate) fn lose_power(&mut self, host: HostId) {
         self.kill(host);
-        self.hosts[host].power_failed_at = Some(self.now);
-        self.hosts[host].disk.lose_power(&mut self.random);
+        // Replicas hold nothing unsynced, so they are excused nothing.
+        if self.hosts[host].replicas.is_none() {
+            self.hosts[host].power_failed_at = Some(self.now);
+            self.hosts[host].disk.lose_power(&mut self.random);
+        }
     }
 
     pub(crate) fn restart(&mut self, host: HostId) {
@@ -341,6 +352,7 @@ impl World {
         for (lookup, disposition) in messages {
             let key = Key { queue: QueueId::Outgoing(*outgoing), lookup: *lookup };
             if let Disposition::Failed(_) = disposition
+                && !self.running(host).is_deposed
                 && let Some(stored) = self.hosts[host].disk.message(key)
                 && stored.envelope.class == Class::NORMAL
             {

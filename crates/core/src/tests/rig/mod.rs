@@ -5,10 +5,12 @@
 mod actors;
 mod applications;
 mod client;
+mod deposed;
 mod disk;
 mod keys;
 mod mailbox;
 mod network;
+mod replicas;
 mod sessions;
 mod transfers;
 mod wire;
@@ -22,13 +24,14 @@ use std::{
 };
 
 use postroad_model::{ComputerId, Message, MessageId, Redirected, Result, Timestamp, Warning};
-use postroad_protocol::{Committed, Stamp, import::Imported};
+use postroad_protocol::{Committed, Epoch, Stamp, import::Imported};
 use uuid::Uuid;
 
-use self::{actors::Process, network::Connection};
+use self::{actors::Process, deposed::Deposed, network::Connection, replicas::Replicas};
 pub(crate) use self::{
     applications::{Commit, Reader},
     client::{name, noise, send},
+    deposed::Afterlife,
     disk::{Contents, FakeDisk, FakePages},
     keys::{FORGED, FakeKeys},
     network::CONTROL,
@@ -46,6 +49,7 @@ use crate::{
 
 pub(crate) type HostId = usize;
 pub(crate) type Ticket = u64;
+type Run = (HostId, Epoch);
 type Step = Box<dyn FnOnce(&mut World)>;
 
 /// Tuesday, 15 January 2030, at 14:05:09 UTC.
@@ -71,6 +75,8 @@ pub(crate) struct World {
     pub(crate) steps: u64,
     /// A host that cannot read the transfers with a label, as if they came from a newer release.
     pub(crate) cannot_read: Option<(HostId, String)>,
+    /// The computers whose leader has been replaced, and whose next run has yet to start.
+    pub(crate) electing: BTreeSet<HostId>,
     agenda: BTreeMap<(Timestamp, u64), Step>,
     connections: BTreeMap<LinkId, Connection>,
     /// The pairs that cannot reach each other, the lower first.
@@ -98,7 +104,9 @@ pub(crate) struct Host {
     pub(crate) problems: Vec<Warning>,
     pub(crate) discards: BTreeMap<&'static str, u64>,
     pub(crate) spans: Vec<Span>,
+    pub(crate) replicas: Option<Replicas>,
     process: Option<Process>,
+    deposed: BTreeMap<Epoch, Deposed>,
 }
 
 #[derive(Debug)]
@@ -128,7 +136,15 @@ pub(crate) struct Seen {
     pub(crate) resumed: u64,
     /// The most that any link has had of its budget.
     pub(crate) most_held: u64,
+    /// How often each thing of note has happened to replicas.
+    pub(crate) notes: BTreeMap<&'static str, u64>,
     line_bytes: BTreeMap<(HostId, HostId), u64>,
+}
+
+impl Seen {
+    fn note(&mut self, what: &'static str) {
+        *self.notes.entry(what).or_default() += 1;
+    }
 }
 
 impl World {
@@ -145,6 +161,7 @@ impl World {
             seen: Seen::default(),
             steps: 0,
             cannot_read: None,
+            electing: BTreeSet::new(),
             agenda: BTreeMap::new(),
             connections: BTreeMap::new(),
             cuts: BTreeSet::new(),
@@ -177,7 +194,9 @@ impl World {
             problems: Vec::new(),
             discards: BTreeMap::new(),
             spans: Vec::new(),
+            replicas: None,
             process: None,
+            deposed: BTreeMap::new(),
         });
         self.hosts.len() - 1
     }
@@ -237,7 +256,10 @@ impl World {
     pub(crate) fn log(&self, host: HostId, text: impl FnOnce() -> String) {
         if self.verbose {
             let seconds = self.now.since(START).as_secs_f64();
-            println!("{seconds:11.6} {:3} {}", self.hosts[host].peer.name, text());
+            let Host { peer, process, .. } = &self.hosts[host];
+            let mark =
+                if process.as_ref().is_some_and(|it| it.is_deposed) { "(deposed) " } else { "" };
+            println!("{seconds:11.6} {:3} {mark}{}", peer.name, text());
         }
     }
 
@@ -260,12 +282,21 @@ impl World {
 
     /// Plans a step that dies with the host's present process.
     fn plan_on(&mut self, host: HostId, at: Timestamp, step: impl FnOnce(&mut Self) + 'static) {
-        let epoch = move |world: &Self| world.hosts[host].process.as_ref().map(|it| it.epoch);
-        let planned_in = epoch(self);
-        self.plan(at, move |world| {
-            if planned_in.is_some() && epoch(world) == planned_in {
-                step(world);
-            }
+        if let Some(process) = &self.hosts[host].process {
+            self.plan_in((host, process.epoch), at, step);
+        }
+    }
+
+    /// Plans a step that dies with a run, and stays with it if it is deposed.
+    fn plan_in(
+        &mut self,
+        (host, epoch): Run,
+        at: Timestamp,
+        step: impl FnOnce(&mut Self) + 'static,
+    ) {
+        self.plan(at, move |world| match &world.hosts[host].process {
+            Some(process) if process.epoch == epoch => step(world),
+            _ => world.step_deposed(host, epoch, Box::new(step)),
         });
     }
 

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, collections::VecDeque, sync::Arc, time::Duration};
 use bytes::Bytes;
 use postroad_model::{ComputerId, Result, Timestamp};
 use postroad_protocol::{
-    Frame, HEADER_BYTES, LinkPacket, MAX_FRAME_BYTES, Packet, Reason, ReasonCode,
+    Epoch, Frame, HEADER_BYTES, LinkPacket, MAX_FRAME_BYTES, Packet, Reason, ReasonCode,
 };
 
 use super::{
@@ -44,6 +44,8 @@ pub(super) struct Connection {
 
 struct End {
     host: HostId,
+    /// Of the run that has this end.
+    epoch: Epoch,
     connection: cluster::Connection,
     hello: Greeting,
     /// Once the peer's hello has been read.
@@ -196,8 +198,8 @@ impl World {
     ) {
         let (own, other) = self.connection(link).seen_from(from);
         own.last_at[stream] = own.last_at[stream].max(earliest);
-        let (at, to) = (own.last_at[stream], other.host);
-        self.plan_on(to, at, move |world| {
+        let (at, to, epoch) = (own.last_at[stream], other.host, other.epoch);
+        self.plan_in((to, epoch), at, move |world| {
             let broken = world.connection(link).broken;
             let end = world.link_end(to, link);
             if end.is_closed || (broken && !end.lingers) {
@@ -222,6 +224,7 @@ impl World {
         self.log(dialler, || format!("opens {link:?} to {}", self.hosts[callee].peer.name));
         let ends = [(dialler, callee), (callee, dialler)].map(|(host, peer)| End {
             host,
+            epoch: self.running(host).epoch,
             connection: cluster::Connection {
                 link,
                 peer: self.hosts[peer].peer.clone(),
@@ -234,7 +237,8 @@ impl World {
                 self.hosts[host].peer.id,
                 self.process(host).epoch,
                 self.hosts[peer].peer.id,
-            ),
+            )
+            .in_tenure(self.running(host).tenure),
             control: None,
             is_admitted: false,
             is_closed: false,
@@ -278,7 +282,12 @@ impl World {
                         self.link_end(host, link).control.as_mut().expect("it is a link").ping();
                     self.send_packet(host, link, CONTROL, ping);
                 }
-                Output::Close { link, reason } => self.close_link(host, link, reason),
+                Output::Close { link, reason } => {
+                    if reason.code == ReasonCode::DEPOSED {
+                        self.seen.note("deposed leaders turned away");
+                    }
+                    self.close_link(host, link, reason);
+                }
                 Output::Publish(record) => self.publish(host, Document::Member(record)),
                 Output::Topology(topology, to) => self.spread_topology(host, topology, &to),
                 Output::Propose(proposal) => self.submit(host, proposal, ReplyTo::Nobody),
@@ -416,7 +425,8 @@ impl World {
         for host in [one, other] {
             self.link_end(host, link).lingers = self.random.bool();
             let (at, ending) = (self.now + self.lag(100), ending.clone());
-            self.plan_on(host, at, move |world| world.notice_end(host, link, ending));
+            let epoch = self.link_end(host, link).epoch;
+            self.plan_in((host, epoch), at, move |world| world.notice_end(host, link, ending));
         }
     }
 

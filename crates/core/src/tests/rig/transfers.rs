@@ -50,6 +50,9 @@ impl World {
     ) {
         let (to, transfer) = (self.other_host(host, link), &transmission.transfer);
         self.seen.transfers += 1;
+        if self.running(host).is_deposed {
+            self.seen.note("transfers by deposed leaders");
+        }
         if !transfer.is_own_poll()
             && *self.seen.next_hops.entry((host, transfer.stamp)).or_insert(to) != to
         {

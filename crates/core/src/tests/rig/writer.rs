@@ -190,7 +190,31 @@ impl World {
             let lag = self.lag(1);
             self.wake_writer(host, lag);
         }
-        self.write_next(host);
+        match self.hosts[host].replicas {
+            Some(_) => self.propose_entries(host),
+            None => self.write_next(host),
+        }
+    }
+
+    pub(super) fn appended(&self, host: HostId) -> u64 {
+        self.running(host).writer.log.appended
+    }
+
+    pub(super) fn report_durable(&mut self, host: HostId, number: u64) {
+        self.process(host).writer.log.durable = number;
+        let lag = self.lag(1);
+        self.wake_writer(host, lag);
+    }
+
+    fn propose_entries(&mut self, host: HostId) {
+        while !self.running(host).is_deposed
+            && let Some(commit) = self.process(host).writer.log.unwritten.pop_front()
+        {
+            self.propose_entry(host, commit);
+            if self.fails_at(host, CommitPoint::Written) {
+                return;
+            }
+        }
     }
 
     /// Writes the log's next commit, and lets the store show it once it is synced.
@@ -217,10 +241,8 @@ impl World {
             if world.fails_at(host, CommitPoint::Synced) {
                 return;
             }
-            let log = &mut world.process(host).writer.log;
-            (log.durable, log.busy) = (number, false);
-            let lag = world.lag(1);
-            world.wake_writer(host, lag);
+            world.process(host).writer.log.busy = false;
+            world.report_durable(host, number);
             world.write_next(host);
         });
     }
@@ -256,7 +278,15 @@ impl World {
         }
     }
 
-    fn fails_at(&mut self, host: HostId, point: CommitPoint) -> bool {
+    pub(super) fn fails_at(&mut self, host: HostId, point: CommitPoint) -> bool {
+        if self.running(host).is_deposed {
+            return false;
+        }
+        let planned = self.hosts[host].replicas.as_ref().and_then(|it| it.leader_fails_at);
+        if let Some((_, afterlife)) = planned.filter(|(at, _)| *at == point) {
+            self.replace_leader(host, afterlife);
+            return true;
+        }
         let fails = self.hosts[host].power_fails_at == Some(point);
         if fails {
             self.log(host, || format!("loses power with a commit {point:?}"));

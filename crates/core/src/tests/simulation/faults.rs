@@ -19,11 +19,11 @@ use crate::{
     cluster::Candidate,
     ledger::Proposal,
     policy::{Policy, Routing},
-    tests::rig::{CommitPoint, Contents, HostId, Shape, World, name},
+    tests::rig::{Afterlife, CommitPoint, Contents, HostId, Shape, World, name},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Fault {
+pub(super) enum Fault {
     Kill,
     PowerFailure,
     PowerFailureInCommit,
@@ -41,11 +41,14 @@ enum Fault {
     Purge,
     Redirect,
     DeleteQueue,
+    NewLeader,
+    FrozenLeader,
+    RefusedWrite,
 }
 
 /// Each fault, and one in how many runs has it. Runs with few kinds of fault reach states that
 /// the others would sweep away.
-const FAULTS: [(Fault, u8); 17] = [
+const FAULTS: [(Fault, u8); 20] = [
     (Fault::Kill, 3),
     (Fault::PowerFailure, 3),
     (Fault::PowerFailureInCommit, 2),
@@ -63,7 +66,22 @@ const FAULTS: [(Fault, u8); 17] = [
     (Fault::Purge, 6),
     (Fault::Redirect, 6),
     (Fault::DeleteQueue, 8),
+    (Fault::NewLeader, 5),
+    (Fault::FrozenLeader, 4),
+    (Fault::RefusedWrite, 5),
 ];
+
+impl Fault {
+    /// The kinds of fault for one run.
+    pub(super) fn choose(random: &mut fastrand::Rng) -> Vec<Self> {
+        let chosen = FAULTS.into_iter().filter(|(_, rarity)| random.u8(..*rarity) == 0);
+        chosen.map(|(fault, _)| fault).collect()
+    }
+
+    pub(super) fn needs_replicas(self) -> bool {
+        matches!(self, Self::NewLeader | Self::FrozenLeader | Self::RefusedWrite)
+    }
+}
 
 pub(super) struct Faults {
     kinds: Vec<Fault>,
@@ -80,10 +98,8 @@ pub(super) struct Faults {
 }
 
 impl Faults {
-    pub(super) fn choose(world: &mut World) -> Self {
+    pub(super) fn new(world: &mut World, kinds: Vec<Fault>) -> Self {
         let random = &mut world.random;
-        let chosen = FAULTS.into_iter().filter(|(_, rarity)| random.u8(..*rarity) == 0);
-        let kinds: Vec<Fault> = chosen.map(|(fault, _)| fault).collect();
         let plugin = Rc::new(ErraticRouter {
             active: Cell::new(random.u8(..3) == 0),
             random: RefCell::new(random.fork()),
@@ -134,10 +150,11 @@ impl Simulation {
         }
         let (host, other) = (self.any_host(), self.any_host());
         let Some(fault) = self.world.random.choice(&self.faults.kinds).copied() else { return };
-        if self.world.is_up(host) {
+        let has_replicas = self.world.hosts[host].replicas.is_some();
+        if self.world.is_up(host) && (has_replicas || !fault.needs_replicas()) {
             self.world.log(host, || format!("fault: {fault:?}"));
             self.inflict(fault, host, other);
-            self.notice_crashes();
+            self.follow_failures();
         }
     }
 
@@ -148,6 +165,9 @@ impl Simulation {
         for host in 0..self.world.hosts.len() {
             self.world.log(host, || "healed".into());
             self.world.hosts[host].power_fails_at = None;
+            if let Some(replicas) = &mut self.world.hosts[host].replicas {
+                (replicas.leader_fails_at, replicas.lease_lapses) = (None, false);
+            }
             self.restart(host);
             self.world.set_disk_problem(host, None);
             let unlimited = ComputerOptions::new().quota(None).transit_quota(None);
@@ -269,6 +289,25 @@ impl Simulation {
                 let options = layout::options_of(flow.queue());
                 self.order(flow.target, call::CreateQueue { queue, options });
             }
+            Fault::NewLeader => self.fail_leader(host, None),
+            Fault::FrozenLeader => {
+                let frozen = if self.one_in(3) { self.millis(20) } else { self.millis(3000) };
+                let thawed = self.millis(5000);
+                self.fail_leader(host, Some(Afterlife { frozen, thawed }));
+            }
+            Fault::RefusedWrite => {
+                self.world.hosts[host].replicas.iter_mut().for_each(|it| it.lease_lapses = true);
+            }
+        }
+    }
+
+    /// Now, or in its next commit.
+    fn fail_leader(&mut self, host: HostId, afterlife: Option<Afterlife>) {
+        use CommitPoint::{Decided, Synced, Written};
+        let points = [Decided, Written, Written, Synced];
+        match (points.get(self.world.random.usize(..7)), &mut self.world.hosts[host].replicas) {
+            (Some(point), Some(replicas)) => replicas.leader_fails_at = Some((*point, afterlife)),
+            _ => self.world.replace_leader(host, afterlife),
         }
     }
 
@@ -281,6 +320,7 @@ impl Simulation {
         self.world.kill(host);
         self.notice_crashes();
         self.world.hosts[host].disk.restore(backup);
+        self.world.regroup(host);
         self.faults.restored_at = Some(self.world.now);
         self.count("restores", 1);
     }

@@ -12,7 +12,8 @@ use crate::{
 pub(super) const PLAIN: &str = "plain";
 pub(super) const TRANSACTIONAL: &str = "paid";
 
-pub(super) fn build(world: &mut World) {
+/// With `replicas`, most of the computers get some.
+pub(super) fn build(world: &mut World, replicas: bool) {
     let at = |site: &str, via: &[&str], links: &[(&str, u32)]| Location {
         site: site.to_owned(),
         addresses: Vec::new(),
@@ -46,13 +47,18 @@ pub(super) fn build(world: &mut World) {
             ("b", at("z", &["r3", "r2"], &[])),
         ],
     };
-    world.add("r1", true, at("x", &[], &[]));
+    // Clocks are only set forward, since a running computer's steady time never goes back.
+    let founder = world.add("r1", true, at("x", &[], &[]));
+    world.hosts[founder].skew = 300_000_000;
     for (name, location) in members {
         let host = world.add(name, name.starts_with('r'), location);
-        world.hosts[host].skew = world.random.i64(-300_000_000..300_000_000);
+        world.hosts[host].skew = world.random.i64(0..600_000_000);
     }
     for host in 0..world.hosts.len() {
         furnish(world, host);
+        if replicas && world.random.u8(..4) > 0 {
+            world.replicate(host);
+        }
     }
     world.wait(Duration::from_secs(2));
 }

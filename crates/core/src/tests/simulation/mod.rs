@@ -18,7 +18,7 @@ use postroad_model::{Class, Timestamp};
 
 use self::{
     check::Violation,
-    faults::Faults,
+    faults::{Fault, Faults},
     workload::{Flow, Request, Sent},
 };
 use crate::{
@@ -53,6 +53,11 @@ struct Simulation {
 impl Simulation {
     fn run(seed: u64, bug: Option<Bug>) -> Result<Tally, Violation> {
         let mut world = World::new(seed);
+        let kinds = Fault::choose(&mut world.random);
+        Self::run_with(world, kinds, bug)
+    }
+
+    fn run_with(mut world: World, kinds: Vec<Fault>, bug: Option<Bug>) -> Result<Tally, Violation> {
         world.limits.commits_in_flight = world.random.u64(1..=4);
         world.limits.linger = Duration::from_millis(world.random.u64(..=1));
         if world.random.bool() {
@@ -65,11 +70,11 @@ impl Simulation {
             _ => world.sizes,
         };
         plant(None);
-        layout::build(&mut world);
+        layout::build(&mut world, kinds.iter().any(|fault| fault.needs_replicas()));
         plant(bug);
         world.latency = Duration::from_micros([50, 500, 2000][world.random.usize(..3)]);
         let mut simulation = Self {
-            faults: Faults::choose(&mut world),
+            faults: Faults::new(&mut world, kinds),
             flows: Flow::choose(&mut world),
             world,
             sent: Vec::new(),
@@ -85,6 +90,9 @@ impl Simulation {
         simulation.count("steps", simulation.world.steps);
         simulation.count("transfers", simulation.world.seen.transfers);
         simulation.count("transfers that were resumed", simulation.world.seen.resumed);
+        for (what, count) in std::mem::take(&mut simulation.world.seen.notes) {
+            simulation.count(what, count);
+        }
         Ok(simulation.tally)
     }
 
@@ -121,6 +129,9 @@ impl Simulation {
         if let Some(request) = self.requests.values().next() {
             return Some(format!("{request:?} has no answer"));
         }
+        if self.world.has_deposed_leaders() {
+            return Some("a deposed leader lives on".into());
+        }
         // A stalled link may still hold copies of messages that have arrived by another route.
         if self.world.is_carrying() {
             return Some("the links never fall quiet".into());
@@ -147,7 +158,7 @@ impl Simulation {
             while let Some((ticket, answer)) = self.world.answers.pop_first() {
                 self.take_answer(ticket, answer);
             }
-            self.notice_crashes();
+            self.follow_failures();
             if !stepped {
                 return;
             }
@@ -222,6 +233,44 @@ fn assert_caught(bug: Bug, by_rule: &str) {
 #[test]
 fn acknowledging_before_the_sync_is_caught() {
     assert_caught(Bug::AnswerBeforeDurable, "nothing acknowledged is lost");
+}
+
+/// The same in runs with one kind of fault, which then alone can be what shows the bug.
+fn assert_caught_through(fault: Fault, bug: Bug, by_rule: &str) {
+    // A run in which an assertion fails first shows no broken promise, so it does not count.
+    let run = |seed, bug| catch_unwind(|| Simulation::run_with(World::new(seed), vec![fault], bug));
+    let caught = |seed| matches!(run(seed, Some(bug)), Ok(Err(it)) if it.rule == by_rule);
+    let seed = (0..10 * RUNS).find(|seed| caught(*seed));
+    println!("{bug:?} breaks \"{by_rule}\" through {fault:?} with seed {seed:?}");
+    let seed = seed.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
+    assert!(matches!(run(seed, None), Ok(Ok(_))), "seed {seed} fails without the bug too");
+}
+
+#[test]
+fn acknowledging_before_the_quorum_is_caught() {
+    assert_caught_through(
+        Fault::NewLeader,
+        Bug::AnswerBeforeDurable,
+        "nothing acknowledged is lost",
+    );
+}
+
+#[test]
+fn a_store_that_applies_entries_out_of_line_is_caught() {
+    assert_caught_through(
+        Fault::RefusedWrite,
+        Bug::NoPositionCheck,
+        "nothing acknowledged is lost",
+    );
+}
+
+#[test]
+fn serving_a_deposed_leader_is_caught() {
+    assert_caught_through(
+        Fault::FrozenLeader,
+        Bug::DeposedLeaderServed,
+        "no false alarm is raised",
+    );
 }
 
 #[test]

@@ -164,7 +164,7 @@ impl Simulation {
             if self.world.is_up(host) || !self.down.insert(host) {
                 continue;
             }
-            self.count("crashes", 1);
+            self.count("crashes", (!self.world.electing.contains(&host)).into());
             self.senders.remove(&host);
             let is_lost = |_: &Ticket, request: &mut Request| match request {
                 Request::Commit(on, commit, _) => *on == host && commit.key.is_none(),
@@ -179,6 +179,14 @@ impl Simulation {
                         u32::from(is_gone && action.kind == ActionKind::Confirm);
                 }
             }
+        }
+    }
+
+    /// The same, and where a leader was replaced, the next begins at once.
+    pub(super) fn follow_failures(&mut self) {
+        self.notice_crashes();
+        while let Some(&host) = self.world.electing.first() {
+            self.restart(host);
         }
     }
 
