@@ -270,7 +270,12 @@ fn neighbours_and_far_ends_have_the_features_that_both_list() {
         let [me, peer] = [1, 2].map(|id| ComputerId(Uuid::from_u128(id)));
         let (mut reader, directory) = (Greeting::new(me, 2, peer), Directory::default());
         for packet in [
-            LinkPacket::Hello(LinkHello { epoch: 1, features, terms: Default::default(), tenure: None }),
+            LinkPacket::Hello(LinkHello {
+                epoch: 1,
+                features,
+                terms: Default::default(),
+                tenure: None,
+            }),
             LinkPacket::Unknown(9),
         ] {
             assert!(reader.receive(packet, &directory).unwrap().is_none());
