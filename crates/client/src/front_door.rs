@@ -59,9 +59,8 @@ pub trait Computer: Send + Sync {
     /// The requests that followers pass on to this front door. Call it once.
     fn relayed(&self, door: Door) -> mpsc::UnboundedReceiver<RelayedRequest>;
 
-    /// Waits until this process is the one that runs the computer. The future that it returns ends
-    /// when that is over.
-    fn lead(&self) -> Later<'_, Later<'static, ()>>;
+    /// Waits until this process is the one that runs the computer or, given false, is not.
+    fn until_leading(&self, leads: bool) -> Later<'_, ()>;
 }
 
 /// Which front door.

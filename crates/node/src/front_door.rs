@@ -70,12 +70,9 @@ impl Computer for Node {
         self.host.doors.open(door)
     }
 
-    fn lead(&self) -> Later<'_, Later<'static, ()>> {
-        Box::pin(async {
-            let mut runs = self.runs.current.subscribe();
-            runs.wait_for(Option::is_some).await.ok();
-            Box::pin(async move { drop(runs.changed().await) }) as _
-        })
+    fn until_leading(&self, leads: bool) -> Later<'_, ()> {
+        let mut runs = self.runs.current.subscribe();
+        Box::pin(async move { drop(runs.wait_for(|run| run.is_some() == leads).await) })
     }
 }
 

@@ -166,6 +166,7 @@ struct Progress {
 }
 
 impl NetStreamAppend<Types> for Client {
+    #[allow(clippy::result_large_err, reason = "the error is the engine's")]
     fn stream_append<'s, S>(
         &'s mut self,
         appends: S,

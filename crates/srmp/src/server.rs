@@ -102,7 +102,7 @@ impl Server {
 async fn post_receipts(computer: &dyn Computer, courier: &Courier, admin: &User) {
     let subqueues = courier.hosts.subqueues();
     while !subqueues.is_empty() {
-        let deposed = computer.lead().await;
+        computer.until_leading(true).await;
         let posting = async {
             match computer.client(admin).await {
                 Ok(admin) => {
@@ -112,7 +112,7 @@ async fn post_receipts(computer: &dyn Computer, courier: &Courier, admin: &User)
             }
         };
         tokio::select! {
-            () = deposed => {}
+            () = computer.until_leading(false) => {}
             () = posting => {}
         }
     }
