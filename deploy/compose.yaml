@@ -1,4 +1,5 @@
-# A head office, a router and two shops. Each shop has a network of its own, with only the router.
+# A head office on three replicas, a router and two shops. Each shop has a network of its own, with
+# only the router.
 #
 #   make package
 #   docker compose -f deploy/compose.yaml run --rm hq init --name hq    # once: founds the cluster
@@ -11,8 +12,8 @@ x-computer: &computer
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
-# Writes one computer's invite, once, as the admin of the head office. A shop's invite must hold the
-# router's address, so the head office has to reach the router first.
+# Writes one invite, once, as the admin of the head office. The first word of its command is the
+# computer whose address the invite must hold, so the head office has to reach that first.
 x-invite: &invite
   image: ${POSTROAD_IMAGE:-postroad}
   network_mode: none
@@ -22,8 +23,8 @@ x-invite: &invite
     - -ec
     - |
       [ -e /invite/invite ] && exit
-      [ "$$0" = router ] || timeout 60 sh -c 'until postroad ping router; do sleep 1; done'
-      postroad invite "$$0" "$$@" --out /invite/invite
+      timeout 60 sh -c "until postroad ping $$0; do sleep 1; done"
+      postroad "$$@" --out /invite/invite
 
 services:
   hq:
@@ -35,6 +36,20 @@ services:
     command: serve --name hq --advertise hq:7801
     networks: [office]
     volumes: ["hq:/var/lib/postroad"]
+
+  hq-2:
+    <<: *computer
+    command: serve --join /invite/invite --advertise hq-2:7801
+    networks: [office]
+    volumes: ["hq-2:/var/lib/postroad", "hq-2-invite:/invite:ro"]
+    depends_on: { invite-hq-2: { condition: service_completed_successfully } }
+
+  hq-3:
+    <<: *computer
+    command: serve --join /invite/invite --advertise hq-3:7801
+    networks: [office]
+    volumes: ["hq-3:/var/lib/postroad", "hq-3-invite:/invite:ro"]
+    depends_on: { invite-hq-3: { condition: service_completed_successfully } }
 
   router:
     <<: *computer
@@ -57,21 +72,34 @@ services:
     volumes: ["shop2:/var/lib/postroad", "shop2-invite:/invite:ro"]
     depends_on: { invite-shop2: { condition: service_completed_successfully } }
 
+  # These two must not wait until hq is healthy: at a later start it is not, until another replica runs.
+  invite-hq-2:
+    <<: *invite
+    command: hq replica invite hq-2
+    volumes: ["hq:/var/lib/postroad", "hq-2-invite:/invite"]
+    depends_on: { hq: { condition: service_started } }
+
+  invite-hq-3:
+    <<: *invite
+    command: hq replica invite hq-3
+    volumes: ["hq:/var/lib/postroad", "hq-3-invite:/invite"]
+    depends_on: { hq: { condition: service_started } }
+
   invite-router:
     <<: *invite
-    command: router --router
+    command: hq invite router --router
     volumes: ["hq:/var/lib/postroad", "router-invite:/invite"]
-    depends_on: { hq: { condition: service_healthy } }
+    depends_on: { hq-2: { condition: service_healthy }, hq-3: { condition: service_healthy } }
 
   invite-shop1:
     <<: *invite
-    command: shop1
+    command: router invite shop1
     volumes: ["hq:/var/lib/postroad", "shop1-invite:/invite"]
     depends_on: { router: { condition: service_healthy } }
 
   invite-shop2:
     <<: *invite
-    command: shop2
+    command: router invite shop2
     volumes: ["hq:/var/lib/postroad", "shop2-invite:/invite"]
     depends_on: { router: { condition: service_healthy } }
 
@@ -82,9 +110,13 @@ networks:
 
 volumes:
   hq:
+  hq-2:
+  hq-3:
   router:
   shop1:
   shop2:
+  hq-2-invite:
+  hq-3-invite:
   router-invite:
   shop1-invite:
   shop2-invite:
