@@ -1,9 +1,12 @@
 //! A computer with replicas, as its operators and users see it. `chaos` has the faults under load.
 
+mod clients;
 mod doors;
 mod links;
 mod members;
+mod plugins;
 mod repair;
+mod srmp;
 
 use crate::support::{Computer, column, numbered};
 

@@ -19,7 +19,7 @@ pub(crate) struct Context {
     /// A user's credentials, from `user add` [env: POSTROAD_PROFILE]
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) profile: Option<PathBuf>,
-    /// Where to reach the profile's computer: HOST:PORT, or a ws:// or wss:// URL [env: POSTROAD_SERVER]
+    /// Where to reach the profile's computer: HOST:PORT, or a ws:// or wss:// URL; commas separate several [env: POSTROAD_SERVER]
     #[arg(long, global = true, value_name = "ADDRESS")]
     pub(crate) server: Option<String>,
     #[command(flatten)]

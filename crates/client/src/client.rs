@@ -8,6 +8,8 @@ use crate::{
     Identity, Ping, QueueName, Result, ToQueueName,
     connect::{Sessions, Transport},
     names::qualify,
+    network::Network,
+    outbox::Outbox,
     session::Session,
 };
 
@@ -22,10 +24,11 @@ use crate::{
 /// not at all, without telling which.
 #[derive(Clone)]
 pub struct Client {
-    sessions: Arc<Sessions>,
+    pub(crate) sessions: Arc<Sessions>,
     identity: Arc<Identity>,
     /// The computer that takes its sends, if not the user's own.
     sends_on: Option<Arc<str>>,
+    pub(crate) outbox: Arc<Outbox>,
 }
 
 impl Client {
@@ -47,10 +50,11 @@ impl Client {
 
     /// Connects as the user of a profile, the file that `postroad user add` writes.
     /// `server`, as `host:port` or a `ws://` or `wss://` URL, overrides the addresses in it.
+    /// It may be several, separated by commas, such as one for each replica.
     ///
     /// Cancelling it has no effect.
     pub async fn from_profile(path: impl AsRef<Path>, server: Option<&str>) -> Result<Self> {
-        Self::connect(Transport::from_profile(path.as_ref(), server).await?).await
+        Self::connect(Transport::Network(Network::from_profile(path.as_ref(), server).await?)).await
     }
 
     /// Connects to a computer in this process. Each call of `connector` begins a session.
@@ -65,6 +69,7 @@ impl Client {
             identity: Arc::new(sessions.home.clone()),
             sessions: Arc::new(sessions),
             sends_on: None,
+            outbox: Arc::default(),
         })
     }
 
@@ -97,7 +102,8 @@ impl Client {
     pub async fn beside(&self, queue: QueueName) -> Result<Option<(Self, QueueName)>> {
         let (session, queue) = self.locate(queue).await?;
         let Identity { computer, computer_id, .. } = &session.identity;
-        let client = Self { sends_on: Some(computer.as_str().into()), ..self.clone() };
+        let sends_on = Some(computer.as_str().into());
+        let client = Self { sends_on, outbox: Arc::default(), ..self.clone() };
         let is_elsewhere = *computer_id != self.sessions.home.computer_id;
         Ok(is_elsewhere.then(|| (client, qualify(&queue, computer))))
     }
@@ -146,8 +152,12 @@ impl Client {
         if queue.locator().host() == Some(Host::Local) {
             return Ok((self.sessions.get(&self.identity.computer).await?, queue));
         }
-        let home = self.home().await?;
-        let Located { computer, queue } = home.call(call::Locate { queue }).await?;
+        let locate = |home: Arc<Session>| {
+            let queue = queue.clone();
+            async move { Ok((home.call(call::Locate { queue }).await?, home)) }
+        };
+        let (Located { computer, queue }, home) =
+            self.sessions.persist(self.home().await?, locate).await?;
         match computer {
             Some(computer) => Ok((self.sessions.get(&computer).await?, queue)),
             None => Ok((home, queue)),

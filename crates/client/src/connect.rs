@@ -2,152 +2,93 @@
 
 use std::{
     collections::HashMap,
-    path::{Path, PathBuf},
-    sync::Arc,
+    path::PathBuf,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use postroad_model::{error, refuse, text};
-use postroad_protocol::{Greeting, MAX_FRAME_BYTES};
-use postroad_transport::{FrameReader, Profile, explain, patience, read_one, write_one};
+use postroad_protocol::Greeting;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, DuplexStream},
+    io::DuplexStream,
     sync::OnceCell,
-    time,
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{
-    Identity, Result,
-    session::{Outgoing, Session},
+    Error, ErrorKind, Identity, Result,
+    greeting::{Halves, greet_nearby},
+    network::Network,
+    session::Session,
 };
 
-/// For the user's own computer. Over the network, some round trips are added.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
-/// Added for another computer. The user's own gives up on a slow route first, and says why.
-const RELAY_TIMEOUT: Duration = Duration::from_secs(120);
-/// Far more than any profile, so that naming the wrong file does no harm.
-const PROFILE_BYTES: u64 = 1024 * 1024;
-/// How many milliseconds closing waits for its last packet to leave.
-const CLOSE_MILLISECONDS: usize = 100;
+/// How long after a loss the client begins new attempts.
+const FAILOVER_PATIENCE: Duration = Duration::from_secs(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// A leader that steps down may refuse requests a moment before it ends their sessions.
+const ENDING_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The way to the user's own computer.
 pub(crate) enum Transport {
-    Local {
-        directory: PathBuf,
-        this_replica: bool,
-    },
-    Network {
-        profile: Box<Profile>,
-        server: Option<String>,
-        connection: tokio::sync::Mutex<Option<quinn::Connection>>,
-    },
+    Local { directory: PathBuf, this_replica: bool },
+    Network(Arc<Network>),
     InProcess(Arc<dyn Fn() -> DuplexStream + Send + Sync>),
 }
 
 impl Transport {
-    pub(crate) async fn from_profile(path: &Path, server: Option<&str>) -> Result<Self> {
-        let shown = text::escape_control(&path.to_string_lossy()).into_owned();
-        let mut saved = Vec::new();
-        let read = async {
-            tokio::fs::File::open(path).await?.take(PROFILE_BYTES).read_to_end(&mut saved).await
-        };
-        if let Err(cause) = read.await {
-            refuse!(
-                Io,
-                [AddUser],
-                "cannot read the profile {shown}: {cause}; name the file that was written when the user was added"
-            );
-        }
-        let profile =
-            Profile::parse(&saved).map_err(|error| error.prefixed(format_args!("{shown}: ")))?;
-        let (profile, server) = (Box::new(profile), server.map(str::to_owned));
-        Ok(Self::Network { profile, server, connection: None.into() })
-    }
-
     /// Opens a session with the user's own computer or, through it, with another.
     async fn open(&self, computer: Option<&str>) -> Result<Arc<Session>> {
-        let mut greeting =
-            Greeting { computer: computer.map(str::to_owned), ..Greeting::default() };
-        greeting.this_replica = matches!(self, Self::Local { this_replica: true, .. });
-        if let Self::Network { profile, .. } = self {
-            greeting.user = Some(profile.user.clone());
-            greeting.secret = Some(profile.secret.clone());
-        }
-        // Dialling has timeouts of its own.
-        let usual = match self.connection().await? {
-            Some(connection) => patience(&connection, GREETING_TIMEOUT),
-            None => GREETING_TIMEOUT,
-        };
-        let limit = if computer.is_some() { usual + RELAY_TIMEOUT } else { usual };
-        let greet = async {
-            let (mut incoming, mut outgoing) = self.stream().await?;
-            write_one(&mut outgoing, &greeting).await?;
-            let identity = read_one::<Result<Identity>>(&mut incoming, MAX_FRAME_BYTES).await??;
-            let incoming = FrameReader::new(incoming, MAX_FRAME_BYTES);
-            Ok(Arc::new(Session::start(identity, incoming, outgoing)))
-        };
-        time::timeout(limit, greet).await.unwrap_or_else(|_| {
-            let seconds = limit.as_secs();
-            Err(match computer {
-                Some(name) => error!(
-                    ComputerUnreachable,
-                    "{name} did not answer in {seconds} s; check that it runs and has a route"
-                ),
-                None => error!(
-                    ServiceUnavailable,
-                    "the computer did not answer in {seconds} s; see its log, or restart it"
-                ),
-            })
-        })
-    }
-
-    /// Over the network, the connection, which is dialled if there is none or it has been lost.
-    async fn connection(&self) -> Result<Option<quinn::Connection>> {
-        let Self::Network { profile, server, connection } = self else { return Ok(None) };
-        let mut kept = connection.lock().await;
-        if kept.as_ref().is_none_or(|kept| kept.close_reason().is_some()) {
-            *kept = Some(profile.connect(server.as_deref()).await?);
-        }
-        Ok(kept.clone())
-    }
-
-    async fn stream(&self) -> Result<(Box<dyn AsyncRead + Send + Unpin>, Outgoing)> {
+        let greeting = Greeting { computer: computer.map(str::to_owned), ..Greeting::default() };
         match self {
-            Self::Local { directory, .. } => {
-                let (incoming, outgoing) =
-                    postroad_transport::local::connect(directory).await?.into_split();
-                Ok((Box::new(incoming), Box::new(outgoing)))
+            Self::Local { directory, this_replica } => {
+                let stream = async {
+                    let (incoming, outgoing) =
+                        postroad_transport::local::connect(directory).await?.into_split();
+                    Ok::<Halves, _>((Box::new(incoming), Box::new(outgoing)))
+                };
+                greet_nearby(stream, &Greeting { this_replica: *this_replica, ..greeting }).await
             }
             Self::InProcess(connector) => {
                 let (incoming, outgoing) = tokio::io::split(connector());
-                Ok((Box::new(incoming), Box::new(outgoing)))
+                let stream: Halves = (Box::new(incoming), Box::new(outgoing));
+                greet_nearby(async { Ok(stream) }, &greeting).await
             }
-            Self::Network { .. } => {
-                let connection = self.connection().await?.expect("it is over the network");
-                let (outgoing, incoming) = connection.open_bi().await.map_err(|cause| {
-                    let cause = explain(&cause);
-                    error!(ServiceUnavailable, "the connection was lost: {cause}; try again")
-                })?;
-                Ok((Box::new(incoming), Box::new(outgoing)))
-            }
+            Self::Network(network) => match computer {
+                Some(computer) => network.open_beyond(computer).await,
+                None => network.open_home().await,
+            },
         }
     }
 
-    async fn close(&self) {
-        let Self::Network { connection, .. } = self else { return };
-        let Some(connection) = connection.lock().await.take() else { return };
-        if connection.close_reason().is_some() {
-            return;
+    /// What a front door holds for its callers must end with the leader in its process.
+    fn follows_the_leader(&self) -> bool {
+        matches!(self, Self::Network(_) | Self::Local { this_replica: false, .. })
+    }
+}
+
+/// The time that one operation has for getting over a change of leader.
+#[derive(Default)]
+pub(crate) struct Patience {
+    first_failure: Option<Instant>,
+}
+
+impl Patience {
+    /// Pauses before another attempt, unless the time is up. The first repeat is at once.
+    async fn allows_another(&mut self) -> bool {
+        let Some(since) = self.first_failure else {
+            self.first_failure = Some(Instant::now());
+            return true;
+        };
+        if since.elapsed() >= FAILOVER_PATIENCE {
+            return false;
         }
-        connection.close(0_u8.into(), b"the client closed the connection");
-        // quinn sends that from a task of its own, and has no way to wait for just this.
-        for _ in 0..CLOSE_MILLISECONDS {
-            time::sleep(Duration::from_millis(1)).await;
-            if connection.stats().frame_tx.connection_close > 0 {
-                break;
-            }
-        }
+        sleep((since.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        true
     }
 }
 
@@ -161,12 +102,24 @@ pub(crate) struct Sessions {
     home_attempt: Mutex<Attempt>,
     /// By computer name, in lower case.
     relayed: Mutex<HashMap<String, Attempt>>,
+    /// As the latest welcome said.
+    home_has_replicas: AtomicBool,
+    /// Nothing is repeated after that, or it would connect again.
+    was_closed: AtomicBool,
 }
 
 impl Sessions {
     pub(crate) async fn open(transport: Transport) -> Result<Self> {
-        let session = transport.open(None).await?;
+        let session = match transport.open(None).await {
+            // Nothing tells yet of replicas, but this one may have just handed over.
+            Err(error) if matches!(transport, Transport::Local { .. }) && is_loss(&error) => {
+                transport.open(None).await?
+            }
+            opened => opened?,
+        };
         Ok(Self {
+            home_has_replicas: session.identity.replicas.is_some().into(),
+            was_closed: false.into(),
             home: session.identity.clone(),
             transport,
             home_attempt: Mutex::new(Arc::new(Ok(session).into())),
@@ -182,7 +135,95 @@ impl Sessions {
             return outcome.clone();
         }
         // Boxed to keep the future of every send small.
-        Box::pin(attempt.get_or_init(|| self.transport.open(relay_to))).await.clone()
+        Box::pin(attempt.get_or_init(|| self.open_patiently(relay_to))).await.clone()
+    }
+
+    /// Whether the end of this session may be a change of leader, after which the work can go on.
+    pub(crate) fn may_fail_over(&self, session: &Session) -> bool {
+        self.home_may_fail_over() || (session.identity.replicas.is_some() && self.may_repeat())
+    }
+
+    /// Whether a request that failed so was cut off by what may be a change of leader.
+    pub(crate) async fn was_cut_off(&self, session: &Session, error: &Error) -> bool {
+        is_loss(error)
+            && self.may_fail_over(session)
+            && timeout(ENDING_PATIENCE, session.ended()).await.is_ok()
+            && self.may_repeat()
+    }
+
+    /// The session that takes the place of one that was cut off with `error`.
+    pub(crate) async fn resume(
+        &self,
+        lost: &Session,
+        mut error: Error,
+        patience: &mut Patience,
+    ) -> Result<Arc<Session>> {
+        while patience.allows_another().await && self.may_repeat() {
+            error = match self.get(&lost.identity.computer).await {
+                // A new leader takes a moment to have its links.
+                Err(error) if is_loss(&error) || error.kind() == ErrorKind::ComputerUnreachable => {
+                    error
+                }
+                outcome => return outcome,
+            };
+        }
+        Err(error)
+    }
+
+    /// Does something on a session, and again on the next if a change of leader cuts it off. So it
+    /// must be harmless to repeat after it has failed.
+    pub(crate) async fn persist<T, Work: Future<Output = Result<T>>>(
+        &self,
+        mut session: Arc<Session>,
+        work: impl Fn(Arc<Session>) -> Work,
+    ) -> Result<T> {
+        let mut patience = Patience::default();
+        loop {
+            match work(session.clone()).await {
+                Err(error) if self.was_cut_off(&session, &error).await => {
+                    session = Box::pin(self.resume(&session, error, &mut patience)).await?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn may_repeat(&self) -> bool {
+        self.transport.follows_the_leader() && !self.was_closed.load(Relaxed)
+    }
+
+    fn home_may_fail_over(&self) -> bool {
+        self.home_has_replicas.load(Relaxed) && self.may_repeat()
+    }
+
+    async fn open_patiently(&self, relay_to: Option<&str>) -> Result<Arc<Session>> {
+        // The time counts from here, since dialling alone may use it up.
+        let mut patience = Patience { first_failure: Some(Instant::now()) };
+        loop {
+            if relay_to.is_some() && self.home_may_fail_over() {
+                // That finds the leader, for this session too.
+                self.home_session().await?;
+            }
+            match self.transport.open(relay_to).await {
+                Ok(session) => {
+                    if relay_to.is_none() {
+                        self.home_has_replicas.store(session.identity.replicas.is_some(), Relaxed);
+                    }
+                    return Ok(session);
+                }
+                Err(error) => {
+                    let may_pass = is_loss(&error) && self.home_may_fail_over();
+                    if !(may_pass && patience.allows_another().await) {
+                        return Err(error);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Boxed, since opening another session asks for this one.
+    fn home_session(&self) -> Pin<Box<dyn Future<Output = Result<Arc<Session>>> + Send + '_>> {
+        Box::pin(self.get(&self.home.computer))
     }
 
     fn attempt(&self, relay_to: Option<&str>) -> Attempt {
@@ -201,13 +242,21 @@ impl Sessions {
     }
 
     pub(crate) async fn close(&self) {
+        self.was_closed.store(true, Relaxed);
         let mut attempts = vec![self.home_attempt.lock().clone()];
         attempts.extend(self.relayed.lock().values().cloned());
         for session in attempts.iter().filter_map(|attempt| attempt.get()).flatten() {
             session.close().await;
         }
-        self.transport.close().await;
+        if let Transport::Network(network) = &self.transport {
+            network.close().await;
+        }
     }
+}
+
+/// Whether this is how requests fail when their session ends.
+pub(crate) fn is_loss(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::ServiceUnavailable | ErrorKind::OutcomeUnknown)
 }
 
 /// Whether the attempt has failed, been given up, or made a session that is now lost.

@@ -11,8 +11,9 @@ use crate::{Delivery, Message, Reader, Result, limits, open::Open};
 impl Reader {
     /// A new cursor, before the first message.
     pub fn cursor(&self) -> Result<Cursor> {
+        let open = self.latest();
         let room = |open| (open < limits::CURSORS_PER_READER).then_some(open + 1);
-        if self.open.cursors.fetch_update(Relaxed, Relaxed, room).is_err() {
+        if open.cursors.fetch_update(Relaxed, Relaxed, room).is_err() {
             refuse!(
                 LimitExceeded,
                 "the reader of {} has {} cursors, which is the limit; close one first",
@@ -20,11 +21,12 @@ impl Reader {
                 limits::CURSORS_PER_READER
             );
         }
-        Ok(Cursor { open: self.open.clone(), number: self.open.next_cursor.fetch_add(1, Relaxed) })
+        Ok(Cursor { number: open.next_cursor.fetch_add(1, Relaxed), open })
     }
 }
 
-/// A place in a queue that moves toward its end. It holds no message.
+/// A place in a queue that moves toward its end. It holds no message. It ends at a change of
+/// leader, and a new one works once its reader has been used again.
 ///
 /// ```no_run
 /// # use postroad_client::{NO_WAIT, Reader};

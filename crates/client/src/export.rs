@@ -14,7 +14,7 @@ impl Reader {
     }
 
     async fn peek_whole(&self, select: Select, count: usize) -> Result<Vec<Message>> {
-        self.open.read(Position::Whole(select), ReadMode::Peek, count, NO_WAIT).await
+        Ok(self.read(Position::Whole(select), ReadMode::Peek, count, NO_WAIT).await?.1)
     }
 }
 

@@ -41,9 +41,23 @@
 //! # Lost connections
 //!
 //! A send or commit that may have left fails with [`ErrorKind::OutcomeUnknown`], and anything else
-//! with [`ErrorKind::ServiceUnavailable`]. The client repeats nothing by itself, but connects again
-//! at its next use. Readers end with their connection, and what they held returns to its place;
-//! open them again.
+//! with [`ErrorKind::ServiceUnavailable`]. With a lone computer the client repeats nothing by
+//! itself, but connects again at its next use. Readers end with their connection, and what they held
+//! returns to its place; open them again.
+//!
+//! # Replicas
+//!
+//! If the computer has replicas, the client finds the new leader by itself, and tries for about ten
+//! seconds. Without a majority it fails sooner, with [`ErrorKind::NoQuorum`].
+//!
+//! - Sends with an idempotency key, and such commits that hold no message, are repeated in their
+//!   order. If that fails, their outcome is unknown.
+//! - A send or commit without a key waits for the new leader if it has not left. Otherwise its
+//!   outcome is unknown.
+//! - A [`Reader`] or a [`Subscription`] opens its queue again, and goes on waiting. What it held is
+//!   delivered again, and can no longer be confirmed.
+//! - Cursors, exclusive readers and transactions that hold messages end. A management call that was
+//!   under way fails.
 //!
 //! # Cancellation
 //!
@@ -59,10 +73,13 @@ mod delivery;
 mod export;
 #[doc(hidden)]
 pub mod front_door;
+mod greeting;
 mod journey;
 mod manage;
 mod names;
+mod network;
 mod open;
+mod outbox;
 mod plugins;
 mod reader;
 mod replicas;

@@ -1,11 +1,19 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+use parking_lot::Mutex;
 use postroad_model::{internal::Part, refuse};
 use postroad_protocol::{ActionKind, Position, ReadMode, call};
 
 use crate::{
-    Client, Delivery, LookupId, Message, NO_WAIT, QueueName, Result, Select, ToQueueName,
-    names::qualify, open::Open,
+    Client, Delivery, Error, FOREVER, LookupId, Message, NO_WAIT, QueueName, Result, Select,
+    ToQueueName,
+    connect::{Patience, is_loss},
+    names::qualify,
+    open::Open,
+    session::Session,
 };
 
 /// How to open a queue. The default is to receive, beside any other readers.
@@ -28,6 +36,7 @@ impl OpenOptions {
     }
 
     /// Keeps other receivers out while the reader is open, and fails if there is one already.
+    /// Such a reader ends at a change of leader, since another could get in between.
     #[must_use]
     pub fn exclusive(self, exclusive: bool) -> Self {
         Self { exclusive, ..self }
@@ -54,13 +63,25 @@ impl Client {
     /// Cancelling it has no effect.
     pub async fn open_with(&self, queue: impl ToQueueName, options: OpenOptions) -> Result<Reader> {
         let (session, queue) = self.locate(queue.to_queue_name()?).await?;
-        let qualified = qualify(&queue, &session.identity.computer);
-        // Made before the call, so that cancelling the call closes what it may have opened.
-        let open = Arc::new(Open::new(session, qualified));
-        let (handle, receive, exclusive) = (open.handle, !options.peek_only, options.exclusive);
-        open.session.call(call::Open { handle, queue, receive, exclusive }).await?;
-        Ok(Reader { client: self.clone(), open })
+        let open = |session| open_on(session, queue.clone(), options);
+        let open = self.sessions.persist(session, open).await?;
+        let (qualified, latest) = (open.queue.clone(), Mutex::new(open));
+        let shared = Shared { name: queue, qualified, options, latest, reopening: ().into() };
+        Ok(Reader { client: self.clone(), shared: Arc::new(shared) })
     }
+}
+
+async fn open_on(
+    session: Arc<Session>,
+    queue: QueueName,
+    options: OpenOptions,
+) -> Result<Arc<Open>> {
+    let qualified = qualify(&queue, &session.identity.computer);
+    // Made before the call, so that cancelling the call closes what it may have opened.
+    let open = Arc::new(Open::new(session, qualified));
+    let (handle, receive, exclusive) = (open.handle, !options.peek_only, options.exclusive);
+    open.session.call(call::Open { handle, queue, receive, exclusive }).await?;
+    Ok(open)
 }
 
 /// An open queue. Clones share it, and it closes when they are all dropped, along with the
@@ -80,13 +101,24 @@ impl Client {
 #[derive(Clone, Debug)]
 pub struct Reader {
     client: Client,
-    pub(crate) open: Arc<Open>,
+    shared: Arc<Shared>,
+}
+
+/// What it takes to open the queue again after a change of leader.
+#[derive(Debug)]
+struct Shared {
+    /// As its computer was asked for it.
+    name: QueueName,
+    qualified: QueueName,
+    options: OpenOptions,
+    latest: Mutex<Arc<Open>>,
+    reopening: tokio::sync::Mutex<()>,
 }
 
 impl Reader {
     /// The queue, named with its computer.
     pub fn queue(&self) -> &QueueName {
-        &self.open.queue
+        &self.shared.qualified
     }
 
     /// Looks at a message and leaves it in the queue.
@@ -107,7 +139,7 @@ impl Reader {
         count: usize,
         wait: Duration,
     ) -> Result<Vec<Message>> {
-        self.open.read(Position::Select(select), ReadMode::Peek, count, wait).await
+        Ok(self.read(Position::Select(select), ReadMode::Peek, count, wait).await?.1)
     }
 
     /// Holds a message, which leaves the queue when it is [confirmed](Delivery::confirm).
@@ -129,7 +161,7 @@ impl Reader {
         count: usize,
         wait: Duration,
     ) -> Result<Vec<Delivery>> {
-        self.open.hold(Position::Select(select), ReadMode::Receive, count, wait).await
+        self.hold(select, ReadMode::Receive, count, wait).await
     }
 
     /// Moves a message between a queue and its subqueues, or from one of them to another.
@@ -144,13 +176,90 @@ impl Reader {
     ///
     /// Cancelling it closes the reader all the same.
     pub async fn close(self) -> Result<()> {
-        let Some(open) = Arc::into_inner(self.open) else { return Ok(()) };
-        open.close().await
+        let Some(shared) = Arc::into_inner(self.shared) else { return Ok(()) };
+        let Some(open) = Arc::into_inner(shared.latest.into_inner()) else { return Ok(()) };
+        let may_fail_over = self.client.sessions.may_fail_over(&open.session);
+        match open.close().await {
+            // A change of leader has closed it.
+            Err(error) if may_fail_over && is_loss(&error) => Ok(()),
+            closed => closed,
+        }
+    }
+
+    /// Whether the reader carries on after a confirmation that failed so. Its messages may come
+    /// again.
+    #[doc(hidden)]
+    pub fn outlasts(&self, error: &Error) -> bool {
+        is_loss(error) && self.reopens(&self.latest())
+    }
+
+    /// The reader as its computer last knew it.
+    pub(crate) fn latest(&self) -> Arc<Open> {
+        self.shared.latest.lock().clone()
+    }
+
+    /// The same, but opened again if a change of leader has ended it.
+    pub(crate) async fn current(&self) -> Result<Arc<Open>> {
+        let open = self.latest();
+        match open.session.check_alive() {
+            Err(error) if self.reopens(&open) => Box::pin(self.reopen(&open, error)).await,
+            _ => Ok(open),
+        }
+    }
+
+    /// Whether a request on `open` that failed so can be made again on [`current`](Self::current).
+    pub(crate) async fn was_cut_off(&self, open: &Open, error: &Error) -> bool {
+        self.reopens(open) && self.client.sessions.was_cut_off(&open.session, error).await
+    }
+
+    pub(crate) fn reopens(&self, open: &Open) -> bool {
+        !self.shared.options.exclusive && self.client.sessions.may_fail_over(&open.session)
+    }
+
+    async fn reopen(&self, lost: &Arc<Open>, error: Error) -> Result<Arc<Open>> {
+        let (Shared { name, options, latest, reopening, .. }, sessions) =
+            (&*self.shared, &self.client.sessions);
+        let session = sessions.resume(&lost.session, error, &mut Patience::default()).await?;
+        let _reopening = reopening.lock().await;
+        if Arc::ptr_eq(&self.latest(), lost) {
+            let open = |session| open_on(session, name.clone(), *options);
+            let open = sessions.persist(session, open).await?;
+            *latest.lock() = open;
+        }
+        Ok(self.latest())
+    }
+
+    /// Reads across changes of leader, and tells which opening the messages belong to.
+    pub(crate) async fn read(
+        &self,
+        position: Position,
+        mode: ReadMode,
+        count: usize,
+        wait: Duration,
+    ) -> Result<(Arc<Open>, Vec<Message>)> {
+        let (began, mut left) = (Instant::now(), wait);
+        loop {
+            let open = self.current().await?;
+            match open.read(position, mode, count, left).await {
+                Err(error) if self.was_cut_off(&open, &error).await => left = rest(wait, began),
+                messages => return Ok((open, messages?)),
+            }
+        }
+    }
+
+    pub(crate) async fn hold(
+        &self,
+        select: Select,
+        mode: ReadMode,
+        count: usize,
+        wait: Duration,
+    ) -> Result<Vec<Delivery>> {
+        let (open, messages) = self.read(Position::Select(select), mode, count, wait).await?;
+        Ok(messages.into_iter().map(|message| Delivery::new(message, open.clone())).collect())
     }
 
     pub(crate) async fn hold_to_move(&self, lookup: LookupId) -> Result<Delivery> {
-        let position = Position::Select(Select::Lookup(lookup));
-        let held = self.open.hold(position, ReadMode::Move, 1, NO_WAIT).await?.pop();
+        let held = self.hold(Select::Lookup(lookup), ReadMode::Move, 1, NO_WAIT).await?.pop();
         held.ok_or_else(|| self.not_found(lookup))
     }
 
@@ -184,7 +293,7 @@ impl Reader {
         let (session, other) = self.client.locate(other.with_part(Part::Main)).await?;
         let other = qualify(&other, &session.identity.computer);
         let own = self.queue().with_part(Part::Main);
-        if session.identity.computer_id != self.open.session.identity.computer_id {
+        if session.identity.computer_id != self.latest().session.identity.computer_id {
             return Ok(false);
         }
         if own == other {
@@ -194,4 +303,9 @@ impl Reader {
         let show = |queue| session.call(call::ShowQueue { queue });
         Ok(show(own).await?.format_name == show(other).await?.format_name)
     }
+}
+
+/// What is left of a wait.
+pub(crate) fn rest(wait: Duration, began: Instant) -> Duration {
+    if wait == FOREVER { wait } else { wait.saturating_sub(began.elapsed()) }
 }

@@ -88,7 +88,9 @@ impl Client {
         mut progress: impl FnMut(&Requeued),
     ) -> Result<Requeued> {
         let reader = self.open(queue).await?;
-        if let (Some(to), Some(computer)) = (&mut which.to, self.qualifier(&reader.open.session)) {
+        if let (Some(to), Some(computer)) =
+            (&mut which.to, self.qualifier(&reader.latest().session))
+        {
             *to = qualify_all(to, computer)?;
         }
         let mut work = Work { reader, which, done: Requeued::default(), first_refusal: None };
@@ -130,7 +132,7 @@ impl Work {
                 rank => Select::After(LookupId(rank - 1)),
             };
             loop {
-                let (open, from) = (&self.reader.open, Position::Select(select));
+                let (open, from) = (self.reader.latest(), Position::Select(select));
                 let mut batch = open.hold(from, ReadMode::Move, BATCH_MESSAGES, NO_WAIT).await?;
                 batch.retain(|delivery| delivery.lookup_id() <= last);
                 let Some(newest) = batch.last() else { break };

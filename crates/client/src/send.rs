@@ -7,7 +7,8 @@ use postroad_model::{error, refuse};
 use postroad_protocol::{Request, Send};
 
 use crate::{
-    Client, Draft, Result, Sent, ToDestinations, limits, names::qualify_send, session::CommitReply,
+    Client, Draft, Result, Sent, ToDestinations, limits, names::qualify_send, outbox::Parcel,
+    session::CommitReply,
 };
 
 impl Client {
@@ -22,6 +23,9 @@ impl Client {
     /// Like [`send`](Self::send), but safe to repeat: if this user has used `key` within a week,
     /// nothing is sent and the first id is returned. If the key was used with other destinations or
     /// content, the error is [`IdempotencyConflict`](crate::ErrorKind::IdempotencyConflict).
+    ///
+    /// It repeats itself across a [change of leader](crate#replicas), and may then report its own
+    /// first attempt as [`repeated`](Sent::repeated).
     ///
     /// If this is cancelled, or its outcome is unknown, call it again with the same key.
     ///
@@ -88,7 +92,15 @@ impl Client {
         if let Some(computer) = self.qualifier(&session) {
             qualify_send(&mut send, computer)?;
         }
-        let room = session.room_to_send(send.draft.size()).await?;
+        let bytes = send.draft.size();
+        if self.sessions.may_fail_over(&session) {
+            let has_key = key.is_some();
+            let parcel = Parcel { requests: vec![Request::Send { send, key }], bytes, has_key };
+            // Boxed to keep the future of a lone computer's send small.
+            let submit = Box::pin(self.outbox.submit(&self.sessions, session, parcel));
+            return submit.await.map(PendingSend);
+        }
+        let room = session.room_to_send(bytes).await?;
         session.commit([Request::Send { send, key }], Some(room), Vec::new()).map(PendingSend)
     }
 }

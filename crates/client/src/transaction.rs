@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use postroad_model::refuse;
-use postroad_protocol::{ActionKind, Position, ReadMode, Send};
+use postroad_protocol::{ActionKind, Position, ReadMode, Request, Send};
 
 use crate::{
     Client, Committed, Cursor, Delivery, Draft, LookupId, Message, PendingCommit, Reader, Result,
@@ -10,6 +10,7 @@ use crate::{
     limits,
     names::qualify_send,
     open::Open,
+    outbox::Parcel,
     send::{checked_key, checked_send},
 };
 
@@ -119,7 +120,15 @@ impl Transaction {
         count: usize,
         wait: Duration,
     ) -> Result<Vec<Message>> {
-        self.hold(&reader.open, Position::Select(select), count, wait).await
+        if self.held.session().is_some() {
+            // What it holds would not outlast a change of leader, so this does not either.
+            return self
+                .hold(&reader.current().await?, Position::Select(select), count, wait)
+                .await;
+        }
+        let count = count.min(self.room()?);
+        let deliveries = reader.hold(select, ReadMode::Transactional, count, wait).await?;
+        self.keep(deliveries)
     }
 
     /// Holds the message under a cursor, as [`Cursor::receive`] does.
@@ -138,7 +147,12 @@ impl Transaction {
 
     /// Has the commit [reject](Delivery::reject) a message that this transaction received.
     pub fn reject(&mut self, reader: &Reader, lookup: LookupId) -> Result<()> {
-        let Some(action) = self.held.action(&reader.open, lookup) else {
+        let open = reader.latest();
+        if let Some(session) = self.held.session().filter(|it| !Arc::ptr_eq(it, &open.session)) {
+            // The reader may have been opened again since.
+            session.check_alive()?;
+        }
+        let Some(action) = self.held.action(&open, lookup) else {
             refuse!(
                 MessageNotFound,
                 "the transaction holds no message {lookup} of {}; receive it in the transaction first",
@@ -159,9 +173,10 @@ impl Transaction {
         lookup: LookupId,
         to: impl ToQueueName,
     ) -> Result<()> {
-        self.held.check_reader(&reader.open)?;
+        let open = reader.current().await?;
+        self.held.check_reader(&open)?;
         let kind = reader.move_action(to.to_queue_name()?).await?;
-        if let Some(action) = self.held.action(&reader.open, lookup) {
+        if let Some(action) = self.held.action(&open, lookup) {
             *action = kind;
             return Ok(());
         }
@@ -183,6 +198,8 @@ impl Transaction {
     /// the key was used to send something else, the error is
     /// [`IdempotencyConflict`](crate::ErrorKind::IdempotencyConflict). An empty transaction gets
     /// the first ids whatever they were, and uses up a key that was free.
+    ///
+    /// If it holds no message, it repeats itself across a [change of leader](crate#replicas).
     ///
     /// If this is cancelled, or its outcome is unknown, repeat the transaction with the same key.
     pub async fn commit_once(self, key: impl Into<String>) -> Result<Committed> {
@@ -227,6 +244,10 @@ impl Transaction {
         self.held.check_reader(reader)?;
         let count = count.min(self.room()?);
         let deliveries = reader.hold(position, ReadMode::Transactional, count, wait).await?;
+        self.keep(deliveries)
+    }
+
+    fn keep(&mut self, deliveries: Vec<Delivery>) -> Result<Vec<Message>> {
         let keep = |delivery: Delivery| {
             let message = delivery.message().clone();
             self.held.add(delivery, ActionKind::Confirm).map(|()| message)
@@ -257,6 +278,17 @@ impl Transaction {
         };
         if let Some(computer) = self.client.qualifier(&session) {
             self.sends.iter_mut().try_for_each(|send| qualify_send(send, computer))?;
+        }
+        let Client { sessions, outbox, .. } = &self.client;
+        if sessions.may_fail_over(&session) {
+            if self.held.session().is_none() {
+                let (actions, has_key) = (Vec::new(), key.is_some());
+                let settle = Request::Settle { actions, transactional, key, unhurried: false };
+                let requests = self.sends.into_iter().map(Request::Stage).chain([settle]).collect();
+                let parcel = Parcel { requests, bytes: self.bytes, has_key };
+                return Box::pin(outbox.submit(sessions, session, parcel)).await.map(PendingCommit);
+            }
+            outbox.await_repeats().await;
         }
         let room = session.room_to_send(self.bytes).await?;
         self.held.settle(&session, self.sends, Some(room), transactional, key).map(PendingCommit)

@@ -61,15 +61,29 @@ impl Profile {
         }
     }
 
+    /// The addresses in `server`, which commas separate, or else the profile's own.
+    pub fn addresses_or<'a>(&'a self, server: Option<&'a str>) -> Vec<&'a str> {
+        match server {
+            Some(server) => server.split(',').map(str::trim).collect(),
+            None => self.addresses.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// How long an address holds back when each of `all` is dialled by itself.
+    pub fn delay_of(address: &str, all: &[String]) -> Duration {
+        if !is_udp(&address) && all.iter().any(is_udp) { UDP_HEAD_START } else { Duration::ZERO }
+    }
+
     /// Connects to the profile's computer, at `server` if given, and makes sure that it is that
     /// computer. The secret goes in the greeting that follows. Cancelling it is safe.
     ///
     /// UDP is tried first, and a WebSocket once that has failed or had its head start.
     pub async fn connect(&self, server: Option<&str>) -> Result<quinn::Connection> {
-        let hosts: Vec<&str> = match server {
-            Some(server) => vec![server],
-            None => self.addresses.iter().map(String::as_str).collect(),
-        };
+        self.connect_to(self.addresses_or(server)).await
+    }
+
+    /// The same, at these addresses.
+    pub async fn connect_to(&self, hosts: Vec<&str>) -> Result<quinn::Connection> {
         let tls = tls::application(&self.authority)?;
         let (hosts, urls): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_udp);
         let (dialler, udp_failed) = (Dialler::default(), Notify::new());

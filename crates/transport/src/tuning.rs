@@ -15,7 +15,8 @@ const CLIENT_IDLE_MILLISECONDS: u32 = 8_000;
 const CLIENT_KEEP_ALIVE: Duration = Duration::from_secs(2);
 /// Only a last resort, since a link's `Line` finds a dead peer sooner.
 const LINK_IDLE_MILLISECONDS: u32 = 300_000;
-/// A link's keep-alives are empty datagrams, which nobody reads.
+/// A link's keep-alives and a client's probes are datagrams, which nobody reads. quinn sends none
+/// from an end that takes none.
 const DATAGRAM_BUFFER_BYTES: usize = 128;
 
 /// A search for the largest packet costs some 10 kB, and saves one byte in a hundred.
@@ -69,6 +70,6 @@ pub(crate) fn transport(role: Role, estimate: Estimate) -> TransportConfig {
         .stream_receive_window(STREAM_WINDOW_BYTES.into())
         .receive_window(window.into())
         .send_window(SEND_WINDOW_BYTES)
-        .datagram_receive_buffer_size((!is_client).then_some(DATAGRAM_BUFFER_BYTES));
+        .datagram_receive_buffer_size(Some(DATAGRAM_BUFFER_BYTES));
     config
 }

@@ -99,6 +99,11 @@ impl Reading {
         }
     }
 
+    /// Whether it reads however many messages there are.
+    pub(super) fn is_unlimited(&self) -> bool {
+        self.wanted() == usize::MAX
+    }
+
     pub(super) fn wait(&self) -> Duration {
         self.wait.unwrap_or(if self.follow { FOREVER } else { NO_WAIT })
     }

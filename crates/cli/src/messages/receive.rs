@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::Args;
-use postroad_client::{Delivery, Reader, Result};
+use postroad_client::{Delivery, Reader, Result, Warning};
 use postroad_model::error;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +20,7 @@ use super::{
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
+    output::Output,
     signals,
 };
 
@@ -58,6 +59,7 @@ impl Receive {
             unread: VecDeque::new(),
             read: Vec::new(),
             confirming: None,
+            carries_on: reading.is_unlimited().then(|| (reader.clone(), context.output)),
         };
         let outcome = handover.receive(reading, &reader).await;
         let (read, closed) =
@@ -89,6 +91,9 @@ struct Handover {
     /// Read, and yet to be confirmed.
     read: Vec<Delivery>,
     confirming: Option<JoinHandle<Result<()>>>,
+    /// Set while a confirmation that a change of leader cuts off is only worth a warning. With a
+    /// count it is not, since the messages that come again would be counted twice.
+    carries_on: Option<(Reader, Output)>,
 }
 
 impl Handover {
@@ -103,11 +108,14 @@ impl Handover {
                 closed = closing(&mut self.outlet) => return closed.map_err(unwritable),
             };
             if batch.is_empty() {
-                if self.confirming.is_none() || !reading.wait().is_zero() {
+                if self.confirming.is_none() {
                     break;
                 }
                 // A message on its last try is kept from a reader that still holds others.
                 self.confirm().await?;
+                if !reading.wait().is_zero() {
+                    break;
+                }
             }
             let mut batch = batch.into_iter();
             while batch.len() > 0 && !self.is_ending() {
@@ -189,9 +197,18 @@ impl Handover {
     /// Awaits the last confirmation, and begins that of what has been read since.
     async fn confirm(&mut self) -> Outcome {
         if let Some(task) = self.confirming.take() {
-            task.await.expect("confirming does not panic").map_err(|error| {
-                error.prefixed("the last messages written may be received again: ")
-            })?;
+            let confirmed = task.await.expect("confirming does not panic");
+            match (confirmed, &self.carries_on) {
+                (Ok(()), _) => {}
+                (Err(error), Some((reader, output))) if reader.outlasts(&error) => {
+                    let message = "the connection to the leader ended, so the last messages written may be written again";
+                    output.warn(&Warning::new("delivered_again", message), None);
+                }
+                (Err(error), _) => {
+                    let words = "the last messages written may be received again: ";
+                    return Err(error.prefixed(words).into());
+                }
+            }
         }
         if !self.read.is_empty() {
             let read = std::mem::take(&mut self.read);
@@ -202,6 +219,7 @@ impl Handover {
 
     /// Confirms all that was read, and releases the rest.
     async fn finish(mut self) -> Outcome {
+        self.carries_on = None;
         while self.confirming.is_some() || !self.read.is_empty() {
             self.confirm().await?;
         }

@@ -65,6 +65,7 @@ pub(crate) struct Session {
 struct Stream {
     state: Mutex<State>,
     unwritten: Notify,
+    ended: Notify,
 }
 
 #[derive(Default)]
@@ -122,6 +123,13 @@ impl Session {
 
     pub(crate) fn check_alive(&self) -> Result<()> {
         self.stream.state.lock().lost.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) async fn ended(&self) {
+        let ended = self.stream.ended.notified();
+        if self.check_alive().is_ok() {
+            ended.await;
+        }
     }
 
     /// Waits until the task has dropped the stream, since the caller may block the runtime next.
@@ -319,6 +327,7 @@ impl Stream {
         state.frames = Vec::new();
         let pending = mem::take(&mut state.pending);
         drop(state);
+        self.ended.notify_waiters();
         for pending in pending.into_values() {
             let commits = matches!(pending, Pending::Commit { .. });
             pending.answer(Reply::Failed(if commits { &unknown } else { &unavailable }.clone()));

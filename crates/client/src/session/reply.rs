@@ -134,7 +134,7 @@ pub(crate) struct Awaited<T>(oneshot::Receiver<Result<T>>);
 pub(crate) type CommitReply = Awaited<Committed>;
 
 impl<T> Awaited<T> {
-    pub(super) fn new(reply: oneshot::Receiver<Result<T>>) -> Self {
+    pub(crate) fn new(reply: oneshot::Receiver<Result<T>>) -> Self {
         Self(reply)
     }
 
