@@ -36,6 +36,9 @@ pub struct ReplicaInfo {
     pub lag: Option<u64>,
     /// Why it is not reachable.
     pub last_error: Option<String>,
+    /// The term in which it was elected, if it leads. Terms rise with every election, and a lone
+    /// computer has none.
+    pub term: Option<u64>,
 }
 
 /// How a connection reaches a computer that has replicas.

@@ -38,6 +38,7 @@ pub(crate) fn report(group: &Group) -> Report {
             true => ReplicaRole::Follower,
             false => ReplicaRole::Learner,
         };
+        info.term = (info.role == ReplicaRole::Leader).then_some(standing.tenure.term);
         (info.here, info.reachable) = (id == group.me.id, group.is_reachable(id));
         info.address = dialable(&group.addresses_of(id)).join(", ");
         info.lag = group.about(id, Some(latest - own_end), |peer| {

@@ -20,6 +20,7 @@ const REPLICAS: &Columns = &[
     ("ADDRESS", "address"),
     ("REACHABLE", "reachable"),
     ("LAG", "lag"),
+    ("TERM", "term"),
     ("WHY", "last_error"),
 ];
 
