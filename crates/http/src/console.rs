@@ -8,7 +8,7 @@ use axum::{
     routing::{get, post},
 };
 use futures_util::future::join_all;
-use postroad_client::{Client, ComputerInfo, OutgoingInfo, OutgoingState, Warning};
+use postroad_client::{Client, ComputerInfo, OutgoingInfo, OutgoingState, ReplicaInfo, Warning};
 use postroad_model::error;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -43,6 +43,10 @@ const FILES: &[(&str, &str, &str)] = files! {
 };
 const PAGE: (&str, &str, &str) =
     ("/", "text/html; charset=utf-8", include_str!("../console/index.html"));
+
+pub(crate) fn is_file(path: &str) -> bool {
+    FILES.iter().chain([&PAGE]).any(|file| file.0 == path)
+}
 
 /// The page, which says nothing about the computer, and the way in.
 pub(crate) fn open_routes(sessions: Arc<Sessions>) -> Router {
@@ -85,6 +89,7 @@ struct Answer {
     dead_letters: u64,
     /// Only those that hold something or are paused.
     outgoing: Vec<OutgoingInfo>,
+    replicas_down: Vec<ReplicaInfo>,
 }
 
 /// Asks every computer at once, which a browser's few connections could not.
@@ -110,15 +115,24 @@ async fn survey(caller: Caller) -> Result<Json<Value>> {
 
 async fn ask(client: Client, computer: String) -> postroad_client::Result<Answer> {
     let client = client.on(&computer).await?;
-    let (status, mut outgoing, plain, transactional) = tokio::try_join!(
+    let (status, mut outgoing, plain, transactional, mut replicas_down) = tokio::try_join!(
         client.status(),
         client.outgoing(),
         client.queue("system:deadletter"),
         client.queue("system:deadxact"),
+        // A computer of an older version cannot list replicas, and has none.
+        async { Ok(client.replicas().await.unwrap_or_default()) },
     )?;
+    replicas_down.retain(|replica| !replica.reachable);
     outgoing.retain(|queue| {
         queue.unsent + queue.unacknowledged > 0 || queue.state == OutgoingState::Paused
     });
     let dead_letters = plain.messages + transactional.messages;
-    Ok(Answer { unanswered: None, problems: status.problems, dead_letters, outgoing })
+    Ok(Answer {
+        unanswered: None,
+        problems: status.problems,
+        dead_letters,
+        outgoing,
+        replicas_down,
+    })
 }

@@ -14,7 +14,7 @@ use postroad_client::front_door::{Computer, Door, Monitor, RelayedRequest};
 use postroad_listener::{forward, serve_relayed};
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::{headers::bearer, metrics, problem::Result};
+use crate::{console, headers::bearer, metrics, problem::Result};
 
 /// The name of the follower that a request came in through.
 #[derive(Clone)]
@@ -46,9 +46,12 @@ pub(crate) async fn unless_leading(
             None => Ok(next.run(request).await),
         };
     }
-    match relay.computer.find_leader(Door::Http, peer).await? {
-        Some(leader) => Ok(forward(leader, request).await?),
-        None => Ok(next.run(request).await),
+    match relay.computer.find_leader(Door::Http, peer).await {
+        Ok(Some(leader)) => Ok(forward(leader, request).await?),
+        Ok(None) => Ok(next.run(request).await),
+        // The console loads without a leader too, so that it can say what is wrong and try again.
+        Err(_) if console::is_file(request.uri().path()) => Ok(next.run(request).await),
+        Err(error) => Err(error.into()),
     }
 }
 
