@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     browser::Browser,
     http::{Api, WEB, fails, succeeds},
-    support::{Chain, Computer, assert_says, column, eventually},
+    support::{Chain, Computer, Replicas, assert_says, column, eventually},
 };
 
 fn link(computer: &Computer) -> String {
@@ -78,6 +78,7 @@ fn a_queue_is_created_browsed_and_purged_by_keyboard() {
     let lines: String = (1..=60).map(|number| format!("order {number:02}\n")).collect();
     hq.command("send orders --lines").stdin(lines).run();
     browser.sees("main table", &["60"]);
+    assert!(!browser.sees("main", &["Links"]).contains("Replicas"));
     browser.screenshot("computer");
 
     browser.press("orders");
@@ -223,4 +224,66 @@ fn among_two_hundred_shops_the_offline_one_comes_first() {
         "199 of 200 up"
     );
     browser.screenshot("crowd");
+}
+
+/// A link that was made through one replica, for the console of another.
+fn link_through(maker: &Computer, replica: &Computer) -> String {
+    maker.one(&format!("console --url {}", replica.url("/")))["url"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_sign_in_through_one_replica_works_through_the_others() {
+    let replicas = Replicas::three();
+    let [hq, second, third] = &replicas.0[..] else { unreachable!() };
+    let link = link(third);
+    let ticket = link.split_once("#ticket=").unwrap().1;
+    let answer = succeeds(WEB.post(second.url("/console/sign-in")).bearer_auth(ticket));
+    let token = answer["token"].as_str().unwrap();
+    let identity = |replica: &Computer| WEB.get(replica.url("/v1/identity")).bearer_auth(token);
+    for replica in [hq, second, third] {
+        assert_eq!(succeeds(identity(replica))["user"], "admin@hq");
+    }
+    succeeds(WEB.post(third.url("/console/sign-out")).bearer_auth(token));
+    fails(identity(second), 401, "invalid_credentials");
+}
+
+#[test]
+fn replicas_are_shown_through_a_change_of_leader_and_the_loss_of_the_majority() {
+    let replicas = Replicas::three();
+    let [hq, second, third] = &replicas.0[..] else { unreachable!() };
+    let token = Api::new(hq, "admin").token;
+    let leader_and_term = || {
+        let leader = third.json("replica list").into_iter().find(|row| row["role"] == "leader");
+        leader.map(|row| (row["name"].as_str().unwrap().to_owned(), row["term"].as_u64().unwrap()))
+    };
+    let mut browser = Browser::start();
+    browser.open(&link_through(hq, third));
+    browser.press("hq");
+    let (_, first_term) = leader_and_term().unwrap();
+    browser.sees("tr[data-key=hq]", &["leader", &format!("elected in term {first_term}")]);
+    browser.sees("tr[data-key=hq-3]", &["follower", "this page", "reachable"]);
+    assert!(!browser.sees("tr[data-key=hq-2]", &["follower"]).contains("this page"));
+
+    hq.kill();
+    browser.sees("main", &["Your session has ended", "another replica takes the lead"]);
+    browser.screenshot("leader-changed");
+    browser.fill("Or use a token", &token);
+    browser.press("Sign in");
+    browser.sees("tr[data-key=hq]", &["follower", "unreachable"]);
+    let (leader, term) = leader_and_term().unwrap();
+    assert!(term > first_term);
+    browser.sees(&format!("tr[data-key={leader}]"), &[&format!("elected in term {term}")]);
+    browser.screenshot("replicas");
+    browser.press("Cluster");
+    browser.sees(".tile.warn", &["hq", "1 replica down"]);
+    browser.sees("section", &["Replica hq is down"]);
+    browser.screenshot("replica-down");
+
+    second.kill();
+    browser.sees("#trouble", &["out of date", "no majority"]);
+    browser.call("Page.reload", json!({}));
+    browser.sees("main", &["Waiting for the computer", "no majority"]);
+    browser.screenshot("no-quorum");
+    hq.start();
+    browser.sees("main", &["Computers online"]);
 }

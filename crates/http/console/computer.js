@@ -1,6 +1,6 @@
-// One computer: its queues, its own queues, what waits on it, and its links.
+// One computer: its queues, its own queues, what waits on it, its links and its replicas.
 
-/** @import { Link, Outgoing, Queue, Status, View } from "./types.d.ts" */
+/** @import { Child, Identity, Link, Outgoing, Queue, Replica, Status, View, Warning } from "./types.d.ts" */
 import { createQueue, purgeOutgoing, redirect, steer } from "./actions.js";
 import { get, ifDenied, Problem, url } from "./api.js";
 import { h } from "./dom.js";
@@ -35,13 +35,14 @@ export const computerView = (name, after) => ({
   title: name,
   async draw() {
     const from = after ? url`&after=${after}` : "";
-    /** @type {[Status, { queues: Queue[] }, Queue[], { outgoing: Outgoing[] }, { links: Link[] }]} */
-    const [status, { queues }, system, { outgoing }, { links }] = await Promise.all([
+    /** @type {[Status, { queues: Queue[] }, Queue[], { outgoing: Outgoing[] }, { links: Link[] }, Child]} */
+    const [status, { queues }, system, { outgoing }, { links }, replicas] = await Promise.all([
       get(url`v1/computers/${name}`),
       get(url`v1/queues?computer=${name}&count=${String(PAGE_QUEUES + 1)}` + from),
       systemQueues(name),
       get(url`v1/outgoing?computer=${name}`),
       get(url`v1/links?computer=${name}`),
+      replicaSection(name),
     ]);
     const create = button("New queue", () => createQueue(status.name), "primary");
     const page = queues.slice(0, PAGE_QUEUES);
@@ -62,6 +63,7 @@ export const computerView = (name, after) => ({
         ["Links up", count(status.connected_to.length)],
         ["Running since", time(status.started_at)],
       ]),
+      replicas,
       section("Queues", [queueTable(page), pager], create),
       section("Outgoing queues", outgoingTable(status.name, outgoing)),
       section("Journal and dead letters", systemTable(system)),
@@ -82,7 +84,7 @@ async function systemQueues(computer) {
   return (await Promise.all(asked)).flatMap((queue) => queue instanceof Problem ? [] : [queue]);
 }
 
-/** @type {Record<string, (queue: Queue) => import("./types.d.ts").Child>} */
+/** @type {Record<string, (queue: Queue) => Child>} */
 const DEPTH_COLUMNS = {
   "Messages.number": ({ messages }) => amount(messages),
   "Size.number": ({ bytes }) => bytes > 0 && size(bytes),
@@ -131,6 +133,50 @@ function linkTable(links) {
     "Sent.number": ({ bytes_sent }) => size(bytes_sent),
     "Received.number": ({ bytes_received }) => size(bytes_received),
   }, "It has no neighbours.");
+}
+
+/** Nothing for a lone computer. @type {(computer: string) => Promise<Child>} */
+async function replicaSection(computer) {
+  /** @type {{ replicas: Replica[] }} */
+  const { replicas } = await get(url`v1/replicas?computer=${computer}`).catch((error) => {
+    // A computer of an older version does not know the request.
+    if (error instanceof Problem && error.code === "unsupported_operation") return { replicas: [] };
+    throw error;
+  });
+  if (replicas.every(({ term }) => term === null)) return null;
+  /** @type {[Identity, { computer: string, problems: Warning[] }]} */
+  const [identity, health] = await Promise.all([
+    get("v1/identity"),
+    get(url`v1/computers/${computer}/health`),
+  ]);
+  // The table says which are down.
+  const warnings = health.problems.filter(({ warning }) =>
+    warning.includes("replica") && warning !== "replica_down"
+  );
+  return section("Replicas", [
+    h("div", {}, warnings.map(({ message }) => banner(message, "warn"))),
+    replicaTable(replicas, identity.computer === health.computer),
+  ]);
+}
+
+/** @type {(replicas: Replica[], servesThisPage: boolean) => Element} */
+function replicaTable(replicas, servesThisPage) {
+  return table(replicas, ({ name }) => name, {
+    "Replica.name": ({ name, here }) => [
+      h("span", {}, name),
+      here && servesThisPage && h("span.muted", {}, "this page came through it"),
+    ],
+    "Role.name": ({ role, term }) => [
+      badge(role, role === "leader" ? "good" : ""),
+      term !== null && h("span.muted", {}, `elected in term ${count(term)}`),
+    ],
+    "State.prose": ({ reachable, last_error }) => [
+      reachable ? badge("reachable", "good") : badge("unreachable", "warn"),
+      last_error && h("div.muted", {}, prose(last_error)),
+    ],
+    "Address": ({ address }) => address,
+    "Commits behind.number": ({ lag }) => lag !== null && amount(lag),
+  }, "");
 }
 
 /** @type {(computer: string, queues: Outgoing[]) => Element} */

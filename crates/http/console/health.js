@@ -49,19 +49,24 @@ export function health(surveys) {
   const offline = new Set(
     surveys.flatMap(({ computer }) => computer.reachable ? [] : spellings(computer)),
   );
-  return surveys.map(({ computer, outgoing, problems, dead_letters, unanswered }) => {
-    const inbound = spellings(computer).flatMap((target) => byTarget.get(target) ?? []);
-    const waiting = [...outgoing, ...inbound].reduce((sum, queue) => sum + backlog(queue), 0);
-    // What waits for an offline computer is that computer's trouble, not its router's.
-    const own = outgoing.filter((queue) => !offline.has(targetOf(queue)));
-    /** @type {(tone: Health["tone"], state: string) => Health} */
-    const verdict = (tone, state) => ({ computer, tone, state, backlog: waiting });
-    if (!computer.reachable) return verdict("bad", "offline");
-    if (problems.length) return verdict("bad", "needs attention");
-    if ([...own, ...inbound].some(isStuck)) return verdict("warn", "held up");
-    if (dead_letters) return verdict("warn", counted(dead_letters, "dead letter"));
-    return unanswered ? verdict("warn", "no answer") : verdict("good", "up");
-  });
+  return surveys.map(
+    ({ computer, outgoing, problems, dead_letters, unanswered, replicas_down }) => {
+      const inbound = spellings(computer).flatMap((target) => byTarget.get(target) ?? []);
+      const waiting = [...outgoing, ...inbound].reduce((sum, queue) => sum + backlog(queue), 0);
+      // What waits for an offline computer is that computer's trouble, not its router's.
+      const own = outgoing.filter((queue) => !offline.has(targetOf(queue)));
+      /** @type {(tone: Health["tone"], state: string) => Health} */
+      const verdict = (tone, state) => ({ computer, tone, state, backlog: waiting });
+      if (!computer.reachable) return verdict("bad", "offline");
+      if (problems.length) return verdict("bad", "needs attention");
+      if ([...own, ...inbound].some(isStuck)) return verdict("warn", "held up");
+      if (replicas_down.length) {
+        return verdict("warn", `${counted(replicas_down.length, "replica")} down`);
+      }
+      if (dead_letters) return verdict("warn", counted(dead_letters, "dead letter"));
+      return unanswered ? verdict("warn", "no answer") : verdict("good", "up");
+    },
+  );
 }
 
 /** The gravest first, and among those the oldest. @type {(surveys: Survey[]) => Finding[]} */
@@ -77,6 +82,10 @@ export function findings(surveys) {
     }
     for (const { message } of survey.problems) {
       found.push({ tone: "bad", computer, what: "Problem", why: message });
+    }
+    for (const { name, last_error } of survey.replicas_down) {
+      const why = last_error ?? "it has not connected yet";
+      found.push({ tone: "warn", computer, what: `Replica ${name} is down`, why });
     }
     for (const queue of survey.outgoing.filter(isStuck)) {
       const why = queue.state === "paused" ? "it is paused" : queue.last_error ?? "it moves slowly";

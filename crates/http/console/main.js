@@ -13,6 +13,8 @@ const REFRESH_MILLISECONDS = 2000;
 /** A page that takes long to ask for is asked for this many times as seldom. */
 const REFRESH_RESTRAINT = 5;
 const THEME = "postroad-theme";
+/** The errors of a computer whose replicas are between two leaders. */
+const LEADERLESS = ["no_quorum", "outcome_unknown", "service_unavailable"];
 
 /** @type {View | null} */
 let view = null;
@@ -21,6 +23,7 @@ let turn = 0;
 let timer = 0;
 /** @type {View | null} */
 let onPage = null;
+let hasReplicas = false;
 
 /** @returns {View} */
 function route() {
@@ -49,7 +52,8 @@ async function draw() {
   } catch (error) {
     if (own !== turn) return;
     if (error instanceof Problem && error.code === "invalid_credentials") {
-      return signInPage("your session has ended");
+      const why = "; one that began with a link ends when another replica takes the lead";
+      return signInPage(`your session has ended${hasReplicas ? why : ""}`);
     }
     if (onPage !== drawing) showAlone(drawing, banner(explain(error)));
     else patch(find("#trouble"), banner(`this page is out of date: ${explain(error)}`));
@@ -162,8 +166,8 @@ function signInPage(trouble) {
   ));
 }
 
-async function start() {
-  const ticket = location.hash.match(/^#ticket=(.*)/)?.[1];
+async function start(ticket = location.hash.match(/^#ticket=(.*)/)?.[1]) {
+  clearTimeout(timer);
   try {
     if (ticket !== undefined) {
       history.replaceState(null, "", "#/");
@@ -172,9 +176,21 @@ async function start() {
       session.begin(token);
     }
     if (!session.token()) return signInPage();
-    drawHeader(await get("v1/identity"));
+    /** @type {Identity} */
+    const identity = await get("v1/identity");
+    hasReplicas = identity.replicas !== undefined;
+    drawHeader(identity);
     navigate();
   } catch (error) {
+    // That says nothing about the token or the link, so they are kept for another try.
+    if (error instanceof Problem && LEADERLESS.includes(error.code)) {
+      [view, onPage] = [null, null];
+      turn++;
+      drawHeader();
+      show([heading([], "Waiting for the computer"), banner(explain(error))]);
+      timer = setTimeout(() => start(ticket), REFRESH_MILLISECONDS);
+      return;
+    }
     // A link that is opened again need not end the session that it began.
     if (ticket !== undefined && session.token()) return start();
     signInPage(explain(error));

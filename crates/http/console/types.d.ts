@@ -3,6 +3,8 @@
 export interface Identity {
   user: string;
   computer: string;
+  /** Present if the computer has replicas. */
+  replicas?: object;
 }
 
 export interface Warning {
@@ -36,6 +38,17 @@ export interface Status {
   problems: Warning[];
 }
 
+export interface Replica {
+  name: string;
+  role: string;
+  here: boolean;
+  address: string;
+  reachable: boolean;
+  lag: number | null;
+  last_error: string | null;
+  term: number | null;
+}
+
 export interface Link {
   peer: string;
   up: boolean;
@@ -64,6 +77,7 @@ export interface Survey {
   problems: Warning[];
   dead_letters: number;
   outgoing: Outgoing[];
+  replicas_down: Replica[];
 }
 
 export interface Queue {
