@@ -9,8 +9,8 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::support::{
-    Chain, Command, Computer, assert_says, column, eventually, numbered, repository, supervised,
-    wait_until,
+    Chain, Command, Computer, Replicas, assert_says, column, eventually, numbered, repository,
+    supervised, wait_until,
 };
 
 /// The status and the body.
@@ -43,6 +43,25 @@ impl Metrics {
         let value = self.0.lines().find_map(|line| line.strip_prefix(&start));
         value.unwrap_or_else(|| panic!("{series} is not in:\n{}", self.0)).parse().unwrap()
     }
+
+    fn has(&self, name: &str) -> bool {
+        self.0.contains(&format!("# TYPE postroad_{name} "))
+    }
+
+    fn assert_valid_and_documented(&self) {
+        promtool(&["check", "metrics"]).stdin(self.0.clone()).run();
+        let manual = include_str!("../../docs/observability.md");
+        for line in self.0.lines().filter_map(|line| line.strip_prefix("# TYPE postroad_")) {
+            assert_says(manual, &[&format!("`{}`", line.split(' ').next().unwrap())]);
+        }
+    }
+}
+
+/// An alert on a metric that does not exist would never fire.
+fn alerted_metrics() -> impl Iterator<Item = &'static str> {
+    let alerts = include_str!("../../config/prometheus-alerts.yaml");
+    let words = alerts.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    words.filter_map(|word| word.strip_prefix("postroad_"))
 }
 
 /// The one that scripts/setup fetched, or else the one on the path.
@@ -106,23 +125,39 @@ fn metrics_cover_every_kind_of_queue_and_promtool_accepts_them() {
     ] {
         assert!(metrics.get(series) > 0.0, "{series}");
     }
-    promtool(&["check", "metrics"]).stdin(metrics.0.clone()).run();
-
-    // An alert on a metric that does not exist would never fire.
-    let alerts = include_str!("../../config/prometheus-alerts.yaml");
-    let words = alerts.split(|c: char| !c.is_ascii_lowercase() && c != '_');
-    for name in words.filter(|word| word.starts_with("postroad_")) {
-        assert_says(&metrics.0, &[&format!("# TYPE {name} ")]);
-    }
-    let manual = include_str!("../../docs/observability.md");
-    for line in metrics.0.lines().filter_map(|line| line.strip_prefix("# TYPE postroad_")) {
-        assert_says(manual, &[&format!("`{}`", line.split(' ').next().unwrap())]);
+    metrics.assert_valid_and_documented();
+    for name in alerted_metrics() {
+        assert_eq!(metrics.has(name), !name.starts_with("replica_"), "{name}");
     }
 
     a.run("queue purge orders --yes");
     assert_eq!(Metrics::of(&a).get(r#"discards_total{reason="nack_q_purged"}"#), 2.0);
     a.run("queue delete orders --yes");
     wait_until("the series to go", || !Metrics::of(&a).0.contains(r"a\\private$\\orders"));
+}
+
+#[test]
+fn the_metrics_of_the_queues_move_with_the_lead_and_the_election_is_counted() {
+    let replicas = Replicas::three();
+    let first = replicas.leader();
+    first.send("orders@away x");
+    let witness = replicas.beside(first)[0];
+    let before = Metrics::of(witness);
+    before.assert_valid_and_documented();
+    assert!(before.has("info") && before.has("disk_free_bytes") && !before.has("queue_messages"));
+
+    first.kill();
+    let second = replicas.leader();
+    wait_until("the new leader to have all that the alerts use", || {
+        let metrics = Metrics::of(second);
+        alerted_metrics().all(|name| metrics.has(name))
+    });
+    let down = format!(r#"replica_up{{replica="{}"}}"#, first.name);
+    eventually(|| Metrics::of(second).get(&down), 0.0);
+    for series in ["replica_term", "replica_elections_total"] {
+        wait_until(series, || Metrics::of(witness).get(series) > before.get(series));
+    }
+    assert_eq!(Metrics::of(second).get("replica_voters"), 3.0);
 }
 
 #[test]
