@@ -30,6 +30,9 @@ fn the_demo_tells_its_story_on_one_screen_and_leaves_nothing_behind() {
     {
         assert_eq!(screen.matches(text).count(), times, "{text} in\n{screen}");
     }
+    let failover = screen.lines().skip_while(|line| !line.contains("NEW LEADER")).nth(1).unwrap();
+    let row = Vec::from_iter(failover.split_whitespace());
+    assert!(matches!(row[..], [old, new, "payment", "1", "1"] if old != new), "{screen}");
     assert!(screen.lines().count() <= 40 && demo.stderr.is_empty(), "{screen}{}", demo.stderr);
     assert_eq!(fs::read_dir(temporary.path()).unwrap().count(), 0);
 }
@@ -65,7 +68,7 @@ fn a_kept_demo_stays_up_and_its_suggested_commands_work() {
     let kept = postroad("demo --keep").env("TMPDIR", temporary.path()).json().pop().unwrap();
     let pids = kept["pids"].as_array().unwrap().iter();
     let computers = Kept(pids.filter_map(|pid| Pid::from_raw(pid.as_i64()? as i32)).collect());
-    assert_eq!(computers.0.len(), 3);
+    assert_eq!(computers.0.len(), 5, "two computers, and three replicas");
     let run = |line: &serde_json::Value| {
         Command::from(supervised("sh")).args(["-c", line.as_str().unwrap()]).run().text()
     };

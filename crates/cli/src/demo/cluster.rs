@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, path::PathBuf, process::Stdio, time::Duration};
 
-use postroad_client::{Client, Result};
+use postroad_client::{Client, Credentials, Result};
 use postroad_model::{error, refuse};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::{
@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(25);
 const FREE_PORT: &str = "127.0.0.1:0";
 
-/// Killed when dropped, unless it is [left running](Self::leave_running).
+/// A computer, or one replica of it. Killed when dropped, unless it is [left running](Self::leave_running).
 pub(super) struct Computer {
     pub(super) name: &'static str,
     pub(super) data: PathBuf,
@@ -59,6 +59,16 @@ impl Computer {
         Client::local(&self.data).await
     }
 
+    /// Starts it for the first time. Its flags name the file that the invite is put in.
+    pub(super) async fn join(&mut self, invite: &Credentials) -> Result<Client> {
+        let path = self.data.with_extension("invite");
+        std::fs::write(&path, invite.text())
+            .map_err(|cause| io_error("cannot write an invite", &cause))?;
+        let client = self.start().await;
+        let _ = std::fs::remove_file(path);
+        client
+    }
+
     fn spawn(&self, log: &std::path::Path) -> io::Result<Child> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg("serve").arg("--data").arg(&self.data).args(&self.flags);
@@ -84,6 +94,13 @@ impl Computer {
             let _ = kill_process(pid, Signal::TERM);
         }
         let _ = tokio::time::timeout(PATIENCE, process.wait()).await;
+    }
+
+    /// Ends the process as a crash would, with no chance to hand anything over.
+    pub(super) async fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            let _ = process.kill().await;
+        }
     }
 
     /// Returns the id of the process.

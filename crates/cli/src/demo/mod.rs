@@ -3,6 +3,7 @@
 mod cluster;
 mod plugin;
 mod queues;
+mod replicas;
 mod stage;
 
 use std::{path::PathBuf, time::Duration};
@@ -51,11 +52,13 @@ impl Demo {
             let invite = data.with_extension("invite").display().to_string();
             let flags: &[&str] = match name {
                 "router" => &["--init", "--name", name],
-                _ => &["--join", &invite, "--via", "router"],
+                "shop" => &["--join", &invite, "--via", "router"],
+                // A busy machine would hold needless elections at the default timeout.
+                _ => &["--join", &invite, "--via", "router", "--election-timeout", "1s"],
             };
             Computer::new(name, data, flags, self.keep)
         };
-        let mut computers = ["shop", "router", "hq"].map(computer);
+        let mut computers = ["shop", "router", "hq", "hq-2", "hq-3"].map(computer);
         let stage = Stage(context.output);
 
         let outcome = stop.run_until_cancelled(play(&mut computers, component, stage)).await;
@@ -73,17 +76,17 @@ impl Demo {
     }
 }
 
-async fn play(computers: &mut [Computer; 3], component: Option<Vec<u8>>, stage: Stage) -> Outcome {
+async fn play(computers: &mut [Computer; 5], component: Option<Vec<u8>>, stage: Stage) -> Outcome {
     let clients = found_cluster(computers).await?;
     let [shop, _, hq] = &clients;
-    let members = computers
+    let members = computers[..clients.len()]
         .iter()
         .map(|member| json!({ "name": member.name, "quic": member.quic, "http": member.http }));
     let members: Vec<_> = members.collect();
     let columns = [("COMPUTER", "name"), ("QUIC", "quic"), ("HTTP", "http")];
     stage.table(
         "computer",
-        "Three computers run here. shop and hq talk only through router.",
+        "Three computers run here. shop and hq talk only through router, and hq has three replicas.",
         &members,
         &columns,
     )?;
@@ -118,25 +121,22 @@ async fn play(computers: &mut [Computer; 3], component: Option<Vec<u8>>, stage: 
             &receive(hq, second).await?,
         )
         .await?;
+    let hq = replicas::fail_over(&mut computers[2..], shop, hq, stage).await?;
     match component {
-        Some(component) => plugin::show(shop, hq, &component, stage).await,
+        Some(component) => plugin::show(shop, &hq, &component, stage).await,
         None => Ok(()),
     }
 }
 
 /// Starts the computers, gives each a report queue, and returns a client for each.
-async fn found_cluster([shop, router, hq]: &mut [Computer; 3]) -> Outcome<[Client; 3]> {
+async fn found_cluster(computers: &mut [Computer; 5]) -> Outcome<[Client; 3]> {
+    let [shop, router, hq, others @ ..] = computers;
     let founder = router.start().await?;
-    let join = async |member: &mut Computer| -> Outcome<Client> {
-        let invite = founder.invite(member.name, InviteOptions::new()).await?;
-        let path = member.data.with_extension("invite");
-        std::fs::write(&path, invite.text())
-            .map_err(|cause| Failure::io("cannot write an invite", &cause))?;
-        let client = member.start().await;
-        let _ = std::fs::remove_file(path);
-        Ok(client?)
+    let join = async |member: &mut Computer| {
+        member.join(&founder.invite(member.name, InviteOptions::new()).await?).await
     };
     let (shop, hq) = tokio::try_join!(join(shop), join(hq))?;
+    replicas::add(&hq, others).await?;
     hq.create_queue("orders", QueueOptions::new().journal(true)).await?;
     let clients = [shop, founder, hq];
     for client in &clients {

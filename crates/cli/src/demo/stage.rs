@@ -64,7 +64,7 @@ impl Stage {
 
     pub(super) fn hand_over(
         self,
-        computers: &mut [Computer; 3],
+        computers: &mut [Computer],
         directory: &Path,
         console: &str,
     ) -> Outcome {
