@@ -2,7 +2,10 @@
 
 use std::{path::PathBuf, sync::LazyLock};
 
-use crate::support::{Command, Computer, repository, supervised};
+use crate::{
+    http::WEB,
+    support::{Command, Computer, Replicas, eventually, repository, supervised},
+};
 
 static ARTIFACTS: LazyLock<PathBuf> = LazyLock::new(|| {
     let built = supervised(repository().join("scripts/dotnet")).arg("build").output().unwrap();
@@ -11,30 +14,77 @@ static ARTIFACTS: LazyLock<PathBuf> = LazyLock::new(|| {
     repository().join("clients/dotnet/artifacts")
 });
 
-/// Runs a program to its end, doing to the computer what it asks, and returns the tests it passed.
-fn passed(program: Command, suites: &str) -> Vec<String> {
-    let hq = Computer::alone();
-    hq.add_user("clerk");
-    let token = |user| hq.one(&format!("user token {user}"))["token"].as_str().unwrap().to_owned();
-    let program = program.args(suites.split(' ')).env("POSTROAD_URL", hq.url(""));
-    let mut running =
-        program.env("POSTROAD_TOKEN", token("admin")).env("CLERK_TOKEN", token("clerk")).spawn();
-    let mut passed = Vec::new();
+fn token(hq: &Computer, user: &str) -> String {
+    hq.one(&format!("user token {user}"))["token"].as_str().unwrap().to_owned()
+}
+
+/// Runs a program to its end, doing the favours that it asks, and returns the tests it passed.
+fn converse(program: Command, oblige: impl Fn(&str)) -> Vec<String> {
+    let (mut running, mut passed) = (program.spawn(), Vec::new());
     loop {
-        match running.line().as_str() {
-            "finished" => break,
-            "please crash" => hq.crash_and_restart(),
-            "please kill" => hq.kill(),
-            "please start" => drop(hq.start()),
-            line => {
-                passed.push(line.strip_prefix("passed ").expect(line).to_owned());
-                continue;
-            }
+        let line = running.line();
+        if line == "finished" {
+            break;
+        } else if let Some(favour) = line.strip_prefix("please ") {
+            oblige(favour);
+            running.write("done\n");
+        } else {
+            passed.push(line.strip_prefix("passed ").expect(&line).to_owned());
         }
-        running.write("done\n");
     }
     running.finish().expect(0);
     passed
+}
+
+/// The tests of these suites that pass against a lone computer.
+fn passed(program: Command, suites: &str) -> Vec<String> {
+    let hq = Computer::alone();
+    hq.add_user("clerk");
+    let program = program.args(suites.split(' ')).env("POSTROAD_URL", hq.url(""));
+    let program =
+        program.env("POSTROAD_TOKEN", token(&hq, "admin")).env("CLERK_TOKEN", token(&hq, "clerk"));
+    converse(program, |favour| match favour {
+        "crash" => hq.crash_and_restart(),
+        "kill" => hq.kill(),
+        "start" => drop(hq.start()),
+        _ => panic!("unknown favour: {favour}"),
+    })
+}
+
+/// The same for the suite `Replicas`, which names replicas by their addresses.
+fn passed_against_replicas(program: Command) -> Vec<String> {
+    let replicas = Replicas::three();
+    let urls = Vec::from_iter(replicas.0.iter().map(|replica| replica.url(""))).join(",");
+    let program = program.arg("Replicas").env("POSTROAD_URL", urls);
+    converse(program.env("POSTROAD_TOKEN", token(&replicas.0[0], "admin")), |favour| {
+        let (verb, urls) = favour.split_once(' ').unwrap();
+        let is_named = |replica: &&Computer| {
+            urls.split(' ').any(|url| url.trim_end_matches('/') == replica.url(""))
+        };
+        let named = Vec::from_iter(replicas.0.iter().filter(is_named));
+        match verb {
+            "lead" => drop(named[0].run(&format!("replica lead {}", named[0].name))),
+            "kill" => named[0].kill(),
+            "freeze" => named[0].freeze(),
+            "await" => {
+                let readiness = || WEB.get(named[0].url("/readyz")).send().unwrap().text().unwrap();
+                eventually(readiness, "not ready: no_quorum\n");
+            }
+            "mend" => {
+                let (frozen, dead): (Vec<_>, Vec<_>) =
+                    named.into_iter().partition(|replica| replica.is_running());
+                frozen.into_iter().for_each(Computer::thaw);
+                Computer::start_all(&dead);
+                replicas.await_whole();
+            }
+            _ => panic!("unknown favour: {favour}"),
+        }
+    })
+}
+
+fn modern() -> Command {
+    let dotnet = Command::from(supervised(repository().join("scripts/dotnet"))).arg("run");
+    dotnet.arg(ARTIFACTS.join("bin/Tests/debug/Tests.dll"))
 }
 
 fn mono(program: &str) -> Command {
@@ -43,9 +93,7 @@ fn mono(program: &str) -> Command {
 
 #[test]
 fn the_client_works_on_modern_dotnet() {
-    let dotnet = Command::from(supervised(repository().join("scripts/dotnet"))).arg("run");
-    let program = dotnet.arg(ARTIFACTS.join("bin/Tests/debug/Tests.dll"));
-    let passed = passed(program, "Portable Client Faults");
+    let passed = passed(modern(), "Portable Client Faults");
     assert!(passed.iter().any(|test| test == "TheCurrentActivityIsTheParent"), "{passed:?}");
 }
 
@@ -60,4 +108,12 @@ fn a_program_for_system_messaging_runs_unmodified_on_mono() {
     let launcher = mono("net472/Postroad.Messaging.MonoProvider.exe");
     let passed = passed(launcher.arg(ARTIFACTS.join("Unmodified.exe")), "Portable");
     assert!(passed.iter().any(|test| test == "ObjectsTravelInBinary"), "{passed:?}");
+}
+
+#[test]
+fn the_client_rides_out_the_loss_of_a_replica() {
+    for program in [modern(), mono("net472/Tests.exe")] {
+        let passed = passed_against_replicas(program);
+        assert!(passed.iter().any(|test| test == "WithoutAMajorityNothingIsDone"), "{passed:?}");
+    }
 }

@@ -1,6 +1,10 @@
 using System;
 using System.Collections.Generic;
 using System.Diagnostics.CodeAnalysis;
+using System.IO;
+using System.Net;
+using System.Net.Http;
+using System.Net.Sockets;
 using System.Runtime.InteropServices;
 
 namespace Postroad.Messaging
@@ -29,13 +33,19 @@ namespace Postroad.Messaging
         /// <summary>Whether this attempt, or an earlier one, may have taken effect unseen.</summary>
         internal bool FollowsLostAnswer { get; set; }
 
-        internal bool MayPass => Error == Errors.OutcomeUnknown || Error == Errors.ServiceUnavailable || Error == "busy";
+        internal bool MayPass => Error == Errors.OutcomeUnknown || Error == Errors.ServiceUnavailable || Error == Errors.NoQuorum || Error == "busy";
     }
 
     internal static class Errors
     {
         internal const string InvalidHandle = "invalid_handle";
+        internal const string NoQuorum = "no_quorum";
         internal const string OutcomeUnknown = "outcome_unknown";
         internal const string ServiceUnavailable = "service_unavailable";
+
+        /// <summary>Whether this is how an HTTP call fails when no answer comes.</summary>
+        internal static bool IsOfTheLine(Exception failure) =>
+            failure is HttpRequestException || failure is IOException || failure is WebException
+            || failure is SocketException || failure is OperationCanceledException || failure is ObjectDisposedException;
     }
 }

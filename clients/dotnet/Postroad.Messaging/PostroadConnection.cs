@@ -1,7 +1,7 @@
 using System;
 using System.Diagnostics;
 using System.Diagnostics.CodeAnalysis;
-using System.IO;
+using System.Linq;
 using System.Net;
 using System.Net.Http;
 using System.Net.Sockets;
@@ -16,6 +16,8 @@ namespace Postroad.Messaging
     public sealed class PostroadConnection
     {
         private const string UsualAddress = "http://127.0.0.1:7802";
+        /// <summary>In milliseconds.</summary>
+        private const int FirstPause = 20;
         /// <summary>How long an answer may take, beyond a wait that was asked for.</summary>
         private static readonly TimeSpan AnswerTime = TimeSpan.FromMinutes(2);
         /// <summary>Less than the time after which the computer closes an idle connection.</summary>
@@ -24,26 +26,23 @@ namespace Postroad.Messaging
         [AllowNull, MaybeNull]
         private static PostroadConnection chosen;
 
+        private readonly Addresses addresses;
         private readonly HttpClient http;
         private readonly string token;
 
-        /// <param name="address">Such as <c>https://hq.example:7802</c>.</param>
+        /// <param name="address">Such as <c>https://hq.example:7802</c>. For a computer with replicas, one for each, separated by commas.</param>
         /// <param name="token">From <c>postroad user token NAME</c>.</param>
         /// <param name="handler">For a private certificate authority or a proxy.</param>
         public PostroadConnection(string address, string token, [AllowNull] HttpMessageHandler handler = null)
         {
-            if (!Uri.TryCreate((address ?? "").Trim().TrimEnd('/') + "/", UriKind.Absolute, out var uri)
-                || (uri.Scheme != Uri.UriSchemeHttp && uri.Scheme != Uri.UriSchemeHttps))
-            {
-                throw new ArgumentException($"\"{address}\" is not an HTTP address; write it like {UsualAddress}.", nameof(address));
-            }
-            Address = uri;
+            var all = (address ?? "").Split(',').Select(Parse).Distinct().ToArray();
             this.token = (token ?? "").Trim();
             if (this.token.Length == 0 || !Array.TrueForAll(this.token.ToCharArray(), c => c > ' ' && c <= '~'))
             {
                 throw new ArgumentException("That is not a token; make one with `postroad user token NAME`.", nameof(token));
             }
-            http = new HttpClient(handler ?? Handler(uri)) { Timeout = Timeout.InfiniteTimeSpan };
+            http = new HttpClient(handler ?? Handler(all)) { Timeout = Timeout.InfiniteTimeSpan };
+            addresses = new Addresses(all, http);
         }
 
         /// <summary>
@@ -74,7 +73,8 @@ namespace Postroad.Messaging
             }
         }
 
-        public Uri Address { get; }
+        /// <summary>Of several, the one that is in use.</summary>
+        public Uri Address => addresses.Current;
 
         /// <summary>How long a call is tried again while the computer cannot be reached; 15 seconds unless set.</summary>
         public TimeSpan RetryTime { get; set; } = TimeSpan.FromSeconds(15);
@@ -89,11 +89,14 @@ namespace Postroad.Messaging
         {
             var failing = new Stopwatch();
             var uncertain = false;
-            for (var pause = 20; ; pause = Math.Min(2 * pause, 1000))
+            var noQuorum = default(MessageQueueException);
+            var triedSinceNoQuorum = 0;
+            for (var pause = FirstPause; ; pause = Math.Min(2 * pause, 1000))
             {
+                var address = Address;
                 try
                 {
-                    return await SendAsync(request, cancellation).ConfigureAwait(false);
+                    return await SendAsync(address, request, cancellation).ConfigureAwait(false);
                 }
                 catch (MessageQueueException failure)
                 {
@@ -104,11 +107,23 @@ namespace Postroad.Messaging
                     {
                         throw;
                     }
-                    if (failing.Elapsed >= RetryTime || (uncertain && !request.IsRepeatable))
+                    // Any replica may say so once, at a change of leader.
+                    if (failure.Error == Errors.NoQuorum || (failure.Error == Errors.ServiceUnavailable && pause > FirstPause))
+                    {
+                        addresses.Leave(address);
+                    }
+                    // That replica may only be cut off from the others, so each of them gets a try.
+                    noQuorum = failure.Error == Errors.NoQuorum ? failure : noQuorum;
+                    var hasNoMajority = noQuorum != null && ++triedSinceNoQuorum >= addresses.Count;
+                    if (hasNoMajority || failing.Elapsed >= RetryTime || (uncertain && !request.IsRepeatable))
                     {
                         if (uncertain && failure.Error != Errors.OutcomeUnknown)
                         {
-                            throw LostAnswer(failure);
+                            throw LostAnswer(address, noQuorum ?? failure);
+                        }
+                        if (!uncertain && noQuorum != null)
+                        {
+                            throw noQuorum;
                         }
                         throw;
                     }
@@ -122,7 +137,7 @@ namespace Postroad.Messaging
         {
             try
             {
-                await SendAsync(request, CancellationToken.None).ConfigureAwait(false);
+                await SendAsync(Address, request, CancellationToken.None).ConfigureAwait(false);
             }
             catch (MessageQueueException failure)
             {
@@ -151,17 +166,31 @@ namespace Postroad.Messaging
             return new PostroadConnection(string.IsNullOrWhiteSpace(address) ? UsualAddress : address, token);
         }
 
-        private static HttpMessageHandler Handler(Uri address)
+        private static Uri Parse(string address)
         {
+            if (!Uri.TryCreate(address.Trim().TrimEnd('/') + "/", UriKind.Absolute, out var uri)
+                || (uri.Scheme != Uri.UriSchemeHttp && uri.Scheme != Uri.UriSchemeHttps))
+            {
+                throw new ArgumentException($"\"{address}\" is not an HTTP address; write it like {UsualAddress}.", nameof(address));
+            }
+            return uri;
+        }
+
+        private static HttpMessageHandler Handler(Uri[] all)
+        {
+            var useProxy = !all.All(address => address.IsLoopback);
 #if NETFRAMEWORK
-            // The usual limit is two connections, and each waiting receive takes one.
-            var point = ServicePointManager.FindServicePoint(address);
-            point.ConnectionLimit = 1024;
-            point.MaxIdleTime = (int)IdleTime.TotalMilliseconds;
-            point.UseNagleAlgorithm = false;
-            return new HttpClientHandler { AllowAutoRedirect = false, UseProxy = !address.IsLoopback };
+            foreach (var address in all)
+            {
+                // The usual limit is two connections, and each waiting receive takes one.
+                var point = ServicePointManager.FindServicePoint(address);
+                point.ConnectionLimit = 1024;
+                point.MaxIdleTime = (int)IdleTime.TotalMilliseconds;
+                point.UseNagleAlgorithm = false;
+            }
+            return new HttpClientHandler { AllowAutoRedirect = false, UseProxy = useProxy };
 #else
-            return new SocketsHttpHandler { AllowAutoRedirect = false, UseProxy = !address.IsLoopback, PooledConnectionIdleTimeout = IdleTime };
+            return new SocketsHttpHandler { AllowAutoRedirect = false, UseProxy = useProxy, PooledConnectionIdleTimeout = IdleTime };
 #endif
         }
 
@@ -175,33 +204,38 @@ namespace Postroad.Messaging
                 || (failure != null && NeverLeft(failure.InnerException));
         }
 
-        private async Task<Json> SendAsync(Request request, CancellationToken cancellation)
+        private async Task<Json> SendAsync(Uri address, Request request, CancellationToken cancellation)
         {
             using (var limit = CancellationTokenSource.CreateLinkedTokenSource(cancellation))
-            using (var message = request.ToMessage(Address, token))
+            using (var message = request.ToMessage(address, token))
             {
                 limit.CancelAfter(request.Wait + AnswerTime);
                 try
                 {
-                    using (var response = await http.SendAsync(message, limit.Token).ConfigureAwait(false))
+                    var call = http.SendAsync(message, limit.Token);
+                    if (await addresses.FallsSilentAsync(address, call).ConfigureAwait(false))
                     {
-                        return Read(response, await response.Content.ReadAsByteArrayAsync().ConfigureAwait(false));
+                        limit.Cancel();
+                    }
+                    using (var response = await call.ConfigureAwait(false))
+                    {
+                        return Read(address, response, await response.Content.ReadAsByteArrayAsync().ConfigureAwait(false));
                     }
                 }
-                catch (Exception failure) when (failure is HttpRequestException || failure is IOException || failure is WebException
-                    || failure is SocketException || failure is OperationCanceledException || failure is ObjectDisposedException)
+                catch (Exception failure) when (Errors.IsOfTheLine(failure))
                 {
                     cancellation.ThrowIfCancellationRequested();
-                    throw !NeverLeft(failure) ? LostAnswer(failure) : new MessageQueueException(
+                    addresses.Leave(address);
+                    throw !NeverLeft(failure) ? LostAnswer(address, failure) : new MessageQueueException(
                         MessageQueueErrorCode.ServiceNotAvailable,
                         Errors.ServiceUnavailable,
-                        $"Postroad cannot be reached at {Address} ({failure.GetBaseException().Message}), so nothing was done; start the computer, or correct the address.",
+                        $"Postroad cannot be reached at {address} ({failure.GetBaseException().Message}), so nothing was done; start the computer, or correct the address.",
                         failure);
                 }
             }
         }
 
-        private Json Read(HttpResponseMessage response, byte[] body)
+        private Json Read(Uri address, HttpResponseMessage response, byte[] body)
         {
             try
             {
@@ -224,14 +258,15 @@ namespace Postroad.Messaging
             var foreign = new MessageQueueException(
                 MessageQueueErrorCode.ServiceNotAvailable,
                 "protocol",
-                $"The answer from {Address} has status {(int)response.StatusCode} and is not Postroad's; give the address of a computer's HTTP API.");
-            throw (int)response.StatusCode >= 500 ? LostAnswer(foreign) : foreign;
+                $"The answer from {address} has status {(int)response.StatusCode} and is not Postroad's; give the address of a computer's HTTP API.");
+            addresses.Leave(address);
+            throw (int)response.StatusCode >= 500 ? LostAnswer(address, foreign) : foreign;
         }
 
-        private MessageQueueException LostAnswer(Exception cause) => new MessageQueueException(
+        private static MessageQueueException LostAnswer(Uri address, Exception cause) => new MessageQueueException(
             MessageQueueErrorCode.ServiceNotAvailable,
             Errors.OutcomeUnknown,
-            $"No answer came from Postroad at {Address} ({cause.GetBaseException().Message}), so the operation may or may not have been done; look before you repeat it.",
+            $"No answer came from Postroad at {address} ({cause.GetBaseException().Message}), so the operation may or may not have been done; look before you repeat it.",
             cause)
         { FollowsLostAnswer = true };
     }
