@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::{median, middle, postroad::Computer, target, work};
 
-const MIB: f64 = (1 << 20) as f64;
+pub const MIB: f64 = (1 << 20) as f64;
 const IDLE: Duration = Duration::from_secs(10);
 const EMPTY_QUEUES: usize = 10_000;
 /// How long space is given to come back, and what counts as back.
@@ -102,7 +102,7 @@ pub fn memory_mib(computer: &Computer, field: &str) -> Result<f64> {
     Ok(kib.context("no such field")?.parse::<f64>()? / 1024.0)
 }
 
-fn disk_mib(path: &Path) -> Result<f64> {
+pub fn disk_mib(path: &Path) -> Result<f64> {
     use std::os::unix::fs::MetadataExt;
 
     let mut total = 0.0;

@@ -2,8 +2,10 @@
 //!
 //! Run it with `make bench`, or `make bench ONLY="peers latency"` for some parts.
 
+mod choice;
 mod comparison;
 mod disk;
+mod erlang;
 mod footprint;
 mod growth;
 mod links;
@@ -12,6 +14,7 @@ mod network;
 mod postroad;
 mod rabbitmq;
 mod removals;
+mod replicas;
 mod server;
 mod target;
 mod tracing;
@@ -66,10 +69,11 @@ async fn run_parts() -> Result<()> {
             "deep-removals" => removals::all(10_000_000).await?,
             "growth" => growth::table().await?,
             "links" => links::table().await?,
+            "replicas" => replicas::all().await?,
             "tracing" => tracing::cost().await?,
             "steady" => footprint::steady().await?,
             _ => bail!(
-                "there is no part {part:?}; use {}, deep-backlog, removals, deep-removals, growth, links, tracing or steady",
+                "there is no part {part:?}; use {}, deep-backlog, removals, deep-removals, growth, links, replicas, tracing or steady",
                 USUAL_PARTS.join(", ")
             ),
         }

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use anyhow::{Error, Result, anyhow};
 use async_nats::jetstream::{
     self, Context,
-    consumer::pull,
+    consumer::{PullConsumer, pull},
     stream::{self, External, RetentionPolicy, Source},
 };
 use futures_util::{StreamExt, TryFutureExt};
@@ -17,14 +17,17 @@ use crate::{
     workload::{Figures, PATIENCE, Receiver, Sender, Work},
 };
 
-const STREAM: &str = "bench";
+pub const STREAM: &str = "bench";
 const PREFETCH: usize = 1024;
 
 pub struct Nats {
     pub server: Option<Server>,
     host: Host,
     directory: TempDir,
-    port: u16,
+    pub port: u16,
+    domain: String,
+    /// Lines for its configuration file.
+    more: String,
 }
 
 impl Nats {
@@ -69,16 +72,7 @@ impl Nats {
 
     pub async fn bench(&self, reader: &Self, work: Work) -> Result<Figures> {
         let client = reader.connect().await?;
-        let settings = pull::Config {
-            durable_name: Some(STREAM.into()),
-            max_ack_pending: 8 * PREFETCH as i64,
-            ..Default::default()
-        };
-        let consumer = jetstream::new(client.clone())
-            .get_stream(STREAM)
-            .await?
-            .get_or_create_consumer(STREAM, settings)
-            .await?;
+        let consumer = durable_consumer(&client).await?;
         let messages = consumer.stream().max_messages_per_batch(PREFETCH).messages().await?;
         measure(
             Publisher(jetstream::new(self.connect().await?), STREAM.into()),
@@ -88,19 +82,29 @@ impl Nats {
         .await
     }
 
+    /// A server that is a JetStream domain by itself.
     pub fn start(host: Host, name: &str, sync: bool, more: &str) -> Result<Self> {
+        Self::start_in(name, host, name, sync, more)
+    }
+
+    pub fn start_in(domain: &str, host: Host, name: &str, sync: bool, more: &str) -> Result<Self> {
         let (directory, port) = (scratch()?, free_port()?);
-        let (store, sync) =
-            (directory.path().join("data"), if sync { "sync_interval: always" } else { "" });
-        let settings = directory.path().join("nats.conf");
-        let address = host.address;
-        let text = format!(
-            "server_name: {name}\nlisten: \"{address}:{port}\"\njetstream {{\nstore_dir: {store:?}\ndomain: {name}\n{sync}\n}}\n{more}\n"
-        );
-        std::fs::write(&settings, text)?;
-        let mut nats = Self { server: None, host, directory, port };
+        let more = format!("server_name: {name}\n{more}");
+        let mut nats = Self { server: None, host, directory, port, domain: domain.into(), more };
+        nats.configure(sync)?;
         nats.restart()?;
         Ok(nats)
+    }
+
+    /// Takes effect at the next start.
+    pub fn configure(&self, sync: bool) -> Result<()> {
+        let Self { host: Host { address, .. }, directory, port, domain, more, .. } = self;
+        let (store, sync) =
+            (directory.path().join("data"), if sync { "sync_interval: always" } else { "" });
+        let text = format!(
+            "listen: \"{address}:{port}\"\njetstream {{\nstore_dir: {store:?}\ndomain: {domain}\n{sync}\n}}\n{more}\n"
+        );
+        Ok(std::fs::write(directory.path().join("nats.conf"), text)?)
     }
 
     /// Kills the server if it runs, and starts it.
@@ -119,10 +123,21 @@ impl Nats {
         .await
     }
 
-    async fn create(&self, stream: stream::Config) -> Result<()> {
+    pub async fn create(&self, stream: stream::Config) -> Result<()> {
         jetstream::new(self.connect().await?).create_stream(stream).await?;
         Ok(())
     }
+}
+
+/// The stream's one consumer, which is made at its first use.
+pub async fn durable_consumer(client: &async_nats::Client) -> Result<PullConsumer> {
+    let settings = pull::Config {
+        durable_name: Some(STREAM.into()),
+        max_ack_pending: 8 * PREFETCH as i64,
+        ..Default::default()
+    };
+    let stream = jetstream::new(client.clone()).get_stream(STREAM).await?;
+    Ok(stream.get_or_create_consumer(STREAM, settings).await?)
 }
 
 /// The stream of that name on the server named `leaf`.
@@ -132,7 +147,7 @@ pub fn on_leaf(stream: &str) -> Source {
 }
 
 /// A stream that, like a queue, drops what its reader has confirmed.
-fn work_queue(subjects: Vec<String>, source: Option<Source>) -> stream::Config {
+pub fn work_queue(subjects: Vec<String>, source: Option<Source>) -> stream::Config {
     let sources = source.map(|source| vec![source]);
     stream::Config {
         name: STREAM.into(),

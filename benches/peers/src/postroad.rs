@@ -38,13 +38,14 @@ impl Computer {
     }
 
     pub async fn invite_to(&self, host: Host, name: &str, flags: &str) -> Result<Self> {
-        let directory = scratch()?;
-        let invite = directory.path().join("invite");
-        self.run(&format!("invite {name} --out {}", invite.display())).await?;
-        let member =
-            Self::start(host, directory, format!("{flags} --join {}", invite.display())).await?;
+        let member = self.admit(host, &format!("invite {name}"), flags).await?;
         retry(async || self.run(&format!("ping {name}")).await).await?;
         Ok(member)
+    }
+
+    /// Starts another replica of this computer. It may not vote yet when this returns.
+    pub async fn invite_replica(&self, name: &str, flags: &str) -> Result<Self> {
+        self.admit(Host::LOCAL, &format!("replica invite {name}"), flags).await
     }
 
     pub async fn restart(&mut self) -> Result<()> {
@@ -132,7 +133,9 @@ impl Computer {
     pub fn http_address(&self) -> Result<String> {
         let log = std::fs::read_to_string(self.directory.path().join("log"))?;
         let ready = log.lines().find(|line| line.starts_with("ready "));
-        Ok(ready.and_then(|line| line.split_once("http=")).context("it is not ready")?.1.into())
+        let address =
+            ready.and_then(|line| line.split(' ').find_map(|it| it.strip_prefix("http=")));
+        Ok(address.context("it is not ready")?.into())
     }
 
     /// The sum of a metric's series.
@@ -144,6 +147,14 @@ impl Computer {
         series.try_fold(0.0, |sum, line| {
             Ok(sum + line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)
         })
+    }
+
+    /// Runs a command that writes an invite, and starts a server that joins with it.
+    async fn admit(&self, host: Host, command: &str, flags: &str) -> Result<Self> {
+        let directory = scratch()?;
+        let invite = directory.path().join("invite");
+        self.run(&format!("{command} --out {}", invite.display())).await?;
+        Self::start(host, directory, format!("{flags} --join {}", invite.display())).await
     }
 
     async fn start(host: Host, directory: TempDir, flags: String) -> Result<Self> {

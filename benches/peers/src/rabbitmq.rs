@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     ffi::OsString,
     pin::Pin,
+    process::Command,
     sync::{Arc, Mutex},
 };
 
@@ -16,24 +17,24 @@ use amqprs::{
     },
     connection::{Connection, OpenConnectionArguments},
 };
-use anyhow::{Error, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use futures_util::TryFutureExt;
 use tempfile::TempDir;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
+    erlang::Erlang,
     measure,
-    server::{Host, Server, free_port, program, retry, scratch},
+    server::{Host, Server, free_port, retry, scratch},
     workload::{Figures, PATIENCE, Receiver, Sender, Work},
 };
 
-const QUEUE: &str = "bench";
+pub const QUEUE: &str = "bench";
 pub const PREFETCH: u16 = 1024;
 
 pub struct Broker {
     pub server: Option<Server>,
-    _mapper: Server,
-    host: Host,
+    erlang: Arc<Erlang>,
     directory: TempDir,
     pub port: u16,
     variables: Vec<(&'static str, OsString)>,
@@ -42,48 +43,39 @@ pub struct Broker {
 impl Broker {
     /// `more` is lines for its configuration file. It may not be ready yet when this returns.
     pub async fn start_on(host: Host, more: &str) -> Result<Self> {
-        let (directory, port, mapper_port) = (scratch()?, free_port()?, free_port()?);
+        Self::start_in(Arc::new(Erlang::start(host).await?), more)
+    }
+
+    /// The same, for brokers that are to form a cluster.
+    pub fn start_in(erlang: Arc<Erlang>, more: &str) -> Result<Self> {
+        let (directory, port) = (scratch()?, free_port()?);
         let path = |name: &str| directory.path().join(name);
         let settings = format!(
             "listeners.tcp.1 = {}:{port}\ndistribution.listener.interface = 127.0.0.1\n{more}\n",
-            host.address
+            erlang.host.address
         );
         std::fs::write(path("rabbitmq.conf"), settings)?;
         std::fs::write(path("plugins"), "[rabbitmq_shovel].")?;
-        let search_path =
-            [program("RABBITMQ_BIN")?.into(), std::env::var_os("PATH").unwrap_or_default()]
-                .join(":".as_ref());
         let variables: Vec<(&str, OsString)> = vec![
-            ("PATH", search_path),
-            ("HOME", directory.path().into()),
-            ("ERL_EPMD_ADDRESS", "127.0.0.1".into()),
-            ("ERL_EPMD_PORT", mapper_port.to_string().into()),
-            ("RABBITMQ_NODENAME", format!("bench{port}@localhost").into()),
             ("RABBITMQ_DIST_PORT", free_port()?.to_string().into()),
             ("RABBITMQ_CONFIG_FILE", path("rabbitmq.conf").into()),
             ("RABBITMQ_ENABLED_PLUGINS_FILE", path("plugins").into()),
             ("RABBITMQ_MNESIA_BASE", path("data").into()),
             ("RABBITMQ_LOG_BASE", path("logs").into()),
         ];
-        // Erlang would otherwise start its port mapper as a daemon that outlives the benchmark.
-        let mut mapper = host.command("epmd");
-        let _mapper = Server::start(mapper.envs(variables.iter().cloned()), &path("log"))?;
-        retry(async || {
-            let mut ask = host.command("epmd");
-            ensure!(ask.envs(variables.iter().cloned()).arg("-names").output()?.status.success());
-            Ok(())
-        })
-        .await?;
-        let mut broker = Self { server: None, _mapper, host, directory, port, variables };
+        let mut broker = Self { server: None, erlang, directory, port, variables };
         broker.restart()?;
         Ok(broker)
+    }
+
+    pub fn node(&self) -> String {
+        format!("bench{}@localhost", self.port)
     }
 
     /// Kills the broker if it runs, and starts it.
     pub fn restart(&mut self) -> Result<()> {
         self.server = None;
-        let mut command = self.host.command("rabbitmq-server");
-        command.envs(self.variables.iter().cloned());
+        let mut command = self.command("rabbitmq-server");
         self.server = Some(Server::start(&mut command, &self.directory.path().join("log"))?);
         Ok(())
     }
@@ -91,7 +83,13 @@ impl Broker {
     /// A broker on loopback, with one queue.
     pub async fn start() -> Result<Self> {
         let broker = Self::start_on(Host::LOCAL, "").await?;
-        let (connection, channel) = retry(async || broker.connect().await).await?;
+        broker.declare_queue().await?;
+        Ok(broker)
+    }
+
+    /// In a cluster of three, each broker gets a member of it.
+    pub async fn declare_queue(&self) -> Result<()> {
+        let (connection, channel) = retry(async || self.connect().await).await?;
         let mut quorum = FieldTable::new();
         quorum.insert("x-queue-type".try_into()?, "quorum".into());
         channel
@@ -99,8 +97,7 @@ impl Broker {
                 QueueDeclareArguments::durable_client_named(QUEUE).arguments(quorum).finish(),
             )
             .await?;
-        connection.close().await?;
-        Ok(broker)
+        Ok(connection.close().await?)
     }
 
     /// Has this broker's queue forwarded to another's.
@@ -110,20 +107,16 @@ impl Broker {
             "dest-uri": format!("amqp://127.0.0.1:{}", target.port), "dest-queue": QUEUE, "dest-predeclared": true,
             "ack-mode": "on-confirm",
         });
-        let mut command = tokio::process::Command::new("rabbitmqctl");
-        command.envs(self.variables.iter().cloned()).args([
-            "set_parameter",
-            "shovel",
-            "bench",
-            &shovel.to_string(),
-        ]);
-        let output = command.output().await?;
-        ensure!(
-            output.status.success(),
-            "rabbitmqctl: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        Ok(())
+        let arguments = ["set_parameter", "shovel", "bench", &shovel.to_string()];
+        self.run("rabbitmqctl", &arguments).await.map(drop)
+    }
+
+    /// Runs one of RabbitMQ's tools on this broker, and returns what it printed.
+    pub async fn run(&self, tool: &str, arguments: &[&str]) -> Result<String> {
+        let mut command = tokio::process::Command::from(self.command(tool));
+        let output = command.args(arguments).kill_on_drop(true).output().await?;
+        ensure!(output.status.success(), "{tool}: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
     }
 
     pub async fn bench(&self, reader: &Self, work: Work) -> Result<Figures> {
@@ -146,16 +139,27 @@ impl Broker {
     }
 
     pub async fn connect(&self) -> Result<(Connection, Channel)> {
-        let connection = Connection::open(&OpenConnectionArguments::new(
-            &self.host.address.to_string(),
-            self.port,
-            "guest",
-            "guest",
-        ))
-        .await?;
-        let channel = connection.open_channel(None).await?;
-        Ok((connection, channel))
+        connect(self.erlang.host, self.port).await
     }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = self.erlang.command(program);
+        command.envs(self.variables.iter().cloned()).env("RABBITMQ_NODENAME", self.node());
+        command
+    }
+}
+
+pub async fn connect(host: Host, port: u16) -> Result<(Connection, Channel)> {
+    let arguments = OpenConnectionArguments::new(&host.address.to_string(), port, "guest", "guest");
+    let connection = Connection::open(&arguments).await?;
+    let channel = connection.open_channel(None).await?;
+    Ok((connection, channel))
+}
+
+/// How many messages a queue holds.
+pub async fn depth(channel: &Channel, queue: &str) -> Result<u64> {
+    let look = QueueDeclareArguments::new(queue).passive(true).finish();
+    Ok(channel.queue_declare(look).await?.context("no answer")?.1.into())
 }
 
 #[derive(Clone, Default)]

@@ -58,6 +58,11 @@ impl Server {
         kill_process_group(Pid::from_child(&self.0), signal).ok();
     }
 
+    /// Waits for it to end, without blocking the clients that run meanwhile.
+    pub async fn ended(&mut self) -> Result<()> {
+        retry(async || self.0.try_wait()?.map(drop).context("a server did not stop")).await
+    }
+
     /// The id and the resident bytes of each process in its group.
     pub fn processes(&self) -> Result<Vec<(u64, u64)>> {
         let member = |entry: std::fs::DirEntry| {

@@ -13,7 +13,7 @@ mod scenarios;
 
 use std::{process::Stdio, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
@@ -23,7 +23,10 @@ use tokio::{
 };
 
 use self::scenarios::{SCENARIOS, WAITING, window};
-use crate::server::{SCRATCH, scratch};
+use crate::{
+    choice,
+    server::{SCRATCH, scratch},
+};
 
 /// The first argument of a trial.
 pub const TRIAL: &str = "links-trial";
@@ -48,14 +51,8 @@ fn exemption(scenario: &str, system: &str) -> Option<&'static str> {
 
 /// Prints the table. `LINKS` may name the scenarios and the systems to run.
 pub async fn table() -> Result<()> {
-    let (wanted, window) = (std::env::var("LINKS").unwrap_or_default(), window()?);
-    let wanted: Vec<&str> = wanted.split_whitespace().collect();
-    let names: Vec<&str> =
-        SCENARIOS.map(|(name, _)| name).into_iter().chain(SYSTEMS.map(|(name, _)| name)).collect();
-    if let Some(word) = wanted.iter().find(|word| !names.contains(word)) {
-        bail!("LINKS names {word:?}; use {}", names.join(", "));
-    }
-    let (scenarios, systems) = (chosen(&SCENARIOS, &wanted), chosen(&SYSTEMS, &wanted));
+    let (scenarios, systems) = choice::of("LINKS", &SCENARIOS, &SYSTEMS)?;
+    let window = window()?;
 
     let cores = Semaphore::new(std::thread::available_parallelism()?.get());
     let trials = scenarios.iter().flat_map(|&(scenario, rows)| {
@@ -80,12 +77,6 @@ pub async fn table() -> Result<()> {
         crate::nats::Nats::version()?
     );
     Ok(())
-}
-
-/// Those that are named, or all if none is.
-fn chosen<T: Copy>(all: &[(&'static str, T)], wanted: &[&str]) -> Vec<(&'static str, T)> {
-    let named: Vec<_> = all.iter().copied().filter(|(name, _)| wanted.contains(name)).collect();
-    if named.is_empty() { all.to_vec() } else { named }
 }
 
 /// Runs a trial, which has one of the cores to itself until it only waits.

@@ -1,7 +1,7 @@
 //! RabbitMQ over the line: quorum queues at both ends, and on the shop a shovel for each.
 
 use amqprs::{
-    channel::{Channel, QueueDeclareArguments, QueuePurgeArguments},
+    channel::{Channel, QueuePurgeArguments},
     connection::Connection,
 };
 use anyhow::{Context, Result, bail};
@@ -13,7 +13,7 @@ use super::{
     pair::{End, Pair, Setup, queue_name},
 };
 use crate::{
-    rabbitmq::{Broker, PREFETCH, Publisher},
+    rabbitmq::{Broker, PREFETCH, Publisher, depth},
     server::{Host, Server, retry, scratch},
     workload::{self, Sender, Work},
 };
@@ -102,8 +102,7 @@ impl Pair for Brokers {
     }
 
     async fn depth(&self, queue: usize) -> Result<u64> {
-        let look = QueueDeclareArguments::new(&queue_name(queue)).passive(true).finish();
-        Ok(self.hub.client.1.queue_declare(look).await?.context("no answer")?.1.into())
+        depth(&self.hub.client.1, &queue_name(queue)).await
     }
 
     async fn empty(&self, queue: usize) -> Result<u64> {
