@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::{
     Error, Result,
-    connect::{Patience, Sessions},
+    connect::{Patience, Sessions, is_loss},
     session::{CommitReply, Session},
 };
 
@@ -118,17 +118,26 @@ impl Courier {
         let mut patience = Patience::default();
         while let Some(oldest) = self.oldest() {
             let outcome = (&mut oldest.reply).await;
-            match outcome {
-                Err(error) if self.sessions.was_cut_off(&self.session, &error).await => {
-                    if let Err(cause) = self.repeat(error, &mut patience).await {
-                        self.give_up(&cause);
+            // Taken now, so that a run of refusals shares one wait for the session's end.
+            let later = self.unanswered.iter_mut().skip(1).map_while(|it| it.reply.try_take());
+            let outcomes: Vec<_> = [outcome].into_iter().chain(later).collect();
+            let mut has_outlasted = false;
+            for outcome in outcomes {
+                if let Err(error) = &outcome
+                    && is_loss(error)
+                    && !has_outlasted
+                {
+                    if self.sessions.was_cut_off(&self.session, error).await {
+                        if let Err(cause) = self.repeat(error.clone(), &mut patience).await {
+                            self.give_up(&cause);
+                        }
+                        break;
                     }
+                    has_outlasted = true;
                 }
-                outcome => {
-                    patience = Patience::default();
-                    if let Some(answered) = self.unanswered.pop_front() {
-                        let _ = answered.caller.send(outcome);
-                    }
+                patience = Patience::default();
+                if let Some(answered) = self.unanswered.pop_front() {
+                    let _ = answered.caller.send(outcome);
                 }
             }
         }
