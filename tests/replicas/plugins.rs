@@ -5,7 +5,7 @@ use crate::{
     support::{Computer, Replicas, column, wait_until},
 };
 
-/// A new leader compiles the plugins before it serves, which is slow in a debug build.
+/// A new leader may still be compiling a plugin that was only just loaded.
 fn await_serving(through: &Computer) {
     wait_until("the new leader to serve", || {
         !through.command("queue list").output().stdout.is_empty()
