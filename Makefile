@@ -7,13 +7,17 @@ test:
 	@scripts/setup test
 	cargo test --locked --workspace
 
-# The long runs: power cuts and freezes on one route and on two, then a bad network.
+# The long runs: power cuts and freezes on one route and on two, then a bad network, then replicas.
 # The tests of links mostly wait, so they all run at once.
 chaos: export CHAOS_KILLS ?= 500
+chaos: export CHAOS_LEADERS ?= 500
+chaos: export CHAOS_STRIDE ?= 1
 chaos:
 	@scripts/setup chaos
-	cargo test --locked --workspace --test integration chaos:: -- --include-ignored --nocapture --skip chaos::links
+	cargo test --locked --workspace --test integration chaos:: -- --include-ignored --nocapture --skip chaos::links --skip chaos::replicas
 	cargo test --locked --workspace --test integration chaos::links -- --ignored --nocapture --test-threads 16
+	cargo test --locked --workspace --test integration chaos::replicas -- --ignored --nocapture
+	cargo test --locked --workspace --test integration chaos::replicas::steps -- --nocapture --test-threads 1
 
 lint:
 	@scripts/setup lint

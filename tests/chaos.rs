@@ -7,6 +7,7 @@ mod load;
 mod namespaces;
 mod network;
 mod relay;
+mod replicas;
 
 use std::{env, thread::sleep, time::Duration};
 

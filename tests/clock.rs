@@ -23,7 +23,7 @@ const HOUR: i64 = 60 * 60;
 const DAY: i64 = 24 * HOUR;
 const YEAR: i64 = 365 * DAY;
 
-static LIBRARY: LazyLock<TempDir> = LazyLock::new(|| {
+pub(crate) static LIBRARY: LazyLock<TempDir> = LazyLock::new(|| {
     let directory = scratch();
     let compile = Command::from(supervised("cc")).current_dir(&directory);
     let flags = "-Wall -Wextra -Werror -shared -fPIC -o shim.so -x c -";
@@ -33,7 +33,7 @@ static LIBRARY: LazyLock<TempDir> = LazyLock::new(|| {
 
 /// A computer's machine, as `clock/shim.c` shows it.
 impl Computer {
-    fn with_clock(self, ahead: i64) -> Self {
+    pub(crate) fn with_clock(self, ahead: i64) -> Self {
         let (library, control) = (LIBRARY.path().join("shim.so"), self.path("clock"));
         fs::create_dir(&control).unwrap();
         self.boot(ahead);
@@ -42,7 +42,7 @@ impl Computer {
     }
 
     /// Puts the wall clock this many seconds ahead of the true time.
-    fn set_clock(&self, ahead: i64) {
+    pub(crate) fn set_clock(&self, ahead: i64) {
         symlink(ahead.to_string(), self.path("clock/next")).unwrap();
         fs::rename(self.path("clock/next"), self.path("clock/ahead")).unwrap();
     }

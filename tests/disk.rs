@@ -7,7 +7,7 @@ mod syncs;
 
 use std::path::PathBuf;
 
-pub(crate) use self::shim::WatchedDisk;
+pub(crate) use self::shim::{WatchedDisk, files_below, library};
 use crate::support::Computer;
 
 /// The files of a computer's store that have this extension, oldest first.

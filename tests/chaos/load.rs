@@ -141,11 +141,11 @@ fn body(number: u64) -> String {
     format!("{number:010}").repeat(if number % 41 == 7 { 2000 } else { 5 })
 }
 
-fn draft(number: u64) -> Draft {
+pub(super) fn draft(number: u64) -> Draft {
     Draft::new(body(number)).label(number.to_string())
 }
 
-fn number_of(message: &Message) -> u64 {
+pub(super) fn number_of(message: &Message) -> u64 {
     let number = message.label().parse().unwrap();
     assert!(message.body() == body(number).as_bytes(), "the body of {number} has changed");
     number

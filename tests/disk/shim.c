@@ -1,26 +1,30 @@
-/* Preloaded into a computer, to watch and steer the syncs of its log from outside.
+/* Preloaded into a computer, to watch and steer its syncs from outside.
  *
  * In the directory $DISK_CONTROL:
- *   hold   while it exists, syncs wait, and create `held`
- *   fail   while it exists, syncs fail
- *   N.log  is made as long as the part of that log which has been synced
- *   crash  if it is N bytes long, the process is killed just before its Nth sync, renaming or
- *          removal of any file, and every file has its synced length noted as a log has
+ *   hold        while it exists, the syncs of logs wait, and create `held`
+ *   slow        while it exists, they take long
+ *   fail        while it exists, they fail
+ *   crash       if it is N bytes long, the process creates `crashed` and is killed just before its
+ *               Nth sync, renaming or removal of any file from then on
+ *   INODE-BORN  is made as long as the part of that file which has been synced. A name would not
+ *               do, since the files of a snapshot are named like those of the store
+ *
+ * The logs are the store's, and a replica's entries and mark.
  */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Widens the moment in which a crash finds a commit written and not synced. */
-enum { SYNC_MICROSECONDS = 3000 };
+/* Even a quick sync widens the moment in which a crash finds a commit written and not synced. */
+enum { SYNC_MICROSECONDS = 3000, SLOW_MICROSECONDS = 150000 };
 
 static int create(int control, const char *name, off_t length) {
     int file = openat(control, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -29,13 +33,12 @@ static int create(int control, const char *name, off_t length) {
     return result;
 }
 
-static int open_control(void) {
-    return open(getenv("DISK_CONTROL"), O_DIRECTORY | O_CLOEXEC);
+static int exists(int control, const char *name) {
+    return faccessat(control, name, F_OK, 0) == 0;
 }
 
-static const char *name_in(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+static int open_control(void) {
+    return open(getenv("DISK_CONTROL"), O_DIRECTORY | O_CLOEXEC);
 }
 
 /* Call it before each change that may be the last. False if no crash is planned. */
@@ -44,50 +47,53 @@ static int count_down(void) {
     struct stat crash;
     int control = open_control();
     int is_planned = fstatat(control, "crash", &crash, 0) == 0;
-    close(control);
     if (is_planned && ++changes >= crash.st_size) {
+        create(control, "crashed", 0);
         raise(SIGKILL);
     }
+    close(control);
     return is_planned;
 }
 
-static int watched_sync(long call, int file) {
+static int is_log(int file) {
     char link[64], path[PATH_MAX] = "";
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    ssize_t length = readlink(link, path, sizeof path - 1);
-    int will_crash = count_down();
-    if (!will_crash && (length < 4 || strcmp(path + length - 4, ".log") != 0)) {
-        return syscall(call, file);
+    return readlink(link, path, sizeof path - 1) > 0
+        && !(fnmatch("*.log", path, 0) && fnmatch("*.entries", path, 0) && fnmatch("*/MARK", path, 0));
+}
+
+static int watched_sync(long call, int file) {
+    int will_crash = count_down(), is_steered = is_log(file), control = open_control();
+    struct statx before = {0};
+    statx(file, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &before);
+    if (is_steered && !will_crash) {
+        usleep(exists(control, "slow") ? SLOW_MICROSECONDS : SYNC_MICROSECONDS);
     }
-    struct stat before;
-    fstat(file, &before);
-    int control = open_control();
-    usleep(will_crash ? 0 : SYNC_MICROSECONDS);
-    while (faccessat(control, "hold", F_OK, 0) == 0) {
+    while (is_steered && exists(control, "hold")) {
         create(control, "held", 0);
         usleep(SYNC_MICROSECONDS);
     }
-    int failed = faccessat(control, "fail", F_OK, 0) == 0 || syscall(call, file) != 0
-        || create(control, name_in(path), before.st_size) != 0;
+    char note[64];
+    snprintf(note, sizeof note, "%llu-%lld", (unsigned long long)before.stx_ino,
+        before.stx_btime.tv_sec * 1000000000LL + before.stx_btime.tv_nsec);
+    int failed = (is_steered && exists(control, "fail")) || syscall(call, file) != 0
+        || (S_ISREG(before.stx_mode) && create(control, note, before.stx_size) != 0);
     close(control);
     errno = failed ? EIO : 0;
     return -failed;
 }
 
 int rename(const char *from, const char *to) {
-    if (count_down()) {
-        /* Its note goes with it. A file without one is left without one. */
-        int control = open_control();
-        if (renameat(control, name_in(from), control, name_in(to)) != 0) {
-            unlinkat(control, name_in(to), 0);
-        }
-        close(control);
-    }
+    count_down();
     return renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
 
-int unlink(const char *path) {
+int unlinkat(int directory, const char *path, int flags) {
     count_down();
+    return syscall(SYS_unlinkat, directory, path, flags);
+}
+
+int unlink(const char *path) {
     return unlinkat(AT_FDCWD, path, 0);
 }
 

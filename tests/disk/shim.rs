@@ -2,8 +2,10 @@
 
 use std::{
     fs::{self, File},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::LazyLock,
+    time::UNIX_EPOCH,
 };
 
 use tempfile::TempDir;
@@ -18,6 +20,11 @@ static LIBRARY: LazyLock<TempDir> = LazyLock::new(|| {
     directory
 });
 
+/// For `LD_PRELOAD`, beside `DISK_CONTROL` with a watched computer's directory `disk`.
+pub(crate) fn library() -> PathBuf {
+    LIBRARY.path().join("shim.so")
+}
+
 pub(crate) trait WatchedDisk {
     /// Takes effect at the computer's next start.
     fn watched(self) -> Self;
@@ -26,33 +33,69 @@ pub(crate) trait WatchedDisk {
     fn is_waiting_for_sync(&self) -> bool;
     fn release_syncs(&self);
     fn fail_syncs(&self, fail: bool);
+    fn slow_syncs(&self, slow: bool);
     /// Takes from a killed computer what a power cut would: of each log's bytes that were not
     /// synced, `keep` says how many stay. Returns how many went.
     fn lose_unsynced(&self, keep: impl FnMut(u64) -> u64) -> u64;
     /// The same on a file system that keeps the length: `spoil` gets each log's unsynced bytes.
     fn spoil_unsynced(&self, spoil: impl FnMut(&mut [u8]));
     /// Has the next start killed just before that many syncs, renamings and removals of files.
-    /// All that the store holds now counts as synced.
+    /// All that its files hold now counts as synced.
     fn crash_at(&self, change: Option<u64>);
-    /// After such a crash, takes from every file of the store what was not synced.
-    fn cut_power(&self);
+    /// The same for a process that may be running, and counts from now. Its files stay as they are.
+    fn plan_crash(&self, change: u64);
+    fn has_crashed(&self) -> bool;
+    /// For a process that has ended. Returns whether the crash came.
+    fn end_crash_plan(&self) -> bool;
+    /// For files that the test has written.
+    fn count_as_synced(&self);
+    /// Takes from every file of a killed computer's store and replica what was not synced.
+    fn cut_power(&self) {
+        self.cut_power_sparing(|_| 0);
+    }
+    /// The same, with `keep` and the result as in `lose_unsynced`.
+    fn cut_power_sparing(&self, keep: impl FnMut(u64) -> u64) -> u64;
 }
 
 fn shadow(computer: &Computer, file: &Path) -> PathBuf {
-    computer.path("disk").join(file.file_name().unwrap())
+    let file = file.metadata().unwrap();
+    let born = file.created().map_or(0, |at| at.duration_since(UNIX_EPOCH).unwrap().as_nanos());
+    computer.path("disk").join(format!("{}-{born}", file.ino()))
 }
 
 fn synced_bytes(computer: &Computer, file: &Path) -> u64 {
     shadow(computer, file).metadata().map_or(0, |file| file.len())
 }
 
-fn all_store_files(computer: &Computer) -> impl Iterator<Item = PathBuf> {
-    computer.data().join("store").read_dir().unwrap().map(|file| file.unwrap().path())
+/// The files in a directory and below it. Its owner may be removing some.
+pub(crate) fn files_below(directory: &Path) -> Vec<PathBuf> {
+    let entries = directory.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect()
+}
+
+/// Those of the store and of the replica, which are all in subdirectories.
+fn durable_files(computer: &Computer) -> impl Iterator<Item = PathBuf> {
+    let data = computer.data();
+    files_below(&data).into_iter().filter(move |file| file.parent() != Some(&data))
+}
+
+/// Returns how many bytes went.
+fn cut(computer: &Computer, file: &Path, keep: impl FnOnce(u64) -> u64) -> u64 {
+    let length = file.metadata().unwrap().len();
+    let unsynced = length.saturating_sub(synced_bytes(computer, file));
+    let lost = unsynced - keep(unsynced);
+    File::options().write(true).open(file).unwrap().set_len(length - lost).unwrap();
+    lost
+}
+
+fn set_flag(computer: &Computer, name: &str, is_set: bool) {
+    let flag = computer.path("disk").join(name);
+    if is_set { fs::write(flag, "") } else { fs::remove_file(flag) }.unwrap();
 }
 
 impl WatchedDisk for Computer {
     fn watched(self) -> Self {
-        let (library, control) = (LIBRARY.path().join("shim.so"), self.path("disk"));
+        let (library, control) = (library(), self.path("disk"));
         fs::create_dir(&control).unwrap();
         self.env("LD_PRELOAD", library.to_str().unwrap())
             .env("DISK_CONTROL", control.to_str().unwrap())
@@ -72,37 +115,49 @@ impl WatchedDisk for Computer {
     }
 
     fn fail_syncs(&self, fail: bool) {
-        let flag = self.path("disk/fail");
-        if fail { fs::write(flag, "") } else { fs::remove_file(flag) }.unwrap();
+        set_flag(self, "fail", fail);
+    }
+
+    fn slow_syncs(&self, slow: bool) {
+        set_flag(self, "slow", slow);
     }
 
     fn lose_unsynced(&self, mut keep: impl FnMut(u64) -> u64) -> u64 {
-        let cut = |log: PathBuf| {
-            let synced = synced_bytes(self, &log);
-            let unsynced = log.metadata().unwrap().len() - synced;
-            let kept = keep(unsynced);
-            File::options().write(true).open(log).unwrap().set_len(synced + kept).unwrap();
-            unsynced - kept
-        };
-        super::store_files(self, "log").into_iter().map(cut).sum()
+        super::store_files(self, "log").iter().map(|log| cut(self, log, &mut keep)).sum()
     }
 
     fn crash_at(&self, change: Option<u64>) {
         fs::remove_dir_all(self.path("disk")).unwrap();
         fs::create_dir(self.path("disk")).unwrap();
         let Some(change) = change else { return };
-        File::create(self.path("disk/crash")).unwrap().set_len(change).unwrap();
-        for file in all_store_files(self) {
+        self.plan_crash(change);
+        self.count_as_synced();
+    }
+
+    fn plan_crash(&self, change: u64) {
+        // It must not be seen before it has its length.
+        File::create(self.path("disk/plan")).unwrap().set_len(change).unwrap();
+        fs::rename(self.path("disk/plan"), self.path("disk/crash")).unwrap();
+    }
+
+    fn has_crashed(&self) -> bool {
+        self.path("disk/crashed").exists()
+    }
+
+    fn end_crash_plan(&self) -> bool {
+        set_flag(self, "crash", false);
+        fs::remove_file(self.path("disk/crashed")).is_ok()
+    }
+
+    fn count_as_synced(&self) {
+        for file in durable_files(self) {
             let length = file.metadata().unwrap().len();
             File::create(shadow(self, &file)).unwrap().set_len(length).unwrap();
         }
     }
 
-    fn cut_power(&self) {
-        for file in all_store_files(self) {
-            let kept = synced_bytes(self, &file).min(file.metadata().unwrap().len());
-            File::options().write(true).open(file).unwrap().set_len(kept).unwrap();
-        }
+    fn cut_power_sparing(&self, mut keep: impl FnMut(u64) -> u64) -> u64 {
+        durable_files(self).map(|file| cut(self, &file, &mut keep)).sum()
     }
 
     fn spoil_unsynced(&self, mut spoil: impl FnMut(&mut [u8])) {

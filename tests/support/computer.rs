@@ -201,6 +201,16 @@ impl Computer {
         self.await_ready(&self.launch())
     }
 
+    /// The same for a start that may fail. False once the process has ended without being ready.
+    #[track_caller]
+    pub(crate) fn try_start(&self) -> bool {
+        let is_ready = self.launch().recv_timeout(PATIENCE).is_ok();
+        if !is_ready {
+            self.await_exit();
+        }
+        is_ready
+    }
+
     fn launch(&self) -> std::sync::mpsc::Receiver<Vec<u8>> {
         let log = File::options().create(true).append(true).open(self.path("log")).unwrap();
         let mut process = lock(&self.process);
@@ -246,6 +256,14 @@ impl Computer {
     pub(crate) fn kill(&self) {
         self.signal(Signal::KILL);
         self.await_exit();
+    }
+
+    /// The same for a process that may have ended, or was never started.
+    pub(crate) fn ensure_ended(&self) {
+        if let Some(mut process) = lock(&self.process).take() {
+            let _ = process.kill();
+            let _ = process.wait();
+        }
     }
 
     /// SIGTERM, which must end the process with success.
@@ -406,10 +424,7 @@ impl Computer {
 
 impl Drop for Computer {
     fn drop(&mut self) {
-        if let Some(mut process) = lock(&self.process).take() {
-            let _ = process.kill();
-            let _ = process.wait();
-        }
+        self.ensure_ended();
         let log = self.log();
         if thread::panicking() {
             let lines: Vec<_> = log.lines().collect();

@@ -189,6 +189,9 @@ impl NetStreamAppend<Types> for Client {
             let progress = Arc::new(Progress { waiting, has_sent_all, has_matched, patience });
             let both =
                 stream::select(write(send, appends, progress.clone()), read(receive, progress));
+            // A heartbeat that overtakes the entries would show the engine the planted bug.
+            let hides = self.is_for_heartbeats && planted::is(Bug::AnswerBeforeQuorum);
+            let both = both.filter(move |it| ready(!(hides && matches!(it, Some(Ok(Err(_)))))));
             Ok(both.filter_map(ready).map(|outcome| outcome.map_err(unreachable)).boxed())
         })
     }
@@ -231,13 +234,14 @@ fn read(receive: RecvStream, progress: Arc<Progress>) -> impl Stream<Item = Step
             Ok(None) if progress.has_sent_all.load(Relaxed) => return None,
             ended => return Some((Some(Err(ended.err().unwrap_or_else(wire::silent))), None)),
         };
-        {
+        let is_last = {
             let (count, moved_at) = &mut *progress.waiting.lock();
             (*count, *moved_at) = (count.saturating_sub(1), Instant::now());
-        }
+            *count == 0
+        };
         let was_told = answer.is_ok()
             && planted::is(Bug::AnswerBeforeQuorum)
-            && progress.has_matched.swap(true, Relaxed);
+            && progress.has_matched.fetch_or(is_last, Relaxed);
         Some(((!was_told).then_some(Ok(answer)), Some((receive, progress))))
     })
 }

@@ -1,7 +1,10 @@
 //! Mistakes that tests plant in a debug build, to show that the chaos test can fail. A release
 //! build has none.
 
-use std::sync::LazyLock;
+use std::sync::{
+    LazyLock,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Bug {
@@ -25,4 +28,14 @@ pub(crate) fn is(bug: Bug) -> bool {
         Bug::PurgeBeforeSync => "purge-before-sync",
     };
     cfg!(debug_assertions) && *PLANTED == name
+}
+
+/// Whether to refuse this commit, as the engine does when a lease lapses for a moment. That is no
+/// mistake, but too rare for a test to wait for. The variable says how many commits there are to each.
+pub(crate) fn refuses() -> bool {
+    static EVERY: LazyLock<Option<u64>> =
+        LazyLock::new(|| std::env::var("PLANTED_REPLICA_REFUSALS").ok()?.parse().ok());
+    static COMMITS: AtomicU64 = AtomicU64::new(1);
+    cfg!(debug_assertions)
+        && EVERY.is_some_and(|it| COMMITS.fetch_add(1, Relaxed).is_multiple_of(it))
 }

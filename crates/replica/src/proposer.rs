@@ -20,7 +20,7 @@ use postroad_model::Result;
 use postroad_store::encode_commit;
 use tokio::{sync::mpsc, time::sleep};
 
-use crate::{engine::Order, group::Group};
+use crate::{engine::Order, group::Group, planted};
 
 /// A leader proposes no more while this much awaits the disk of its own log. Its followers can
 /// commit without it.
@@ -68,8 +68,16 @@ pub(crate) async fn submit(
     order: Order,
 ) -> impl Future<Output = Fate> + use<> {
     let (responder, answer) = ProgressResponder::complete_only();
-    group.raft.write(order).with_leader(term).responder(responder).await.ok();
+    let is_refused = matches!(order, Order::Commit { .. }) && planted::refuses();
+    if !is_refused {
+        group.raft.write(order).with_leader(term).responder(responder).await.ok();
+    }
     async move {
+        if is_refused {
+            // Time for the next commit to get in.
+            sleep(10 * PAUSE).await;
+            return Fate::Refused;
+        }
         match answer.await {
             Ok(Ok(written)) if written.data => Fate::Applied,
             Ok(Ok(_)) => Fate::PassedOver,
