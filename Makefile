@@ -12,12 +12,13 @@ test:
 chaos: export CHAOS_KILLS ?= 500
 chaos: export CHAOS_LEADERS ?= 500
 chaos: export CHAOS_STRIDE ?= 1
+chaos: export CHAOS_COMMIT_MIB ?= 60
 chaos:
 	@scripts/setup chaos
 	cargo test --locked --workspace --test integration chaos:: -- --include-ignored --nocapture --skip chaos::links --skip chaos::replicas
 	cargo test --locked --workspace --test integration chaos::links -- --ignored --nocapture --test-threads 16
 	cargo test --locked --workspace --test integration chaos::replicas -- --ignored --nocapture
-	cargo test --locked --workspace --test integration chaos::replicas::steps -- --nocapture --test-threads 1
+	cargo test --locked --workspace --test integration -- chaos::replicas::steps chaos::replicas::a_commit --nocapture --test-threads 1
 
 lint:
 	@scripts/setup lint

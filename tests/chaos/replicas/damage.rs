@@ -82,6 +82,8 @@ pub(super) fn store(trial: &Trial) {
 /// A follower lacks more than the log has, and its first copy of the store is harmed as it arrives.
 pub(super) fn snapshot(trial: &Trial) {
     let victim = trial.follower();
+    let copies = || victim.log().matches("getting a copy of the store").count();
+    let before = copies();
     leave_behind(trial, victim);
     let narrow = Line::Narrow { bytes_per_second: 2 << 20 };
     trial.network.set_between(victim, &trial.beside(victim), narrow);
@@ -97,6 +99,7 @@ pub(super) fn snapshot(trial: &Trial) {
     });
     trial.network.heal();
     trial.await_whole();
+    assert!(copies() > before, "it caught up from the log");
     trial.hand_lead_to(victim);
     trial.drop_ballast();
 }

@@ -34,6 +34,8 @@ const PACE: Duration = Duration::from_millis(50);
 const SLOW_PACE: Duration = Duration::from_millis(200);
 /// How many events stay unread.
 const BACKLOG: usize = 150;
+/// Of events, so that a leader which trusted a wrong clock would lose them.
+const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// The shop stays at most this many payments ahead of its receipts.
 const LEAD: usize = 20;
 /// After this an application tries another replica. It grows while none answers.
@@ -246,7 +248,10 @@ async fn send(mut caller: Caller, stream: Stream, notebook: &Notebook) {
         let (first, key) = (numbers.start as u64, format!("{stream:?} {}", numbers.start));
         let repeated = match stream {
             _ if numbers.is_empty() => return Ok(()),
-            Stream::Events => client.send_once(key, "events", draft(first)).await?.repeated,
+            Stream::Events => {
+                let event = draft(first).time_to_be_received(LIFETIME);
+                client.send_once(key, "events", event).await?.repeated
+            }
             Stream::Orders | Stream::Payments => {
                 let to = if stream == Stream::Orders { "orders" } else { "payments@hq" };
                 let mut transaction = client.transaction();

@@ -84,7 +84,7 @@ const STEPS: &[Fault] = &[
     ("crash in a purge", 1, |it| _ = steps::purge(it, 1 + it.below(20))),
     ("crash in an installation", 1, |it| _ = steps::install(it, 1 + it.below(100))),
     ("crash in a join", 1, |it| _ = steps::join(it, 1 + it.below(150))),
-    ("crash in a change of voters", 1, |it| _ = steps::change_voters(it, 1 + it.below(25))),
+    ("crash in a change of voters", 1, |it| _ = steps::change_voters(it, 1 + it.below(70))),
 ];
 
 /// The long run compares the stores this often, since a new copy of one hides a difference.
@@ -134,7 +134,8 @@ fn a_commit_that_takes_longer_than_an_election_causes_none() {
         || trial.replicas.iter().map(|it| it.log().matches(" leads").count()).sum::<usize>();
     let (leader, before) = (trial.leader(), elections());
     // Six seconds for the commit, where a follower stands after four at most.
-    let (mebibytes, bytes_per_second) = (6, 1 << 20);
+    let mebibytes = setting("CHAOS_COMMIT_MIB").unwrap_or(6) as usize;
+    let bytes_per_second = (mebibytes << 20) as u32 / 6;
     trial.network.set_between(leader, &trial.beside(leader), Line::Narrow { bytes_per_second });
     let lines = Vec::from_iter((0..mebibytes).map(|number| noise(number, 1 << 20))).join("\n");
     leader.run("queue create large --transactional");

@@ -152,7 +152,7 @@ fn crashes_while_a_log_is_purged_or_a_snapshot_installed_lose_nothing() {
 
 #[test]
 fn crashes_while_a_replica_joins_or_the_voters_change_lose_nothing() {
-    survive(3, &[("a join", 80, join), ("a change of voters", 12, change_voters)]);
+    survive(3, &[("a join", 80, join), ("a change of voters", 25, change_voters)]);
 }
 
 #[test]
