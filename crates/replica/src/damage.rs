@@ -18,7 +18,7 @@ pub fn is_damage(error: &Error) -> bool {
 }
 
 /// A replica has a better cure for a damaged store than a lone computer has.
-pub(crate) fn for_replica(error: Error) -> Error {
+pub fn for_replica(error: Error) -> Error {
     match error.message().strip_suffix(CURE_FOR_DAMAGE) {
         Some(cause) => unfit(cause.trim_end_matches("; ")),
         None => error,

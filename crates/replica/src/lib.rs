@@ -48,7 +48,7 @@ mod wire;
 
 pub use crate::{
     credential::Invitation,
-    damage::is_damage,
+    damage::{for_replica, is_damage},
     files::{Files, Found, abandon, is_own_file, is_replica},
     join::{Admission, join},
     proposer::ReplicatedLog,

@@ -5,9 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use postroad_store::Store;
+
 use super::{stores::Contents, switchboard::Line, trial::Trial};
 use crate::{
-    disk::{WatchedDisk, files_below, rot},
+    disk::{WatchedDisk, files_below, rot, store_files},
     support::{Computer, wait_for},
 };
 
@@ -77,6 +79,22 @@ pub(super) fn vote(trial: &Trial) {
 
 pub(super) fn store(trial: &Trial) {
     damage(trial, &[".sst", ".blob", ".log", "MANIFEST", "CURRENT"]);
+}
+
+/// The store opens, and the damage shows only when the start reads the table of state.
+pub(super) fn state_table(trial: &Trial) {
+    let victim = trial.follower();
+    trial.invite(victim);
+    victim.kill();
+    // Opening it moves what its log holds into tables.
+    drop(Store::open(&victim.data().join("store")).unwrap());
+    // A table's properties have the name of its family, right after the end of that key.
+    let is_of_state = |it: &PathBuf| fs::read(it).unwrap().windows(9).any(|it| it == b"namestate");
+    let table = store_files(victim, "sst").into_iter().rfind(is_of_state).unwrap();
+    rot(&table, |_| 10);
+    victim.count_as_synced();
+    trial.restart(&[victim]);
+    trial.mend(victim);
 }
 
 /// A follower lacks more than the log has, and its first copy of the store is harmed as it arrives.

@@ -57,6 +57,7 @@ const PARTITIONS: &[Fault] = &[
 ];
 
 const FILES: &[Fault] = &[
+    ("damaged table of state", 1, damage::state_table),
     ("damaged log", 1, damage::log),
     ("damaged vote", 1, damage::vote),
     ("damaged store", 1, damage::store),

@@ -4,11 +4,13 @@
 use std::sync::Arc;
 
 use postroad_model::Result;
-use postroad_replica::{Found, Invitation, Relayed, Replica, SharedStore, Site, is_damage};
+use postroad_replica::{
+    Found, Invitation, Relayed, Replica, SharedStore, Site, for_replica, is_damage,
+};
 use postroad_transport::UdpEndpoint;
 use tokio::{runtime::Handle, sync::mpsc};
 
-use crate::{DataDirectory, Keyring, Settings, advertised::Bound};
+use crate::{DataDirectory, Keyring, Settings, advertised::Bound, clock::Clock};
 
 pub(super) struct Opening<'a> {
     pub(super) settings: &'a Settings,
@@ -68,6 +70,10 @@ impl Opening<'_> {
                 Found::Lone(store) => (store, None),
                 Found::Replica(store, files) => (store, Some(*files)),
             };
+        if files.is_some() {
+            // The host reads these next. Damage must show here, where the replica can join again.
+            store.state().and_then(|_| Clock::recover(&store)).map_err(for_replica)?;
+        }
         let site = Site {
             data: data.to_owned(),
             store: Arc::new(SharedStore::new(store)),
