@@ -22,6 +22,8 @@ const FOR_THE_COMMAND_LINE: &[&str] = &[
     "node/src/settings.rs",
     "node/src/telemetry/collector.rs",
     "plugin/src/build.rs",
+    "replica/src/admission.rs",
+    "replica/src/damage.rs",
     "transport/src/quic.rs",
 ];
 

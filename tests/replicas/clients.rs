@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use futures_util::future::try_join_all;
@@ -126,6 +127,22 @@ async fn a_waiting_reader_leaves_a_silent_follower() {
     let message = timeout(PATIENCE, waiting).await.unwrap().unwrap().unwrap().unwrap();
     assert_eq!(message.text().unwrap(), "news");
     assert_ne!(through(&client).await, first);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_a_lost_followers_client_held_is_free_once_the_leader_misses_it() {
+    let replicas = Replicas::three();
+    let (leader, follower) = (replicas.leader(), replicas.beside(replicas.leader())[0]);
+    leader.run("queue create orders");
+    leader.send("orders held");
+    let orders = follower.client().await.open("orders").await.unwrap();
+    let _held = orders.receive(Select::First, NO_WAIT).await.unwrap().unwrap();
+    let waiting = leader.client().await.open("orders").await.unwrap();
+    follower.freeze();
+    eventually(|| leader.json("replica list").iter().any(|it| it["reachable"] == false), true);
+    // Far less than the silent connection would last by itself.
+    let again = waiting.receive(Select::First, Duration::from_secs(3)).await.unwrap().unwrap();
+    assert_eq!(again.text().unwrap(), "held");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -27,12 +27,9 @@ fn leases_and_transactions_work_through_any_replica() {
     );
     one.call(&format!("POST transactions/{transaction}/commit"));
 
-    let received = three.call("POST queues/orders/receive?wait_seconds=30");
+    let received = three.call("POST queues/orders/receive?wait_seconds=30&lease_seconds=600");
     assert_eq!(received["messages"][0]["text"], large);
-    two.call(&format!(
-        "POST leases/{}/confirm",
-        received["messages"][0]["lease"].as_str().unwrap()
-    ));
+    two.call(&format!("POST leases/{}/confirm", received["lease"].as_str().unwrap()));
     assert_eq!(replicas.0[0].depth("orders"), 0);
 
     assert_has(&two.call("GET replicas")["replicas"][1], json!({"name": "hq-2", "here": true}));

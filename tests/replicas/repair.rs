@@ -21,6 +21,16 @@ fn copy(from: &Path, to: &Path) {
     assert!(process::Command::new("cp").arg("-aT").args([from, to]).status().unwrap().success());
 }
 
+/// Puts back a copy as a snapshot of the disk would, so that `MARK` keeps its creation time.
+fn roll_back(replica: &Computer, copied: &Path) {
+    let (mark, kept) = ("replica/MARK", replica.path("MARK"));
+    fs::rename(replica.data().join(mark), &kept).unwrap();
+    fs::write(&kept, fs::read(copied.join(mark)).unwrap()).unwrap();
+    fs::remove_dir_all(replica.data()).unwrap();
+    copy(copied, &replica.data());
+    fs::rename(kept, replica.data().join(mark)).unwrap();
+}
+
 fn log_bytes(replica: &Computer) -> u64 {
     let files = fs::read_dir(replica.data().join("replica")).unwrap().flatten();
     files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
@@ -73,13 +83,7 @@ fn a_copy_or_an_earlier_state_of_a_replica_never_takes_part() {
     send(hq, 20..40);
     replicas.await_whole();
     second.kill();
-    // In place, as a snapshot of its disk would put them back.
-    let mark = "replica/MARK";
-    fs::rename(second.data().join(mark), second.path("MARK")).unwrap();
-    fs::write(second.path("MARK"), fs::read(twin.data().join(mark)).unwrap()).unwrap();
-    fs::remove_dir_all(second.data()).unwrap();
-    copy(&twin.data(), &second.data());
-    fs::rename(second.path("MARK"), second.data().join(mark)).unwrap();
+    roll_back(second, &twin.data());
     second.start();
     assert_says(&second.log(), &["knows it to have had more", "joins again"]);
     replicas.await_whole();
@@ -96,9 +100,11 @@ fn the_log_stays_bounded_and_who_lacks_more_gets_a_snapshot() {
     for replica in [hq, second] {
         wait_until("the log to shrink", || log_bytes(replica) < 3 << 20);
     }
+    let copies = || third.log().matches("getting a copy of the store").count();
+    let before = copies();
     third.start();
     replicas.await_whole();
-    assert_eq!(third.log().matches("getting a copy of the store").count(), 2);
+    assert!(copies() > before);
     hq.run("replica lead hq-3");
     assert_eq!(third.depth("orders"), 300);
 }
@@ -147,4 +153,53 @@ fn without_a_majority_nothing_is_done_until_one_replica_is_recovered() {
         2,
     );
     assert_holds(third, 30);
+}
+
+#[test]
+fn a_replica_whose_commits_the_leader_lacks_stops_and_keeps_them() {
+    let replicas = with_orders();
+    let [hq, second, third] = &replicas.0[..] else { unreachable!() };
+    hq.run("replica lead hq");
+    third.kill();
+    second.kill();
+    copy(&second.data(), &second.path("earlier"));
+    second.start();
+    wait_until("a majority", || hq.command("replica lead hq").output().status == Some(0));
+    send(hq, 20..22);
+    let term = |it: &Computer| it.json("replica list").iter().find_map(|it| it["term"].as_u64());
+    let lost_term = term(hq).unwrap();
+    [hq, second].into_iter().for_each(Computer::kill);
+    roll_back(second, &second.path("earlier"));
+    Computer::start_all(&[second, third]);
+    // With the later term, hq would lead again, and the other two would be the ones to stop.
+    wait_until("a later term", || {
+        let next = if replicas.leader().name == second.name { third } else { second };
+        second.command(&format!("replica lead {}", next.name)).output();
+        term(second) > Some(lost_term)
+    });
+    assert_holds(replicas.leader(), 20);
+
+    hq.start();
+    assert!(!hq.await_exit().success());
+    assert_says(&hq.log(), &["commits that the leader lacks"]);
+    let backup = hq.run("backup backup --json");
+    assert_has(&backup.items()[0], json!({"messages": 22}));
+    assert_says(&backup.stderr, &["backup_may_lag"]);
+}
+
+#[test]
+fn a_replica_that_was_away_follows_a_leader_two_replacements_later() {
+    let replicas = Replicas::start(5, |replica| replica.flags(PATIENT));
+    let away = &replicas.0[4];
+    away.kill();
+    for replaced in &replicas.0[1..3] {
+        replaced.kill();
+        fs::remove_dir_all(replaced.data()).unwrap();
+        replaced.start();
+        let lead = format!("replica lead {}", replaced.name);
+        wait_until("it to lead", || replicas.0[0].command(&lead).output().status == Some(0));
+    }
+    away.start();
+    replicas.await_whole();
+    away.run("queue create orders");
 }

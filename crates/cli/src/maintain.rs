@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use postroad_client::{Client, ErrorKind, call};
+use postroad_client::{Client, ErrorKind, ReplicaInfo, ReplicaRole, Warning, call};
 use postroad_model::error;
 use postroad_node::maintenance::{self, Verdict};
 
@@ -24,17 +24,24 @@ pub(crate) struct Backup {
 impl Backup {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let (data, to) = (data_directory(context, "backup")?, &self.directory);
-        let backup = match Client::this_replica(&data).await {
+        let (backup, may_lag) = match Client::this_replica(&data).await {
             Ok(client) => {
+                let has_leader =
+                    |all: Vec<ReplicaInfo>| all.iter().any(|it| it.role == ReplicaRole::Leader);
                 // The computer keeps it for as long as this connection lasts.
                 let snapshot = client.call(call::Snapshot {}).await?;
-                maintenance::back_up(&data, Some(&snapshot), to)?
+                let may_lag = client.replicas().await.is_ok_and(|all| !has_leader(all));
+                (maintenance::back_up(&data, Some(&snapshot), to)?, may_lag)
             }
             Err(error) if error.kind() == ErrorKind::ServiceUnavailable => {
-                maintenance::back_up(&data, None, to)?
+                (maintenance::back_up(&data, None, to)?, maintenance::is_replica(&data))
             }
             Err(error) => return Err(error.into()),
         };
+        if may_lag {
+            let message = "this replica is stopped or has no leader, so the backup may lack the last that was acknowledged; for a current one, back up a replica that has a leader";
+            context.output.warn(&Warning::new("backup_may_lag", message), None);
+        }
         let sentence = format!(
             "Backed up {} to {}: {} in {}. It holds the computer's keys, so keep it private.",
             backup.computer,
@@ -126,7 +133,7 @@ impl Recover {
         let of_log = if recovered.log_was_whole {
             ""
         } else {
-            " Its log could not be read, so only its store counts."
+            " Its log is damaged, so its last commits are lost."
         };
         let sentence = format!(
             "Recovered {} as a lone computer: {} in {}.{of_log}{} Make sure that the other replicas are stopped, then run: postroad serve --data {}",

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use postroad_protocol::Tenure;
 use postroad_replica::{Replica, Standing};
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::{sync::OwnedSemaphorePermit, task::JoinHandle, time::sleep};
 
 use crate::{
     replication::{ComputerLog, Presence},
@@ -32,7 +32,7 @@ pub(crate) async fn supervise(runs: Runs) {
 async fn follow(runs: &Runs, replica: &Replica) {
     let (replication, endpoint) = (&runs.host.replication, &runs.host.endpoint);
     // A computer that has just got its first replica has a run already.
-    let mut leading = replication.take_leading();
+    let (mut leading, mut hold) = (replication.take_leading(), replica.hold().await);
     loop {
         if let Some((term, log)) = leading {
             replica.set_serving(Some(term));
@@ -48,17 +48,24 @@ async fn follow(runs: &Runs, replica: &Replica) {
             }
             runs.abort().await;
         }
-        leading = begin(runs, replica).await;
+        // A start that was cancelled leaves a run that takes a moment to end.
+        drop((runs.host.admit_run().await, hold.take()));
+        leading = begin(runs, replica, &mut hold).await;
     }
 }
 
 /// Waits for the lead, and starts a run. Returns the term, and the task that feeds its log.
-async fn begin(runs: &Runs, replica: &Replica) -> Option<(u64, JoinHandle<()>)> {
+async fn begin(
+    runs: &Runs,
+    replica: &Replica,
+    hold: &mut Option<OwnedSemaphorePermit>,
+) -> Option<(u64, JoinHandle<()>)> {
     let (replication, mut standings) = (&runs.host.replication, replica.standings());
     let standing = standings.wait_for(|it| it.leads).await.ok()?.clone();
     let (term, epoch) = (standing.tenure.term, rand::random());
     let starting = async {
-        if !replica.begin(term, epoch).await {
+        *hold = replica.begin(term, epoch).await;
+        if hold.is_none() {
             return Ok(());
         }
         replication.presence.send_replace(presence(standing, term));
@@ -69,6 +76,7 @@ async fn begin(runs: &Runs, replica: &Replica) -> Option<(u64, JoinHandle<()>)> 
     let started = tokio::select! {
         started = starting => started,
         _ = standings.wait_for(is_deposed) => Ok(()),
+        () = replication.log_ended() => Ok(()),
     };
     let leading = replication.take_leading().filter(|_| runs.get().is_ok());
     if let Err(error) = started {

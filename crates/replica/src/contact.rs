@@ -68,8 +68,13 @@ async fn stay_in_touch(group: &Group, id: Id, name: &str) -> Result<Infallible> 
     let (control, bulk) = (connect(group, id).await?, connect(group, id).await?);
     let relay = (connect(group, id).await?, Arc::new(Semaphore::new(RELAYS_PER_CONNECTION)));
     let (mut send, mut receive) = wire::open(&control, &Request::Status).await?;
-    let contact =
-        Arc::new(Contact { control, bulk, relays: vec![relay].into(), dialling: <_>::default() });
+    let contact = Arc::new(Contact {
+        control,
+        bulk,
+        relays: vec![relay].into(),
+        dialling: <_>::default(),
+        adopted: <_>::default(),
+    });
     group.peers.update(id, |peer| peer.own_ends.clear());
     loop {
         ask_status(group, id, (&mut send, &mut receive)).await?;
@@ -123,23 +128,22 @@ pub(crate) async fn connect(group: &Group, id: Id) -> Result<Connection> {
         handshake::dial(&group.site.tls, &group.site.endpoint, &group.addresses_of(id)).await?;
     let opening = Opening::Hello(hello(group, &connection, id, Side::Dialler));
     let asking = handshake::ask(&connection, opening);
-    let (hello, is_removed) = match wire::within(handshake::PATIENCE, asking).await? {
-        Answer::Welcome(hello) => (hello, false),
-        Answer::Removed(hello) => (hello, true),
+    let (proof, hello) = match wire::within(handshake::PATIENCE, asking).await? {
+        Answer::Welcome(hello) => (hello.proof.clone(), Some(hello)),
+        Answer::Removed(proof) => (proof, None),
         Answer::Refused(error) => return Err(error),
         Answer::Admitted { .. } | Answer::AskLeader(_) => refuse!(Protocol, "it did not say hello"),
     };
     let key = group.roster().roster.members.get(&id).map(|member| member.key.clone());
-    if !key.is_some_and(|key| handshake::is_proof(&key, &hello.proof, &connection, Side::Listener))
-    {
+    if !key.is_some_and(|key| handshake::is_proof(&key, &proof, &connection, Side::Listener)) {
         refuse!(InvalidCredentials, "what answers at its address does not have its key");
     }
-    if is_removed {
+    let Some(hello) = hello else {
         let error =
             unfit(format_args!("it was removed from {}, or replaced", group.site.computer()));
         group.fatal.raise(error.clone());
         return Err(error);
-    }
+    };
     hear(group, &hello).map(|()| connection)
 }
 
@@ -155,6 +159,7 @@ pub(crate) fn hello(group: &Group, connection: &Connection, to: Id, side: Side) 
         to,
         member: Member { addresses: group.site.addresses.clone(), ..group.me.member.clone() },
         settings: group.site.common.clone(),
+        roster: group.machine.state.borrow().group.roster.clone(),
         process: group.process,
         held_end: group.peers.read(to, |peer| peer.held_end).max(acknowledged),
         proof: handshake::prove(&group.me.key, connection, side),
@@ -169,6 +174,11 @@ pub(crate) fn hear(group: &Group, hello: &Hello) -> Result<()> {
         group.fatal.raise(error.clone());
         return Err(error);
     }
+    let mut heard = group.heard_roster.lock();
+    if hello.roster.index() > heard.index() {
+        heard.clone_from(&hello.roster);
+    }
+    drop(heard);
     let differs = |name: &&String| {
         hello.settings.get(*name).is_some_and(|it| *it != group.site.common[*name])
     };

@@ -28,7 +28,7 @@ use crate::{
     credential::SecretKey,
     damage::{for_replica, is_damage, of_files, unfit},
     engine::Ballot,
-    log::{Identity, Log, Mark},
+    log::{Identity, Log, Mark, salvage},
     roster::{Member, Place, PlacedRoster, Roster, json},
     shared_store::Fatal,
     state::{Applied, GroupRecord, State, forget_group},
@@ -209,7 +209,7 @@ pub(crate) fn disband(data: &Path, store: &Store) -> Result<()> {
 }
 
 /// For a stopped replica whose majority is lost. Applies all that its log has, since any of it may
-/// have been acknowledged, and removes the log. Returns false if the log could not be read.
+/// have been acknowledged, and removes the log. Returns false if some of it could not be read.
 ///
 /// The store then starts as nothing until [`forget_group`] is written to it.
 pub fn abandon(data: &Path, open_store: impl FnOnce() -> Result<Store>) -> Result<(Store, bool)> {
@@ -240,19 +240,17 @@ pub fn abandon(data: &Path, open_store: impl FnOnce() -> Result<Store>) -> Resul
 }
 
 fn replay(directory: &Path, mut state: State, store: &Store) -> Result<bool> {
-    let mark = Mark::open(directory).ok().filter(|it| it.promises.identity.group == state.group.id);
-    let Some(Ok(log)) = mark.map(|mark| Log::open(directory, mark, 0, Fatal::default())) else {
+    let mark = Mark::open(directory).ok();
+    if mark.as_ref().is_some_and(|mark| mark.promises.identity.group != state.group.id) {
         return Ok(false);
-    };
+    }
+    let Ok(log) = salvage(directory, state.applied.place) else { return Ok(false) };
     loop {
         let last = state.applied.place.unwrap_or_default();
-        let entries = log.read(last.index + 1, u64::MAX, 8 << 20).map_err(of_files)?;
-        match entries.first().map(|entry| Place::from(entry.log_id)) {
-            None => return Ok(true),
-            Some(next) if next.index > last.index + 1 => return Ok(false),
-            // A crash left these behind a snapshot, from a leader whose entries were overruled.
-            Some(next) if next.term < last.term => return Ok(true),
-            Some(_) => {}
+        let entries = log.read(last.index + 1, 8 << 20).map_err(of_files)?;
+        // A crash may have left entries of an earlier term behind a snapshot. They were overruled.
+        if entries.first().is_none_or(|next| Place::from(next.log_id).term < last.term) {
+            return Ok(mark.is_some_and(|mark| mark.synced_end() <= log.end()));
         }
         for entry in entries {
             state.apply(entry, store)?;

@@ -20,7 +20,7 @@ use crate::{
     log::{Identity, Log},
     machine::{Machine, Raft},
     peers::{Peer, Peers},
-    roster::{Id, PlacedRoster, Roster},
+    roster::{Id, Member, PlacedRoster, Roster},
     shared_store::Fatal,
     wire::Status,
 };
@@ -37,6 +37,8 @@ pub(crate) struct Group {
     pub(crate) fatal: Fatal,
     /// The latest in the log, which may not be committed yet.
     pub(crate) roster: watch::Sender<Arc<PlacedRoster>>,
+    /// The latest that another member has told of. A replica that was away lacks it.
+    pub(crate) heard_roster: Mutex<PlacedRoster>,
     pub(crate) standing: watch::Sender<Standing>,
     /// Since when no leader has been known, while none is.
     pub(crate) leaderless_since: Mutex<Option<Instant>>,
@@ -54,6 +56,14 @@ pub(crate) struct Group {
 impl Group {
     pub(crate) fn roster(&self) -> Arc<PlacedRoster> {
         self.roster.borrow().clone()
+    }
+
+    /// What is known of a caller with this id, which says that it is `claimed`.
+    pub(crate) fn recognize(&self, id: Id, claimed: &Member) -> Option<Member> {
+        let (own, heard) = (self.roster(), self.heard_roster.lock());
+        let latest = if heard.index() > own.index() { &*heard } else { &*own };
+        let listed = [latest, &*own].into_iter().find_map(|it| it.roster.members.get(&id));
+        listed.or(latest.has_sponsored(id, claimed).then_some(claimed)).cloned()
     }
 
     /// Takes the roster of a committed entry, which the engine's metrics may not show yet.

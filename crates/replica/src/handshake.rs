@@ -60,6 +60,8 @@ pub(crate) struct Hello {
     pub(crate) member: Member,
     /// Its [`Site::common`](crate::Site::common).
     pub(crate) settings: BTreeMap<String, String>,
+    /// The latest that it knows to be committed.
+    pub(crate) roster: PlacedRoster,
     /// Drawn at each start.
     pub(crate) process: u64,
     /// How much of the log the sender knows the receiver to have held.
@@ -78,10 +80,11 @@ pub(crate) struct Application {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "a connection has one")]
 pub(crate) enum Answer {
     Welcome(Hello),
-    /// The caller is a replica no more.
-    Removed(Hello),
+    /// The caller is a replica no more. It has proved nothing, so it gets only the listener's proof.
+    Removed(Signature),
     Admitted {
         group: u64,
         roster: PlacedRoster,

@@ -10,10 +10,12 @@
 //! - `log` and `machine` are the engine's two stores, and `files` their place in a data directory.
 //! - `wire`, `handshake` and `peers` connect the replicas, and `network` lends that to the engine.
 //! - `group` holds what the tasks share. `contact` dials the others and `serve` answers them.
-//!   `observer` publishes who leads, `steward` changes the members, and `keeper` bounds the log.
+//!   `observer` publishes who leads, `steward` and `admission` change the members, and `keeper`
+//!   bounds the log.
 //! - `proposer` is the leader's commit log, and `relay` gets callers to the leader.
 //! - [`Replica`] starts and stops all that.
 
+mod admission;
 mod contact;
 mod credential;
 mod damage;

@@ -8,17 +8,17 @@ use std::{
 
 use futures_util::{Stream, TryStreamExt};
 use openraft::{
-    RaftSnapshotBuilder,
+    EntryPayload, RaftSnapshotBuilder,
     storage::{EntryResponder, RaftStateMachine},
     type_config::alias,
 };
 use parking_lot::Mutex;
 use postroad_model::Result;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use crate::{
     damage::{for_replica, unfit},
-    engine::{LogId, StoredMembership, Types},
+    engine::{LogId, Order, StoredMembership, Types},
     files::{self, Temporary},
     planted::{self, Bug},
     shared_store::{Fatal, SharedStore},
@@ -59,13 +59,22 @@ pub(crate) struct Machine {
     pub(crate) state: watch::Sender<State>,
     /// The last position up to which the store is synced.
     synced: Arc<Mutex<Option<SnapshotMeta>>>,
+    /// Has one permit, which a run keeps.
+    pub(crate) holds: Arc<Semaphore>,
     fatal: Fatal,
 }
 
 impl Machine {
     pub(crate) fn new(data: &Path, store: Arc<SharedStore>, state: State, fatal: Fatal) -> Self {
         let (data, state) = (data.to_owned(), watch::Sender::new(state));
-        Self { data, store, state, synced: Arc::default(), fatal }
+        Self {
+            data,
+            store,
+            state,
+            synced: Arc::default(),
+            holds: Arc::new(Semaphore::new(1)),
+            fatal,
+        }
     }
 
     /// The index after the last entry that was applied.
@@ -107,6 +116,11 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         let entries: Vec<_> = entries.try_collect().await?;
+        let begins = |it: &EntryResponder<Types>| {
+            matches!(it.0.payload, EntryPayload::Normal(Order::Begin(_)))
+        };
+        let _no_run =
+            if entries.iter().any(begins) { self.holds.acquire().await.ok() } else { None };
         self.blocking(|machine| {
             let (store, mut state) = (machine.store.get()?, machine.state.borrow().clone());
             for (entry, responder) in entries {

@@ -26,12 +26,23 @@ pub(crate) struct Contact {
     pub(crate) relays: Mutex<Vec<(Connection, Arc<Semaphore>)>>,
     /// Held while one more of those is dialled.
     pub(crate) dialling: tokio::sync::Mutex<()>,
+    /// Those on which the other relays its callers to this one, by their ids.
+    pub(crate) adopted: Mutex<BTreeMap<usize, Connection>>,
 }
 
 impl Contact {
+    /// Has a connection end with the others, so that a dead replica's callers hold no messages.
+    pub(crate) fn adopt(&self, connection: &Connection) {
+        let mut adopted = self.adopted.lock();
+        if adopted.insert(connection.stable_id(), connection.clone()).is_none() {
+            adopted.retain(|_, it| it.close_reason().is_none());
+        }
+    }
+
     pub(crate) fn close(&self) {
-        let relays = self.relays.lock();
-        for connection in relays.iter().map(|it| &it.0).chain([&self.control, &self.bulk]) {
+        let (relays, adopted) = (self.relays.lock(), self.adopted.lock());
+        let relays = relays.iter().map(|it| &it.0).chain(adopted.values());
+        for connection in relays.chain([&self.control, &self.bulk]) {
             connection.close(0_u8.into(), b"");
         }
     }

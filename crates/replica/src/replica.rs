@@ -15,7 +15,7 @@ use postroad_protocol::{Epoch, Tenure};
 use quinn::Connection;
 use tokio::{
     runtime::{self, Runtime},
-    sync::{mpsc, watch},
+    sync::{OwnedSemaphorePermit, mpsc, watch},
     task::JoinHandle,
     time::{sleep, timeout},
 };
@@ -91,6 +91,7 @@ impl Replica {
             peers,
             fatal,
             roster: watch::Sender::new(Arc::new(roster)),
+            heard_roster: Mutex::default(),
             standing: watch::Sender::new(standing),
             leaderless_since: Mutex::new(Some(Instant::now())),
             leaders_seen: 0.into(),
@@ -188,10 +189,19 @@ impl Replica {
         self.handle.spawn(self.server.clone().serve(connection, stranger));
     }
 
-    /// Readies the store for a new run. Once this has returned true, all that earlier runs have
-    /// proposed is either in the store, or never will be.
-    pub async fn begin(&self, term: u64, epoch: Epoch) -> bool {
-        proposer::submit(&self.group, term, Order::Begin(epoch)).await.await == Fate::Applied
+    /// Readies the store for a new run, and holds it. All that earlier runs have proposed is then
+    /// either in the store, or never will be. None if the lead is lost first.
+    pub async fn begin(&self, term: u64, epoch: Epoch) -> Option<OwnedSemaphorePermit> {
+        let fate = proposer::submit(&self.group, term, Order::Begin(epoch)).await.await;
+        let hold = self.hold().await;
+        let is_ours = self.group.machine.state.borrow().applied.position.epoch == epoch;
+        hold.filter(|_| fate == Fate::Applied && is_ours)
+    }
+
+    /// Keeps the commits of any later run out of the store. A run takes its store to change only by
+    /// its own commits, so keep this until nothing is left of it.
+    pub async fn hold(&self) -> Option<OwnedSemaphorePermit> {
+        self.group.machine.holds.clone().acquire_owned().await.ok()
     }
 
     /// The log for a run whose commits up to `after` are durable. `wake` is called when more are.
@@ -246,8 +256,8 @@ impl Replica {
     }
 
     /// True if it leads already. Otherwise the handover is about to begin.
-    pub fn lead(&self, name: &str) -> Result<bool> {
-        steward::lead(&self.group, name)
+    pub async fn lead(&self, name: &str) -> Result<bool> {
+        steward::lead(&self.group, name).await
     }
 
     /// Whether no other replica is left or invited.
@@ -317,6 +327,9 @@ impl Replica {
 
 impl Drop for Replica {
     fn drop(&mut self) {
-        self.runtime.get_mut().take().into_iter().for_each(Runtime::shutdown_background);
+        // The engine must not write while the process exits. A task may not wait for a runtime.
+        if let Some(runtime) = self.runtime.get_mut().take() {
+            std::thread::spawn(|| runtime.shutdown_timeout(STOP_PATIENCE)).join().ok();
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use openraft::raft::{TransferLeaderRequest, VoteRequest};
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use postroad_model::{Error, Result, error, refuse};
 use postroad_transport::{lost, trust};
 use quinn::{Connection, RecvStream, SendStream};
@@ -19,14 +19,14 @@ use tokio::{
 };
 
 use crate::{
-    contact,
-    engine::{Ballot, LogId},
+    admission, contact,
+    damage::unfit,
+    engine::{Ballot, LogId, Types},
     group::Group,
     handshake::{self, Answer, Hello, Opening, Side},
     relay::{self, Relayed},
-    roster::{Id, Place},
+    roster::{Id, Member, Place},
     snapshot::Receiver,
-    steward,
     wire::{self, Append, Appended, Request, Voted},
 };
 
@@ -35,6 +35,7 @@ use crate::{
 const UNAPPLIED_BYTES: u64 = 16 << 20;
 /// The same for what awaits the disk of its log.
 const UNSYNCED_BYTES: u64 = 32 << 20;
+const CONTRADICTED: &str = "it has commits that the leader lacks, so a replica was rolled back, and they are lost to the computer (a backup of this directory keeps them)";
 
 pub(crate) struct Server {
     pub(crate) group: Arc<Group>,
@@ -58,7 +59,7 @@ impl Server {
             tokio::select! {
                 accepted = connection.accept_bi() => {
                     let Ok((send, receive)) = accepted else { return };
-                    streams.spawn(self.clone().answer(hello.from, send, receive));
+                    streams.spawn(self.clone().answer(hello.from, connection.clone(), (send, receive)));
                 }
                 Some(_) = streams.join_next() => {}
                 _ = ticks.tick() => {
@@ -76,7 +77,7 @@ impl Server {
         let mut caller = None;
         let answer = match handshake::read(&mut receive).await {
             Ok(Opening::Hello(hello)) => self.judge(connection, caller.insert(hello)).await,
-            Ok(Opening::Join(it)) => steward::admit(&self.group, connection, it).await,
+            Ok(Opening::Join(it)) => admission::admit(&self.group, connection, it).await,
             Err(error) => Err(error),
         };
         let caller = caller.filter(|_| matches!(answer, Ok(Answer::Welcome(_))));
@@ -84,7 +85,7 @@ impl Server {
         Ok(caller)
     }
 
-    async fn judge(&self, connection: &Connection, hello: &Hello) -> Result<Answer> {
+    async fn judge(&self, connection: &Connection, hello: &mut Hello) -> Result<Answer> {
         let (group, me) = (&self.group, &self.group.me);
         if hello.group != me.group {
             refuse!(
@@ -96,21 +97,20 @@ impl Server {
         if hello.to != me.id {
             refuse!(InvalidCredentials, "a new replica, {}, is at its address", me.member.name);
         }
-        let own = || contact::hello(group, connection, hello.from, Side::Listener);
         if self.is_removed(hello) {
-            return Ok(Answer::Removed(own()));
+            return Ok(Answer::Removed(handshake::prove(&me.key, connection, Side::Listener)));
         }
-        let roster = group.roster();
-        let key = match roster.roster.members.get(&hello.from) {
-            Some(member) => Some(&member.key),
-            None => roster.has_sponsored(hello.from, &hello.member).then_some(&hello.member.key),
-        };
-        if !key.is_some_and(|key| handshake::is_proof(key, &hello.proof, connection, Side::Dialler))
-        {
+        let is_proof =
+            |it: &Member| handshake::is_proof(&it.key, &hello.proof, connection, Side::Dialler);
+        let Some(member) = group.recognize(hello.from, &hello.member).filter(is_proof) else {
             refuse!(InvalidCredentials, "{} does not know this replica's key", me.member.name);
-        }
+        };
+        // Whether it has been removed must not rest on its own word.
+        hello.member.since = member.since;
         self.refuse_copy(hello).await?;
-        contact::hear(group, hello).map(|()| Answer::Welcome(own()))
+        contact::hear(group, hello).map(|()| {
+            Answer::Welcome(contact::hello(group, connection, hello.from, Side::Listener))
+        })
     }
 
     /// Whether a committed roster lacks a caller that an earlier one had.
@@ -140,11 +140,17 @@ impl Server {
         Ok(())
     }
 
-    async fn answer(self: Arc<Self>, caller: Id, mut send: SendStream, mut receive: RecvStream) {
+    async fn answer(
+        self: Arc<Self>,
+        caller: Id,
+        connection: Connection,
+        (mut send, mut receive): (SendStream, RecvStream),
+    ) {
         let answered = match wire::read(&mut receive).await {
             // One that has failed must not vote, nor acknowledge.
             _ if self.group.fatal.has_happened() => return,
             Ok(Request::Relay(purpose)) => {
+                self.group.peers.contact(caller).iter().for_each(|it| it.adopt(&connection));
                 relay::accept(&self.group, purpose, (send, receive), &self.relayed).await
             }
             Ok(request) => self.dispatch(caller, request, &mut send, receive).await,
@@ -209,7 +215,12 @@ impl Server {
                     sleep(Duration::from_millis(2)).await;
                 }
                 let append = wire::read_entries(&mut receive, head).await;
-                Some((append.inspect_err(|it| tracing::debug!("{it}")).ok()?, (receive, group)))
+                let append = append.inspect_err(|it| tracing::debug!("{it}")).ok()?;
+                if contradicts_commits(&group, &append) {
+                    group.fatal.raise(unfit(CONTRADICTED));
+                    return None;
+                }
+                Some((append, (receive, group)))
             });
         let mut answers = pin!(self.group.raft.stream_append(appends));
         while let Some(answer) = answers.next().await {
@@ -217,6 +228,14 @@ impl Server {
         }
         Ok(())
     }
+}
+
+/// Whether a leader has a later term at an index that is committed here. The engine takes that for
+/// impossible, and would pass over the leader's entries.
+fn contradicts_commits(group: &Group, append: &AppendEntriesRequest<Types>) -> bool {
+    let Some(committed) = group.metrics(|metrics| metrics.local_committed) else { return false };
+    let mut ids = append.entries.iter().map(|entry| entry.log_id).chain(append.prev_log_id);
+    ids.any(|id| id.index <= committed.index && id > committed)
 }
 
 fn is_behind(group: &Group) -> bool {

@@ -1,9 +1,8 @@
-//! What a leader does to the members: inviting, admitting, promoting and removing them, and handing
-//! over to one. Who should vote is core's rule.
+//! What a leader does to the members: inviting, promoting and removing them, and handing over to
+//! one. Who should vote is core's rule.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::SocketAddr,
     sync::Arc,
     time::Duration,
 };
@@ -11,22 +10,23 @@ use std::{
 use openraft::ChangeMembers;
 use postroad_core::replicas::{MOST_REPLICAS, has_majority, next_voters, successor};
 use postroad_model::{Error, Result, error, refuse};
-use quinn::Connection;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     Invitation,
     credential::{PublicKey, SecretKey, group_text},
     engine::Order,
     group::Group,
-    handshake::{self, Answer, Application, Side},
-    roster::{Id, Member, PlacedRoster, dialable},
+    roster::{Id, Member, PlacedRoster},
 };
 
-type Change = ChangeMembers<Id, Member>;
+pub(crate) type Change = ChangeMembers<Id, Member>;
 
 /// A change of leader ends the session that asked for it, which first gets its answer.
 const ANSWER_TIME: Duration = Duration::from_millis(30);
+
+/// How long a replica that is asked to lead may take to catch up, as after its start.
+const CATCHING_UP: Duration = Duration::from_secs(2);
 
 /// Makes the changes that need no operator.
 pub(crate) async fn run(group: Arc<Group>) {
@@ -60,14 +60,14 @@ fn due(group: &Group) -> Option<Change> {
 }
 
 /// Returns the roster once it is committed. A voter that loses its vote is removed.
-async fn change(group: &Group, change: Change) -> Result<PlacedRoster> {
+pub(crate) async fn change(group: &Group, change: Change) -> Result<PlacedRoster> {
     group.as_leader(group.raft.change_membership(change, false)).await?;
     let committed = group.machine.state.borrow().group.roster.clone();
     group.learn(committed.clone());
     Ok(committed)
 }
 
-fn invitations(group: &Group) -> BTreeMap<String, PublicKey> {
+pub(crate) fn invitations(group: &Group) -> BTreeMap<String, PublicKey> {
     group.machine.state.borrow().group.invitations.clone()
 }
 
@@ -93,79 +93,6 @@ pub(crate) async fn invite(group: &Group, name: &str) -> Result<Invitation> {
     set_invitations(group, keys).await?;
     let (name, addresses) = (name.to_owned(), roster.addresses());
     Ok(Invitation { name, group: group_text(group.me.group), key, addresses })
-}
-
-/// Answers one who wants to join. It becomes a learner, in place of any earlier one of its name.
-pub(crate) async fn admit(
-    group: &Group,
-    connection: &Connection,
-    asked: Application,
-) -> Result<Answer> {
-    let Application { id, member, proof, .. } = asked;
-    let (computer, name) = (group.site.computer(), &member.name);
-    let revoked = || {
-        error!(
-            InvalidCredentials,
-            "the invite for the replica {name} is not valid any more, as the name was removed or invited again, or {computer} was recovered; make a new one with `postroad replica invite`"
-        )
-    };
-    if asked.group != group_text(group.me.group) {
-        return Err(revoked());
-    }
-    // Until a leader serves, its store may lack the latest invitations.
-    let (leader, term) = {
-        let it = group.standing.borrow();
-        (it.leader, it.tenure.term)
-    };
-    if !group.leads() || *group.serving.borrow() != Some(term) {
-        return Ok(Answer::AskLeader(leader.map(|id| group.addresses_of(id)).unwrap_or_default()));
-    }
-    let _changing = group.changing.lock().await;
-    let is_proof = |key| handshake::is_proof(key, &proof, connection, Side::Dialler);
-    if !invitations(group).get(name).is_some_and(is_proof) {
-        return Err(revoked());
-    }
-    let roster = &group.roster().roster;
-    check_addresses(&member, connection.remote_address())?;
-    for (_, other) in roster.members.iter().filter(|(id, _)| group.is_reachable(**id)) {
-        if other.name == *name {
-            refuse!(Busy, "the replica {name} is running; stop it, or invite another name");
-        }
-        if let Some(at) =
-            dialable(&member.addresses).iter().find(|it| dialable(&other.addresses).contains(it))
-        {
-            refuse!(
-                Busy,
-                "{at} is the address of the replica {}; give each its own with --advertise",
-                other.name
-            );
-        }
-    }
-    if roster.members.contains_key(&id) {
-        refuse!(Protocol, "a replica wants to join under the id of another");
-    }
-    let earlier = roster.named(name).filter(|id| !roster.votes(*id)).collect();
-    let since = group.log.index.lock().end();
-    let member = Member { since, ..member.clone() }.sponsored(id, &group.me.key);
-    let both = vec![Change::RemoveNodes(earlier), Change::AddNodes([(id, member)].into())];
-    let roster = change(group, Change::Batch(both)).await?;
-    tracing::info!("the replica {name} has joined, as a learner");
-    Ok(Answer::Admitted { group: group.me.group, roster })
-}
-
-fn check_addresses(member: &Member, from: SocketAddr) -> Result<()> {
-    let is_loopback = |at: &&str| at.parse::<SocketAddr>().is_ok_and(|at| at.ip().is_loopback());
-    let addresses = dialable(&member.addresses);
-    if addresses.is_empty()
-        || (addresses.iter().all(is_loopback) && !from.ip().to_canonical().is_loopback())
-    {
-        refuse!(
-            InvalidConfiguration,
-            "the other replicas could not dial {} over UDP; give --listen an address that they can reach, and --advertise it if need be",
-            member.name
-        );
-    }
-    Ok(())
 }
 
 /// False if it is this replica, which then hands over, so that the next leader can do it.
@@ -207,25 +134,31 @@ pub(crate) async fn remove(group: &Arc<Group>, name: &str) -> Result<bool> {
 }
 
 /// True if it leads already. Otherwise the handover is about to begin.
-pub(crate) fn lead(group: &Arc<Group>, name: &str) -> Result<bool> {
+pub(crate) async fn lead(group: &Arc<Group>, name: &str) -> Result<bool> {
     if name == group.me.member.name {
         return Ok(true);
     }
-    let roster = &group.roster().roster;
-    let mut seats = group.seats(roster);
-    seats.retain(|seat| seat.name == name);
-    if seats.is_empty() {
-        return Err(unknown(group, name));
+    let asked_at = Instant::now();
+    loop {
+        let roster = &group.roster().roster;
+        let mut seats = group.seats(roster);
+        seats.retain(|seat| seat.name == name);
+        if seats.is_empty() {
+            return Err(unknown(group, name));
+        }
+        if let Some(next) = successor(&seats, group.me.id) {
+            hand_over_soon(group, next);
+            return Ok(false);
+        }
+        if asked_at.elapsed() > CATCHING_UP {
+            refuse!(
+                UnsupportedOperation,
+                [ListReplicas],
+                "{name} cannot lead, as it is a learner, unreachable or behind; list the replicas, and choose a follower without lag"
+            );
+        }
+        sleep(group.site.settings.heartbeat()).await;
     }
-    let Some(next) = successor(&seats, group.me.id) else {
-        refuse!(
-            UnsupportedOperation,
-            [ListReplicas],
-            "{name} cannot lead, as it is a learner, unreachable or behind; list the replicas, and choose a follower without lag"
-        );
-    };
-    hand_over_soon(group, next);
-    Ok(false)
 }
 
 fn hand_over_soon(group: &Arc<Group>, to: Id) {

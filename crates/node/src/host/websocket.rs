@@ -25,6 +25,8 @@ use super::{listen::Listener, purpose::Purpose, reception::splice};
 const STRANGERS: usize = 256;
 /// Further callers wait in the system's queue, at no cost to this process.
 const WAITING: u32 = 1024;
+/// Those that a follower has passed on do cost something, so they wait only this long.
+const RELAYED_WAIT: Duration = Duration::from_secs(2);
 /// What the slowest line needs for a handshake, beyond the usual time.
 const ALLOWANCE: Duration = Duration::from_secs(15);
 
@@ -100,7 +102,8 @@ impl Port {
 
     pub(super) fn take_relayed(self: Arc<Self>, stream: RelayedStream, ends: Ends) {
         self.clone().spawn(async move {
-            if let Ok(stranger) = self.strangers.clone().acquire_owned().await {
+            let room = tokio::time::timeout(RELAYED_WAIT, self.strangers.clone().acquire_owned());
+            if let Ok(Ok(stranger)) = room.await {
                 self.answer(stream, ends, stranger).await;
             }
         });

@@ -12,6 +12,8 @@ mod reidentify;
 mod salvage;
 mod snapshot;
 
+pub use postroad_replica::is_replica;
+
 pub use self::{
     backup::{Backup, Restored, back_up, restore},
     check::{Verdict, check},

@@ -25,7 +25,7 @@ pub struct Recovered {
     pub computer: String,
     pub queues: u64,
     pub messages: u64,
-    /// False if the replica's log could not be read, so that only its store counts.
+    /// False if the end of the replica's log could not be read.
     pub log_was_whole: bool,
 }
 

@@ -73,10 +73,10 @@ impl Replication {
         }
     }
 
-    pub(crate) fn lead(&self, name: &str) -> Result<bool> {
+    pub(crate) async fn lead(&self, name: &str) -> Result<bool> {
         let name = checked(name)?;
         match self.replica() {
-            Some(replica) => replica.lead(&name),
+            Some(replica) => replica.lead(&name).await,
             None if name == self.computer() => Ok(true),
             None => Err(self.unknown(&name)),
         }

@@ -1,6 +1,6 @@
 //! What the host, the supervisor and a run's log share.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use postroad_model::{Error, Result};
@@ -74,6 +74,13 @@ impl Replication {
     /// The term of the run's log, and a task that ends once that can commit no more.
     pub(crate) fn take_leading(&self) -> Option<(u64, JoinHandle<()>)> {
         self.leading.lock().take()
+    }
+
+    /// Waits until the log of a run that is still starting can commit no more.
+    pub(crate) async fn log_ended(&self) {
+        while !self.leading.lock().as_ref().is_some_and(|(_, task)| task.is_finished()) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
     }
 
     /// Makes the computer a lone one, unless a replica has been invited meanwhile.

@@ -84,6 +84,11 @@ impl Index {
         first.map_or(self.end(), |slot| slot.header.place.index)
     }
 
+    /// The entries from `start` on, up to a size but at least one. It may block.
+    pub(crate) fn read(&self, start: u64, most_bytes: u64) -> io::Result<Vec<Entry>> {
+        self.locate(start, u64::MAX, most_bytes).into_iter().map(Located::read).collect()
+    }
+
     /// Frees the memory of entries that nobody is expected to read again.
     pub(crate) fn uncache_before(&mut self, index: u64) {
         let end = index.min(self.synced_end);

@@ -92,7 +92,7 @@ impl Mark {
         created.zip(self.promises.created).is_some_and(|(now, then)| now != then)
     }
 
-    pub(super) fn synced_end(&self) -> u64 {
+    pub(crate) fn synced_end(&self) -> u64 {
         self.promises.synced_end
     }
 

@@ -27,6 +27,7 @@ use tokio::sync::oneshot;
 pub(crate) use self::{
     index::Index,
     mark::{Identity, Mark},
+    scan::salvage,
 };
 use self::{index::Located, writer::Job};
 use crate::{
@@ -59,23 +60,23 @@ impl Log {
         Ok(Self { index, jobs, fatal })
     }
 
-    /// The entries from `start`, before `end`, up to a size but at least one. It may block.
-    pub(crate) fn read(&self, start: u64, end: u64, most_bytes: u64) -> io::Result<Vec<Entry>> {
-        let located = self.index.lock().locate(start, end, most_bytes);
-        located.into_iter().map(Located::read).collect()
-    }
-
     /// Waits until all that was asked before is on disk.
     pub(crate) async fn flush(&self) -> io::Result<()> {
         self.ask(Job::Flush).await
     }
 
     async fn fetch(&self, start: u64, end: u64, most_bytes: u64) -> io::Result<Vec<Entry>> {
-        let located = self.index.lock().locate(start, end, most_bytes);
-        let is_cached = located.iter().all(Located::is_cached);
-        let read = || located.into_iter().map(Located::read).collect::<io::Result<_>>();
-        let entries = if is_cached { read() } else { tokio::task::spawn_blocking(read).await? };
-        entries.map_err(|cause| self.fatal.raise(of_files(cause)))
+        let attempt = async || {
+            let located = self.index.lock().locate(start, end, most_bytes);
+            let is_cached = located.iter().all(Located::is_cached);
+            let read = || located.into_iter().map(Located::read).collect::<io::Result<_>>();
+            if is_cached { read() } else { tokio::task::spawn_blocking(read).await? }
+        };
+        match attempt().await {
+            // The entries may have been truncated while they were read, which is no damage.
+            Err(_) => attempt().await.map_err(|cause| self.fatal.raise(of_files(cause))),
+            entries => entries,
+        }
     }
 
     async fn ask(&self, job: impl FnOnce(oneshot::Sender<()>) -> Job) -> io::Result<()> {

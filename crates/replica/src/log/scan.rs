@@ -11,6 +11,7 @@ use super::{index::Index, mark::Mark};
 use crate::{
     damage::invalid,
     record::{HEADER_BYTES, Header},
+    roster::Place,
 };
 
 const SUFFIX: &str = ".entries";
@@ -66,6 +67,17 @@ pub(super) fn open(directory: &Path, mark: &Mark) -> io::Result<Index> {
     }
     File::open(directory)?.sync_all()?;
     index.synced(index.end());
+    Ok(index)
+}
+
+/// What can be read of the entries after `applied`, whatever damage there is. It changes nothing.
+pub(crate) fn salvage(directory: &Path, applied: Option<Place>) -> io::Result<Index> {
+    let mut index = Index::default();
+    index.purged = applied;
+    for first in segments(directory)? {
+        // Only the entry that is next can be added, so nothing after a gap is.
+        _ = read_segment(&Arc::new(File::open(segment_path(directory, first))?), &mut index);
+    }
     Ok(index)
 }
 

@@ -15,7 +15,7 @@ use super::{create_log, open_log};
 use crate::{
     damage::{is_damage, of_files},
     engine::{Ballot, Entry, Order},
-    log::{Log, Mark},
+    log::{Log, Mark, salvage},
     record,
     roster::{Place, PlacedRoster, json},
     state::{Applied, GroupRecord},
@@ -33,7 +33,7 @@ async fn append(log: &mut Log, term: u64, indexes: Range<u64>) {
 }
 
 fn places(log: &Log) -> Vec<(u64, u64)> {
-    let entries = log.read(0, u64::MAX, u64::MAX).unwrap();
+    let entries = log.index.lock().read(0, u64::MAX).unwrap();
     entries.iter().map(|it| Place::from(it.log_id)).map(|it| (it.term, it.index)).collect()
 }
 
@@ -114,6 +114,21 @@ async fn no_damage_to_a_synced_entry_passes_for_the_end_of_the_log() {
         fs::write(&segment, sound).unwrap();
     }
     assert_eq!(places(&open_log(directory.path()).unwrap()).len(), 8);
+}
+
+#[tokio::test]
+async fn a_salvage_reads_up_to_the_first_damage_that_is_not_applied() {
+    let directory = tempfile::tempdir().unwrap();
+    filled(directory.path()).await;
+    // The last entries of the first and of the last segment: 2 and 7.
+    for segment in segments(directory.path()).into_iter().step_by(2) {
+        let mut bytes = fs::read(&segment).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        fs::write(segment, bytes).unwrap();
+    }
+    let end_after =
+        |index| salvage(directory.path(), Some(Place { term: 1, index })).unwrap().end();
+    assert_eq!([0, 2].map(end_after), [2, 7]);
 }
 
 #[tokio::test]

@@ -103,7 +103,7 @@ impl Calls {
             ListReplicas(_) => Ok(replication.list()),
             InviteReplica(call) => replication.invite(&cluster.keyring, &call.name).await,
             RemoveReplica(call) => replication.remove(&call.name).await,
-            LeadReplica(call) => replication.lead(&call.name),
+            LeadReplica(call) => replication.lead(&call.name).await,
 
             DryRunProbe(call) => trace.dry_run(user, call).await,
             Find(search) => trace.find(search).await,
