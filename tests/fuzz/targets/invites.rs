@@ -2,11 +2,16 @@
 
 #![no_main]
 
-// By path, because the crate itself would bring RocksDB and wasmtime along.
+// By path, because the crates themselves would bring RocksDB and wasmtime along.
+extern crate self as postroad_replica;
+#[allow(dead_code)]
+#[path = "../../../crates/replica/src/credential.rs"]
+mod credential;
 #[allow(dead_code)]
 #[path = "../../../crates/node/src/identity/credentials.rs"]
 mod credentials;
 
+use credential::Invitation;
 use credentials::Credentials;
 use postroad_transport::{Member, Profile, credentials::Kind};
 
