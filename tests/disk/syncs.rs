@@ -44,7 +44,11 @@ async fn a_client_is_answered_only_after_the_sync() {
         }};
     }
     assert!(waits!(|c| c.send("orders", "recoverable")));
-    assert!(!waits!(|c| c.send("orders", Draft::new("express").express(true))));
+    // One may wait behind a commit of the computer's own, such as its directory record.
+    wait_for_async("an express send that waits for no sync", async || {
+        (!waits!(|c| c.send("orders", Draft::new("express").express(true)))).then_some(())
+    })
+    .await;
     assert!(waits!(|c| c.send_all("orders", MANY, None)));
     assert!(waits!(|c| c.send_once("key", "orders", "keyed")));
     assert!(waits!(|c| c.send("orders@elsewhere", "outgoing")));
