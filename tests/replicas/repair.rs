@@ -73,14 +73,18 @@ fn a_wiped_or_damaged_replica_is_replaced_by_starting_it_with_its_invite() {
 #[test]
 fn a_copy_or_an_earlier_state_of_a_replica_never_takes_part() {
     let replicas = with_orders();
-    let [hq, second, _] = &replicas.0[..] else { unreachable!() };
+    let [hq, second, third] = &replicas.0[..] else { unreachable!() };
     let twin = Computer::blank("twin");
     second.stop();
     copy(&second.data(), &twin.data());
     second.start();
     assert_says(&twin.serve().output().expect(1).stderr, &["its files are a copy"]);
 
+    // So the commits need the acknowledgment that the rollback then undoes.
+    replicas.await_whole();
+    third.freeze();
     send(hq, 20..40);
+    third.thaw();
     replicas.await_whole();
     second.kill();
     roll_back(second, &twin.data());

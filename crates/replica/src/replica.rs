@@ -160,8 +160,13 @@ impl Replica {
     /// have been removed or rolled back. It blocks.
     pub fn await_first_contact(&self) -> Result<()> {
         let group = &self.group;
+        // Not only a majority, since the leader may be the only one that knows.
+        let is_tried = |id: &u64| {
+            *id == group.me.id
+                || group.peers.read(*id, |peer| peer.is_reachable() || peer.error.is_some())
+        };
         let contact = async {
-            while !self.has_majority() {
+            while !(self.has_majority() && group.roster().roster.members.keys().all(is_tried)) {
                 sleep(Duration::from_millis(5)).await;
             }
         };
