@@ -183,9 +183,8 @@ fn a_replica_whose_commits_the_leader_lacks_stops_and_keeps_them() {
     });
     assert_holds(replicas.leader(), 20);
 
-    hq.start();
-    assert!(!hq.await_exit().success());
-    assert_says(&hq.log(), &["commits that the leader lacks"]);
+    // It may hear from the leader before it is ready, or after.
+    assert_says(&hq.serve().output().expect(1).stderr, &["commits that the leader lacks"]);
     let backup = hq.run("backup backup --json");
     assert_has(&backup.items()[0], json!({"messages": 22}));
     assert_says(&backup.stderr, &["backup_may_lag"]);
