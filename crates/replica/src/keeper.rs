@@ -100,6 +100,15 @@ async fn bound_log(group: &Group, free: u64) {
     }
 }
 
+/// Writes the commits that a follower has gathered.
+pub(crate) async fn write_gathered(group: Arc<Group>) {
+    // A follower must not seem to fall behind, however short its election timeout is.
+    let interval = TICK.min(group.site.settings.status_interval());
+    while group.machine.catch_up().await.is_ok() {
+        sleep(interval).await;
+    }
+}
+
 /// Keeps a replica whose disk is full or has stalled from leading. The engine would let it.
 pub(crate) async fn watch(group: Arc<Group>) {
     let (mut store, mut log) = (Stall::default(), Stall::default());

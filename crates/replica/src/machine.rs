@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::{
     damage::{for_replica, unfit},
-    engine::{LogId, Order, StoredMembership, Types},
+    engine::{Entry, LogId, Order, StoredMembership, Types},
     files::{self, Temporary},
     planted::{self, Bug},
     shared_store::{Fatal, SharedStore},
@@ -28,6 +28,10 @@ use crate::{
 pub(crate) type Raft = openraft::Raft<Types, Machine>;
 pub(crate) type Snapshot = alias::SnapshotOf<Types, Content>;
 pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+
+/// A follower gathers at most this much of commits before it writes them. It must apply them before
+/// it can lead.
+const GATHERED_BYTES: usize = 8 << 20;
 
 /// The content of a snapshot.
 pub(crate) enum Content {
@@ -51,12 +55,22 @@ impl Content {
     }
 }
 
+/// Commits of another leader that the engine counts as applied, and the store does not show yet.
+/// They are in the log, which is purged only as far as the store shows.
+#[derive(Default)]
+struct Gathered {
+    entries: Vec<Entry>,
+    bytes: usize,
+}
+
 #[derive(Clone)]
 pub(crate) struct Machine {
     data: PathBuf,
     pub(crate) store: Arc<SharedStore>,
     /// As the store shows it.
     pub(crate) state: watch::Sender<State>,
+    /// Whoever writes to the store holds this lock.
+    gathered: Arc<tokio::sync::Mutex<Gathered>>,
     /// The last position up to which the store is synced.
     synced: Arc<Mutex<Option<SnapshotMeta>>>,
     /// Has one permit, which a run keeps.
@@ -71,6 +85,7 @@ impl Machine {
             data,
             store,
             state,
+            gathered: Arc::default(),
             synced: Arc::default(),
             holds: Arc::new(Semaphore::new(1)),
             fatal,
@@ -80,6 +95,44 @@ impl Machine {
     /// The index after the last entry that was applied.
     pub(crate) fn applied_end(&self) -> u64 {
         self.state.borrow().applied.place.map_or(0, |place| place.index + 1)
+    }
+
+    /// Has the store show all that the engine has applied.
+    pub(crate) async fn catch_up(&self) -> io::Result<()> {
+        self.write(Vec::new()).await
+    }
+
+    /// Writes what is gathered, and then each of these entries.
+    async fn write(&self, entries: Vec<EntryResponder<Types>>) -> io::Result<()> {
+        // The lock goes with the work, which outlasts a caller that is cancelled.
+        let mut gathered = self.gathered.clone().lock_owned().await;
+        if entries.is_empty() && gathered.entries.is_empty() {
+            return Ok(());
+        }
+        self.blocking(move |machine| {
+            let (store, mut state) = (machine.store.get()?, machine.state.borrow().clone());
+            let earlier = std::mem::take(&mut *gathered).entries;
+            if !earlier.is_empty() {
+                state.apply_together(earlier, &store)?;
+                machine.show(&state);
+            }
+            for (entry, responder) in entries {
+                let is_taken = state.apply(entry, &store)?;
+                machine.show(&state);
+                responder.into_iter().for_each(|responder| responder.send(is_taken));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    fn show(&self, state: &State) {
+        self.state.send_modify(|shown| {
+            (shown.applied, shown.attachments) = (state.applied, state.attachments);
+            if shown.group != state.group {
+                shown.group = state.group.clone();
+            }
+        });
     }
 
     fn meta(&self) -> SnapshotMeta {
@@ -107,6 +160,7 @@ impl RaftStateMachine<Types> for Machine {
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
+        self.catch_up().await?;
         let SnapshotMeta { last_log_id, last_membership } = self.meta();
         Ok((last_log_id, last_membership))
     }
@@ -116,26 +170,24 @@ impl RaftStateMachine<Types> for Machine {
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
         let entries: Vec<_> = entries.try_collect().await?;
+        let unawaited_bytes = |it: &EntryResponder<Types>| match (&it.0.payload, &it.1) {
+            (EntryPayload::Normal(Order::Commit { encoded, .. }), None) => Some(encoded.len()),
+            _ => None,
+        };
+        if let Some(bytes) = entries.iter().map(unawaited_bytes).sum::<Option<usize>>() {
+            let mut gathered = self.gathered.lock().await;
+            if gathered.bytes + bytes <= GATHERED_BYTES {
+                gathered.bytes += bytes;
+                gathered.entries.extend(entries.into_iter().map(|(entry, _)| entry));
+                return Ok(());
+            }
+        }
         let begins = |it: &EntryResponder<Types>| {
             matches!(it.0.payload, EntryPayload::Normal(Order::Begin(_)))
         };
         let _no_run =
             if entries.iter().any(begins) { self.holds.acquire().await.ok() } else { None };
-        self.blocking(|machine| {
-            let (store, mut state) = (machine.store.get()?, machine.state.borrow().clone());
-            for (entry, responder) in entries {
-                let is_taken = state.apply(entry, &store)?;
-                machine.state.send_modify(|shown| {
-                    (shown.applied, shown.attachments) = (state.applied, state.attachments);
-                    if shown.group != state.group {
-                        shown.group = state.group.clone();
-                    }
-                });
-                responder.into_iter().for_each(|responder| responder.send(is_taken));
-            }
-            Ok(())
-        })
-        .await
+        self.write(entries).await
     }
 
     async fn get_snapshot_builder(&mut self) -> Self {
@@ -143,7 +195,9 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, content: Content) -> io::Result<()> {
-        self.blocking(|machine| {
+        let mut gathered = self.gathered.clone().lock_owned().await;
+        self.blocking(move |machine| {
+            *gathered = Gathered::default();
             let copy = content.into_copy(&machine.data.join(files::DIRECTORY))?;
             machine.store.replace(|| files::install(&machine.data, &copy.0))?;
             let state = State::read(&*machine.store.get()?)?;
@@ -168,6 +222,7 @@ impl RaftSnapshotBuilder<Types> for Machine {
 
     /// It only syncs the store, so that the log can be purged up to there.
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        self.catch_up().await?;
         let meta = self.meta();
         if !planted::is(Bug::PurgeBeforeSync) {
             // A store that is being replaced needs no sync, and the new one comes synced.

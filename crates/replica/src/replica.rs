@@ -104,6 +104,7 @@ impl Replica {
         runtime.spawn(contact::keep_all(group.clone()));
         runtime.spawn(steward::run(group.clone()));
         runtime.spawn(keeper::tend(group.clone()));
+        runtime.spawn(keeper::write_gathered(group.clone()));
         runtime.spawn(keeper::watch(group.clone()));
         let server = Arc::new(Server { group: group.clone(), relayed });
         Ok(Self { group, server, handle: runtime.handle().clone(), runtime: Some(runtime).into() })
@@ -314,7 +315,7 @@ impl Replica {
         let was_sound = !self.group.fatal.has_happened();
         let stopping = async {
             self.group.raft.shutdown().await.ok();
-            self.group.log.flush().await.is_ok()
+            self.group.log.flush().await.is_ok() && self.group.machine.catch_up().await.is_ok()
         };
         let is_flushed = runtime.block_on(async { timeout(STOP_PATIENCE, stopping).await });
         runtime.shutdown_timeout(STOP_PATIENCE);

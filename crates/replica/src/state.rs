@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use openraft::EntryPayload;
-use postroad_core::{Change, Table, records, replicas::Position};
+use postroad_core::{
+    Change, Table, records,
+    replicas::{Position, net_effect},
+};
 use postroad_model::Result;
 use postroad_store::{Store, decode_commit};
 use serde::{Deserialize, Serialize};
@@ -68,8 +71,26 @@ impl State {
 
     /// Writes an entry to the store, without a sync. False if it is a commit that is passed over.
     pub(crate) fn apply(&mut self, entry: Entry, store: &Store) -> Result<bool> {
+        let (mut changes, is_own) = (Vec::new(), is_own_commit(&entry));
+        let is_taken = self.take(entry, &mut changes)?;
+        changes.push(put(APPLIED, &self.applied));
+        if is_own { store.write(&changes, false) } else { store.write_unread(&changes) }?;
+        Ok(is_taken)
+    }
+
+    /// The same for entries of another leader, in one write of their net effect.
+    pub(crate) fn apply_together(&mut self, entries: Vec<Entry>, store: &Store) -> Result<()> {
+        let mut changes = Vec::new();
+        for entry in entries {
+            self.take(entry, &mut changes)?;
+        }
+        changes.push(put(APPLIED, &self.applied));
+        store.write_unread(&net_effect(changes))
+    }
+
+    /// Moves past an entry, and adds what it changes.
+    fn take(&mut self, entry: Entry, changes: &mut Vec<Change>) -> Result<bool> {
         self.applied.place = Some(entry.log_id.into());
-        let (mut changes, mut is_taken, mut is_own) = (Vec::new(), true, false);
         match entry.payload {
             EntryPayload::Blank => {}
             EntryPayload::Membership(members) => {
@@ -86,20 +107,21 @@ impl State {
             }
             EntryPayload::Normal(Order::Commit { encoded, decided }) => {
                 let decided = decided.lock().take();
-                is_own = decided.is_some();
                 let commit = decided.map_or_else(|| decode_commit(encoded), Ok)?;
                 let position = Position { epoch: commit.epoch, number: commit.number };
-                is_taken = self.applied.position.advance(position) || planted::is(Bug::NoFence);
-                if is_taken {
-                    changes = commit.changes;
-                    self.attachments += u64::from(changes.iter().any(is_of_attachment));
+                if !(self.applied.position.advance(position) || planted::is(Bug::NoFence)) {
+                    return Ok(false);
                 }
+                self.attachments += u64::from(commit.changes.iter().any(is_of_attachment));
+                changes.extend(commit.changes);
             }
         }
-        changes.push(put(APPLIED, &self.applied));
-        if is_own { store.write(&changes, false) } else { store.write_unread(&changes) }?;
-        Ok(is_taken)
+        Ok(true)
     }
+}
+
+fn is_own_commit(entry: &Entry) -> bool {
+    matches!(&entry.payload, EntryPayload::Normal(Order::Commit { decided, .. }) if decided.lock().is_some())
 }
 
 /// Whether a store is that of a replica.

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, ops::ControlFlow, sync::Arc};
 
 use fastrand::Rng;
 use postroad_core::{
-    Change, Entry, Group, Key, QueueId, Section, Stage, Stored, Summary,
+    Change, Entry, Group, Key, QueueId, Section, Stage, Stored, Summary, Table,
     index::{Filter, Scan},
+    replicas::net_effect,
 };
 use postroad_model::{CorrelationId, Draft, LookupId, MessageId, Timestamp};
 
@@ -137,6 +138,40 @@ fn every_scan_and_summary_matches_the_entries() {
     assert!(found > 2000, "{found}");
     drop(store);
     assert_eq!(audit(directory.path()), None);
+}
+
+#[test]
+fn the_net_effect_of_changes_leaves_the_same_store() {
+    let (directories, mut random) =
+        ([(); 2].map(|()| tempfile::tempdir().unwrap()), Rng::with_seed(2));
+    let [each, net] = directories.each_ref().map(|it| Store::open(it.path()).unwrap());
+    let (mut model, mut spared) = (Model::new(), 0);
+    for round in 0..20 {
+        let mut changes = Vec::new();
+        for counter in round * 50 + 1..=round * 50 + 50 {
+            let key = random.u8(..4).to_string();
+            changes.push(random_change(&mut random, &mut model, counter));
+            changes.push(match random.u8(..5) {
+                0 => Change::DeleteRecord(Table::History, key),
+                1 => Change::DeleteRecords(Table::History, key.."3".into()),
+                _ => Change::PutRecord(Table::History, key, counter.to_string().into()),
+            });
+        }
+        each.write(&changes, false).unwrap();
+        let puts = |all: &[Change]| all.iter().filter(|it| matches!(it, Change::Put(..))).count();
+        spared += puts(&changes);
+        let changes = net_effect(changes);
+        spared -= puts(&changes);
+        net.write_unread(&changes).unwrap();
+        // The bounds in summaries may differ.
+        let [each, net] = [&each, &net].map(|store| {
+            Vec::from_iter(super::samples::dump(store).into_iter().filter(|it| it.0.0 != "indexes"))
+        });
+        assert_eq!(each, net);
+    }
+    assert!(spared > 20, "{spared}");
+    drop(net);
+    assert_eq!(audit(directories[1].path()), None);
 }
 
 #[test]
