@@ -59,6 +59,11 @@ impl Error {
         &self.message
     }
 
+    /// The sentence without the way out at its end.
+    pub fn cause(&self) -> &str {
+        self.message.rsplit_once("; ").map_or(&self.message, |(cause, _)| cause)
+    }
+
     /// The way out, for programs. Often there is none beyond what the sentence says.
     pub fn hints(&self) -> &[Hint] {
         &self.hints

@@ -63,6 +63,10 @@ pub enum Hint {
     InviteNewMember,
     /// List the computer's replicas.
     ListReplicas,
+    /// Restore a backup, or keep what can be read of the damaged store.
+    SalvageStore,
+    /// Have a replica whose files cannot be trusted join again.
+    RejoinReplica,
     /// List the plugins.
     ListPlugins,
 

@@ -51,7 +51,7 @@ async fn keep(group: Arc<Group>, id: Id) {
     let (name, mut pause) = (group.roster().roster.name_of(id).to_owned(), FIRST_PAUSE);
     loop {
         let Err(error) = stay_in_touch(&group, id, &name).await;
-        let words = error.message().replace("the connection was lost: ", "");
+        let words = error.message().to_owned();
         let (contact, earlier) =
             group.peers.update(id, |it| (it.contact.take(), it.error.replace(words.clone())));
         if earlier.is_none() {

@@ -2,27 +2,27 @@
 
 use std::{fmt::Display, io};
 
-use postroad_model::{Error, ErrorKind, error};
-use postroad_store::CURE_FOR_DAMAGE;
+use postroad_model::{Error, Hint, error};
 
-const CURE: &str = "make it a replica again with `postroad serve --join FILE`, with its invite or one from `postroad replica invite`; only if most replicas are lost for good, run `postroad replica recover`";
+const CURE: &str = "make it a replica again with `postroad serve --join FILE`, with its invite or one from `postroad replica invite`, or, only if most replicas are lost for good, run `postroad replica recover`";
 
 pub(crate) fn unfit(cause: impl Display) -> Error {
-    error!(Storage, "this replica cannot take part, as {cause}; {CURE}")
+    unfit_as(format_args!("this replica cannot take part, as {cause}"))
+}
+
+/// For the [cause](Error::cause) of an earlier such error.
+pub(crate) fn unfit_as(cause: impl Display) -> Error {
+    error!(Storage, [RejoinReplica], "{cause}; {CURE}")
 }
 
 /// Whether an error of the store or of a replica reports damage.
 pub fn is_damage(error: &Error) -> bool {
-    error.kind() == ErrorKind::Storage
-        && [CURE, CURE_FOR_DAMAGE].iter().any(|cure| error.message().ends_with(cure))
+    matches!(error.hints(), [Hint::SalvageStore | Hint::RejoinReplica])
 }
 
 /// A replica has a better cure for a damaged store than a lone computer has.
 pub fn for_replica(error: Error) -> Error {
-    match error.message().strip_suffix(CURE_FOR_DAMAGE) {
-        Some(cause) => unfit(cause.trim_end_matches("; ")),
-        None => error,
-    }
+    if error.hints() == [Hint::SalvageStore] { unfit(error.cause()) } else { error }
 }
 
 pub(crate) fn invalid(problem: impl Into<String>) -> io::Error {

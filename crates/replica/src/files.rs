@@ -26,7 +26,7 @@ use postroad_store::{Store, read_format};
 use crate::{
     Settings,
     credential::SecretKey,
-    damage::{for_replica, is_damage, of_files, unfit},
+    damage::{for_replica, of_files, unfit, unfit_as},
     engine::Ballot,
     log::{Identity, Log, Mark, salvage},
     roster::{Member, Place, PlacedRoster, Roster, json},
@@ -101,9 +101,7 @@ impl Found {
 fn open(data: &Path, settings: &Settings) -> Result<(Store, Files)> {
     let directory = data.join(DIRECTORY);
     if let Ok(why) = fs::read_to_string(directory.join(UNFIT)) {
-        return Err(Some(error!(Storage, "{why}"))
-            .filter(is_damage)
-            .unwrap_or(unfit("it is unfit")));
+        return Err(if why.is_empty() { unfit("it is unfit") } else { unfit_as(why) });
     }
     let mark = Mark::open(&directory).map_err(of_files)?;
     if mark.is_copy() {
@@ -260,7 +258,7 @@ fn replay(directory: &Path, mut state: State, store: &Store) -> Result<bool> {
 
 /// Keeps a replica from ever starting under its id again.
 pub(crate) fn condemn(data: &Path, why: &Error) {
-    if let Err(cause) = write_file(&data.join(DIRECTORY).join(UNFIT), why.message().as_bytes()) {
+    if let Err(cause) = write_file(&data.join(DIRECTORY).join(UNFIT), why.cause().as_bytes()) {
         tracing::error!("cannot mark this replica as unfit: {cause}");
     }
 }

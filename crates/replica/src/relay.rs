@@ -155,17 +155,20 @@ async fn find_room(group: &Group, leader: Id) -> Result<(Connection, OwnedSemaph
     }
 }
 
-pub(crate) fn no_quorum(group: &Group) -> Error {
+fn no_quorum(group: &Group) -> Error {
+    error!(NoQuorum, [ListReplicas], "nothing was done, as {}", lack_of_majority(group))
+}
+
+/// A sentence with its way out.
+pub(crate) fn lack_of_majority(group: &Group) -> String {
     let (roster, me) = (&group.roster().roster, &group.me.member.name);
     let absent = roster.members.keys().filter(|id| roster.votes(**id) && !group.is_reachable(**id));
     let absent = match absent.map(|id| roster.name_of(*id)).collect::<Vec<_>>().join(", ") {
         names if names.is_empty() => "they have yet to elect a leader".to_owned(),
         names => format!("{me} cannot reach {names}"),
     };
-    error!(
-        NoQuorum,
-        [ListReplicas],
-        "nothing was done, as {} has no majority of its replicas ({absent}); start or reconnect them, and list them to see how they are",
+    format!(
+        "{} has no majority of its replicas ({absent}); start or reconnect them, and list them to see how they are",
         group.site.computer()
     )
 }

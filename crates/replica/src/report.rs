@@ -53,8 +53,7 @@ pub(crate) fn report(group: &Group) -> Report {
     let mut replicas = Vec::from_iter(roster.members.iter().map(describe));
     replicas.sort_by_key(|it| (it.name.clone(), it.role == ReplicaRole::Learner));
     let no_quorum = || {
-        let words = relay::no_quorum(group).message().replace("nothing was done, as ", "");
-        Warning::new("no_quorum", words).with_hints([Hint::ListReplicas])
+        Warning::new("no_quorum", relay::lack_of_majority(group)).with_hints([Hint::ListReplicas])
     };
     Report {
         replicas,

@@ -8,7 +8,7 @@ use std::{
 };
 
 use openraft::ChangeMembers;
-use postroad_core::replicas::{MOST_REPLICAS, has_majority, next_voters, successor};
+use postroad_core::replicas::{MOST_REPLICAS, Seat, has_majority, next_voters, successor};
 use postroad_model::{Error, Result, error, refuse};
 use tokio::time::{Instant, sleep};
 
@@ -115,7 +115,7 @@ pub(crate) async fn remove(group: &Arc<Group>, name: &str) -> Result<bool> {
         );
     }
     if named.contains(&group.me.id) {
-        let next = successor(&group.seats(roster), group.me.id).ok_or_else(|| behind(name))?;
+        let next = successor_among(group, |_| true).ok_or_else(|| behind(name))?;
         hand_over_soon(group, next);
         return Ok(false);
     }
@@ -140,13 +140,10 @@ pub(crate) async fn lead(group: &Arc<Group>, name: &str) -> Result<bool> {
     }
     let asked_at = Instant::now();
     loop {
-        let roster = &group.roster().roster;
-        let mut seats = group.seats(roster);
-        seats.retain(|seat| seat.name == name);
-        if seats.is_empty() {
+        if group.roster().roster.named(name).next().is_none() {
             return Err(unknown(group, name));
         }
-        if let Some(next) = successor(&seats, group.me.id) {
+        if let Some(next) = successor_among(group, |seat| seat.name == name) {
             hand_over_soon(group, next);
             return Ok(false);
         }
@@ -173,11 +170,15 @@ fn hand_over_soon(group: &Arc<Group>, to: Id) {
 
 /// Begins to hand over to a voter that passes a test. False if there is none.
 pub(crate) async fn hand_over(group: &Group, suits: impl Fn(Id) -> bool) -> bool {
+    let Some(next) = successor_among(group, |seat| suits(seat.id)) else { return false };
+    group.raft.trigger().transfer_leader(next).await.is_ok()
+}
+
+fn successor_among(group: &Group, suits: impl Fn(&Seat<'_>) -> bool) -> Option<Id> {
     let roster = &group.roster().roster;
     let mut seats = group.seats(roster);
-    seats.retain(|seat| suits(seat.id));
-    let Some(next) = successor(&seats, group.me.id) else { return false };
-    group.raft.trigger().transfer_leader(next).await.is_ok()
+    seats.retain(suits);
+    successor(&seats, group.me.id)
 }
 
 fn unknown(group: &Group, name: &str) -> Error {

@@ -4,15 +4,20 @@ use std::{fmt::Display, path::Path};
 
 use postroad_model::{Error, error};
 
-/// How an error that reports damage ends.
-pub const CURE_FOR_DAMAGE: &str =
-    "restore a backup, or keep what can be read with `postroad check --salvage`";
-
 /// RocksDB tells of a full disk only in the system's words.
 pub(crate) const NO_SPACE: &str = "No space left";
 
+/// An error that reports damage, with its cure.
+pub fn damage(cause: impl Display) -> Error {
+    error!(
+        Storage,
+        [SalvageStore],
+        "{cause}; restore a backup, or keep what can be read with `postroad check --salvage`"
+    )
+}
+
 pub(crate) fn damaged(cause: impl Display) -> Error {
-    error!(Storage, "the store is damaged ({cause}); {CURE_FOR_DAMAGE}")
+    damage(format_args!("the store is damaged ({cause})"))
 }
 
 /// For a record of an earlier format in a store that is not marked as needing a migration.
@@ -24,25 +29,29 @@ pub(crate) fn unmigrated() -> Error {
 }
 
 pub(crate) fn unopenable(path: &Path, cause: impl Display) -> Error {
-    let remedy = match cause.to_string() {
-        words if words.contains(NO_SPACE) => "free some space on its disk",
-        words if words.contains("Permission denied") => "run as the owner of all its files",
-        _ => CURE_FOR_DAMAGE,
-    };
-    error!(Storage, "cannot open the store in {}: {cause}; {remedy}", path.display())
+    let words = format!("cannot open the store in {}: {cause}", path.display());
+    if words.contains(NO_SPACE) {
+        error!(Storage, "{words}; free some space on its disk")
+    } else if words.contains("Permission denied") {
+        error!(Storage, "{words}; run as the owner of all its files")
+    } else {
+        damage(words)
+    }
 }
 
 pub(crate) fn unreadable(cause: impl Display) -> Error {
-    let remedy = unless_damaged(&cause, "check the disk, then run `postroad check`");
-    error!(Storage, "cannot read the store: {cause}; {remedy}")
+    failed("read", cause, "check the disk, then run `postroad check`")
 }
 
 /// Once a compaction has met damage, RocksDB refuses every write for that reason.
 pub(crate) fn unwritable(cause: impl Display) -> Error {
-    let remedy = unless_damaged(&cause, "check the disk and start the computer again");
-    error!(Storage, "cannot write to the store: {cause}; {remedy}")
+    failed("write to", cause, "check the disk and start the computer again")
 }
 
-fn unless_damaged(cause: &impl Display, remedy: &'static str) -> &'static str {
-    if cause.to_string().starts_with("Corruption") { CURE_FOR_DAMAGE } else { remedy }
+fn failed(doing: &str, cause: impl Display, remedy: &str) -> Error {
+    let words = format!("cannot {doing} the store: {cause}");
+    match cause.to_string().starts_with("Corruption") {
+        true => damage(words),
+        false => error!(Storage, "{words}; {remedy}"),
+    }
 }

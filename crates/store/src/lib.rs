@@ -31,7 +31,7 @@ mod tests;
 mod walk;
 
 pub use crate::{
-    error::CURE_FOR_DAMAGE,
+    error::damage,
     files::{FORMAT, read_format},
     format::{decode_commit, encode_commit},
     inspection::{Finding, Inspection},

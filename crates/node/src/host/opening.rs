@@ -43,7 +43,7 @@ impl Opening<'_> {
         });
         match resumed {
             Err(error) if is_damage(&error) => {
-                let cause = error.message().split(';').next().unwrap_or_default();
+                let cause = error.cause();
                 tracing::warn!("{cause}; it joins again, and gets a new copy of the store");
                 self.join(&invitation).map_err(|it| it.prefixed(format_args!("{cause}, and ")))
             }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use postroad_model::{Result, error, refuse, text};
-use postroad_store::{CURE_FOR_DAMAGE, Store};
+use postroad_store::{Store, damage};
 
 pub(crate) const IDENTITY: &str = "identity.toml";
 pub(super) const UNFINISHED_IDENTITY: &str = "identity.toml.new";
@@ -75,7 +75,7 @@ impl DataDirectory {
     pub(crate) fn open_store(&self) -> Result<Store> {
         let (path, first_start) = (self.store_path(), self.path.join(FIRST_START));
         if super::is_blank(&path) && is_absent(&first_start) {
-            refuse!(Storage, "the store in {} is missing; {CURE_FOR_DAMAGE}", shown(&self.path));
+            return Err(damage(format_args!("the store in {} is missing", shown(&self.path))));
         }
         self.begin_writing();
         let store = Store::open(&path)?;

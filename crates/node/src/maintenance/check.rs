@@ -8,7 +8,7 @@ use postroad_core::{
     records::{self, Counters, KeyRecord, LaneRecord, Record, UserRecord},
 };
 use postroad_model::{ErrorKind, Result, Timestamp, internal::Envelope};
-use postroad_store::{CURE_FOR_DAMAGE, Finding, Inspection};
+use postroad_store::{Finding, Inspection};
 use serde::Serialize;
 
 use super::files::stopped;
@@ -75,8 +75,7 @@ pub(super) fn verify(path: &Path, keyring: &Keyring) -> Result<Verdict> {
     }
     let store = match Inspection::open(path) {
         Err(error) if error.kind() == ErrorKind::Storage => {
-            let cause = error.message().trim_end_matches(CURE_FOR_DAMAGE).trim_end_matches("; ");
-            verdict.add(cause.to_owned());
+            verdict.add(error.cause().to_owned());
             verdict.lost_records = true;
             Inspection::of_remains(path)?
         }

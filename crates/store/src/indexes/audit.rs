@@ -44,7 +44,7 @@ impl<'a> Audit<'a> {
         match self.matches() {
             Ok(true) => None,
             Ok(false) => Some("the indexes do not match the messages".into()),
-            Err(cause) => Some(cause.message().split("; ").next().unwrap_or_default().into()),
+            Err(error) => Some(error.cause().into()),
         }
     }
 
