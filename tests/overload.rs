@@ -65,7 +65,8 @@ fn sending(bytes: usize) -> Vec<u8> {
 
 fn opening(handle: u64, queue: &str) -> Vec<u8> {
     let queue = queue.parse().unwrap();
-    encoded(&(0, Request::call(&call::Open { handle, queue, receive: false, exclusive: false })))
+    let open = call::Open { handle, queue, receive: false, exclusive: false, runs: false };
+    encoded(&(0, Request::call(&open)))
 }
 
 fn peeking(id: u64, handle: u64, wait: Duration) -> Vec<u8> {

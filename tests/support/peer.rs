@@ -103,6 +103,8 @@ impl Link {
             floor: 0,
             round: 0,
             time_to_reach_queue: None,
+            delay: None,
+            omits_body: false,
             time_to_be_received: None,
             trip,
             envelope: Arc::new(envelope),

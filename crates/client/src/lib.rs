@@ -89,6 +89,7 @@ mod session;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod topics;
 mod trace;
 mod transaction;
 
@@ -97,12 +98,14 @@ use std::time::Duration;
 pub use bytes::Bytes;
 pub use postroad_model::{
     Acks, Class, ComputerId, ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus,
-    CorrelationId, Destinations, Draft, Error, ErrorKind, Health, Hint, Hop, Identity, Journal,
-    Journey, LinkInfo, LookupId, Message, MessageId, OutgoingInfo, OutgoingState, Permission, Ping,
-    PluginInfo, PluginKind, PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind,
-    QueueName, QueueOptions, QueueProperties, Redirected, ReplicaInfo, ReplicaRole, ReplicaRoute,
-    Result, Right, Route, Select, Sent, Sighting, SightingKind, SubqueueInfo, Timestamp,
-    TraceContext, TransactionPart, Transport, Unasked, User, UserInfo, Warning, limits,
+    Correlation, CorrelationId, Destinations, Draft, Error, ErrorKind, HeaderValue, Headers,
+    Health, Hint, Hop, Identity, Journal, Journey, LinkInfo, LookupId, Message, MessageId,
+    OrderedBy, OutgoingInfo, OutgoingState, Pattern, Permission, Ping, PluginInfo, PluginKind,
+    PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind, QueueName, QueueOptions,
+    QueueProperties, Redirected, ReplicaInfo, ReplicaRole, ReplicaRoute, Result, Right, Route,
+    Select, Sent, Sighting, SightingKind, SubqueueInfo, SubscriberInfo, SubscriberOptions,
+    Timestamp, TopicInfo, TopicOptions, TraceContext, TransactionPart, Transport, Unasked, User,
+    UserInfo, Warning, limits,
 };
 #[doc(hidden)]
 pub use postroad_protocol::call;

@@ -21,6 +21,7 @@ use crate::{
 pub struct OpenOptions {
     peek_only: bool,
     exclusive: bool,
+    runs: bool,
 }
 
 impl OpenOptions {
@@ -40,6 +41,14 @@ impl OpenOptions {
     #[must_use]
     pub fn exclusive(self, exclusive: bool) -> Self {
         Self { exclusive, ..self }
+    }
+
+    /// Lets one batch from an [ordered](crate::OrderedBy) queue have several messages of a group,
+    /// which is far faster when there are few groups. The order is then yours to keep: handle them in
+    /// turn, and if one fails, give back the later ones of its group too.
+    #[must_use]
+    pub fn runs(self, runs: bool) -> Self {
+        Self { runs, ..self }
     }
 }
 
@@ -80,7 +89,7 @@ async fn open_on(
     // Made before the call, so that cancelling the call closes what it may have opened.
     let open = Arc::new(Open::new(session, qualified));
     let (handle, receive, exclusive) = (open.handle, !options.peek_only, options.exclusive);
-    open.session.call(call::Open { handle, queue, receive, exclusive }).await?;
+    open.session.call(call::Open { handle, queue, receive, exclusive, runs: options.runs }).await?;
     Ok(open)
 }
 
@@ -152,7 +161,8 @@ impl Reader {
     /// Holds up to `count` messages, chosen as by [`peek_many`](Self::peek_many).
     ///
     /// Under a retry limit, a message that has failed before comes alone, and on its last try only
-    /// when the reader holds no other. So settle what you hold before you take none for the end.
+    /// when the reader holds no other. An ordered queue gives the next of a group only once the last
+    /// is settled. So settle what you hold before you take none for the end.
     ///
     /// If this is cancelled, any messages that it found return to their places.
     pub async fn receive_many(

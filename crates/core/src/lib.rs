@@ -32,6 +32,7 @@ pub mod pipeline;
 mod planted;
 pub mod policy;
 pub mod queue;
+mod recent_bodies;
 mod recovery;
 pub mod replicas;
 mod return_tag;
@@ -53,7 +54,10 @@ pub use span::{Journaled, Span, SpanKind};
 pub use state::{
     access::Access,
     catalog::{Catalog, Rules},
-    commit::{BANDS, Change, Commit, Disk, Entry, Key, QueueId, Stage, Stored, Table, band_of},
+    commit::{
+        BANDS, Change, Commit, Disk, Due, Entry, GroupHash, Key, LastBody, QueueId, Scale, Stage,
+        Stored, Table, band_of,
+    },
     follow_ups::PendingFollowUps,
     overlay::Overlay,
     records::{self, Refusal},

@@ -98,10 +98,11 @@ impl Proposal {
         if matches!(self, Self::Dispose { .. }) { Pace::Unhurried } else { Pace::Prompt }
     }
 
-    /// How many messages it removes in bulk, as a purge, an expiry or a redirect does.
+    /// How many messages it removes in bulk, or moves, as a purge, an expiry or a schedule does.
     fn removals(&self) -> usize {
         match self {
             Self::Discard { messages, .. } => messages.len(),
+            Self::Activate { messages, .. } => messages.len(),
             Self::Dispose { messages, .. } => match messages.first() {
                 Some((_, Disposition::Departed(_) | Disposition::Decided(..))) => 0,
                 _ => messages.len(),

@@ -11,12 +11,18 @@ use crate::state::{directory::MemberRecord, neighbour::Candidate};
 /// This computer's cryptography.
 pub trait Keys {
     fn sign(&self, envelope: &Envelope) -> Bytes;
+    /// It also checks that the message [has its body](Envelope::has_its_body).
     fn verify(&self, envelope: &Envelope, signer: &MemberRecord) -> bool;
     /// Encrypts the body so that this computer can open it, and `target` too if there is one.
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes>;
     /// The same, but one envelope always gives the same bytes, so that a transfer that was cut off
     /// can go on where it was.
     fn reseal(&self, envelope: &Envelope, target: &MemberRecord) -> Option<Bytes>;
+    /// Encrypts a body that a topic's copies will share, and gives its key.
+    fn seal_shared(&self, body: &[u8]) -> (Bytes, [u8; 32]);
+    /// Wraps that key for one copy, so that this computer can open it, and `target` too if there is one.
+    fn wrap(&self, key: &[u8; 32], copy: &Envelope, target: Option<&MemberRecord>)
+    -> Option<Bytes>;
     fn open(&self, envelope: &Envelope) -> Option<Bytes>;
     /// A code that only this computer can work out for the message, for its return tag.
     fn mac(&self, proves: Proves, envelope: &Envelope) -> u64;

@@ -16,7 +16,7 @@ pub(crate) fn issue(envelope: &Envelope, keys: &dyn Keys) -> Option<ReturnTag> {
 
 /// Whether this computer sent this very message.
 pub(crate) fn proves_message(tag: ReturnTag, envelope: &Envelope, keys: &dyn Keys) -> bool {
-    keys.verify_mac(Proves::Message, envelope, tag.message)
+    keys.verify_mac(Proves::Message, envelope, tag.message) && envelope.has_its_body()
 }
 
 /// As much of an altered message as this computer can tell that it sent.

@@ -29,6 +29,8 @@ pub enum SpanKind {
     Send {
         decision: Option<String>,
     },
+    /// A topic has made this copy for a subscriber.
+    Copy,
     Departure {
         next_hop: Arc<str>,
         attempts: u32,

@@ -36,7 +36,7 @@ pub struct Draft {
     pub time_to_reach_queue: Option<Duration>,
     /// How long the message may take to be received, travel included.
     pub time_to_be_received: Option<Duration>,
-    /// Ties the message to another.
+    /// Ties the message to another. See [`correlation`](Self::correlation) for one of over 20 bytes.
     pub correlation_id: Option<CorrelationId>,
     /// A number for the application.
     pub app_specific: u32,
@@ -112,7 +112,6 @@ impl Draft {
         trace: bool => trace,
         time_to_reach_queue: Duration => Some(time_to_reach_queue),
         time_to_be_received: Duration => Some(time_to_be_received),
-        correlation_id: impl Into<CorrelationId> => Some(correlation_id.into()),
         app_specific: u32 => app_specific,
         extension: impl Into<Bytes> => extension.into(),
         response_queue: Destinations => Some(response_queue),

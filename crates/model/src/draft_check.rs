@@ -1,6 +1,6 @@
 //! What a draft must be, wherever it is sent.
 
-use crate::{Acks, Destinations, Draft, Result, limits, refuse, text};
+use crate::{Acks, Destinations, Draft, Result, limits, properties::listed, refuse, text};
 
 impl Draft {
     /// Checks everything that does not depend on the destination. Sending does this too.
@@ -37,7 +37,22 @@ impl Draft {
         for queue in self.admin_queue.iter().chain(&self.dead_letter_queue) {
             Destinations::new([queue.clone()])?;
         }
-        self.property_list.check()
+        if self.property_list.is_empty() { Ok(()) } else { self.check_listed() }
+    }
+
+    fn check_listed(&self) -> Result<()> {
+        let list = &self.property_list;
+        list.check()?;
+        if list.content_type().is_some_and(|text| text.contains(char::is_control)) {
+            refuse!(
+                InvalidArgument,
+                "the content type has a control character; write it like application/json"
+            );
+        }
+        if list.read(listed::DELIVER_AT).is_some() && list.read(listed::DELIVER_AFTER).is_some() {
+            refuse!(InvalidArgument, "the message has both a delivery time and a delay; keep one");
+        }
+        list.read(listed::HEADERS).map_or(Ok(()), |headers| headers.check())
     }
 }
 

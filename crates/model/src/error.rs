@@ -241,6 +241,8 @@ error_kinds! {
     SharingViolation "sharing_violation" 0x09,
     /// The stored state cannot be read or written.
     Storage "storage" 0x2A,
+    /// The queue does not subscribe to the topic.
+    SubscriberNotFound "subscriber_not_found" 0x03,
     /// The transaction is too large.
     TransactionTooLarge "transaction_too_large" 0x27,
     /// A transaction was used on a queue that takes none, or the reverse.

@@ -77,7 +77,8 @@ impl FromStr for MessageId {
     }
 }
 
-/// Twenty bytes that tie a message to another: a message id, or short text padded with zeros.
+/// Twenty bytes that tie a message to another: a message id, short text padded with zeros, or the
+/// hash of a longer [`Correlation`](crate::Correlation).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CorrelationId(pub [u8; 20]);
 
@@ -116,7 +117,7 @@ impl FromStr for CorrelationId {
         text.parse::<MessageId>().map(Self::from).map_err(|_| {
             error!(
                 InvalidArgument,
-                "the correlation id {text:?} has {} bytes; use a message id or at most 20 bytes of text",
+                "the correlation id {text:?} has {} bytes; parse text of over 20 bytes as a Correlation",
                 text.len()
             )
         })

@@ -2,7 +2,8 @@
 
 pub use crate::{
     address::{Address, Scheme},
-    envelope::{Envelope, Failure, Placement},
-    name::{Host, Locator, Part, check_computer_name},
+    envelope::{Envelope, Failure, Placement, body_digest},
+    name::{Host, Locator, Part, SCHEDULED, check_computer_name},
+    properties::listed,
     property_list::{PropertyList, SetBy, Tag},
 };

@@ -34,6 +34,10 @@ impl<T> BySender<T> {
     pub(crate) fn given(self) -> Option<T> {
         self.0
     }
+
+    pub(crate) fn is_absent(&self) -> bool {
+        self.0.is_none()
+    }
 }
 
 impl<T> ByComputer<T> {

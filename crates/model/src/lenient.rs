@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use crate::{
-    Acks, CorrelationId, Destinations, Error, Journal, MessageId, QueueName, Result, Timestamp,
-    TraceContext, error, refuse,
+    Acks, Correlation, Destinations, Error, Journal, MessageId, QueueName, Result, Timestamp,
+    TraceContext, User, error, refuse,
 };
 
 /// The most characters of a value that an error repeats.
@@ -134,7 +134,7 @@ impl Lenient for Cow<'_, str> {
     }
 }
 
-impl Lenient for CorrelationId {
+impl Lenient for Correlation {
     fn read(value: Value) -> Result<Self> {
         String::read(value)?.parse()
     }
@@ -154,7 +154,7 @@ macro_rules! from_text {
     )*};
 }
 
-from_text!(Journal, MessageId, QueueName, Timestamp, TraceContext);
+from_text!(Journal, MessageId, QueueName, Timestamp, TraceContext, User);
 
 impl Lenient for Destinations {
     fn read(value: Value) -> Result<Self> {

@@ -9,11 +9,13 @@ mod address;
 pub mod bounded;
 mod class;
 mod computer;
+mod correlation;
 mod draft;
 mod draft_check;
 #[allow(missing_docs)]
 mod envelope;
 mod error;
+mod headers;
 mod hint;
 mod id;
 mod journey;
@@ -24,6 +26,7 @@ pub mod lenient;
 pub mod limits;
 mod message;
 mod name;
+mod pattern;
 mod plugin;
 mod properties;
 mod property_list;
@@ -36,6 +39,7 @@ mod select;
 mod size;
 pub mod text;
 mod time;
+mod topic;
 mod trace;
 
 #[doc(hidden)]
@@ -46,9 +50,11 @@ pub use computer::{
     ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, LinkInfo,
     OutgoingInfo, OutgoingState, Ping, Redirected, Transport, UserInfo,
 };
+pub use correlation::Correlation;
 pub use draft::{Acks, Draft, Journal};
 pub use envelope::TransactionPart;
 pub use error::{Error, ErrorKind, Result, Warning};
+pub use headers::{HeaderValue, Headers};
 pub use hint::Hint;
 pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
 pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
@@ -56,14 +62,17 @@ pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
 pub use json::ImportLine;
 pub use message::{Message, Sent};
 pub use name::{Destinations, QueueName};
+pub use pattern::Pattern;
 pub use plugin::{PluginInfo, PluginKind, PluginOptions};
 pub use queue::{
-    Privacy, PublicQueue, QueueInfo, QueueKind, QueueOptions, QueueProperties, SubqueueInfo,
+    OrderedBy, Privacy, PublicQueue, QueueInfo, QueueKind, QueueOptions, QueueProperties,
+    SubqueueInfo,
 };
 pub use replica::{ReplicaInfo, ReplicaRole, ReplicaRoute};
 pub use rights::{Permission, Principal, Right, RightsChange, User};
 pub use select::Select;
 pub use time::Timestamp;
+pub use topic::{SubscriberInfo, SubscriberOptions, TopicInfo, TopicOptions};
 pub use trace::TraceContext;
 
 /// Serializes a type as its `Display` text, and reads it back with `FromStr`.
@@ -85,7 +94,9 @@ macro_rules! serde_as_text {
 
 serde_as_text!(
     ComputerId,
+    Correlation,
     CorrelationId,
+    Pattern,
     Destinations,
     LookupId,
     MessageId,

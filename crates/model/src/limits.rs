@@ -11,6 +11,27 @@ pub const UNCOUNTED_NAME_BYTES: usize = 128;
 /// The most properties that a sender lists beyond the fields of a [`Draft`](crate::Draft), and the
 /// most that its computer adds. Their bytes count toward the size of the message.
 pub const LISTED_PROPERTIES: usize = 64;
+/// The most headers on one message.
+pub const HEADERS: usize = 64;
+/// The longest name of a header.
+pub const HEADER_NAME_BYTES: usize = 128;
+/// The size of all headers together: their names and text, 8 bytes for a number, and up to 5 more
+/// for each.
+pub const HEADERS_BYTES: usize = 16 * 1024;
+/// The longest content type.
+pub const CONTENT_TYPE_BYTES: usize = 255;
+/// The longest correlation id.
+pub const CORRELATION_BYTES: usize = 255;
+/// The longest name of a group.
+pub const GROUP_BYTES: usize = 255;
+/// The most queues that subscribe to one topic.
+pub const SUBSCRIBERS: usize = 2000;
+/// The most headers that one subscriber filters by.
+pub const HEADER_FILTERS: usize = 16;
+/// The longest pattern.
+pub const PATTERN_BYTES: usize = 255;
+/// The most topics that a message passes, one feeding the next.
+pub const TOPICS_IN_A_ROW: usize = 8;
 /// The longest message label, in UTF-16 code units as MSMQ counts them.
 pub const LABEL_CHARACTERS: usize = 249;
 /// The longest queue name or queue label.

@@ -98,7 +98,8 @@ impl Message {
         &self.envelope.draft.label
     }
 
-    /// The correlation id. In an acknowledgment or report, the id of the message it tells of.
+    /// The 20 bytes of the [correlation id](Self::correlation). In an acknowledgment or report, the
+    /// id of the message it tells of.
     pub fn correlation_id(&self) -> Option<CorrelationId> {
         self.envelope.draft.correlation_id
     }

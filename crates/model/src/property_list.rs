@@ -137,6 +137,17 @@ impl PropertyList {
         self.0 = [before, code, length, value, after].concat().into();
     }
 
+    /// Like [`set`](Self::set), but an empty value removes the property.
+    pub(crate) fn set_or_remove(&mut self, tag: Tag, value: &[u8]) {
+        if !value.is_empty() {
+            self.set(tag, value);
+        } else if self.get(tag).is_some() {
+            let (before, mut after) = self.0.split_at(self.offset_of(tag));
+            take_property(&mut after);
+            self.0 = [before, after].concat().into();
+        }
+    }
+
     /// Removes what a source set.
     pub fn keep_only_senders(&mut self) {
         self.0.truncate(self.sender_bytes().len());

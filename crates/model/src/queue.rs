@@ -140,6 +140,8 @@ properties! {
         #[serde(rename = "retry_delay_seconds", with = "crate::time::seconds")]
         #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
         retry_delay: Option<Duration> = None,
+        /// Gives readers the messages of one group, or of one source computer, one at a time and in order.
+        ordered_by: Option<OrderedBy> = None,
         /// The age at which journal copies or dead letters are dropped.
         #[serde(rename = "retain_age_seconds", with = "crate::time::seconds")]
         #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
@@ -172,6 +174,18 @@ pub enum Privacy {
     Encrypted,
 }
 
+/// What the messages have in common that a queue hands out one at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OrderedBy {
+    /// Their [`group`](crate::Draft::group). A message without one waits for no other.
+    Group,
+    /// The computer that they were sent on.
+    Source,
+}
+
 /// What a queue is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -188,6 +202,8 @@ pub enum QueueKind {
     Journal,
     /// One of a computer's two dead-letter queues.
     DeadLetter,
+    /// A topic, which holds nothing and gives its subscribers copies.
+    Topic,
 }
 
 /// A queue, as its computer describes it.
@@ -211,6 +227,9 @@ pub struct QueueInfo {
     #[serde(rename = "oldest_age_seconds", with = "crate::time::seconds")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
     pub oldest_age: Option<Duration>,
+    /// Messages that are not yet due. `messages` leaves them out.
+    #[serde(default)]
+    pub scheduled: u64,
     /// Messages in the queue's journal.
     pub journal_messages: u64,
     /// Their size.
@@ -239,6 +258,7 @@ impl QueueInfo {
             bytes: 0,
             locked_messages: 0,
             oldest_age: None,
+            scheduled: 0,
             journal_messages: 0,
             journal_bytes: 0,
             subqueues: Vec::new(),

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::{
-    Acks, ComputerId, CorrelationId, Destinations, LookupId, MessageId, Principal, QueueName,
-    Timestamp, TraceContext, User,
+    Acks, ComputerId, Correlation, CorrelationId, Destinations, LookupId, MessageId, Pattern,
+    Principal, QueueName, Timestamp, TraceContext, User,
     json_value::{AckNames, Base64, ByComputer, BySender, Seconds},
     lenient::Priority,
 };
@@ -31,6 +31,8 @@ macro_rules! inline_schemas {
 
 inline_schemas! {
     ComputerId is "string", "format": "uuid";
+    Correlation is "string", "examples": ["order 17"];
+    Pattern is "string", "examples": ["north*"];
     CorrelationId is "string", "examples": ["order 17"];
     Destinations is "string", "examples": ["orders@hq"];
     LookupId is "string", "pattern": "^[0-9]{1,20}$";

@@ -124,7 +124,7 @@ impl wit::HostMessage for Host {
         source_computer -> String = message.source_computer.clone();
         sender -> String = message.sender.to_string();
         app_specific -> u32 = message.draft.app_specific;
-        correlation_id -> Option<String> = message.draft.correlation_id.map(|id| id.to_string());
+        correlation_id -> Option<String> = message.draft.correlation().map(|id| id.to_string());
         body_type -> u32 = message.draft.body_type;
         size -> u32 = message.draft.body.len().try_into()?;
         transactional -> bool = message.transactional;

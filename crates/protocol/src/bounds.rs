@@ -8,8 +8,9 @@ use postroad_model::{
 
 use crate::frame::malformed;
 
-/// How much larger than the message limit a message may be once its source has sealed it.
-pub const MAX_SEAL_OVERHEAD_BYTES: usize = 1024;
+/// How much larger than the message limit a message may be once its source has sealed it, or made
+/// it a topic's copy.
+pub const MAX_SEAL_OVERHEAD_BYTES: usize = 10 << 10;
 /// Longer reasons are cut when written, so that no reason can make a frame too large.
 const MAX_REASON_BYTES: usize = 16 * 1024;
 const MAX_SIGNATURE_BYTES: usize = 8 * 1024;

@@ -53,6 +53,8 @@ impl ReasonCode {
     pub const LIMIT: Self = Self(37);
     /// The body is sealed for a key that the sender does not have.
     pub const WRONG_KEY: Self = Self(38);
+    /// The transfer left out a body that the sender of the reason no longer has.
+    pub const BODY_MISSING: Self = Self(39);
 }
 
 impl Default for ReasonCode {

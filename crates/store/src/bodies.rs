@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, btree_map};
 
 use bytes::Bytes;
-use postroad_core::{Entry, Key};
-use postroad_model::{Result, internal::Envelope};
+use postroad_core::{Entry, Key, LastBody};
+use postroad_model::{MessageId, Result, internal::Envelope};
 use postroad_protocol::Trip;
 use rocksdb::{DB, ReadOptions, WriteBatch};
 
@@ -15,15 +15,15 @@ use crate::{
     options::Family,
 };
 
-/// Below this, the two further records would cost more than a copy.
-const SHARED_BYTES: usize = 16 << 10;
-
 /// What one write does to bodies.
 pub(crate) struct BodyWriter<'a> {
     database: &'a DB,
     bodies: BTreeMap<BodyKey, Body>,
     /// The large messages that this write puts, and where the body of each is.
     placed: BTreeMap<Key, Option<BodyKey>>,
+    /// The last body, and its key for a message of this id. A topic's copies need only one checksum.
+    last_body: LastBody,
+    last_key: Option<(MessageId, BodyKey)>,
 }
 
 struct Body {
@@ -35,20 +35,25 @@ struct Body {
 
 impl<'a> BodyWriter<'a> {
     pub(crate) fn new(database: &'a DB) -> Self {
-        Self { database, bodies: BTreeMap::new(), placed: BTreeMap::new() }
+        let (bodies, placed, last_body, last_key) = Default::default();
+        Self { database, bodies, placed, last_body, last_key }
     }
 
     /// The key under which a new message's body is stored, unless it is to stay in its content.
     pub(crate) fn add(&mut self, key: Key, envelope: &Envelope) -> Result<Option<BodyKey>> {
         let bytes = &envelope.draft.body;
-        if bytes.len() < SHARED_BYTES {
+        if bytes.len() < LastBody::STORED_ONCE_BYTES {
             return Ok(None);
         }
-        let (database, place) = (self.database, format::body_key(envelope));
+        let is_repeated = self.last_body.is_repeated(bytes);
+        let known = self.last_key.filter(|(id, _)| is_repeated && *id == envelope.id);
+        let (database, place) =
+            (self.database, known.map_or_else(|| format::body_key(envelope), |it| it.1));
+        self.last_key = Some((envelope.id, place));
         let body = self.body(place)?;
         // Whoever sends a message may have chosen its id and its checksum.
         let is_same = match &body.bytes {
-            Some(known) => known == bytes,
+            Some(known) => std::ptr::eq(&known[..], &bytes[..]) || known == bytes,
             None if body.was_stored => {
                 let stored = database.get_pinned_cf(Family::Contents.of(database), place);
                 stored.map_err(unreadable)?.is_some_and(|stored| *stored == **bytes)
@@ -63,7 +68,7 @@ impl<'a> BodyWriter<'a> {
     }
 
     pub(crate) fn remove(&mut self, key: Key, entry: &Entry) -> Result<()> {
-        if (entry.size as usize) < SHARED_BYTES {
+        if (entry.size as usize) < LastBody::STORED_ONCE_BYTES {
             return Ok(());
         }
         let place = match self.placed.remove(&key) {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 use postroad_client::{
-    Acks, CorrelationId, Destinations, Draft, Journal, QueueName, Result, TraceContext, limits,
+    Acks, Correlation, Destinations, Draft, Journal, QueueName, Result, TraceContext, limits,
 };
 
 use crate::{context::variable, input, values::duration};
@@ -35,7 +35,7 @@ pub(super) struct DraftFlags {
     time_to_be_received: Option<Duration>,
     /// A message id, or up to 20 bytes of text
     #[arg(long, value_name = "ID")]
-    correlation_id: Option<CorrelationId>,
+    correlation_id: Option<Correlation>,
     /// A number for the application
     #[arg(long, value_name = "N")]
     app_specific: Option<u32>,
@@ -85,7 +85,9 @@ impl DraftFlags {
         draft.time_to_reach_queue = self.time_to_reach_queue;
         draft.time_to_be_received = self.time_to_be_received;
         // An empty one, as from an unset shell variable, is MSMQ's way of having none.
-        draft.correlation_id = self.correlation_id.filter(|id| id.0 != [0; 20]);
+        if let Some(correlation) = self.correlation_id.filter(|given| given.id().0 != [0; 20]) {
+            draft = draft.correlation_id(correlation);
+        }
         draft.response_queue = self.response_queue;
         draft.admin_queue = self.admin_queue;
         draft.dead_letter_queue = self.dead_letter_queue;

@@ -9,7 +9,7 @@ use std::{
 
 use clap::Args;
 use postroad_client::{
-    CorrelationId, FOREVER, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
+    Correlation, FOREVER, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
 };
 
 use super::{BATCH_MESSAGES, STOP_GRACE};
@@ -73,19 +73,19 @@ struct Which {
     id: Option<MessageId>,
     /// Messages with this correlation id
     #[arg(long, value_name = "ID")]
-    correlation_id: Option<CorrelationId>,
+    correlation_id: Option<Correlation>,
 }
 
 impl Reading {
     pub(super) fn select(&self) -> Select {
-        let Which { last, lookup, after, before, id, correlation_id, .. } = self.which;
+        let Which { last, lookup, after, before, id, ref correlation_id, .. } = self.which;
         let choices = [
             last.then_some(Select::Last),
             lookup.map(Select::Lookup),
             after.map(Select::After),
             before.map(Select::Before),
             id.map(Select::Id),
-            correlation_id.map(Select::Correlation),
+            correlation_id.as_ref().map(|given| Select::Correlation(given.id())),
         ];
         choices.into_iter().flatten().next().unwrap_or_default()
     }

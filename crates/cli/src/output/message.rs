@@ -35,7 +35,7 @@ pub(crate) fn describe(message: &Message) -> String {
     let handling = json!({
         "priority": (message.transaction().is_none() && draft.priority != 3).then_some(draft.priority),
         "marks": marks.join(", "),
-        "correlation_id": draft.correlation_id,
+        "correlation_id": draft.correlation(),
         "app_specific": nonzero(draft.app_specific),
         "response_queue": draft.response_queue,
         "admin_queue": draft.admin_queue,

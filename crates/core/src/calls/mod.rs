@@ -6,9 +6,11 @@
 mod find;
 mod queries;
 mod tasks;
+mod topics;
 
 pub use self::{
     find::{Search, paused},
     queries::{Query, answer},
     tasks::{QueuePlan, RedirectPlan, Task, listed_computers, listed_outgoing},
+    topics::TopicPlan,
 };

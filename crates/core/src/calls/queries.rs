@@ -1,7 +1,7 @@
 //! Calls that only read the catalog and the directory.
 
 use bytes::Bytes;
-use postroad_model::{Permission, PublicQueue, Result, Right, User, UserInfo};
+use postroad_model::{Permission, PublicQueue, Result, Right, TopicInfo, User, UserInfo};
 use postroad_protocol::{
     call::{self, AnyQuery, Call, Located},
     each_query,
@@ -45,6 +45,23 @@ impl Query for call::ListPublicQueues {
     fn answer(self, view: &View, user: &User) -> Result<Vec<PublicQueue>> {
         view.require_on_computer(user, Right::Read)?;
         Ok(view.public_queues())
+    }
+}
+
+/// A topic that the user may not read is left out.
+impl Query for call::ListTopics {
+    fn answer(self, view: &View, user: &User) -> Result<Vec<TopicInfo>> {
+        let readable =
+            view.catalog.topics().filter(|it| view.allows(&it.permissions, user, Right::Read));
+        let mut topics = Vec::from_iter(readable.map(|topic| view.describe_topic(topic)));
+        topics.sort_by_cached_key(|topic| topic.path.key());
+        Ok(topics)
+    }
+}
+
+impl Query for call::CheckSubscriber {
+    fn answer(self, view: &View, user: &User) -> Result<()> {
+        view.require_subscribable(user, &self.queue, self.transactional).map(drop)
     }
 }
 

@@ -38,7 +38,7 @@ pub(super) struct Flow {
     pub(super) offered: Option<Offered>,
     /// Whether the peer has wanted an offer. It then has none of the later messages, and had room.
     pub(super) was_wanted: bool,
-    /// Whether it waits until fewer offers are open.
+    /// Whether it waits until an offer ends: too many are open, or one is of its own body.
     pub(super) is_crowded_out: bool,
     /// The bytes that it has had, on the scale of `Outflow::served`.
     pub(super) served: u64,
@@ -49,6 +49,8 @@ pub(super) struct Offered {
     pub(super) id: u32,
     pub(super) encoded: EncodedEnvelope,
     pub(super) length: u32,
+    /// The digest of the body, if other copies wait for it to cross.
+    pub(super) shared_body: Option<[u8; 32]>,
     /// Where the next piece begins, unless the answer is awaited.
     pub(super) next: Option<u32>,
     /// How much the last piece shrank.

@@ -2,12 +2,16 @@
 //!
 //! The outgoing queues take turns, by the bytes that each has had. Small messages leave in bundles.
 //! A large one is offered, and then leaves in pieces, between which the other queues get their turns.
+//! Of a topic's copies, only the first takes the body along.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use postroad_model::Timestamp;
 use postroad_protocol::{
-    BundleWriter, LinkPacket, Mark, OPEN_OFFERS, Offer, Packet, TransferAnswer,
+    BundleWriter, LinkPacket, Mark, OPEN_OFFERS, Offer, Packet, ReasonCode, TransferAnswer,
 };
 
 use super::{
@@ -16,7 +20,7 @@ use super::{
     line::LineEstimate,
     pacing::Pacing,
 };
-use crate::{policy::Keys, return_tag};
+use crate::{policy::Keys, recent_bodies::RecentBodies, return_tag};
 
 /// From this size on, a message that is not compressed has a frame of its own on a fast line, where
 /// copying it costs more than its head does.
@@ -28,6 +32,9 @@ const ALWAYS_LARGE_BYTES: u64 = 64 << 10;
 const NEVER_LARGE_BYTES: u64 = 4 << 10;
 /// How much a message's first piece is expected to shrink.
 const FIRST_RATIO: usize = 8;
+/// The peer is expected to keep this much of the bodies that it has had, for this long.
+const KNOWN_BODY_BYTES: u64 = 32 << 20;
+const KNOWN_BODY_TIME: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Debug)]
 pub struct Outflow {
@@ -41,6 +48,9 @@ pub struct Outflow {
     offers: BTreeMap<u32, u32>,
     offers_made: u32,
     crowded_out: Vec<u32>,
+    /// The digests of the shared bodies that the peer has had, and of those that are offered now.
+    known_bodies: RecentBodies<[u8; 32], ()>,
+    crossing_bodies: BTreeSet<[u8; 32]>,
     /// For each outgoing queue, the last number that was written and is not answered.
     unanswered: BTreeMap<u32, u64>,
     pacing: Pacing,
@@ -58,6 +68,8 @@ impl Outflow {
             offers: BTreeMap::new(),
             offers_made: 0,
             crowded_out: Vec::new(),
+            known_bodies: RecentBodies::new(KNOWN_BODY_BYTES, KNOWN_BODY_TIME),
+            crossing_bodies: BTreeSet::new(),
             unanswered: BTreeMap::new(),
             pacing: Pacing::default(),
             bundle: BundleWriter::default(),
@@ -107,13 +119,16 @@ impl Outflow {
                 }
             }
             TransferAnswer::Accepted { outgoing, ref numbers } => {
-                self.handle_decided(outgoing, |number| numbers.contains(&number));
+                self.handle_decided(outgoing, |number| numbers.contains(&number), now);
             }
             TransferAnswer::Refused { outgoing, number, .. } => {
-                self.handle_decided(outgoing, |it| it == number);
+                self.handle_decided(outgoing, |it| it == number, now);
             }
             // The outgoing queue takes back all of that round.
-            TransferAnswer::Deferred { outgoing, round, .. } => {
+            TransferAnswer::Deferred { outgoing, round, ref reason, .. } => {
+                if reason.code == ReasonCode::BODY_MISSING {
+                    self.known_bodies.clear();
+                }
                 self.unanswered.remove(&outgoing);
                 self.change(outgoing, |outflow, flow| {
                     while flow.waiting.front().is_some_and(|(it, _)| it.transfer.round == round) {
@@ -193,14 +208,20 @@ impl Outflow {
         }
         let (first, read_at) = flow.waiting.front().expect("a flow ends with its last transfer");
         let large = line.bytes_in(line.round_trip).clamp(NEVER_LARGE_BYTES, ALWAYS_LARGE_BYTES);
+        let (shared_body, body) =
+            (first.transfer.shared_body(), first.transfer.envelope.draft.body.len());
+        let omits_body = first.ask != Ask::Always
+            && shared_body.is_some_and(|digest| self.known_bodies.get(digest, now).is_some());
         let waits = match first.ask {
             Ask::Never => false,
-            Ask::IfLarge => !flow.was_wanted && first.size() > large,
+            Ask::IfLarge => !flow.was_wanted && !omits_body && first.size() > large,
             Ask::Always => true,
         };
-        let size = first.size() as usize;
-        let is_offered = waits || size > self.pacing.frame_bytes(line);
-        if is_offered && self.offers.len() == OPEN_OFFERS as usize {
+        let size = first.size() as usize - if omits_body { body } else { 0 };
+        let is_offered = waits || (!omits_body && size > self.pacing.frame_bytes(line));
+        let awaits_body =
+            !omits_body && shared_body.is_some_and(|it| self.crossing_bodies.contains(&it));
+        if awaits_body || (is_offered && self.offers.len() == OPEN_OFFERS as usize) {
             flow.is_crowded_out = true;
             return self.crowded_out.push(outgoing);
         }
@@ -216,9 +237,16 @@ impl Outflow {
         if is_offered {
             let (offer, encoded) = Offer::new(self.open_offer(outgoing), waits, &transfer);
             let (id, length, next) = (offer.id, offer.length, (!waits).then_some(0));
-            flow.offered = Some(Offered { id, encoded, length, next, ratio: FIRST_RATIO });
+            flow.offered =
+                Some(Offered { id, encoded, length, shared_body, next, ratio: FIRST_RATIO });
+            self.crossing_bodies.extend(shared_body);
             flow.served += self.write(LinkPacket::Offer(offer), out);
             return;
+        }
+        match shared_body {
+            Some(_) if omits_body => transfer = transfer.without_body(),
+            Some(digest) => self.known_bodies.insert(digest, (), body, now),
+            None => {}
         }
         let may_compress = !transfer.envelope.sealed && self.pacing.may_compress(size, line, now);
         flow.served += match size < LONE_BYTES || may_compress || !self.pacing.is_fast(line) {
@@ -236,7 +264,7 @@ impl Outflow {
         now: Timestamp,
     ) {
         let sealed = flow.waiting[0].0.transfer.envelope.sealed;
-        let Some(Offered { id, encoded, length, next: Some(next), ratio }) = &mut flow.offered
+        let Some(Offered { id, encoded, length, next: Some(next), ratio, .. }) = &mut flow.offered
         else {
             unreachable!("a flow that awaits an answer is not ready");
         };
@@ -254,7 +282,7 @@ impl Outflow {
         let is_last = next == length;
         flow.served += self.write(LinkPacket::Piece(piece), out);
         if is_last {
-            self.finish_first(flow);
+            self.finish_offer(flow, now);
         }
     }
 
@@ -281,15 +309,23 @@ impl Outflow {
     }
 
     /// The peer may decide a message on its offer alone.
-    fn handle_decided(&mut self, outgoing: u32, is_decided: impl Fn(u64) -> bool) {
+    fn handle_decided(&mut self, outgoing: u32, is_decided: impl Fn(u64) -> bool, now: Timestamp) {
         if self.unanswered.get(&outgoing).is_some_and(|number| is_decided(*number)) {
             self.unanswered.remove(&outgoing);
         }
         self.change(outgoing, |outflow, flow| {
             if flow.offered.is_some() && is_decided(flow.waiting[0].0.transfer.stamp.number) {
-                outflow.finish_first(flow);
+                outflow.finish_offer(flow, now);
             }
         });
+    }
+
+    /// For an offer that needs no more pieces. The peer then has its body, as a rule.
+    fn finish_offer(&mut self, flow: &mut Flow, now: Timestamp) {
+        if let Some(Offered { shared_body: Some(digest), length, .. }) = flow.offered {
+            self.known_bodies.insert(digest, (), length as usize, now);
+        }
+        self.finish_first(flow);
     }
 
     fn release(&mut self, transmission: &Transmission) {
@@ -304,6 +340,7 @@ impl Outflow {
         flow.is_crowded_out = false;
         if let Some(offered) = flow.offered.take() {
             self.offers.remove(&(offered.id % OPEN_OFFERS));
+            offered.shared_body.inspect(|digest| _ = self.crossing_bodies.remove(digest));
             // Those that have waited longest go first, as they have been served least.
             for outgoing in std::mem::take(&mut self.crowded_out) {
                 if let Some(flow) = self.flows.get_mut(&outgoing).filter(|it| it.is_crowded_out) {

@@ -210,6 +210,7 @@ mod tests {
     fn a_listing_past_its_limit_is_cut_to_fit_with_a_warning() {
         let queue = |number| ListedQueue {
             number,
+            topic: None,
             name: format!("orders-{number}"),
             guid: None,
             label: "x".repeat(100),

@@ -65,6 +65,7 @@ fn renewed(
     envelope.destination = name.unwrap_or(&original.destination).clone();
     if envelope.sealed {
         envelope.draft.body = keys.open(original)?;
+        envelope.unshare_body();
         envelope.draft.body = keys.reseal(&envelope, target)?;
     }
     if envelope.signature.is_some() {

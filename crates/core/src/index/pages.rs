@@ -2,9 +2,9 @@
 
 use std::ops::{ControlFlow, RangeInclusive};
 
-use postroad_model::{CorrelationId, MessageId, Timestamp};
+use postroad_model::{ComputerId, CorrelationId, MessageId, Timestamp};
 
-use crate::{Entry, QueueId, Section};
+use crate::{Due, Entry, GroupHash, QueueId, Section};
 
 /// Which entries a scan gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +13,10 @@ pub enum Filter {
     Section(Section),
     Id(MessageId),
     Correlation(CorrelationId),
+    /// These two give only messages of the main section.
+    Group(GroupHash),
+    /// Of those that are [listed by their source](Entry::listed_by_source).
+    Source(ComputerId),
 }
 
 impl Filter {
@@ -22,6 +26,9 @@ impl Filter {
             Self::Section(section) => Section::of(entry) == *section,
             Self::Id(id) => entry.id == *id,
             Self::Correlation(id) => entry.correlation_id == Some(*id),
+            Self::Group(_) | Self::Source(_) if entry.subqueue.is_some() => false,
+            Self::Group(group) => entry.group == Some(*group),
+            Self::Source(source) => entry.listed_by_source && entry.id.computer == *source,
         }
     }
 }
@@ -34,6 +41,8 @@ pub enum Scan {
     Backward(Filter, RangeInclusive<u64>),
     /// Those that expire at this time or later, soonest first.
     Expiring(Timestamp),
+    /// The scheduled messages of one scale, by their time and then their lookup id, from these on.
+    Due(Due, u64),
 }
 
 pub type Visit<'a> = &'a mut dyn FnMut(u64, &Entry) -> ControlFlow<()>;

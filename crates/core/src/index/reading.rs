@@ -15,7 +15,7 @@ use super::{
     band::{merge, within},
 };
 use crate::{
-    Entry, Section,
+    Due, Entry, Section,
     state::commit::{BANDS, band_of, band_range},
 };
 
@@ -74,6 +74,42 @@ impl Index {
                 return;
             }
         }
+    }
+
+    /// Visits what matches in the main section and has not expired, within one band. It puts nothing
+    /// in a window.
+    pub(crate) fn visit_main(
+        &mut self,
+        filter: &Filter,
+        range: RangeInclusive<u64>,
+        context: Context<'_>,
+        visit: Visit<'_>,
+    ) -> ControlFlow<()> {
+        let key = (Section::Main, band_of(*range.start()));
+        if range.is_empty() || !self.bands.contains_key(&key) {
+            return Continue(());
+        }
+        self.visit_forward(&key, filter, &range, context, &mut |lookup, entry| {
+            if entry.expires_at > context.now { visit(lookup, entry) } else { Continue(()) }
+        })
+    }
+
+    /// Visits the scheduled messages from a place on, in the order of [`Scan::Due`].
+    pub(crate) fn visit_due(
+        &self,
+        (due, lookup): (Due, u64),
+        context: Context<'_>,
+        visit: Visit<'_>,
+    ) {
+        context.pages.scan(self.queue, Scan::Due(due, lookup), &mut |lookup, entry| {
+            let is_there = self.peek(&Section::of(entry), lookup).is_some()
+                || self.is_readable(lookup, entry, context);
+            if is_there && entry.expires_at > context.now {
+                visit(lookup, entry)
+            } else {
+                Continue(())
+            }
+        });
     }
 
     /// The first message of a section, expired or not.

@@ -5,13 +5,16 @@ use std::{collections::BTreeSet, sync::Arc};
 use postroad_model::{
     Class, Destinations, Draft, Hint, MessageId, QueueName, Result, Right, TransactionPart, User,
     Warning,
-    internal::{Envelope, Part},
+    internal::{Envelope, Part, SCHEDULED},
     refuse,
 };
 use postroad_protocol::Send;
 
 use super::{admission::Way, decider::Decider};
-use crate::{Place, state::view};
+use crate::{
+    Place,
+    state::{directory::MemberRecord, view},
+};
 
 /// One copy of a send, with its final destination. It has yet to be admitted.
 pub(super) struct Addressed {
@@ -100,6 +103,7 @@ impl Decider<'_> {
         warnings: &mut Vec<Warning>,
     ) -> Result<()> {
         draft.check()?;
+        self.require_due_before_expiry(draft)?;
         if transactional {
             if draft.priority != Draft::default().priority && draft.priority != 0 {
                 warn(
@@ -124,6 +128,9 @@ impl Decider<'_> {
         if let Some(name) = &mut draft.admin_queue {
             let place;
             (place, *name) = self.view().resolve(name)?;
+            if place == Place::Here {
+                self.view().readable(name)?;
+            }
             if place == Place::Here && self.view().application_queue(name)?.properties.transactional
             {
                 refuse!(
@@ -133,7 +140,7 @@ impl Decider<'_> {
             }
         }
         if let Some(name) = &mut draft.dead_letter_queue {
-            let queue = self.view().local(name)?;
+            let queue = self.view().readable(name)?;
             if !transactional
                 || !self.view().application_queue(&queue.path)?.properties.transactional
             {
@@ -165,7 +172,13 @@ impl Decider<'_> {
                 "the message is for a subqueue of {destination}, which only that queue's computer can fill; import it there"
             );
         }
-        self.view().require(sender, Right::Receive, &self.view().local(destination)?)?;
+        self.view().require(sender, Right::Receive, &self.view().readable(destination)?)?;
+        if subqueue == SCHEDULED {
+            refuse!(
+                InvalidArgument,
+                "no message can be put among the scheduled ones; send it to the queue with a delivery time"
+            );
+        }
         Ok(Addressed { subqueue: Some(subqueue.into()), ..copy })
     }
 
@@ -202,6 +215,12 @@ impl Decider<'_> {
                 view::unknown(&host)
             );
             warn(warnings, "unknown_computer", &message, &[]);
+        }
+        if let Place::Member(id) = place
+            && let Some(target) = self.view().directory.get(id)
+            && envelope.class == Class::NORMAL
+        {
+            warn_of_other_kind(warnings, envelope, target);
         }
         if envelope.draft.trace
             && envelope.destination_list.is_none()
@@ -249,6 +268,28 @@ fn set_source_properties(draft: &mut Draft, requeued: Option<&Envelope>) {
     *draft = std::mem::take(draft)
         .first_id(list.first_id().unwrap_or(*id))
         .first_sent_at(list.first_sent_at().unwrap_or(*sent_at));
+}
+
+/// The directory lists every transactional queue. It may be out of date, so this refuses nothing.
+fn warn_of_other_kind(warnings: &mut Vec<Warning>, envelope: &Envelope, target: &MemberRecord) {
+    const CODE: &str = "transaction_mismatch";
+    let (name, listed) = (&envelope.destination, target.queue(envelope.destination.locator()));
+    match (envelope.transaction.is_some(), listed.map(|queue| queue.transactional)) {
+        (false, Some(true)) => {
+            let message = format!(
+                "{name} is transactional and the message is not, so it will be refused there; send it in a transaction"
+            );
+            warn(warnings, CODE, &message, &[Hint::SendTransactional]);
+        }
+        (true, Some(false) | None) if target.has_run() => {
+            let message = format!(
+                "the message is transactional and {} lists no transactional queue {name}, so it will be refused there unless that is new; check the name, or send it outside a transaction",
+                target.name
+            );
+            warn(warnings, CODE, &message, &[]);
+        }
+        _ => {}
+    }
 }
 
 fn warn(warnings: &mut Vec<Warning>, code: &str, message: &str, hints: &[Hint]) {

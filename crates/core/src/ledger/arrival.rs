@@ -12,6 +12,7 @@ use super::{
     decider::Decider,
     parcel::Parcel,
     parts::partials::Partials,
+    shared_bodies::stamp_of_shared_body,
     uptake::Uptake,
 };
 use crate::{
@@ -30,14 +31,25 @@ pub(super) fn first_hop(peer: &Peer, transfer: &Transfer) -> (ComputerId, Stamp)
 }
 
 impl Decider<'_> {
-    pub(super) fn transfer(&mut self, peer: &Peer, transfer: Transfer) -> Option<TransferAnswer> {
+    pub(super) fn transfer(
+        &mut self,
+        peer: &Peer,
+        mut transfer: Transfer,
+    ) -> Option<TransferAnswer> {
         if transfer.is_own_poll() {
             // Its source awaits no answer, and polls again if there was no room for this one.
             self.accept(peer, transfer, None).ok();
             return None;
         }
+        self.remember_body(peer, &transfer);
         if let Some(deferred) = self.deferrals.answer(peer.id, &transfer) {
             return Some(deferred);
+        }
+        if transfer.omits_body {
+            transfer = match self.add_body(peer, transfer) {
+                Ok(whole) => whole,
+                Err(answer) => return Some(answer),
+            };
         }
         let (stamp, round) = (transfer.stamp, transfer.round);
         Some(match self.accept(peer, transfer, None) {
@@ -57,10 +69,12 @@ impl Decider<'_> {
         offered_size: Option<u64>,
     ) -> Result<Uptake> {
         // What has come of it already, by any route, must not keep it out.
-        let parts = match transfer.trip.is_poll(&transfer.envelope) {
+        let mut parts = match transfer.trip.is_poll(&transfer.envelope) {
             true => Vec::new(),
             false => self.partials.take_all_of(first_hop(peer, &transfer)),
         };
+        let shared = stamp_of_shared_body(&transfer);
+        parts.extend(shared.and_then(|stamp| self.partials.take(peer.id, stamp)));
         let uptake = self.take_up(peer, transfer, offered_size);
         for part in parts {
             match uptake {
@@ -88,6 +102,7 @@ impl Decider<'_> {
             trip: transfer.trip,
             reach_by: self.now.deadline(transfer.time_to_reach_queue),
             receive_by: self.now.deadline(transfer.time_to_be_received),
+            delay_ends_at: transfer.delay.map(|delay| self.now + delay),
             authenticated: false,
             offered_size,
             follow_up_bytes: 0,

@@ -7,6 +7,7 @@ use postroad_protocol::Epoch;
 
 use super::parts::{
     batch::{History, OpenBatch},
+    bodies::Bodies,
     catalog::CatalogEditor,
     confirmations::Confirmations,
     deferrals::Deferrals,
@@ -19,6 +20,7 @@ use super::parts::{
     outboxes::Outboxes,
     partials::Partials,
     quotas::Quotas,
+    schedules::Schedules,
 };
 use crate::{
     Disk, Entry, Key, Stored, View,
@@ -36,6 +38,8 @@ pub(super) struct Decider<'a> {
     pub(super) duplicates: &'a mut DuplicateFilter,
     pub(super) deferrals: &'a mut Deferrals,
     pub(super) partials: &'a mut Partials,
+    pub(super) bodies: &'a mut Bodies,
+    pub(super) schedules: &'a mut Schedules,
     pub(super) lanes: &'a mut Lanes,
     pub(super) full_lanes: &'a mut FullLanes,
     pub(super) confirmations: &'a mut Confirmations,

@@ -34,6 +34,9 @@ impl Decider<'_> {
             (QueueId::Application(_), Discard::Purged) => {
                 Failure::new(Class::NACK_Q_PURGED, "its queue was purged")
             }
+            (QueueId::Application(_), Discard::Cancelled) => {
+                Failure::new(Class::NACK_Q_PURGED, "it was cancelled before it was due")
+            }
             (QueueId::Application(_), _) => {
                 Failure::new(Class::NACK_Q_DELETED, "its queue was deleted")
             }
@@ -164,7 +167,7 @@ impl Decider<'_> {
         let is_ours = parcel.trip.origin.is_none() || parcel.authenticated;
         let custom = (envelope.draft.dead_letter_queue.as_ref().filter(|_| is_ours))
             .and_then(|name| self.view().application_queue(name).ok())
-            .filter(|queue| queue.properties.transactional);
+            .filter(|queue| queue.properties.transactional && queue.topic.is_none());
         match (envelope.transaction, custom) {
             (None, _) => QueueId::DeadLetter,
             (Some(_), None) => QueueId::DeadXact,

@@ -21,7 +21,10 @@ impl Decider<'_> {
             parcel.envelope.destination.locator(),
             Locator::Public(..) | Locator::Private(..)
         );
+        // Nor can a topic tell without the content which of its subscribers is full.
+        let is_topic = self.view().topic(&parcel.envelope.destination).is_ok();
         let ends_here = match why.kind() {
+            _ if is_topic => false,
             ErrorKind::QueueNotFound => by_name,
             kind => kind == ErrorKind::QueueQuotaExceeded,
         };

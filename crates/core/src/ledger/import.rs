@@ -162,11 +162,16 @@ impl Decider<'_> {
             entry.sent_from_here = false;
             entry.notify_on_receive |= !follow_ups.is_empty();
         });
+        now.into_iter().for_each(|it| self.post_follow_up(it, about, Class::ACK_REACH_QUEUE));
+        let Some(placed) = placed else {
+            // A topic receives a message as it gets it.
+            let received = follow_ups.into_iter().filter(|it| it.when == When::Received);
+            return received.for_each(|it| self.post_follow_up(it, about, Class::ACK_RECEIVE));
+        };
         if !follow_ups.is_empty() {
             let pending = PendingFollowUps { about, follow_ups };
             self.batch.note(PendingFollowUps::key(placed.lookup), &pending);
         }
-        now.into_iter().for_each(|it| self.post_follow_up(it, about, Class::ACK_REACH_QUEUE));
     }
 
     /// It gets no follow-ups, as it never enters or leaves its queue.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postroad_model::{Acks, Class, Timestamp, internal::Envelope};
+use postroad_model::{Acks, Class, OrderedBy, Timestamp, internal::Envelope};
 use postroad_protocol::Trip;
 
 use super::{
@@ -11,7 +11,8 @@ use super::{
     parcel::Parcel,
 };
 use crate::{
-    Entry, Journaled, Key, QueueId, Section, Span, SpanKind, Stage, Stored, state::commit::band_for,
+    Entry, GroupHash, Journaled, Key, QueueId, Section, Span, SpanKind, Stage, Stored,
+    state::commit::band_for,
 };
 
 /// A message that enters a queue with fewer than this is [unlisted](Entry::unlisted).
@@ -22,18 +23,23 @@ impl Decider<'_> {
         self.put_with(permit, parcel, |_| ());
     }
 
-    /// Stores a message where its permit says. Nothing else adds a message to a queue.
+    /// Stores a message where its permit says. Nothing else adds a message to a queue. A topic stores
+    /// only its copies, and so gives no key.
     pub(super) fn put_with(
         &mut self,
         permit: Permit,
         parcel: Parcel,
         adjust: impl FnOnce(&mut Entry),
-    ) -> Key {
+    ) -> Option<Key> {
         let (band, size) = (band_for(parcel.envelope.draft.priority), parcel.size() as u32);
         let key = match permit.redeem() {
             Entrance::Local(queue, answered) => {
                 answered.into_iter().for_each(|answered| answered.apply(self.batch));
                 Key { queue, lookup: self.ids.new_lookup_id(band) }
+            }
+            Entrance::Topic(copies) => {
+                self.publish(&parcel, copies);
+                return None;
             }
             Entrance::Outgoing(name) => {
                 self.expect_acks(&parcel);
@@ -44,11 +50,20 @@ impl Decider<'_> {
         };
         let mut entry = self.new_entry(key.queue, &parcel, size);
         adjust(&mut entry);
-        entry.unlisted =
-            entry.subqueue.is_none() && self.quotas.of(key.queue).messages() < SHORT_QUEUE;
+        self.schedule(key.queue, &parcel, &mut entry);
+        self.choose_lists(key.queue, &mut entry);
+        self.schedules.add(key.queue, &entry);
         self.quotas.add(key.queue, size);
         self.batch.put_message(key, Stored { entry, trip: parcel.trip, envelope: parcel.envelope });
-        key
+        Some(key)
+    }
+
+    /// Says how the store is to list a message that enters a queue.
+    pub(super) fn choose_lists(&self, queue: QueueId, entry: &mut Entry) {
+        entry.unlisted = entry.subqueue.is_none() && self.quotas.of(queue).messages() < SHORT_QUEUE;
+        entry.listed_by_source = matches!(queue, QueueId::Application(_))
+            && (self.view().catalog.properties(queue))
+                .is_some_and(|it| it.ordered_by == Some(OrderedBy::Source));
     }
 
     /// Puts a message in its destination and acknowledges that, or in the outgoing queue toward it.
@@ -78,6 +93,7 @@ impl Decider<'_> {
         after.unlisted &= Section::of(&after) == Section::Main;
         if after.subqueue != before.subqueue {
             after.moved = self.ids.new_move_number();
+            self.schedules.remove(key.queue, &before);
         }
         self.batch.update_message(key, before, after);
     }
@@ -85,6 +101,7 @@ impl Decider<'_> {
     pub(super) fn remove(&mut self, key: Key, entry: Entry) {
         self.follow_up_discard(key, &entry);
         self.quotas.subtract(key.queue, entry.size);
+        self.schedules.remove(key.queue, &entry);
         if let QueueId::Outgoing(number) = key.queue {
             self.outboxes.remove_message(number, entry.size);
         }
@@ -156,6 +173,11 @@ impl Decider<'_> {
                     || draft.journal.is_positive()
                     || draft.journal.is_negative()),
             unlisted: false,
+            due: None,
+            group: (draft.property_list.group())
+                .filter(|_| matches!(queue, QueueId::Application(_)))
+                .map(|name| GroupHash::of(&name)),
+            listed_by_source: false,
             subqueue: None,
             not_before: Timestamp::default(),
             abort_count: 0,

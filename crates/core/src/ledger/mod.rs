@@ -30,12 +30,15 @@ mod offers;
 mod parcel;
 mod parts;
 mod proposal;
+mod publishing;
 mod rebuilding;
 mod redirect;
 mod reidentify;
 mod reports;
 mod returns;
+mod scheduling;
 mod send;
+mod shared_bodies;
 mod signatures;
 mod sweeps;
 mod system_messages;
@@ -51,10 +54,21 @@ use postroad_protocol::{Committed, Epoch};
 use self::{
     decider::Decider,
     parts::{
-        batch::OpenBatch, catalog::CatalogEditor, confirmations::Confirmations,
-        deferrals::Deferrals, duplicate_filter::DuplicateFilter, full_lanes::FullLanes,
-        idempotency::IdempotencyKeys, ids::Ids, lanes::Lanes, notices::Notices, outboxes::Outboxes,
-        partials::Partials, quotas::Quotas,
+        batch::OpenBatch,
+        bodies::{self, Bodies},
+        catalog::CatalogEditor,
+        confirmations::Confirmations,
+        deferrals::Deferrals,
+        duplicate_filter::DuplicateFilter,
+        full_lanes::FullLanes,
+        idempotency::IdempotencyKeys,
+        ids::Ids,
+        lanes::Lanes,
+        notices::Notices,
+        outboxes::Outboxes,
+        partials::Partials,
+        quotas::Quotas,
+        schedules::Schedules,
     },
 };
 pub use self::{
@@ -94,6 +108,8 @@ pub struct Ledger {
     duplicates: DuplicateFilter,
     deferrals: Deferrals,
     partials: Partials,
+    bodies: Bodies,
+    schedules: Schedules,
     lanes: Lanes,
     full_lanes: FullLanes,
     confirmations: Confirmations,
@@ -127,6 +143,7 @@ impl Ledger {
                 Record::Counters(stored) => counters = stored,
                 Record::Computer(computer) => catalog.computer = computer.into(),
                 Record::Queue(queue) => catalog.put_queue(queue),
+                Record::Subscriber(record) => catalog.put_subscriber(record),
                 Record::Outgoing(record) => {
                     catalog.outgoing.insert(record.number, record.destination.clone());
                     outboxes.insert(record);
@@ -146,6 +163,8 @@ impl Ledger {
             system: User::new(User::SYSTEM, &me.name)?,
             batch: OpenBatch::new(epoch),
             ids: Ids::new(me.id, counters),
+            bodies: bodies::of(&me),
+            schedules: Schedules::default(),
             catalog: CatalogEditor::new(View {
                 me: Arc::new(me),
                 catalog: Arc::new(catalog),
@@ -175,6 +194,7 @@ impl Ledger {
             self.live_epochs.extend(summary.epochs.keys());
             return self.outboxes.recover_messages(number, summary);
         }
+        self.schedules.recover(group, summary);
         self.ids.recover_lookup(summary.last.max(summary.last_moved));
         self.view().catalog.properties(group.queue).is_some()
     }
@@ -257,6 +277,9 @@ impl Ledger {
                     .into_iter()
                     .for_each(|(lookup, why)| decider.discard(Key { queue, lookup }, why));
             }
+            Proposal::Activate { queue, messages } => {
+                messages.into_iter().for_each(|lookup| decider.activate(Key { queue, lookup }));
+            }
             Proposal::BeginSweep { queue, action } => decider.begin_sweep(queue, action),
             Proposal::EndSweep { queue } => decider.end_sweep(queue),
             Proposal::Abort { queue, messages, beside_others } => {
@@ -288,6 +311,7 @@ impl Ledger {
         self.confirmations.store(batch, context.disk, catalog.view(), outboxes);
         self.lanes.store(batch, context.disk, &mut self.notices);
         self.partials.expire(batch, context.now);
+        self.bodies.trim(context.now);
         let mut decider = self.decider(context);
         decider.recheck_full_lanes();
         decider.send_notices();
@@ -331,6 +355,8 @@ impl Ledger {
             duplicates: &mut self.duplicates,
             deferrals: &mut self.deferrals,
             partials: &mut self.partials,
+            bodies: &mut self.bodies,
+            schedules: &mut self.schedules,
             lanes: &mut self.lanes,
             full_lanes: &mut self.full_lanes,
             confirmations: &mut self.confirmations,

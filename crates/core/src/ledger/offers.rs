@@ -6,19 +6,25 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use postroad_model::{Error, Result, error};
-use postroad_protocol::{Offer, TransferAnswer};
+use postroad_protocol::{Offer, Stamp, Transfer, TransferAnswer};
 
 use super::{
     arrival::{accepted, first_hop},
     decider::Decider,
     parts::partials::Partials,
     proposal::{Chunk, Outcome},
+    shared_bodies::stamp_of_shared_body,
     uptake::Uptake,
 };
 use crate::{
     records::{Holder, PartialRecord},
     state::directory::Peer,
 };
+
+/// What its first pieces are stored under.
+fn partial_stamp(offer: &Offer) -> Stamp {
+    stamp_of_shared_body(&offer.transfer).unwrap_or(offer.transfer.stamp)
+}
 
 impl Decider<'_> {
     pub(super) fn offer(&mut self, peer: &Peer, offer: Arc<Offer>) -> Option<TransferAnswer> {
@@ -27,8 +33,11 @@ impl Decider<'_> {
         }
         match self.judge(peer, &offer) {
             Ok(Uptake::Done) => Some(accepted(offer.transfer.stamp)),
+            Ok(Uptake::Wanted(_)) if self.known_body(peer, &offer.transfer).is_some() => {
+                self.transfer(peer, Transfer { omits_body: true, ..offer.transfer.clone() })
+            }
             Ok(Uptake::Wanted(_)) => {
-                let from = self.partials.stored(peer.id, offer.transfer.stamp);
+                let from = self.partials.stored(peer.id, partial_stamp(&offer));
                 (offer.waits || from > 0)
                     .then_some(TransferAnswer::Wanted { offer: offer.id, from })
             }
@@ -70,7 +79,7 @@ impl Decider<'_> {
 
     fn judge(&mut self, peer: &Peer, offer: &Offer) -> Result<Uptake> {
         // What is kept under its stamp is of no use if other bytes are offered now.
-        if let Some(partial) = self.partials.take(peer.id, offer.transfer.stamp) {
+        if let Some(partial) = self.partials.take(peer.id, partial_stamp(offer)) {
             match (partial.length, partial.checksum) == (offer.length, offer.checksum) {
                 true => self.partials.insert(partial),
                 false => Partials::delete(self.batch, partial),
@@ -88,7 +97,7 @@ impl Decider<'_> {
         offset: u32,
         bytes: Bytes,
     ) -> Result<()> {
-        let stamp = offer.transfer.stamp;
+        let stamp = partial_stamp(offer);
         let stored = self.partials.stored(peer.id, stamp);
         let known = stored.checked_sub(offset).ok_or_else(|| self.lost_beginning())? as usize;
         if known >= bytes.len() {
@@ -133,7 +142,7 @@ impl Decider<'_> {
         last: &[u8],
     ) -> Option<TransferAnswer> {
         let stamp = offer.transfer.stamp;
-        let partial = self.partials.take(peer.id, stamp);
+        let partial = self.partials.take(peer.id, partial_stamp(offer));
         let mut encoded =
             partial.as_ref().map_or_else(Vec::new, |it| Partials::read(self.history(), it));
         encoded.truncate(offset as usize);

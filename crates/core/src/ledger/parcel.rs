@@ -13,6 +13,8 @@ pub(crate) struct Parcel {
     pub(super) trip: Trip,
     pub(super) reach_by: Timestamp,
     pub(super) receive_by: Timestamp,
+    /// For a message that was sent with a delay.
+    pub(super) delay_ends_at: Option<Timestamp>,
     /// Whether its signature has been verified here.
     pub(super) authenticated: bool,
     /// Set while it is only offered, and its envelope has no content: the size of the whole envelope.
@@ -31,6 +33,7 @@ impl Parcel {
             trip: Trip::default(),
             reach_by: Timestamp::NEVER,
             receive_by: Timestamp::NEVER,
+            delay_ends_at: None,
             offered_size: None,
             follow_up_bytes: 0,
         }
@@ -42,6 +45,7 @@ impl Parcel {
             trip: stored.trip.clone(),
             reach_by: stored.entry.expires_at,
             receive_by: stored.entry.receive_by,
+            delay_ends_at: stored.entry.delay_ends_at(),
             authenticated: stored.entry.authenticated,
             offered_size: None,
             follow_up_bytes: 0,
@@ -49,7 +53,12 @@ impl Parcel {
     }
 
     pub(super) fn without_timers(self) -> Self {
-        Self { reach_by: Timestamp::NEVER, receive_by: Timestamp::NEVER, ..self }
+        Self {
+            reach_by: Timestamp::NEVER,
+            receive_by: Timestamp::NEVER,
+            delay_ends_at: None,
+            ..self
+        }
     }
 
     /// What it counts toward quotas. Its entry keeps the figure, and it leaves with that.

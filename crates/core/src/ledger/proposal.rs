@@ -34,6 +34,11 @@ pub enum Proposal {
         queue: QueueId,
         messages: Vec<(LookupId, Discard)>,
     },
+    /// From a queue: these scheduled messages are due, in this order.
+    Activate {
+        queue: QueueId,
+        messages: Vec<LookupId>,
+    },
     /// From a queue or an outgoing queue: store a sweep of all that it holds now.
     BeginSweep {
         queue: QueueId,
@@ -122,6 +127,8 @@ pub enum Management {
 pub enum Discard {
     Expired,
     Purged,
+    /// It was received while it was scheduled.
+    Cancelled,
     Deleted,
     Retention,
 }

@@ -7,16 +7,20 @@ use std::sync::Arc;
 
 use postroad_model::{
     Class, ComputerId, Destinations, LookupId, Principal, QueueName, User,
-    internal::{Envelope, Failure, Host, Locator},
+    internal::{Envelope, Failure, Host, Locator, listed},
 };
 use postroad_protocol::Epoch;
 
 use super::{
-    admission::Way, decider::Decider, parcel::Parcel, parts::batch::OpenBatch, redirect::Setback,
+    admission::Way,
+    decider::Decider,
+    parcel::Parcel,
+    parts::{batch::OpenBatch, ids::new_guid},
+    redirect::Setback,
 };
 use crate::{
     Key, QueueId, Stage, Stored, View,
-    records::{ComputerRecord, QueueRecord, Record, UserRecord},
+    records::{ComputerRecord, QueueRecord, Record, SubscriberRecord, UserRecord},
     state::directory::Peer,
 };
 
@@ -58,9 +62,16 @@ pub(super) fn catalog(
         let mut queue = QueueRecord::clone(queue);
         queue.permissions.iter_mut().for_each(|entry| renaming.principal(&mut entry.principal));
         // The computer that keeps the old identity keeps the GUIDs too.
-        for guid in queue.guid.iter_mut().filter(|_| !survivors.is_empty()) {
-            let bytes = random.u128(..).to_le_bytes();
-            *guid = uuid::Builder::from_random_bytes(bytes).into_uuid();
+        for guid in queue.guid.iter_mut().chain(&mut queue.topic).filter(|_| !survivors.is_empty())
+        {
+            *guid = new_guid(random);
+        }
+        for subscriber in catalog.subscribers(queue.number) {
+            let mut subscriber = SubscriberRecord::clone(subscriber);
+            batch.unstore(Record::Subscriber(subscriber.clone()).key());
+            subscriber.queue = renaming.queue(&subscriber.queue);
+            renaming.user(&mut subscriber.user);
+            batch.store(&Record::Subscriber(subscriber));
         }
         batch.store(&Record::Queue(queue));
     }
@@ -188,6 +199,9 @@ impl<'a> Renaming<'a> {
         (envelope.source, envelope.source_name) = (self.me.id, self.me.name.to_string());
         self.user(&mut envelope.sender);
         let draft = &mut envelope.draft;
+        let mut subscribed_by = draft.property_list.read(listed::SUBSCRIBED_BY);
+        subscribed_by.iter_mut().for_each(|user| self.user(user));
+        draft.property_list.write(listed::SUBSCRIBED_BY, subscribed_by);
         for name in
             [&mut envelope.report_queue, &mut draft.admin_queue, &mut draft.dead_letter_queue]
         {

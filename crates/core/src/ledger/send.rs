@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::{
-    Class, Destinations, Error, MessageId, Result, TraceContext, User, internal::Envelope, limits,
-    refuse, text,
+    Class, Destinations, Error, MessageId, Result, TraceContext, User,
+    internal::{Envelope, listed},
+    limits, refuse, text,
 };
 use postroad_protocol::{Probe, Send};
 
@@ -64,6 +65,7 @@ impl Decider<'_> {
                 offered_size: None,
                 reach_by: self.now.deadline(envelope.draft.time_to_reach_queue),
                 receive_by: self.now.deadline(envelope.draft.time_to_be_received),
+                delay_ends_at: self.end_of_delay(&envelope.draft),
                 ..Parcel::new(envelope)
             };
             // The sender never named this queue, and would not know why the error speaks of it.
@@ -86,13 +88,16 @@ impl Decider<'_> {
         self.deliver_with(permit, parcel, |entry| entry.subqueue = subqueue);
     }
 
-    /// Marks the first and the last message that a transaction sends to each queue.
+    /// Marks the first and the last message that a transaction sends to each queue. Those that are
+    /// scheduled leave its order, so they have ends of their own for each time.
     fn mark_transaction(&self, copies: &mut [Addressed]) {
-        let mut ends: BTreeMap<String, (usize, usize)> = BTreeMap::new();
+        let mut ends: BTreeMap<_, (usize, usize)> = BTreeMap::new();
         for (index, copy) in
             copies.iter().enumerate().filter(|(_, copy)| copy.envelope.transaction.is_some())
         {
-            ends.entry(self.queue_key(copy)).or_insert((index, index)).1 = index;
+            let list = &copy.envelope.draft.property_list;
+            let schedule = (list.read(listed::DELIVER_AT), list.read(listed::DELIVER_AFTER));
+            ends.entry((self.queue_key(copy), schedule)).or_insert((index, index)).1 = index;
         }
         for (first, last) in ends.into_values() {
             let part = &mut Arc::make_mut(&mut copies[first].envelope).transaction;

@@ -16,6 +16,7 @@ impl Decider<'_> {
     /// Seals and signs, as the sender asked. Nothing in the envelope may change afterwards.
     pub(super) fn secure(&self, envelope: &mut Envelope, place: Place) -> Result<()> {
         if envelope.draft.encrypt {
+            envelope.unshare_body();
             let sealed = match place {
                 _ if envelope.sealed => None,
                 Place::Here => self.keys.seal(envelope, None),

@@ -12,7 +12,7 @@ use super::{
     decider::Decider,
     parcel::Parcel,
     parts::idempotency::{IdempotencyKeys, KeyUse},
-    proposal::{Settlement, Work},
+    proposal::{Discard, Settlement, Work},
 };
 use crate::{Entry, Notice, QueueId, SpanKind, Stored, state::catalog};
 
@@ -129,7 +129,9 @@ impl Decider<'_> {
             }
             let is_copied = match action {
                 ActionKind::Confirm => {
-                    entry.notify_on_receive || self.journal_of(key.queue).is_some()
+                    entry.notify_on_receive
+                        || entry.is_scheduled()
+                        || self.journal_of(key.queue).is_some()
                 }
                 ActionKind::Reject => true,
                 ActionKind::Move(_) => false,
@@ -149,7 +151,11 @@ impl Decider<'_> {
         Ok(entries)
     }
 
-    fn apply_settlement(&mut self, &Settlement { key, ref action, .. }: &Settlement, entry: Entry) {
+    fn apply_settlement(&mut self, settlement: &Settlement, entry: Entry) {
+        let &Settlement { key, ref action, is_attempt, .. } = settlement;
+        if entry.is_scheduled() && is_attempt && *action == ActionKind::Confirm {
+            return self.discard(key, Discard::Cancelled);
+        }
         if let ActionKind::Move(to) = action {
             return self.update(key, entry, |entry| move_to(entry, to.as_deref().map(Arc::from)));
         }

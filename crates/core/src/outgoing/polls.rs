@@ -90,6 +90,8 @@ impl<T> Outgoing<T> {
             floor: self.backlog.floor(band_of(number)).unwrap_or(number),
             round: self.round,
             time_to_reach_queue: None,
+            delay: None,
+            omits_body: false,
             time_to_be_received: None,
             trip: Trip { lane_header: Some(self.lane_header(stamp, true)), ..Trip::default() },
             envelope: Arc::new(envelope),

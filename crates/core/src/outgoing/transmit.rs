@@ -219,6 +219,8 @@ impl<T> Outgoing<T> {
             round: self.round,
             time_to_reach_queue: stored.entry.expires_at.remaining(now),
             time_to_be_received: stored.entry.receive_by.remaining(now),
+            delay: stored.entry.delay_ends_at().map(|end| end.since(now)),
+            omits_body: false,
             trip,
             envelope: stored.envelope.clone(),
         };

@@ -25,24 +25,25 @@ impl<R, P> Queue<R, P> {
         for (lookup, hold) in Vec::from_iter(held.map(|(lookup, (_, hold))| (*lookup, *hold))) {
             match hold {
                 Hold::RetryDelay => {
-                    let entry = self.holds.take(lookup);
+                    let entry = self.take_held(lookup);
                     self.purge(lookup, entry);
                 }
                 Hold::Reader { reader, mode, .. } => {
                     self.holds.change(lookup, Hold::Reader { reader, mode, purged: true })
                 }
                 Hold::Aborting { .. } => self.holds.change(lookup, Hold::Aborting { purged: true }),
-                Hold::Discarding => {}
+                Hold::Discarding | Hold::Activating => {}
             }
         }
         self.index.begin_sweep(sweep, has_newcomers);
+        self.regroup();
     }
 
     /// For a queue that has been deleted. `discard_more` takes the rest.
     pub(super) fn discard_held(&mut self) {
         let held = self.holds.all().iter().filter(|(_, (_, hold))| *hold != Hold::Discarding);
         for lookup in Vec::from_iter(held.map(|(lookup, _)| *lookup)) {
-            let entry = self.holds.take(lookup);
+            let entry = self.take_held(lookup);
             self.discard(lookup, entry, Discard::Deleted);
         }
     }
@@ -50,7 +51,7 @@ impl<R, P> Queue<R, P> {
     /// For a message that is neither in the index nor held.
     pub(super) fn discard(&mut self, lookup: u64, entry: Entry, why: Discard) {
         self.removals.add(lookup, entry.size, why);
-        self.holds.insert(lookup, entry, Hold::Discarding);
+        self.hold(lookup, entry, Hold::Discarding);
     }
 
     /// Takes the next piece of all that must go, if the ledger has got far enough with the last.

@@ -22,6 +22,8 @@ pub(super) enum Hold {
         purged: bool,
     },
     Discarding,
+    /// It is due, and the ledger is moving it to the end of the queue.
+    Activating,
 }
 
 #[derive(Debug, Default)]
@@ -30,6 +32,7 @@ pub(super) struct Holds {
     /// When each delayed message comes back or expires. Under a reader none expires.
     delays: BTreeSet<(Timestamp, u64)>,
     discarding_bytes: u64,
+    activating: usize,
 }
 
 impl Holds {
@@ -49,6 +52,10 @@ impl Holds {
         self.discarding_bytes
     }
 
+    pub(super) fn is_activating(&self) -> bool {
+        self.activating > 0
+    }
+
     pub(super) fn next_delay(&self) -> Option<(Timestamp, u64)> {
         self.delays.first().copied()
     }
@@ -57,6 +64,7 @@ impl Holds {
         match hold {
             Hold::RetryDelay => drop(self.delays.insert((end_of_delay(&entry), lookup))),
             Hold::Discarding => self.discarding_bytes += u64::from(entry.size),
+            Hold::Activating => self.activating += 1,
             _ => {}
         }
         self.held.insert(lookup, (entry, hold));
@@ -67,18 +75,14 @@ impl Holds {
         match hold {
             Hold::RetryDelay => drop(self.delays.remove(&(end_of_delay(&entry), lookup))),
             Hold::Discarding => self.discarding_bytes -= u64::from(entry.size),
+            Hold::Activating => self.activating -= 1,
             _ => {}
         }
         Some((entry, hold))
     }
 
-    /// For a message that is held.
-    pub(super) fn take(&mut self, lookup: u64) -> Entry {
-        self.remove(lookup).expect("the message is held").0
-    }
-
     pub(super) fn change(&mut self, lookup: u64, hold: Hold) {
-        let entry = self.take(lookup);
+        let (entry, _) = self.remove(lookup).expect("the message is held");
         self.insert(lookup, entry, hold);
     }
 }

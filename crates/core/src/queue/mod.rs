@@ -4,25 +4,32 @@
 //! go. It changes nothing on disk itself: it proposes, and learns the outcome as events.
 
 mod discarding;
+mod groups;
 mod holds;
 mod reader;
 mod reading;
 mod retries;
+mod schedule;
 mod tally;
 mod waits;
 mod whole;
 
 use std::{collections::BTreeMap, ops::ControlFlow};
 
-use postroad_model::{LookupId, MessageId, Result, SubqueueInfo, Timestamp};
+use postroad_model::{LookupId, MessageId, Result, SubqueueInfo, Timestamp, internal::SCHEDULED};
 
 use self::{
+    groups::Groups,
     holds::{Hold, Holds},
     reader::{LastTry, Reader},
+    schedule::Schedule,
     tally::Tallies,
     waits::Waits,
 };
-pub use self::{reader::Subqueue, reading::ReadRequest};
+pub use self::{
+    reader::{Opening, Subqueue},
+    reading::ReadRequest,
+};
 pub use crate::state::catalog::deleted;
 use crate::{
     Entry, Event, Group, QueueId, ReaderId, Rules, Section, Summary,
@@ -52,6 +59,7 @@ pub struct Depth {
     pub messages: u64,
     pub bytes: u64,
     pub locked: u64,
+    pub scheduled: u64,
     pub oldest_arrival: Option<Timestamp>,
     pub readers: u64,
     pub subqueues: Vec<SubqueueInfo>,
@@ -64,6 +72,9 @@ pub struct Queue<R, P> {
     rules: Rules,
     index: Index,
     holds: Holds,
+    /// Only for an ordered queue.
+    groups: Option<Groups>,
+    schedule: Schedule,
     tallies: Tallies,
     readers: BTreeMap<ReaderId, Reader>,
     waits: Waits<R>,
@@ -85,6 +96,8 @@ impl<R, P> Queue<R, P> {
             rules,
             index: Index::new(id),
             holds: Holds::default(),
+            groups: rules.ordered_by.map(|by| Groups::new(by, std::iter::empty())),
+            schedule: Schedule::default(),
             tallies: Tallies::default(),
             readers: BTreeMap::new(),
             waits: Waits::default(),
@@ -103,6 +116,9 @@ impl<R, P> Queue<R, P> {
             Section::Subqueue(name) => Some(name.clone()),
             _ => None,
         };
+        if subqueue.as_deref() == Some(SCHEDULED) {
+            self.schedule.recover();
+        }
         self.tallies.change(&subqueue, |tally| {
             tally.messages += summary.messages;
             tally.bytes += summary.bytes;
@@ -142,13 +158,24 @@ impl<R, P> Queue<R, P> {
         }
     }
 
-    /// What to do now. Call it after each batch of events, and at `next_deadline`.
-    pub fn poll(&mut self, pages: &dyn Pages, now: Timestamp) -> Vec<Output<R, P>> {
+    /// What to do now. Call it after each batch of events, and at `next_deadline`. `wall` is `now`
+    /// by the wall clock.
+    pub fn poll(
+        &mut self,
+        pages: &dyn Pages,
+        now: Timestamp,
+        wall: Timestamp,
+    ) -> Vec<Output<R, P>> {
         while let Some((_, lookup)) = self.holds.next_delay().filter(|(at, _)| *at <= now) {
-            let entry = self.holds.take(lookup);
+            let entry = self.take_held(lookup);
             self.put_back(lookup, entry);
         }
         self.discard_more(pages, now);
+        self.activate_due(pages, now, wall);
+        let Self { index, holds, groups, .. } = self;
+        if let Some(groups) = groups {
+            groups.look_ahead(index, Context { pages, is_held: &|it| holds.contains(it), now });
+        }
         self.serve_waits(pages, now);
         self.propose_discards();
         self.index.trim(pages.sizes(), now);
@@ -162,6 +189,8 @@ impl<R, P> Queue<R, P> {
             self.holds.next_delay().map(|(at, _)| at),
             self.waits.next_deadline(),
             self.index.next_trim(),
+            Some(self.schedule.look_at).filter(|_| self.may_activate()),
+            self.groups.as_ref().filter(|it| it.is_looking_ahead()).map(|_| Timestamp::default()),
         ];
         let all = discards.into_iter().filter(|_| !self.is_behind).chain(others);
         all.flatten().min().filter(|at| *at != Timestamp::NEVER)
@@ -179,6 +208,7 @@ impl<R, P> Queue<R, P> {
             messages: tally.messages,
             bytes: tally.bytes,
             locked: tally.locked,
+            scheduled: 0,
             oldest_arrival: held.chain(available.map(|(at, _)| at)).min(),
             readers: tally.readers,
             subqueues: Vec::new(),
@@ -186,6 +216,10 @@ impl<R, P> Queue<R, P> {
         // A subqueue exists only while it holds something.
         for (name, tally) in self.tallies.iter().take_while(|_| subqueue.is_none()) {
             let Some(name) = name.as_ref().filter(|_| tally.messages > 0) else { continue };
+            if **name == *SCHEDULED {
+                depth.scheduled = tally.messages;
+                continue;
+            }
             let mut info = SubqueueInfo::default();
             (info.name, info.messages, info.bytes) =
                 (name.to_string(), tally.messages, tally.bytes);
@@ -226,7 +260,9 @@ impl<R, P> Queue<R, P> {
     /// How many entries it has in memory.
     #[cfg(test)]
     pub(crate) fn in_memory(&self) -> usize {
-        self.index.in_memory() + self.holds.all().len()
+        self.index.in_memory()
+            + self.holds.all().len()
+            + self.groups.as_ref().map_or(0, |it| it.entries)
     }
 
     fn with_index<T>(
@@ -248,7 +284,7 @@ impl<R, P> Queue<R, P> {
 
     fn make_available(&mut self, lookup: u64, entry: Entry, now: Timestamp) {
         if entry.not_before > now && !self.rules.deleted {
-            return self.holds.insert(lookup, entry, Hold::RetryDelay);
+            return self.hold(lookup, entry, Hold::RetryDelay);
         }
         self.put_back(lookup, entry);
     }
@@ -257,15 +293,71 @@ impl<R, P> Queue<R, P> {
     fn put_back(&mut self, lookup: u64, entry: Entry) {
         self.pull_waiting_cursors(&entry.subqueue, lookup);
         self.waits.notify(&entry);
+        self.schedule.note(lookup, &entry);
+        self.groups.iter_mut().for_each(|groups| groups.handle_available(lookup, &entry));
         self.index.add(lookup, entry);
+    }
+
+    /// For a message that is neither in the index nor held.
+    fn hold(&mut self, lookup: u64, entry: Entry, hold: Hold) {
+        self.groups.iter_mut().for_each(|groups| groups.handle_held(lookup, &entry));
+        self.holds.insert(lookup, entry, hold);
+    }
+
+    fn unhold(&mut self, lookup: u64) -> Option<(Entry, Hold)> {
+        let (entry, hold) = self.holds.remove(lookup)?;
+        if let Some(groups) = &mut self.groups {
+            groups.handle_unheld(lookup, &entry);
+            self.waits.notify_next();
+        }
+        Some((entry, hold))
+    }
+
+    /// For a message that is held.
+    fn take_held(&mut self, lookup: u64) -> Entry {
+        self.unhold(lookup).expect("the message is held").0
+    }
+
+    /// Begins the order of the groups anew.
+    fn regroup(&mut self) {
+        let held = self.holds.all().iter().map(|(lookup, (entry, _))| (*lookup, entry));
+        self.groups = self.rules.ordered_by.map(|by| Groups::new(by, held));
+        self.waits.notify_next();
+    }
+
+    /// One piece at a time, so that the pieces keep their order.
+    fn may_activate(&self) -> bool {
+        !self.holds.is_activating() && !self.rules.deleted
+    }
+
+    fn activate_due(&mut self, pages: &dyn Pages, now: Timestamp, wall: Timestamp) {
+        if !self.may_activate() {
+            return;
+        }
+        let context = Context { pages, is_held: &|lookup| self.holds.contains(lookup), now };
+        let due = self.schedule.next_piece(&self.index, context, wall);
+        let messages = Vec::from_iter(due.iter().map(|(lookup, _)| LookupId(*lookup)));
+        for (lookup, entry) in due {
+            self.index.remove(&Section::of(&entry), lookup);
+            self.hold(lookup, entry, Hold::Activating);
+        }
+        if !messages.is_empty() {
+            self.outputs.push(Output::Propose(Proposal::Activate { queue: self.id, messages }));
+        }
     }
 
     /// Tells how the message was held.
     fn remove(&mut self, lookup: u64, entry: &Entry) -> Option<Hold> {
-        let hold = self.holds.remove(lookup).map(|(_, hold)| hold);
+        let hold = self.unhold(lookup).map(|(_, hold)| hold);
         self.end_try(lookup);
         match hold {
-            None => drop(self.index.remove(&Section::of(entry), lookup)),
+            None => {
+                self.index.remove(&Section::of(entry), lookup);
+                if let Some(groups) = &mut self.groups {
+                    groups.handle_held(lookup, entry);
+                    groups.handle_unheld(lookup, entry);
+                }
+            }
             Some(Hold::Reader { reader, .. }) => self.unlock(reader, lookup),
             Some(Hold::Discarding) => self.removals.done(lookup),
             Some(_) => {}
@@ -279,7 +371,9 @@ impl<R, P> Queue<R, P> {
 
     fn configure(&mut self, rules: Rules) {
         let newly_deleted = rules.deleted && !self.rules.deleted;
-        self.rules = rules;
+        if std::mem::replace(&mut self.rules, rules).ordered_by != rules.ordered_by {
+            self.regroup();
+        }
         if newly_deleted {
             self.readers.clear();
             let waits = self.waits.remove_all();

@@ -12,6 +12,15 @@ use crate::{Access, ReaderId};
 /// A subqueue's name, or none for the queue itself.
 pub type Subqueue = Option<Arc<str>>;
 
+/// How a reader has opened its queue.
+#[derive(Clone, Copy, Debug)]
+pub struct Opening {
+    pub access: Access,
+    pub exclusive: bool,
+    /// Whether one answer may have several messages of one ordered group.
+    pub runs: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct Reader {
     pub(super) subqueue: Subqueue,
@@ -19,8 +28,7 @@ pub(super) struct Reader {
     pub(super) locks: BTreeSet<u64>,
     /// When it last took hold of a message.
     pub(super) served_at: Timestamp,
-    pub(super) access: Access,
-    pub(super) exclusive: bool,
+    pub(super) opening: Opening,
     pub(super) cursors: BTreeMap<u32, Cursor>,
 }
 

@@ -6,7 +6,7 @@ use postroad_protocol::{Position, Read, ReadMode};
 use super::{
     Output, Queue, Subqueue, deleted,
     holds::Hold,
-    reader::{Cursor, LastTry, Reader},
+    reader::{Cursor, LastTry, Opening, Reader},
     retries::Offer,
     waits::{Unmet, Wait},
 };
@@ -28,9 +28,9 @@ impl<R, P> Queue<R, P> {
         &mut self,
         reader: ReaderId,
         subqueue: Subqueue,
-        access: Access,
-        exclusive: bool,
+        opening: Opening,
     ) -> Result<()> {
+        let Opening { access, exclusive, .. } = opening;
         if self.rules.deleted {
             return Err(deleted());
         }
@@ -53,8 +53,7 @@ impl<R, P> Queue<R, P> {
             tally.exclusive += u64::from(exclusive);
         });
         let (locks, served_at, cursors) = Default::default();
-        self.readers
-            .insert(reader, Reader { subqueue, locks, served_at, access, exclusive, cursors });
+        self.readers.insert(reader, Reader { subqueue, locks, served_at, opening, cursors });
         Ok(())
     }
 
@@ -101,8 +100,8 @@ impl<R, P> Queue<R, P> {
         let Some(reader) = self.readers.remove(&id) else { return };
         self.tallies.change(&reader.subqueue, |tally| {
             tally.readers -= 1;
-            tally.receivers -= u64::from(reader.access == Access::Receive);
-            tally.exclusive -= u64::from(reader.exclusive);
+            tally.receivers -= u64::from(reader.opening.access == Access::Receive);
+            tally.exclusive -= u64::from(reader.opening.exclusive);
             tally.locked -= reader.locks.len() as u64;
         });
         for ticket in self.waits.remove_of(id, |_| true) {
@@ -171,7 +170,7 @@ impl<R, P> Queue<R, P> {
 
     fn give_back(&mut self, lookup: u64, purged: bool) {
         self.end_try(lookup);
-        let entry = self.holds.take(lookup);
+        let entry = self.take_held(lookup);
         if purged {
             self.discard(lookup, entry, Discard::Purged);
         } else {
@@ -185,7 +184,7 @@ impl<R, P> Queue<R, P> {
             return Err(deleted());
         }
         let reader = self.readers.get_mut(&id).ok_or_else(closed)?;
-        if read.mode != ReadMode::Peek && reader.access == Access::Peek {
+        if read.mode != ReadMode::Peek && reader.opening.access == Access::Peek {
             refuse!(AccessDenied, "the queue was opened only for peeking; open it for receiving");
         }
         if self.waits.count_of(id) >= limits::WAITS_PER_READER {
@@ -270,21 +269,26 @@ impl<R, P> Queue<R, P> {
                 );
             }
             self.tallies.change(&reader.subqueue, |tally| tally.locked += found.len() as u64);
-            for ((LookupId(lookup), _), entry) in found.iter().zip(offer.entries.drain(..)) {
-                let hold = Hold::Reader { reader: id, mode: read.mode, purged: false };
-                self.index.take(&Section::of(&entry), *lookup);
-                self.holds.insert(*lookup, entry, hold);
+            for (LookupId(lookup), _) in found {
                 reader.locks.insert(*lookup);
                 reader.served_at = now;
-                if offer.is_last_try {
-                    self.last_try = Some(LastTry { reader: id, lookup: *lookup });
-                }
             }
         }
         if let (Some(number), Some((LookupId(lookup), _))) = (cursor, found.first()) {
             let peeked = read.mode == ReadMode::Peek;
             let moved = if peeked { Cursor::On(*lookup) } else { Cursor::After(lookup - 1) };
             reader.cursors.insert(number, moved);
+        }
+        for ((LookupId(lookup), _), entry) in found.iter().zip(offer.entries.drain(..)) {
+            // An ordered queue has its own entries in memory, and needs no large window.
+            match self.groups.is_some() && entry.subqueue.is_none() {
+                true => self.index.remove(&Section::Main, *lookup),
+                false => self.index.take(&Section::of(&entry), *lookup),
+            };
+            self.hold(*lookup, entry, Hold::Reader { reader: id, mode: read.mode, purged: false });
+            if offer.is_last_try {
+                self.last_try = Some(LastTry { reader: id, lookup: *lookup });
+            }
         }
         Ok(offer)
     }

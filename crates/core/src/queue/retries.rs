@@ -15,7 +15,10 @@ use postroad_model::{LookupId, Select, Timestamp};
 use postroad_protocol::{Read, ReadMode};
 
 use super::{Queue, holds::Hold};
-use crate::{Entry, ReaderId, Section, index::Pages};
+use crate::{
+    Entry, ReaderId, Section,
+    index::{Context, Pages},
+};
 
 /// One answer holds no more than this, unless it is a single message.
 pub(super) const READ_BYTES: u64 = 1 << 20;
@@ -55,6 +58,9 @@ impl<R, P> Queue<R, P> {
         let (section, count) =
             (Section::from(&reader.subqueue), read.count.clamp(1, READ_MESSAGES) as usize);
 
+        // A transaction settles all of an answer or none of it, so it cannot break their order.
+        let runs = reader.opening.runs || read.mode == ReadMode::Transactional;
+
         let (mut offer, mut bytes, mut delayed) = (Offer::default(), 0, Vec::new());
         let mut visit = |lookup, entry: &Entry| {
             let has_failed = limit.is_some() && entry.abort_count > 0;
@@ -82,12 +88,17 @@ impl<R, P> Queue<R, P> {
             offer.entries.extend((read.mode != ReadMode::Peek).then(|| entry.clone()));
             if has_failed || offer.messages.len() == count { Break(()) } else { Continue(()) }
         };
-        self.with_index(pages, now, |index, it| {
-            index.select(&section, select, count, it, &mut visit)
-        });
+        let Self { index, holds, groups, .. } = self;
+        let context = Context { pages, is_held: &|lookup| holds.contains(lookup), now };
+        // A read that chooses its message gets that one, whatever its group is doing.
+        let is_next = receives && section == Section::Main && select == Select::First;
+        match groups.as_mut().filter(|_| is_next) {
+            Some(groups) => groups.visit((count, runs), index, context, &mut visit),
+            None => index.select(&section, select, count, context, &mut visit),
+        }
         for (lookup, entry) in delayed {
             self.index.remove(&section, lookup);
-            self.holds.insert(lookup, entry, Hold::RetryDelay);
+            self.hold(lookup, entry, Hold::RetryDelay);
         }
         offer
     }

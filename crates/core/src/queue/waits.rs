@@ -23,6 +23,8 @@ pub(super) struct Wait<R> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Interest {
     Any,
+    /// The next message to work on. An ordered queue may have none for it, and yet one to peek at.
+    Next,
     Id(MessageId),
     Correlation(CorrelationId),
     /// A place of its own, such as a cursor's. Each of these is tried.
@@ -69,6 +71,7 @@ impl<R> Default for Waits<R> {
 impl<R> Waits<R> {
     pub(super) fn push(&mut self, wait: Wait<R>, subqueue: Subqueue) {
         let interest = match wait.read.position {
+            Position::Select(Select::First) if wait.read.mode.is_attempt() => Interest::Next,
             Position::Select(Select::First | Select::Last) => Interest::Any,
             Position::Select(Select::Id(id)) => Interest::Id(id),
             Position::Select(Select::Correlation(id)) => Interest::Correlation(id),
@@ -107,13 +110,18 @@ impl<R> Waits<R> {
             return;
         }
         let correlation = entry.correlation_id.map(Interest::Correlation);
-        let interests = [Interest::Any, Interest::Id(entry.id), Interest::Place];
+        let interests = [Interest::Any, Interest::Next, Interest::Id(entry.id), Interest::Place];
         let lines = interests.into_iter().chain(correlation).map(|it| (entry.subqueue.clone(), it));
         lines.for_each(|line| self.call(&line));
         if entry.subqueue.is_some() {
             // A peek at the whole queue sees its subqueues too.
             self.notify_places(&None);
         }
+    }
+
+    /// Notes that an ordered group may have its turn again.
+    pub(super) fn notify_next(&mut self) {
+        self.call(&(None, Interest::Next));
     }
 
     pub(super) fn notify_places(&mut self, subqueue: &Subqueue) {

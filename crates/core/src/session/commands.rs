@@ -4,8 +4,8 @@ use postroad_model::{LookupId, Result, Timestamp};
 use postroad_protocol::{Read, RequestId};
 
 use crate::{
-    Access, Queue, QueueId, ReaderId,
-    queue::{ReadRequest, Subqueue},
+    Queue, QueueId, ReaderId,
+    queue::{Opening, ReadRequest, Subqueue},
 };
 
 /// A queue's answer to a read: the messages that it found, with their sizes.
@@ -17,13 +17,12 @@ pub struct OpenReader {
     pub queue: QueueId,
     pub(super) reader: ReaderId,
     pub(super) subqueue: Subqueue,
-    pub(super) access: Access,
-    pub(super) exclusive: bool,
+    pub(super) opening: Opening,
 }
 
 impl OpenReader {
     pub fn apply<R, P>(self, queue: &mut Queue<R, P>) -> Result<()> {
-        queue.handle_open(self.reader, self.subqueue, self.access, self.exclusive)
+        queue.handle_open(self.reader, self.subqueue, self.opening)
     }
 }
 

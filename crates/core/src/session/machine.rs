@@ -19,6 +19,7 @@ use super::{
 use crate::planted::{self, Bug};
 use crate::{
     Access, LocalQueue, Parting, QueueId, ReaderId, View, ledger::Proposal, pipeline::Pace,
+    queue::Opening,
 };
 
 /// Why a session ends.
@@ -237,9 +238,9 @@ impl<M: Clone> Session<M> {
             AnyCall::Management(asked) => return Ok(Output::Call(id, asked)),
         };
         match call {
-            ReaderCall::Open(call::Open { handle, queue, receive, exclusive }) => {
+            ReaderCall::Open(call::Open { handle, queue, receive, exclusive, runs }) => {
                 let access = if receive { Access::Receive } else { Access::Peek };
-                self.open(id, handle, &queue, access, exclusive)
+                self.open(id, handle, &queue, Opening { access, exclusive, runs })
             }
             ReaderCall::Close(call::Close { handle }) => Ok(self.close(id, handle)),
             ReaderCall::CloseCursor(call::CloseCursor { handle, cursor }) => {
@@ -255,16 +256,15 @@ impl<M: Clone> Session<M> {
         id: RequestId,
         handle: Handle,
         name: &QueueName,
-        access: Access,
-        exclusive: bool,
+        opening: Opening,
     ) -> Result<Output<M>> {
-        let local = self.view.local(name)?;
+        let (local, access) = (self.view.readable(name)?, opening.access);
         self.view.require_access(&self.user, access, &local)?;
         self.readers.require_room_for(handle)?;
         let (queue, subqueue) = (local.id, local.subqueue.clone());
         let reader = self.resources.new_reader();
         self.paused = Some((id, Pause::Opening { handle, reader, queue: Box::new(local), access }));
-        Ok(Output::Open(OpenReader { queue, reader, subqueue, access, exclusive }))
+        Ok(Output::Open(OpenReader { queue, reader, subqueue, opening }))
     }
 
     fn close(&mut self, id: RequestId, handle: Handle) -> Output<M> {

@@ -6,7 +6,9 @@
 use std::collections::{BTreeMap, HashMap, hash_map::Entry};
 
 use postroad_model::{
-    Error, LookupId, QueueName, Result, User, error, internal::Part, limits, refuse,
+    Error, LookupId, QueueName, Result, User, error,
+    internal::{Part, SCHEDULED},
+    limits, refuse,
 };
 use postroad_protocol::{Action, ActionKind, Handle, ReadMode, RequestId};
 use rustc_hash::FxBuildHasher;
@@ -231,6 +233,12 @@ fn check_move(action: &mut ActionKind, queue: &QueueName) -> Result<()> {
             "a message moves only between a queue and its subqueues; name one, such as {queue};retry"
         );
     };
+    if spelling == SCHEDULED {
+        refuse!(
+            InvalidArgument,
+            "no message can be moved among the scheduled ones; send it again with a delivery time"
+        );
+    }
     name.clone_from(spelling);
     Ok(())
 }

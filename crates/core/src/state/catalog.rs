@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ops::Bound, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use postroad_model::{Error, QueueProperties, error, internal::Locator};
+use postroad_model::{Error, OrderedBy, QueueName, QueueProperties, error, internal::Locator};
 use rpds::{RedBlackTreeMapSync as Map, RedBlackTreeSetSync as Set};
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     QueueId,
-    records::{ComputerRecord, QueueRecord, UserRecord},
+    records::{ComputerRecord, QueueRecord, SubscriberRecord, UserRecord},
 };
 
 /// What administrators have set up on a computer.
@@ -36,8 +36,12 @@ pub struct Catalog {
     numbers: Map<Box<str>, u32>,
     /// Those that the directory lists, by whether they are public and then by name in lower case.
     listed: Map<(bool, String), u32>,
-    /// The public ones, by the tags of their GUIDs and labels.
+    /// The public ones and the topics, by the tags of their GUIDs and labels.
     public: Set<(Tag, u32)>,
+    /// The numbers of those that are topics.
+    topics: Set<u32>,
+    /// By the topic's number, and the key of the queue's name.
+    subscribers: Map<(u32, String), Arc<SubscriberRecord>>,
     /// The name of the user that has each token's hash.
     tokens: Map<String, String>,
     /// Of what the directory lists.
@@ -68,6 +72,24 @@ impl Catalog {
         numbers.map(|(_, number)| &self.queues[number])
     }
 
+    pub(crate) fn topics(&self) -> impl Iterator<Item = &Arc<QueueRecord>> {
+        self.topics.iter().map(|number| &self.queues[number])
+    }
+
+    /// In the order of their names.
+    pub(crate) fn subscribers(&self, topic: u32) -> impl Iterator<Item = &Arc<SubscriberRecord>> {
+        let from = self.subscribers.range((topic, String::new())..).map(|(_, it)| it);
+        from.take_while(move |it| it.topic == topic)
+    }
+
+    pub(crate) fn subscriber(
+        &self,
+        topic: u32,
+        queue: &QueueName,
+    ) -> Option<&Arc<SubscriberRecord>> {
+        self.subscribers.get(&(topic, queue.key()))
+    }
+
     /// How many queues exist, and how many of those the directory lists.
     pub(crate) fn queue_counts(&self) -> (usize, usize) {
         (self.numbers.size(), self.listed.size())
@@ -95,7 +117,7 @@ impl Catalog {
             Locator::Public(_, name) => self.queue(*named(true, name)?),
             Locator::Private(_, name) => self.queue(*named(false, name)?),
             Locator::PrivateNumber(_, number) => self.queue(*number).filter(|q| q.guid.is_none()),
-            Locator::PublicId(_) => self.public(locator).next(),
+            Locator::PublicId(_) | Locator::List(_) => self.public(locator).next(),
             Locator::System(_) | Locator::Label(_) => None,
         };
         queue.filter(|queue| !queue.deleted)
@@ -131,6 +153,7 @@ impl Catalog {
             retain_age: retaining.and_then(|properties| properties.retain_age),
             retain_size: retaining.and_then(|properties| properties.retain_size),
             retry_limit: retrying.and_then(|properties| properties.retry_limit),
+            ordered_by: retrying.and_then(|properties| properties.ordered_by),
         }
     }
 
@@ -155,6 +178,11 @@ impl Catalog {
         } else if self.numbers.get(&path) == Some(&number) {
             self.numbers.remove_mut(&path);
         }
+        if queue.topic.is_some() && !queue.deleted {
+            self.topics.insert_mut(number);
+        } else {
+            self.topics.remove_mut(&number);
+        }
         let listing = |queue: &QueueRecord| queue.listing().filter(|_| !queue.deleted);
         self.relist(before.as_deref().and_then(listing), listing(&queue));
         self.queues.insert_mut(number, Arc::new(queue));
@@ -162,6 +190,14 @@ impl Catalog {
 
     pub(crate) fn forget_queue(&mut self, number: u32) {
         self.queues.remove_mut(&number);
+    }
+
+    pub(crate) fn put_subscriber(&mut self, record: SubscriberRecord) {
+        self.subscribers.insert_mut((record.topic, record.queue.key()), Arc::new(record));
+    }
+
+    pub(crate) fn remove_subscriber(&mut self, record: &SubscriberRecord) {
+        self.subscribers.remove_mut(&(record.topic, record.queue.key()));
     }
 
     pub(crate) fn put_user(&mut self, user: UserRecord) {
@@ -222,6 +258,7 @@ pub struct Rules {
     pub retain_age: Option<Duration>,
     pub retain_size: Option<u64>,
     pub retry_limit: Option<u32>,
+    pub ordered_by: Option<OrderedBy>,
 }
 
 /// The error for any use of a queue after its deletion.

@@ -1,11 +1,11 @@
 //! What a computer stores, and the changes it makes to that.
 
-use std::{ops::Range, sync::Arc};
+use std::{num::NonZeroU64, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use postroad_model::{
     CorrelationId, LookupId, Message, MessageId, Result, Timestamp,
-    internal::{Envelope, Placement},
+    internal::{Envelope, Placement, SCHEDULED, body_digest},
 };
 use postroad_protocol::{Epoch, Trip};
 use serde::{Deserialize, Serialize};
@@ -84,8 +84,13 @@ pub struct Entry {
     /// entered a short queue and has stayed in the main section: few lie before it, so a scan finds
     /// it quickly, and traffic that flows pays for neither list.
     pub unlisted: bool,
+    /// For a scheduled message. An outgoing queue has this only for a delay, which it counts down.
+    pub due: Option<Due>,
 
     // In application queues.
+    pub group: Option<GroupHash>,
+    /// Whether the store lists it by its source, as it entered a queue that is ordered by that.
+    pub listed_by_source: bool,
     pub subqueue: Option<Arc<str>>,
     /// The end of its retry delay.
     pub not_before: Timestamp,
@@ -103,6 +108,54 @@ pub struct Entry {
     /// this too.
     pub sent_from_here: bool,
     pub stage: Stage,
+}
+
+impl Entry {
+    /// Whether it waits to become due.
+    pub fn is_scheduled(&self) -> bool {
+        self.subqueue.as_deref() == Some(SCHEDULED)
+    }
+
+    /// When the delay ends that it was sent with.
+    pub fn delay_ends_at(&self) -> Option<Timestamp> {
+        self.due.filter(|due| due.scale == Scale::Steady).map(|due| due.at)
+    }
+}
+
+/// When a scheduled message is handed to readers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Due {
+    pub scale: Scale,
+    pub at: Timestamp,
+}
+
+/// Which clock a [`Due`] goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scale {
+    /// For a delay, which no setting of a clock changes.
+    Steady,
+    /// For a time of day, which comes even while the machine is switched off.
+    Wall,
+}
+
+impl Scale {
+    pub const ALL: [Self; 2] = [Self::Steady, Self::Wall];
+
+    pub(crate) fn pick(self, steady: Timestamp, wall: Timestamp) -> Timestamp {
+        if self == Self::Wall { wall } else { steady }
+    }
+}
+
+/// Stands for the name of a message's group. Two groups with one hash would only take turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupHash(pub NonZeroU64);
+
+impl GroupHash {
+    /// It is stored, so the way it is made must not change.
+    pub fn of(name: &str) -> Self {
+        let first = *body_digest(name.as_bytes()).first_chunk().expect("it has 32 bytes");
+        Self(NonZeroU64::new(u64::from_le_bytes(first)).unwrap_or(NonZeroU64::MIN))
+    }
 }
 
 /// How far the source's copy of a transactional message has got.
@@ -130,6 +183,7 @@ impl Stored {
             lookup_id,
             subqueue: self.entry.subqueue.clone(),
             arrived_at: self.entry.arrived_at,
+            delay_ends_at: self.entry.delay_ends_at(),
             time_remaining: self.entry.receive_by.remaining(now),
             failure: self.trip.failure.clone(),
             authenticated: self.entry.authenticated,
@@ -140,6 +194,33 @@ impl Stored {
             trace: self.trip.trace.map(span::child),
         };
         Message { envelope: self.envelope.clone(), placement }
+    }
+}
+
+/// Remembers the last large body of a commit, since a topic's copies follow each other and have
+/// theirs in the same memory.
+#[derive(Debug, Default)]
+pub struct LastBody(Bytes);
+
+impl LastBody {
+    /// The store keeps a body of this size once for all its copies. Below it, the two further records
+    /// would cost more than a copy.
+    pub const STORED_ONCE_BYTES: usize = 16 << 10;
+    /// A shorter body is not worth telling apart.
+    const SMALLEST_BYTES: usize = 1024;
+
+    /// Whether this is the last large body again. If it is another, it becomes the last.
+    pub fn is_repeated(&mut self, body: &Bytes) -> bool {
+        let is_large = body.len() >= Self::SMALLEST_BYTES;
+        let is_same = is_large && std::ptr::eq(&self.0[..], &body[..]);
+        if is_large && !is_same {
+            self.0 = body.clone();
+        }
+        is_same
+    }
+
+    pub fn get(&self) -> &Bytes {
+        &self.0
     }
 }
 

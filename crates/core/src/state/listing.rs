@@ -12,7 +12,7 @@ use super::{
     records::QueueRecord,
 };
 
-/// A queue that others need to know of: a public one, or a transactional private one. A source must
+/// A queue that others need to know of: a public one, a topic, or a transactional private one. A source must
 /// see that the name and the number of the latter are one queue, or it would give it two lanes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ListedQueue {
@@ -23,13 +23,15 @@ pub struct ListedQueue {
     pub service_type: Option<Uuid>,
     pub transactional: bool,
     pub base_priority: i16,
+    /// For a topic, the GUID of its `DL=` name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<Uuid>,
 }
 
 impl ListedQueue {
-    /// Its path, if it is public.
     pub(crate) fn path(&self, computer: &str) -> QueueName {
-        let locator = Locator::Public(Host::Name(computer.to_owned()), self.name.clone());
-        QueueName::new(locator, Part::Main)
+        let locator = if self.guid.is_some() { Locator::Public } else { Locator::Private };
+        QueueName::new(locator(Host::Name(computer.to_owned()), self.name.clone()), Part::Main)
     }
 
     pub(crate) fn public(&self, computer: &str) -> Option<PublicQueue> {
@@ -42,9 +44,13 @@ impl ListedQueue {
 
     /// Whether a locator names it, given that any host in the locator is its computer.
     pub(crate) fn fits(&self, locator: &Locator) -> bool {
-        let same = |one: &str, other: &str| one.to_lowercase() == other.to_lowercase();
+        let same =
+            |one: &str, other: &str| one == other || one.to_lowercase() == other.to_lowercase();
         match (locator, self.guid) {
-            (Locator::Public(_, name), Some(_)) => same(&self.name, name),
+            (Locator::Public(_, name), Some(_)) | (Locator::Private(_, name), None) => {
+                same(&self.name, name)
+            }
+            (Locator::List(wanted), _) => self.topic == Some(*wanted),
             (Locator::Label(label), Some(_)) => same(&self.label, label),
             (Locator::PublicId(wanted), Some(guid)) => guid == *wanted,
             (Locator::PrivateNumber(_, number), None) => self.number == *number,
@@ -54,25 +60,26 @@ impl ListedQueue {
 
     /// The tags of the locators that fit it and name no computer.
     pub(crate) fn cluster_tags(&self) -> impl Iterator<Item = Tag> + use<> {
-        self.guid.map(|guid| [Tag::of(guid), label_tag(&self.label)]).into_iter().flatten()
+        let public = self.guid.map(|guid| [Tag::of(guid), label_tag(&self.label)]);
+        public.into_iter().flatten().chain(self.topic.map(Tag::of))
     }
 }
 
 impl Tagged for ListedQueue {
     fn tags(&self) -> impl Iterator<Item = Tag> {
-        let on_computer = self.guid.map_or_else(|| Tag::of(self.number), |_| name_tag(&self.name));
-        self.cluster_tags().chain([on_computer])
+        let number = self.guid.is_none().then(|| Tag::of(self.number));
+        self.cluster_tags().chain([name_tag(&self.name)]).chain(number)
     }
 }
 
 /// The tag of the listings that a locator fits, if it can fit any.
 pub(crate) fn tag_of(locator: &Locator) -> Option<Tag> {
     match locator {
-        Locator::Public(_, name) => Some(name_tag(name)),
+        Locator::Public(_, name) | Locator::Private(_, name) => Some(name_tag(name)),
         Locator::Label(label) => Some(label_tag(label)),
-        Locator::PublicId(guid) => Some(Tag::of(guid)),
+        Locator::PublicId(guid) | Locator::List(guid) => Some(Tag::of(guid)),
         Locator::PrivateNumber(_, number) => Some(Tag::of(number)),
-        Locator::Private(..) | Locator::System(_) => None,
+        Locator::System(_) => None,
     }
 }
 
@@ -87,7 +94,7 @@ fn label_tag(label: &str) -> Tag {
 impl QueueRecord {
     pub(crate) fn listing(&self) -> Option<ListedQueue> {
         let (public, properties) = (self.guid.is_some(), &self.properties);
-        (public || properties.transactional).then(|| ListedQueue {
+        (public || properties.transactional || self.topic.is_some()).then(|| ListedQueue {
             number: self.number,
             name: self.name.clone(),
             guid: self.guid,
@@ -95,6 +102,7 @@ impl QueueRecord {
             service_type: properties.service_type.filter(|_| public),
             transactional: properties.transactional,
             base_priority: if public { properties.base_priority } else { 0 },
+            topic: self.topic,
         })
     }
 }

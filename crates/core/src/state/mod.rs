@@ -17,4 +17,5 @@ pub(crate) mod revision;
 pub(crate) mod sequence;
 pub(crate) mod summary;
 pub(crate) mod sweep;
+pub(crate) mod topics;
 pub(crate) mod view;

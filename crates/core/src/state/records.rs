@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, ops::Range, time::Duration};
 use bytes::Bytes;
 use postroad_model::{
     ComputerId, ComputerProperties, MessageId, Permission, QueueName, QueueProperties, Result,
-    Timestamp, User, error, internal::Failure,
+    SubscriberOptions, Timestamp, User, error, internal::Failure,
 };
 use postroad_protocol::{DocumentId, Epoch, Origin, Series, Signed, Stamp};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -28,6 +28,7 @@ pub enum Record {
     Counters(Counters),
     Computer(Box<ComputerRecord>),
     Queue(QueueRecord),
+    Subscriber(SubscriberRecord),
     Outgoing(OutgoingRecord),
     User(UserRecord),
     /// A member's directory record, or its removal.
@@ -64,6 +65,7 @@ impl Record {
             Self::Counters(_) => "counters".into(),
             Self::Computer(_) => "computer".into(),
             Self::Queue(queue) => format!("queue/{:08x}", queue.number),
+            Self::Subscriber(it) => format!("subscriber/{:08x}/{}", it.topic, it.queue.key()),
             Self::Outgoing(outgoing) => format!("outgoing/{:08x}", outgoing.number),
             Self::User(user) => format!("user/{}", user.name),
             Self::Directory { id, .. } => Self::directory_key(*id),
@@ -115,6 +117,23 @@ pub struct QueueRecord {
     pub modified_at: Timestamp,
     /// Its name is free again, and its messages are being discarded.
     pub deleted: bool,
+    /// Makes it a topic, which holds no messages. This GUID is that of its `DL=` name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<Uuid>,
+}
+
+/// A queue that gets copies of a topic's messages.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SubscriberRecord {
+    /// The topic's number.
+    pub topic: u32,
+    pub queue: QueueName,
+    /// Who subscribed it. Each copy needs that user's rights on the topic and on the queue.
+    pub user: User,
+    pub options: SubscriberOptions,
+    pub discarded: u64,
+    /// By the wall clock.
+    pub last_discarded_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

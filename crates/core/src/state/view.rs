@@ -160,7 +160,7 @@ impl View {
 
     /// The queue that a user may purge under this name.
     pub fn purgeable(&self, user: &User, name: &QueueName) -> Result<LocalQueue> {
-        let queue = self.local(name)?;
+        let queue = self.readable(name)?;
         if !matches!(queue.id, QueueId::Application(_)) {
             refuse!(
                 UnsupportedOperation,
@@ -247,6 +247,19 @@ impl View {
         Ok(LocalQueue { id, subqueue, path: self.path(queue).with_part(part) })
     }
 
+    /// The same, unless it is a topic, which holds no messages.
+    pub fn readable(&self, name: &QueueName) -> Result<LocalQueue> {
+        let queue = self.local(name)?;
+        if self.catalog.find(queue.path.locator()).is_some_and(|it| it.topic.is_some()) {
+            refuse!(
+                UnsupportedOperation,
+                "{} is a topic, and holds no messages; subscribe a queue to it, and use that",
+                queue.path.with_part(Part::Main)
+            );
+        }
+        Ok(queue)
+    }
+
     /// The application queue behind a name that is known to be on this computer.
     pub(crate) fn application_queue(&self, name: &QueueName) -> Result<&Arc<QueueRecord>> {
         self.catalog.find(name.locator()).ok_or_else(|| {
@@ -285,7 +298,7 @@ impl View {
         let system_part = after.filter(|_| matches!(start, Locator::System(_))).map(|it| it.part());
         let named = self.catalog.find(start).map(|queue| queue.number);
         let queues = self.catalog.queues_from(start).take_while(move |_| system_part.is_none());
-        let applications = queues.flat_map(move |queue| {
+        let applications = queues.filter(|queue| queue.topic.is_none()).flat_map(move |queue| {
             let (path, is_later) = (self.path(queue), named != Some(queue.number));
             let has_journal = is_later || after.is_some_and(|it| *it.part() == Part::Main);
             let journal = (system && has_journal)
@@ -310,8 +323,10 @@ impl View {
             _ => None,
         };
         let locator = match record {
-            Some(record) => (record.guid)
-                .map_or(Locator::PrivateNumber(self.me.id, record.number), Locator::PublicId),
+            Some(record) => {
+                (record.topic.map(Locator::List).or(record.guid.map(Locator::PublicId)))
+                    .unwrap_or(Locator::PrivateNumber(self.me.id, record.number))
+            }
             None => Locator::System(Host::Id(self.me.id)),
         };
         let kind = match (queue.path.part(), &locator) {
@@ -319,6 +334,7 @@ impl View {
             (Part::DeadLetter | Part::DeadXact, _) => QueueKind::DeadLetter,
             (Part::Subqueue(_), _) => QueueKind::Subqueue,
             (Part::Main, Locator::PublicId(_)) => QueueKind::Public,
+            (Part::Main, Locator::List(_)) => QueueKind::Topic,
             (Part::Main, _) => QueueKind::Private,
         };
         let format_name = QueueName::new(locator, queue.path.part().clone());
@@ -355,7 +371,7 @@ impl View {
         own.chain(others).collect()
     }
 
-    /// The path of the one public queue with a GUID or label.
+    /// The path of the one public queue or topic with a GUID or label.
     fn listed(&self, name: &QueueName) -> Result<QueueName> {
         let own = self.catalog.public(name.locator()).map(|queue| self.path(queue));
         let others = self.directory.listed(name.locator()).filter(|it| it.0.id != self.me.id);
@@ -363,6 +379,10 @@ impl View {
         let mut matches = own.chain(others);
         match (matches.next(), matches.next()) {
             (Some(path), None) => Ok(path),
+            (None, _) if matches!(name.locator(), Locator::List(_)) => refuse!(
+                QueueNotFound,
+                "the directory lists no topic {name}; check the name, or use the topic's path"
+            ),
             (None, _) => refuse!(
                 QueueNotFound,
                 "the directory lists no public queue {name}; check the name, or use the queue's path"

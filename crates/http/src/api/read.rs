@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use postroad_client::{
-    CorrelationId, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
+    Correlation, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
 };
 use postroad_model::{error, refuse};
 use schemars::JsonSchema;
@@ -54,7 +54,7 @@ macro_rules! choosing {
             /// Reads the first message with this id.
             id: Option<MessageId>,
             /// Reads the first message with this correlation id.
-            correlation_id: Option<CorrelationId>,
+            correlation_id: Option<Correlation>,
             $($extra)*
         }
 
@@ -66,7 +66,7 @@ macro_rules! choosing {
                     self.after.map(Select::After),
                     self.before.map(Select::Before),
                     self.id.map(Select::Id),
-                    self.correlation_id.map(Select::Correlation),
+                    self.correlation_id.as_ref().map(|given| Select::Correlation(given.id())),
                 ];
                 checked_choice(selects.into_iter().flatten(), self.count, self.wait_seconds)
             }

@@ -1,5 +1,5 @@
 use postroad_client::{
-    Committed, CorrelationId, Destinations, Draft, Journal, QueueName, Sent, limits,
+    Committed, Correlation, Destinations, Draft, Journal, QueueName, Sent, limits,
 };
 use postroad_model::error;
 use schemars::JsonSchema;
@@ -58,7 +58,7 @@ struct RawQuery {
     /// Tells the reader what the body is.
     body_type: Option<u32>,
     /// Ties the message to another.
-    correlation_id: Option<CorrelationId>,
+    correlation_id: Option<Correlation>,
     /// A number for the application.
     app_specific: Option<u32>,
     /// Where the reader should answer.
@@ -113,7 +113,9 @@ async fn send_raw(
         .encrypt(query.encrypted)
         .authenticate(query.authenticated);
     draft.priority = query.priority.unwrap_or(draft.priority);
-    draft.correlation_id = query.correlation_id;
+    if let Some(correlation) = query.correlation_id {
+        draft = draft.correlation_id(correlation);
+    }
     draft.response_queue = query.response_queue;
     draft.admin_queue = query.admin_queue;
     draft.dead_letter_queue = query.dead_letter_queue;

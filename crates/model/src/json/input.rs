@@ -4,7 +4,8 @@ use serde::{Deserialize, Deserializer, de};
 
 use super::{fields::Fields, shape::MessageJson};
 use crate::{
-    Draft, Result, json_value::BySender, lenient::shown, properties::DeclaredJson, refuse,
+    Draft, Result, json_value::BySender, lenient::shown, name::SCHEDULED, properties::DeclaredJson,
+    refuse,
 };
 
 /// Reads the JSON of a [`Message`](crate::Message), keeping what an application can set. Every
@@ -38,7 +39,7 @@ struct ExportJson {
 }
 
 fn message_to_send(mut fields: Fields) -> Result<Draft> {
-    if fields.take::<ExportJson>()?.subqueue.given().is_some() {
+    if fields.take::<ExportJson>()?.subqueue.given().is_some_and(|name| name != SCHEDULED) {
         refuse!(
             InvalidArgument,
             "only `postroad import` puts a message in a subqueue; remove subqueue to send it to the queue"
@@ -58,7 +59,9 @@ fn line_to_import(mut fields: Fields) -> Result<ImportLine> {
             "the message has no body; give text or body_base64, or \"text\": \"\" for an empty one"
         );
     }
-    Ok(ImportLine { draft, subqueue: subqueue.given().filter(|name| !name.trim().is_empty()) })
+    // A scheduled message gets back among those by its delivery time.
+    let subqueue = subqueue.given().filter(|name| !["", SCHEDULED].contains(&name.trim()));
+    Ok(ImportLine { draft, subqueue })
 }
 
 fn draft(mut fields: Fields) -> Result<Draft> {

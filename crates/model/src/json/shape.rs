@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::unknown::{self, UnknownProperty};
 use crate::{
-    CorrelationId, Destinations, Draft, Journal, LookupId, Message, MessageId, QueueName, Result,
-    Timestamp, TraceContext, User,
+    Correlation, Destinations, Draft, Headers, Journal, LookupId, Message, MessageId, QueueName,
+    Result, Timestamp, TraceContext, User,
     json_value::{AckNames, Base64, ByComputer, BySender, Seconds},
     lenient::Priority,
     message::{body_of, text_of},
-    properties::DeclaredJson,
+    properties::{DeclaredJson, listed},
     refuse,
 };
 
@@ -44,8 +44,10 @@ pub(super) struct MessageJson<'a> {
     body_type: BySender<u32>,
     /// Bytes for the application, which are never encrypted.
     extension_base64: BySender<Base64>,
-    /// A message id, or up to 20 bytes of text.
-    correlation_id: BySender<Option<CorrelationId>>,
+    /// A message id, or up to 255 bytes of text.
+    correlation_id: BySender<Option<Correlation>>,
+    /// The application's own properties: text, numbers and booleans. They are never encrypted.
+    headers: BySender<Headers>,
     /// A number for the application.
     app_specific: BySender<u32>,
     /// The queue that this copy was sent to.
@@ -92,6 +94,12 @@ pub(super) struct MessageJson<'a> {
     declared: DeclaredJson,
     /// When this copy entered its queue.
     arrived_at: ByComputer<Timestamp>,
+    /// No reader gets it before this time, by the clock of its queue's computer.
+    deliver_at: BySender<Option<Timestamp>>,
+    /// For a send, in place of `deliver_at`: no reader gets it for this long, whatever the clocks show.
+    #[serde(skip_serializing_if = "BySender::is_absent")]
+    #[cfg_attr(feature = "schema", schemars(default, extend("writeOnly" = true)))]
+    deliver_after_seconds: BySender<Option<Seconds>>,
     /// How long it may take to reach its queue.
     time_to_reach_queue_seconds: BySender<Option<Seconds>>,
     /// How long it may take to be received.
@@ -151,7 +159,8 @@ impl<'a> MessageJson<'a> {
             body_base64: Base64(draft.body.clone()).into(),
             body_type: draft.body_type.into(),
             extension_base64: Base64(draft.extension.clone()).into(),
-            correlation_id: draft.correlation_id.into(),
+            correlation_id: draft.correlation().into(),
+            headers: message.headers().into(),
             app_specific: draft.app_specific.into(),
             destination: message.destination().into(),
             destination_list: message.destination_list().into(),
@@ -174,6 +183,8 @@ impl<'a> MessageJson<'a> {
             sent_at: message.sent_at().into(),
             declared: DeclaredJson::new(&draft.property_list),
             arrived_at: message.arrived_at().into(),
+            deliver_at: message.deliver_at().into(),
+            deliver_after_seconds: BySender::default(),
             time_to_reach_queue_seconds: draft.time_to_reach_queue.map(Seconds).into(),
             time_to_be_received_seconds: draft.time_to_be_received.map(Seconds).into(),
             time_remaining_seconds: message.time_remaining().map(Seconds).into(),
@@ -208,7 +219,7 @@ impl<'a> MessageJson<'a> {
             trace: self.trace.given().unwrap_or_default(),
             time_to_reach_queue: timer(self.time_to_reach_queue_seconds),
             time_to_be_received: timer(self.time_to_be_received_seconds),
-            correlation_id: self.correlation_id.given().flatten(),
+            correlation_id: None,
             app_specific: self.app_specific.given().unwrap_or_default(),
             extension: self.extension_base64.given().map_or(unset.extension, |it| it.0),
             response_queue: self.response_queue.given().flatten(),
@@ -221,6 +232,13 @@ impl<'a> MessageJson<'a> {
             tracestate: self.tracestate.given().flatten().map(Cow::into_owned),
             property_list: unset.property_list,
         });
+        if let Some(correlation) = self.correlation_id.given().flatten() {
+            draft = draft.correlation_id(correlation);
+        }
+        let list = &mut draft.property_list;
+        list.write(listed::HEADERS, self.headers.given());
+        list.write(listed::DELIVER_AT, self.deliver_at.given().flatten());
+        list.write(listed::DELIVER_AFTER, timer(self.deliver_after_seconds));
         unknown::add_to(&mut draft.property_list, self.unknown_properties)?;
         Ok(draft)
     }

@@ -40,6 +40,7 @@ pub(crate) fn message(draft: Draft) -> Message {
         abort_count: 5,
         move_count: 6,
         hops: 7,
+        delay_ends_at: None,
         trace: Some(TRACE),
     };
     Message { envelope: Arc::new(envelope), placement }
@@ -155,7 +156,8 @@ fn the_schemas_have_the_fields_that_are_written_and_read() {
         let required: BTreeSet<String> =
             serde_json::from_value(schema["required"].clone()).unwrap();
         assert_eq!(required, written);
-        assert!(names(&schema["properties"]).difference(&written).eq(["unknown_properties"]));
+        let optional = ["deliver_after_seconds", "unknown_properties"];
+        assert!(names(&schema["properties"]).difference(&written).eq(optional));
         assert_eq!(schema["properties"]["label"]["maxLength"], 249);
         assert_eq!(schema["description"], "A message as a reader sees it.");
     }

@@ -9,5 +9,5 @@ mod tests;
 pub use self::{
     destinations::Destinations,
     parse::check_computer_name,
-    queue_name::{Host, Locator, Part, QueueName},
+    queue_name::{Host, Locator, Part, QueueName, SCHEDULED},
 };

@@ -4,7 +4,7 @@ use std::{net::IpAddr, str::FromStr};
 
 use uuid::Uuid;
 
-use super::queue_name::{Host, Locator, Part, QueueName};
+use super::queue_name::{Host, Locator, Part, QueueName, SCHEDULED};
 use crate::{ComputerId, Error, Result, error, limits, refuse, text};
 
 /// What is wrong with a name, as the end of a sentence.
@@ -13,8 +13,8 @@ type Parsed<T> = std::result::Result<T, String>;
 /// Several times the longest name in any spelling. Longer text is refused without being taken apart.
 const NAME_BYTES: usize = 4096;
 const SEPARATORS: [char; 2] = ['\\', '/'];
-const UNSUPPORTED: [&str; 6] =
-    ["DL=", "MULTICAST=", "CONNECTOR=", "DIRECT=HTTP:", "DIRECT=HTTPS:", "DIRECT=IPX:"];
+const UNSUPPORTED: [&str; 5] =
+    ["MULTICAST=", "CONNECTOR=", "DIRECT=HTTP:", "DIRECT=HTTPS:", "DIRECT=IPX:"];
 
 impl FromStr for QueueName {
     type Err = Error;
@@ -98,6 +98,9 @@ fn parts(name: &str) -> Parsed<(Locator, Part)> {
 fn format_name(name: &str) -> Option<Parsed<(Locator, Part)>> {
     let locator = if let Some(rest) = after(name, "PUBLIC=") {
         guid(rest).map(Locator::PublicId)
+    } else if let Some(rest) = after(name, "DL=") {
+        // A cluster has one directory, so a domain after the GUID says nothing.
+        guid(rest.split_once('@').map_or(rest, |(guid, _)| guid)).map(Locator::List)
     } else if let Some(rest) = after(name, "MACHINE=") {
         guid(rest).map(|guid| Locator::System(Host::Id(ComputerId(guid))))
     } else if let Some(rest) = after(name, "PRIVATE=") {
@@ -167,6 +170,7 @@ fn part(suffix: &str) -> Parsed<Part> {
         "journal" => Part::Journal,
         "deadletter" => Part::DeadLetter,
         "deadxact" => Part::DeadXact,
+        SCHEDULED => Part::Subqueue(SCHEDULED.into()),
         _ => {
             length("a subqueue name", suffix, limits::SUBQUEUE_NAME_CHARACTERS)?;
             Part::Subqueue(plain_name(suffix)?.to_lowercase())

@@ -6,7 +6,10 @@ use uuid::Uuid;
 
 use crate::{ComputerId, Result};
 
-/// The name of a queue, journal, subqueue or dead-letter queue.
+/// The subqueue in which scheduled messages wait. No application can have one of this name.
+pub const SCHEDULED: &str = "scheduled$";
+
+/// The name of a queue, topic, journal, subqueue or dead-letter queue.
 ///
 /// It parses from path names (`hq\private$\orders`), format names
 /// (`DIRECT=OS:hq\private$\orders;JOURNAL`), the spellings of .NET (`hq\Journal$`, `Label:Orders`)
@@ -39,6 +42,8 @@ pub enum Locator {
     System(Host),
     PrivateNumber(ComputerId, u32),
     PublicId(Uuid),
+    /// A topic, by its GUID.
+    List(Uuid),
     Label(String),
 }
 
@@ -72,6 +77,11 @@ impl QueueName {
     /// A subqueue of the same queue.
     pub fn subqueue(&self, name: &str) -> Result<Self> {
         format!("{};{name}", self.with_part(Part::Main)).parse()
+    }
+
+    /// The messages of the same queue that are not yet due. Receiving one cancels it.
+    pub fn scheduled(&self) -> Self {
+        self.with_part(Part::Subqueue(SCHEDULED.into()))
     }
 
     #[doc(hidden)]
@@ -123,7 +133,7 @@ impl Locator {
                 Some(host.clone())
             }
             Self::PrivateNumber(computer, _) => Some(Host::Id(*computer)),
-            Self::PublicId(_) | Self::Label(_) => None,
+            Self::PublicId(_) | Self::List(_) | Self::Label(_) => None,
         }
     }
 }
@@ -163,6 +173,7 @@ impl fmt::Display for Locator {
             Self::System(host) => write!(f, "{host}\\system$"),
             Self::PrivateNumber(computer, number) => write!(f, "PRIVATE={computer}\\{number:08x}"),
             Self::PublicId(guid) => write!(f, "PUBLIC={guid}"),
+            Self::List(guid) => write!(f, "DL={guid}"),
             Self::Label(label) => write!(f, "Label:{label}"),
         }
     }

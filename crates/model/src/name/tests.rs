@@ -79,7 +79,6 @@ fn malformed_names_say_why() {
         ("q:journal;poison", "one suffix"),
         ("q@h q", "computer name"),
         ("a,b", "comma list"),
-        ("DL=GUID", "DL="),
         ("MULTICAST=234.1.1.1:8001", "MULTICAST="),
         ("CONNECTOR=GUID", "CONNECTOR="),
     ] {

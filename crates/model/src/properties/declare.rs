@@ -34,12 +34,16 @@ impl Declaration {
 }
 
 /// A value that fails its check counts as unknown, since a later version may have raised the limit.
-pub(super) fn is_known(declarations: &[Declaration], tag: Tag, value: &Bytes) -> bool {
-    declarations.iter().any(|known| known.tag == tag && known.check(value.clone()).is_ok())
+pub(super) fn is_known(declarations: [&[Declaration]; 2], tag: Tag, value: &Bytes) -> bool {
+    find(declarations, tag).is_some_and(|known| known.check(value.clone()).is_ok())
+}
+
+fn find(declarations: [&[Declaration]; 2], tag: Tag) -> Option<&Declaration> {
+    declarations.into_iter().flatten().find(|known| known.tag == tag)
 }
 
 /// Checks what a sender has listed against the limits. Unknown properties pass.
-pub(super) fn check_senders(declarations: &[Declaration], list: &PropertyList) -> Result<()> {
+pub(super) fn check_senders(declarations: [&[Declaration]; 2], list: &PropertyList) -> Result<()> {
     let senders = list.iter().filter(|(tag, _)| tag.set_by() == SetBy::Sender);
     for (earlier, (tag, value)) in senders.enumerate() {
         if earlier == limits::LISTED_PROPERTIES {
@@ -48,23 +52,26 @@ pub(super) fn check_senders(declarations: &[Declaration], list: &PropertyList) -
                 "the message lists more than {earlier} properties; remove some from unknown_properties"
             );
         }
-        if let Some(known) = declarations.iter().find(|known| known.tag == tag) {
+        if let Some(known) = find(declarations, tag) {
             known.check(value)?;
         }
     }
     Ok(())
 }
 
-pub(super) const fn tags_differ(declarations: &[Declaration]) -> bool {
-    let [first, others @ ..] = declarations else { return true };
-    let mut rest = others;
-    while let [other, after @ ..] = rest {
-        if other.tag.number() == first.tag.number() {
-            return false;
+pub(super) const fn tags_differ([one, other]: [&[Declaration]; 2]) -> bool {
+    match (one, other) {
+        ([], []) => true,
+        ([], _) => tags_differ([other, one]),
+        ([first, rest @ ..], _) => {
+            lacks(rest, first.tag) && lacks(other, first.tag) && tags_differ([rest, other])
         }
-        rest = after;
     }
-    tags_differ(others)
+}
+
+const fn lacks(declarations: &[Declaration], tag: Tag) -> bool {
+    let [first, rest @ ..] = declarations else { return true };
+    first.tag.number() != tag.number() && lacks(rest, tag)
 }
 
 /// Gives each property a builder on `Draft`, an accessor on `Message` and on `PropertyList`, a
@@ -84,7 +91,7 @@ macro_rules! declare_properties {
             json: $json:literal $(,)?
         }
     )*) => {
-        const DECLARATIONS: &[Declaration] = &[$(
+        const DECLARATIONS: [&[Declaration]; 2] = [listed::DECLARATIONS, &[$(
             $(#[cfg($cfg)])?
             Declaration {
                 tag: Tag::new($number, SetBy::$set_by, $essential),
@@ -92,7 +99,7 @@ macro_rules! declare_properties {
                 max_bytes: $max_bytes,
                 is_readable: |value| <$kind as PropertyValue>::decode(value).is_some(),
             },
-        )*];
+        )*]];
 
         const _: () = assert!(
             declare::tags_differ(DECLARATIONS),
@@ -134,7 +141,7 @@ macro_rules! declare_properties {
                 #[must_use]
                 pub fn $name(mut self, $name: impl Into<$kind>) -> Self {
                     let tag = Tag::new($number, SetBy::$set_by, $essential);
-                    self.property_list.set(tag, &<$kind as PropertyValue>::encode($name.into()));
+                    self.property_list.set_or_remove(tag, &<$kind as PropertyValue>::encode($name.into()));
                     self
                 }
             }
@@ -147,14 +154,14 @@ macro_rules! declare_properties {
             $(#[doc = $doc])+
             $(#[cfg($cfg)])?
             #[serde(rename = $json)]
-            $name: set_by::$set_by<Option<<$kind as PropertyValue>::Json>>,
+            $name: set_by::$set_by<Option<$kind>>,
         )*}
 
         impl DeclaredJson {
             pub(crate) fn new(list: &PropertyList) -> Self {
                 Self {$(
                     $(#[cfg($cfg)])?
-                    $name: list.$name().map(PropertyValue::to_json).into(),
+                    $name: list.$name().into(),
                 )*}
             }
 
@@ -163,7 +170,7 @@ macro_rules! declare_properties {
                 $(
                     $(#[cfg($cfg)])?
                     if let Some(value) = self.$name.given().flatten() {
-                        draft = draft.$name(<$kind as PropertyValue>::from_json(value));
+                        draft = draft.$name(value);
                     }
                 )*
                 draft

@@ -105,7 +105,6 @@ fn every_type_keeps_its_bytes() {
     fn check<T: PropertyValue + Clone + Debug + PartialEq>(value: T, bytes: &'static [u8]) {
         assert_eq!(value.clone().encode(), bytes);
         assert_eq!(T::decode(bytes.into()).as_ref(), Some(&value));
-        assert_eq!(T::from_json(value.clone().to_json()), value);
     }
     check("é".to_owned(), b"\xC3\xA9");
     check(Bytes::from("\0a"), b"\0a");

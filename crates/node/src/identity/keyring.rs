@@ -127,7 +127,12 @@ impl Keyring {
 
     /// The body, if it was sealed for or by this computer with this `aad`, and is unaltered.
     pub fn open(&self, sealed: &[u8], aad: &[u8]) -> Option<Bytes> {
-        self.recipients.iter().find_map(|recipient| recipient.open(sealed, aad))
+        self.recipients.iter().find_map(|recipient| recipient.open(sealed, None, aad))
+    }
+
+    /// The same for a body that a topic's copies share.
+    pub(super) fn open_shared(&self, sealed: &[u8], wrapped: &[u8], aad: &[u8]) -> Option<Bytes> {
+        self.recipients.iter().find_map(|recipient| recipient.open(sealed, Some(wrapped), aad))
     }
 
     /// The keys of a new computer, which only the founder can make.

@@ -21,6 +21,9 @@ pub(super) fn mac(key: &hmac::Key, proves: Proves, envelope: &Envelope) -> u64 {
         envelope::put_tagged_properties(properties, envelope);
         context.update(properties);
     });
-    context.update(&envelope.draft.body);
+    // A digest among the properties stands for the body, which is then checked against that.
+    if envelope.body_digest().is_none() {
+        context.update(&envelope.draft.body);
+    }
     u64::from_le_bytes(*context.sign().as_ref().first_chunk().expect("it has 32 bytes"))
 }

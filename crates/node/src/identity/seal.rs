@@ -1,7 +1,8 @@
 //! Encrypting a body for two recipients: its target and its source.
 //!
 //! A sealed body is a format number, a content key wrapped for each recipient with HPKE (X25519,
-//! HKDF-SHA256, ChaCha20-Poly1305), and the body under that key.
+//! HKDF-SHA256, ChaCha20-Poly1305), and the body under that key. A topic's copies share the sealed
+//! body, which then has only its format number before it. Each has the wrapped keys in a property.
 
 use bytes::Bytes;
 use hpke::{
@@ -13,6 +14,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 
 const FORMAT: u8 = 1;
+const SHARED_FORMAT: u8 = 2;
 const PURPOSE: &[u8] = b"Postroad sealed body 1";
 const READERS: usize = 2;
 const KEY_BYTES: usize = 32;
@@ -33,29 +35,64 @@ pub(super) fn seal(
     let content_key: [u8; KEY_BYTES] = random.random();
     let mut sealed = Vec::with_capacity(HEADER_BYTES + body.len() + TAG_BYTES);
     sealed.push(FORMAT);
+    put_wrapped(&mut sealed, &content_key, aad, readers, &mut random)?;
+    Ok(encrypt_after(sealed, body, &content_key))
+}
+
+/// Also returns the content key.
+pub(super) fn seal_shared(body: &[u8]) -> (Bytes, [u8; KEY_BYTES]) {
+    let (content_key, mut sealed) =
+        (rand::random(), Vec::with_capacity(1 + body.len() + TAG_BYTES));
+    sealed.push(SHARED_FORMAT);
+    (encrypt_after(sealed, body, &content_key), content_key)
+}
+
+pub(super) fn wrap(
+    key: &[u8; KEY_BYTES],
+    aad: &[u8],
+    readers: [&[u8; 32]; READERS],
+) -> Result<Bytes> {
+    let mut wrapped = Vec::with_capacity(READERS * WRAPPED_BYTES);
+    put_wrapped(&mut wrapped, key, aad, readers, &mut StdRng::from_seed(rand::random()))?;
+    Ok(wrapped.into())
+}
+
+fn put_wrapped(
+    out: &mut Vec<u8>,
+    content_key: &[u8; KEY_BYTES],
+    aad: &[u8],
+    readers: [&[u8; 32]; READERS],
+    random: &mut StdRng,
+) -> Result<()> {
     for reader in readers {
         let wrapped = <Curve as Kem>::PublicKey::from_bytes(reader).and_then(|reader| {
             hpke::single_shot_seal::<Cipher, Kdf, Curve, _>(
                 &OpModeS::Base,
                 &reader,
                 PURPOSE,
-                &content_key,
+                content_key,
                 aad,
-                &mut random,
+                random,
             )
         });
         let (ephemeral, wrapped) = wrapped.map_err(|_| {
             error!(EncryptionMismatch, "the target has published an unusable encryption key")
         })?;
-        sealed.extend_from_slice(&ephemeral.to_bytes());
-        sealed.extend_from_slice(&wrapped);
+        out.extend_from_slice(&ephemeral.to_bytes());
+        out.extend_from_slice(&wrapped);
     }
+    Ok(())
+}
+
+/// Appends the encrypted body to its header.
+fn encrypt_after(mut sealed: Vec<u8>, body: &[u8], content_key: &[u8; KEY_BYTES]) -> Bytes {
+    let header_bytes = sealed.len();
     sealed.extend_from_slice(body);
-    let (header, body) = sealed.split_at_mut(HEADER_BYTES);
-    let (key, nonce) = single_use(&content_key).expect("the key has the right length");
+    let (header, body) = sealed.split_at_mut(header_bytes);
+    let (key, nonce) = single_use(content_key).expect("the key has the right length");
     let tag = key.seal_in_place_separate_tag(nonce, Aad::from(header), body);
     sealed.extend_from_slice(tag.expect("a body is far below the cipher's limit").as_ref());
-    Ok(sealed.into())
+    sealed.into()
 }
 
 /// A content key encrypts one body only, so its nonce need not vary.
@@ -79,9 +116,12 @@ impl Recipient {
         self.public.to_bytes().into()
     }
 
-    pub(super) fn open(&self, sealed: &[u8], aad: &[u8]) -> Option<Bytes> {
-        let (header, ciphertext) = sealed.split_at_checked(HEADER_BYTES)?;
-        let mut wrapped = header.strip_prefix(&[FORMAT])?.chunks_exact(WRAPPED_BYTES);
+    /// `wrapped` has the keys of a shared body.
+    pub(super) fn open(&self, sealed: &[u8], wrapped: Option<&[u8]>, aad: &[u8]) -> Option<Bytes> {
+        let (format, header_bytes) = wrapped.map_or((FORMAT, HEADER_BYTES), |_| (SHARED_FORMAT, 1));
+        let (header, ciphertext) = sealed.split_at_checked(header_bytes)?;
+        let in_header = header.strip_prefix(&[format])?;
+        let mut wrapped = wrapped.unwrap_or(in_header).chunks_exact(WRAPPED_BYTES).take(READERS);
         let (key, nonce) =
             single_use(&wrapped.find_map(|wrapped| self.content_key(wrapped, aad))?)?;
         let mut body = ciphertext.to_vec();

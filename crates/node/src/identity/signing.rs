@@ -9,13 +9,16 @@ use postroad_core::{
     cluster::{Document, MemberRecord, Notary, Peer, Removal, Verified},
     policy::{Keys, Proves},
 };
-use postroad_model::{Result, internal::Envelope, refuse};
+use postroad_model::{
+    Result,
+    internal::{Envelope, listed},
+    refuse,
+};
 use postroad_protocol::{Secret, Signed, envelope::signed_bytes};
 use postroad_transport::Member;
 use ring::digest;
 
-use super::Keyring;
-use super::mac::mac;
+use super::{Keyring, mac::mac, seal};
 
 const MESSAGE: &str = "message";
 const RECORD: &str = "directory record";
@@ -32,13 +35,11 @@ impl Keys for Keyring {
         let (Some(key), Some(signature)) = (key(&signer.signing_key), &envelope.signature) else {
             return false;
         };
-        Self::verify(&key, MESSAGE, &signed_bytes(envelope), signature)
+        Self::verify(&key, MESSAGE, &signed_bytes(envelope), signature) && envelope.has_its_body()
     }
 
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes> {
-        let key =
-            target.map_or(Some(self.encryption_key()), |target| key(&target.encryption_key))?;
-        self.seal(&envelope.draft.body, &address_of(envelope), &key).ok()
+        self.seal(&envelope.draft.body, &address_of(envelope), &self.key_of(target)?).ok()
     }
 
     fn reseal(&self, envelope: &Envelope, target: &MemberRecord) -> Option<Bytes> {
@@ -50,8 +51,27 @@ impl Keys for Keyring {
         .ok()
     }
 
+    fn seal_shared(&self, body: &[u8]) -> (Bytes, [u8; 32]) {
+        seal::seal_shared(body)
+    }
+
+    fn wrap(
+        &self,
+        key: &[u8; 32],
+        copy: &Envelope,
+        target: Option<&MemberRecord>,
+    ) -> Option<Bytes> {
+        seal::wrap(key, &address_of_copy(copy)?, [&self.key_of(target)?, &self.encryption_key()])
+            .ok()
+    }
+
     fn open(&self, envelope: &Envelope) -> Option<Bytes> {
-        self.open(&envelope.draft.body, &address_of(envelope))
+        let body = &envelope.draft.body;
+        match envelope.draft.property_list.read(listed::WRAPPED_KEYS) {
+            None => self.open(body, &address_of(envelope)),
+            Some(_) if !envelope.has_its_body() => None,
+            Some(wrapped) => self.open_shared(body, &wrapped, &address_of_copy(envelope)?),
+        }
     }
 
     fn mac(&self, proves: Proves, envelope: &Envelope) -> u64 {
@@ -64,6 +84,11 @@ impl Keys for Keyring {
 }
 
 impl Keyring {
+    /// The encryption key of a target or, without one, of this computer.
+    fn key_of(&self, target: Option<&MemberRecord>) -> Option<[u8; 32]> {
+        target.map_or(Some(self.encryption_key()), |target| key(&target.encryption_key))
+    }
+
     /// This computer's directory record, with only its identity and keys filled in.
     pub(crate) fn blank_record(&self) -> MemberRecord {
         MemberRecord {
@@ -141,6 +166,12 @@ fn address_of(Envelope { id, source, sender, destination, .. }: &Envelope) -> Ve
     let destination = destination.as_str().to_ascii_lowercase();
     let (id, source) = (id.to_bytes(), source.0.into_bytes());
     [&id[..], &source, sender.as_str().as_bytes(), b"\0", destination.as_bytes()].concat()
+}
+
+/// A copy's key is tied to its body too. Every subscriber learns that key, and could otherwise seal
+/// another body with it for the others.
+fn address_of_copy(copy: &Envelope) -> Option<Vec<u8>> {
+    Some([&address_of(copy)[..], b"\0", &copy.body_digest()?].concat())
 }
 
 pub(crate) fn peer(member: &Member) -> Peer {

@@ -9,7 +9,10 @@ use postroad_model::{ComputerId, ErrorKind, Result};
 use postroad_protocol::Signed;
 use tempfile::tempdir;
 
-use super::{DataDirectory, Keyring, Start, seal::Recipient};
+use super::{
+    DataDirectory, Keyring, Start,
+    seal::{self, Recipient},
+};
 
 const LOOPBACK: &str = "127.0.0.1:7801";
 const EVERYWHERE: &str = "0.0.0.0:7801";
@@ -230,7 +233,26 @@ fn a_repeatable_seal_is_the_same_only_for_the_same_message_and_target() {
 #[test]
 fn a_body_sealed_in_format_1_still_opens() {
     let reader = Recipient::from_seed(b"a seed that is thirty-two bytes.");
-    assert_eq!(reader.open(include_bytes!("sealed_1.bin"), b"id").unwrap(), "payment");
+    assert_eq!(reader.open(include_bytes!("sealed_1.bin"), None, b"id").unwrap(), "payment");
+}
+
+#[test]
+fn a_shared_body_opens_only_with_a_key_that_was_wrapped_for_the_reader_and_its_copy() {
+    let [topic, shop, router] = [1, 2, 3].map(|seed| Recipient::from_seed(&[seed; 32]));
+    let (sealed, key) = seal::seal_shared(b"prices");
+    assert!(!sealed.windows(6).any(|bytes| bytes == b"prices"));
+    let wrapped = seal::wrap(&key, b"copy", [&shop.public_key(), &topic.public_key()]).unwrap();
+    for reader in [&shop, &topic] {
+        assert_eq!(reader.open(&sealed, Some(&wrapped), b"copy").unwrap(), "prices");
+    }
+    assert_eq!(router.open(&sealed, Some(&wrapped), b"copy"), None);
+    assert_eq!(shop.open(&sealed, Some(&wrapped), b"another copy"), None);
+    assert_eq!(shop.open(&sealed, None, b"copy"), None);
+    for at in 0..sealed.len() {
+        let mut altered = sealed.to_vec();
+        altered[at] ^= 1;
+        assert_eq!(shop.open(&altered, Some(&wrapped), b"copy"), None, "at byte {at}");
+    }
 }
 
 #[test]

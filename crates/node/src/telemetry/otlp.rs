@@ -9,6 +9,7 @@ use opentelemetry_proto::tonic::trace::v1::{
 };
 use postroad_core::{Journaled, Span, SpanKind, cluster::Peer};
 use postroad_model::Timestamp;
+use postroad_model::internal::listed;
 
 use super::{
     Tracing,
@@ -60,12 +61,13 @@ impl Requests {
     }
 }
 
-/// Appends a span. Its message's body and label are never exported.
+/// Appends a span. Its message's body, label and headers are never exported.
 pub(super) fn put_span(out: &mut Vec<u8>, span: &Span) {
     // OpenTelemetry's conventions for messaging have operation types only for the two ends of the
     // journey.
     let (operation, is_end, role) = match span.kind {
         SpanKind::Send { .. } => ("send", true, Role::Producer),
+        SpanKind::Copy => ("copy", false, Role::Internal),
         SpanKind::Departure { .. } => ("depart", false, Role::Client),
         SpanKind::Arrival { .. } => ("arrive", false, Role::Server),
         SpanKind::Receive => ("receive", true, Role::Client),
@@ -117,8 +119,22 @@ fn put_attributes(mut all: Attributes<'_, '_>, span: &Span) {
     all.text("messaging.destination.name", envelope.destination.as_str());
     all.shown("messaging.message.id", envelope.id);
     all.number("messaging.message.body.size", envelope.draft.body.len() as u64);
-    if let Some(id) = envelope.draft.correlation_id {
+    if let Some(id) = envelope.draft.correlation() {
         all.shown("messaging.message.conversation_id", id);
+    }
+    let list = &envelope.draft.property_list;
+    if let Some(topic) = list.topic() {
+        all.text("postroad.message.topic", topic.as_str());
+    }
+    if let Some(group) = list.group() {
+        all.text("postroad.message.group", &group);
+    }
+    if let Some(content_type) = list.content_type() {
+        all.text("postroad.message.content_type", &content_type);
+    }
+    let delayed = || Some(envelope.sent_at + list.read(listed::DELIVER_AFTER)?);
+    if let Some(time) = list.read(listed::DELIVER_AT).or_else(delayed) {
+        all.shown("postroad.message.deliver_at", time);
     }
     all.text("postroad.message.class", envelope.class.name());
     all.flag("postroad.message.transactional", envelope.transaction.is_some());

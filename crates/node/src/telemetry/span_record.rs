@@ -41,7 +41,7 @@ impl SpanRecord {
     /// A dead letter gives none, as it is found in its queue.
     pub(crate) fn to_sighting(&self, computer: &str) -> Option<Sighting> {
         let kind = match self.kind {
-            SpanKind::Send { .. } => SightingKind::Sent,
+            SpanKind::Send { .. } | SpanKind::Copy => SightingKind::Sent,
             SpanKind::Departure { .. } => SightingKind::Departed,
             SpanKind::Arrival { .. } => SightingKind::Arrived,
             SpanKind::Receive => SightingKind::Received,

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use postroad_model::lenient::{self, Priority};
 use postroad_model::limits::MESSAGE_BYTES;
 use postroad_model::{
-    Class, CorrelationId, Draft, Error, MessageId, QueueName, Result, Timestamp, User, bounded,
+    Class, Correlation, Draft, Error, MessageId, QueueName, Result, Timestamp, User, bounded,
     error, refuse, text,
 };
 use serde::Deserialize;
@@ -97,7 +97,7 @@ struct WrittenMessage {
     #[serde(with = "lenient")]
     app_specific: u32,
     #[serde(with = "lenient")]
-    correlation_id: Option<CorrelationId>,
+    correlation_id: Option<Correlation>,
     #[serde(with = "lenient")]
     body_type: u32,
     #[serde(with = "lenient")]
@@ -205,7 +205,9 @@ impl WrittenMessage {
             .encrypt(self.encrypted)
             .trace(self.traced)
             .extension(self.extension);
-        draft.correlation_id = self.correlation_id;
+        if let Some(correlation) = self.correlation_id {
+            draft = draft.correlation_id(correlation);
+        }
         draft.check()?;
         let body_bytes = self.size.map_or(Ok(draft.body.len()), |size| padded(&draft, size))?;
         let source_computer = self.source_computer.unwrap_or_else(|| computer.into());

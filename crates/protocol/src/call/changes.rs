@@ -1,7 +1,8 @@
 //! Calls that the ledger decides.
 
 use postroad_model::{
-    ComputerOptions, MessageId, QueueInfo, QueueName, QueueOptions, Right, RightsChange, Warning,
+    ComputerOptions, MessageId, QueueInfo, QueueName, QueueOptions, Right, RightsChange,
+    SubscriberOptions, TopicInfo, TopicOptions, Warning,
 };
 
 use super::declare::calls;
@@ -14,6 +15,11 @@ calls! {
     "create_queue" CreateQueue { queue: QueueName, options: QueueOptions } -> QueueInfo;
     "set_queue" SetQueue { queue: QueueName, options: QueueOptions } -> QueueInfo;
     "delete_queue" DeleteQueue { queue: QueueName } -> ();
+    "create_topic" CreateTopic { topic: QueueName, options: TopicOptions } -> TopicInfo;
+    "delete_topic" DeleteTopic { topic: QueueName } -> ();
+    /// Replaces the options if the queue subscribes already.
+    "subscribe" Subscribe { topic: QueueName, queue: QueueName, options: SubscriberOptions } -> ();
+    "unsubscribe" Unsubscribe { topic: QueueName, queue: QueueName } -> ();
     /// On a queue or, without one, on the computer.
     "change_rights" ChangeRights {
         queue: Option<QueueName>,

@@ -2,7 +2,7 @@
 
 use postroad_model::{
     ComputerInfo, ComputerStatus, Health, LinkInfo, MessageId, OutgoingInfo, PluginInfo,
-    PluginOptions, QueueInfo, QueueName, Redirected, ReplicaInfo, Warning,
+    PluginOptions, QueueInfo, QueueName, Redirected, ReplicaInfo, TopicInfo, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,8 @@ calls! {
     "list_queues" ListQueues { system: bool, after: Option<QueueName> } -> Vec<QueueInfo>;
     /// Answers with the number of messages.
     "purge_queue" PurgeQueue { queue: QueueName } -> u64;
+
+    "show_topic" ShowTopic { topic: QueueName } -> TopicInfo;
 
     "list_outgoing" ListOutgoing {} -> Vec<OutgoingInfo>;
     /// Answers with the number of messages.

@@ -10,7 +10,8 @@ use crate::bounds::{clip, journal_number};
 ///
 /// Each field is a number, a 64-bit length and a value, with numbers in little-endian order. An
 /// absent field is left out. Names are in lower case, since case does not change what they name.
-/// The open list of properties is one field, so it is covered without being understood.
+/// The open list of properties is one field, so it is covered without being understood. A body with
+/// a digest in that list is left out, so whoever verifies must check [`Envelope::has_its_body`].
 pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
     let Envelope {
         id,
@@ -29,7 +30,8 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
         sealed,
         signature: _,
     } = envelope;
-    let mut fields = Fields(Vec::with_capacity(draft.size() + 512));
+    let body = envelope.body_digest().map_or(&draft.body[..], |_| &[]);
+    let mut fields = Fields(Vec::with_capacity(draft.size() - draft.body.len() + body.len() + 512));
     fields.put(1, id.to_bytes());
     fields.put(2, class.0.to_le_bytes());
     fields.queues(3, [destination]);
@@ -61,7 +63,7 @@ pub fn signed_bytes(envelope: &Envelope) -> Vec<u8> {
     fields.optional(25, draft.traceparent.map(|trace| trace.to_string()));
     fields.optional(26, draft.tracestate.as_ref());
     fields.put(27, &draft.extension);
-    fields.put(28, &draft.body);
+    fields.put(28, body);
     fields.optional(29, Some(draft.property_list.as_bytes()).filter(|list| !list.is_empty()));
     fields.0
 }

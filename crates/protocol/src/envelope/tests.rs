@@ -144,7 +144,7 @@ fn an_envelope_that_breaks_a_limit_is_refused() {
     assert!(decode(stored(&with(listing.clone())).into()).is_ok());
     listing.property_list.set(Tag::new(7, SetBy::Sender, false), b"");
     for (message, words) in [
-        (with(listing), "4195330 bytes in a message"),
+        (with(listing), "4204546 bytes in a message"),
         (with(Draft::default().label("x".repeat(250))), "250 characters in a label"),
         (with(Draft::default().priority(8)), "no priority 8"),
         (with(Draft::default().tracestate("x".repeat(513))), "513 bytes of tracestate"),

@@ -41,8 +41,14 @@ struct Field<'a> {
 /// The bit of a tag which says that what holds the field would be misunderstood without it.
 const ESSENTIAL: u16 = 0x8000;
 
-fn unknown_essential_tag(fields: &[ArchivedField<'_>]) -> Option<u16> {
-    fields.iter().map(|field| field.tag.to_native()).find(|tag| tag & ESSENTIAL != 0)
+/// Of a transfer: what is left of its delay, in microseconds.
+const DELAY: u16 = ESSENTIAL | 1;
+/// Of a transfer: its body is left out. There is no value.
+const OMITS_BODY: u16 = ESSENTIAL | 2;
+
+fn unknown_essential_tag(fields: &[ArchivedField<'_>], known: &[u16]) -> Option<u16> {
+    let mut tags = fields.iter().map(|field| field.tag.to_native());
+    tags.find(|tag| tag & ESSENTIAL != 0 && !known.contains(tag))
 }
 
 #[derive(Archive, Serialize, Default)]
@@ -174,7 +180,7 @@ impl<'a> TransferV2<'a> {
 
 impl ArchivedTransferV2<'_> {
     fn get(&self, envelope: Bytes) -> Result<Transfer> {
-        if let Some(tag) = unknown_essential_tag(&self.fields) {
+        if let Some(tag) = unknown_essential_tag(&self.fields, &[DELAY, OMITS_BODY]) {
             refuse!(
                 UnsupportedVersion,
                 "the transfer depends on field {tag:#06x}, which Postroad {} does not know; upgrade it",
@@ -183,7 +189,11 @@ impl ArchivedTransferV2<'_> {
         }
         at_most("computers in a path", self.path.len(), MAX_PATH_COMPUTERS)?;
         let computer = |guid| ComputerId(Uuid::from_bytes(guid));
+        let field = |tag: u16| self.fields.iter().find(|it| it.tag == tag).map(|it| it.value.get());
+        let delay = field(DELAY).map(|value| value.try_into().map(u64::from_le_bytes));
         Ok(Transfer {
+            delay: delay.transpose().map_err(malformed)?.map(Duration::from_micros),
+            omits_body: field(OMITS_BODY).is_some(),
             stamp: self.stamp.get(),
             floor: self.floor.to_native(),
             round: self.round.to_native(),
@@ -221,7 +231,11 @@ impl ArchivedTransferV2<'_> {
 
 /// Returns the place in `out` from which on it has only what its sender wrote.
 pub(super) fn put_transfer(out: &mut Vec<u8>, transfer: &Transfer) -> usize {
-    put_archive(out, &TransferV2::new(transfer));
+    let micros = |delay: Duration| u64::try_from(delay.as_micros()).unwrap_or(u64::MAX);
+    let delay = transfer.delay.map(|delay| micros(delay).to_le_bytes());
+    let fields = (delay.iter().map(|value| Field { tag: DELAY, value }))
+        .chain(transfer.omits_body.then_some(Field { tag: OMITS_BODY, value: &[] }));
+    put_archive(out, &TransferV2 { fields: fields.collect(), ..TransferV2::new(transfer) });
     envelope::put(out, &transfer.envelope)
 }
 
@@ -290,7 +304,7 @@ pub(super) fn put_answers(out: &mut Vec<u8>, answers: &[TransferAnswer]) {
 pub(super) fn answers(payload: &Bytes) -> Result<Vec<TransferAnswer>> {
     let (archived, _) = archive::<Archived<Vec<AnswerV2<'_>>>>(payload)?;
     let mut answers = Vec::with_capacity(archived.len());
-    for answer in archived.iter().filter(|it| unknown_essential_tag(&it.fields).is_none()) {
+    for answer in archived.iter().filter(|it| unknown_essential_tag(&it.fields, &[]).is_none()) {
         let (outgoing, round) = (answer.outgoing.to_native(), answer.round.to_native());
         let (first, last) = (answer.first.to_native(), answer.last.to_native());
         let reason = || Reason::new(ReasonCode(answer.code.to_native()), answer.words.get());

@@ -36,10 +36,11 @@ pub struct Offer {
     pub waits: bool,
     /// What the whole envelope counts toward quotas.
     pub size: u32,
-    /// Of the encoded envelope, which the pieces are cut from.
+    /// Of the encoded envelope or the shared body, which the pieces are cut from.
     pub length: u32,
     pub checksum: u32,
-    /// Its envelope is [`without_content`].
+    /// Its envelope is [`without_content`]. That of a topic's copy lacks only the body, so that the
+    /// pieces of all copies are the same, and one copy can go on where another was cut off.
     pub transfer: Transfer,
 }
 
@@ -63,15 +64,19 @@ pub struct EncodedEnvelope {
 impl Offer {
     pub fn new(id: u32, waits: bool, transfer: &Transfer) -> (Self, EncodedEnvelope) {
         let (mut before_body, body) = (Vec::new(), transfer.envelope.draft.body.clone());
-        envelope::put_before_body(&mut before_body, &transfer.envelope);
-        let envelope = Arc::new(without_content(&transfer.envelope));
+        let announced = if transfer.shared_body().is_some() {
+            transfer.clone().without_body()
+        } else {
+            envelope::put_before_body(&mut before_body, &transfer.envelope);
+            Transfer { envelope: Arc::new(without_content(&transfer.envelope)), ..transfer.clone() }
+        };
         let offer = Self {
             id,
             waits,
             size: transfer.envelope.size() as u32,
             length: (before_body.len() + body.len()) as u32,
             checksum: crc32c::crc32c_append(crc32c::crc32c(&before_body), &body),
-            transfer: Transfer { envelope, ..transfer.clone() },
+            transfer: announced,
         };
         (offer, EncodedEnvelope { before_body, body })
     }
@@ -88,6 +93,9 @@ impl Offer {
 
     /// The transfer, given all of its pieces.
     pub fn complete(&self, encoded: Bytes) -> Result<Transfer> {
+        if self.transfer.omits_body {
+            return self.transfer.clone().with_body(encoded);
+        }
         Ok(Transfer { envelope: Arc::new(envelope::read(encoded)?), ..self.transfer.clone() })
     }
 

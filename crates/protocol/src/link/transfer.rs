@@ -2,14 +2,19 @@
 
 use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use postroad_model::{
-    Class, ComputerId, TraceContext,
+    Class, ComputerId, Result, TraceContext,
     internal::{Envelope, Failure},
 };
 use serde::{Deserialize, Serialize};
 
 use super::mark::Mark;
-use crate::Reason;
+use crate::{Reason, bounds};
+
+/// A smaller body crosses with each of its copies, since a digest would save little.
+pub const SHARED_BODY_BYTES: usize = 256;
+const MOST_BESIDE_SHARED_BODY_BYTES: usize = 32 << 10;
 
 /// The random number that names a run, so that nothing a computer numbers after a wipe, a restore
 /// or a copy can be mistaken for something it numbered before.
@@ -110,6 +115,10 @@ pub struct Transfer {
     /// Time remaining, as clocks differ.
     pub time_to_reach_queue: Option<Duration>,
     pub time_to_be_received: Option<Duration>,
+    /// What is left of the delay that it was sent with.
+    pub delay: Option<Duration>,
+    /// Whether the envelope lacks its body, which the receiver has had with another copy.
+    pub omits_body: bool,
     pub trip: Trip,
     pub envelope: Arc<Envelope>,
 }
@@ -117,9 +126,29 @@ pub struct Transfer {
 impl Transfer {
     /// Takes off its timers a time that it has spent on its way.
     pub fn spend(&mut self, time: Duration) {
-        for timer in [&mut self.time_to_reach_queue, &mut self.time_to_be_received] {
+        for timer in [&mut self.time_to_reach_queue, &mut self.time_to_be_received, &mut self.delay]
+        {
             *timer = timer.map(|remaining| remaining.saturating_sub(time));
         }
+    }
+
+    /// The digest of its body, if that is worth leaving out and the rest fits an offer.
+    pub fn shared_body(&self) -> Option<[u8; 32]> {
+        let (digest, body) = (self.envelope.body_digest()?, self.envelope.draft.body.len());
+        let rest = self.envelope.size() + self.trip.size() - body;
+        (body >= SHARED_BODY_BYTES && rest <= MOST_BESIDE_SHARED_BODY_BYTES).then_some(digest)
+    }
+
+    pub fn without_body(mut self) -> Self {
+        Arc::make_mut(&mut self.envelope).draft.body = Bytes::new();
+        Self { omits_body: true, ..self }
+    }
+
+    /// Fails if the two together are over a message's limit.
+    pub fn with_body(mut self, body: Bytes) -> Result<Self> {
+        Arc::make_mut(&mut self.envelope).draft.body = body;
+        bounds::check_envelope(&self.envelope)?;
+        Ok(Self { omits_body: false, ..self })
     }
 
     /// Whether it is a poll on its first hop. That is no flight, and gets no answer.

@@ -21,6 +21,8 @@ pub(crate) fn sample_transfer() -> Transfer {
         floor: 8,
         round: 9,
         time_to_reach_queue: Some(Duration::from_secs(10)),
+        delay: None,
+        omits_body: false,
         time_to_be_received: Some(Duration::from_secs(11)),
         trip: Trip {
             hops: 12,

@@ -113,6 +113,7 @@ pub(super) fn replies() -> Vec<(RequestId, Reply)> {
         abort_count: 4,
         move_count: 5,
         hops: 6,
+        delay_ends_at: None,
         trace: Some(TRACE),
     };
     let warnings = vec![Warning::new("code", "words")];

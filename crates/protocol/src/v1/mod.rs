@@ -85,6 +85,8 @@ const PROPERTIES: u16 = 3;
 const SENT_PROPERTIES: u16 = ESSENTIAL | 4;
 /// In a commit's answer: the hints of each of its warnings, in JSON.
 const WARNING_HINTS: u16 = 5;
+/// In a message that is read: when the delay that it was sent with ends, in microseconds.
+const DELAY_ENDS_AT: u16 = 6;
 
 fn extra<'a>(extras: &'a [ArchivedExtra<'_>], tag: u16) -> Option<&'a [u8]> {
     extras.iter().find(|extra| extra.tag == tag).map(|extra| extra.value.0.get())

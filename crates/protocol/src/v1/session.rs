@@ -13,8 +13,8 @@ use rkyv::{
 };
 
 use super::{
-    ArchivedText, Blob, Extra, FailureV1, SUBQUEUE, Text, TraceV1, WARNING_HINTS, WHOLE_QUEUE,
-    at_most, check_extras, check_extras_beside, destinations, extra,
+    ArchivedText, Blob, DELAY_ENDS_AT, Extra, FailureV1, SUBQUEUE, Text, TraceV1, WARNING_HINTS,
+    WHOLE_QUEUE, at_most, check_extras, check_extras_beside, destinations, extra,
     message::{DraftV1, EnvelopeV1, put_raw},
     message_id,
 };
@@ -309,6 +309,8 @@ struct MessageV1<'a> {
 pub(crate) fn put_message(out: &mut Vec<u8>, Message { envelope, placement }: &Message) {
     let subqueue = placement.subqueue.as_deref();
     let subqueue = subqueue.map(|name| Extra { tag: SUBQUEUE, value: Blob(name.as_bytes()) });
+    let delay_end = placement.delay_ends_at.map(|time| time.as_micros().to_le_bytes());
+    let delay_end = delay_end.as_ref().map(|time| Extra { tag: DELAY_ENDS_AT, value: Blob(time) });
     let mirror = MessageV1 {
         lookup_id: placement.lookup_id.0,
         arrived_at: placement.arrived_at.as_micros(),
@@ -319,7 +321,7 @@ pub(crate) fn put_message(out: &mut Vec<u8>, Message { envelope, placement }: &M
         move_count: placement.move_count,
         hops: placement.hops,
         trace: placement.trace.map(TraceV1::new),
-        extras: Vec::from_iter(subqueue),
+        extras: subqueue.into_iter().chain(delay_end).collect(),
         envelope: EnvelopeV1::new(envelope),
     };
     put_archive(out, &mirror);
@@ -330,7 +332,12 @@ pub(crate) fn message(payload: &Bytes) -> Result<Message> {
     let (message, raw) = archive::<ArchivedMessageV1<'_>>(payload)?;
     check_extras(&message.extras)?;
     let subqueue = extra(&message.extras, SUBQUEUE).map(str::from_utf8).transpose();
+    let delay_end = extra(&message.extras, DELAY_ENDS_AT).map(TryInto::try_into).transpose();
     let placement = Placement {
+        delay_ends_at: delay_end
+            .map_err(malformed)?
+            .map(u64::from_le_bytes)
+            .map(Timestamp::from_micros),
         subqueue: subqueue.map_err(malformed)?.map(Arc::from),
         lookup_id: LookupId(message.lookup_id.to_native()),
         arrived_at: Timestamp::from_micros(message.arrived_at.to_native()),

@@ -11,11 +11,11 @@
 //!
 //! Every layout keeps this header, so that a later one can be told from damage.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use bytes::{Buf, BufMut, Bytes};
 use crc32c::crc32c;
-use postroad_core::{Change, Commit, Entry, Key, Stored, Table};
+use postroad_core::{Change, Commit, Entry, Key, LastBody, Stored, Table};
 use postroad_model::{Result, error};
 
 use super::{
@@ -36,6 +36,8 @@ const DELETE: u8 = ESSENTIAL | 3;
 const PUT_RECORD: u8 = ESSENTIAL | 4;
 const DELETE_RECORD: u8 = ESSENTIAL | 5;
 const DELETE_RECORDS: u8 = ESSENTIAL | 6;
+/// A put without its body, which is the last large one before it.
+const PUT_COPY: u8 = ESSENTIAL | 7;
 
 // The tags of a field inside a change.
 const ENTRY: u8 = 1;
@@ -46,7 +48,8 @@ const HISTORY_KEY: u8 = 3;
 pub fn encode_commit(commit: &Commit, out: &mut Vec<u8>) {
     let start = out.len();
     out.resize(start + HEADER_BYTES, 0);
-    commit.changes.iter().for_each(|change| put_change(out, change));
+    let mut last_body = LastBody::default();
+    commit.changes.iter().for_each(|change| put_change(out, change, &mut last_body));
 
     let (header, changes) = out[start..].split_at_mut(HEADER_BYTES);
     let (header, checksum) = header.split_at_mut(HEADER_BYTES - CHECKSUM_BYTES);
@@ -70,7 +73,7 @@ pub fn decode_commit(bytes: Bytes) -> Result<Commit> {
     })
 }
 
-fn put_change(out: &mut Vec<u8>, change: &Change) {
+fn put_change(out: &mut Vec<u8>, change: &Change, last_body: &mut LastBody) {
     let put_name = |out: &mut Vec<u8>, table: &Table, key: &str| {
         let tag = match table {
             Table::State => STATE_KEY,
@@ -79,11 +82,17 @@ fn put_change(out: &mut Vec<u8>, change: &Change) {
         fields::put(out, tag, |out| out.put_slice(key.as_bytes()));
     };
     match change {
-        Change::Put(key, stored) => fields::put_long(out, PUT, |out| {
-            out.put_slice(&encode_key(*key));
-            fields::put(out, ENTRY, |out| encode_entry(&stored.entry, out));
-            encode_content(&stored.trip, &stored.envelope, out);
-        }),
+        Change::Put(key, stored) => {
+            let (mut tag, mut envelope) = (PUT, Cow::Borrowed(&*stored.envelope));
+            if last_body.is_repeated(&envelope.draft.body) {
+                (tag, envelope.to_mut().draft.body) = (PUT_COPY, Bytes::new());
+            }
+            fields::put_long(out, tag, |out| {
+                out.put_slice(&encode_key(*key));
+                fields::put(out, ENTRY, |out| encode_entry(&stored.entry, out));
+                encode_content(&stored.trip, &envelope, out);
+            });
+        }
         Change::Update(key, entries) => fields::put(out, UPDATE, |out| {
             out.put_slice(&encode_key(*key));
             fields::put(out, ENTRY, |out| encode_entry(&entries[0], out));
@@ -126,21 +135,32 @@ fn read(bytes: &Bytes) -> Result<Commit, Flaw> {
     if header.try_get_u64_le()? != rest.len() as u64 || header.try_get_u32_le()? != crc32c(rest) {
         return Err(Flaw::Malformed);
     }
+    let mut last_body = LastBody::default();
     while let Some((tag, value)) = fields::next(&mut rest)? {
-        commit.changes.extend(change(bytes, tag, value)?);
+        commit.changes.extend(change(bytes, tag, value, &mut last_body)?);
     }
     Ok(commit)
 }
 
 /// `value` lies within `commit`.
-fn change(commit: &Bytes, tag: u8, mut value: &[u8]) -> Result<Option<Change>, Flaw> {
+fn change(
+    commit: &Bytes,
+    tag: u8,
+    mut value: &[u8],
+    last_body: &mut LastBody,
+) -> Result<Option<Change>, Flaw> {
     Ok(Some(match tag {
-        PUT => {
+        PUT | PUT_COPY => {
             let (key, entry) = (key(&mut value)?, entry_field(&mut value)?);
-            let Content { trip, envelope, body: None } = content::read(&commit.slice_ref(value))?
+            let Content { trip, mut envelope, body: None } =
+                content::read(&commit.slice_ref(value))?
             else {
                 return Err(Flaw::Malformed);
             };
+            if tag == PUT_COPY {
+                envelope.draft.body = last_body.get().clone();
+            }
+            last_body.is_repeated(&envelope.draft.body);
             Change::Put(key, Arc::new(Stored { entry, trip, envelope: Arc::new(envelope) }))
         }
         UPDATE => {

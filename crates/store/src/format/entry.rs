@@ -1,15 +1,15 @@
 //! A message's entry: 59 bytes that every entry has, and fields for what most lack.
 
 use bytes::{Buf, BufMut};
-use postroad_core::{Entry, Stage};
+use postroad_core::{Due, Entry, GroupHash, Scale, Stage};
 use postroad_model::{CorrelationId, MessageId, Result, Timestamp};
 
-use super::fields::{self, Flaw, array};
+use super::fields::{self, ESSENTIAL, Flaw, array};
 
 const LAYOUT: u8 = 2;
 /// How many of the 16 flags are in use. Any further one counts as essential: an entry that has it
 /// set is refused as a later release's.
-const FLAGS: usize = 9;
+const FLAGS: usize = 10;
 
 const CORRELATION_ID: u8 = 1;
 const SUBQUEUE: u8 = 2;
@@ -17,6 +17,9 @@ const NOT_BEFORE: u8 = 3;
 const ABORT_COUNT: u8 = 4;
 const MOVE_COUNT: u8 = 5;
 const MOVED: u8 = 6;
+const DUE_STEADY: u8 = ESSENTIAL | 7;
+const DUE_WALL: u8 = ESSENTIAL | 8;
+const GROUP: u8 = ESSENTIAL | 9;
 
 pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
     // Taken apart, so that a new field cannot be forgotten here.
@@ -33,6 +36,9 @@ pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
         traced,
         notify_on_receive,
         unlisted,
+        due,
+        group,
+        listed_by_source,
         ref subqueue,
         not_before,
         abort_count,
@@ -52,6 +58,7 @@ pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
         stage == Stage::Departed,
         stage == Stage::AwaitingReceipt,
         unlisted,
+        listed_by_source,
     ];
     out.push(LAYOUT);
     out.extend_from_slice(&id.to_bytes());
@@ -79,6 +86,13 @@ pub(crate) fn encode_entry(entry: &Entry, out: &mut Vec<u8>) {
     if moved != 0 {
         fields::put(out, MOVED, |out| out.put_u64_le(moved));
     }
+    if let Some(Due { scale, at }) = due {
+        let tag = if scale == Scale::Wall { DUE_WALL } else { DUE_STEADY };
+        fields::put(out, tag, |out| out.put_u64_le(at.as_micros()));
+    }
+    if let Some(GroupHash(hash)) = group {
+        fields::put(out, GROUP, |out| out.put_u64_le(hash.get()));
+    }
 }
 
 pub(crate) fn decode_entry(value: &[u8]) -> Result<Entry> {
@@ -104,6 +118,7 @@ pub(super) fn read(mut bytes: &[u8]) -> Result<Entry, Flaw> {
         departed,
         awaiting_receipt,
         unlisted,
+        listed_by_source,
     ]: [bool; FLAGS] = std::array::from_fn(|bit| flags >> bit & 1 == 1);
     let mut entry = Entry {
         id,
@@ -118,6 +133,9 @@ pub(super) fn read(mut bytes: &[u8]) -> Result<Entry, Flaw> {
         traced,
         notify_on_receive,
         unlisted,
+        due: None,
+        group: None,
+        listed_by_source,
         subqueue: None,
         not_before: Timestamp::default(),
         abort_count: 0,
@@ -139,6 +157,12 @@ pub(super) fn read(mut bytes: &[u8]) -> Result<Entry, Flaw> {
             ABORT_COUNT => entry.abort_count = value.try_get_u32_le()?,
             MOVE_COUNT => entry.move_count = value.try_get_u32_le()?,
             MOVED => entry.moved = value.try_get_u64_le()?,
+            DUE_STEADY | DUE_WALL => {
+                let scale = if tag == DUE_WALL { Scale::Wall } else { Scale::Steady };
+                entry.due =
+                    Some(Due { scale, at: Timestamp::from_micros(value.try_get_u64_le()?) });
+            }
+            GROUP => entry.group = value.try_get_u64_le()?.try_into().ok().map(GroupHash),
             _ => fields::pass_over(tag)?,
         }
     }

@@ -1,7 +1,7 @@
 //! The family `indexes`: what is derived from the entries, so that no one must read them all.
 //!
 //! It has a summary of each priority of each section of a queue, and lists by id, correlation id,
-//! deadline and section. Each write keeps them true in its own batch.
+//! group, source, deadline, delivery time and section. Each write keeps them true in its own batch.
 
 mod audit;
 mod scan;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use postroad_core::{
-    Entry, Group, Key, QueueId, Section, band_of,
+    Due, Entry, Group, Key, QueueId, Section, band_of,
     index::{Filter, Scan, Visit},
 };
 use postroad_model::{LookupId, Result, Timestamp};
@@ -34,6 +34,10 @@ pub(crate) fn scan_queue(
         Scan::Forward(filter, range) => scanner.matching(filter, range, true, visit),
         Scan::Backward(filter, range) => scanner.matching(filter, range, false, visit),
         Scan::Expiring(from) => scanner.expiring(*from, visit),
+        Scan::Due(due, lookup) => {
+            let end = list::due_prefix(queue, Due { at: Timestamp::NEVER, ..*due });
+            scanner.listed([list::key(&list::due_prefix(queue, *due), *lookup), end], true, visit)
+        }
     }
 }
 

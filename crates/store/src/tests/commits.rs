@@ -67,6 +67,20 @@ fn a_commit_keeps_its_bytes() {
 }
 
 #[test]
+fn the_copies_of_a_body_have_it_once_in_a_commit() {
+    let [prices, other] = [b'p', b'o'].map(|byte| Bytes::from(vec![byte; 100_000]));
+    let bodies = [&prices, &prices, &Bytes::from("short"), &prices, &other, &other];
+    let copy = |(body, number): (&Bytes, u64)| {
+        Change::Put(key(number), Arc::new(plain(Draft::new(body.clone()))))
+    };
+    let commit =
+        Commit { changes: bodies.into_iter().zip(1..).map(copy).collect(), ..Commit::default() };
+    let bytes = encoded(&commit);
+    assert!(bytes.len() < 205_000, "{}", bytes.len());
+    assert!(decode_commit(bytes.into()).unwrap() == commit);
+}
+
+#[test]
 fn any_commit_reads_back_as_it_was() {
     let (mut random, mut held) = (Rng::with_seed(1), BTreeMap::new());
     for number in 0..2000 {

@@ -114,7 +114,7 @@ fn a_later_field_is_passed_over_unless_it_is_essential() {
     let later = ErrorKind::UnsupportedVersion;
     assert_eq!(read_with(&[0xFE, 0]), (Err(later), Err(later)));
 
-    *entry.last_mut().unwrap() = 2;
+    *entry.last_mut().unwrap() = 4;
     assert_eq!(decode_entry(&entry).unwrap_err().kind(), later, "a flag that is not in use");
 }
 

@@ -4,11 +4,12 @@ use std::{collections::BTreeMap, ops::ControlFlow, sync::Arc};
 
 use fastrand::Rng;
 use postroad_core::{
-    Change, Entry, Group, Key, QueueId, Section, Stage, Stored, Summary, Table,
+    Change, Due, Entry, Group, GroupHash, Key, QueueId, Scale, Section, Stage, Stored, Summary,
+    Table,
     index::{Filter, Scan},
     replicas::net_effect,
 };
-use postroad_model::{CorrelationId, Draft, LookupId, MessageId, Timestamp};
+use postroad_model::{CorrelationId, Draft, LookupId, MessageId, Timestamp, internal::SCHEDULED};
 
 use super::samples::{HQ, audit, delete, plain, put};
 use crate::{Store, options::Family};
@@ -21,6 +22,15 @@ fn deadline(random: &mut Rng) -> Timestamp {
     if random.bool() { Timestamp::NEVER } else { Timestamp::from_micros(random.u64(..50)) }
 }
 
+fn due(random: &mut Rng) -> Due {
+    let scale = if random.bool() { Scale::Wall } else { Scale::Steady };
+    Due { scale, at: Timestamp::from_micros(random.u64(..8)) }
+}
+
+fn group(random: &mut Rng) -> GroupHash {
+    GroupHash(random.u64(1..4).try_into().unwrap())
+}
+
 fn random_change(random: &mut Rng, model: &mut Model, counter: u64) -> Change {
     let held = random.choice(&*model).map(|(key, entry)| (*key, entry.clone()));
     match (random.u8(..6), held) {
@@ -30,8 +40,10 @@ fn random_change(random: &mut Rng, model: &mut Model, counter: u64) -> Change {
             match key.queue {
                 QueueId::Outgoing(_) => after.stage = Stage::AwaitingReceipt,
                 _ => {
-                    after.subqueue =
-                        random.choice([None, Some("a"), Some("ab")]).unwrap().map(Into::into)
+                    after.subqueue = random
+                        .choice([None, Some("a"), Some("ab"), Some(SCHEDULED)])
+                        .unwrap()
+                        .map(Into::into)
                 }
             }
             after.unlisted &= Section::of(&after) == Section::Main;
@@ -48,6 +60,9 @@ fn random_change(random: &mut Rng, model: &mut Model, counter: u64) -> Change {
                 expires_at: deadline(random),
                 unlisted: random.u8(..10) == 0,
                 epoch: counter / 300,
+                due: random.bool().then(|| due(random)),
+                group: random.bool().then(|| group(random)),
+                listed_by_source: random.bool(),
                 ..stored.entry
             };
             model.insert(key, entry.clone());
@@ -62,13 +77,16 @@ fn random_scan(random: &mut Rng, counter: u64) -> Scan {
     let sections = [Section::Main, Section::Hidden, Section::Subqueue("a".into())];
     let whole =
         random.choice(sections).filter(|_| random.u8(..4) > 0).map_or(Filter::All, Filter::Section);
-    match random.u8(..5) {
+    match random.u8(..8) {
         0 => Scan::Forward(whole, range),
         1 => Scan::Backward(whole, range),
         2 => {
             Scan::Forward(Filter::Id(MessageId { computer: HQ, counter: random.u32(..20) }), range)
         }
         3 => Scan::Forward(Filter::Correlation(CorrelationId([random.u8(..4); 20])), range),
+        4 => Scan::Forward(Filter::Group(group(random)), range),
+        5 => Scan::Forward(Filter::Source(HQ), range),
+        6 => Scan::Due(due(random), *range.start()),
         _ => Scan::Expiring(Timestamp::from_micros(random.u64(..50))),
     }
 }
@@ -99,6 +117,14 @@ fn check_scan(store: &Store, model: &Model, queue: QueueId, scan: &Scan) -> usiz
             expected.retain(|(_, entry)| (*from..Timestamp::NEVER).contains(&entry.expires_at));
             assert!(found.is_sorted_by_key(|(_, entry)| entry.expires_at));
             found.sort_by_key(|(lookup, _)| *lookup);
+        }
+        &Scan::Due(from, first) => {
+            expected.retain(|(lookup, entry)| {
+                let is_later =
+                    |due: Due| due.scale == from.scale && (due, *lookup) >= (from, first);
+                queue == QUEUES[0] && entry.is_scheduled() && entry.due.is_some_and(is_later)
+            });
+            expected.sort_by_key(|(lookup, entry)| (entry.due, *lookup));
         }
     }
     assert_eq!(found, expected, "{scan:?}");

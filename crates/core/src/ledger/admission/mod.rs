@@ -10,13 +10,14 @@ mod queue;
 mod room;
 #[cfg(test)]
 mod tests;
+mod topic;
 mod ways;
 
 use postroad_model::{QueueName, Result, error, limits, refuse};
 
 use self::{plan::Checked, ways::Applicant};
 pub(super) use self::{
-    plan::{Check, Claims, Entrance, Permit, Plan, Target, refusal},
+    plan::{Check, Claims, Copy, Entrance, Permit, Plan, Target, refusal},
     ways::Way,
 };
 use super::{decider::Decider, parcel::Parcel};
@@ -81,6 +82,9 @@ impl Decider<'_> {
             queue::require_quota(queue, envelope, queue.properties.quota.map_or(0, claim))
         })?;
         message.check(Check::Seal, || self.require_openable(parcel))?;
+        if queue.topic.is_some() {
+            return self.check_topic(message, queue, parcel, claims);
+        }
         self.check_room(message, claims)?;
         let answered =
             message.check(Check::AskedFor, || self.answered_by(envelope, queue.number))?;

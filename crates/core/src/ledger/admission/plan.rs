@@ -1,6 +1,9 @@
 //! What the admission is asked, and what it answers.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use postroad_model::{
     Class, Error, ErrorKind, QueueName, Result,
@@ -9,8 +12,8 @@ use postroad_model::{
 
 use crate::{
     Place, QueueId,
-    ledger::{expected_acks::Answered, parts::outboxes::host_of},
-    records::Holder,
+    ledger::{expected_acks::Answered, parcel::Parcel, parts::outboxes::host_of},
+    records::{Holder, SubscriberRecord},
 };
 
 /// The queue that a message is to enter.
@@ -178,6 +181,18 @@ pub(crate) enum Entrance {
     Local(QueueId, Option<Answered>),
     /// An outgoing queue. It is given by name, since it may have yet to be made.
     Outgoing(QueueName),
+    /// A topic of this computer, with what becomes of each copy.
+    Topic(Vec<(Parcel, Copy)>),
+}
+
+/// What becomes of one subscriber's copy.
+#[derive(Debug)]
+pub(crate) enum Copy {
+    Admitted(Permit),
+    /// It fails, as it would on another computer.
+    Refused(Failure),
+    /// The subscriber is past its bound, or can get no copies.
+    Discarded(Arc<SubscriberRecord>, Failure),
 }
 
 impl Permit {
@@ -189,6 +204,11 @@ impl Permit {
         Self(Entrance::Outgoing(name))
     }
 
+    pub(super) fn topic(copies: Vec<(Parcel, Copy)>) -> Self {
+        Self(Entrance::Topic(copies))
+    }
+
+    /// Whether the message itself is stored in a queue of this computer.
     pub(crate) fn is_local(&self) -> bool {
         matches!(self.0, Entrance::Local(..))
     }
@@ -197,7 +217,7 @@ impl Permit {
     pub(crate) fn holder(&self) -> Holder {
         match &self.0 {
             Entrance::Local(QueueId::Application(number), _) => Holder::Queue(*number),
-            Entrance::Local(..) => Holder::Computer,
+            Entrance::Local(..) | Entrance::Topic(_) => Holder::Computer,
             Entrance::Outgoing(name) => Holder::Transit(host_of(name)),
         }
     }
@@ -213,12 +233,30 @@ pub(crate) struct Claims {
     growth: u64,
     bytes: BTreeMap<u32, u64>,
     outgoing: BTreeSet<String>,
+    pub(super) copies: CopyClaims,
+}
+
+/// What topics have planned for the messages that are admitted together.
+#[derive(Debug, Default)]
+pub(super) struct CopyClaims {
+    pub(super) count: usize,
+    /// What the commit writes for them, which leaves out the bodies that it stores once.
+    pub(super) written: u64,
+    /// For each subscriber with a bound, by the key of its name.
+    pub(super) bounded: BTreeMap<String, u64>,
+    /// The same keys of the topics and queues that the latest message has reached.
+    pub(super) reached: BTreeSet<String>,
 }
 
 impl Claims {
     /// For messages that make the computer hold `growth` more bytes in all.
     pub(crate) fn of(growth: u64) -> Self {
-        Self { growth, bytes: BTreeMap::new(), outgoing: BTreeSet::new() }
+        Self {
+            growth,
+            bytes: BTreeMap::new(),
+            outgoing: BTreeSet::new(),
+            copies: CopyClaims::default(),
+        }
     }
 
     /// For a message that has been sealed or signed since.

@@ -1,8 +1,8 @@
 //! The checks of an application queue: that it exists, and that the message suits it.
 
 use postroad_model::{
-    Privacy, Result, Right,
-    internal::{Envelope, Part},
+    Class, Privacy, Result, Right, User,
+    internal::{Envelope, Part, listed},
     refuse, text,
 };
 
@@ -18,19 +18,38 @@ impl Decider<'_> {
         if *name.part() != Part::Main {
             refuse!(UnsupportedOperation, "{name} cannot be sent to; send to an application queue");
         }
-        Ok(self.view().application_queue(name)?)
+        let queue = self.view().application_queue(name)?;
+        if queue.topic.is_some() && !matches!(envelope.class, Class::NORMAL | Class::PROBE) {
+            refuse!(
+                UnsupportedOperation,
+                "{name} is a topic, and takes no {} message; name a queue",
+                envelope.class
+            );
+        }
+        Ok(queue)
     }
 
-    /// For an acknowledgment, it is the user that asked for it who needs the send right.
+    /// For an acknowledgment, it is the user that asked for it who needs the send right. For a
+    /// topic's copy it is the one that subscribed the queue.
     pub(super) fn require_send_right(
         &self,
         queue: &QueueRecord,
         envelope: &Envelope,
     ) -> Result<()> {
         let Envelope { destination: name, sender, on_behalf_of, .. } = envelope;
-        let accountable = on_behalf_of.as_ref().unwrap_or(sender);
-        self.view().require_in(&queue.permissions, accountable, Right::Send, Some(name))?;
-        if on_behalf_of.is_some() && access::denies(&queue.permissions, sender, Right::Send) {
+        let require =
+            |user| self.view().require_in(&queue.permissions, user, Right::Send, Some(name));
+        let subscribed_by = envelope.draft.property_list.read(listed::SUBSCRIBED_BY);
+        let accountable = on_behalf_of.as_ref().or(subscribed_by.as_ref());
+        require(accountable.unwrap_or(sender))?;
+        // Another computer is believed only about its own users.
+        let is_believed = |user: &User| {
+            user.computer() == envelope.source_name || envelope.source == self.view().me.id
+        };
+        if on_behalf_of.is_none() && subscribed_by.as_ref().is_some_and(|user| !is_believed(user)) {
+            require(sender)?;
+        }
+        if accountable.is_some() && access::denies(&queue.permissions, sender, Right::Send) {
             refuse!(AccessDenied, "{sender} is denied the send right on {name}");
         }
         Ok(())

@@ -42,29 +42,30 @@ const TABLE: &str = "
                  | | | | | | | | | | | | Notice
                  | | | | | | | | | | | | | DeadLetter
                  | | | | | | | | | | | | | | JournalCopy
-PluginsRun       R R W - W - - - - - - - - - -
-Plugin           R R R - R - - - - - - - - - -
-Rebuilding       - - - - - . W W . . - - . . .
-KnownSigner      - - - - - . W W . . - - . . .
-Queue            R R R R W . R R . . R R . . .
-Transaction      R R R R R . R R . . R - . . .
-Signature        R R R R W . R R . . R - . . .
-Privacy          R R R R W . R R . . R - . . .
-Right            R R R R W . R R . . R - . . .
-Properties       R R R R W . R R . . R R . . .
-Size             R R R R W . R R . . R - . . .
-QueueQuota       R R R R W . R W . . R - . . .
-Seal             - - - - - . R R . . - - . . .
-AskedFor         - - - - - . R R . . - - . . .
-Router           - - - - . . . . W . - . - - .
-Membership       R R - - . . . . - . - . - - .
-OutgoingLimit    R R W - . . . . W . R . - - .
-TransitQuota     - - - - . . . . W . - . - - .
-HopLimit         - - - - . . . . R . - . - - .
-JournalQuota     . . . . . . . . . . . . . . R
-Disk             R - - - W W W W W W - - - - -
-ComputerQuota    R - - - W W W W W - - - - - -
-DeadLetterBudget R - - - - W - - - - - - - - -
+                 | | | | | | | | | | | | | | | TopicCopy
+PluginsRun       R R W - W - - - - - - - - - - -
+Plugin           R R R - R - - - - - - - - - - -
+Rebuilding       - - - - - . W W . . - - . . . -
+KnownSigner      - - - - - . W W . . - - . . . -
+Queue            R R R R W . R R . . R R . . . R
+Transaction      R R R R R . R R . . R - . . . R
+Signature        R R R R W . R R . . R - . . . R
+Privacy          R R R R W . R R . . R - . . . R
+Right            R R R R W . R R . . R - . . . R
+Properties       R R R R W . R R . . R R . . . R
+Size             R R R R W . R R . . R - . . . R
+QueueQuota       R R R R W . R W . . R - . . . W
+Seal             - - - - - . R R . . - - . . . -
+AskedFor         - - - - - . R R . . - - . . . -
+Router           - - - - . . . . W . - . - - . -
+Membership       R R - - . . . . - . - . - - . -
+OutgoingLimit    R R W - . . . . W . R . - - . R
+TransitQuota     - - - - . . . . W . - . - - . -
+HopLimit         - - - - . . . . R . - . - - . -
+JournalQuota     . . . . . . . . . . . . . . R .
+Disk             R - - - W W W W W W - - - - - -
+ComputerQuota    R - - - W W W W W - - - - - - -
+DeadLetterBudget R - - - - W - - - - - - - - - -
 ";
 
 #[test]
@@ -230,6 +231,7 @@ impl Case {
             number: ORDERS,
             name: "orders".into(),
             guid: None,
+            topic: None,
             properties: QueueProperties::default(),
             permissions: access::of_new_queue(&user("admin@hq")),
             created_at: Timestamp::default(),
@@ -317,7 +319,9 @@ impl Case {
 fn kinds_of(way: Way) -> &'static [Kind] {
     use Way::*;
     match way {
-        Send | Requeue | Redirect | Reidentify | Report => &[Kind::Application, Kind::Outgoing],
+        Send | Requeue | Redirect | Reidentify | Report | TopicCopy => {
+            &[Kind::Application, Kind::Outgoing]
+        }
         Import | Arrival | LaneArrival | FollowUp => &[Kind::Application],
         Transit | Notice => &[Kind::Outgoing],
         RefusedImport | Return => &[Kind::DeadLetters],

@@ -42,6 +42,8 @@ pub(crate) enum Way {
     /// It has failed here, and goes to a dead-letter queue or back to its source.
     DeadLetter,
     JournalCopy,
+    /// A topic of this computer makes it for a subscriber.
+    TopicCopy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +120,8 @@ impl Way {
             // The rest are in one commit with the event that causes them, which either was admitted
             // or frees room. Refusing them for want of room would lose them.
             (_, Disk | ComputerQuota) => Exempt,
+            // The topic decides whether a full queue holds up the whole message.
+            (Self::TopicCopy, QueueQuota) => Wait,
             // The producer is owed this answer, whatever the settings of the queue that carries it.
             (Self::FollowUp, Transaction | Signature | Privacy | Right | Size | QueueQuota) => {
                 Exempt
@@ -126,7 +130,12 @@ impl Way {
             // notices and one for returned messages.
             (Self::Notice | Self::DeadLetter, OutgoingLimit) => Exempt,
             (
-                Self::Report | Self::FollowUp | Self::Notice | Self::DeadLetter | Self::JournalCopy,
+                Self::Report
+                | Self::FollowUp
+                | Self::Notice
+                | Self::DeadLetter
+                | Self::JournalCopy
+                | Self::TopicCopy,
                 _,
             ) => Refuse,
         }

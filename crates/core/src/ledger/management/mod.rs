@@ -4,6 +4,7 @@ mod computer;
 mod queues;
 mod rights;
 mod rule;
+mod topics;
 mod users;
 
 use bytes::Bytes;

@@ -9,62 +9,21 @@ use postroad_protocol::call;
 
 use super::rule::Rule;
 use crate::{
-    Event, LocalQueue, Place, QueueId, ledger::decider::Decider, records::QueueRecord,
+    Event, LocalQueue, Place, QueueId,
+    ledger::{decider::Decider, parts::ids::new_guid},
+    records::QueueRecord,
     state::access,
 };
 
 const QUEUES: usize = 100_000;
-/// The most public or transactional queues. The computer's directory record lists them, and every
+/// The most topics and public or transactional queues. The computer's directory record lists them, and every
 /// member keeps a copy of it.
 const LISTED_QUEUES: usize = 10_000;
 
 impl Rule for call::CreateQueue {
     fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<QueueInfo> {
-        let (name, options) = (&self.queue, &self.options);
-        ledger.view().require_on_computer(user, Right::Create)?;
-        let by_path = matches!(name.locator(), Locator::Public(..) | Locator::Private(..))
-            && *name.part() == Part::Main;
-        if !by_path {
-            refuse!(
-                InvalidName,
-                r"{name} cannot be created; give a name such as orders, or .\orders for a public queue"
-            );
-        }
-        let (place, name) = ledger.view().resolve(name)?;
-        let (Place::Here, Locator::Public(_, queue) | Locator::Private(_, queue)) =
-            (place, name.locator())
-        else {
-            refuse!(
-                UnsupportedOperation,
-                "{name} is not on {}; create it on its own computer",
-                ledger.view().me.name
-            );
-        };
-        if ledger.view().catalog.find(name.locator()).is_some() {
-            refuse!(QueueExists, [SetQueue], "{name} already exists; use it, or change it");
-        }
-        let mut properties = QueueProperties::default();
-        apply(options, &mut properties)?;
-        let guid = matches!(name.locator(), Locator::Public(..)).then(|| {
-            uuid::Builder::from_random_bytes(ledger.random.u128(..).to_le_bytes()).into_uuid()
-        });
-        ledger.require_room_for_queue(guid.is_some() || properties.transactional)?;
-        let number = ledger.ids.new_queue_number()?;
-        ledger.catalog.show_next_queue(ledger.ids.next_queue_number());
-        ledger.catalog.put_queue(
-            ledger.batch,
-            QueueRecord {
-                number,
-                name: queue.clone(),
-                guid,
-                properties,
-                permissions: access::of_new_queue(user),
-                created_at: ledger.wall,
-                modified_at: ledger.wall,
-                deleted: false,
-            },
-        );
-        Ok(ledger.view().describe(&ledger.view().local(&name)?))
+        let path = ledger.create_queue(user, &self.queue, &self.options, false)?;
+        Ok(ledger.view().describe(&ledger.view().local(&path)?))
     }
 }
 
@@ -82,6 +41,16 @@ impl Rule for call::SetQueue {
             refuse!(
                 UnsupportedOperation,
                 "only retention can be set on {}; set the rest on its queue or computer",
+                queue.path
+            );
+        }
+        let mut of_topic = before.clone();
+        (of_topic.label, of_topic.privacy, of_topic.require_authentication) =
+            (after.label.clone(), after.privacy, after.require_authentication);
+        if ledger.view().topic(&queue.path.with_part(Part::Main)).is_ok() && after != of_topic {
+            refuse!(
+                UnsupportedOperation,
+                "{} is a topic, which has only a label and what it requires of messages; set the rest on its subscribers",
                 queue.path
             );
         }
@@ -123,12 +92,89 @@ impl Rule for call::DeleteQueue {
                 queue.path
             );
         };
-        ledger.catalog.put_queue(ledger.batch, QueueRecord { deleted: true, ..record });
+        if record.topic.is_some() {
+            refuse!(UnsupportedOperation, "{} is a topic; delete it as one", queue.path);
+        }
+        ledger.delete_queue(record);
         Ok(())
     }
 }
 
 impl Decider<'_> {
+    /// Returns its path.
+    pub(super) fn create_queue(
+        &mut self,
+        user: &User,
+        name: &QueueName,
+        options: &QueueOptions,
+        is_topic: bool,
+    ) -> Result<QueueName> {
+        self.view().require_on_computer(user, Right::Create)?;
+        let by_path = matches!(name.locator(), Locator::Public(..) | Locator::Private(..))
+            && *name.part() == Part::Main;
+        if !by_path {
+            refuse!(
+                InvalidName,
+                r"{name} cannot be created; give a name such as orders, or .\orders for a public queue"
+            );
+        }
+        let (place, name) = self.view().resolve(name)?;
+        let (Place::Here, Locator::Public(_, queue) | Locator::Private(_, queue)) =
+            (place, name.locator())
+        else {
+            refuse!(
+                UnsupportedOperation,
+                "{name} is not on {}; create it on its own computer",
+                self.view().me.name
+            );
+        };
+        match self.view().catalog.find(name.locator()).map(|it| it.topic.is_some()) {
+            Some(false) if !is_topic => {
+                refuse!(QueueExists, [SetQueue], "{name} already exists; use it, or change it")
+            }
+            Some(true) => refuse!(
+                QueueExists,
+                "{name} already exists as a topic; use it, or choose another name"
+            ),
+            Some(false) => {
+                refuse!(QueueExists, "{name} already exists as a queue; choose another name")
+            }
+            None => {}
+        }
+        let mut properties = QueueProperties::default();
+        apply(options, &mut properties)?;
+        let guid = matches!(name.locator(), Locator::Public(..)).then(|| new_guid(self.random));
+        let topic = is_topic.then(|| new_guid(self.random));
+        self.require_room_for_queue(guid.is_some() || is_topic || properties.transactional)?;
+        let number = self.ids.new_queue_number()?;
+        self.catalog.show_next_queue(self.ids.next_queue_number());
+        self.catalog.put_queue(
+            self.batch,
+            QueueRecord {
+                number,
+                name: queue.clone(),
+                guid,
+                properties,
+                permissions: access::of_new_queue(user),
+                created_at: self.wall,
+                modified_at: self.wall,
+                deleted: false,
+                topic,
+            },
+        );
+        Ok(name)
+    }
+
+    /// Its subscriptions end with it, so that whoever next takes its name gets no copies.
+    pub(super) fn delete_queue(&mut self, record: QueueRecord) {
+        let (catalog, path) = (self.view().catalog.clone(), self.view().path(&record));
+        let own = catalog.topics().filter_map(|topic| catalog.subscriber(topic.number, &path));
+        for subscriber in own.chain(catalog.subscribers(record.number)) {
+            self.catalog.remove_subscriber(self.batch, subscriber);
+        }
+        self.catalog.put_queue(self.batch, QueueRecord { deleted: true, ..record });
+    }
+
     fn require_room_for_queue(&self, listed: bool) -> Result<()> {
         let (queues, listed_queues) = self.view().catalog.queue_counts();
         if queues >= QUEUES {
@@ -137,7 +183,7 @@ impl Decider<'_> {
         if listed && listed_queues >= LISTED_QUEUES {
             refuse!(
                 LimitExceeded,
-                "a computer holds at most {LISTED_QUEUES} public or transactional queues; delete some"
+                "a computer holds at most {LISTED_QUEUES} public or transactional queues, counting topics; delete some"
             );
         }
         Ok(())

@@ -8,7 +8,7 @@ use postroad_protocol::Epoch;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Change, Disk, Entry, Event, Key, Overlay, QueueId, Span, Stored, Table, View,
+    Change, Disk, Entry, Event, Key, LastBody, Overlay, QueueId, Span, Stored, Table, View,
     records::{self, Record},
 };
 
@@ -29,6 +29,7 @@ pub struct Batch {
 pub(crate) struct OpenBatch {
     news: Batch,
     bytes: u64,
+    last_body: LastBody,
     overlay: Overlay,
 }
 
@@ -51,12 +52,17 @@ impl History<'_> {
 
 impl OpenBatch {
     pub(crate) fn new(epoch: Epoch) -> Self {
-        Self { news: Batch::default(), bytes: 0, overlay: Overlay::new(epoch) }
+        Self {
+            news: Batch::default(),
+            bytes: 0,
+            last_body: LastBody::default(),
+            overlay: Overlay::new(epoch),
+        }
     }
 
     /// Begins the next batch. The changes of this one stay in the overlay.
     pub(crate) fn close(&mut self, view: Option<View>) -> Batch {
-        self.bytes = 0;
+        (self.bytes, self.last_body) = Default::default();
         Batch { view, ..std::mem::take(&mut self.news) }
     }
 
@@ -86,7 +92,14 @@ impl OpenBatch {
     }
 
     pub(crate) fn put_message(&mut self, key: Key, stored: Stored) {
-        self.bytes += u64::from(stored.entry.size);
+        let body = &stored.envelope.draft.body;
+        let is_written =
+            body.len() >= LastBody::STORED_ONCE_BYTES && self.last_body.is_repeated(body);
+        self.bytes += u64::from(stored.entry.size).saturating_sub(if is_written {
+            body.len() as u64
+        } else {
+            0
+        });
         if !stored.entry.express {
             self.require_sync();
         }

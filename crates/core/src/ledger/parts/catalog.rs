@@ -8,7 +8,9 @@ use postroad_model::QueueName;
 use super::batch::OpenBatch;
 use crate::{
     Catalog, Event, QueueId, View,
-    records::{ATTACHMENT_PREFIX, ComputerRecord, QueueRecord, Record, UserRecord},
+    records::{
+        ATTACHMENT_PREFIX, ComputerRecord, QueueRecord, Record, SubscriberRecord, UserRecord,
+    },
     state::directory::{Document, Verified},
 };
 
@@ -79,6 +81,16 @@ impl CatalogEditor {
         let computer = Arc::make_mut(&mut self.edit().computer);
         change(computer);
         batch.store(&Record::Computer(Box::new(computer.clone())));
+    }
+
+    pub(crate) fn put_subscriber(&mut self, batch: &mut OpenBatch, record: SubscriberRecord) {
+        batch.store(&Record::Subscriber(record.clone()));
+        self.edit().put_subscriber(record);
+    }
+
+    pub(crate) fn remove_subscriber(&mut self, batch: &mut OpenBatch, record: &SubscriberRecord) {
+        self.edit().remove_subscriber(record);
+        batch.unstore(Record::Subscriber(record.clone()).key());
     }
 
     pub(crate) fn put_user(&mut self, batch: &mut OpenBatch, record: UserRecord) {

@@ -116,6 +116,11 @@ impl Ids {
     }
 }
 
+/// For a public queue or a topic.
+pub(crate) fn new_guid(random: &mut fastrand::Rng) -> uuid::Uuid {
+    uuid::Builder::from_random_bytes(random.u128(..).to_le_bytes()).into_uuid()
+}
+
 fn covers(high: Counters, low: Counters) -> bool {
     high.message >= low.message && high.lookup >= low.lookup && high.queue >= low.queue
 }

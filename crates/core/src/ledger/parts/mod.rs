@@ -4,6 +4,7 @@
 //! checked before it reaches a part, so only a bug or a damaged store can break one.
 
 pub(super) mod batch;
+pub(super) mod bodies;
 pub(super) mod catalog;
 pub(super) mod confirmations;
 pub(super) mod deferrals;
@@ -16,4 +17,5 @@ pub(super) mod notices;
 pub(super) mod outboxes;
 pub(super) mod partials;
 pub(super) mod quotas;
+pub(super) mod schedules;
 mod source_runs;

@@ -268,7 +268,8 @@ impl World {
 
     fn poll_queue(&mut self, actor: &QueueMailbox, now: Timestamp) -> Option<Timestamp> {
         let (host, mut queue) = (actor.host, actor.machine.borrow_mut());
-        let (outputs, deadline) = (queue.poll(&self.pages(host), now), queue.next_deadline());
+        let (outputs, deadline) =
+            (queue.poll(&self.pages(host), now, self.wall_clock(host)), queue.next_deadline());
         for output in outputs {
             match output {
                 queue::Output::Read(ticket, found) => self.found(ticket, found),

@@ -89,7 +89,8 @@ impl World {
             Ok(()) => ReadMode::Transactional,
             Err(_) => ReadMode::Receive,
         };
-        let open = call::Open { handle, queue, receive: access == Access::Receive, exclusive };
+        let (receive, runs) = (access == Access::Receive, self.takes_runs);
+        let open = call::Open { handle, queue, receive, exclusive, runs };
         (Reader { client, handle, mode }, self.request(client, Request::call(&open)))
     }
 

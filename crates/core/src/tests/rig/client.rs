@@ -176,7 +176,10 @@ impl World {
         let depths = dispatch.queues().keys().map(|id| self.depth(host, *id));
         let in_subqueues =
             |depth: &Depth| -> u64 { depth.subqueues.iter().map(|it| it.messages).sum() };
-        depths.map(|depth| depth.messages + in_subqueues(&depth)).chain(waiting).sum()
+        depths
+            .map(|depth| depth.messages + depth.scheduled + in_subqueues(&depth))
+            .chain(waiting)
+            .sum()
     }
 
     /// How many entries those machines have in memory.

@@ -1,12 +1,16 @@
 //! A disk that tells what was written from what was synced.
 
-use std::{cell::Cell, collections::BTreeMap, sync::Arc};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use postroad_model::{LookupId, Timestamp};
 
 use crate::{
-    Change, Commit, Disk, Entry, Group, Key, QueueId, Stored, Summary, Table,
+    Change, Commit, Disk, Due, Entry, Group, Key, QueueId, Stored, Summary, Table,
     index::{Pages, Scan, Sizes, Visit},
 };
 
@@ -14,6 +18,7 @@ use crate::{
 pub(crate) struct Contents {
     pub(crate) messages: BTreeMap<Key, Arc<Stored>>,
     pub(crate) summaries: BTreeMap<Group, Summary>,
+    due: BTreeSet<(QueueId, Due, u64)>,
     pub(crate) state: BTreeMap<String, Bytes>,
     pub(crate) history: BTreeMap<String, Bytes>,
 }
@@ -53,9 +58,12 @@ impl Contents {
 
     fn count(&mut self, key: Key, entry: &Entry) {
         self.summaries.entry(Group::of(key, entry)).or_default().add(key, entry);
+        let due = entry.due.filter(|_| entry.is_scheduled());
+        self.due.extend(due.map(|due| (key.queue, due, key.lookup.0)));
     }
 
     fn uncount(&mut self, key: Key, entry: &Entry) {
+        entry.due.inspect(|due| _ = self.due.remove(&(key.queue, *due, key.lookup.0)));
         let group = Group::of(key, entry);
         let summary = self.summaries.get_mut(&group).expect("it was counted");
         summary.remove(entry).expect("it was counted");
@@ -148,6 +156,11 @@ impl Pages for FakePages<'_> {
                 let mut all = Vec::from_iter(within(0, u64::MAX).filter(is_due));
                 all.sort_by_key(|(_, entry)| entry.expires_at);
                 Box::new(all.into_iter())
+            }
+            &Scan::Due(due, lookup) => {
+                let end = Due { at: Timestamp::NEVER, ..due };
+                let listed = self.0.written.due.range((queue, due, lookup)..(queue, end, 0));
+                Box::new(listed.flat_map(move |&(.., lookup)| within(lookup, lookup)))
             }
         };
         for (lookup, entry) in found {

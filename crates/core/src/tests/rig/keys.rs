@@ -3,7 +3,11 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use bytes::Bytes;
-use postroad_model::{ComputerId, Result, internal::Envelope, refuse};
+use postroad_model::{
+    ComputerId, Result,
+    internal::{Envelope, listed},
+    refuse,
+};
 use postroad_protocol::envelope::signed_bytes;
 use postroad_protocol::{Signed, envelope};
 use uuid::Uuid;
@@ -22,6 +26,11 @@ pub(crate) struct FakeKeys(pub(crate) ComputerId);
 impl FakeKeys {
     pub(crate) fn of(peer: &Peer) -> Self {
         Self(ComputerId(Uuid::from_u128(peer.id.0.as_u128() ^ u128::from(peer.generation))))
+    }
+
+    fn readers(&self, target: Option<&MemberRecord>) -> impl Iterator<Item = u8> + use<> {
+        let other = target.map_or(self.0, |target| target.encryption_key.parse().unwrap());
+        [self.0, other].into_iter().flat_map(|reader| reader.0.into_bytes())
     }
 
     /// A record with only the computer's identity and keys filled in.
@@ -52,13 +61,11 @@ impl Keys for FakeKeys {
             .signing_key
             .parse()
             .is_ok_and(|key| envelope.signature == Some(Self(key).sign(envelope)))
+            && envelope.has_its_body()
     }
 
     fn seal(&self, envelope: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes> {
-        let readers =
-            [self.0, target.map_or(self.0, |target| target.encryption_key.parse().unwrap())];
-        let header = readers.into_iter().flat_map(|reader| reader.0.into_bytes());
-        Some(header.chain(envelope.draft.body.iter().map(|byte| !byte)).collect())
+        Some(self.readers(target).chain(envelope.draft.body.iter().map(|byte| !byte)).collect())
     }
 
     fn reseal(&self, envelope: &Envelope, target: &MemberRecord) -> Option<Bytes> {
@@ -76,8 +83,20 @@ impl Keys for FakeKeys {
         self.mac(proves, envelope) == tag
     }
 
+    fn seal_shared(&self, body: &[u8]) -> (Bytes, [u8; 32]) {
+        (body.iter().map(|byte| !byte).collect(), [0; 32])
+    }
+
+    fn wrap(&self, _: &[u8; 32], _: &Envelope, target: Option<&MemberRecord>) -> Option<Bytes> {
+        Some(self.readers(target).collect())
+    }
+
     fn open(&self, envelope: &Envelope) -> Option<Bytes> {
-        let (readers, body) = envelope.draft.body.split_at_checked(32)?;
+        let wrapped = envelope.draft.property_list.read(listed::WRAPPED_KEYS);
+        let (readers, body) = match &wrapped {
+            Some(readers) => (&readers[..], &envelope.draft.body[..]),
+            None => envelope.draft.body.split_at_checked(32)?,
+        };
         let is_reader = readers.chunks(16).any(|reader| reader == self.0.0.as_bytes());
         is_reader.then(|| body.iter().map(|byte| !byte).collect())
     }

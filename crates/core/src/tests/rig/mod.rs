@@ -68,6 +68,8 @@ pub(crate) struct World {
     pub(crate) limits: Limits,
     /// Tiny, or no test would read a page.
     pub(crate) sizes: Sizes,
+    /// Whether readers that are opened from here on take runs of an ordered group.
+    pub(crate) takes_runs: bool,
     /// Whether to print all that happens.
     pub(crate) verbose: bool,
     pub(crate) answers: BTreeMap<Ticket, Answer>,
@@ -156,6 +158,7 @@ impl World {
             latency: Duration::ZERO,
             limits: Limits { linger: Duration::ZERO, ..Limits::default() },
             sizes: Sizes { least: 2, most: 2, piece: 4 },
+            takes_runs: false,
             verbose: std::env::var_os("SIMULATION_LOG").is_some(),
             answers: BTreeMap::new(),
             seen: Seen::default(),

@@ -109,6 +109,8 @@ impl Faulty {
             floor: self.number(),
             round: self.random.u32(..),
             time_to_reach_queue: self.maybe(|it| it.pick(&[Duration::ZERO, Duration::MAX])),
+            delay: None,
+            omits_body: false,
             time_to_be_received: self.maybe(|it| it.pick(&[Duration::ZERO, Duration::MAX])),
             trip,
             envelope: Arc::new(envelope),

@@ -55,6 +55,7 @@ fn name(member: usize) -> String {
 fn queue(number: u32) -> ListedQueue {
     ListedQueue {
         number,
+        topic: None,
         name: format!("orders-from-shop-{number}"),
         guid: Some(id(number as usize).0),
         label: String::new(),

@@ -63,6 +63,8 @@ fn hand_on(world: &mut World, copy: &Stored, to: HostId) {
         floor: 0,
         round: 0,
         time_to_reach_queue: None,
+        delay: None,
+        omits_body: false,
         time_to_be_received: None,
         trip: copy.trip.clone(),
         envelope: copy.envelope.clone(),

@@ -247,6 +247,7 @@ fn a_record_larger_than_a_frame_spreads() {
     world.kill(A);
     let queue = |number| ListedQueue {
         number,
+        topic: None,
         name: format!("{number:0>124}"),
         guid: Some(Uuid::from_u128(number.into())),
         label: "𝄞".repeat(124),

@@ -29,6 +29,8 @@ fn return_from_b(world: &mut World, envelope: Envelope, return_tag: Option<Retur
         floor: 0,
         round: 0,
         time_to_reach_queue: None,
+        delay: None,
+        omits_body: false,
         time_to_be_received: None,
         trip: Trip { failure, return_tag, ..Trip::default() },
         envelope: Arc::new(envelope),

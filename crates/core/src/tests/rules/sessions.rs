@@ -233,7 +233,8 @@ fn a_cancelled_wait_is_answered_with_nothing_and_the_others_go_on() {
 fn a_handle_names_one_reader_and_a_connection_has_only_so_many() {
     let mut world = alone();
     let Reader { client, handle, .. } = world.open(HQ, "plain");
-    let again = call::Open { handle, queue: name("paid"), receive: true, exclusive: false };
+    let again =
+        call::Open { handle, queue: name("paid"), receive: true, exclusive: false, runs: false };
     assert_eq!(refusal(world.ask(client, Request::call(&again))), ErrorKind::InvalidHandle);
     for _ in 1..limits::READERS_PER_CONNECTION {
         // One that the queue refuses uses up nothing.

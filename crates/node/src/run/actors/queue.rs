@@ -9,7 +9,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::alarm::Alarm;
 use crate::{
-    clock::Clock,
+    clock::{Clock, wall_time},
     run::handles::{QueueMessage, ReadTicket, StorePages, Writer},
 };
 
@@ -81,7 +81,7 @@ impl QueueActor {
     fn carry_out(&self, me: &ActorRef<QueueMessage>, state: &mut State) {
         let State { machine, alarm, is_removing } = state;
         let now = self.clock.now();
-        let outputs = machine.poll(&*self.pages, now);
+        let outputs = machine.poll(&*self.pages, now, wall_time());
         self.pages.count_removing(is_removing, machine.is_removing());
         if self.pages.has_failed() {
             return;

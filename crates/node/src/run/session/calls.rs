@@ -88,6 +88,7 @@ impl Calls {
             ShowQueue(plan) => Ok(queues.describe(plan).await),
             ListQueues(plans) => Ok(queues.list(plans).await),
             PurgeQueue(queue) => queues.purge(queue).await,
+            ShowTopic(plan) => Ok(queues.describe_topic(plan, &computer.topologies.get()).await),
             ListOutgoing(_) => Ok(queues.list_outgoing().await),
             PurgeOutgoing(numbers) => queues.purge_outgoing(numbers).await,
             Redirect(plan) => queues.redirect(plan).await,

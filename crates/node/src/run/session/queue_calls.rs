@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use postroad_core::{
     LocalQueue, QueueId,
-    calls::{self, QueuePlan, RedirectPlan},
+    calls::{self, QueuePlan, RedirectPlan, TopicPlan},
+    cluster::Topology,
 };
-use postroad_model::{OutgoingInfo, QueueInfo, Redirected, Result};
+use postroad_model::{OutgoingInfo, QueueInfo, Redirected, Result, TopicInfo};
 
 use crate::{
     clock::Clock,
@@ -27,7 +28,8 @@ impl QueueCalls {
         let depth = self.mailboxes.depth(queue.id, queue.subqueue.clone()).await;
         (info.messages, info.bytes, info.locked_messages) =
             (depth.messages, depth.bytes, depth.locked);
-        (info.readers, info.subqueues) = (depth.readers, depth.subqueues);
+        (info.readers, info.scheduled, info.subqueues) =
+            (depth.readers, depth.scheduled, depth.subqueues);
         info.oldest_age = depth.oldest_arrival.map(|arrival| self.clock.now().since(arrival));
         if let (QueueId::Application(number), None) = (queue.id, &queue.subqueue) {
             let journal = self.mailboxes.depth(QueueId::Journal(number), None).await;
@@ -42,6 +44,14 @@ impl QueueCalls {
 
     pub(super) async fn purge(&self, queue: LocalQueue) -> Result<u64> {
         ask(&self.queues.actor(queue.id)?, |reply| QueueMessage::Purge(queue.subqueue, reply)).await
+    }
+
+    pub(super) async fn describe_topic(&self, plan: TopicPlan, topology: &Topology) -> TopicInfo {
+        let describe = async |number| {
+            ask(&self.mailboxes.outgoing(number)?, OutgoingMessage::Describe).await.ok()
+        };
+        let answers = gather(plan.outgoing().map(|number| describe(number)).collect()).await;
+        plan.finish(answers, topology)
     }
 
     pub(super) async fn list_outgoing(&self) -> Vec<OutgoingInfo> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use postroad_core::session::{self, Delivery, Found, Progress};
+use postroad_model::internal::Placement;
 use postroad_model::{Result, User, refuse};
 use postroad_protocol::{Packet, Reply};
 use tokio::{
@@ -97,7 +98,11 @@ impl Replies<'_> {
             Ok(Progress::Answer) => {
                 frames.reserve(bytes + loaded.len() * FRAME_OVERHEAD_BYTES);
                 for mut message in session::messages(loaded, &**keyring, clock.now()) {
-                    message.placement.arrived_at = clock.wall_at(message.placement.arrived_at);
+                    let Placement { arrived_at, delay_ends_at, .. } = &mut message.placement;
+                    delay_ends_at
+                        .iter_mut()
+                        .chain([arrived_at])
+                        .for_each(|it| *it = clock.wall_at(*it));
                     (id, Reply::Message(message)).encode(frames);
                 }
                 (id, Reply::Done).encode(frames);

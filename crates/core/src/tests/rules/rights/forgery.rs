@@ -24,6 +24,8 @@ fn bring(world: &mut World, envelope: &Envelope, failure: Option<Failure>) {
         floor: 0,
         round: world.number() as u32,
         time_to_reach_queue: None,
+        delay: None,
+        omits_body: false,
         time_to_be_received: None,
         trip: Trip { failure, ..Trip::default() },
         envelope: Arc::new(envelope.clone()),

@@ -55,7 +55,13 @@ impl Bob {
     }
 
     fn begin_open(&mut self, handle: u64) {
-        let open = call::Open { handle, queue: name("plain"), receive: true, exclusive: false };
+        let open = call::Open {
+            handle,
+            queue: name("plain"),
+            receive: true,
+            exclusive: false,
+            runs: false,
+        };
         assert!(matches!(self.request(Request::call(&open))[..], [Output::Open(_)]));
     }
 
