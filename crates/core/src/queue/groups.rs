@@ -8,9 +8,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     ops::ControlFlow::{Break, Continue},
+    time::Duration,
 };
 
-use postroad_model::{ComputerId, OrderedBy};
+use postroad_model::{ComputerId, OrderedBy, Timestamp};
 
 use crate::{
     Entry, GroupHash, Section,
@@ -39,6 +40,10 @@ struct Line {
 impl Line {
     /// Where its head is, if that may be handed out.
     fn turn(&self) -> Option<u64> {
+        #[cfg(test)]
+        if crate::planted::is(crate::planted::Bug::GroupNotHeld) {
+            return self.front.front().map(|(lookup, _)| *lookup).or(self.rest);
+        }
         self.front.front().map(|(lookup, _)| *lookup).or(self.rest).filter(|_| self.held == 0)
     }
 }
@@ -53,6 +58,7 @@ pub(super) struct Groups {
     /// How many entries all lines have in memory.
     pub(super) entries: usize,
     bands: [Progress; BANDS],
+    looked_at: Timestamp,
 }
 
 /// How far one band has been looked through.
@@ -73,9 +79,9 @@ impl Groups {
             last_seen: 0,
             last_unlisted: 0,
         };
-        let (lines, turns, entries) = Default::default();
+        let (lines, turns, entries, looked_at) = Default::default();
         let bands = std::array::from_fn(start);
-        let mut groups = Self { by, sizes: Sizes::USUAL, lines, turns, entries, bands };
+        let mut groups = Self { by, sizes: Sizes::USUAL, lines, turns, entries, bands, looked_at };
         held.for_each(|(lookup, entry)| groups.handle_held(lookup, entry));
         groups
     }
@@ -110,14 +116,18 @@ impl Groups {
         }
     }
 
-    /// Whether to call `look_ahead` again soon.
-    pub(super) fn is_looking_ahead(&self) -> bool {
+    /// When to call `look_ahead` again. Other work gets its turn between two pieces.
+    pub(super) fn next_look(&self) -> Option<Timestamp> {
+        self.is_looking_ahead().then(|| self.looked_at + Duration::from_micros(1))
+    }
+
+    fn is_looking_ahead(&self) -> bool {
         self.first_unseen().is_some() && self.lines.len() <= self.most_lines() / 2
     }
 
     /// Looks through a piece of the queue, so that no read has to get past a long line by itself.
     pub(super) fn look_ahead(&mut self, index: &mut Index, context: Context<'_>) {
-        self.sizes = context.pages.sizes();
+        (self.sizes, self.looked_at) = (context.pages.sizes(), context.now);
         let mut left = 4 * self.sizes.piece;
         while left > 0 && self.is_looking_ahead() {
             left -= self.look(self.most_lines() - self.lines.len(), left, index, context);
@@ -174,6 +184,10 @@ impl Groups {
     }
 
     fn key(&self, lookup: u64, entry: &Entry) -> Option<LineKey> {
+        #[cfg(test)]
+        if crate::planted::is(crate::planted::Bug::RetryLosesPlace) && entry.abort_count > 0 {
+            return None;
+        }
         entry.subqueue.is_none().then(|| match self.by {
             OrderedBy::Source => LineKey::Source(entry.id.computer),
             _ => entry.group.map_or(LineKey::Alone(lookup), LineKey::Group),

@@ -138,6 +138,12 @@ impl<R, P> Queue<R, P> {
                     self.remove(lookup, &before),
                     Some(Hold::Reader { purged: true, .. } | Hold::Aborting { purged: true })
                 );
+                #[cfg(test)]
+                if crate::planted::is(crate::planted::Bug::PoisonHoldsGroup)
+                    && after.subqueue.as_deref() == Some("poison")
+                {
+                    self.groups.iter_mut().for_each(|it| it.handle_held(lookup, &before));
+                }
                 self.count(&after);
                 match purged && after.subqueue == before.subqueue {
                     true => self.discard(lookup, after, Discard::Purged),
@@ -190,7 +196,7 @@ impl<R, P> Queue<R, P> {
             self.waits.next_deadline(),
             self.index.next_trim(),
             Some(self.schedule.look_at).filter(|_| self.may_activate()),
-            self.groups.as_ref().filter(|it| it.is_looking_ahead()).map(|_| Timestamp::default()),
+            self.groups.as_ref().and_then(Groups::next_look),
         ];
         let all = discards.into_iter().filter(|_| !self.is_behind).chain(others);
         all.flatten().min().filter(|at| *at != Timestamp::NEVER)

@@ -27,8 +27,8 @@ fn the_calls_of_the_released_client_keep_their_json() {
         };
         let mut expected: Value = serde_json::from_str(line).unwrap();
         expected["paged"] = true.into();
-        if let Some(properties) = expected.pointer_mut("/options/values") {
-            properties["ordered_by"] = Value::Null;
+        if expected.pointer("/options/values/retry_limit").is_some() {
+            expected["options"]["values"]["ordered_by"] = Value::Null;
         }
         assert_eq!(serde_json::from_slice::<Value>(&written.0).unwrap(), expected);
     }

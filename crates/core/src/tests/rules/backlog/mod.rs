@@ -3,6 +3,7 @@
 mod model;
 mod outgoing;
 mod queues;
+mod waiting;
 
 use postroad_model::Draft;
 
