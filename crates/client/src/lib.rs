@@ -29,6 +29,9 @@
 //! | send and receive all or nothing, exactly once and in order | [`Transaction`] |
 //! | peek, receive or move chosen messages | [`Reader`], [`Cursor`] |
 //! | receive at full speed | [`Subscription`] |
+//! | add headers, or deliver later | [`Draft::header`], [`Draft::deliver_at`], [`Draft::deliver_after`] |
+//! | reach many queues with one send | [`Client::create_topic`] |
+//! | keep order with many readers | [`Draft::group`], [`QueueOptions::ordered_by`] |
 //! | send dead letters again | [`Client::requeue`] |
 //! | follow a route, or find a message | [`Client::trace`], [`Client::find`] |
 //! | manage another computer | [`Client::on`] |
