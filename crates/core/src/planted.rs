@@ -1,11 +1,11 @@
 //! Mistakes that tests plant in the real rules, to show that the simulation's checks can fail.
 //! Only this crate's own tests are compiled with them.
 
-use std::cell::Cell;
+use std::{cell::Cell, sync::Arc};
 
-use postroad_model::Class;
+use postroad_model::{Class, QueueName, internal::listed};
 
-use crate::{Change, Commit, Overlay};
+use crate::{Change, Commit, Overlay, QueueId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Bug {
@@ -29,6 +29,26 @@ pub(crate) enum Bug {
     NoPositionCheck,
     /// A leader that has been replaced is taken for any other run of its computer.
     DeposedLeaderServed,
+    /// A dead letter is stored without its headers.
+    DeadLettersLoseHeaders,
+    /// A target adds a delay to the time of the send, as the source's clock showed it.
+    DelayByWallClock,
+    /// A delay ends when its own countdown does, even before that of an earlier message.
+    DelaysNotKeptInOrder,
+    /// A topic takes every message to fit every subscriber.
+    NoFilters,
+    /// A topic stores all copies but the last.
+    LastCopyLost,
+    /// Topics look for a loop only once a message has passed three of them.
+    TopicsLoop,
+    /// A commit stores its sends from the last to the first.
+    SendsReversed,
+    /// A group's next message is handed out while a reader holds another.
+    GroupNotHeld,
+    /// A message that has failed leaves its group.
+    RetryLosesPlace,
+    /// A message that goes to a subqueue after failing still counts as held.
+    PoisonHoldsGroup,
 }
 
 thread_local! {
@@ -48,11 +68,30 @@ pub(crate) fn is(bug: Bug) -> bool {
     PLANTED.get() == Some(bug)
 }
 
+/// The topics that a message has passed, and those of them that the search for a loop sees.
+pub(crate) fn forget_topics(passed: Vec<QueueName>) -> (Vec<QueueName>, Vec<QueueName>) {
+    let seen = if is(Bug::TopicsLoop) && passed.len() < 3 { Vec::new() } else { passed.clone() };
+    (passed, seen)
+}
+
+pub(crate) fn lose_copy<T>(mut copies: Vec<T>) -> Vec<T> {
+    copies.pop_if(|_| is(Bug::LastCopyLost));
+    copies
+}
+
 /// What the bugs make of a commit that the overlay has just closed.
 pub(crate) fn spoil(mut commit: Commit, overlay: &mut Overlay) -> Commit {
     commit.sync &= !is(Bug::NoSync);
     if is(Bug::OverlayForgetsEarly) {
         overlay.forget_through(commit.number);
+    }
+    for change in commit.changes.iter_mut().filter(|_| is(Bug::DeadLettersLoseHeaders)) {
+        if let Change::Put(key, stored) = change
+            && key.queue == QueueId::DeadLetter
+        {
+            let envelope = Arc::make_mut(&mut Arc::make_mut(stored).envelope);
+            envelope.draft.property_list.write(listed::HEADERS, None);
+        }
     }
     let is_report = |change: &Change| {
         matches!(change, Change::Put(_, stored)

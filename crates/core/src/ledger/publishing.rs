@@ -18,6 +18,8 @@ impl Decider<'_> {
         if envelope.class == Class::PROBE {
             return;
         }
+        #[cfg(test)]
+        let copies = crate::planted::lose_copy(copies);
         for (branch, (mut parcel, copy)) in (FIRST_COPY_SPAN..).zip(copies) {
             let span = self.span(&parcel.envelope, trip, branch, SpanKind::Copy);
             parcel.trip.trace = span.map(|span| span.context).or(trip.trace);

@@ -84,6 +84,14 @@ impl Decider<'_> {
         let Some(delay) = envelope.draft.property_list.read(listed::DELIVER_AFTER) else {
             return end;
         };
+        #[cfg(test)]
+        if crate::planted::is(crate::planted::Bug::DelayByWallClock) {
+            return envelope.sent_at + delay;
+        }
+        #[cfg(test)]
+        if crate::planted::is(crate::planted::Bug::DelaysNotKeptInOrder) {
+            return end;
+        }
         let (key, sent_at) = (format!("delays/{}", envelope.source), envelope.sent_at);
         let mut all: Vec<LastDelay> = self.history().get(&key).ok().flatten().unwrap_or_default();
         let last = all.extract_if(.., |it| (it.queue, it.delay) == (queue, delay)).next();

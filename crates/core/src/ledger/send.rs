@@ -80,6 +80,10 @@ impl Decider<'_> {
             let permit = plan.into_result().map_err(explain)?;
             planned.push(Planned { parcel, permit, subqueue, decision });
         }
+        #[cfg(test)]
+        if crate::planted::is(crate::planted::Bug::SendsReversed) {
+            planned.reverse();
+        }
         Ok(planned)
     }
 

@@ -66,6 +66,8 @@ impl Decider<'_> {
         let (draft, path) = (&parcel.envelope.draft, self.view().path(topic));
         let mut passed = draft.property_list.read(listed::EARLIER_TOPICS).unwrap_or_default();
         passed.extend(draft.property_list.topic());
+        #[cfg(test)]
+        let (whole, passed) = crate::planted::forget_topics(passed);
         if passed.contains(&path) {
             return Ok(Vec::new());
         }
@@ -73,8 +75,14 @@ impl Decider<'_> {
         if message.way != Way::TopicCopy {
             claims.copies.reached = passed.iter().chain([&path]).map(QueueName::key).collect();
         }
+        #[cfg(test)]
+        let passed = whole;
         let headers = draft.property_list.read(listed::HEADERS).unwrap_or_default();
         let subscribers = (self.view().catalog.subscribers(topic.number)).filter(|it| {
+            #[cfg(test)]
+            if crate::planted::is(crate::planted::Bug::NoFilters) {
+                return claims.copies.reached.insert(it.queue.key());
+            }
             it.options.takes(&draft.label, &headers) && claims.copies.reached.insert(it.queue.key())
         });
         let subscribers = Vec::from_iter(subscribers);

@@ -1,18 +1,16 @@
 //! The promises, checked against what applications were told and what the disks ever held.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use postroad_model::{
-    Acks, Class, CorrelationId, Journal,
-    internal::{Envelope, Failure},
-};
+use postroad_model::{Acks, Class, Journal};
 
-use super::{Simulation, workload::Sent};
-use crate::{
-    Key, QueueId, Stage, Stored,
-    policy::Keys,
-    tests::rig::{FakeKeys, HostId, World},
+use super::{
+    Simulation,
+    history::{History, Put, histories, route_of},
+    topics::Topic,
+    workload::Sent,
 };
+use crate::{QueueId, Stage, Stored, tests::rig::HostId};
 
 /// What a few hundred runs must have met with.
 pub(super) const EXPECTED: &[&str] = &[
@@ -36,6 +34,19 @@ pub(super) const EXPECTED: &[&str] = &[
     "other messages received",
     "journal copies on the source",
     "traces counted",
+    "requeues",
+    "scheduled messages that waited",
+    "messages due together",
+    "cancellations",
+    "copies that arrived",
+    "copies that passed several topics",
+    "copies that passed a router",
+    "encrypted copies",
+    "signed copies",
+    "copies that shared a body",
+    "groups that were held side by side",
+    "runs of a group",
+    "poison messages of ordered queues",
     "dead letters in doubt",
     "dead letters: nack_bad_dst_q",
     "dead letters: nack_plugin_refused",
@@ -52,106 +63,6 @@ pub(super) const EXPECTED: &[&str] = &[
 pub(super) struct Violation {
     pub(super) rule: &'static str,
     pub(super) detail: String,
-}
-
-/// All that was ever stored of one message, or about it.
-#[derive(Debug, Default)]
-struct History {
-    /// Each time it entered a queue on its source by a send or a redirect, its place among those.
-    commits: Vec<usize>,
-    /// The computer, and its place among the arrivals there.
-    arrivals: Vec<(HostId, usize)>,
-    /// Each time a router took it, other than as an end-to-end resend.
-    relays: Vec<HostId>,
-    source_journal: u32,
-    dead_letters: Vec<(HostId, QueueId, Failure)>,
-    acknowledgments: Vec<Class>,
-    /// The labels of its reports, with the computer that wrote each.
-    reports: Vec<(String, String)>,
-    /// Whether it arrived with another body than it was sent with.
-    is_altered: bool,
-    /// Its destination when it arrived.
-    destination: String,
-    has_report_queue: Option<String>,
-}
-
-fn histories(world: &World, sent: &[Sent]) -> Vec<History> {
-    let mut histories: Vec<History> = sent.iter().map(|_| History::default()).collect();
-    let mut numbers: BTreeMap<CorrelationId, Vec<usize>> = BTreeMap::new();
-    let mut reports = Vec::new();
-    // Like any recoverable message, a report or an acknowledgment that took two routes may arrive
-    // twice. It counts once. A restored computer repeats ids, so the id alone does not name it.
-    let mut arrived = BTreeSet::new();
-    let mut is_second_copy = |it: &Envelope| {
-        world.seen.forked_ids.contains(&it.id)
-            && !arrived.insert((it.id, it.sent_at, it.draft.correlation_id))
-    };
-    for (host, stored) in world.hosts.iter().map(|host| &host.disk.ever_stored).enumerate() {
-        for (place, (Key { queue, .. }, stored)) in stored.iter().enumerate() {
-            let Stored { envelope, trip, .. } = &**stored;
-            let number = envelope.draft.app_specific as usize;
-            match (envelope.class, queue) {
-                (Class::NORMAL, _) => {}
-                (_, QueueId::Application(_)) if is_second_copy(envelope) => continue,
-                (Class::REPORT, QueueId::Application(_)) => {
-                    reports.push(envelope);
-                    continue;
-                }
-                (class, QueueId::Application(_)) => {
-                    histories[number].acknowledgments.push(class);
-                    continue;
-                }
-                _ => continue,
-            }
-            let history = &mut histories[number];
-            let is_live = matches!(queue, QueueId::Application(_) | QueueId::Outgoing(_));
-            if is_live && trip.failure.is_none() && trip.hops == 0 {
-                history.commits.push(place);
-                numbers.entry(envelope.id.into()).or_default().push(number);
-            }
-            match (queue, &trip.failure) {
-                (QueueId::Outgoing(_), Some(_)) | (QueueId::Journal(_), _) => {}
-                (_, Some(failure)) => history.dead_letters.push((host, *queue, failure.clone())),
-                (QueueId::Application(_), None) => {
-                    history.arrivals.push((host, place));
-                    let opened = FakeKeys::of(&world.hosts[host].peer).open(envelope);
-                    let body =
-                        if envelope.sealed { opened } else { Some(envelope.draft.body.clone()) };
-                    history.is_altered |= body.as_ref() != Some(&sent[number].draft.body);
-                    history.destination = envelope.destination.to_string();
-                    history.has_report_queue = envelope.report_queue.as_ref().map(|it| it.key());
-                }
-                (QueueId::Outgoing(_), None) => {
-                    let resend = trip.lane_header.is_some_and(|header| header.resend);
-                    history.relays.extend((trip.hops > 0 && !resend).then_some(host));
-                }
-                _ => history.source_journal += u32::from(host == sent[number].flow.source),
-            }
-        }
-    }
-    for report in reports {
-        let told_of = numbers.get(&report.draft.correlation_id.unwrap());
-        match told_of.map(Vec::as_slice) {
-            Some([number, rest @ ..]) if rest.iter().all(|other| other == number) => {
-                let report = (report.source_name.clone(), report.draft.label.clone());
-                histories[*number].reports.push(report);
-            }
-            // A restored computer repeats ids until it learns that it was restored.
-            _ => {
-                told_of.into_iter().flatten().for_each(|it| histories[*it].has_report_queue = None)
-            }
-        }
-    }
-    histories
-}
-
-macro_rules! require {
-    ($holds:expr, $rule:literal) => {
-        let holds: bool = $holds;
-        if !holds {
-            return Err($rule);
-        }
-    };
 }
 
 impl Simulation {
@@ -173,6 +84,8 @@ impl Simulation {
             }
         }
         self.check_order(&histories)?;
+        self.check_order_of_copies(&histories)?;
+        self.check_due_order(&histories)?;
         (0..self.world.hosts.len()).try_for_each(|host| {
             self.check_computer(host).map_err(|rule| {
                 let host = &self.world.hosts[host];
@@ -188,7 +101,7 @@ impl Simulation {
     }
 
     /// A restore may lose or repeat what came before it, as a power failure may an express message.
-    fn is_promised(&self, sent: &Sent) -> bool {
+    pub(super) fn is_promised(&self, sent: &Sent) -> bool {
         let power_failed_at = self.world.hosts.iter().filter_map(|host| host.power_failed_at).max();
         let since = Some(sent.at);
         self.faults.restored_at < since && (!sent.draft.express || power_failed_at < since)
@@ -197,7 +110,15 @@ impl Simulation {
     fn check_message(&self, number: usize, histories: &[History]) -> Result<(), &'static str> {
         let (sent, history) = (&self.sent[number], &histories[number]);
         require!(!sent.confirmed_unheld, "only its holder settles a message");
-        require!(!history.is_altered, "a message arrives as it was sent");
+        self.check_content(number, history)?;
+        self.check_times(history)?;
+        if sent.topic.is_some() {
+            return self.check_published(number, histories);
+        }
+        require!(
+            !sent.is_requeued || history.puts.iter().any(Put::is_requeued),
+            "nothing acknowledged is lost"
+        );
         let stored = !history.commits.is_empty();
         require!(stored || sent.acknowledged != Some(true), "nothing acknowledged is lost");
         require!(!stored || sent.acknowledged != Some(false), "a refused send sends nothing");
@@ -214,7 +135,7 @@ impl Simulation {
     }
 
     /// Whether the message may rightly have become two.
-    fn may_be_two(&self, number: usize) -> bool {
+    pub(super) fn may_be_two(&self, number: usize) -> bool {
         !self.sent[number].flow.transactional && self.world.seen.forked.contains(&(number as u32))
     }
 
@@ -340,6 +261,7 @@ impl Simulation {
             let given_up = self.world.seen.given_up.contains(&(number as u32, source));
             if let (Some(commit), [(_, arrival)]) = (history.commits.last(), &history.arrivals[..])
                 && sent.flow.transactional
+                && sent.topic.is_none()
                 && self.is_promised(sent)
                 && !given_up
             {
@@ -365,8 +287,13 @@ impl Simulation {
         require!(self.world.total(host) == on_disk, "the ledger counts what the disk holds");
         require!(self.world.indexed(host) == on_disk.0, "the queues index what the disk holds");
         let host = &self.world.hosts[host];
-        let expected: &[&str] =
-            if self.faults.restored_at.is_some() { &["rolled_back", "gap"] } else { &[] };
+        let mut expected = Vec::new();
+        if self.faults.restored_at.is_some() {
+            expected.extend(["rolled_back", "gap"]);
+        }
+        if self.features.topics.iter().any(Topic::has_bounds) {
+            expected.push("copies_discarded");
+        }
         require!(
             host.problems.iter().all(|problem| expected.contains(&problem.code.as_str()))
                 && !host.discards.contains_key("forged_source")
@@ -377,7 +304,24 @@ impl Simulation {
     }
 
     fn tally_message(&mut self, number: usize, history: &History) {
-        let Sent { flow, confirmations, .. } = self.sent[number];
+        let Sent { flow, confirmations, topic, .. } = self.sent[number];
+        for Put { stored, released, .. } in history.puts.iter().filter(|put| put.is_arrival()) {
+            let Stored { entry, envelope, trip } = &**stored;
+            let has_waited = entry.is_scheduled() && released.is_some();
+            self.count("scheduled messages that waited", has_waited.into());
+            if topic.is_some() {
+                self.count("copies that arrived", 1);
+                let topics = route_of(envelope).len();
+                self.count("copies that passed several topics", (topics > 1).into());
+                self.count("copies that passed a router", (trip.hops > 1).into());
+                self.count("encrypted copies", envelope.sealed.into());
+                self.count("signed copies", entry.authenticated.into());
+                self.count("copies that shared a body", envelope.body_digest().is_some().into());
+            }
+        }
+        if topic.is_some() {
+            return self.count("published messages checked", 1);
+        }
         let kind = if flow.transactional { "transactional" } else { "other" };
         self.count("messages checked", 1);
         self.count(&format!("{kind} messages received"), confirmations.into());

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     rc::Rc,
     time::Duration,
 };
@@ -16,6 +16,7 @@ use super::{
     layout::{self, PLAIN, TRANSACTIONAL},
 };
 use crate::{
+    QueueId,
     cluster::Candidate,
     ledger::Proposal,
     policy::{Policy, Routing},
@@ -95,6 +96,10 @@ pub(super) struct Faults {
     pub(super) restored_at: Option<Timestamp>,
     /// Whether messages may be purged or deleted with their queue.
     pub(super) discards: bool,
+    pub(super) purged: BTreeSet<(HostId, QueueId)>,
+    /// The names of the queues that were ever deleted, and of those whose messages were redirected.
+    pub(super) deleted: BTreeSet<String>,
+    pub(super) redirected: BTreeSet<String>,
 }
 
 impl Faults {
@@ -114,6 +119,9 @@ impl Faults {
             timers: world.random.u8(..3) == 0,
             healed: false,
             restored_at: None,
+            purged: BTreeSet::new(),
+            deleted: BTreeSet::new(),
+            redirected: BTreeSet::new(),
         }
     }
 }
@@ -162,6 +170,8 @@ impl Simulation {
         self.faults.healed = true;
         self.faults.plugin.active.set(false);
         self.world.mend_all();
+        self.catch_up_clocks();
+        self.finish_batches();
         for host in 0..self.world.hosts.len() {
             self.world.log(host, || "healed".into());
             self.world.hosts[host].power_fails_at = None;
@@ -241,7 +251,8 @@ impl Simulation {
             }
             Fault::ClockJump => {
                 let reach = if self.one_in(2) { 2_000_000 } else { 7 * 86_400_000_000 };
-                self.world.hosts[host].stepped += self.world.random.i64(-reach..reach);
+                let micros = self.world.random.i64(-reach..reach);
+                self.step_clock(host, micros);
             }
             Fault::Rollback => self.back_up_or_restore(host),
             Fault::QueueQuota => {
@@ -270,6 +281,7 @@ impl Simulation {
             Fault::Purge => {
                 let ticket = self.world.number();
                 if let Ok(local) = self.world.view(host).local(&name(&destination)) {
+                    self.faults.purged.insert((host, local.id));
                     self.world
                         .tell_queue(host, local.id, move |it, _| it.handle_purge(&None, ticket));
                 } else if let Some(number) =
@@ -281,9 +293,11 @@ impl Simulation {
             Fault::Redirect => {
                 let to = format!("{}@{}", flow.queue(), self.world.hosts[other].peer.name);
                 self.redirect(host, &destination, &to);
+                self.faults.redirected.insert(destination);
             }
             Fault::DeleteQueue if self.one_in(3) => {
                 self.order(flow.target, call::DeleteQueue { queue });
+                self.faults.deleted.insert(destination);
             }
             Fault::DeleteQueue => {
                 let options = layout::options_of(flow.queue());

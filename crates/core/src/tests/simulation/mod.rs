@@ -3,9 +3,27 @@
 //! `SIMULATION_SEED` is the first seed, `SIMULATION_RUNS` the number of runs, and
 //! `SIMULATION_LOG=1` prints every step. `docs/simulation.md` says what is modelled and checked.
 
+/// Leaves a check with the name of the rule that is broken.
+macro_rules! require {
+    ($holds:expr, $rule:expr) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err($rule);
+        }
+    };
+}
+
+mod bugs;
 mod check;
+mod content;
 mod faults;
+mod features;
+mod groups;
+mod history;
 mod layout;
+mod readers;
+mod schedule;
+mod topics;
 mod workload;
 
 use std::{
@@ -19,6 +37,9 @@ use postroad_model::{Class, Timestamp};
 use self::{
     check::Violation,
     faults::{Fault, Faults},
+    features::Features,
+    readers::Batch,
+    schedule::Jump,
     workload::{Flow, Request, Sent},
 };
 use crate::{
@@ -40,6 +61,7 @@ type Tally = BTreeMap<String, u64>;
 struct Simulation {
     world: World,
     faults: Faults,
+    features: Features,
     flows: Vec<Flow>,
     /// Every message that an application tried to send, by its `app_specific`.
     sent: Vec<Sent>,
@@ -47,6 +69,11 @@ struct Simulation {
     senders: BTreeMap<HostId, Client>,
     /// The computers whose clients know that they are down.
     down: BTreeSet<HostId>,
+    /// What readers hold that take their time.
+    busy: Vec<Batch>,
+    jumps: Vec<Jump>,
+    /// The first rule that a reader saw broken.
+    broken: Option<Violation>,
     tally: Tally,
 }
 
@@ -71,16 +98,22 @@ impl Simulation {
         };
         plant(None);
         layout::build(&mut world, kinds.iter().any(|fault| fault.needs_replicas()));
+        let flows = Flow::choose(&mut world);
+        let features = Features::choose(&mut world, &flows);
         plant(bug);
         world.latency = Duration::from_micros([50, 500, 2000][world.random.usize(..3)]);
         let mut simulation = Self {
             faults: Faults::new(&mut world, kinds),
-            flows: Flow::choose(&mut world),
+            features,
+            flows,
             world,
             sent: Vec::new(),
             requests: BTreeMap::new(),
             senders: BTreeMap::new(),
             down: BTreeSet::new(),
+            busy: Vec::new(),
+            jumps: Vec::new(),
+            broken: None,
             tally: Tally::new(),
         };
         simulation.suffer();
@@ -103,6 +136,7 @@ impl Simulation {
                 4..6 => self.begin_any_read(),
                 _ => self.strike(),
             }
+            self.finish_batches();
             // Bursts, in which faults meet work half done, and lulls, in which timers run out.
             let latency = self.world.latency.as_micros() as u64;
             let longest = [latency, 20 * latency, 100 * latency, 600_000];
@@ -116,6 +150,7 @@ impl Simulation {
         let (deadline, mut pause) = (self.world.now + DRAIN, Duration::from_millis(200));
         loop {
             self.run_until(self.world.now + pause);
+            self.broken.take().map_or(Ok(()), Err)?;
             self.tidy_up();
             let Some(stuck) = self.undrained() else { return Ok(()) };
             if self.world.now > deadline {
@@ -220,92 +255,4 @@ fn a_seed_replays_exactly() {
     for seed in 0..5 {
         assert_eq!(Simulation::run(seed, None), Simulation::run(seed, None));
     }
-}
-
-fn assert_caught(bug: Bug, by_rule: &str) {
-    let caught = |seed| Simulation::run(seed, Some(bug)).is_err_and(|it| it.rule == by_rule);
-    // Some bugs show in only one run of a few hundred, and any change to the rules moves that one.
-    let seed = (0..10 * RUNS).find(|seed| caught(*seed));
-    println!("{bug:?} breaks \"{by_rule}\" with seed {seed:?}");
-    assert!(seed.is_some(), "{bug:?} went unnoticed");
-}
-
-#[test]
-fn acknowledging_before_the_sync_is_caught() {
-    assert_caught(Bug::AnswerBeforeDurable, "nothing acknowledged is lost");
-}
-
-/// The same in runs with one kind of fault, which then alone can be what shows the bug.
-fn assert_caught_through(fault: Fault, bug: Bug, by_rule: &str) {
-    // A run in which an assertion fails first shows no broken promise, so it does not count.
-    let run = |seed, bug| catch_unwind(|| Simulation::run_with(World::new(seed), vec![fault], bug));
-    let caught = |seed| matches!(run(seed, Some(bug)), Ok(Err(it)) if it.rule == by_rule);
-    let seed = (0..10 * RUNS).find(|seed| caught(*seed));
-    println!("{bug:?} breaks \"{by_rule}\" through {fault:?} with seed {seed:?}");
-    let seed = seed.unwrap_or_else(|| panic!("{bug:?} went unnoticed"));
-    assert!(matches!(run(seed, None), Ok(Ok(_))), "seed {seed} fails without the bug too");
-}
-
-#[test]
-fn acknowledging_before_the_quorum_is_caught() {
-    assert_caught_through(
-        Fault::NewLeader,
-        Bug::AnswerBeforeDurable,
-        "nothing acknowledged is lost",
-    );
-}
-
-#[test]
-fn a_store_that_applies_entries_out_of_line_is_caught() {
-    assert_caught_through(
-        Fault::RefusedWrite,
-        Bug::NoPositionCheck,
-        "nothing acknowledged is lost",
-    );
-}
-
-#[test]
-fn serving_a_deposed_leader_is_caught() {
-    assert_caught_through(
-        Fault::FrozenLeader,
-        Bug::DeposedLeaderServed,
-        "no false alarm is raised",
-    );
-}
-
-#[test]
-fn a_missing_sync_is_caught() {
-    assert_caught(Bug::NoSync, "nothing acknowledged is lost");
-}
-
-#[test]
-fn an_overlay_that_forgets_too_early_is_caught() {
-    // The fake disk or a queue notices first, when a message is changed on a stale reading.
-    let run = |seed| catch_unwind(|| Simulation::run(seed, Some(Bug::OverlayForgetsEarly)));
-    assert!((0..RUNS).any(|seed| !matches!(run(seed), Ok(Ok(_)))), "it went unnoticed");
-}
-
-#[test]
-fn a_missing_duplicate_filter_is_caught() {
-    assert_caught(Bug::NoDuplicateFilter, "recoverable messages arrive once by one route");
-}
-
-#[test]
-fn a_target_that_forgets_its_lanes_is_caught() {
-    assert_caught(Bug::LanesNotStored, "transactional messages arrive once");
-}
-
-#[test]
-fn a_report_outside_its_commit_is_caught() {
-    assert_caught(Bug::ReportOutsideCommit, "report counts are exact");
-}
-
-#[test]
-fn a_session_that_leaves_its_readers_open_is_caught() {
-    assert_caught(Bug::LostReadersStayOpen, "all drains");
-}
-
-#[test]
-fn a_session_that_forgets_a_release_is_caught() {
-    assert_caught(Bug::HoldsAfterRelease, "only its holder settles a message");
 }

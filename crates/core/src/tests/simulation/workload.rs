@@ -1,18 +1,15 @@
-//! The applications: what they send and read, and what they know of the outcome.
+//! The applications: what they send, and what they know of the outcome.
 
-use std::time::Duration;
-
-use postroad_model::{Acks, Draft, Journal, Message, Select, Timestamp};
-use postroad_protocol::{ActionKind, Position, ReadMode};
+use postroad_model::{Acks, Draft, Journal, Timestamp};
 
 use super::{
     Simulation,
     layout::{PLAIN, TRANSACTIONAL},
+    readers::{Batch, Reading},
 };
 use crate::{
-    Access, Disk, Key, QueueId,
-    session::Ending,
-    tests::rig::{Answer, Client, Commit, HostId, Reader, Ticket, World, name, send},
+    Disk, Key,
+    tests::rig::{Answer, Client, Commit, HostId, Ticket, World, name, send},
 };
 
 /// A few sources and targets carry all the traffic, so that their lanes are busy.
@@ -46,6 +43,8 @@ impl Flow {
 #[derive(Debug)]
 pub(super) struct Sent {
     pub(super) flow: Flow,
+    /// The topic that it was published to, which is on the flow's target.
+    pub(super) topic: Option<usize>,
     pub(super) draft: Draft,
     pub(super) at: Timestamp,
     /// The number of the first message of the same commit.
@@ -58,13 +57,33 @@ pub(super) struct Sent {
     pub(super) unanswered_confirmations: u32,
     /// Whether a reader that had given it back was allowed to confirm it.
     pub(super) confirmed_unheld: bool,
+    /// Whether an operator held it among the scheduled messages, and so may have delayed it.
+    pub(super) was_held_before_due: bool,
+    pub(super) is_requeued: bool,
+}
+
+/// One action of a commit.
+#[derive(Debug)]
+pub(super) struct Settled {
+    pub(super) key: Key,
+    pub(super) number: u32,
+    pub(super) fate: Fate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    Received,
+    /// Or cancelled.
+    Rejected,
+    /// It was moved, or is a requeue, which the counts leave out.
+    Other,
 }
 
 #[derive(Debug)]
 pub(super) enum Request {
-    /// For each of its actions, where the message is and its number.
-    Commit(HostId, Commit, Vec<(Key, u32)>),
-    Read(Reader, ReadMode),
+    Commit(HostId, Commit, Vec<Settled>),
+    Read(Reading),
+    Requeue(HostId, u32),
     /// The confirmation of a message that its reader has already given back.
     Careless(HostId, u32),
 }
@@ -75,7 +94,12 @@ impl Simulation {
     }
 
     pub(super) fn begin_send(&mut self) {
-        let flow = self.any_flow();
+        let mut flow = self.any_flow();
+        let topics = self.features.topics.len();
+        let topic = (topics > 0 && self.one_in(2)).then(|| self.world.random.usize(..topics));
+        if let Some(topic) = topic.map(|number| &self.features.topics[number]) {
+            (flow.target, flow.transactional) = (topic.host, topic.transactional);
+        }
         if !self.world.is_up(flow.source) {
             return;
         }
@@ -83,16 +107,19 @@ impl Simulation {
         let first_of_commit = self.sent.len() as u32;
         for _ in 0..self.world.random.u8(1..=3) {
             let target = &self.world.hosts[flow.target].peer.name;
-            let destination = match self.world.random.u8(..40) {
-                0 => format!("missing@{target}"),
-                1 => format!("{}@mistyped", flow.queue()),
-                2 => format!("{}@{target}", if flow.transactional { PLAIN } else { TRANSACTIONAL }),
+            let other_kind = if flow.transactional { PLAIN } else { TRANSACTIONAL };
+            let destination = match (topic, self.world.random.u8(..40)) {
+                (Some(topic), _) => self.features.topics[topic].name.clone(),
+                (_, 0) => format!("missing@{target}"),
+                (_, 1) => format!("{}@mistyped", flow.queue()),
+                (_, 2) => format!("{other_kind}@{target}"),
                 _ => flow.destination(&self.world),
             };
-            let draft = self.draft(flow, !destination.ends_with("mistyped"));
+            let draft = self.draft(flow, topic.is_some(), !destination.ends_with("mistyped"));
             commit.sends.push(send(&destination, draft.clone()));
             self.sent.push(Sent {
                 flow,
+                topic,
                 draft,
                 at: self.world.now,
                 first_of_commit,
@@ -101,34 +128,13 @@ impl Simulation {
                 rejections: 0,
                 unanswered_confirmations: 0,
                 confirmed_unheld: false,
+                was_held_before_due: false,
+                is_requeued: false,
             });
         }
         commit.key = self.one_in(3).then(|| first_of_commit.to_string());
         let client = self.sender(flow.source);
         self.begin_commit(client, commit, Vec::new());
-    }
-
-    pub(super) fn begin_any_read(&mut self) {
-        let flow = self.any_flow();
-        self.begin_read(flow.target, flow.queue());
-    }
-
-    pub(super) fn begin_read(&mut self, host: HostId, queue: &str) {
-        if !self.world.is_up(host) {
-            return;
-        }
-        let client = self.world.sign_in(host, self.world.admin(host));
-        // If the queue cannot be opened, the read fails too.
-        let (reader, _) = self.world.begin_open(client, queue, Access::Receive, false);
-        let transactional = queue.starts_with(TRANSACTIONAL) && !self.one_in(4);
-        let mode = if transactional { ReadMode::Transactional } else { ReadMode::Receive };
-        let (count, wait) = match self.faults.healed {
-            true => (1000, Duration::ZERO),
-            false => (self.world.random.u32(1..6), self.millis(500)),
-        };
-        let first = Position::Select(Select::First);
-        let ticket = self.world.begin_read(reader, first, mode, count, wait);
-        self.requests.insert(ticket, Request::Read(reader, mode));
     }
 
     pub(super) fn take_answer(&mut self, ticket: Ticket, answer: Answer) {
@@ -140,20 +146,24 @@ impl Simulation {
                 }
                 let Ok(committed) = outcome else { return };
                 self.count("retries that were recognized", committed.repeated.into());
-                for (action, (_, number)) in commit.actions.iter().zip(settled) {
+                for Settled { number, fate, .. } in settled {
                     let sent = &mut self.sent[number as usize];
-                    sent.confirmations += u32::from(action.kind == ActionKind::Confirm);
-                    sent.rejections += u32::from(action.kind == ActionKind::Reject);
+                    sent.confirmations += u32::from(fate == Fate::Received);
+                    sent.rejections += u32::from(fate == Fate::Rejected);
                 }
+            }
+            (Some(Request::Requeue(_, number)), Answer::Decided(Ok(_))) => {
+                self.count("requeues", 1);
+                self.sent[number as usize].is_requeued = true;
             }
             (Some(Request::Careless(_, number)), Answer::Decided(outcome)) => {
                 self.count("confirmations of released messages", 1);
                 self.sent[number as usize].confirmed_unheld |= outcome.is_ok();
             }
-            (Some(Request::Read(reader, mode)), Answer::Read(queue, messages)) => {
-                self.settle_read(reader, mode, queue, &messages);
+            (Some(Request::Read(reading)), Answer::Read(queue, messages)) => {
+                self.take_batch(Batch { reading, queue, messages });
             }
-            (Some(Request::Read(reader, _)), _) => self.leave(reader),
+            (Some(Request::Read(reading)), _) => self.leave(reading.reader),
             _ => {}
         }
     }
@@ -168,15 +178,15 @@ impl Simulation {
             self.senders.remove(&host);
             let is_lost = |_: &Ticket, request: &mut Request| match request {
                 Request::Commit(on, commit, _) => *on == host && commit.key.is_none(),
-                Request::Read(reader, _) => reader.client.host == host,
-                Request::Careless(on, _) => *on == host,
+                Request::Read(reading) => reading.reader.client.host == host,
+                Request::Careless(on, _) | Request::Requeue(on, _) => *on == host,
             };
             for (_, request) in self.requests.extract_if(.., is_lost) {
-                let Request::Commit(_, commit, settled) = request else { continue };
-                for (action, (key, number)) in commit.actions.iter().zip(settled) {
+                let Request::Commit(_, _, settled) = request else { continue };
+                for Settled { key, number, fate } in settled {
                     let is_gone = self.world.hosts[host].disk.entry(key).is_none();
                     self.sent[number as usize].unanswered_confirmations +=
-                        u32::from(is_gone && action.kind == ActionKind::Confirm);
+                        u32::from(is_gone && fate == Fate::Received);
                 }
             }
         }
@@ -223,27 +233,26 @@ impl Simulation {
         }
     }
 
-    fn draft(&mut self, flow: Flow, target_is_known: bool) -> Draft {
+    fn draft(&mut self, flow: Flow, is_published: bool, target_is_known: bool) -> Draft {
         let journals =
-            [Journal::Auto, Journal::None, Journal::Positive, Journal::Negative, Journal::Both];
-        let mut body = b"body".to_vec();
-        if self.faults.large && self.one_in(4) {
-            // Half of it shrinks, and half does not.
-            body.resize(self.world.random.usize(1000..30_000), b'.');
-            let half = body.len() / 2;
-            self.world.random.fill(&mut body[..half]);
-        }
-        let mut draft = Draft::new(body)
-            .app_specific(self.sent.len() as u32)
+            [Journal::Auto, Journal::Negative, Journal::Both, Journal::None, Journal::Positive];
+        // Only a dead letter tells which copy has failed.
+        let (journals, rarity) =
+            if is_published { (&journals[..3], 4) } else { (&journals[..], 10) };
+        let mut draft = self
+            .content(is_published)
             .journal(journals[self.world.random.usize(..journals.len())])
             .priority([3, 3, 0, 7][self.world.random.usize(..4)])
             .express(!flow.transactional && self.one_in(6))
             .trace(self.one_in(5))
-            .encrypt(target_is_known && self.one_in(10))
-            .authenticate(self.one_in(10));
+            .encrypt(target_is_known && self.one_in(rarity))
+            .authenticate(self.one_in(rarity));
         if self.faults.timers {
             draft.time_to_reach_queue = self.one_in(4).then(|| self.millis(2000));
             draft.time_to_be_received = self.one_in(4).then(|| self.millis(4000));
+        }
+        if self.features.schedules && self.one_in(2) {
+            draft = self.schedule(draft, flow.target);
         }
         // Without dead letters, only an acknowledgment can tell a failure from a loss.
         if self.one_in(6) {
@@ -260,58 +269,8 @@ impl Simulation {
         *self.senders.entry(host).or_insert_with(|| world.sign_in(host, world.admin(host)))
     }
 
-    fn begin_commit(&mut self, client: Client, commit: Commit, settled: Vec<(Key, u32)>) {
+    pub(super) fn begin_commit(&mut self, client: Client, commit: Commit, settled: Vec<Settled>) {
         let ticket = self.world.begin_commit(client, commit.clone());
         self.requests.insert(ticket, Request::Commit(client.host, commit, settled));
-    }
-
-    fn settle_read(&mut self, reader: Reader, mode: ReadMode, queue: QueueId, read: &[Message]) {
-        if !self.world.is_connected(reader.client) {
-            return;
-        }
-        let transactional = mode == ReadMode::Transactional;
-        let (mut commit, mut settled) = (Commit { transactional, ..Commit::default() }, Vec::new());
-        for message in read {
-            let kind = match if self.faults.healed { 9 } else { self.world.random.u8(..16) } {
-                0 => ActionKind::Reject,
-                1 => ActionKind::Move(Some("later".into())),
-                2 | 3 => {
-                    self.give_back(reader, message);
-                    continue;
-                }
-                // Still held when the reader goes.
-                4 => continue,
-                _ => ActionKind::Confirm,
-            };
-            commit.actions.push(reader.action(message, kind));
-            let key = Key { queue, lookup: message.lookup_id() };
-            settled.push((key, message.properties().app_specific));
-        }
-        if !settled.is_empty() {
-            self.begin_commit(reader.client, commit, settled);
-        }
-        self.leave(reader);
-    }
-
-    /// Aborts or releases a message, and now and then confirms it all the same.
-    fn give_back(&mut self, reader: Reader, message: &Message) {
-        let aborted = !self.one_in(4);
-        self.count("aborts", aborted.into());
-        self.world.request(reader.client, reader.release(message, aborted));
-        if self.one_in(3) {
-            let actions = vec![reader.action(message, ActionKind::Confirm)];
-            let commit = Commit { actions, ..Commit::default() };
-            let ticket = self.world.begin_commit(reader.client, commit);
-            let number = message.properties().app_specific;
-            self.requests.insert(ticket, Request::Careless(reader.client.host, number));
-        }
-    }
-
-    /// Ends a reader's connection, now and then without closing the reader.
-    fn leave(&mut self, reader: Reader) {
-        if self.faults.healed || !self.one_in(3) {
-            self.world.request(reader.client, reader.closing());
-        }
-        self.world.disconnect(reader.client, Ending::Lost);
     }
 }

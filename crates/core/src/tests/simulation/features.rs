@@ -1,0 +1,38 @@
+//! What a run uses beyond plain sends and reads. Runs that use little reach states that the rest
+//! would hide.
+
+use std::time::Duration;
+
+use postroad_model::{OrderedBy, QueueOptions};
+
+use super::{
+    layout::{PLAIN, TRANSACTIONAL},
+    topics::Topic,
+    workload::Flow,
+};
+use crate::tests::rig::World;
+
+pub(super) struct Features {
+    pub(super) schedules: bool,
+    pub(super) requeues: bool,
+    pub(super) ordered: bool,
+    pub(super) topics: Vec<Topic>,
+}
+
+impl Features {
+    /// Sets the cluster up for them, too.
+    pub(super) fn choose(world: &mut World, flows: &[Flow]) -> Self {
+        let mut one_in = |chances| world.random.u8(..chances) == 0;
+        let (schedules, requeues, ordered, topics) = (one_in(3), one_in(4), one_in(3), one_in(4));
+        for host in (0..world.hosts.len()).filter(|_| ordered) {
+            for queue in [PLAIN, TRANSACTIONAL] {
+                let by =
+                    if world.random.u8(..3) == 0 { OrderedBy::Source } else { OrderedBy::Group };
+                world.set_queue(host, queue, QueueOptions::new().ordered_by(Some(by)));
+            }
+        }
+        let topics = if topics { Topic::create_some(world, flows) } else { Vec::new() };
+        world.wait(Duration::from_millis(100));
+        Self { schedules, requeues, ordered, topics }
+    }
+}
