@@ -18,6 +18,11 @@ fn token(hq: &Computer, user: &str) -> String {
     hq.one(&format!("user token {user}"))["token"].as_str().unwrap().to_owned()
 }
 
+fn as_users_of(hq: &Computer, program: Command) -> Command {
+    let program = program.env("POSTROAD_URL", hq.url(""));
+    program.env("POSTROAD_TOKEN", token(hq, "admin")).env("CLERK_TOKEN", token(hq, "clerk"))
+}
+
 /// Runs a program to its end, doing the favours that it asks, and returns the tests it passed.
 fn converse(program: Command, oblige: impl Fn(&str)) -> Vec<String> {
     let (mut running, mut passed) = (program.spawn(), Vec::new());
@@ -40,15 +45,25 @@ fn converse(program: Command, oblige: impl Fn(&str)) -> Vec<String> {
 fn passed(program: Command, suites: &str) -> Vec<String> {
     let hq = Computer::alone();
     hq.add_user("clerk");
-    let program = program.args(suites.split(' ')).env("POSTROAD_URL", hq.url(""));
-    let program =
-        program.env("POSTROAD_TOKEN", token(&hq, "admin")).env("CLERK_TOKEN", token(&hq, "clerk"));
-    converse(program, |favour| match favour {
+    converse(as_users_of(&hq, program.args(suites.split(' '))), |favour| match favour {
         "crash" => hq.crash_and_restart(),
         "kill" => hq.kill(),
         "start" => drop(hq.start()),
         _ => panic!("unknown favour: {favour}"),
     })
+}
+
+/// The same for the suite `Topics`, which describes these computers.
+fn passed_in_a_cluster(program: Command) -> Vec<String> {
+    let hq = Computer::alone();
+    let [shop, kiosk] = ["shop", "kiosk"].map(|name| hq.invite(name, "").started());
+    Computer::await_cluster(&[&hq, &shop, &kiosk]);
+    kiosk.stop();
+    hq.add_user("clerk");
+    shop.run("queue create ledger --transactional");
+    shop.run("topic create news");
+    shop.run("queue grant news admin@hq read,receive");
+    converse(as_users_of(&hq, program.arg("Topics")), |favour| panic!("unknown favour: {favour}"))
 }
 
 /// The same for the suite `Replicas`, which names replicas by their addresses.
@@ -108,6 +123,22 @@ fn a_program_for_system_messaging_runs_unmodified_on_mono() {
     let launcher = mono("net472/Postroad.Messaging.MonoProvider.exe");
     let passed = passed(launcher.arg(ARTIFACTS.join("Unmodified.exe")), "Portable");
     assert!(passed.iter().any(|test| test == "ObjectsTravelInBinary"), "{passed:?}");
+}
+
+#[test]
+fn the_client_has_headers_scheduling_and_groups() {
+    for program in [modern(), mono("net472/Tests.exe")] {
+        let passed = passed(program, "Headers Scheduled Groups");
+        assert!(passed.iter().any(|test| test == "APoolHandlesEachGroupInOrder"), "{passed:?}");
+    }
+}
+
+#[test]
+fn the_client_has_topics() {
+    for program in [modern(), mono("net472/Tests.exe")] {
+        let passed = passed_in_a_cluster(program);
+        assert!(passed.iter().any(|test| test == "ASendOfTheWrongKindWarns"), "{passed:?}");
+    }
 }
 
 #[test]

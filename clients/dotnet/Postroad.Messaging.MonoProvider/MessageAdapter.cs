@@ -22,7 +22,7 @@ namespace Postroad.Messaging.MonoProvider
         public string AuthenticationProviderName { get => Inner.AuthenticationProviderName; set => Inner.AuthenticationProviderName = value; }
         public int BodyType { get => Inner.BodyType; set => Inner.BodyType = value; }
         public Guid ConnectorType { get => Inner.ConnectorType; set => Inner.ConnectorType = value; }
-        public string CorrelationId { get => Inner.CorrelationId; set => Inner.CorrelationId = value; }
+        public string CorrelationId { get => Inner.MsmqCorrelationId; set => Inner.CorrelationId = value; }
         public byte[] DestinationSymmetricKey { get => Inner.DestinationSymmetricKey; set => Inner.DestinationSymmetricKey = value; }
         public byte[] DigitalSignature { get => Inner.DigitalSignature; set => Inner.DigitalSignature = value; }
         public byte[] Extension { get => Inner.Extension; set => Inner.Extension = value; }

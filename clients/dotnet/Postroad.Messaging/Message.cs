@@ -69,8 +69,8 @@ namespace Postroad.Messaging
             bodyStream.Write(bytes, 0, bytes.Length);
             bodyStream.Position = 0;
             BodyType = unchecked((int)fields["body_type"].Integer);
-            id = Ids.FromComputer(fields["id"].Text);
-            correlationId = Ids.FromComputer(fields["correlation_id"].Text);
+            id = Ids.InMsmqForm(fields["id"].Text);
+            correlationId = Ids.Correlation(fields["correlation_id"].Text);
             Formatter = formatter;
         }
 
@@ -109,11 +109,18 @@ namespace Postroad.Messaging
         public string Id => !awaitsCommit ? id : throw new InvalidOperationException(
             "A message that is sent in a transaction gets its id at the commit; read Id after Commit.");
 
+        /// <summary>A message's <see cref="Id"/>, or any text up to 255 bytes in UTF-8, such as a <see cref="Guid"/>'s.</summary>
         public string CorrelationId
         {
             get => correlationId;
-            set => correlationId = value == "" ? "" : Ids.Checked(value);
+            set => correlationId = Ids.Correlation(value);
         }
+
+        /// <summary>
+        /// <see cref="CorrelationId"/> as MSMQ's twenty bytes, <c>GUID\NUMBER</c>, even if it is text.
+        /// A search finds the message by either.
+        /// </summary>
+        public string MsmqCorrelationId => Ids.InMsmqForm(correlationId);
 
         public Acknowledgment Acknowledgment => Classes.TryGetValue(Delivered("class").Text, out var known) ? known : Acknowledgment.None;
         public MessageType MessageType =>
@@ -127,12 +134,20 @@ namespace Postroad.Messaging
         public string SourceMachine => Delivered("source_computer").Text;
         public bool IsFirstInTransaction => Delivered("first_in_transaction").IsTrue;
         public bool IsLastInTransaction => Delivered("last_in_transaction").IsTrue;
-        public string TransactionId => Ids.FromComputer(Delivered("transaction_id").Text);
+        public string TransactionId => Ids.InMsmqForm(Delivered("transaction_id").Text);
 
         /// <summary><see cref="Sender"/> in UTF-8, where MSMQ has a Windows SID.</summary>
         public byte[] SenderId => Encoding.UTF8.GetBytes(Sender);
         /// <summary>The user who sent the message, as <c>name@computer</c>.</summary>
         public string Sender => Delivered("sender").Text;
+        /// <summary>For a subscriber's copy, the topic that made it. Otherwise null.</summary>
+        [MaybeNull]
+        public MessageTopic Topic => Delivered("topic").IsNull ? null : new MessageTopic(delivery["topic"].Text) { Connection = DestinationQueue.Connection };
+        /// <summary>
+        /// For a subscriber's copy, the user who published it. Otherwise empty. If that was on another
+        /// computer than the topic's, this rests on the word of the topic's, which is the <see cref="Sender"/>.
+        /// </summary>
+        public string Publisher => !Delivered("publisher").IsNull ? delivery["publisher"].Text : delivery["topic"].IsNull ? "" : Sender;
         /// <summary>For a dead letter or a negative acknowledgment, what went wrong, in words.</summary>
         public string Reason => Delivered("reason").Text;
         /// <summary>Whether this dead letter may have been delivered after all.</summary>
@@ -207,7 +222,7 @@ namespace Postroad.Messaging
 
         internal void Identify(Json sent)
         {
-            id = Ids.FromComputer(sent["id"].Text);
+            id = Ids.InMsmqForm(sent["id"].Text);
             awaitsCommit = false;
         }
 

@@ -1,5 +1,6 @@
 using System;
 using System.Diagnostics.CodeAnalysis;
+using System.Globalization;
 using System.Linq;
 using Postroad.Messaging.Http;
 
@@ -16,6 +17,12 @@ namespace Postroad.Messaging
         private TimeSpan timeToBeReceived = Message.InfiniteTimeout;
         private TimeSpan timeToReachQueue = Message.InfiniteTimeout;
         private bool? useDeadLetterQueue;
+        private string contentType = "";
+        private string group = "";
+        private DateTimeOffset? deliverAt;
+        private TimeSpan? deliverAfter;
+        /// <summary>Whether the message was read after its time had come, so that forwarding does not schedule it anew.</summary>
+        private bool wasDue;
 
         internal MessageProperties()
         {
@@ -78,6 +85,53 @@ namespace Postroad.Messaging
             set => timeToReachQueue = Timer(value);
         }
 
+        /// <summary>The application's own properties. They are signed with the message, and never encrypted.</summary>
+        public MessageHeaders Headers { get; } = new MessageHeaders();
+
+        /// <summary>The media type of the body, such as <c>application/json</c>, or empty. No formatter sets it.</summary>
+        public string ContentType
+        {
+            get => contentType;
+            set => contentType = value ?? throw new ArgumentNullException(nameof(value));
+        }
+
+        /// <summary>In a queue that is <see cref="OrderedBy.Group"/>, readers get the messages of one group one at a time. Empty for none.</summary>
+        public string Group
+        {
+            get => group;
+            set => group = value ?? throw new ArgumentNullException(nameof(value));
+        }
+
+        /// <summary>
+        /// No reader gets the message until the clock of its queue's computer shows this time. It travels
+        /// at once. A time replaces <see cref="DeliverAfter"/>. On a message that was read, it tells the
+        /// time that either gave, and counts for a further send only if the message was not yet due.
+        /// </summary>
+        public DateTimeOffset? DeliverAt
+        {
+            get => deliverAt;
+            set
+            {
+                deliverAt = value;
+                deliverAfter = value == null ? deliverAfter : null;
+                wasDue = false;
+            }
+        }
+
+        /// <summary>
+        /// No reader gets the message for this long after its send, whatever any clock shows. It travels
+        /// at once. A delay replaces <see cref="DeliverAt"/>.
+        /// </summary>
+        public TimeSpan? DeliverAfter
+        {
+            get => deliverAfter;
+            set
+            {
+                deliverAfter = value < TimeSpan.Zero ? throw new ArgumentException("A delay cannot be negative; use null for none.", nameof(value)) : value;
+                deliverAt = value == null ? deliverAt : null;
+            }
+        }
+
         /// <summary>Has no effect: every message names its sender.</summary>
         public bool AttachSenderId { get; set; } = true;
         /// <summary>Has no effect.</summary>
@@ -106,6 +160,11 @@ namespace Postroad.Messaging
             .With("trace", UseTracing)
             .With("encrypted", UseEncryption)
             .With("authenticated", UseAuthentication)
+            .WithAny("headers", Headers.Count == 0 ? null : Headers.ToFields())
+            .WithAny("content_type", ContentType == "" ? null : ContentType)
+            .WithAny("group", Group == "" ? null : Group)
+            .WithAny("deliver_at", wasDue ? null : DeliverAt?.UtcDateTime.ToString("o", CultureInfo.InvariantCulture))
+            .WithAny("deliver_after_seconds", DeliverAfter?.TotalSeconds)
             .With("time_to_reach_queue_seconds", Seconds(TimeToReachQueue))
             .With("time_to_be_received_seconds", Seconds(TimeToBeReceived));
 
@@ -128,6 +187,12 @@ namespace Postroad.Messaging
             UseAuthentication = fields["authenticated"].IsTrue;
             TimeToReachQueue = Timer(fields["time_to_reach_queue_seconds"]);
             TimeToBeReceived = Timer(fields["time_remaining_seconds"]);
+            Headers.Read(fields["headers"]);
+            ContentType = fields["content_type"].Text;
+            Group = fields["group"].Text;
+            DeliverAt = fields["deliver_at"].Time;
+            // A scheduled message arrives a second time when it is due.
+            wasDue = DeliverAt <= fields["arrived_at"].Time;
         }
 
         private static double? Seconds(TimeSpan timer) => timer == Message.InfiniteTimeout ? (double?)null : timer.TotalSeconds;

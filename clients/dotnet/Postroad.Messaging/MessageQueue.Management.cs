@@ -1,5 +1,6 @@
 using System;
 using System.Collections.Generic;
+using System.ComponentModel;
 using System.Diagnostics.CodeAnalysis;
 using System.Linq;
 using System.Threading.Tasks;
@@ -13,6 +14,8 @@ namespace Postroad.Messaging
         private const long Kilobyte = 1024;
         /// <summary>In the order of <see cref="Messaging.EncryptionRequired"/>.</summary>
         private static readonly string[] Privacies = { "clear", "either", "encrypted" };
+        /// <summary>In the order of <see cref="Messaging.OrderedBy"/>.</summary>
+        private static readonly string[] Orders = { "", "group", "source" };
 
         private Json known = Json.Null;
 
@@ -87,6 +90,17 @@ namespace Postroad.Messaging
         {
             get => Kilobytes(Info["journal_quota"]);
             set => Set("journal_quota", Bytes(value));
+        }
+
+        /// <summary>
+        /// The next message of a group waits until the one before has left the queue. So readers in a pool
+        /// keep the order if they use <see cref="Hold()"/> or a <see cref="MessageQueueTransaction"/>.
+        /// </summary>
+        public OrderedBy OrderedBy
+        {
+            get => (OrderedBy)Array.IndexOf(Orders, Info["ordered_by"].Text);
+            set => Set("ordered_by", value == OrderedBy.None ? null : Orders.ElementAtOrDefault((int)value)
+                ?? throw new InvalidEnumArgumentException(nameof(value), (int)value, typeof(OrderedBy)));
         }
 
         /// <summary>Always empty: there is no multicast.</summary>

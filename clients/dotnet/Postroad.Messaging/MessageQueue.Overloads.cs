@@ -9,6 +9,25 @@ namespace Postroad.Messaging
     // A search that is given no time, and finds nothing, throws InvalidOperationException.
     public partial class MessageQueue
     {
+        /// <summary>
+        /// Receives a message, which leaves the queue only when the program confirms it. Until then no
+        /// other reader gets it, nor the next of its group in a queue that is ordered.
+        /// </summary>
+        public HeldMessage Hold() =>
+            Hold(InfiniteTimeout);
+
+        /// <inheritdoc cref="Hold()"/>
+        public HeldMessage Hold(TimeSpan timeout) =>
+            HoldAsync(timeout).Block();
+
+        /// <inheritdoc cref="Hold()"/>
+        public Task<HeldMessage> HoldAsync(CancellationToken cancellationToken = default(CancellationToken)) =>
+            HoldAsync(InfiniteTimeout, cancellationToken);
+
+        /// <inheritdoc cref="Hold()"/>
+        public Task<HeldMessage> HoldAsync(TimeSpan timeout, CancellationToken cancellationToken = default(CancellationToken)) =>
+            HeldMessage.ReceiveAsync(this, Read.First(timeout), cancellationToken);
+
         public Message Peek() =>
             Peek(InfiniteTimeout);
 

@@ -99,6 +99,11 @@ namespace Postroad.Messaging
                 var answer = await AskAsync(read, wait, cancellation).ConfigureAwait(false);
                 // Made before the message is confirmed, so that nothing can fail afterwards.
                 var message = answer["messages"].Items.Select(ToMessage).FirstOrDefault();
+                if (message != null && read.Keeper != null)
+                {
+                    read.Keeper(answer["lease"].Text);
+                    return message;
+                }
                 if (message != null && await ConfirmAsync(answer["lease"]).ConfigureAwait(false))
                 {
                     return message;

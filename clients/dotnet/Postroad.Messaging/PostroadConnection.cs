@@ -51,6 +51,9 @@ namespace Postroad.Messaging
         /// </summary>
         public event Action<string> Warning = delegate { };
 
+        /// <summary>The same as <see cref="Warning"/>, with a code for programs, such as <c>transaction_mismatch</c>.</summary>
+        public event EventHandler<WarningEventArgs> WarningReceived = delegate { };
+
         /// <summary>
         /// What queues use unless they are given another. Until it is set, it is made from the
         /// environment variables <c>POSTROAD_URL</c> and <c>POSTROAD_TOKEN</c>.
@@ -151,6 +154,7 @@ namespace Postroad.Messaging
             {
                 Trace.TraceWarning("Postroad: " + warning["message"].Text);
                 Warning(warning["message"].Text);
+                WarningReceived(this, new WarningEventArgs(warning));
             }
         }
 

@@ -35,6 +35,16 @@ namespace Postroad.Messaging
         Single = 3,
     }
 
+    /// <summary>What the messages have in common that a queue hands out one at a time, in order.</summary>
+    public enum OrderedBy
+    {
+        None = 0,
+        /// <summary>Their <see cref="MessageProperties.Group"/>. A message without one waits for no other.</summary>
+        Group = 1,
+        /// <summary>The computer that they were sent on.</summary>
+        Source = 2,
+    }
+
     /// <summary>Whether a cursor steps before it peeks.</summary>
     public enum PeekAction
     {

@@ -34,12 +34,17 @@ namespace Postroad.Messaging
         /// <summary>Null for a peek.</summary>
         [AllowNull, MaybeNull]
         internal Scope Scope { get; private set; }
+        /// <summary>Takes over the id of the lease, if the program is to confirm the message itself.</summary>
+        [AllowNull, MaybeNull]
+        internal Action<string> Keeper { get; set; }
 
         internal static Read First(TimeSpan timeout) => new Read("", "", timeout);
 
         internal static Read ById(string id, TimeSpan? timeout) => new Read("id", Ids.Checked(id), timeout);
 
-        internal static Read ByCorrelationId(string id, TimeSpan? timeout) => new Read("correlation_id", Ids.Checked(id), timeout);
+        internal static Read ByCorrelationId(string id, TimeSpan? timeout) => id != ""
+            ? new Read("correlation_id", Ids.Correlation(id), timeout)
+            : throw new InvalidOperationException("The correlation id is empty; give a message's id, or the text that its sender set.");
 
         internal static Read At(Cursor cursor, PeekAction action, TimeSpan timeout) =>
             new Read("", "", timeout) { Cursor = cursor ?? throw new ArgumentNullException(nameof(cursor)), Steps = action == PeekAction.Next };

@@ -27,6 +27,24 @@ namespace Tests
             IsEmpty(queue);
         }
 
+        public static void AHolderIsToldWhenItsConfirmationIsInDoubt()
+        {
+            var queue = Losing(Create(), "/confirm", () => { });
+            Send(queue, "handled");
+            Equal("outcome_unknown", Throws<MessageQueueException>(queue.Hold(Patience).Confirm).Error);
+            IsEmpty(queue);
+        }
+
+        public static void AMessageThatWasHeldAtACrashComesAgain()
+        {
+            var queue = Create();
+            Send(queue, "half done");
+            var held = queue.Hold(Patience);
+            Ask("crash");
+            Throws<MessageQueueException>(held.Confirm);
+            Equal("half done", queue.Receive(Patience).Label);
+        }
+
         public static void ACommitThatWasDoneBeforeACrashSucceeds()
         {
             var queue = Losing(Create(true), "/commit", () => Ask("crash"));

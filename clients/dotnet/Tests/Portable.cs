@@ -97,6 +97,15 @@ namespace Tests
             Equal(0.0, Math.Round((DateTime.Now - message.SentTime).TotalHours));
         }
 
+#if SYSTEM_MESSAGING
+        public static void TextCorrelatesInMsmqsForm()
+        {
+            var queue = Create();
+            queue.Send(new Message("") { CorrelationId = "order 7" });
+            Equal("6564726f-2072-0037-0000-000000000000\\0", queue.Receive().CorrelationId);
+        }
+#endif
+
         public static void MessagesAreSelectedById()
         {
             var queue = Create();

@@ -29,13 +29,17 @@ namespace Postroad.Messaging.Http
             return this;
         }
 
+        /// <summary>Leaves out null. A computer that is older than the field then takes the request.</summary>
+        internal Fields WithAny(string name, [AllowNull] object value) => value == null ? this : With(name, value);
+
         public override string ToString()
         {
             var utf8 = new MemoryStream();
 #if NETFRAMEWORK
             using (var writer = JsonReaderWriterFactory.CreateJsonWriter(utf8))
             {
-                Write(writer, "root", this);
+                writer.WriteStartElement("root");
+                Write(writer, this);
             }
 #else
             using (var writer = new Utf8JsonWriter(utf8))
@@ -46,17 +50,21 @@ namespace Postroad.Messaging.Http
             return Encoding.UTF8.GetString(utf8.ToArray());
         }
 
-        private static string Digits(object number) => Convert.ToString(number, CultureInfo.InvariantCulture) ?? "";
+        /// <summary>A double has a point or an exponent, which is what keeps a header's type.</summary>
+        private static string Digits(object number)
+        {
+            var digits = string.Format(CultureInfo.InvariantCulture, number is double ? "{0:R}" : "{0}", number);
+            return number is double && digits.IndexOf('.') < 0 && digits.IndexOf('E') < 0 ? digits + ".0" : digits;
+        }
 
 #if NETFRAMEWORK
         // The framework's writer takes JSON as XML, with the kind of each value in its attribute "type".
-        private static void Write(XmlWriter writer, string name, object value)
+        // This ends the element that its caller has begun.
+        private static void Write(XmlWriter writer, object value)
         {
-            writer.WriteStartElement(name);
             if (value is string text)
             {
-                // Half of a surrogate pair becomes U+FFFD, as it does in System.Text.Json.
-                writer.WriteString(Encoding.UTF8.GetString(Encoding.UTF8.GetBytes(text)));
+                writer.WriteString(WellFormed(text));
             }
             else if (value is byte[] bytes)
             {
@@ -65,14 +73,21 @@ namespace Postroad.Messaging.Http
             else if (value is Fields inner)
             {
                 writer.WriteAttributeString("type", "object");
-                inner.fields.ForEach(field => Write(writer, field.Key, field.Value));
+                foreach (var field in inner.fields)
+                {
+                    // The form for names that XML does not allow, which takes any other too.
+                    writer.WriteStartElement("a", "item", "item");
+                    writer.WriteAttributeString("item", WellFormed(field.Key));
+                    Write(writer, field.Value);
+                }
             }
             else if (value is IEnumerable items)
             {
                 writer.WriteAttributeString("type", "array");
                 foreach (var item in items)
                 {
-                    Write(writer, "item", item);
+                    writer.WriteStartElement("item");
+                    Write(writer, item);
                 }
             }
             else if (value is bool flag)
@@ -91,6 +106,9 @@ namespace Postroad.Messaging.Http
             }
             writer.WriteEndElement();
         }
+
+        /// <summary>Half of a surrogate pair becomes U+FFFD, as it does in System.Text.Json.</summary>
+        private static string WellFormed(string text) => Encoding.UTF8.GetString(Encoding.UTF8.GetBytes(text));
 #else
         private static void Write(Utf8JsonWriter writer, object value)
         {

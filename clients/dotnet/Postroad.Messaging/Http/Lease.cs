@@ -5,14 +5,14 @@ using System.Threading.Tasks;
 namespace Postroad.Messaging.Http
 {
     /// <summary>
-    /// A reader or a transaction on the computer, renewed in the background. The timer does not keep
+    /// A reader, a transaction or a held message on the computer, renewed in the background. The timer does not keep
     /// this object alive, so one that the program forgets runs out once it is collected.
     /// </summary>
     internal sealed class Lease : IDisposable
     {
         private readonly Timer renewal;
 
-        private Lease(PostroadConnection connection, string collection, string id)
+        internal Lease(PostroadConnection connection, string collection, string id)
         {
             Connection = connection;
             Id = id;
