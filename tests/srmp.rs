@@ -417,3 +417,53 @@ fn a_stream_that_has_lost_its_place_goes_on_and_keeps_what_comes_late() {
     assert_eq!(hq.labels("payments"), "11 14 15 16");
     assert_eq!(hq.labels("system:deadxact"), "13");
 }
+
+#[test]
+fn a_topic_gives_each_subscriber_one_copy_and_counts_as_the_reader() {
+    let hq = Gateway::start();
+    let shop = hq.invite("shop", "").flags("--via hq").started();
+    Computer::await_cluster(&[&hq, &shop]);
+    let api = Api::new(&hq, "admin");
+    for line in ["topics/news", "queues/orders@shop"] {
+        api.call(&format!("PUT {line}"));
+    }
+    for queue in ["orders", "orders@shop"] {
+        api.call(&format!("PUT topics/news/subscribers/{queue}"));
+    }
+    let to = Letter::new("news", 7).to;
+    let letter = Letter { to, ..asking_for_receipts(7, "http://WIN1/msmq/private$/admin") };
+    hq.answers(503, &letter);
+    hq.run("queue grant news srmp send");
+    for _ in 0..2 {
+        hq.answers(200, &letter);
+        hq.crash_and_restart();
+    }
+    hq.inbox.next(200, "<Class>2</Class>");
+    hq.inbox.next(200, "<Class>16384</Class>");
+    hq.answers(200, &Letter::new("news", 8).services("<durable/>").with("<Journal/>"));
+    for copies in [hq.messages("orders"), shop.await_messages("orders", 2)] {
+        assert_eq!(column(&copies, "label"), ["7", "8"]);
+        let copy = json!({ "id": format!(r"{GUID}\7"), "topic": r"hq\private$\news" });
+        assert_has(&copies[0], copy);
+        assert_eq!(copies[0]["sender"], "srmp@hq");
+    }
+    assert_eq!(column(&hq.await_messages("system:journal", 1), "label"), ["8"]);
+}
+
+#[test]
+fn a_failed_copy_is_a_dead_letter_here_as_the_sender_has_dropped_its_own() {
+    let hq = Gateway::start();
+    let api = Api::new(&hq, "admin");
+    api.call_with("PUT topics/ledger", json!({ "transactional": true }));
+    api.call("PUT topics/ledger/subscribers/payments");
+    hq.run("queue grant ledger srmp send");
+    for position in [1, 1, 2] {
+        let payment = hq.payment(1, position, "").with("<DeadLetter/>");
+        hq.answers(200, &Letter { to: Letter::new("ledger", 0).to, ..payment });
+    }
+    hq.inbox.next(200, "<decision>positive</decision>");
+    assert_eq!(hq.labels("payments"), "11 12");
+    hq.receive("payments");
+    hq.run("queue purge payments --yes");
+    assert_eq!(column(&hq.await_messages("system:deadxact", 1), "label"), ["12"]);
+}

@@ -4,7 +4,7 @@
 //! repeats whatever was not answered has each message stored once, and in order.
 
 use postroad_model::{
-    Class, Error, QueueName, Result, Right, TransactionPart, User,
+    Class, Error, Journal, QueueName, Result, Right, TransactionPart, User,
     internal::{Envelope, Failure},
     refuse,
 };
@@ -127,6 +127,13 @@ impl Decider<'_> {
             Plan::Wait(why) => return Err(why.error),
             Plan::Refuse(why) => Some(why.error),
         };
+        // The producer counts on hearing of a failure, but a topic tells it only of success.
+        if import.follow_ups.iter().any(|it| it.when == When::NotReceived)
+            && self.view().topic(&envelope.destination).is_ok()
+        {
+            let journal = &mut envelope.draft.journal;
+            *journal = if journal.is_positive() { Journal::Both } else { Journal::Negative };
+        }
         let receive_by = self.now.deadline(import.lifetime);
         let kept = import.follow_ups.iter().filter(|it| it.when != When::Stored);
         let follow_up_bytes =
