@@ -25,7 +25,7 @@ const LAUNCH: &str = r#"
 
 /// Finds the last thing with this text that can be pressed, within the open dialog if there is one.
 const FIND: &str = r#"(text) => [...(document.querySelector("dialog") ?? document)
-    .querySelectorAll("a[href], button:enabled, label")]
+    .querySelectorAll("a[href], button:enabled, label, summary")]
     .findLast((it) => it.innerText.trim().startsWith(text))"#;
 
 pub(crate) struct Browser {
@@ -128,7 +128,7 @@ impl Browser {
         let tag = wait_for(&format!("{text:?} to take the focus"), || {
             self.evaluate(&focus).as_str().map(str::to_owned)
         });
-        if ["A", "BUTTON"].contains(&tag.as_str()) {
+        if ["A", "BUTTON", "SUMMARY"].contains(&tag.as_str()) {
             self.key("Enter", "\r", 13);
         }
     }

@@ -287,3 +287,146 @@ fn replicas_are_shown_through_a_change_of_leader_and_the_loss_of_the_majority() 
     hq.start();
     browser.sees("main", &["Computers online"]);
 }
+
+#[test]
+fn a_topic_is_created_subscribed_to_and_shows_who_is_behind() {
+    let Chain { a: _a, r, b } = Chain::start();
+    r.run("queue create all");
+    b.run("queue create prices");
+    let mut browser = signed_in(&r);
+    browser.open(&r.url("/#/computer/r"));
+    browser.press("New topic");
+    browser.fill("Name", "news");
+    browser.press("Create");
+    browser.press("news");
+    browser.sees("main", &["DL=", "None yet"]);
+
+    browser.press("Subscribe a queue");
+    browser.fill("Queue", "all");
+    browser.fill("Headers must fit", "region");
+    browser.press("Subscribe");
+    browser.sees("dialog", &["has no ="]);
+    browser.screenshot("subscribe");
+    browser.fill("Headers must fit", "<b>region</b>=<img src=x>*");
+    browser.press("Subscribe");
+    browser.sees("tbody", &[r"r\private$\all", "<b>region</b> is <img src=x>*", "up to date"]);
+    assert_eq!(browser.evaluate("document.querySelectorAll('main img, main b').length"), 0);
+
+    b.stop();
+    browser.press("Subscribe a queue");
+    browser.fill("Queue", "prices@b");
+    browser.fill("Discard copies", "0.001");
+    browser.press("Subscribe");
+    browser.sees("#notice", &["could not be checked"]);
+    for _ in 0..3 {
+        r.send(&format!("news {}", "x".repeat(600)));
+    }
+    browser.sees("tbody tr", &[r"b\private$\prices", "Everything", "behind", "1.0 KiB"]);
+    browser.sees(".figures", &["Behind\n1", "Copies discarded\n2"]);
+    browser.screenshot("topic");
+
+    browser.press("Unsubscribe");
+    browser.sees("dialog", &[r"r\private$\all"]);
+    browser.press("Unsubscribe");
+    browser.sees(".figures", &["Subscribers\n1"]);
+    browser.open(&r.url("/#/computer/r"));
+    browser.sees("main", &["Topics", "news"]);
+    browser.screenshot("topics");
+    // A link to a destination does not know that it is a topic.
+    browser.open(&r.url("/#/queue/news"));
+    browser.sees("h1", &["news", "topic"]);
+    browser.press("Delete");
+    browser.sees("dialog", &["1 subscription"]);
+    browser.press("Delete");
+    browser.sees("#notice", &["Deleted"]);
+    assert_eq!(Api::new(&r, "admin").call("GET topics")["topics"], json!([]));
+}
+
+#[test]
+fn the_path_of_a_published_message_branches_for_each_copy() {
+    let Chain { a, r, b } = Chain::start();
+    let api = Api::new(&r, "admin");
+    for line in ["topics/news", "queues/all", "queues/prices@b"] {
+        api.call(&format!("PUT {line}"));
+    }
+    for queue in ["all", "prices@b"] {
+        api.call(&format!("PUT topics/news/subscribers/{queue}"));
+    }
+    let id = a.send("news@r apples --trace");
+    b.await_messages("prices", 1);
+    r.await_drained();
+
+    let mut browser = signed_in(&r);
+    browser.open(&r.url(&format!("/#/message/{}", id.replace('\\', "%5C"))));
+    let copy = browser.sees(".branch", &[r"Copy for b\private$\prices", "Left for b", "Now in"]);
+    assert!(copy.find("Copied").unwrap() < copy.find("Left for b").unwrap(), "{copy}");
+    let stops = "[...document.querySelectorAll('.chain')].map((it) =>
+        [...it.querySelectorAll('h2')].map((name) => name.innerText).join())";
+    assert_eq!(browser.evaluate(stops), json!(["a,r", "r,b", "r"]));
+    browser.screenshot("branches");
+    browser.press("prices");
+    browser.sees("aside", &["apples", "Publisher", "admin@a"]);
+    browser.press(r"r\private$\news");
+    browser.sees("main", &["Subscribers"]);
+}
+
+#[test]
+fn a_message_is_sent_with_its_properties_and_waits_until_it_is_delivered_or_cancelled() {
+    let hq = Computer::alone();
+    let api = Api::new(&hq, "admin");
+    let mut browser = signed_in(&hq);
+    browser.press("hq");
+    browser.press("New queue");
+    browser.fill("Name", "orders");
+    browser.press("Order among readers");
+    browser.key("ArrowDown", "", 40);
+    browser.press("Create");
+    browser.press("orders");
+    browser.sees("h1", &["ordered by group"]);
+
+    let (kind, group) = ("text/html", "<img src=x>\u{202E}");
+    browser.press("Send a test message");
+    browser.fill("Body", "<b>apples</b>");
+    browser.press("More properties");
+    browser.fill("Headers", "<b>shop</b>=a=b\n__proto__=x");
+    browser.fill("Content type", kind);
+    browser.fill("Group", group);
+    browser.fill("Correlation id", "0f8fad5b-d9cb-469f-a165-70867728950e");
+    browser.evaluate("document.querySelector('[name=deliver_at]').value = '2100-01-01T06:00'");
+    browser.screenshot("send");
+    browser.press("Send");
+    browser.sees("#notice", &["due at 2100-01-01 06:00:00"]);
+    let headers = json!({ "<b>shop</b>": "a=b", "__proto__": "x" });
+    crate::support::assert_has(
+        &api.call("GET queues/orders/scheduled")["messages"][0],
+        json!({ "headers": headers, "content_type": kind, "group": group }),
+    );
+    for text in ["pears", "plums", "figs"] {
+        let headers = json!({ "till": i64::MAX, "open": false, "note": "" });
+        let message = json!({ "text": text, "headers": headers, "deliver_after_seconds": 86_400 });
+        api.call_with("POST queues/orders/messages", message);
+    }
+    browser.sees(".figures", &["Messages\n0", "Scheduled\n4"]);
+
+    browser.press("4");
+    browser.sees("table", &["Due", "2100-01-01 06:00:00", r"<img src=x>\u{202e}"]);
+    browser.sees("aside", &["<b>shop</b>", "a=b", "__proto__", "text/html", "-70867728950e"]);
+    assert_eq!(browser.evaluate("document.querySelectorAll('main img, main b').length"), 0);
+    browser.press("pears");
+    browser.sees("aside .headers", &["9223372036854775807 number", "false boolean", "empty"]);
+    browser.screenshot("scheduled");
+    browser.press("Deliver now");
+    browser.sees("dialog", &["before its time"]);
+    browser.press("Deliver");
+    browser.sees(".figures", &["Messages\n3"]);
+    browser.press("plums");
+    browser.sees("aside pre", &["plums"]);
+    browser.press("Cancel it");
+    browser.press("Discard");
+    browser.sees(".figures", &["Messages\n2"]);
+    assert_eq!(api.texts("GET queues/orders/scheduled?count=9"), ["<b>apples</b>", "figs"]);
+    browser.press("Cancel all");
+    browser.press("Discard");
+    browser.sees("#notice", &["Cancelled 2 messages"]);
+    assert_eq!(column(&hq.messages("orders"), "text"), ["pears"]);
+}

@@ -59,14 +59,14 @@ impl Api {
 
     /// The texts of the messages that a read returns.
     #[track_caller]
-    fn texts(&self, line: &str) -> Vec<String> {
+    pub(crate) fn texts(&self, line: &str) -> Vec<String> {
         let answer = self.call(line);
         column(answer["messages"].as_array().unwrap(), "text").into_iter().map(Into::into).collect()
     }
 
     /// Makes something, and returns its id from the field of that name.
     #[track_caller]
-    fn make(&self, field: &str, line: &str, body: Value) -> String {
+    pub(crate) fn make(&self, field: &str, line: &str, body: Value) -> String {
         text(&self.call_with(line, body)[field]).to_owned()
     }
 }
@@ -94,7 +94,7 @@ pub(crate) fn fails(request: RequestBuilder, status: u16, error: &str) -> String
 }
 
 #[track_caller]
-fn text(value: &Value) -> &str {
+pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
 }
 
@@ -103,7 +103,7 @@ fn batch(texts: &[&str]) -> Value {
 }
 
 /// A computer whose queue `orders` holds these texts.
-fn with_orders(transactional: bool, texts: &[&str]) -> (Computer, Api) {
+pub(crate) fn with_orders(transactional: bool, texts: &[&str]) -> (Computer, Api) {
     let hq = Computer::alone();
     let api = Api::new(&hq, "admin");
     api.call_with("PUT queues/orders", json!({ "transactional": transactional }));
@@ -133,6 +133,9 @@ fn a_message_reads_as_the_command_line_prints_it_and_as_the_document_describes_i
     let mut described = names(&schemas["Message"]["properties"]);
     // Only a message that has some shows this field.
     assert!(described.remove("unknown_properties"));
+    // Only a send has this one.
+    assert!(described.remove("deliver_after_seconds"));
+    assert_eq!(schemas["Message"]["properties"]["deliver_after_seconds"]["writeOnly"], true);
     assert_eq!(described, names(&message));
     api.call_with("POST queues/orders/messages", message);
     assert_eq!(column(&hq.messages("orders"), "body_base64"), ["AJ//", "AJ//"]);

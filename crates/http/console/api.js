@@ -48,13 +48,31 @@ export async function call(method, path, body, token = session.token()) {
     const outcome = looks ? "" : ", so this may or may not have been done";
     throw new Problem("unanswered", `the computer does not answer${outcome}`);
   }
-  const answer = await response.json().catch(() => null);
+  const revive = path.includes("/messages?") ? exactly : undefined;
+  const answer = await response.text().then((json) => JSON.parse(json, revive)).catch(() => null);
   if (response.ok) return answer;
   throw new Problem(answer?.error ?? "other", answer?.detail ?? `status ${response.status}`);
 }
 
+/**
+ * A header may be a whole number of 64 bits, which a `number` would round.
+ * @type {(key: string, value: unknown, context?: { source?: string }) => unknown}
+ */
+function exactly(_, value, { source = "" } = {}) {
+  return typeof value === "number" && /^-?\d{16,}$/.test(source) ? BigInt(source) : value;
+}
+
 /** @type {<T>(path: string) => Promise<T>} */
 export const get = (path) => call("GET", path);
+
+/**
+ * Catches only the refusal of a computer whose version does not know the request.
+ * @param {unknown} error
+ */
+export function ifUnknown(error) {
+  if (error instanceof Problem && error.code === "unsupported_operation") return null;
+  throw error;
+}
 
 /** Catches only a lack of rights. @param {unknown} error */
 export function ifDenied(error) {

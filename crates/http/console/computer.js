@@ -1,10 +1,10 @@
 // One computer: its queues, its own queues, what waits on it, its links and its replicas.
 
-/** @import { Child, Identity, Link, Outgoing, Queue, Replica, Status, View, Warning } from "./types.d.ts" */
-import { createQueue, purgeOutgoing, redirect, steer } from "./actions.js";
-import { get, ifDenied, Problem, url } from "./api.js";
+/** @import { Child, Identity, Link, Outgoing, Queue, Replica, Status, Topic, View, Warning } from "./types.d.ts" */
+import { createQueue, createTopic, purgeOutgoing, redirect, steer } from "./actions.js";
+import { get, ifDenied, ifUnknown, Problem, url } from "./api.js";
 import { h } from "./dom.js";
-import { age, count, parsePath, size, span, time } from "./format.js";
+import { age, count, parsePath, SCHEDULED, size, span, time } from "./format.js";
 import { backlog } from "./health.js";
 import {
   amount,
@@ -21,6 +21,7 @@ import {
   section,
   table,
   TABLE_ROWS,
+  topicLink,
 } from "./parts.js";
 
 /** @type {Record<string, string>} */
@@ -35,15 +36,17 @@ export const computerView = (name, after) => ({
   title: name,
   async draw() {
     const from = after ? url`&after=${after}` : "";
-    /** @type {[Status, { queues: Queue[] }, Queue[], { outgoing: Outgoing[] }, { links: Link[] }, Child]} */
-    const [status, { queues }, system, { outgoing }, { links }, replicas] = await Promise.all([
-      get(url`v1/computers/${name}`),
-      get(url`v1/queues?computer=${name}&count=${String(PAGE_QUEUES + 1)}` + from),
-      systemQueues(name),
-      get(url`v1/outgoing?computer=${name}`),
-      get(url`v1/links?computer=${name}`),
-      replicaSection(name),
-    ]);
+    /** @type {[Status, { queues: Queue[] }, Queue[], { outgoing: Outgoing[] }, { links: Link[] }, Child, Child]} */
+    const [status, { queues }, system, { outgoing }, { links }, replicas, topics] = await Promise
+      .all([
+        get(url`v1/computers/${name}`),
+        get(url`v1/queues?computer=${name}&count=${String(PAGE_QUEUES + 1)}` + from),
+        systemQueues(name),
+        get(url`v1/outgoing?computer=${name}`),
+        get(url`v1/links?computer=${name}`),
+        replicaSection(name),
+        topicSection(name),
+      ]);
     const create = button("New queue", () => createQueue(status.name), "primary");
     const page = queues.slice(0, PAGE_QUEUES);
     const next = queues.length > page.length && page[page.length - 1].path;
@@ -65,6 +68,7 @@ export const computerView = (name, after) => ({
       ]),
       replicas,
       section("Queues", [queueTable(page), pager], create),
+      topics,
       section("Outgoing queues", outgoingTable(status.name, outgoing)),
       section("Journal and dead letters", systemTable(system)),
       section("Links", linkTable(links)),
@@ -98,9 +102,12 @@ function queueTable(queues) {
       queueLink(queue.path, parsePath(queue.path).title),
       queue.kind === "public" && badge("public"),
       queue.transactional && badge("transactional"),
+      queue.ordered_by && badge(`ordered by ${queue.ordered_by}`),
       h("span.muted", {}, queue.label),
     ],
     ...DEPTH_COLUMNS,
+    "Scheduled.number": ({ path, scheduled }) =>
+      scheduled > 0 && queueLink(`${path};${SCHEDULED}`, count(scheduled)),
     "Readers.number": ({ readers }) => amount(readers),
     "Journal.number": ({ path, journal, journal_messages }) =>
       (journal || journal_messages > 0) && queueLink(`${path};JOURNAL`, count(journal_messages)),
@@ -109,6 +116,21 @@ function queueTable(queues) {
         queueLink(`${path};${name}`, `${name} (${count(messages)})`)
       ),
   }, "None yet, or none that you may see.");
+}
+
+/** Nothing for a computer of a version without topics. @type {(computer: string) => Promise<Child>} */
+async function topicSection(computer) {
+  /** @type {{ topics: Topic[] } | null} */
+  const answer = await get(url`v1/topics?computer=${computer}`).catch(ifUnknown);
+  if (!answer) return null;
+  const list = table(answer.topics, ({ path }) => path, {
+    "Topic.name": ({ path, transactional }) => [
+      topicLink(path, parsePath(path).title),
+      transactional && badge("transactional"),
+    ],
+    "Subscribers.number": ({ subscriber_count }) => amount(subscriber_count),
+  }, "None yet, or none that you may see.");
+  return section("Topics", list, button("New topic", () => createTopic(computer)));
 }
 
 /** @param {Queue[]} queues */
@@ -137,12 +159,9 @@ function linkTable(links) {
 
 /** Nothing for a lone computer. @type {(computer: string) => Promise<Child>} */
 async function replicaSection(computer) {
-  /** @type {{ replicas: Replica[] }} */
-  const { replicas } = await get(url`v1/replicas?computer=${computer}`).catch((error) => {
-    // A computer of an older version does not know the request.
-    if (error instanceof Problem && error.code === "unsupported_operation") return { replicas: [] };
-    throw error;
-  });
+  /** @type {{ replicas: Replica[] } | null} */
+  const answer = await get(url`v1/replicas?computer=${computer}`).catch(ifUnknown);
+  const replicas = answer?.replicas ?? [];
   if (replicas.every(({ term }) => term === null)) return null;
   /** @type {[Identity, { computer: string, problems: Warning[] }]} */
   const [identity, health] = await Promise.all([

@@ -47,6 +47,9 @@ const SYSTEM_QUEUES = {
   deadxact: "Transactional dead letters",
 };
 
+/** The subqueue in which messages wait until they are due. */
+export const SCHEDULED = "scheduled$";
+
 /**
  * Takes a path name like `hq\private$\orders;poison` apart.
  * @param {string} path
@@ -56,9 +59,11 @@ export function parsePath(path) {
   const steps = queue.split("\\");
   const system = steps[1]?.toLowerCase() === "system$";
   const name = steps.at(-1) ?? queue;
-  const suffix = part.toLowerCase() === "journal" ? " journal" : part && `;${part}`;
+  const scheduled = part.toLowerCase() === SCHEDULED;
+  const words = scheduled ? ", scheduled" : part.toLowerCase() === "journal" && " journal";
+  const suffix = words || part && `;${part}`;
   const title = system ? SYSTEM_QUEUES[part.toLowerCase()] ?? path : name + suffix;
-  return { queue, part, system, computer: steps[0], title };
+  return { queue, part, system, scheduled, computer: steps[0], title };
 }
 
 /** @param {string} base64 */

@@ -8,6 +8,7 @@ import { escapeControl, find, h, patch } from "./dom.js";
 import { banner, button, clusterLink, explain, field, heading } from "./parts.js";
 import { pathView, routeView } from "./path.js";
 import { queueView } from "./queue.js";
+import { topicView } from "./topic.js";
 
 const REFRESH_MILLISECONDS = 2000;
 /** A page that takes long to ask for is asked for this many times as seldom. */
@@ -31,6 +32,7 @@ function route() {
   const [, kind, name = ""] = path.split("/").map(decodeURIComponent);
   if (kind === "computer") return computerView(name, new URLSearchParams(query).get("after"));
   if (kind === "queue") return queueView(name, new URLSearchParams(query));
+  if (kind === "topic") return topicView(name);
   if (kind === "route") return routeView(name);
   return kind === "message" ? pathView(name) : clusterView();
 }

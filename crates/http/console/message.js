@@ -1,15 +1,15 @@
 // One message: its body and its properties.
 
 /** @import { Child, Message, Queue } from "./types.d.ts" */
-import { move, requeue } from "./actions.js";
+import { cancel, deliverNow, move, requeue } from "./actions.js";
 import { url } from "./api.js";
 import { h } from "./dom.js";
-import { byteLength, capital, hexDump, size, time } from "./format.js";
-import { banner, button, refresh } from "./parts.js";
+import { byteLength, capital, hexDump, parsePath, size, time } from "./format.js";
+import { badge, banner, button, refresh, topicLink } from "./parts.js";
 
 const SHOWN_BYTES = 64 * 1024;
 /** Shown in another way. */
-const UNLISTED = new Set(["text", "body_base64", "reason", "label"]);
+const UNLISTED = new Set(["text", "body_base64", "reason", "label", "headers"]);
 
 /** @type {(queue: Queue, message: Message, shown: { hex: boolean }) => Element} */
 export function messagePanel(queue, message, shown) {
@@ -23,8 +23,15 @@ export function messagePanel(queue, message, shown) {
     {},
     h("a.button", { href: url`#/message/${about ?? message.id}` }, "Path"),
     button("Save body", () => save(message)),
-    (application || queue.kind === "subqueue") && button("Move", () => move(queue, message)),
-    !application && button("Requeue", () => requeue(queue, message)),
+    parsePath(queue.path).scheduled
+      ? [
+        button("Deliver now", () => deliverNow(queue, message)),
+        button("Cancel it", () => cancel(queue, message), "risky"),
+      ]
+      : [
+        (application || queue.kind === "subqueue") && button("Move", () => move(queue, message)),
+        !application && button("Requeue", () => requeue(queue, message)),
+      ],
   );
   const doubt = message.in_doubt ? " It may have been delivered after all." : "";
   return h(
@@ -33,6 +40,7 @@ export function messagePanel(queue, message, shown) {
     h("div.heading", {}, h("h2", {}, h("bdi", {}, message.label || "No label")), actions),
     message.reason && banner(message.reason.replace(/\.?$/, ".") + doubt),
     body(message, shown),
+    headers(message),
     h("dl.properties", {}, Object.entries(message).map(([name, value]) => property(name, value))),
   );
 }
@@ -72,6 +80,20 @@ function body({ text, body_base64, sealed }, shown) {
   ];
 }
 
+/** Apart from the properties, so that a header cannot pass for one. @type {(message: Message) => Child} */
+function headers(message) {
+  const rows = Object.entries(message.headers).map(([name, value]) => {
+    const kind = typeof value === "boolean" ? "boolean" : "number";
+    const note = typeof value === "string" ? !value && "empty" : kind;
+    return [
+      h("dt", {}, h("bdi", {}, name)),
+      h("dd", {}, h("bdi", {}, String(value)), note && [" ", badge(note)]),
+    ];
+  });
+  return rows.length > 0 &&
+    [h("h3", {}, "Headers"), h("dl.properties.headers", {}, rows), h("h3", {}, "Properties")];
+}
+
 /** Leaves out what is not set. @type {(name: string, value: unknown) => Child} */
 function property(name, value) {
   const text = value === true ? "yes" : String(value ?? "");
@@ -79,7 +101,8 @@ function property(name, value) {
     return null;
   }
   const shown = name.endsWith("_at") ? time(text, true) : text.slice(0, SHOWN_BYTES / 64);
-  return [h("dt", {}, capital(name.replaceAll("_", " "))), h("dd", {}, h("bdi", {}, shown))];
+  const content = h("bdi", {}, name === "topic" ? topicLink(text) : shown);
+  return [h("dt", {}, capital(name.replaceAll("_", " "))), h("dd", {}, content)];
 }
 
 /** @param {Message} message */

@@ -38,6 +38,9 @@ export const computerLink = (name) => h("a", { href: url`#/computer/${name}` }, 
 /** @type {(path: string, text?: string) => Element} */
 export const queueLink = (path, text = path) => h("a", { href: url`#/queue/${path}` }, text);
 
+/** @type {(path: string, text?: string) => Element} */
+export const topicLink = (path, text = path) => h("a", { href: url`#/topic/${path}` }, text);
+
 /** Disabled if it leads nowhere. @type {(text: string, href: string | false | null) => Element} */
 export const pageLink = (text, href) =>
   h("a.button", href ? { href } : { "aria-disabled": "true" }, text);
@@ -132,6 +135,23 @@ export const explain = (error) => error instanceof Error ? error.message : Strin
 /** @type {(label: string, name: string, attributes?: Record<string, string | boolean>) => Element} */
 export const field = (label, name, attributes = {}) =>
   h("label.field", {}, label, h("input", { name, autocomplete: "off", ...attributes }));
+
+/** @type {(label: string, name: string, rows: number, placeholder?: string) => Element} */
+export const textArea = (label, name, rows, placeholder) =>
+  h("label.field", {}, label, h("textarea", { name, rows, placeholder }));
+
+/** @type {(label: string, name: string, options: Record<string, string>) => Element} */
+export const menu = (label, name, options) =>
+  h(
+    "label.field",
+    {},
+    label,
+    h(
+      "select",
+      { name },
+      Object.entries(options).map(([value, text]) => h("option", { value }, text)),
+    ),
+  );
 
 /** @type {(label: string, name: string, checked?: boolean) => Element} */
 export const choice = (label, name, checked = false) =>

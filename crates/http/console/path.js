@@ -3,7 +3,7 @@
 /** @import { Child, Journey, Route, Sighting, View } from "./types.d.ts" */
 import { call, get, url } from "./api.js";
 import { h } from "./dom.js";
-import { parsePath, span, time } from "./format.js";
+import { count, parsePath, span, time } from "./format.js";
 import {
   badge,
   banner,
@@ -16,10 +16,13 @@ import {
   queueLink,
   section,
   table,
+  topicLink,
 } from "./parts.js";
 
 /** Looking for a message may mean asking every computer. */
 const SEARCH_PAUSE_MILLISECONDS = 10_000;
+/** The most copies of topics whose paths are drawn. */
+const BRANCHES = 20;
 
 /** @type {(id: string) => View} */
 export const pathView = (id) => ({
@@ -30,11 +33,13 @@ export const pathView = (id) => ({
     const journey = await get(url`v1/messages/${id}`);
     const { history, copies, unasked } = journey;
     const first = history[0] ?? copies[0];
+    const destination = first &&
+      (first.topic ? topicLink(first.topic) : queueLink(first.destination));
     const untraced = history.length === 0 &&
       h("p.card.empty", {}, "It was not traced, so only the places that hold it are known.");
     return [
       heading([clusterLink()], "Path of a message"),
-      figures([["Id", journey.id], ["Destination", first && queueLink(first.destination)]]),
+      figures([["Id", journey.id], ["Destination", destination]]),
       h(
         "div",
         {},
@@ -42,7 +47,7 @@ export const pathView = (id) => ({
           banner(`no word from ${computer}: ${reason}`, "warn")
         ),
       ),
-      first ? [untraced || journeyChain(journey), section("Where it is now", places(copies))] : h(
+      first ? [untraced || branches(journey), section("Where it is now", places(copies))] : h(
         "p.card.empty",
         {},
         "No computer has a record of it. A message that is neither traced nor journaled leaves none once it is received.",
@@ -93,12 +98,37 @@ const step = (what, at, decision, reason) =>
     reason && h("p.reason", {}, prose(reason)),
   );
 
-/** @param {Journey} journey */
-function journeyChain({ history, copies }) {
+/** The way of the message itself, and then that of each copy that a topic made. @param {Journey} journey */
+function branches({ history, copies }) {
   const resting = copies.filter(({ kind }) => ["in_queue", "in_outgoing_queue"].includes(kind));
+  const all = [...history, ...resting];
+  /** @type {Map<string, Sighting[]>} */
+  const byCopy = new Map();
+  for (const sighting of all.filter(({ topic }) => topic)) {
+    const key = `${sighting.topic}\n${sighting.destination}`;
+    byCopy.set(key, [...byCopy.get(key) ?? [], sighting]);
+  }
+  const rank = (/** @type {Sighting[]} */ it) => ["bad", "warn", "good"].indexOf(tone(it));
+  const ways = [...byCopy.values()];
+  if (ways.length > BRANCHES) ways.sort((a, b) => rank(a) - rank(b));
+  const own = all.filter(({ topic }) => !topic);
+  const rest = ways.length - BRANCHES;
+  return [
+    own.length > 0 && journeyChain(own),
+    ways.slice(0, BRANCHES).map((sightings) => {
+      const [{ topic, destination }] = sightings;
+      const title = ["Copy for ", queueLink(destination), " from ", topicLink(topic ?? "")];
+      return h("div.branch", {}, h("h2", {}, title), journeyChain(sightings));
+    }),
+    rest > 0 && h("p.empty", {}, `And ${count(rest)} more. Copies that failed or wait come first.`),
+  ];
+}
+
+/** @param {Sighting[]} way */
+function journeyChain(way) {
   /** @type {Map<string, Sighting[]>[]} */
   const hops = [];
-  for (const sighting of [...history, ...resting]) {
+  for (const sighting of way) {
     const stops = hops[sighting.hop] ??= new Map();
     stops.set(sighting.computer, [...stops.get(sighting.computer) ?? [], sighting]);
   }
@@ -125,7 +155,7 @@ function describe(sighting) {
   const after = waited_seconds === null ? "" : ` after ${span(waited_seconds)}`;
   /** @type {Record<string, Child>} */
   const words = {
-    sent: "Sent",
+    sent: sighting.topic ? "Copied" : "Sent",
     arrived: "Arrived",
     departed: `Left for ${next_hop}${after}`,
     received: `Received${after}`,
@@ -145,7 +175,7 @@ function place({ queue, lookup_id, destination }) {
 
 /** @param {Sighting[]} copies */
 const places = (copies) =>
-  table(copies, (copy) => `${copy.computer} ${copy.queue} ${copy.lookup_id}`, {
+  table(copies, (copy) => `${copy.computer} ${copy.queue ?? copy.destination} ${copy.lookup_id}`, {
     "Computer": ({ computer }) => computerLink(computer),
     "Place.name": (copy) => [
       copy.kind === "in_outgoing_queue" ? place({ ...copy, queue: null }) : place(copy),

@@ -1,10 +1,10 @@
 // One queue, a page at a time. Pages are found by lookup id, so depth costs nothing.
 
 /** @import { Child, Message, Queue, View } from "./types.d.ts" */
-import { deleteQueue, purgeQueue, requeue, sendTest } from "./actions.js";
+import { cancel, deleteQueue, purgeQueue, requeue, sendTest } from "./actions.js";
 import { get, ifDenied, Problem, url } from "./api.js";
 import { h } from "./dom.js";
-import { age, byteLength, count, parsePath, size, time } from "./format.js";
+import { age, byteLength, count, parsePath, SCHEDULED, size, time } from "./format.js";
 import { messagePanel } from "./message.js";
 import {
   badge,
@@ -43,6 +43,11 @@ export function queueView(name, place) {
     async draw() {
       /** @type {Queue} */
       const queue = await get(url`v1/queues/${name}`);
+      // A topic is named like a queue, so a link to a destination may lead here.
+      if (queue.kind === "topic") {
+        location.replace(url`#/topic/${queue.path}`);
+        return null;
+      }
       // Bodies may be large and far away, so they are read again only if the queue has changed.
       const state = [queue.messages, queue.bytes, queue.locked_messages, oldestArrival(queue)]
         .join();
@@ -92,7 +97,7 @@ async function readPage(name, place) {
 
 /** @type {(queue: Queue) => Child} */
 function summary(queue) {
-  const { computer, title, system, part, queue: parent } = parsePath(queue.path);
+  const { computer, title, system, part, scheduled, queue: parent } = parsePath(queue.path);
   const application = ["private", "public"].includes(queue.kind);
   /** @type {Child[]} */
   const trail = [clusterLink(), computerLink(computer)];
@@ -101,11 +106,19 @@ function summary(queue) {
   return [
     heading(
       trail,
-      [title, queue.transactional && badge("transactional"), h("span.muted", {}, queue.label)],
+      [
+        title,
+        queue.transactional && badge("transactional"),
+        application && queue.ordered_by && badge(`ordered by ${queue.ordered_by}`),
+        h("span.muted", {}, queue.label),
+      ],
       application && h("a.button", { href: url`#/route/${queue.path}` }, "Route"),
       application && button("Send a test message", () => sendTest(queue), "primary"),
-      !application && queue.messages > 0 && button("Requeue all", () => requeue(queue)),
-      (application || queue.kind === "subqueue") &&
+      !application && queue.messages > 0 &&
+        (scheduled
+          ? button("Cancel all", () => cancel(queue), "risky")
+          : button("Requeue all", () => requeue(queue))),
+      (application || queue.kind === "subqueue") && !scheduled &&
         button("Purge", () => purgeQueue(queue), "risky"),
       application && button("Delete", () => deleteQueue(queue), "risky"),
     ),
@@ -114,6 +127,11 @@ function summary(queue) {
       ["Size", size(queue.bytes) + (queue.quota === null ? "" : ` of ${size(queue.quota)}`)],
       ["Oldest", age(queue.oldest_age_seconds) || "none"],
       ["Held by readers", count(queue.locked_messages)],
+      [
+        "Scheduled",
+        application && queue.scheduled > 0 &&
+        queueLink(`${parent};${SCHEDULED}`, count(queue.scheduled)),
+      ],
       ["Journal", journal && queueLink(`${parent};JOURNAL`, count(queue.journal_messages))],
       ...queue.subqueues.map((
         { name, messages },
@@ -128,6 +146,8 @@ function summary(queue) {
 /** @type {(queue: Queue, page: Page, chosen: Message, choose: (message: Message) => void) => Element} */
 function messageTable(queue, { messages }, chosen, choose) {
   const hidden = queue.locked_messages ? " Those that readers hold are not shown." : "";
+  const { scheduled } = parsePath(queue.path);
+  const grouped = messages.some(({ group }) => group);
   return table(messages, ({ lookup_id }) => lookup_id, {
     "Message.subject": (message) =>
       h(
@@ -143,9 +163,12 @@ function messageTable(queue, { messages }, chosen, choose) {
         " ",
         h(message.label || !message.text ? "bdi.muted" : "bdi", {}, preview(message)),
       ),
+    ...grouped && { "Group.clipped": ({ group }) => group && h("bdi", {}, group) },
     "From": ({ source_computer }) => source_computer,
     "Size.number": ({ body_base64 }) => size(byteLength(body_base64)),
-    "Arrived.number": ({ arrived_at }) => time(arrived_at),
+    ...scheduled
+      ? { "Due.number": ({ deliver_at }) => deliver_at && time(deliver_at) }
+      : { "Arrived.number": ({ arrived_at }) => time(arrived_at) },
   }, `No messages${queue.messages > queue.locked_messages ? " on this page" : ""}.${hidden}`);
 }
 

@@ -89,13 +89,40 @@ export interface Queue {
   journal: boolean;
   quota: number | null;
   retry_limit: number | null;
+  ordered_by: string | null;
   messages: number;
+  scheduled: number;
   bytes: number;
   locked_messages: number;
   readers: number;
   oldest_age_seconds: number | null;
   journal_messages: number;
   subqueues: { name: string; messages: number }[];
+}
+
+export interface Topic {
+  path: string;
+  format_name: string;
+  transactional: boolean;
+  subscriber_count: number;
+  /** Absent in a list of topics. */
+  subscribers?: Subscriber[];
+}
+
+export interface Subscriber {
+  queue: string;
+  subscribed_by: string;
+  label: string | null;
+  headers: Record<string, string>;
+  quota: number | null;
+  behind: boolean;
+  waiting: number;
+  waiting_bytes: number;
+  oldest_age_seconds: number | null;
+  discarded: number;
+  last_discarded_at: string | null;
+  via: string[];
+  problem: string | null;
 }
 
 export interface Message {
@@ -110,6 +137,10 @@ export interface Message {
   body_base64: string;
   extension_base64: string;
   correlation_id: string | null;
+  headers: Record<string, string | number | bigint | boolean>;
+  group: string | null;
+  topic: string | null;
+  deliver_at: string | null;
   destination: string;
   source_computer: string;
   sealed: boolean;
@@ -122,6 +153,7 @@ export interface Sighting {
   at: string;
   hop: number;
   destination: string;
+  topic: string | null;
   queue: string | null;
   lookup_id: string | null;
   next_hop: string | null;

@@ -194,7 +194,7 @@ impl OperationOutput for Done {
     }
 }
 
-type Answers = Vec<(Option<openapi::StatusCode>, openapi::Response)>;
+pub(crate) type Answers = Vec<(Option<openapi::StatusCode>, openapi::Response)>;
 
 /// Describes a route's one answer beside a problem.
 fn answers(status: StatusCode, mut answer: openapi::Response) -> Answers {

@@ -12,6 +12,8 @@ pub(crate) const USER_BYTES: usize = 256 * 1024 * 1024;
 pub(crate) const LEASES: usize = 1024;
 /// The most messages in one answer.
 pub(crate) const READ_MESSAGES: usize = 1000;
+/// The most bytes of a message's properties in the headers of an answer.
+pub(crate) const PROPERTY_HEADER_BYTES: usize = 32 * 1024;
 /// The longest wait for a message, in seconds.
 pub(crate) const WAIT_SECONDS: f64 = 300.0;
 /// The length of a lease unless the caller chooses, in seconds.

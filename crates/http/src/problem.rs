@@ -76,7 +76,7 @@ fn status(kind: ErrorKind) -> StatusCode {
         InvalidCredentials => StatusCode::UNAUTHORIZED,
         AccessDenied => StatusCode::FORBIDDEN,
         ComputerNotFound | InvalidHandle | MessageNotFound | QueueDeleted | QueueNotFound
-        | ReplicaNotFound | UserNotFound => StatusCode::NOT_FOUND,
+        | ReplicaNotFound | SubscriberNotFound | UserNotFound => StatusCode::NOT_FOUND,
         AuthenticationRequired
         | Cancelled
         | ComputerExists

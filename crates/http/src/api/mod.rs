@@ -1,5 +1,6 @@
 //! The routes under `/v1`. Their paths, handlers' names and fields are public and never change.
 
+mod bare;
 mod batch;
 mod changes;
 mod common;
@@ -11,7 +12,9 @@ mod read;
 mod readers;
 mod replicas;
 mod rights;
+mod scheduled;
 mod send;
+mod topics;
 mod traces;
 mod transactions;
 mod users;
@@ -23,7 +26,12 @@ use crate::openapi::{self, Api};
 const PATH_PARTS: &[(&str, &str)] = &[
     (
         "queue",
-        "A queue, in any spelling, such as `orders`, `orders@hq` or `orders:journal`. A send may name a comma list.",
+        "A queue, in any spelling, such as `orders`, `orders@hq` or `orders:journal`. A send may name a topic, or a comma list.",
+    ),
+    ("topic", "A topic, named like a queue or as `DL=GUID`."),
+    (
+        "subscriber",
+        "A queue or another topic. Without a computer, it is on the one that serves this API.",
     ),
     ("destination", "The queue that the outgoing queue's messages are for."),
     ("computer", "The name of a member of the cluster."),
@@ -49,9 +57,11 @@ fn declare(api: &mut Api) {
     send::routes(api);
     read::routes(api);
     held::routes(api);
+    scheduled::routes(api);
     transactions::routes(api);
     readers::routes(api);
     queues::routes(api);
+    topics::routes(api);
     outgoing::routes(api);
     computers::routes(api);
     replicas::routes(api);

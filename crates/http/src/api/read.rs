@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use postroad_client::{
-    Correlation, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
+    Correlation, LookupId, Message, MessageId, OpenOptions, QueueName, Reader, Select,
 };
-use postroad_model::{error, refuse};
+use postroad_model::refuse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::bare::peek_body;
 use crate::{
     account::reading::{Choice, Source},
-    body::{Done, Json, Raw},
+    body::{Done, Json},
     extract::{self, Caller, Path, Query},
     limits,
     openapi::Api,
@@ -74,20 +75,33 @@ macro_rules! choosing {
     };
 }
 
-choosing!(PeekQuery {});
-choosing!(ReceiveQuery {
-    /// How long the messages are held without word from the caller; 30 unless set.
-    #[schemars(range(min = limits::SHORTEST_LEASE_SECONDS, max = limits::LONGEST_LEASE_SECONDS))]
-    lease_seconds: Option<f64>,
-    /// Receives in this transaction instead of under a lease.
-    transaction: Option<String>,
-});
+/// Defines a query that chooses messages, and says what holds them.
+macro_rules! receiving {
+    ($name:ident { $($extra:tt)* }) => {
+        choosing!($name {
+            /// How long the messages are held without word from the caller; 30 unless set.
+            #[schemars(range(min = limits::SHORTEST_LEASE_SECONDS, max = limits::LONGEST_LEASE_SECONDS))]
+            lease_seconds: Option<f64>,
+            /// Receives in this transaction instead of under a lease.
+            transaction: Option<String>,
+            $($extra)*
+        });
 
-impl ReceiveQuery {
-    pub(super) fn keeper(&self) -> Result<Keeper<'_>> {
-        Keeper::new(self.lease_seconds, self.transaction.as_deref())
-    }
+        impl $name {
+            pub(super) fn keeper(&self) -> Result<Keeper<'_>> {
+                Keeper::new(self.lease_seconds, self.transaction.as_deref())
+            }
+        }
+    };
 }
+
+choosing!(PeekQuery {});
+receiving!(ReceiveQuery {});
+receiving!(QueueReceiveQuery {
+    /// Lets one answer from an ordered queue have several messages of a group, as it may in any transaction. Handle them in turn, and if one fails, give back the later ones too.
+    #[serde(default)]
+    runs: bool,
+});
 
 fn checked_choice(
     mut selects: impl Iterator<Item = Select>,
@@ -183,23 +197,14 @@ async fn peek(
     Peeked::from(&caller.client.open_peek(queue).await?, choice).await
 }
 
-async fn peek_body(caller: Caller, Path((queue, lookup)): Path<(String, String)>) -> Result<Raw> {
-    let lookup = lookup.parse()?;
-    let reader = caller.client.open_peek(queue).await?;
-    let message = reader.peek(Select::Lookup(lookup), NO_WAIT).await?.ok_or_else(|| {
-        let queue = reader.queue();
-        error!(MessageNotFound, "{queue} has no message {lookup}; peek to see what it holds now")
-    })?;
-    Ok(Raw(message.body().clone()))
-}
-
 async fn receive(
     caller: Caller,
     Path(queue): Path,
-    Query(query): Query<ReceiveQuery>,
+    Query(query): Query<QueueReceiveQuery>,
 ) -> Result<Json<Received>> {
     let (choice, keeper) = (query.choice()?, query.keeper()?);
-    let reader = open(&caller, &queue, query.transaction.as_deref()).await?;
+    let options = OpenOptions::new().runs(query.runs);
+    let reader = open(&caller, &queue, query.transaction.as_deref(), options).await?;
     keeper.receive(&caller, Source::Reader(&reader, choice)).await
 }
 
@@ -243,13 +248,18 @@ async fn move_message(
     Query(query): Query<MoveQuery>,
     Json(what): Json<Move>,
 ) -> Result<Done> {
-    let reader = open(&caller, &queue, query.transaction.as_deref()).await?;
+    let reader = open(&caller, &queue, query.transaction.as_deref(), OpenOptions::new()).await?;
     what.from(&caller, &reader, query).await
 }
 
-async fn open(caller: &Caller, queue: &str, transaction: Option<&str>) -> Result<Reader> {
+async fn open(
+    caller: &Caller,
+    queue: &str,
+    transaction: Option<&str>,
+    options: OpenOptions,
+) -> Result<Reader> {
     match transaction {
         Some(id) => caller.transactions.reader(id, queue.parse()?).await,
-        None => Ok(caller.client.open(queue).await?),
+        None => Ok(caller.client.open_with(queue, options).await?),
     }
 }

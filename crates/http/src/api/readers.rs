@@ -51,6 +51,9 @@ struct Open {
     /// Keeps other receivers out while the reader is open.
     #[serde(default)]
     exclusive: bool,
+    /// Lets one answer from an ordered queue have several messages of a group. Handle them in turn, and if one fails, give back the later ones too.
+    #[serde(default)]
+    runs: bool,
     /// How long it stays open without a request that uses it; 30 unless set.
     #[schemars(range(min = limits::SHORTEST_LEASE_SECONDS, max = limits::LONGEST_LEASE_SECONDS))]
     lease_seconds: Option<f64>,
@@ -69,7 +72,8 @@ struct Opened {
 
 async fn open_reader(caller: Caller, Json(open): Json<Open>) -> Result<Created<Opened>> {
     let length = extract::lease(open.lease_seconds)?;
-    let options = OpenOptions::new().peek_only(open.peek_only).exclusive(open.exclusive);
+    let options =
+        OpenOptions::new().peek_only(open.peek_only).exclusive(open.exclusive).runs(open.runs);
     let reader = caller.client.open_with(open.queue, options).await?;
     let queue = reader.queue().clone();
     let reader = caller.readers.grant(OpenReader::new(reader), length)?;

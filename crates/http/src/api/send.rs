@@ -1,7 +1,8 @@
 use postroad_client::{
-    Committed, Correlation, Destinations, Draft, Journal, QueueName, Sent, limits,
+    Committed, Correlation, Destinations, Draft, Headers, Journal, QueueName, Sent, Timestamp,
+    limits,
 };
-use postroad_model::error;
+use postroad_model::{error, lenient::Lenient, refuse};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -57,8 +58,20 @@ struct RawQuery {
     priority: Option<u8>,
     /// Tells the reader what the body is.
     body_type: Option<u32>,
-    /// Ties the message to another.
+    /// Ties the message to another: a message id, or up to 255 bytes of text.
     correlation_id: Option<Correlation>,
+    /// The application's own properties, as a JSON object of text, numbers and booleans.
+    headers: Option<String>,
+    /// The media type of the body. The request's own `Content-Type` is ignored.
+    // HTTP clients set that unasked: curl calls any body a form.
+    content_type: Option<String>,
+    /// In a queue that is ordered by group, the messages of one group are handled one at a time.
+    group: Option<String>,
+    /// No reader gets the message before this time, by the clock of its queue's computer.
+    deliver_at: Option<Timestamp>,
+    /// In place of `deliver_at`: no reader gets it for this long, whatever the clocks show.
+    #[schemars(range(min = 0, max = LONGEST_TIMER_SECONDS))]
+    deliver_after_seconds: Option<f64>,
     /// A number for the application.
     app_specific: Option<u32>,
     /// Where the reader should answer.
@@ -106,6 +119,8 @@ async fn send_raw(
         .label(query.label.unwrap_or_default())
         .body_type(query.body_type.unwrap_or_default())
         .app_specific(query.app_specific.unwrap_or_default())
+        .content_type(query.content_type.unwrap_or_default())
+        .group(query.group.unwrap_or_default())
         .acks(query.ack.unwrap_or_default().parse()?)
         .journal(query.journal.unwrap_or_default())
         .express(query.express)
@@ -116,6 +131,18 @@ async fn send_raw(
     if let Some(correlation) = query.correlation_id {
         draft = draft.correlation_id(correlation);
     }
+    if let Some(json) = query.headers {
+        draft = draft.headers(headers(&json)?);
+    }
+    draft = match (query.deliver_at, timer("deliver_after_seconds", query.deliver_after_seconds)?) {
+        (None, None) => draft,
+        (Some(time), None) => draft.deliver_at(time),
+        (None, Some(delay)) => draft.deliver_after(delay),
+        (Some(_), Some(_)) => refuse!(
+            InvalidArgument,
+            "deliver_at and deliver_after_seconds exclude each other; give one"
+        ),
+    };
     draft.response_queue = query.response_queue;
     draft.admin_queue = query.admin_queue;
     draft.dead_letter_queue = query.dead_letter_queue;
@@ -124,6 +151,16 @@ async fn send_raw(
     draft.time_to_be_received =
         timer("time_to_be_received_seconds", query.time_to_be_received_seconds)?;
     send_one(&caller, &to, trace.apply(draft), query.transactional, key).await
+}
+
+fn headers(json: &str) -> Result<Headers> {
+    let value = serde_json::from_str(json).map_err(|cause| {
+        error!(
+            InvalidArgument,
+            r#"headers is not JSON ({cause}); percent-encode an object like {{"shop": "north", "till": 3}}"#
+        )
+    })?;
+    Ok(Headers::read(value)?)
 }
 
 /// The answer to a batch or a commit.
