@@ -1,17 +1,18 @@
 //! Finding a message, wherever it is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use postroad_protocol::{Findings, call};
 use tokio::task::JoinSet;
 
-use crate::{Client, Journey, MessageId, Result, Sighting, SightingKind, Unasked};
+use crate::{Client, Journey, MessageId, QueueName, Result, Sighting, SightingKind, Unasked};
 
 const COMPUTERS_AT_ONCE: usize = 32;
 
 impl Client {
     /// Says where a message has been and is now, from the queues of the computers on its route
-    /// and from its reports. If those do not tell where it ended, every member is asked.
+    /// and from its reports. If those do not tell where it ended, or if a topic has copied it, every
+    /// member is asked.
     ///
     /// A message that was neither traced nor journaled leaves no record once it is received.
     /// Its sender and the administrator of its source see every copy; others see those in queues
@@ -96,18 +97,26 @@ impl Search<'_> {
         }
     }
 
+    /// The end of one copy of a topic says nothing of the others.
     fn knows_the_end(&self) -> bool {
         use SightingKind::{Arrived, Departed, InJournal, Sent};
         let mut all = self.journey.history.iter().chain(&self.journey.copies);
-        all.any(|sighting| !matches!(sighting.kind, Sent | Arrived | Departed | InJournal))
+        all.clone().all(|sighting| sighting.topic.is_none())
+            && all.any(|sighting| !matches!(sighting.kind, Sent | Arrived | Departed | InJournal))
     }
 
-    /// Orders by hop, since clocks differ. Of an event that is both remembered and reported, the
-    /// remembered one says more.
+    /// Orders by branch and then by hop, since clocks differ. Of an event that is both remembered and
+    /// reported, the remembered one says more.
     fn finish(self) -> Journey {
         let mut journey = self.journey;
+        let topics = topics_of_copies(&journey);
+        // A report does not say that it is of a copy.
+        for seen in journey.history.iter_mut().filter(|seen| seen.topic.is_none()) {
+            seen.topic = topics.get(&seen.destination.key()).cloned();
+        }
         let event = |seen: &Sighting| {
-            (seen.hop, seen.kind, seen.computer.clone(), seen.next_hop.clone(), seen.at)
+            let branch = branch(seen, &topics);
+            (branch, seen.hop, seen.kind, seen.computer.clone(), seen.next_hop.clone(), seen.at)
         };
         journey.history.sort_by_cached_key(|sighting| (event(sighting), sighting.waited.is_none()));
         journey.history.dedup_by(|later, earlier| {
@@ -117,4 +126,29 @@ impl Search<'_> {
         journey.unasked.sort_by(|a, b| a.computer.cmp(&b.computer));
         journey
     }
+}
+
+/// The topic behind each destination that got only a copy.
+fn topics_of_copies(journey: &Journey) -> BTreeMap<String, QueueName> {
+    use SightingKind::{Arrived, Departed};
+    let all = journey.history.iter().chain(&journey.copies);
+    let of_copy = |seen: &Sighting| Some((seen.destination.key(), seen.topic.clone()?));
+    let mut topics = BTreeMap::from_iter(all.clone().filter_map(of_copy));
+    for seen in all.filter(|seen| seen.topic.is_none() && !matches!(seen.kind, Arrived | Departed))
+    {
+        topics.remove(&seen.destination.key());
+    }
+    topics
+}
+
+/// The topics that a copy has passed, and then its destination. The message itself has none.
+fn branch(seen: &Sighting, topics: &BTreeMap<String, QueueName>) -> Vec<String> {
+    let (mut way, mut topic) = (Vec::new(), seen.topic.as_ref());
+    way.extend(topic.map(|_| seen.destination.key()));
+    // Topics may feed each other.
+    while let Some(key) = topic.map(QueueName::key).filter(|key| !way.contains(key)) {
+        topic = topics.get(&key);
+        way.insert(0, key);
+    }
+    way
 }

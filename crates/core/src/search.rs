@@ -133,6 +133,7 @@ impl View {
         let destination = envelope.destination.clone();
         let mut sighting =
             Sighting::new(kind, &self.me.name, entry.arrived_at, trip.hops, destination);
+        sighting.topic = envelope.draft.property_list.topic();
         sighting.queue = queue.map(|(queue, _)| queue.path.clone());
         sighting.lookup_id = queue.map(|(_, lookup)| lookup);
         with_failure(sighting, trip.failure.as_ref())
@@ -176,6 +177,11 @@ impl View {
             signature: None,
         })
     }
+}
+
+/// The user whose message it is, also in a copy that a topic's computer has sent on.
+pub fn owner(envelope: &Envelope) -> User {
+    envelope.draft.property_list.publisher().unwrap_or_else(|| envelope.sender.clone())
 }
 
 /// Adds to a sighting why the message failed, if it did.

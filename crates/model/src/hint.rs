@@ -31,6 +31,14 @@ pub enum Hint {
     GrantOnQueue,
     /// Take back a denial on the queue.
     RevokeOnQueue,
+    /// Create the topic.
+    CreateTopic,
+    /// Describe the topic, with its subscribers.
+    ShowTopic,
+    /// Subscribe a queue to the topic.
+    SubscribeQueue,
+    /// Delete the topic.
+    DeleteTopic,
     /// List the outgoing queues.
     ListOutgoing,
     /// Let the paused outgoing queue move again.

@@ -59,7 +59,8 @@ pub struct Hop {
 pub struct Journey {
     /// The message.
     pub id: MessageId,
-    /// What happened to it, in order. Only a traced message has a history.
+    /// What happened to it, in order. Only a traced message has a history. The steps of each copy
+    /// that a topic made are together, and follow those of the way to that topic.
     pub history: Vec<Sighting>,
     /// Where it and its copies are now.
     pub copies: Vec<Sighting>,
@@ -103,6 +104,9 @@ pub struct Sighting {
     pub hop: u8,
     /// The queue that the message was sent to.
     pub destination: QueueName,
+    /// For a subscriber's copy, the topic that made it. Its hops count from there.
+    #[serde(default)]
+    pub topic: Option<QueueName>,
     /// The queue, journal or dead-letter queue that holds the copy.
     pub queue: Option<QueueName>,
     /// The id of the copy in `queue`.
@@ -141,6 +145,7 @@ impl Sighting {
             at,
             hop,
             destination,
+            topic: None,
             queue: None,
             lookup_id: None,
             next_hop: None,
@@ -160,7 +165,7 @@ impl Sighting {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SightingKind {
-    /// It was sent.
+    /// It was sent, or a topic made this copy.
     Sent,
     /// It came from another computer.
     Arrived,

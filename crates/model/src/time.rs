@@ -75,7 +75,10 @@ impl FromStr for Timestamp {
     fn from_str(text: &str) -> Result<Self, Error> {
         let time = text.trim().parse::<jiff::Timestamp>().ok();
         time.and_then(|time| time.as_microsecond().try_into().ok()).map(Self).ok_or_else(|| {
-            error!(InvalidArgument, "{text:?} is not a time; write it like 2030-01-31T08:00:00Z")
+            error!(
+                InvalidArgument,
+                "{text:?} is not a time; write it with Z or an offset, like 2030-01-31T08:00:00Z"
+            )
         })
     }
 }

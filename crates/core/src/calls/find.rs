@@ -45,7 +45,7 @@ impl Search {
         sighting.next_hop.clone_from(&queue.next_hop);
         let (reason, hints) = why_waiting(stored, queue);
         (sighting.reason, sighting.hints) = (Some(reason), hints);
-        self.add(sighting, Some(&stored.envelope.sender), None, self.view.leads(stored));
+        self.add(sighting, Some(&search::owner(&stored.envelope)), None, self.view.leads(stored));
     }
 
     /// Takes a message from a queue: a copy of the one that is sought, or a report of it.
@@ -63,7 +63,7 @@ impl Search {
             let mut sighting = self.view.sighting(stored, Some((&queue, lookup)));
             sighting.at = arrived_at;
             let leads = self.view.leads(stored);
-            self.add(sighting, Some(&stored.envelope.sender), Some(&queue), leads);
+            self.add(sighting, Some(&search::owner(&stored.envelope)), Some(&queue), leads);
         } else if let Some(mut sighting) = search::read_report(&stored.envelope) {
             sighting.destination = self.view.absolute(&sighting.destination);
             self.add(sighting, None, Some(&queue), Vec::new());

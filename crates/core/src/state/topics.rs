@@ -27,7 +27,11 @@ impl View {
                 refuse!(UnsupportedOperation, "{name} is a queue; name a topic")
             }
             _ => found.ok_or_else(|| {
-                error!(QueueNotFound, "there is no topic {name}; check the name, or create it")
+                error!(
+                    QueueNotFound,
+                    [CreateTopic],
+                    "there is no topic {name}; check the name, or create it"
+                )
             }),
         }
     }

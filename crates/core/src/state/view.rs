@@ -253,6 +253,7 @@ impl View {
         if self.catalog.find(queue.path.locator()).is_some_and(|it| it.topic.is_some()) {
             refuse!(
                 UnsupportedOperation,
+                [SubscribeQueue],
                 "{} is a topic, and holds no messages; subscribe a queue to it, and use that",
                 queue.path.with_part(Part::Main)
             );

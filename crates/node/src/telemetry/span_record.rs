@@ -18,6 +18,7 @@ pub(crate) struct SpanRecord {
     hop: u8,
     failure: Option<Failure>,
     destination: QueueName,
+    topic: Option<QueueName>,
 }
 
 impl From<Span> for SpanRecord {
@@ -25,7 +26,7 @@ impl From<Span> for SpanRecord {
         let envelope = &span.envelope;
         Self {
             id: envelope.id,
-            sender: envelope.sender.clone(),
+            sender: search::owner(envelope),
             report_queue: envelope.report_queue.clone(),
             kind: span.kind,
             started_at: span.started_at,
@@ -33,6 +34,7 @@ impl From<Span> for SpanRecord {
             hop: span.hop,
             failure: span.failure,
             destination: envelope.destination.clone(),
+            topic: envelope.draft.property_list.topic(),
         }
     }
 }
@@ -48,11 +50,14 @@ impl SpanRecord {
             SpanKind::Failure => SightingKind::Failed,
             SpanKind::DeadLetter => return None,
         };
+        // A copy's way begins at its topic.
+        let hop = if self.kind == SpanKind::Copy { 0 } else { self.hop };
         let mut sighting =
-            Sighting::new(kind, computer, self.ended_at, self.hop, self.destination.clone());
+            Sighting::new(kind, computer, self.ended_at, hop, self.destination.clone());
         if let SpanKind::Departure { next_hop, .. } = &self.kind {
             sighting.next_hop = Some(next_hop.to_string());
         }
+        sighting.topic.clone_from(&self.topic);
         sighting.waited = waited(&self.kind, self.started_at, self.ended_at);
         sighting.decision = decision(&self.kind).cloned();
         Some(search::with_failure(sighting, self.failure.as_ref()))

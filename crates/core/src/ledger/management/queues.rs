@@ -93,7 +93,12 @@ impl Rule for call::DeleteQueue {
             );
         };
         if record.topic.is_some() {
-            refuse!(UnsupportedOperation, "{} is a topic; delete it as one", queue.path);
+            refuse!(
+                UnsupportedOperation,
+                [DeleteTopic],
+                "{} is a topic; delete it as one",
+                queue.path
+            );
         }
         ledger.delete_queue(record);
         Ok(())

@@ -79,6 +79,7 @@ impl Rule for call::Unsubscribe {
             view.catalog.subscriber(topic.number, &queue).cloned().ok_or_else(|| {
                 error!(
                     SubscriberNotFound,
+                    [ShowTopic],
                     "{queue} does not subscribe to {}; show the topic to see which queues do",
                     view.path(topic)
                 )
