@@ -68,6 +68,8 @@ commands! {
     Console(crate::console::Console),
     /// Create, inspect, change and delete queues
     Queue(manage::Queue),
+    /// Create topics, which copy each message to the queues that subscribe
+    Topic(manage::Topic),
     /// See and steer the messages that wait for other computers
     Outgoing(manage::Outgoing),
     /// Send messages

@@ -26,6 +26,11 @@ pub(crate) fn with_hints(sentence: &str, hints: &[Hint]) -> String {
         ([ResumeOutgoing], [resume]) => format!("{}, until {resume}", before(", until ")),
         ([ResumeUser { .. }], [resume]) => format!("{cause}; ask its admin to run {resume}"),
         ([Ping { .. }], [ping]) => format!("{cause}; try again when {ping} answers"),
+        ([SubscribeQueue], [subscribe]) => {
+            format!("{cause}; subscribe a queue to it with {subscribe}, and use that")
+        }
+        ([DeleteTopic], [delete]) => format!("{cause}; delete it with {delete}"),
+        ([ShowTopic], [show]) => format!("{cause}; {show} lists its subscribers"),
         ([ListUsers], [list]) => format!("{sentence}, as {list} shows"),
         ([ListOutgoing], [list]) => format!("{cause}; {list} shows them all"),
         ([ListComputers], [list]) => format!("{cause}; {list} shows the members"),
@@ -83,6 +88,10 @@ fn typed(hint: &Hint) -> Option<String> {
         Hint::SetQueue => command("queue set"),
         Hint::GrantOnQueue => command("queue grant"),
         Hint::RevokeOnQueue => command("queue revoke"),
+        Hint::CreateTopic => command("topic create"),
+        Hint::ShowTopic => command("topic show"),
+        Hint::SubscribeQueue => command("topic subscribe"),
+        Hint::DeleteTopic => command("topic delete"),
         Hint::ListOutgoing => command("outgoing list"),
         Hint::ResumeOutgoing => command("outgoing resume"),
         Hint::RedirectOutgoing => command("outgoing redirect"),

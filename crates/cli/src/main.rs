@@ -13,6 +13,7 @@ mod logging;
 mod maintain;
 mod manage;
 mod messages;
+mod moment;
 mod output;
 mod packaging;
 mod plugin;

@@ -6,6 +6,7 @@ use clap::Args;
 use postroad_client::{
     Journey, MessageId, QueueName, Route, Sighting, SightingKind, TraceOptions, Warning,
 };
+use postroad_model::internal::Part;
 use serde_json::{Value, json};
 
 use crate::{
@@ -23,9 +24,15 @@ const HOPS: &Columns = &[
     ("PLUGIN", "decision"),
     ("NOTE", "note"),
 ];
-const HISTORY: &Columns =
-    &[("HOP", "hop"), ("COMPUTER", "computer"), ("TIME", "seen_at"), ("WHAT HAPPENED", "what")];
+const HISTORY: &Columns = &[
+    ("COPY FOR", "branch"),
+    ("HOP", "hop"),
+    ("COMPUTER", "computer"),
+    ("TIME", "seen_at"),
+    ("WHAT HAPPENED", "what"),
+];
 const COPIES: &Columns = &[
+    ("COPY FOR", "branch"),
     ("COMPUTER", "computer"),
     ("SINCE", "seen_at"),
     ("LOOKUP ID", "lookup_id"),
@@ -123,6 +130,7 @@ fn show_journey(journey: &Journey, output: Output) -> Outcome {
             spell_out(&mut row);
             if !output.json {
                 (row["seen_at"], row["what"]) = (to_value(sighting.at), describe(sighting).into());
+                row["branch"] = to_value(sighting.topic.as_ref().map(|_| &sighting.destination));
             }
             row
         };
@@ -155,10 +163,13 @@ fn show_journey(journey: &Journey, output: Output) -> Outcome {
 }
 
 fn describe(sighting: &Sighting) -> String {
-    let Sighting { destination, .. } = sighting;
+    let Sighting { destination, topic, .. } = sighting;
     let queue = sighting.queue.as_ref().unwrap_or(destination);
     let mut words = match sighting.kind {
-        SightingKind::Sent => format!("sent to {destination}"),
+        SightingKind::Sent => match topic {
+            Some(topic) => format!("copied by the topic {topic}"),
+            None => format!("sent to {destination}"),
+        },
         SightingKind::Arrived => "arrived".into(),
         SightingKind::Departed => {
             format!("left for {}", sighting.next_hop.as_deref().unwrap_or("?"))
@@ -166,6 +177,9 @@ fn describe(sighting: &Sighting) -> String {
         SightingKind::Received => format!("received from {destination}"),
         SightingKind::Failed => "failed".into(),
         SightingKind::InOutgoingQueue => format!("in the outgoing queue for {destination}"),
+        SightingKind::InQueue if *queue == queue.scheduled() => {
+            format!("in the queue {}, and not yet due", queue.with_part(Part::Main))
+        }
         SightingKind::InQueue => format!("in the queue {queue}"),
         SightingKind::InJournal => format!("a copy is in the journal {queue}"),
         SightingKind::InDeadLetterQueue => format!("a dead letter in {queue}"),

@@ -1,11 +1,19 @@
 //! Parsers of the values that flags and settings take.
 
 use std::{
+    collections::BTreeMap,
     net::{SocketAddr, ToSocketAddrs},
+    str::FromStr,
     time::Duration,
 };
 
-use postroad_model::{Result, error, internal::check_computer_name};
+use postroad_model::{
+    QueueName, Result, error,
+    internal::{Locator, Part, check_computer_name},
+    refuse,
+};
+
+use crate::failure::{Failure, Outcome};
 
 /// How alike two words must be, from 0 to 1, for one to be a slip for the other.
 const LIKENESS: f64 = 0.8;
@@ -39,6 +47,40 @@ pub(crate) fn rate(text: &str) -> Result<u64> {
 pub(crate) fn count(text: &str) -> Result<usize> {
     let count = text.trim().parse().ok().filter(|count| *count > 0);
     count.ok_or_else(|| error!(InvalidArgument, "{text:?} is not a whole number of at least 1"))
+}
+
+/// A header's name, and all that follows its `=`.
+pub(crate) fn header<T: FromStr<Err: std::fmt::Display>>(text: &str) -> Result<(String, T)> {
+    // With spaces around it, a name would look right and match nothing.
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty() && name.trim() == *name);
+    let Some((name, value)) = parts else {
+        refuse!(InvalidArgument, "{text:?} is not a header; write it like region=north");
+    };
+    Ok((name.to_owned(), value.parse().map_err(|cause| error!(InvalidArgument, "{cause}"))?))
+}
+
+/// The values of a repeated `--header`.
+pub(crate) fn by_name<T>(headers: Vec<(String, T)>) -> Outcome<BTreeMap<String, T>> {
+    let mut all = BTreeMap::new();
+    for (name, value) in headers {
+        if all.insert(name.clone(), value).is_some() {
+            return Err(Failure::usage(format!("--header: {name:?} is given twice; keep one")));
+        }
+    }
+    Ok(all)
+}
+
+/// The queue, or with `--scheduled` those of its messages that are not yet due.
+pub(crate) fn part_of(queue: &QueueName, scheduled: bool) -> Outcome<QueueName> {
+    if !scheduled {
+        return Ok(queue.clone());
+    }
+    if *queue.part() != Part::Main || matches!(queue.locator(), Locator::System(_)) {
+        return Err(Failure::usage(format!(
+            "--scheduled: {queue} has no scheduled messages of its own; name the queue that they were sent to"
+        )));
+    }
+    Ok(queue.scheduled())
 }
 
 pub(crate) fn computer_name(text: &str) -> Result<String> {

@@ -1,4 +1,4 @@
-//! The commands that manage computers, users and queues.
+//! The commands that manage computers, users, queues and topics.
 
 mod computer;
 mod credentials;
@@ -10,6 +10,7 @@ mod reidentify;
 mod replica;
 mod rights;
 mod targets;
+mod topic;
 mod user;
 
 use clap::Args;
@@ -22,6 +23,7 @@ pub(crate) use self::{
     queue::Queue,
     replica::Replica,
     targets::{Answer, Targets},
+    topic::Topic,
     user::User,
 };
 use crate::{failure::Outcome, output::Output};

@@ -2,8 +2,11 @@
 
 use std::{str::FromStr, time::Duration};
 
-use clap::Args;
-use postroad_client::{ComputerOptions, Privacy, QueueName, QueueOptions, Uuid};
+use clap::{
+    Args,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use postroad_client::{ComputerOptions, OrderedBy, Privacy, QueueName, QueueOptions, Uuid};
 
 use crate::values::{duration, size};
 
@@ -55,6 +58,12 @@ fn apply<O, V>(options: O, value: V, set: impl FnOnce(O, V) -> O) -> O {
     set(options, value)
 }
 
+fn ordered_by() -> impl TypedValueParser<Value = OrderedBy> {
+    PossibleValuesParser::new(["group", "source"]).map(|word| {
+        if word.eq_ignore_ascii_case("group") { OrderedBy::Group } else { OrderedBy::Source }
+    })
+}
+
 pub(super) const NO_FORMS: &str =
     "Each property has a --no- form that turns it off or removes it, such as --no-quota.";
 
@@ -88,6 +97,9 @@ property_flags! {
             retry_limit / no_retry_limit "N": u32 = u32::from_str => QueueOptions::retry_limit,
             /// Keep an aborted message from readers for this long
             retry_delay / no_retry_delay "D": Duration = duration => QueueOptions::retry_delay,
+            /// Give readers the messages of one group, or of one source computer, one at a time and in order
+            #[arg(ignore_case = true)]
+            ordered_by / no_ordered_by "KEY": OrderedBy = ordered_by() => QueueOptions::ordered_by,
             /// Drop journal copies, or dead letters, at this age
             retain_age / no_retain_age "D": Duration = duration => QueueOptions::retain_age,
             /// Drop the oldest journal copies, or dead letters, past this size

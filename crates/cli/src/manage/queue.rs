@@ -1,9 +1,9 @@
 //! `postroad queue`.
 
 use clap::{Args, Subcommand};
-use postroad_client::{Client, QueueKind, QueueName};
-use postroad_model::RightsChange;
-use serde_json::json;
+use postroad_client::{Client, QueueInfo, QueueKind, QueueName};
+use postroad_model::{RightsChange, internal::Part};
+use serde_json::{Value, json};
 
 use super::{
     Answer, Consent, Targets,
@@ -13,13 +13,16 @@ use super::{
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
-    output::{Columns, Output, count},
+    output::{Columns, Output, count, to_value},
+    values,
 };
 
 const QUEUES: &Columns = &[
     ("QUEUE", "path"),
     ("TRANSACTIONAL", "transactional"),
+    ("ORDERED BY", "ordered_by"),
     ("MESSAGES", "messages"),
+    ("SCHEDULED", "scheduled"),
     ("SIZE", "bytes"),
     ("OLDEST", "oldest_age_seconds"),
     ("JOURNAL", "journal_messages"),
@@ -76,6 +79,9 @@ enum Action {
     Purge {
         /// Such as orders, or orders@hq
         queue: QueueName,
+        /// Cancel the messages that are not yet due instead; a plain purge leaves them
+        #[arg(long)]
+        scheduled: bool,
         #[command(flatten)]
         consent: Consent,
     },
@@ -135,7 +141,7 @@ impl Action {
                 "There are no public queues.",
             ),
             Self::List { system, .. } => Answer::table(
-                client.queues(*system).await?,
+                client.queues(*system).await?.iter().map(|queue| row(queue, output)),
                 QUEUES,
                 "There are no queues; make one with `postroad queue create NAME`.",
             ),
@@ -144,7 +150,9 @@ impl Action {
                 let info = client.set_queue(queue, flags.options()).await?;
                 Answer::done(&info, format!("Changed {}.", info.path))
             }
-            Self::Purge { queue, consent } => purge(client, queue, consent, output).await?,
+            Self::Purge { queue, scheduled, consent } => {
+                purge(client, &values::part_of(queue, *scheduled)?, consent, output).await?
+            }
             Self::Delete { queue, consent } => delete(client, queue, consent, output).await?,
             Self::Permissions { queue } => rights::table(client.permissions(queue).await?),
             Self::Grant(QueueRights { queue, rights }) => {
@@ -158,6 +166,15 @@ impl Action {
             }
         })
     }
+}
+
+/// People get the column of scheduled messages only where there are any.
+fn row(queue: &QueueInfo, output: Output) -> Value {
+    let mut row = to_value(queue);
+    if queue.scheduled == 0 && !output.json {
+        row["scheduled"] = Value::Null;
+    }
+    row
 }
 
 async fn purge(
@@ -174,16 +191,19 @@ async fn purge(
     };
     let path = info.as_ref().map_or(queue, |info| &info.path);
     // The computer refuses these, and says how to empty them. There is nothing to ask.
-    if !info
-        .as_ref()
-        .is_some_and(|info| matches!(info.kind, QueueKind::Journal | QueueKind::DeadLetter))
-    {
+    if !info.as_ref().is_some_and(|info| {
+        matches!(info.kind, QueueKind::Journal | QueueKind::DeadLetter | QueueKind::Topic)
+    }) {
         let messages =
             info.as_ref().map_or("every message".into(), |info| count(info.messages, "message"));
         consent.obtain(output, format!("discard {messages} in {path}"))?;
     }
     let purged = client.purge_queue(queue).await?;
-    let sentence = format!("Purged {} from {path}.", count(purged, "message"));
+    let mut sentence = format!("Purged {} from {path}.", count(purged, "message"));
+    if let Some(info) = info.as_ref().filter(|it| it.scheduled > 0 && *queue.part() == Part::Main) {
+        let left = count(info.scheduled, "scheduled message");
+        sentence += &format!(" It still has {left}, which --scheduled would cancel.");
+    }
     Ok(Answer::done(json!({ "path": path, "purged": purged }), sentence))
 }
 
@@ -194,7 +214,8 @@ async fn delete(
     output: Output,
 ) -> Outcome<Answer> {
     let info = client.queue(queue).await?;
-    let messages = info.messages + info.subqueues.iter().map(|part| part.messages).sum::<u64>();
+    let in_subqueues = info.subqueues.iter().map(|part| part.messages).sum::<u64>();
+    let messages = info.messages + info.scheduled + in_subqueues;
     let deletable = matches!(info.kind, QueueKind::Private | QueueKind::Public);
     if deletable && messages + info.journal_messages > 0 {
         let (path, held, copies) = (&info.path, count(messages, "message"), info.journal_messages);

@@ -47,7 +47,7 @@ impl Answer {
         Self::new([item], View::Sentence(sentence.into()))
     }
 
-    /// The same with the text of a file, which people get unchanged.
+    /// The same with text that people get unchanged, such as a file's.
     pub(super) fn verbatim(item: impl Serialize, text: &str) -> Self {
         Self::new([item], View::Verbatim(text.to_owned()))
     }

@@ -1,13 +1,24 @@
 //! The flags that set the properties of a message.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use clap::Args;
 use postroad_client::{
-    Acks, Correlation, Destinations, Draft, Journal, QueueName, Result, TraceContext, limits,
+    Acks, Correlation, Destinations, Draft, Journal, QueueName, Timestamp, TraceContext, Warning,
+    limits,
 };
 
-use crate::{context::variable, input, values::duration};
+use crate::{
+    context::variable,
+    failure::Outcome,
+    input,
+    moment::{Moment, moment},
+    output::{Output, span},
+    values::{self, duration},
+};
 
 #[derive(Args)]
 #[command(next_help_heading = "Properties")]
@@ -15,6 +26,21 @@ pub(super) struct DraftFlags {
     /// At most 249 characters
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     label: Option<String>,
+    /// A property of the application's own, which is never encrypted; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::header::<String>)]
+    header: Vec<(String, String)>,
+    /// The media type of the body, such as application/json
+    #[arg(long, value_name = "TYPE")]
+    content_type: Option<String>,
+    /// In a queue that is ordered by group, the messages of one group are handled one at a time
+    #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
+    group: Option<String>,
+    /// Keep it from readers until then: 2030-01-31T06:00:00Z, '2030-01-31 06:00 Europe/Berlin' or 06:00
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    deliver_at: Option<Moment>,
+    /// Keep it from readers for this long, whatever the clocks show
+    #[arg(long, value_name = "D", value_parser = duration, conflicts_with = "deliver_at")]
+    deliver_after: Option<Duration>,
     /// Higher priorities are read first [default: 3]
     #[arg(long, value_name = "0-7", value_parser = clap::value_parser!(u8).range(0..=7))]
     priority: Option<u8>,
@@ -33,7 +59,7 @@ pub(super) struct DraftFlags {
     /// Give up if the message has not been received by then
     #[arg(long, value_name = "D", value_parser = duration)]
     time_to_be_received: Option<Duration>,
-    /// A message id, or up to 20 bytes of text
+    /// A message id, or up to 255 bytes of text
     #[arg(long, value_name = "ID")]
     correlation_id: Option<Correlation>,
     /// A number for the application
@@ -70,9 +96,12 @@ pub(super) struct DraftFlags {
 
 impl DraftFlags {
     /// A message with these properties and no body yet.
-    pub(super) fn draft(self) -> Result<Draft> {
+    pub(super) fn draft(self, output: Output) -> Outcome<Draft> {
         let mut draft = Draft::default()
             .label(self.label.unwrap_or_default())
+            .headers(values::by_name(self.header)?.into_iter().collect())
+            .content_type(self.content_type.unwrap_or_default())
+            .group(self.group.unwrap_or_default())
             .express(self.express)
             .journal(self.journal)
             .trace(self.trace)
@@ -87,6 +116,13 @@ impl DraftFlags {
         // An empty one, as from an unset shell variable, is MSMQ's way of having none.
         if let Some(correlation) = self.correlation_id.filter(|given| given.id().0 != [0; 20]) {
             draft = draft.correlation_id(correlation);
+        }
+        if let Some(delay) = self.deliver_after {
+            draft = draft.deliver_after(delay);
+        }
+        if let Some(Moment { at, assumed }) = self.deliver_at {
+            assumed.into_iter().chain(passed(at)).for_each(|warning| output.warn(&warning, None));
+            draft = draft.deliver_at(at);
         }
         draft.response_queue = self.response_queue;
         draft.admin_queue = self.admin_queue;
@@ -106,4 +142,13 @@ impl DraftFlags {
         draft.check()?;
         Ok(draft)
     }
+}
+
+/// No error, since a script that runs late must still get its message out.
+fn passed(time: Timestamp) -> Option<Warning> {
+    let ago = Timestamp::from(SystemTime::now()).since(time);
+    (!ago.is_zero()).then(|| {
+        let message = format!("the delivery time was {} ago, so it is due at once", span(ago));
+        Warning::new("time_passed", message)
+    })
 }

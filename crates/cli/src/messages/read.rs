@@ -11,6 +11,7 @@ use clap::Args;
 use postroad_client::{
     Correlation, FOREVER, LookupId, Message, MessageId, NO_WAIT, QueueName, Reader, Select,
 };
+use postroad_model::internal::Part;
 
 use super::{BATCH_MESSAGES, STOP_GRACE};
 use crate::{
@@ -26,7 +27,10 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 #[derive(Args)]
 pub(super) struct Reading {
     /// A queue, such as orders, orders@hq, orders:journal or system:deadletter
-    pub(super) queue: QueueName,
+    queue: QueueName,
+    /// Read the messages that are not yet due instead; receiving one cancels it
+    #[arg(long)]
+    scheduled: bool,
     /// How long to wait for each message [default: not at all]
     #[arg(long, value_name = "D", value_parser = values::duration)]
     wait: Option<Duration>,
@@ -77,6 +81,10 @@ struct Which {
 }
 
 impl Reading {
+    pub(super) fn queue(&self) -> Outcome<QueueName> {
+        values::part_of(&self.queue, self.scheduled)
+    }
+
     pub(super) fn select(&self) -> Select {
         let Which { last, lookup, after, before, id, ref correlation_id, .. } = self.which;
         let choices = [
@@ -128,18 +136,22 @@ impl Reading {
         if read > 0 || (self.follow && self.wait.is_none()) {
             return Ok(());
         }
-        let which = match self.select() {
-            Select::Lookup(id) => format!("with lookup id {id}"),
-            Select::After(id) => format!("after lookup id {id}"),
-            Select::Before(id) => format!("before lookup id {id}"),
-            Select::Id(id) => format!("with id {id}"),
-            Select::Correlation(id) => format!("with correlation id {id}"),
+        let which = match (self.select(), &self.which.correlation_id) {
+            // What selects a long one is only its hash.
+            (_, Some(id)) => format!("with correlation id {id}"),
+            (Select::Lookup(id), _) => format!("with lookup id {id}"),
+            (Select::After(id), _) => format!("after lookup id {id}"),
+            (Select::Before(id), _) => format!("before lookup id {id}"),
+            (Select::Id(id), _) => format!("with id {id}"),
             _ => "to read".into(),
         };
         let waited = self.wait.map(|wait| format!(" after waiting {}", span(wait)));
+        let (queue, kind) = match self.scheduled {
+            true => (reader.queue().with_part(Part::Main), "scheduled message"),
+            false => (reader.queue().clone(), "message"),
+        };
         Err(Failure::no_message(format!(
-            "{} has no message {which}{}",
-            reader.queue(),
+            "{queue} has no {kind} {which}{}",
             waited.unwrap_or_default()
         )))
     }
@@ -155,7 +167,8 @@ impl Peek {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
         let reading = &self.reading;
         let mut sink = Sink { form: reading.form(context.output), written: 0 };
-        let reader = context.connect().await?.open_peek(&reading.queue).await?;
+        let queue = reading.queue()?;
+        let reader = context.connect().await?.open_peek(queue).await?;
         let stop = signals::stop_request(STOP_GRACE)?;
         let peek = async {
             if reading.select() == Select::First && reading.wanted() > 1 && reading.wait() > NO_WAIT

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::Args;
-use postroad_client::{Delivery, Reader, Result, Warning};
+use postroad_client::{Delivery, NO_WAIT, OpenOptions, Reader, Result, Warning};
 use postroad_model::error;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -46,9 +46,11 @@ pub(crate) struct Receive {
 
 impl Receive {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
-        let reading = &self.reading;
+        let (reading, queue) = (&self.reading, self.reading.queue()?);
         let outlet = Outlet::open(context.output).map_err(unwritable)?;
-        let reader = context.connect().await?.open(&reading.queue).await?;
+        // A batch is written in order, and all that follows an unread message goes back with it.
+        let in_runs = OpenOptions::new().runs(true);
+        let reader = context.connect().await?.open_with(queue, in_runs).await?;
         let mut handover = Handover {
             outlet,
             form: reading.form(context.output),
@@ -99,11 +101,11 @@ struct Handover {
 impl Handover {
     /// Fetches and writes each batch while the one before is being confirmed.
     async fn receive(&mut self, reading: &Reading, reader: &Reader) -> Outcome {
-        let select = reading.select();
+        let (select, mut wait) = (reading.select(), reading.wait());
         while self.written < reading.wanted() && !self.is_ending() {
             let count = reading.batch(select, self.written);
             let batch = tokio::select! {
-                batch = reader.receive_many(select, count, reading.wait()) => batch?,
+                batch = reader.receive_many(select, count, wait) => batch?,
                 () = self.stop.cancelled() => break,
                 closed = closing(&mut self.outlet) => return closed.map_err(unwritable),
             };
@@ -111,12 +113,13 @@ impl Handover {
                 if self.confirming.is_none() {
                     break;
                 }
-                // A message on its last try is kept from a reader that still holds others.
+                // The rest of an ordered group, and a message on its last try, are kept from a
+                // reader that still holds others. So it looks once more when it holds none.
                 self.confirm().await?;
-                if !reading.wait().is_zero() {
-                    break;
-                }
+                wait = NO_WAIT;
+                continue;
             }
+            wait = reading.wait();
             let mut batch = batch.into_iter();
             while batch.len() > 0 && !self.is_ending() {
                 let (began, ahead) = (Instant::now(), self.ahead());

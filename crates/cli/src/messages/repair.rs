@@ -8,6 +8,7 @@ use crate::{
     context::Context,
     failure::{Failure, Outcome, Status},
     output::{Progress, count},
+    values,
 };
 
 #[derive(Args)]
@@ -15,7 +16,11 @@ pub(crate) struct Move {
     /// Where the message is, such as orders or orders:poison
     queue: QueueName,
     /// The same queue, or one of its subqueues
-    to: QueueName,
+    #[arg(required_unless_present = "scheduled")]
+    to: Option<QueueName>,
+    /// Take a message that is not yet due; without TO, that delivers it now
+    #[arg(long)]
+    scheduled: bool,
     /// The lookup id of the message
     #[arg(long, value_name = "ID")]
     lookup: LookupId,
@@ -23,7 +28,8 @@ pub(crate) struct Move {
 
 impl Move {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
-        let Self { queue, to, lookup } = self;
+        let Self { queue, to, scheduled, lookup } = self;
+        let (queue, to) = (values::part_of(&queue, scheduled)?, to.unwrap_or(queue));
         let reader = context.connect().await?.open(&queue).await?;
         reader.move_message(lookup, &to).await?;
         let item = json!({ "lookup_id": lookup, "from": queue, "to": to });

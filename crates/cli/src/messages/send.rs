@@ -24,7 +24,7 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Send {
-    /// A queue, such as orders or orders@hq, or several with commas between them
+    /// A queue or a topic, such as orders or orders@hq, or several with commas between them
     dest: Destinations,
     /// The body; without it or --file, standard input is read
     #[arg(conflicts_with_all = ["file", "lines"], allow_negative_numbers = true)]
@@ -50,7 +50,7 @@ pub(crate) struct Send {
 
 impl Send {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
-        let (draft, output) = (self.properties.draft()?, context.output);
+        let (draft, output) = (self.properties.draft(context.output)?, context.output);
         // Before reading, so that nobody types a body for a computer that is not running.
         let client = context.connect().await?;
         let (to, key) = (self.dest, self.idempotency_key);

@@ -19,6 +19,7 @@ use crate::{
     hints::explain,
     input::{Input, Line, Lines},
     output::{self, Progress, count},
+    values,
 };
 
 /// The longest exported line: the largest body in base64, and again as escaped text.
@@ -28,6 +29,9 @@ const LINE_BYTES: usize = 32 * 1024 * 1024;
 pub(crate) struct Export {
     /// A queue with its subqueues, or one subqueue, journal or dead-letter queue
     queue: QueueName,
+    /// Write only the messages that are not yet due
+    #[arg(long)]
+    scheduled: bool,
 }
 
 #[derive(Serialize)]
@@ -40,15 +44,17 @@ struct ExportLine<'a> {
 
 impl Export {
     pub(crate) async fn run(self, context: &Context) -> Outcome {
+        let queue = values::part_of(&self.queue, self.scheduled)?;
         let client = context.connect().await?;
-        let mut export = client.open_peek(&self.queue).await?.export().await?;
-        let total = client.queue(&self.queue).await.ok().map(|queue| {
-            queue.messages + queue.subqueues.iter().map(|part| part.messages).sum::<u64>()
+        let mut export = client.open_peek(&queue).await?.export().await?;
+        let total = client.queue(&queue).await.ok().map(|info| {
+            let in_subqueues = info.subqueues.iter().map(|part| part.messages).sum::<u64>();
+            info.messages + in_subqueues + if self.scheduled { 0 } else { info.scheduled }
         });
         let mut progress = (!io::stdout().is_terminal())
             .then(|| Progress::new(context.output, "Exporting", total));
         // A subqueue by itself is exported as a queue of its own.
-        let has_subqueues = *self.queue.part() == Part::Main;
+        let has_subqueues = *queue.part() == Part::Main;
         let line = |message: &Message| {
             let subqueue = message.subqueue().filter(|_| has_subqueues);
             output::json_line(&ExportLine { message, subqueue })

@@ -15,6 +15,7 @@ pub(crate) fn describe(message: &Message) -> String {
     let nonzero = |number: u32| (number != 0).then_some(number);
     let marks = [
         (message.transaction().is_some(), "transactional"),
+        (message.is_scheduled(), "scheduled"),
         (draft.express, "express"),
         (draft.trace, "traced"),
         (draft.encrypt, if message.is_sealed() { "sealed" } else { "encrypted" }),
@@ -31,11 +32,13 @@ pub(crate) fn describe(message: &Message) -> String {
         "sender": message.sender(),
         "destination": message.destination(),
         "sent_at": message.sent_at(),
+        "deliver_at": message.deliver_at(),
     });
     let handling = json!({
         "priority": (message.transaction().is_none() && draft.priority != 3).then_some(draft.priority),
         "marks": marks.join(", "),
         "correlation_id": draft.correlation(),
+        "headers": Some(message.headers()).filter(|headers| !headers.is_empty()),
         "app_specific": nonzero(draft.app_specific),
         "response_queue": draft.response_queue,
         "admin_queue": draft.admin_queue,

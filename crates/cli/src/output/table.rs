@@ -68,6 +68,14 @@ fn cell(field: &str, value: &Value) -> String {
             let separator = if values.iter().any(Value::is_object) { "\n" } else { ", " };
             values.iter().map(|value| cell(field, value)).collect::<Vec<_>>().join(separator)
         }
+        // Users choose these names, so they say nothing of how a value is shown.
+        Value::Object(headers) if field == "headers" => {
+            let line = |(name, value): (&String, &Value)| {
+                let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                escape_control(&format!("{name}={value}")).into_owned()
+            };
+            headers.iter().map(line).collect::<Vec<_>>().join("\n")
+        }
         Value::Object(fields) => {
             let pair = |(name, value): (&String, &Value)| {
                 format!("{}: {}", escape_control(name), cell(name, value))
