@@ -152,6 +152,11 @@ impl Groups {
             let next = heads.into_iter().chain(followers.first().copied()).min();
             if self.first_unseen().is_some_and(|unseen| next.is_none_or(|it| unseen <= it.0)) {
                 self.look(wanted, usize::MAX, index, context);
+                // What it found may come before the next of a run, if that has a lower priority.
+                let now_at = |(_, key, place): (u64, LineKey, usize)| {
+                    Some((self.lines[&key].front.get(place)?.0, key, place))
+                };
+                followers = followers.into_iter().filter_map(now_at).collect();
                 continue;
             }
             let Some((lookup, key, place)) = next else { return };

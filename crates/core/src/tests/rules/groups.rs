@@ -63,6 +63,21 @@ fn a_reader_that_takes_runs_gets_a_group_in_one_answer_and_has_it_alone() {
 }
 
 #[test]
+fn a_run_takes_each_message_once_across_priorities() {
+    let mut world = ordered(QueueOptions::new(), &["a1", "b1", "c1"]);
+    let earlier = world.open(HQ, "plain");
+    fetch(&mut world, earlier);
+    world.close(earlier);
+    // With so many groups, the queue stops looking at d1. It knows of a3 and not of a2.
+    for (body, priority) in [("a3", 0), ("d1", 3), ("a2", 3)] {
+        world.send(HQ, "plain", Draft::new(body).group(&body[..1]).priority(priority));
+    }
+    world.takes_runs = true;
+    let reader = world.open(HQ, "plain");
+    assert_eq!(texts(&fetch(&mut world, reader)), ["a1", "b1", "c1", "d1", "a2", "a3"]);
+}
+
+#[test]
 fn a_retry_keeps_its_place_and_a_poison_message_lets_its_group_go_on() {
     let options = QueueOptions::new().retry_limit(1).retry_delay(10 * SECOND);
     let mut world = ordered(options, &["a1", "a2", "b1"]);
