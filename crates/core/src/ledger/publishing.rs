@@ -18,10 +18,14 @@ impl Decider<'_> {
         if envelope.class == Class::PROBE {
             return;
         }
+        let delay_ends_at = self.end_of_published_delay(published);
         #[cfg(test)]
         let copies = crate::planted::lose_copy(copies);
         for (branch, (mut parcel, copy)) in (FIRST_COPY_SPAN..).zip(copies) {
-            let span = self.span(&parcel.envelope, trip, branch, SpanKind::Copy);
+            parcel.delay_ends_at = delay_ends_at;
+            // With its own trip, since a copy's hops count from its topic.
+            parcel.trip.trace = trip.trace;
+            let span = self.span(&parcel.envelope, &parcel.trip, branch, SpanKind::Copy);
             parcel.trip.trace = span.map(|span| span.context).or(trip.trace);
             match copy {
                 Copy::Admitted(permit) => self.deliver(permit, parcel),
@@ -32,7 +36,7 @@ impl Decider<'_> {
             }
         }
         // For its source, a message from another computer is received once the topic has it.
-        if trip.hops > 0 {
+        if self.is_published_from_elsewhere(published) {
             self.acknowledge(envelope, Class::ACK_REACH_QUEUE, None);
             self.acknowledge(envelope, Class::ACK_RECEIVE, None);
         }

@@ -15,15 +15,24 @@ use serde::{Deserialize, Serialize};
 use super::{decider::Decider, parcel::Parcel};
 use crate::{Due, Entry, Key, QueueId, Scale, Stored, band_of};
 
-/// How many of a source's queues and delays are kept in order at a time.
+/// How many of a source's flows are kept in order at a time.
 const REMEMBERED_DELAYS: usize = 16;
 
-/// History: the last message that a source has sent to a queue with one delay.
+/// What the messages have in common that travel in the order sent, and are to be due in it.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct DelayedFlow {
+    queue: QueueId,
+    topics: Vec<String>,
+    priority: u8,
+    delay: Duration,
+}
+
+/// History: the last message of a flow.
 #[derive(Serialize, Deserialize)]
 struct LastDelay {
-    queue: QueueId,
-    delay: Duration,
-    sent_at: Timestamp,
+    flow: DelayedFlow,
+    /// From its id, which tells the order of sends however a clock is set.
+    counter: u32,
     /// In microseconds of steady time.
     ends_at: u64,
 }
@@ -73,6 +82,18 @@ impl Decider<'_> {
         }
     }
 
+    /// When the delay of a message ends that has reached a topic, and so that of its copies.
+    pub(super) fn end_of_published_delay(&mut self, published: &Parcel) -> Option<Timestamp> {
+        let (end, envelope) = (published.delay_ends_at?, &published.envelope);
+        let topic = self.view().application_queue(&envelope.destination).map(|it| it.number);
+        Some(match topic {
+            Ok(topic) if published.trip.hops > 0 => {
+                self.keep_order_of_delays(QueueId::Application(topic), envelope, end)
+            }
+            _ => end,
+        })
+    }
+
     /// Time on the line is not taken off a delay, so one message may lose more than the next. This
     /// keeps it from being due after a later one with the same delay.
     fn keep_order_of_delays(
@@ -81,7 +102,9 @@ impl Decider<'_> {
         envelope: &Envelope,
         end: Timestamp,
     ) -> Timestamp {
-        let Some(delay) = envelope.draft.property_list.read(listed::DELIVER_AFTER) else {
+        let list = &envelope.draft.property_list;
+        // The delay of a requeued message began before those of the messages that it now follows.
+        let (Some(delay), None) = (list.read(listed::DELIVER_AFTER), list.first_sent_at()) else {
             return end;
         };
         #[cfg(test)]
@@ -92,12 +115,16 @@ impl Decider<'_> {
         if crate::planted::is(crate::planted::Bug::DelaysNotKeptInOrder) {
             return end;
         }
-        let (key, sent_at) = (format!("delays/{}", envelope.source), envelope.sent_at);
+        let topics = list.read(listed::EARLIER_TOPICS).into_iter().flatten().chain(list.topic());
+        let (topics, priority) = (topics.map(|it| it.key()).collect(), envelope.draft.priority);
+        let (flow, counter) = (DelayedFlow { queue, topics, priority, delay }, envelope.id.counter);
+        // A topic's copy has the id that its publisher's computer gave it.
+        let key = format!("delays/{}/{}", envelope.source, envelope.id.computer);
         let mut all: Vec<LastDelay> = self.history().get(&key).ok().flatten().unwrap_or_default();
-        let last = all.extract_if(.., |it| (it.queue, it.delay) == (queue, delay)).next();
-        let earlier = last.filter(|it| it.sent_at <= sent_at).map_or(0, |it| it.ends_at);
+        let last = all.extract_if(.., |it| it.flow == flow).next();
+        let earlier = last.filter(|it| it.counter <= counter).map_or(0, |it| it.ends_at);
         let ends_at = end.as_micros().max(earlier);
-        all.insert(0, LastDelay { queue, delay, sent_at, ends_at });
+        all.insert(0, LastDelay { flow, counter, ends_at });
         all.truncate(REMEMBERED_DELAYS);
         self.batch.note(key, &all);
         Timestamp::from_micros(ends_at)

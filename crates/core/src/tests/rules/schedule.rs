@@ -1,13 +1,13 @@
 //! Scheduled delivery.
 
-use postroad_model::{Acks, Draft, Message, Select};
-use postroad_protocol::{ActionKind, Position, ReadMode};
+use postroad_model::{Acks, Draft, Message, Select, SubscriberOptions, TopicOptions};
+use postroad_protocol::{ActionKind, Position, ReadMode, call};
 
 use super::{
     A, B, Class, ErrorKind, HQ, R, SECOND, TICK, alone, assert_empty, classes, only, refusal,
     relayed, text,
 };
-use crate::tests::rig::send;
+use crate::tests::rig::{name, send};
 
 const HOUR: i64 = 3_600_000_000;
 
@@ -73,6 +73,27 @@ fn a_delay_counts_the_time_on_the_way_and_no_clock() {
         assert_eq!(world.texts(B, "plain;scheduled$"), ["later"]);
         world.wait(SECOND);
         assert_eq!(world.texts(B, "plain"), ["later"]);
+    }
+}
+
+#[test]
+fn a_delay_that_was_long_on_the_line_is_not_overtaken() {
+    for to in ["plain@b", "news@b"] {
+        let mut world = relayed();
+        let (topic, options) = (name("news"), TopicOptions::new());
+        world.call(B, call::CreateTopic { topic: topic.clone(), options }).unwrap();
+        let (queue, options) = (name("plain"), SubscriberOptions::new());
+        world.call(B, call::Subscribe { topic, queue, options }).unwrap();
+        let later = |body| Draft::new(body).deliver_after(60 * SECOND);
+        world.stall(A, R, SECOND);
+        world.send(A, to, later("first"));
+        world.pause(A, to, true);
+        world.hosts[A].stepped = -HOUR;
+        world.send(A, to, later("second"));
+        world.wait(2 * SECOND);
+        world.pause(A, to, false);
+        world.wait(99 * SECOND);
+        assert_eq!(world.texts(B, "plain"), ["first", "second"], "{to}");
     }
 }
 
