@@ -3,12 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Class, ComputerId, Destinations, Draft, LookupId, MessageId, QueueName, Timestamp,
-    TraceContext, User, properties::listed,
+    TraceContext, User,
 };
 
 /// A message from its send onward. It is the same on every computer that it passes.
@@ -37,28 +36,6 @@ pub struct Envelope {
     /// Whether the body is ciphertext.
     pub sealed: bool,
     pub signature: Option<Bytes>,
-}
-
-impl Envelope {
-    /// The hash of a body that the message shares with other copies.
-    pub fn body_digest(&self) -> Option<[u8; 32]> {
-        self.draft.property_list.read(listed::BODY_DIGEST)
-    }
-
-    /// Whether the body fits its digest, if it has one. Whatever trusts the digest must ask this.
-    pub fn has_its_body(&self) -> bool {
-        self.body_digest().is_none_or(|digest| digest == body_digest(&self.draft.body))
-    }
-
-    /// For a copy whose body is about to be sealed for it alone.
-    pub fn unshare_body(&mut self) {
-        self.draft.property_list.write(listed::BODY_DIGEST, None);
-        self.draft.property_list.write(listed::WRAPPED_KEYS, None);
-    }
-}
-
-pub fn body_digest(body: &[u8]) -> [u8; 32] {
-    digest(&SHA256, body).as_ref().try_into().expect("it has 32 bytes")
 }
 
 /// The place of a message in the transaction that sent it.

@@ -2,8 +2,9 @@
 
 pub use crate::{
     address::{Address, Scheme},
-    envelope::{Envelope, Failure, Placement, body_digest},
+    envelope::{Envelope, Failure, Placement},
     name::{Host, Locator, Part, SCHEDULED, check_computer_name},
     properties::listed,
     property_list::{PropertyList, SetBy, Tag},
+    shared_body::body_digest,
 };

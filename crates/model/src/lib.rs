@@ -36,6 +36,7 @@ mod rights;
 #[cfg(feature = "schema")]
 mod schema;
 mod select;
+mod shared_body;
 mod size;
 pub mod text;
 mod time;
