@@ -62,16 +62,16 @@ impl Decider<'_> {
             let requeued = (settlements.get(index)).and_then(|settlement| {
                 Some((settlement.key.queue, self.original_of(&send, settlement)?))
             });
-            let sender = match &requeued {
-                Some((from, original)) if self.keeps_sender(&user, *from, original, &send) => {
-                    &original.sender
-                }
-                _ => &user,
-            };
+            let repeated = (requeued.as_ref())
+                .filter(|(from, original)| self.keeps_sender(&user, *from, original, &send));
+            let sender = repeated.map_or(&user, |(_, original)| &original.sender);
             let ids = (id, requeued.as_ref().map(|(_, original)| &**original));
             let warnings = &mut committed.warnings;
-            let addressed =
+            let mut addressed =
                 self.address(sender, send, ids, Class::NORMAL, transaction, warnings)?;
+            if let (Some((_, original)), [copy]) = (repeated, &mut addressed[..]) {
+                requeue::keep_topic(original, Arc::make_mut(&mut copy.envelope));
+            }
             // A requeue must get a full computer out of trouble, even if the message now has longer
             // names, or was stored by a release that did not count them.
             if let (Some(_), [copy]) = (&requeued, &addressed[..]) {

@@ -49,8 +49,12 @@ impl Decider<'_> {
         if on_behalf_of.is_none() && subscribed_by.as_ref().is_some_and(|user| !is_believed(user)) {
             require(sender)?;
         }
-        if accountable.is_some() && access::denies(&queue.permissions, sender, Right::Send) {
-            refuse!(AccessDenied, "{sender} is denied the send right on {name}");
+        if accountable.is_some() {
+            let publisher = envelope.draft.property_list.publisher();
+            let is_denied = |user: &&User| access::denies(&queue.permissions, user, Right::Send);
+            if let Some(user) = publisher.iter().chain([sender]).find(is_denied) {
+                refuse!(AccessDenied, "{user} is denied the send right on {name}");
+            }
         }
         Ok(())
     }

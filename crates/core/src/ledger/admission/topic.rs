@@ -56,6 +56,13 @@ impl Decider<'_> {
         Ok(Permit::topic(copies))
     }
 
+    /// Its copies are then this computer's, and so ask for no acknowledgments: those would enter
+    /// their queue with this computer's right, and not with the publisher's.
+    pub(crate) fn is_published_from_elsewhere(&self, parcel: &Parcel) -> bool {
+        let (envelope, me) = (&parcel.envelope, &self.view().me);
+        parcel.trip.hops > 0 || envelope.source != me.id || *envelope.sender.computer() != *me.name
+    }
+
     fn plan_copies(
         &self,
         message: Applicant,
@@ -121,14 +128,14 @@ impl Decider<'_> {
         let mut draft = std::mem::take(&mut envelope.draft).topic(topic);
         // Peers believe this computer only about its own users. And the publisher's own computer
         // hears of the message only as far as the topic, where its way ends.
-        if envelope.source != me.id || *envelope.sender.computer() != *me.name {
+        if self.is_published_from_elsewhere(parcel) {
             let publisher = draft.property_list.publisher().unwrap_or(envelope.sender);
             draft = draft.publisher(publisher);
             (envelope.source, envelope.source_name) = (me.id, me.name.to_string());
-            envelope.sender = self.system.clone();
+            (envelope.sender, draft.acks) = (self.system.clone(), Acks::NONE);
         }
         if parcel.trip.hops > 0 {
-            (draft.acks, draft.dead_letter_queue) = (Acks::NONE, None);
+            draft.dead_letter_queue = None;
         } else if draft.trace && envelope.report_queue.is_none() {
             envelope.report_queue.clone_from(&self.view().catalog.computer.properties.report_queue);
         }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use postroad_model::{Class, Right, User, internal::Envelope};
+use postroad_model::{
+    Class, Right, User,
+    internal::{Envelope, listed},
+};
 use postroad_protocol::{ActionKind, Send};
 
 use crate::{
@@ -57,4 +60,18 @@ impl Decider<'_> {
             && original.class == Class::NORMAL
             && (view.is_administrator(operator) || (may_send && !is_replay))
     }
+}
+
+/// A topic's copy that keeps its sender stays that topic's. So it rests on the right of whoever
+/// subscribed its queue, and does not pass a topic twice.
+pub(super) fn keep_topic(original: &Envelope, again: &mut Envelope) {
+    let list = &original.draft.property_list;
+    let Some(topic) = list.topic() else { return };
+    let mut draft = std::mem::take(&mut again.draft).topic(topic);
+    if let Some(publisher) = list.publisher() {
+        draft = draft.publisher(publisher);
+    }
+    draft.property_list.write(listed::SUBSCRIBED_BY, list.read(listed::SUBSCRIBED_BY));
+    draft.property_list.write(listed::EARLIER_TOPICS, list.read(listed::EARLIER_TOPICS));
+    again.draft = draft;
 }
