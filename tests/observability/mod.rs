@@ -4,4 +4,5 @@ mod collector;
 mod export;
 mod metrics;
 mod spans;
+mod topics;
 mod variables;

@@ -14,6 +14,7 @@
 
 mod command;
 mod computer;
+mod messages;
 pub(crate) mod peer;
 mod ports;
 mod reaper;
@@ -30,6 +31,7 @@ use serde_json::Value;
 pub(crate) use self::{
     command::{Command, PROGRAM, Ran, Running, postroad},
     computer::{Chain, Computer},
+    messages::{commit, first},
     ports::Port,
     reaper::{scratch, supervised},
     replicas::{PATIENT, Replicas, leader_among},
