@@ -138,7 +138,7 @@ pub(crate) struct Seen {
     pub(crate) resumed: u64,
     /// The most that any link has had of its budget.
     pub(crate) most_held: u64,
-    /// How often each thing of note has happened to replicas.
+    /// How often each thing of note has happened to replicas and on links.
     pub(crate) notes: BTreeMap<&'static str, u64>,
     line_bytes: BTreeMap<(HostId, HostId), u64>,
 }

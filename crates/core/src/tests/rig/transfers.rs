@@ -121,6 +121,11 @@ impl World {
             return self.close_link(host, link, error.into());
         }
         self.refuse_unreadable(host, &mut intake);
+        for proposal in &intake.proposals {
+            if matches!(proposal, Proposal::Transfer(_, it) if it.omits_body) {
+                self.seen.note("copies that came without their body");
+            }
+        }
         if !intake.answers.is_empty() {
             self.send_packet(host, link, CONTROL, LinkPacket::Answers(intake.answers));
         }

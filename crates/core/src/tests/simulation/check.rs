@@ -43,7 +43,7 @@ pub(super) const EXPECTED: &[&str] = &[
     "copies that passed a router",
     "encrypted copies",
     "signed copies",
-    "copies that shared a body",
+    "copies that came without their body",
     "groups that were held side by side",
     "runs of a group",
     "poison messages of ordered queues",
@@ -316,7 +316,6 @@ impl Simulation {
                 self.count("copies that passed a router", (trip.hops > 1).into());
                 self.count("encrypted copies", envelope.sealed.into());
                 self.count("signed copies", entry.authenticated.into());
-                self.count("copies that shared a body", envelope.body_digest().is_some().into());
             }
         }
         if topic.is_some() {

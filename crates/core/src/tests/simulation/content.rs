@@ -16,14 +16,15 @@ impl Simulation {
     pub(super) fn content(&mut self, is_published: bool) -> Draft {
         let (number, random) = (self.sent.len() as u32, &mut self.world.random);
         let mut body = b"body".to_vec();
-        if self.faults.large && random.u8(..4) == 0 {
+        if is_published && random.bool() {
+            // Large enough for copies to share it, and often the same as another message's.
+            let unit = if self.faults.large && random.bool() { 6000 } else { 300 };
+            body = noise(unit * random.usize(1..4));
+        } else if self.faults.large && random.u8(..4) == 0 {
             // Half of it shrinks, and half does not.
             body.resize(random.usize(1000..30_000), b'.');
             let half = body.len() / 2;
             random.fill(&mut body[..half]);
-        } else if is_published && random.bool() {
-            // Large enough for copies to share it, and often the same as another message's.
-            body = noise(300 * random.usize(1..4));
         }
         let mut draft = Draft::new(body).app_specific(number);
         if is_published || random.u8(..3) == 0 {

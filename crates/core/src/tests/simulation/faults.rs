@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use postroad_model::{Class, ComputerOptions, QueueOptions, Timestamp, internal::Envelope};
+use postroad_model::{
+    Class, ComputerOptions, QueueOptions, Timestamp,
+    internal::{Envelope, SCHEDULED},
+};
 use postroad_protocol::Trip;
 use postroad_protocol::call::{self, AnyChange};
 
@@ -282,8 +285,10 @@ impl Simulation {
                 let ticket = self.world.number();
                 if let Ok(local) = self.world.view(host).local(&name(&destination)) {
                     self.faults.purged.insert((host, local.id));
+                    let part =
+                        (self.features.schedules && self.one_in(2)).then(|| SCHEDULED.into());
                     self.world
-                        .tell_queue(host, local.id, move |it, _| it.handle_purge(&None, ticket));
+                        .tell_queue(host, local.id, move |it, _| it.handle_purge(&part, ticket));
                 } else if let Some(number) =
                     self.world.view(host).outgoing(&name(&destination)).pop()
                 {
@@ -339,7 +344,7 @@ impl Simulation {
         self.count("restores", 1);
     }
 
-    fn order(&mut self, host: HostId, change: impl Into<AnyChange>) {
+    pub(super) fn order(&mut self, host: HostId, change: impl Into<AnyChange>) {
         if self.world.is_up(host) {
             self.world
                 .propose(host, Proposal::Call(self.world.admin(host), Box::new(change.into())));

@@ -14,16 +14,23 @@ use crate::tests::rig::World;
 
 pub(super) struct Features {
     pub(super) schedules: bool,
+    /// Whether nearly all messages have one and the same delay.
+    pub(super) one_delay: bool,
     pub(super) requeues: bool,
     pub(super) ordered: bool,
+    /// Whether an operator has yet to change what one queue is ordered by.
+    pub(super) may_reorder: bool,
     pub(super) topics: Vec<Topic>,
 }
 
 impl Features {
     /// Sets the cluster up for them, too.
     pub(super) fn choose(world: &mut World, flows: &[Flow]) -> Self {
-        let mut one_in = |chances| world.random.u8(..chances) == 0;
+        let is_dense = super::setting("SIMULATION_DENSE").is_some();
+        let mut one_in =
+            |chances| world.random.u8(..chances) == 0 || (is_dense && world.random.bool());
         let (schedules, requeues, ordered, topics) = (one_in(3), one_in(4), one_in(3), one_in(4));
+        let one_delay = schedules && one_in(3);
         for host in (0..world.hosts.len()).filter(|_| ordered) {
             for queue in [PLAIN, TRANSACTIONAL] {
                 let by =
@@ -33,6 +40,6 @@ impl Features {
         }
         let topics = if topics { Topic::create_some(world, flows) } else { Vec::new() };
         world.wait(Duration::from_millis(100));
-        Self { schedules, requeues, ordered, topics }
+        Self { schedules, one_delay, requeues, ordered, may_reorder: ordered, topics }
     }
 }

@@ -1,10 +1,13 @@
 //! The checks of what a reader gets from an ordered queue.
 
-use postroad_model::{Message, OrderedBy, internal::Envelope};
-use postroad_protocol::ReadMode;
+use postroad_model::{Message, OrderedBy, QueueOptions, internal::Envelope};
+use postroad_protocol::{ReadMode, call};
 
-use super::{Simulation, readers::Batch};
-use crate::{QueueId, band_of, tests::rig::HostId};
+use super::{Simulation, readers::Batch, workload::Flow};
+use crate::{
+    QueueId, band_of,
+    tests::rig::{HostId, name},
+};
 
 const IN_ORDER: &str = "a group is consumed in order";
 
@@ -16,6 +19,14 @@ fn group_of(envelope: &Envelope, by: OrderedBy) -> Option<String> {
 }
 
 impl Simulation {
+    /// Changes the order of a queue that is in use.
+    pub(super) fn reorder(&mut self, flow: Flow) {
+        let by = self.world.random.choice([Some(OrderedBy::Group), Some(OrderedBy::Source), None]);
+        let options = QueueOptions::new().ordered_by(by.flatten());
+        self.order(flow.target, call::SetQueue { queue: name(flow.queue()), options });
+        self.features.may_reorder = false;
+    }
+
     /// Whether readers fail at this message every time, until its queue sets it aside.
     pub(super) fn is_poison(&self, host: HostId, queue: QueueId, message: &Message) -> bool {
         let rules = self.world.view(host).catalog.rules(queue);
@@ -28,9 +39,9 @@ impl Simulation {
     /// For an answer that has just come.
     pub(super) fn check_groups(&mut self, batch: &Batch) -> Result<(), &'static str> {
         let (Batch { reading, queue, messages }, host) = (batch, batch.reading.reader.client.host);
-        let Some(by) = self.world.view(host).catalog.rules(*queue).ordered_by else {
-            return Ok(());
-        };
+        // An order that was set during the read may have come too late for it.
+        let by = self.world.view(host).catalog.rules(*queue).ordered_by;
+        let Some(by) = by.filter(|_| by == reading.ordered_by) else { return Ok(()) };
         let poisoned = messages.iter().filter(|it| it.subqueue() == Some("poison")).count();
         self.count("poison messages of ordered queues", poisoned as u64);
         let held_by_others: Vec<String> = (self.busy.iter())
@@ -52,13 +63,14 @@ impl Simulation {
             require!(run.is_empty() || takes_runs, IN_ORDER);
             self.count("runs of a group", (run.len() == 1).into());
 
-            // One of a higher priority may have come since the queue chose this one.
+            // One of a higher priority may have come, or one been moved back, since the queue chose this one.
             let (lookup, now) = (message.lookup_id(), self.world.clock(host));
             let mut stored = self.world.hosts[host].disk.written.messages.iter();
             let has_overtaken = stored.any(|(key, it)| {
                 (key.queue, band_of(key.lookup.0)) == (*queue, band_of(lookup.0))
                     && key.lookup < lookup
                     && it.entry.subqueue.is_none()
+                    && it.entry.move_count == 0
                     && it.entry.expires_at > now
                     && !run.contains(&key.lookup)
                     && is_of_group(&it.envelope)

@@ -1,7 +1,8 @@
 //! Random work on a random cluster under random faults, all drawn from one seed.
 //!
-//! `SIMULATION_SEED` is the first seed, `SIMULATION_RUNS` the number of runs, and
-//! `SIMULATION_LOG=1` prints every step. `docs/simulation.md` says what is modelled and checked.
+//! `SIMULATION_SEED` is the first seed, `SIMULATION_RUNS` the number of runs,
+//! `SIMULATION_DENSE=1` gives more of them topics and the like, and `SIMULATION_LOG=1` prints every
+//! step. `docs/simulation.md` says what is modelled and checked.
 
 /// Leaves a check with the name of the rule that is broken.
 macro_rules! require {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use postroad_model::{Acks, Message, Select};
+use postroad_model::{Acks, Message, OrderedBy, Select};
 use postroad_protocol::{ActionKind, Position, ReadMode};
 
 use super::{
@@ -30,6 +30,8 @@ pub(super) struct Reading {
     pub(super) reader: Reader,
     pub(super) mode: ReadMode,
     pub(super) takes_runs: bool,
+    /// As the read began.
+    pub(super) ordered_by: Option<OrderedBy>,
     queue: String,
     purpose: Purpose,
 }
@@ -50,6 +52,10 @@ impl Simulation {
         } else if self.features.schedules && self.faults.discards && self.one_in(3) {
             let scheduled = name(flow.queue()).scheduled().to_string();
             self.begin_reading(flow.target, &scheduled, Purpose::Cancel);
+        } else if self.features.may_reorder && self.one_in(20) {
+            self.reorder(flow);
+        } else if self.features.ordered && self.one_in(5) {
+            self.begin_read(flow.target, &format!("{};later", flow.queue()));
         } else {
             let readers = if self.features.ordered { self.world.random.u8(1..=3) } else { 1 };
             (0..readers).for_each(|_| self.begin_read(flow.target, flow.queue()));
@@ -121,7 +127,11 @@ impl Simulation {
         };
         let first = Position::Select(Select::First);
         let ticket = self.world.begin_read(reader, first, mode, count, wait);
-        let reading = Reading { reader, mode, takes_runs, queue: queue.to_owned(), purpose };
+        let view = self.world.view(host);
+        let ordered_by =
+            view.local(&name(queue)).ok().and_then(|it| view.catalog.rules(it.id).ordered_by);
+        let reading =
+            Reading { reader, mode, takes_runs, ordered_by, queue: queue.to_owned(), purpose };
         self.requests.insert(ticket, Request::Read(reading));
     }
 
@@ -152,6 +162,9 @@ impl Simulation {
                 // Moving a scheduled message would deliver it early, on purpose.
                 1 if purpose == Purpose::Receive => {
                     (ActionKind::Move(Some("later".into())), Fate::Other)
+                }
+                5..9 if message.subqueue() == Some("later") => {
+                    (ActionKind::Move(None), Fate::Other)
                 }
                 2 | 3 => {
                     self.give_back(reader, message);

@@ -26,11 +26,16 @@ pub(super) struct Jump {
 }
 
 impl Simulation {
+    /// Gives some drafts a time or a delay.
     pub(super) fn schedule(&mut self, mut draft: Draft, target: HostId) -> Draft {
-        let micros = self.world.random.u64(1..=2) * GRID_MICROS;
+        let one_delay = self.features.one_delay;
+        if self.one_in(if one_delay { 10 } else { 2 }) {
+            return draft;
+        }
+        let micros = self.world.random.u64(1..=if one_delay { 1 } else { 2 }) * GRID_MICROS;
         let wait = Duration::from_micros(micros);
         draft.time_to_be_received = draft.time_to_be_received.map(|time| time + wait);
-        if self.one_in(2) {
+        if one_delay || self.one_in(2) {
             return draft.deliver_after(wait);
         }
         let now = self.world.clock(target).as_micros();

@@ -251,7 +251,7 @@ impl Simulation {
             draft.time_to_reach_queue = self.one_in(4).then(|| self.millis(2000));
             draft.time_to_be_received = self.one_in(4).then(|| self.millis(4000));
         }
-        if self.features.schedules && self.one_in(2) {
+        if self.features.schedules {
             draft = self.schedule(draft, flow.target);
         }
         // Without dead letters, only an acknowledgment can tell a failure from a loss.
