@@ -67,8 +67,9 @@ async fn filters_choose_the_copies_and_a_router_tells_who_is_behind() {
     }
     assert_holds(&a, "all", &sent.map(|(region, _)| region));
     a.await_drained();
-    let north = subscribers(&client).await.remove(1);
-    assert_eq!((north.behind, north.waiting, north.via), (true, 1, vec!["r".to_owned()]));
+    let behind = async || subscribers(&client).await.into_iter().find(|it| it.behind);
+    let north = wait_for_async("the router to tell what it holds", behind).await;
+    assert_eq!((north.waiting, north.via), (1, vec!["r".to_owned()]));
 
     client.unsubscribe_queue("prices", "north@b").await.unwrap();
     client.send("prices", Draft::new("x").header("region", "north").label("fruit")).await.unwrap();

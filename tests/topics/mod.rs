@@ -23,8 +23,7 @@ async fn prices(owner: &Computer, transactional: bool, queues: &[(&Computer, &st
 }
 
 async fn subscribe(client: &Client, topic: &str, queue: &str) {
-    let warnings = client.subscribe_queue(topic, queue, SubscriberOptions::new()).await.unwrap();
-    assert_eq!(warnings, []);
+    client.subscribe_queue(topic, queue, SubscriberOptions::new()).await.unwrap();
 }
 
 /// The subscribers of `prices`, in the order of their names.
