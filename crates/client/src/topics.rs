@@ -66,7 +66,7 @@ impl Client {
     /// subscribes already, the options are replaced.
     ///
     /// The user needs the `receive` right on the topic and the `send` right on the queue, now and for
-    /// each copy. If the queue's computer cannot be asked, that is a warning.
+    /// each copy. If the queue's computer cannot be asked, or would refuse the topic's, that is a warning.
     pub async fn subscribe_queue(
         &self,
         topic: impl ToQueueName,
@@ -76,9 +76,11 @@ impl Client {
         let (session, topic) = self.locate(topic.to_queue_name()?).await?;
         let queue = qualify(&queue.to_queue_name()?, &self.identity().computer);
         let info = session.call(call::ShowQueue { queue: topic.clone() }).await?;
-        let warning = self.check_subscriber(&queue, info.properties.transactional).await?;
+        let (computer, transactional) =
+            (session.identity.computer.clone(), info.properties.transactional);
+        let warnings = self.check_subscriber(&queue, computer, transactional).await?;
         session.call(call::Subscribe { topic, queue, options }).await?;
-        Ok(Vec::from_iter(warning))
+        Ok(warnings)
     }
 
     /// Ends a subscription. Copies that are on their way still arrive.
@@ -94,19 +96,23 @@ impl Client {
     async fn check_subscriber(
         &self,
         queue: &QueueName,
+        topic_computer: String,
         transactional: bool,
-    ) -> Result<Option<Warning>> {
-        let check =
-            self.call_on_queue(queue, |queue| call::CheckSubscriber { queue, transactional });
+    ) -> Result<Vec<Warning>> {
+        let check = self.call_on_queue(queue, |queue| call::CheckSubscriber {
+            queue,
+            topic_computer,
+            transactional,
+        });
         match patiently(check).await {
             Err(error) if error.kind() == ErrorKind::ComputerUnreachable => {
                 let message = format!(
                     "{queue} could not be checked, as {}; if it does not exist or refuses them, its copies become dead letters",
                     error.cause()
                 );
-                Ok(Some(Warning::new("subscriber_unchecked", message)))
+                Ok(vec![Warning::new("subscriber_unchecked", message)])
             }
-            checked => checked.map(|()| None),
+            checked => checked,
         }
     }
 

@@ -180,7 +180,7 @@ pub enum Privacy {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum OrderedBy {
-    /// Their [`group`](crate::Draft::group). A message without one waits for no other.
+    /// Their `group`. A message without one waits for no other.
     Group,
     /// The computer that they were sent on.
     Source,

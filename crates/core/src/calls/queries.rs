@@ -1,7 +1,7 @@
 //! Calls that only read the catalog and the directory.
 
 use bytes::Bytes;
-use postroad_model::{Permission, PublicQueue, Result, Right, TopicInfo, User, UserInfo};
+use postroad_model::{Permission, PublicQueue, Result, Right, TopicInfo, User, UserInfo, Warning};
 use postroad_protocol::{
     call::{self, AnyQuery, Call, Located},
     each_query,
@@ -60,8 +60,19 @@ impl Query for call::ListTopics {
 }
 
 impl Query for call::CheckSubscriber {
-    fn answer(self, view: &View, user: &User) -> Result<()> {
-        view.require_subscribable(user, &self.queue, self.transactional).map(drop)
+    fn answer(self, view: &View, user: &User) -> Result<Vec<Warning>> {
+        let Self { queue: name, topic_computer, transactional } = self;
+        let queue = view.require_subscribable(user, &name, transactional)?;
+        // The topic's computer is believed only about its own users.
+        let system = User::new(User::SYSTEM, &topic_computer)?;
+        let is_believed = [user.computer(), &view.me.name].contains(&system.computer());
+        if is_believed || view.allows(&queue.permissions, &system, Right::Send) {
+            return Ok(Vec::new());
+        }
+        let message = format!(
+            "{name} is closed to the topic's computer, so its copies will become dead letters; grant {system} the send right on it"
+        );
+        Ok(vec![Warning::new("subscriber_closed", message)])
     }
 }
 

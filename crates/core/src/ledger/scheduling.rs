@@ -118,8 +118,11 @@ impl Decider<'_> {
         let topics = list.read(listed::EARLIER_TOPICS).into_iter().flatten().chain(list.topic());
         let (topics, priority) = (topics.map(|it| it.key()).collect(), envelope.draft.priority);
         let (flow, counter) = (DelayedFlow { queue, topics, priority, delay }, envelope.id.counter);
-        // A topic's copy has the id that its publisher's computer gave it.
-        let key = format!("delays/{}/{}", envelope.source, envelope.id.computer);
+        // A topic's copy has the id that its publisher's computer gave it. Only members get a key,
+        // so that a peer cannot make up any number.
+        let is_member = self.view().directory.get(envelope.id.computer).is_some();
+        let publisher = if is_member { envelope.id.computer } else { envelope.source };
+        let key = format!("delays/{}/{publisher}", envelope.source);
         let mut all: Vec<LastDelay> = self.history().get(&key).ok().flatten().unwrap_or_default();
         let last = all.extract_if(.., |it| it.flow == flow).next();
         let earlier = last.filter(|it| it.counter <= counter).map_or(0, |it| it.ends_at);

@@ -130,6 +130,9 @@ pub struct SubscriberRecord {
     pub queue: QueueName,
     /// Who subscribed it. Each copy needs that user's rights on the topic and on the queue.
     pub user: User,
+    /// Whether that user has been removed since. One of the same name may be someone else.
+    #[serde(default)]
+    pub orphaned: bool,
     pub options: SubscriberOptions,
     pub discarded: u64,
     /// By the wall clock.

@@ -75,6 +75,10 @@ impl View {
         topic: &QueueRecord,
         subscriber: &SubscriberRecord,
     ) -> Result<Place> {
+        if subscriber.orphaned {
+            let user = &subscriber.user;
+            refuse!(AccessDenied, "{user} subscribed it and was removed; subscribe it again");
+        }
         self.require_on(&subscriber.user, Right::Receive, topic)?;
         Ok(self.resolve(&subscriber.queue)?.0)
     }

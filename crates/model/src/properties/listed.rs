@@ -54,6 +54,8 @@ listed! {
     BODY_DIGEST: [u8; 32] = 13, Source, essential: true, 32, "body_digest";
     /// The key of a sealed body that copies share, wrapped for this copy's target and source.
     WRAPPED_KEYS: Bytes = 14, Source, essential: true, 256, "wrapped_keys";
+    /// The quota of a copy's subscription, as little-endian bytes, which routers keep to as well.
+    SUBSCRIBER_QUOTA: [u8; 8] = 15, Source, essential: false, 8, "subscriber_quota";
 }
 
 impl PropertyList {

@@ -1,6 +1,6 @@
 //! Calls that the catalog and the directory answer.
 
-use postroad_model::{Permission, PublicQueue, QueueName, TopicInfo, UserInfo};
+use postroad_model::{Permission, PublicQueue, QueueName, TopicInfo, UserInfo, Warning};
 use serde::{Deserialize, Serialize};
 
 use super::declare::calls;
@@ -14,7 +14,7 @@ calls! {
     "list_public_queues" ListPublicQueues {} -> Vec<PublicQueue>;
     "list_topics" ListTopics {} -> Vec<TopicInfo>;
     /// Fails if a queue of this computer would refuse the copies that the user subscribes it to.
-    "check_subscriber" CheckSubscriber { queue: QueueName, transactional: bool } -> ();
+    "check_subscriber" CheckSubscriber { queue: QueueName, topic_computer: String, transactional: bool } -> Vec<Warning>;
     /// Those of a queue or, without one, of the computer.
     "permissions" Permissions { queue: Option<QueueName> } -> Vec<Permission>;
     "list_users" ListUsers {} -> Vec<UserInfo>;

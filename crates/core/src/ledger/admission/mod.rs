@@ -103,7 +103,10 @@ impl Decider<'_> {
         message.check(Check::Membership, || self.view().require_membership())?;
         self.check_room(message, claims)?;
         message.check(Check::OutgoingLimit, || self.require_outgoing_queue(&name, claims))?;
-        message.check(Check::TransitQuota, || self.require_transit_room(&name, parcel.size()))?;
+        message.check(Check::TransitQuota, || {
+            self.require_transit_room(&name, parcel.size())?;
+            self.require_bound_in_transit(&name, parcel)
+        })?;
         message.check(Check::HopLimit, || require_few_hops(parcel))?;
         Ok(Permit::outgoing(name))
     }

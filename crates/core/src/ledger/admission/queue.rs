@@ -47,7 +47,11 @@ impl Decider<'_> {
             user.computer() == envelope.source_name || envelope.source == self.view().me.id
         };
         if on_behalf_of.is_none() && subscribed_by.as_ref().is_some_and(|user| !is_believed(user)) {
-            require(sender)?;
+            // The topic's computer could send in the name of any of its users.
+            let system = User::new(User::SYSTEM, &envelope.source_name)?;
+            self.view()
+                .require_in(&queue.permissions, &system, Right::Send, Some(name))
+                .or_else(|refusal| require(sender).map_err(|_| refusal))?;
         }
         if accountable.is_some() {
             let publisher = envelope.draft.property_list.publisher();

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use postroad_model::{
-    Acks, Class, QueueName, Result, error,
+    Acks, Class, QueueName, Result, SubscriberOptions, error,
     internal::{Envelope, body_digest, listed},
     limits, refuse, text,
 };
@@ -206,10 +206,11 @@ impl Decider<'_> {
         let mut copy =
             Envelope { destination: subscriber.queue.clone(), ..original.envelope.clone() };
         copy.draft.property_list.write(listed::SUBSCRIBED_BY, Some(subscriber.user.clone()));
-        // A filter may take away the ends of a transaction.
-        let is_filtered =
-            subscriber.options.label.is_some() || !subscriber.options.headers.is_empty();
-        for part in copy.transaction.iter_mut().filter(|_| is_filtered) {
+        let quota = subscriber.options.quota.map(u64::to_le_bytes);
+        copy.draft.property_list.write(listed::SUBSCRIBER_QUOTA, quota);
+        // A filter or a quota may take away the ends of a transaction.
+        let may_miss_some = subscriber.options != SubscriberOptions::new();
+        for part in copy.transaction.iter_mut().filter(|_| may_miss_some) {
             (part.first, part.last) = (true, true);
         }
         let mut secured = Ok(());
@@ -260,6 +261,26 @@ impl Decider<'_> {
             );
         }
         *claimed += size;
+        Ok(())
+    }
+
+    /// A router holds no more for a subscriber than its quota. The rest then waits on the topic's
+    /// computer, which alone discards and counts.
+    pub(super) fn require_bound_in_transit(&self, name: &QueueName, parcel: &Parcel) -> Result<()> {
+        let quota = parcel.envelope.draft.property_list.read(listed::SUBSCRIBER_QUOTA);
+        let Some(quota) = quota.filter(|_| parcel.trip.failure.is_none()).map(u64::from_le_bytes)
+        else {
+            return Ok(());
+        };
+        let held = self.outboxes.bytes_for(self.view(), name);
+        if held > 0 && held + parcel.size() > quota {
+            refuse!(
+                ComputerQuotaExceeded,
+                "{} holds the {} that the subscription of {name} allows; it takes more as the backlog drains",
+                self.view().me.name,
+                text::size(quota)
+            );
+        }
         Ok(())
     }
 }

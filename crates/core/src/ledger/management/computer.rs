@@ -23,6 +23,12 @@ impl Rule for call::SetComputer {
             Destinations::new([name.clone()])?;
             let place;
             (place, *name) = ledger.view().resolve(name)?;
+            if place == Place::Here && ledger.view().application_queue(name)?.topic.is_some() {
+                refuse!(
+                    UnsupportedOperation,
+                    "{name} is a topic, and takes no reports; name a queue"
+                );
+            }
             if place == Place::Here
                 && ledger.view().application_queue(name)?.properties.transactional
             {

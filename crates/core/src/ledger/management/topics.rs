@@ -61,6 +61,7 @@ impl Rule for call::Subscribe {
             topic: topic.number,
             queue,
             user: user.clone(),
+            orphaned: false,
             options: self.options,
             discarded: earlier.map_or(0, |it| it.discarded),
             last_discarded_at: earlier.and_then(|it| it.last_discarded_at),

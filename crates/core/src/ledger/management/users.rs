@@ -6,7 +6,10 @@ use postroad_model::{Result, User, refuse};
 use postroad_protocol::call;
 
 use super::rule::Rule;
-use crate::{ledger::decider::Decider, records::UserRecord};
+use crate::{
+    ledger::decider::Decider,
+    records::{SubscriberRecord, UserRecord},
+};
 
 const TOKENS_PER_USER: usize = 1_000;
 
@@ -31,6 +34,13 @@ impl Rule for call::RemoveUser {
                 UnsupportedOperation,
                 "admin is whoever can read the data directory, and cannot be removed"
             );
+        }
+        let (catalog, removed) =
+            (ledger.view().catalog.clone(), User::new(&record.name, &ledger.view().me.name)?);
+        let subscribers = catalog.topics().flat_map(|topic| catalog.subscribers(topic.number));
+        for subscriber in subscribers.filter(|it| it.user == removed) {
+            let orphan = SubscriberRecord { orphaned: true, ..SubscriberRecord::clone(subscriber) };
+            ledger.catalog.put_subscriber(ledger.batch, orphan);
         }
         ledger.catalog.remove_user(ledger.batch, record);
         Ok(())

@@ -9,7 +9,11 @@ use super::{
     A, B, Class, ErrorKind, HQ, QueueOptions, R, SECOND, alone, assert_empty, classes, join, only,
     problems, refusal, relayed, via,
 };
-use crate::tests::rig::{HostId, Shape, World, name, noise, send};
+use crate::{
+    calls::Query,
+    ledger::Management,
+    tests::rig::{HostId, Shape, World, name, noise, send},
+};
 
 /// Returns its format name.
 fn topic(world: &mut World, host: HostId, topic: &str, transactional: bool) -> QueueName {
@@ -118,6 +122,71 @@ fn copies_past_the_quota_of_a_subscription_are_discarded_counted_and_reported() 
     let number = view.catalog.find(name("news").locator()).unwrap().number;
     assert_eq!(view.catalog.subscriber(number, &queue).unwrap().discarded, 3);
     assert_eq!(problems(&world, R), ["copies_discarded"]);
+}
+
+#[test]
+fn a_router_holds_no_more_than_the_quota_so_the_topic_discards_the_rest() {
+    let mut world = relayed();
+    topic(&mut world, A, "news", false);
+    subscribe_with(&mut world, A, ["news", "plain@b"], SubscriberOptions::new().quota(3000));
+    world.kill(B);
+    for number in 0..9 {
+        world.send(A, "news", number.to_string().repeat(800));
+        world.wait(SECOND);
+    }
+    assert_eq!([A, R].map(|host| world.indexed(host)), [2, 2]);
+    assert_eq!(problems(&world, A), ["copies_discarded"]);
+    world.start(B);
+    world.wait(600 * SECOND);
+    assert_eq!(world.texts(B, "plain"), ["0", "1", "2", "3"].map(|it| it.repeat(800)));
+}
+
+#[test]
+fn a_closed_queue_that_its_own_computer_subscribes_needs_a_right_for_the_topics_computer() {
+    let mut world = relayed();
+    topic(&mut world, A, "news", false);
+    world.change_rights(A, "news", RightsChange::Grant, "admin@b", "receive");
+    world.change_rights(B, "plain", RightsChange::Revoke, "*", "send");
+    let (topic, queue, options) = (name("news"), name("plain@b"), SubscriberOptions::new());
+    world.call_as(A, world.admin(B), call::Subscribe { topic, queue, options }).unwrap();
+    for (warnings, copies) in [(1, 0), (0, 1)] {
+        let (queue, topic_computer) = (name("plain@b"), "a".to_owned());
+        let check = call::CheckSubscriber { queue, topic_computer, transactional: false };
+        assert_eq!(check.answer(world.view(B), &world.admin(B)).unwrap().len(), warnings);
+        world.send(A, "news", "prices");
+        world.wait(SECOND);
+        assert_eq!(world.peek_all(B, "plain").len(), copies);
+        world.change_rights(B, "plain", RightsChange::Grant, "system@a", "send");
+    }
+}
+
+#[test]
+fn the_subscription_of_a_removed_user_gets_nothing_until_it_is_made_again() {
+    let mut world = alone();
+    topic(&mut world, HQ, "news", false);
+    world.change_rights(HQ, "news", RightsChange::Grant, "*", "receive");
+    let (name_of_user, secret_hash) = ("clerk".to_owned(), "hash".to_owned());
+    world.manage(HQ, Management::AddProfile { name: name_of_user.clone(), secret_hash }).unwrap();
+    let (topic, queue, options) = (name("news"), name("plain@hq"), SubscriberOptions::new());
+    world
+        .call_as(HQ, "clerk@hq".parse().unwrap(), call::Subscribe { topic, queue, options })
+        .unwrap();
+    world.call(HQ, call::RemoveUser { name: name_of_user }).unwrap();
+    world.restart(HQ);
+    world.send(HQ, "news", "secret");
+    assert_eq!(problems(&world, HQ), ["copies_discarded"]);
+    subscribe(&mut world, HQ, "news", "plain@hq");
+    world.send(HQ, "news", "allowed");
+    assert_eq!(world.texts(HQ, "plain"), ["allowed"]);
+}
+
+#[test]
+fn a_topic_cannot_be_the_report_queue() {
+    let mut world = alone();
+    topic(&mut world, HQ, "news", false);
+    let options = postroad_model::ComputerOptions::new().report_queue(name("news"));
+    let refused = refusal(world.call(HQ, call::SetComputer { options }));
+    assert_eq!(refused, ErrorKind::UnsupportedOperation);
 }
 
 #[test]
