@@ -32,6 +32,20 @@ namespace Tests
             Equal(null, message.Topic);
         }
 
+        public static void ADoubleKeepsItsLastBit()
+        {
+            var queue = Create();
+            var message = new Message("") { Headers = { ["least"] = double.Epsilon, ["most"] = double.MaxValue } };
+            var random = new Random(7);
+            while (message.Headers.Count < 64)
+            {
+                message.Headers["h" + message.Headers.Count] = random.NextDouble() * 1000;
+            }
+            queue.Send(message);
+            var received = queue.Receive().Headers;
+            Same(new string[0], message.Headers.Where(header => !header.Value.Equals(received[header.Key])).Select(header => $"{header.Value:R} became {received[header.Key]:R}"));
+        }
+
         public static void AHeaderMayHaveAnyName()
         {
             var queue = Create();
