@@ -6,11 +6,13 @@ mod choice;
 mod comparison;
 mod disk;
 mod erlang;
+mod fan_out;
 mod footprint;
 mod growth;
 mod links;
 mod nats;
 mod network;
+mod pool;
 mod postroad;
 mod rabbitmq;
 mod removals;
@@ -62,6 +64,9 @@ async fn run_parts() -> Result<()> {
             "peers" => comparison::throughput().await?,
             "latency" => comparison::latency().await?,
             "variations" => variations::all().await?,
+            "pool" => pool::all().await?,
+            "scheduled" => pool::scheduled().await?,
+            "fan-out" => fan_out::all().await?,
             "idle" => footprint::idle().await?,
             "backlog" => footprint::backlog(1_000_000).await?,
             "deep-backlog" => footprint::backlog(10_000_000).await?,
@@ -73,7 +78,7 @@ async fn run_parts() -> Result<()> {
             "tracing" => tracing::cost().await?,
             "steady" => footprint::steady().await?,
             _ => bail!(
-                "there is no part {part:?}; use {}, deep-backlog, removals, deep-removals, growth, links, replicas, tracing or steady",
+                "there is no part {part:?}; use {}, pool, scheduled, fan-out, deep-backlog, removals, deep-removals, growth, links, replicas, tracing or steady",
                 USUAL_PARTS.join(", ")
             ),
         }

@@ -5,7 +5,7 @@ use std::{net::UdpSocket, time::Duration};
 use anyhow::Result;
 
 use crate::{
-    median, medians, network,
+    fan_out, median, medians, network, pool,
     postroad::Computer,
     target, work,
     workload::{Figures, Work},
@@ -19,7 +19,9 @@ pub async fn all() -> Result<()> {
     distant().await?;
     target::at_least("64 B, over 1 KiB", small, 2.0);
     target::at_least("journaled and with 4 reports, over plain", reported, 0.4);
-    Ok(())
+    pool::all().await?;
+    pool::scheduled().await?;
+    fan_out::all().await
 }
 
 /// Prints the rate, and returns it.
