@@ -50,7 +50,7 @@ use crate::{
     tests::rig::{Client, HostId, Ticket, World},
 };
 
-const RUNS: u64 = 250;
+const RUNS: u64 = 300;
 /// Sends, reads and faults in one run.
 const ACTIONS: std::ops::Range<u32> = 20..90;
 /// How long after the last fault all must have drained. It outlasts any jump of a clock.

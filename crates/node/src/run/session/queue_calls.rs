@@ -50,7 +50,7 @@ impl QueueCalls {
         let describe = async |number| {
             ask(&self.mailboxes.outgoing(number)?, OutgoingMessage::Describe).await.ok()
         };
-        let answers = gather(plan.outgoing().map(|number| describe(number)).collect()).await;
+        let answers = gather(plan.outgoing().map(describe).collect()).await;
         plan.finish(answers, topology)
     }
 
