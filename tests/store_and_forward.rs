@@ -143,8 +143,12 @@ fn a_mistyped_name_is_quoted_with_the_likely_one_and_creates_nothing() {
         }
     }
     assert_says(
-        &hq.refuses("send DL=0f8fad5b-d9cb-469f-a165-70867728950e x", "unsupported_operation"),
-        &["DL="],
+        &hq.refuses("send DL=0f8fad5b-d9cb-469f-a165-70867728950e x", "queue_not_found"),
+        &["no topic DL="],
+    );
+    assert_says(
+        &hq.refuses("send MULTICAST=234.1.1.1:8001 x", "unsupported_operation"),
+        &["MULTICAST="],
     );
     for command in
         ["send orders x", "receive orders", "queue show orders", "export orders", "import orders"]
