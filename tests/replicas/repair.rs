@@ -169,7 +169,9 @@ fn a_replica_whose_commits_the_leader_lacks_stops_and_keeps_them() {
     copy(&second.data(), &second.path("earlier"));
     second.start();
     wait_until("a majority", || hq.command("replica lead hq").output().status == Some(0));
-    send(hq, 20..22);
+    // The other two will use this term again, and entries are told apart only by their terms. So
+    // more commits are to be lost than those two make in it.
+    (20..60).for_each(|number| send(hq, number..number + 1));
     let term = |it: &Computer| it.json("replica list").iter().find_map(|it| it["term"].as_u64());
     let lost_term = term(hq).unwrap();
     [hq, second].into_iter().for_each(Computer::kill);
@@ -186,7 +188,7 @@ fn a_replica_whose_commits_the_leader_lacks_stops_and_keeps_them() {
     // It may hear from the leader before it is ready, or after.
     assert_says(&hq.serve().output().expect(1).stderr, &["commits that the leader lacks"]);
     let backup = hq.run("backup backup --json");
-    assert_has(&backup.items()[0], json!({"messages": 22}));
+    assert_has(&backup.items()[0], json!({"messages": 60}));
     assert_says(&backup.stderr, &["backup_may_lag"]);
 }
 
