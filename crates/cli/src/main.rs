@@ -39,6 +39,9 @@ const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    if let Some(status) = postroad_plugin::compile_if_asked() {
+        return status;
+    }
     match Cli::try_parse() {
         Ok(cli) => run(cli),
         Err(error) => reject(&error),

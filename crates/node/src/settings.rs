@@ -11,6 +11,7 @@ use postroad_model::{
     internal::{Address, Scheme, check_computer_name},
     refuse,
 };
+use postroad_plugin::{Compiler, Component, LoadError};
 use postroad_protocol::LinkTerms;
 use postroad_transport::Member;
 
@@ -69,6 +70,8 @@ pub struct Settings {
     pub tracing: Option<Tracing>,
     /// Those that the configuration file names.
     pub plugins: Vec<postroad_plugin::Prepared>,
+    /// A program other than `postroad` must choose [`Compiler::InProcess`] to take plugins.
+    pub compiler: Compiler,
 }
 
 impl Settings {
@@ -90,7 +93,17 @@ impl Settings {
             limits: ConnectionLimits::default(),
             tracing: None,
             plugins: Vec::new(),
+            compiler: Compiler::default(),
         }
+    }
+
+    /// The component for one of `plugins`, from the computer's cache if it is there. It blocks, and
+    /// changes nothing.
+    pub fn compile(&self, file: &[u8]) -> Result<Component, LoadError> {
+        let keyring = Keyring::stored(&self.data).ok().flatten();
+        let cached =
+            keyring.and_then(|it| it.plugin_cache(&self.data)?.get(&Component::digest(file)));
+        cached.map_or_else(|| self.compiler.compile(file, &|| false), Ok)
     }
 
     /// Finds what would keep the computer from starting, and changes nothing.

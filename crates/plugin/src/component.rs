@@ -4,32 +4,26 @@ use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use postroad_model::PluginKind as Kind;
 use wasmtime::component::{HasSelf, Linker};
-use wasmtime::{Config, Engine};
 
 use crate::LoadError;
 use crate::bindings::report_policy::ReportPolicyPre;
 use crate::bindings::router::RouterPre;
 use crate::bindings::{VERSION, wit};
+use crate::engine::ENGINE;
 use crate::host::Host;
-use crate::limits::{COMPONENT_BYTES_MAX, STACK_BYTES_MAX};
+use crate::limits::COMPONENT_BYTES_MAX;
 use crate::log::tidy;
 
 const PACKAGE: &str = "postroad:plugin";
-
-pub(crate) static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
-    let mut config = Config::new();
-    config.consume_fuel(true).max_wasm_stack(STACK_BYTES_MAX).wasm_backtrace_max_frames(None);
-    Engine::new(&config).expect("the configuration is fixed and valid")
-});
 
 /// A compiled component whose imports and exports are those of a plugin. Cheap to clone.
 #[derive(Clone)]
 pub struct Component {
     pub(crate) linked: Linked,
+    pub(crate) code: wasmtime::component::Component,
     sha256: String,
 }
 
@@ -54,15 +48,22 @@ impl Component {
         Ok(bytes)
     }
 
-    /// Blocks for as long as compiling takes: milliseconds for Rust, many seconds for Python.
+    /// Compiles here and without limits. A file that is not trusted needs a [`crate::Compiler`].
     pub fn compile(bytes: &[u8]) -> Result<Self, LoadError> {
         check_outside(bytes)?;
         let component = wasmtime::component::Component::from_binary(&ENGINE, bytes)
             .map_err(|error| LoadError::Invalid(tidy(&error.root_cause().to_string())))?;
+        Self::new(component, Self::digest(bytes))
+    }
+
+    pub(crate) fn new(
+        component: wasmtime::component::Component,
+        sha256: String,
+    ) -> Result<Self, LoadError> {
         let kind = check_names(&component)?;
         let linked = link(&component, kind)
             .map_err(|error| LoadError::Mismatch(tidy(&format!("{error:#}"))))?;
-        Ok(Self { linked, sha256: Self::digest(bytes) })
+        Ok(Self { linked, code: component, sha256 })
     }
 
     /// The SHA-256 of a file's bytes, as `sha256sum` prints it.
@@ -83,7 +84,7 @@ impl Component {
     }
 }
 
-fn check_outside(bytes: &[u8]) -> Result<(), LoadError> {
+pub(crate) fn check_outside(bytes: &[u8]) -> Result<(), LoadError> {
     match bytes {
         _ if bytes.len() > COMPONENT_BYTES_MAX => Err(LoadError::TooLarge),
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Err(LoadError::CoreModule),

@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use postroad_model::text::size;
+use postroad_model::{ErrorKind, text::size};
 
 use crate::bindings::VERSION;
 use crate::limits::{COMPONENT_BYTES_MAX, HOST_BYTES_MAX, NAME_BYTES_MAX, SETTINGS_BYTES_MAX};
@@ -26,6 +26,14 @@ pub enum LoadError {
         "it is damaged or uses WebAssembly features that are not offered ({0}); build it again"
     )]
     Invalid(String),
+    #[error(
+        "compiling it takes more than the {0} that a file of its size may; \
+         build it with optimization, and split its largest functions"
+    )]
+    TooCostly(String),
+    /// The file may well be sound.
+    #[error("it could not be compiled just now ({0}); try again")]
+    NotCompiled(String),
     #[error(
         "it must be built for exactly one world of postroad:plugin, `router` or `report-policy`, \
          but it exports {0}"
@@ -58,6 +66,20 @@ pub enum LoadError {
     Settings(String),
     #[error("while starting, it {0}")]
     Start(Fault),
+}
+
+impl LoadError {
+    pub fn stopping() -> Self {
+        Self::NotCompiled("the computer is stopping".into())
+    }
+
+    /// How a caller is told of it.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::NotCompiled(_) => ErrorKind::Busy,
+            _ => ErrorKind::InvalidPlugin,
+        }
+    }
 }
 
 /// How one call went wrong. Reads as the rest of a sentence that begins with the plugin's name.

@@ -6,7 +6,8 @@ use wasmtime::{Store, Trap};
 
 use crate::bindings::report_policy::ReportPolicy;
 use crate::bindings::router::Router;
-use crate::component::{ENGINE, Linked};
+use crate::component::Linked;
+use crate::engine::ENGINE;
 use crate::host::{Host, Subject};
 use crate::limits::{
     FUEL_CALLS_TO_START, FUEL_PER_BODY_BYTE, HANDLES_MAX, Limits, TRANSFER_BYTES_MAX,

@@ -7,14 +7,18 @@
 mod answer;
 mod bindings;
 mod build;
+mod cache;
 pub mod cases;
 mod chain;
+mod compiler;
 mod component;
+mod engine;
 mod error;
 mod host;
 mod instance;
 mod limits;
 mod log;
+mod machine_code;
 mod plugin;
 mod prepared;
 mod question;
@@ -25,7 +29,9 @@ mod tests;
 
 pub use answer::{Admission, Choice, Report};
 pub use build::{BuildError, TOOLCHAIN_VARIABLE, build};
+pub use cache::Cache;
 pub use chain::{Chain, Decision};
+pub use compiler::{Compiler, compile_if_asked};
 pub use component::Component;
 pub use error::{Fault, LoadError};
 use instance::Call;

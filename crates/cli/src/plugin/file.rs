@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use postroad_model::{Error, Result, error};
+use postroad_model::{Error, Result};
 use postroad_plugin::{Component, LoadError};
 
 use crate::failure::io_error;
@@ -14,7 +14,7 @@ pub(crate) fn read_component(path: &Path) -> Result<Vec<u8>> {
 pub(crate) fn unusable(path: &Path, cause: LoadError) -> Error {
     match cause {
         LoadError::Unreadable(cause) => io_error(format!("cannot read {}", path.display()), &cause),
-        cause => error!(InvalidPlugin, "cannot use {}: {cause}", path.display()),
+        cause => Error::new(cause.kind(), format!("cannot use {}: {cause}", path.display())),
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use postroad_plugin::{
-    Component,
+    Compiler,
     cases::{self, Case, Step},
 };
 use serde_json::json;
@@ -33,7 +33,7 @@ impl Test {
         postroad_plugin::check_options("test", &options).map_err(refused)?;
         let bytes = read_component(&self.component)?;
         let cases = self.read_cases(output)?;
-        let component = Component::compile(&bytes).map_err(refused)?;
+        let component = Compiler::Child.compile(&bytes, &|| false).map_err(refused)?;
 
         let (mut failed, mut printed) = (0, Ok(()));
         for case in &cases {

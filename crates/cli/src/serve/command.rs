@@ -61,7 +61,9 @@ impl Serve {
             context.output.warn(warning, None);
         }
         let mut node = node_settings(&settings, context)?;
-        node.plugins = config.as_deref().map(plugins::read).transpose()?.unwrap_or_default();
+        if let Some(config) = &config {
+            node.plugins = plugins::read(config, &node)?;
+        }
         node.check()?;
         let web = postroad_http::Server::new(settings.http, web_settings(&settings))?;
         let srmp = srmp_server(&settings)?;

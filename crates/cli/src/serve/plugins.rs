@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use postroad_model::{PluginOptions, Result, error, refuse};
-use postroad_plugin::{Component, Prepared, Settings};
+use postroad_model::{ErrorKind, PluginOptions, Result, error, refuse};
+use postroad_plugin::{Prepared, Settings};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
@@ -13,7 +13,7 @@ use crate::{
     values,
 };
 
-/// As many as a computer stores. Each is compiled at every start.
+/// As many as a computer stores.
 const PLUGINS: usize = 32;
 
 #[derive(Deserialize)]
@@ -36,7 +36,7 @@ struct Table {
 }
 
 /// Compiles each plugin, so that a mistake is found before anything starts.
-pub(super) fn read(path: &Path) -> Result<Vec<Prepared>> {
+pub(super) fn read(path: &Path, node: &postroad_node::Settings) -> Result<Vec<Prepared>> {
     let text = file::text(path)?;
     let mistake = |offset: usize, problem: &str| {
         error!(InvalidConfiguration, "{}: {problem}", file::place(&text, path, offset))
@@ -57,14 +57,22 @@ pub(super) fn read(path: &Path) -> Result<Vec<Prepared>> {
     let mut plugins = Vec::new();
     for table in file.plugin {
         let offset = table.span().start;
-        let plugin = table.into_inner().prepare(path.parent().unwrap_or(path), &plugins);
-        plugins.push(plugin.map_err(|cause| mistake(offset, cause.message()))?);
+        let plugin = table.into_inner().prepare(path.parent().unwrap_or(path), &plugins, node);
+        plugins.push(plugin.map_err(|cause| match cause.kind() {
+            ErrorKind::Busy => cause,
+            _ => mistake(offset, cause.message()),
+        })?);
     }
     Ok(plugins)
 }
 
 impl Table {
-    fn prepare(self, directory: &Path, earlier: &[Prepared]) -> Result<Prepared> {
+    fn prepare(
+        self,
+        directory: &Path,
+        earlier: &[Prepared],
+        node: &postroad_node::Settings,
+    ) -> Result<Prepared> {
         let path = directory.join(&self.file);
         let name = self.name.unwrap_or_else(|| usual_name(&path));
         if earlier.iter().any(|plugin| plugin.name == name) {
@@ -79,7 +87,7 @@ impl Table {
             .fuel(self.fuel)
             .memory_bytes(memory.transpose()?);
         options.settings = self.settings.0;
-        let component = Component::compile(&read_component(&path)?);
+        let component = node.compile(&read_component(&path)?);
         let component = component.map_err(|cause| unusable(&path, cause))?;
         Ok(Prepared { name, component, options })
     }

@@ -57,7 +57,7 @@ pub(crate) struct Host {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) store: Arc<SharedStore>,
     pub(crate) replication: Arc<Replication>,
-    pub(crate) compiled: Compiled,
+    pub(crate) compiled: Arc<Compiled>,
     pub(crate) doors: Arc<doors::Doors>,
     pub(crate) clock: Arc<Clock>,
     pub(crate) status: Arc<Status>,
@@ -138,12 +138,19 @@ impl Host {
         }
         let doors = Arc::<doors::Doors>::default();
         listeners.spawn(relayed::serve(callers, reception.clone(), port, doors.clone()));
+        let compiled = Compiled::new(
+            settings.compiler,
+            keyring.plugin_cache(directory.path()),
+            settings.disk_floor,
+            &settings.plugins,
+            listeners.clone(),
+        );
         Ok(Self {
             settings,
             keyring: Arc::new(keyring),
             store: replication.site.store.clone(),
             replication,
-            compiled: Compiled::default(),
+            compiled: Arc::new(compiled),
             doors,
             clock: Arc::new(clock),
             status: Arc::new(status),

@@ -8,6 +8,7 @@ use std::{
 };
 
 use postroad_model::{Error, Result, error, internal::check_computer_name, refuse};
+use postroad_plugin::Cache;
 use postroad_protocol::Signed;
 use postroad_replica::Invitation;
 use postroad_transport::{Member, credentials::Kind, local::SOCKET_NAME};
@@ -258,7 +259,7 @@ fn check_empty(path: &Path, start: &Start) -> Result<()> {
         let is_expected = is_volumes_own(&name)
             // From an attempt to join that was cut short.
             || (is_for_replica && postroad_replica::is_own_file(&name))
-            || [FIRST_START, UNFINISHED_IDENTITY, SOCKET_NAME].iter().any(|n| name == *n);
+            || [FIRST_START, UNFINISHED_IDENTITY, SOCKET_NAME, Cache::DIRECTORY].iter().any(|n| name == *n);
         if !is_expected && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
             refuse!(
                 InvalidConfiguration,

@@ -1,10 +1,11 @@
 //! A computer's keys, and all that is done with them.
 
-use std::{fmt, iter};
+use std::{fmt, iter, path::Path};
 
 use bytes::Bytes;
 use postroad_core::cluster::Peer;
 use postroad_model::{Error, Result, error};
+use postroad_plugin::Cache;
 use postroad_protocol::{Secret, Signed};
 use postroad_replica::Invitation;
 use postroad_transport::{Member, Tls, credentials::Kind};
@@ -79,6 +80,11 @@ impl Keyring {
     /// For [`Tls::endpoint`]; the same at every start.
     pub fn endpoint_secret(&self) -> &[u8] {
         self.endpoint_secret.as_ref()
+    }
+
+    /// The compiled plugins in its data directory.
+    pub(crate) fn plugin_cache(&self, data: &Path) -> Option<Cache> {
+        Cache::new(data, derive(&self.credentials.key, "compiled plugins").as_ref())
     }
 
     /// Signs bytes for one purpose, which `context` names. The signature serves no other.

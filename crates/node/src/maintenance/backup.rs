@@ -4,6 +4,7 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::OsStr,
     fs::{self, DirBuilder, File, OpenOptions},
     io::{ErrorKind, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
@@ -16,6 +17,7 @@ use postroad_model::{
     bounded::{self, JsonCount},
     error, refuse, text,
 };
+use postroad_plugin::Cache;
 use postroad_store::{FORMAT, Store, read_format};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
@@ -246,7 +248,8 @@ fn identity(directory: &Path) -> Result<Keyring> {
 
 fn require_empty(path: &Path) -> Result<()> {
     let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
-    match entries.find(|entry| !is_volumes_own(&entry.file_name())) {
+    let is_harmless = |name: &OsStr| is_volumes_own(name) || name == Cache::DIRECTORY;
+    match entries.find(|entry| !is_harmless(&entry.file_name())) {
         Some(entry) => refuse!(
             InvalidArgument,
             "{} is not empty (it has {}); choose an empty or new directory",

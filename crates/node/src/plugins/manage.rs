@@ -1,5 +1,7 @@
 //! Starting, loading, listing and unloading plugins.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use postroad_core::ledger::Management;
 use postroad_model::{Error, PluginInfo, PluginKind, PluginOptions, Result, User, error, refuse};
@@ -102,7 +104,7 @@ impl Plugins {
         name: String,
         component: Vec<u8>,
         options: PluginOptions,
-        tasks: &Tasks,
+        (tasks, compiled): (&Tasks, Arc<Compiled>),
         commit: impl FnOnce(Management) -> Committing,
     ) -> Result<PluginInfo> {
         postroad_plugin::check_options(&name, &options).map_err(refused)?;
@@ -114,9 +116,10 @@ impl Plugins {
             refuse!(LimitExceeded, "a computer takes {STORED_PLUGINS} plugins; unload one first");
         }
         let (computer, compiled_name) = (self.computer.clone(), name.clone());
+        let stopping = tasks.clone();
         let compiling = tasks.blocking(move || {
-            let plugin =
-                start(&compiled_name, Component::compile(&component), options.clone(), &computer)?;
+            let code = compiled.offer(&component, &stopping);
+            let plugin = start(&compiled_name, code, options.clone(), &computer)?;
             let mut info = plugin.info();
             let header = Header { kind: info.kind, loaded_at: wall_time(), options };
             info.loaded_at = Some(header.loaded_at);
@@ -182,7 +185,7 @@ fn attach(name: &str, value: Option<Bytes>) -> Management {
 }
 
 fn refused(cause: LoadError) -> Error {
-    error!(InvalidPlugin, "cannot load the plugin: {cause}")
+    Error::new(cause.kind(), format!("cannot load the plugin: {cause}"))
 }
 
 fn is_configured(name: &str) -> Error {

@@ -32,6 +32,7 @@ pub(super) fn recover(host: &Host, epoch: Epoch) -> Result<(Recovered, Plugins)>
     begin_first_batch(&mut machines.ledger, host, store, epoch)?;
     let attachments = &machines.ledger.view().catalog.attachments;
     let plugins = Plugins::start(&me.name, &host.settings.plugins, attachments, &host.compiled)?;
+    host.compiled.keep(plugins.describe().into_iter().map(|plugin| plugin.sha256));
     host.note_recovery(first_message)?;
     Ok((machines, plugins))
 }

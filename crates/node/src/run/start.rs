@@ -309,6 +309,7 @@ impl Wiring<'_> {
                 loader: self.loader.clone(),
             },
             plugins: PluginCalls {
+                compiled: self.host.compiled.clone(),
                 plugins: self.policies.plugins.clone(),
                 writer: self.writer.clone(),
                 mailboxes: self.mailboxes.clone(),

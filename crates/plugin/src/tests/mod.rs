@@ -20,7 +20,7 @@ static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
 });
 
 static FAULTY_ROUTER: LazyLock<Component> = LazyLock::new(|| compile("faulty-router"));
-static FAULTY_REPORTS: LazyLock<Component> = LazyLock::new(|| compile("faulty-reports"));
+pub(crate) static FAULTY_REPORTS: LazyLock<Component> = LazyLock::new(|| compile("faulty-reports"));
 
 fn path(name: &str) -> &'static Path {
     BUILT.iter().find(|path| path.file_stem().unwrap() == name).unwrap()

@@ -8,13 +8,14 @@ use postroad_protocol::call::{LoadPlugin, UploadPlugin};
 use tokio::sync::oneshot;
 
 use crate::{
-    plugins::Plugins,
+    plugins::{Compiled, Plugins},
     run::handles::{Mailboxes, Writer},
     tasks::{Tasks, stopping},
 };
 
 pub(crate) struct PluginCalls {
     pub(crate) plugins: Arc<Plugins>,
+    pub(crate) compiled: Arc<Compiled>,
     pub(crate) writer: Writer,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) tasks: Tasks,
@@ -33,10 +34,10 @@ impl PluginCalls {
         let LoadPlugin { name, upload, last_base64, options } = call;
         let component = self.plugins.finish_upload(upload, &last_base64)?;
         let (plugins, writer, user) = (self.plugins.clone(), self.writer.clone(), user.clone());
-        let tasks = self.tasks.clone();
+        let (tasks, compiled) = (self.tasks.clone(), self.compiled.clone());
         self.change(async move {
             let commit = |order: Management| writer.manage(&user, order);
-            plugins.load(&user, name, component, options, &tasks, commit).await
+            plugins.load(&user, name, component, options, (&tasks, compiled), commit).await
         })
         .await
     }
@@ -56,8 +57,13 @@ impl PluginCalls {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         let ((reply, outcome), mailboxes) = (oneshot::channel(), self.mailboxes.clone());
+        let (plugins, compiled) = (self.plugins.clone(), self.compiled.clone());
+        let tasks = self.tasks.clone();
         self.tasks.spawn(async move {
-            reply.send(work.await.inspect(|_| mailboxes.policy_changed())).ok();
+            let outcome = work.await.inspect(|_| mailboxes.policy_changed());
+            let tidy = move || compiled.keep(plugins.describe().into_iter().map(|it| it.sha256));
+            tasks.blocking(tidy).await.ok();
+            reply.send(outcome).ok();
         });
         outcome.await.unwrap_or_else(|_| Err(stopping()))
     }
