@@ -1,5 +1,7 @@
 //! Plugins on running computers, and the commands that make them.
 
+mod caching;
+mod compiling;
 mod fail_closed;
 
 use std::{

@@ -155,6 +155,16 @@ mod tests {
     }
 
     #[test]
+    fn there_is_none_in_another_users_directory() {
+        let data = tempfile::tempdir().unwrap();
+        // Only root can make such a directory.
+        if rustix::process::geteuid().is_root() {
+            std::os::unix::fs::chown(&data, Some(65534), None).unwrap();
+            assert!(Cache::new(data.path(), b"hq").is_none());
+        }
+    }
+
+    #[test]
     fn it_leaves_the_floor_of_the_disk_free() {
         let data = tempfile::tempdir().unwrap();
         let cache = Cache::new(data.path(), b"hq").unwrap();

@@ -142,9 +142,12 @@ fn blame(status: ExitStatus, words: &str, allowance: Allowance) -> LoadError {
     if exited(INVALID) {
         LoadError::Invalid(tidy(words))
     } else if exited(OUT_OF_MEMORY) || (crashed && lacked_memory.contains(&true)) {
-        out_of_memory(allowance)
+        let bytes = allowance.memory_bytes;
+        let needs = [(Resource::Data, bytes), (Resource::As, bytes + OVERHEAD_BYTES)];
+        past_limit(format!("{} of memory", size(bytes)), &needs)
     } else if got(Signal::XCPU) {
-        LoadError::TooCostly(format!("{} s of processor time", allowance.cpu_seconds))
+        let seconds = allowance.cpu_seconds;
+        past_limit(format!("{seconds} s of processor time"), &[(Resource::Cpu, seconds)])
     } else if crashed && !words.is_empty() {
         LoadError::Invalid(format!("the compiler failed on it: {}", tidy(words)))
     } else {
@@ -152,16 +155,15 @@ fn blame(status: ExitStatus, words: &str, allowance: Allowance) -> LoadError {
     }
 }
 
-fn out_of_memory(Allowance { memory_bytes, .. }: Allowance) -> LoadError {
-    let needs = [(Resource::Data, memory_bytes), (Resource::As, memory_bytes + OVERHEAD_BYTES)];
-    let lower = |(resource, need)| getrlimit(resource).current.filter(|limit| *limit < need);
-    match needs.into_iter().find_map(lower) {
-        Some(limit) => LoadError::NotCompiled(format!(
-            "Postroad runs under a memory limit of {}, which must be raised",
-            size(limit)
-        )),
-        None => LoadError::TooCostly(format!("{} of memory", size(memory_bytes))),
+/// The child inherits this process's limits, and one of those may be what it ran into.
+fn past_limit(allowed: String, needs: &[(Resource, u64)]) -> LoadError {
+    let is_lower = |&(resource, need)| getrlimit(resource).current.is_some_and(|it| it < need);
+    if needs.iter().any(is_lower) {
+        return LoadError::NotCompiled(format!(
+            "it may take {allowed}, so the `ulimit` that Postroad runs under must be raised"
+        ));
     }
+    LoadError::TooCostly(allowed)
 }
 
 pub(super) fn cannot_run(cause: io::Error) -> LoadError {
