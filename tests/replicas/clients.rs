@@ -12,7 +12,8 @@ use tokio::{task::block_in_place, time::timeout};
 
 use super::assert_holds;
 use crate::support::{
-    Computer, PATIENCE, PATIENT, Replicas, assert_says, column, eventually, numbered, postroad,
+    Computer, PATIENCE, PATIENT, Replicas, assert_says, column, eventually, leader_among, numbered,
+    postroad,
 };
 
 fn addresses<'a>(replicas: impl IntoIterator<Item = &'a Computer>) -> String {
@@ -197,6 +198,45 @@ async fn without_a_majority_only_what_may_have_left_is_in_doubt() {
     assert_says(unknown.message(), &["no majority", "same idempotency key"]);
     let refused = client.send_once("2", "orders", "b").await.unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::NoQuorum);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_that_only_reads_is_repeated_and_one_that_changes_is_not() {
+    let replicas = Replicas::three();
+    let (leader, follower) = (replicas.leader(), replicas.beside(replicas.leader())[0]);
+    leader.run("queue create orders");
+    let client = follower.client().await;
+    leader.freeze();
+    let (list, shown, all, health, deleted) = tokio::join!(
+        client.queues(false),
+        client.queue("orders"),
+        client.replicas(),
+        client.health(),
+        client.delete_queue("orders"),
+    );
+    assert_eq!(deleted.unwrap_err().kind(), ErrorKind::ServiceUnavailable);
+    assert_eq!(list.unwrap()[0].path, shown.unwrap().path);
+    assert_eq!(all.unwrap().len(), 3);
+    health.unwrap();
+}
+
+#[test]
+fn a_deposed_leader_lists_what_it_is_asked_while_it_steps_down() {
+    let replicas = Replicas::three();
+    replicas.leader().run("queue create orders");
+    for _ in 0..3 {
+        let frozen = replicas.leader();
+        frozen.freeze();
+        let lists = [("replica list --json", 3), ("queue list --json", 1)].repeat(4);
+        let ask = |(command, rows)| (frozen.command(command).spawn(), rows);
+        let asked = Vec::from_iter(lists.into_iter().map(ask));
+        leader_among(&replicas.beside(frozen));
+        frozen.thaw();
+        for (command, rows) in asked {
+            assert_eq!(command.finish().expect(0).items().len(), rows);
+        }
+        replicas.await_whole();
+    }
 }
 
 #[test]

@@ -21,11 +21,11 @@ fn a_shop_finds_each_new_leader_and_keeps_its_messages_while_there_is_none() {
     send(&shop, 0..20);
     frozen.freeze();
     send(&shop, 20..40);
-    let leader = leader_among(&others);
-    assert_holds(leader, 40);
+    assert_holds(leader_among(&others), 40);
     frozen.thaw();
     replicas.await_whole();
 
+    let leader = replicas.leader();
     let beside = replicas.beside(leader);
     [leader, beside[0]].into_iter().for_each(Computer::kill);
     send(&shop, 40..60);

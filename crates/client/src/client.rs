@@ -147,6 +147,21 @@ impl Client {
         session.call(call(queue)).await
     }
 
+    /// Like [`call`](Self::call), for one that changes nothing. It rides out a change of leader.
+    pub(crate) async fn query<C: Call + Clone>(&self, call: C) -> Result<C::Answer> {
+        self.sessions.query(self.sessions.get(&self.identity.computer).await?, call).await
+    }
+
+    /// The same on the computer that has `queue`.
+    pub(crate) async fn query_on_queue<C: Call + Clone>(
+        &self,
+        queue: impl ToQueueName,
+        call: impl FnOnce(QueueName) -> C,
+    ) -> Result<C::Answer> {
+        let (session, queue) = self.locate(queue.to_queue_name()?).await?;
+        self.sessions.query(session, call(queue)).await
+    }
+
     /// The session with the computer that has `queue`, and the queue's name there.
     pub(crate) async fn locate(&self, queue: QueueName) -> Result<(Arc<Session>, QueueName)> {
         if queue.locator().host() == Some(Host::Local) {

@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use postroad_protocol::Greeting;
+use postroad_protocol::{Greeting, call::Call};
 use tokio::{
     io::DuplexStream,
     sync::OnceCell,
@@ -67,7 +67,7 @@ impl Transport {
 
     /// What a front door holds for its callers must end with the leader in its process.
     fn follows_the_leader(&self) -> bool {
-        matches!(self, Self::Network(_) | Self::Local { this_replica: false, .. })
+        matches!(self, Self::Network(_) | Self::Local { .. })
     }
 }
 
@@ -186,6 +186,19 @@ impl Sessions {
                 outcome => return outcome,
             }
         }
+    }
+
+    /// Persists in a call that changes nothing.
+    pub(crate) async fn query<C: Call + Clone>(
+        &self,
+        session: Arc<Session>,
+        call: C,
+    ) -> Result<C::Answer> {
+        let ask = |session: Arc<Session>| {
+            let call = call.clone();
+            async move { session.call(call).await }
+        };
+        self.persist(session, ask).await
     }
 
     fn may_repeat(&self) -> bool {

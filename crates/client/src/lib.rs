@@ -59,8 +59,8 @@
 //!   outcome is unknown.
 //! - A [`Reader`] or a [`Subscription`] opens its queue again, and goes on waiting. What it held is
 //!   delivered again, and can no longer be confirmed.
-//! - Cursors, exclusive readers and transactions that hold messages end. A management call that was
-//!   under way fails.
+//! - A management call that lists or shows something is repeated. Any other that was under way fails.
+//! - Cursors, exclusive readers and transactions that hold messages end.
 //!
 //! # Cancellation
 //!

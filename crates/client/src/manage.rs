@@ -40,7 +40,7 @@ impl Client {
 
     /// Describes a queue of any kind.
     pub async fn queue(&self, queue: impl ToQueueName) -> Result<QueueInfo> {
-        self.call_on_queue(queue, |queue| call::ShowQueue { queue }).await
+        self.query_on_queue(queue, |queue| call::ShowQueue { queue }).await
     }
 
     /// The computer's queues that the user may see, with its system queues if `system` is set.
@@ -57,7 +57,7 @@ impl Client {
     ) -> Result<Vec<QueueInfo>> {
         let mut queues = Vec::new();
         while queues.len() < count {
-            let page = self.call(call::ListQueues { system, after }).await?;
+            let page = self.query(call::ListQueues { system, after }).await?;
             let Some(last) = page.last() else { break };
             after = Some(last.path.clone());
             queues.extend(page);
@@ -68,7 +68,7 @@ impl Client {
 
     /// The public queues of the whole cluster, from the computer's copy of the directory.
     pub async fn public_queues(&self) -> Result<Vec<PublicQueue>> {
-        self.call(call::ListPublicQueues {}).await
+        self.query(call::ListPublicQueues {}).await
     }
 
     /// Discards the messages of an application queue, and says how many there were.
@@ -109,12 +109,12 @@ macro_rules! rights_changes {
 impl Client {
     /// Who may do what with a queue.
     pub async fn permissions(&self, queue: impl ToQueueName) -> Result<Vec<Permission>> {
-        self.call_on_queue(queue, |queue| call::Permissions { queue: Some(queue) }).await
+        self.query_on_queue(queue, |queue| call::Permissions { queue: Some(queue) }).await
     }
 
     /// Who may create queues on the computer, manage it, and read its journal and dead letters.
     pub async fn computer_permissions(&self) -> Result<Vec<Permission>> {
-        self.call(call::Permissions { queue: None }).await
+        self.query(call::Permissions { queue: None }).await
     }
 
     rights_changes! {
@@ -145,7 +145,7 @@ fn change_rights(
 impl Client {
     /// What waits on the computer for queues elsewhere, and why.
     pub async fn outgoing(&self) -> Result<Vec<OutgoingInfo>> {
-        self.call(call::ListOutgoing {}).await
+        self.query(call::ListOutgoing {}).await
     }
 
     /// Keeps messages for a destination on the computer. Sends still succeed.
@@ -185,17 +185,17 @@ impl Client {
 impl Client {
     /// The members of the cluster, from the computer's copy of the directory.
     pub async fn computers(&self) -> Result<Vec<ComputerInfo>> {
-        self.call(call::ListComputers {}).await
+        self.query(call::ListComputers {}).await
     }
 
     /// The computer's neighbours, whether its link to each is up, and the bytes that have crossed.
     pub async fn links(&self) -> Result<Vec<LinkInfo>> {
-        self.call(call::ListLinks {}).await
+        self.query(call::ListLinks {}).await
     }
 
     /// What the computer says of its own state.
     pub async fn status(&self) -> Result<ComputerStatus> {
-        self.call(call::Status {}).await
+        self.query(call::Status {}).await
     }
 
     /// Changes the properties of the computer that `options` names, and leaves the others.
@@ -221,7 +221,7 @@ impl Client {
 
     /// The users made on the computer.
     pub async fn users(&self) -> Result<Vec<UserInfo>> {
-        self.call(call::ListUsers {}).await
+        self.query(call::ListUsers {}).await
     }
 
     /// Removes a user, whose profile, tokens and open connections stop working.

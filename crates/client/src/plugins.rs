@@ -40,7 +40,7 @@ impl Client {
 
     /// The computer's plugins, in the order in which they are asked.
     pub async fn plugins(&self) -> Result<Vec<PluginInfo>> {
-        self.call(call::ListPlugins {}).await
+        self.query(call::ListPlugins {}).await
     }
 
     /// Stops using a plugin, and removes it from the computer.

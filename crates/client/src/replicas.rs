@@ -1,12 +1,12 @@
 //! Managing a computer's replicas.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use postroad_model::refuse;
 use postroad_protocol::call::{self, Call};
 use tokio::time::{Instant, sleep};
 
-use crate::{Client, Credentials, ErrorKind, ReplicaInfo, Result};
+use crate::{Client, Credentials, ErrorKind, ReplicaInfo, Result, session::Session};
 
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
 const HANDOVER_PAUSE: Duration = Duration::from_millis(50);
@@ -14,8 +14,11 @@ const HANDOVER_PAUSE: Duration = Duration::from_millis(50);
 impl Client {
     /// The replicas of the computer. A lone computer lists itself, as its own leader.
     pub async fn replicas(&self) -> Result<Vec<ReplicaInfo>> {
-        let session = self.session_with(".").await?;
-        let mut replicas = session.call(call::ListReplicas {}).await?;
+        let list = |session: Arc<Session>| async move {
+            Ok((session.call(call::ListReplicas {}).await?, session))
+        };
+        let (mut replicas, session) =
+            self.sessions.persist(self.session_with(".").await?, list).await?;
         if let Some(route) = &session.identity.replicas {
             replicas.iter_mut().for_each(|replica| replica.here = replica.name == route.through);
         }

@@ -41,13 +41,13 @@ impl Client {
 
     /// The computer's topics that the user may see, without their subscribers.
     pub async fn topics(&self) -> Result<Vec<TopicInfo>> {
-        self.call(call::ListTopics {}).await
+        self.query(call::ListTopics {}).await
     }
 
     /// Describes a topic, and how far behind each subscriber is. It also asks the routers on the way
     /// what they hold.
     pub async fn topic(&self, topic: impl ToQueueName) -> Result<TopicInfo> {
-        let mut info = self.call_on_queue(topic, |topic| call::ShowTopic { topic }).await?;
+        let mut info = self.query_on_queue(topic, |topic| call::ShowTopic { topic }).await?;
         // The topic's computer keeps a transactional copy until it has arrived, and so knows all.
         if let Some(subscribers) = info.subscribers.as_mut().filter(|_| !info.transactional) {
             for router in BTreeSet::from_iter(subscribers.iter().flat_map(|it| it.via.clone())) {

@@ -91,7 +91,7 @@ impl Client {
     ///
     /// Cancelling it has no effect.
     pub async fn health(&self) -> Result<Health> {
-        self.call(call::ShowHealth {}).await
+        self.query(call::ShowHealth {}).await
     }
 
     /// Sends a test message from the user's own computer, and follows it. It takes the way of any

@@ -43,6 +43,7 @@ impl Runs {
     pub(crate) async fn abort(&self) {
         let _changing = self.changing.lock().await;
         if let Some(run) = self.current.send_replace(None) {
+            self.host.arrivals.withhold();
             run.abort();
             run.ended().await;
         }

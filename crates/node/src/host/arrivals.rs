@@ -52,6 +52,12 @@ impl Arrivals {
         receiver
     }
 
+    /// Call it before a run is ended, so that a caller who is cut off and comes straight back is not
+    /// given to that run again.
+    pub(crate) fn withhold(&self) {
+        self.0.send_replace(None);
+    }
+
     /// Gives a connection to the current run, or returns it if there is none.
     pub(super) fn offer(&self, arrival: Arrival) -> Option<Arrival> {
         match &*self.0.borrow() {
