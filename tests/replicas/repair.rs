@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::{assert_holds, members::warnings, send};
 use crate::support::{
-    Computer, PATIENT, Replicas, assert_has, assert_says, eventually, wait_until,
+    Computer, PATIENT, Replicas, assert_has, assert_says, eventually, leader_among, wait_for,
+    wait_until,
 };
 
 fn with_orders() -> Replicas {
@@ -159,36 +160,61 @@ fn without_a_majority_nothing_is_done_until_one_replica_is_recovered() {
     assert_holds(third, 30);
 }
 
+fn term(through: &Computer) -> u64 {
+    wait_for("a term", || through.json("replica list").iter().find_map(|it| it["term"].as_u64()))
+}
+
+/// Passes the lead back and forth, until it is held in this term or a later one.
+fn reach_term(pair: [&Computer; 2], wanted: u64) {
+    wait_until("a later term", || {
+        let leader = leader_among(&pair);
+        let is_reached = term(leader) >= wanted;
+        if !is_reached {
+            let next = pair[usize::from(leader.name == pair[0].name)];
+            leader.command(&format!("replica lead {}", next.name)).output();
+        }
+        is_reached
+    });
+}
+
 #[test]
 fn a_replica_whose_commits_the_leader_lacks_stops_and_keeps_them() {
+    return_after_a_rollback(40, 0);
+}
+
+#[test]
+fn it_stops_too_if_the_leader_has_other_commits_of_the_same_term_in_their_place() {
+    return_after_a_rollback(2, 20);
+}
+
+/// Only hq keeps the `lost` commits of one term. The other two use that term again, for `made`.
+fn return_after_a_rollback(lost: usize, made: usize) {
     let replicas = with_orders();
     let [hq, second, third] = &replicas.0[..] else { unreachable!() };
     hq.run("replica lead hq");
     third.kill();
     second.kill();
     copy(&second.data(), &second.path("earlier"));
-    second.start();
+    // The restart makes for a term that the other two will not remember.
+    hq.kill();
+    Computer::start_all(&[hq, second]);
     wait_until("a majority", || hq.command("replica lead hq").output().status == Some(0));
-    // The other two will use this term again, and entries are told apart only by their terms. So
-    // more commits are to be lost than those two make in it.
-    (20..60).for_each(|number| send(hq, number..number + 1));
-    let term = |it: &Computer| it.json("replica list").iter().find_map(|it| it["term"].as_u64());
-    let lost_term = term(hq).unwrap();
+    (20..20 + lost).for_each(|number| send(hq, number..number + 1));
+    let lost_term = term(hq);
     [hq, second].into_iter().for_each(Computer::kill);
     roll_back(second, &second.path("earlier"));
     Computer::start_all(&[second, third]);
+    reach_term([second, third], lost_term);
+    let leader = replicas.leader();
+    (20..20 + made).for_each(|number| send(leader, number..number + 1));
     // With the later term, hq would lead again, and the other two would be the ones to stop.
-    wait_until("a later term", || {
-        let next = if replicas.leader().name == second.name { third } else { second };
-        second.command(&format!("replica lead {}", next.name)).output();
-        term(second) > Some(lost_term)
-    });
-    assert_holds(replicas.leader(), 20);
+    reach_term([second, third], lost_term + 1);
+    assert_holds(replicas.leader(), 20 + made);
 
     // It may hear from the leader before it is ready, or after.
     assert_says(&hq.serve().output().expect(1).stderr, &["commits that the leader lacks"]);
     let backup = hq.run("backup backup --json");
-    assert_has(&backup.items()[0], json!({"messages": 60}));
+    assert_has(&backup.items()[0], json!({"messages": 20 + lost}));
     assert_says(&backup.stderr, &["backup_may_lag"]);
 }
 

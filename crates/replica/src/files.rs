@@ -162,7 +162,7 @@ impl Files {
         let roster = PlacedRoster { place, roster };
         let state = State {
             group: GroupRecord { id: group, roster, invitations: <_>::default() },
-            applied: Applied { place, position },
+            applied: Applied { place, position, lineage: <_>::default() },
             attachments: 0,
         };
         let ballot = Some(Ballot { term: 1, candidate: id, won: true });

@@ -7,6 +7,7 @@
 //! From the bottom up:
 //!
 //! - `roster`, `record` and `engine` are the members, the entries, and openraft's view of both.
+//!   `lineage` tells logs apart where terms cannot.
 //! - `log` and `machine` are the engine's two stores, and `files` their place in a data directory.
 //! - `wire`, `handshake` and `peers` connect the replicas, and `network` lends that to the engine.
 //! - `group` holds what the tasks share. `contact` dials the others and `serve` answers them.
@@ -25,6 +26,7 @@ mod group;
 mod handshake;
 mod join;
 mod keeper;
+mod lineage;
 mod log;
 mod machine;
 mod network;

@@ -20,6 +20,7 @@ use crate::{
     damage::{for_replica, unfit},
     engine::{Entry, LogId, Order, StoredMembership, Types},
     files::{self, Temporary},
+    lineage::Point,
     planted::{self, Bug},
     shared_store::{Fatal, SharedStore},
     state::State,
@@ -90,6 +91,11 @@ impl Machine {
             holds: Arc::new(Semaphore::new(1)),
             fatal,
         }
+    }
+
+    /// The last entry that the store shows.
+    pub(crate) fn applied(&self) -> Option<Point> {
+        self.state.borrow().applied.point()
     }
 
     /// The index after the last entry that was applied.

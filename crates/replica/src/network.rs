@@ -34,7 +34,9 @@ use tokio::time::timeout;
 use crate::{
     Site,
     engine::{LogId, Types, Vote},
-    machine::{Content, Snapshot},
+    lineage::Lineage,
+    log::Log,
+    machine::{Content, Machine, Snapshot},
     peers::Peers,
     planted::{self, Bug},
     roster::{Id, Member, Place},
@@ -50,6 +52,15 @@ pub(crate) struct Network {
     pub(crate) site: Site,
     pub(crate) peers: Arc<Peers>,
     pub(crate) fatal: Fatal,
+    pub(crate) log: Log,
+    pub(crate) machine: Machine,
+}
+
+impl Network {
+    fn lineage_before(&self, append: &AppendEntriesRequest<Types>) -> Option<Lineage> {
+        let applied = self.machine.applied()?;
+        self.log.index.lock().lineage_at(append.prev_log_id?.into(), applied)
+    }
 }
 
 pub(crate) struct Client {
@@ -144,7 +155,7 @@ impl NetSnapshot<Types> for Client {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> std::result::Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let Network { site, peers, fatal } = &self.network;
+        let Network { site, peers, fatal, .. } = &self.network;
         let sender = Sender { site, peers, fatal, to: self.to };
         tokio::select! {
             closed = cancel => Err(closed.into()),
@@ -187,6 +198,8 @@ impl NetStreamAppend<Types> for Client {
             let waiting = Mutex::new((0, Instant::now()));
             let (has_sent_all, has_matched) = Default::default();
             let progress = Arc::new(Progress { waiting, has_sent_all, has_matched, patience });
+            let network = self.network.clone();
+            let appends = appends.map(move |append| (network.lineage_before(&append), append));
             let both =
                 stream::select(write(send, appends, progress.clone()), read(receive, progress));
             // A heartbeat that overtakes the entries would show the engine the planted bug.
@@ -202,12 +215,12 @@ type Step = Option<Result<AppendResult<Types>>>;
 /// Yields only a failure.
 fn write(
     send: SendStream,
-    appends: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+    appends: impl Stream<Item = (Option<Lineage>, AppendEntriesRequest<Types>)> + Unpin,
     progress: Arc<Progress>,
 ) -> impl Stream<Item = Step> {
     stream::unfold(Some((send, appends, progress)), async |state| {
         let (mut send, mut appends, progress) = state?;
-        let Some(append) = appends.next().await else {
+        let Some((lineage, append)) = appends.next().await else {
             progress.has_sent_all.store(true, Relaxed);
             return None;
         };
@@ -217,7 +230,7 @@ fn write(
             *count += 1;
         }
         let moved = || progress.waiting.lock().1 = Instant::now();
-        let writing = wire::write_append(&mut send, &append, moved);
+        let writing = wire::write_append(&mut send, &append, lineage, moved);
         if let Err(error) = progress.unless_stalled(writing).await {
             return Some((Some(Err(error)), None));
         }

@@ -17,6 +17,7 @@ use openraft::EntryPayload;
 use crate::{
     damage::invalid,
     engine::{Entry, Order},
+    lineage::Lineage,
     roster::{Place, Roster, json},
 };
 
@@ -61,6 +62,16 @@ impl Header {
     /// With the header itself.
     pub(crate) fn bytes(&self) -> u64 {
         HEADER_BYTES as u64 + u64::from(self.length)
+    }
+
+    /// What the entry adds to a lineage. It leaves out payloads that a later release may encode
+    /// with more fields.
+    pub(crate) fn lineage(&self) -> Lineage {
+        let counted = match self.kind {
+            BEGIN | COMMIT => *self,
+            _ => Self { length: 0, checksum: 0, ..*self },
+        };
+        Lineage(crc32c(&counted.encode()[..HEADER_BYTES - 4]))
     }
 
     pub(crate) fn verify(&self, payload: &[u8]) -> io::Result<()> {

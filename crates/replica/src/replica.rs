@@ -63,7 +63,13 @@ impl Replica {
         let Files { identity: me, log, state, roster, fatal } = files;
         let machine = Machine::new(&site.data, site.store.clone(), state, fatal.clone());
         let peers = Arc::<Peers>::default();
-        let network = Network { site: site.clone(), peers: peers.clone(), fatal: fatal.clone() };
+        let network = Network {
+            site: site.clone(),
+            peers: peers.clone(),
+            fatal: fatal.clone(),
+            log: log.clone(),
+            machine: machine.clone(),
+        };
         let config = Arc::new(engine::config(&site.settings));
         let raft =
             runtime.block_on(Raft::new(me.id, config, network, log.clone(), machine.clone()));

@@ -24,6 +24,7 @@ use crate::{
     engine::{Ballot, LogId, Types},
     group::Group,
     handshake::{self, Answer, Hello, Opening, Side},
+    lineage::Point,
     relay::{self, Relayed},
     roster::{Id, Member, Place},
     snapshot::Receiver,
@@ -215,8 +216,10 @@ impl Server {
                     sleep(Duration::from_millis(2)).await;
                 }
                 let append = wire::read_entries(&mut receive, head).await;
-                let append = append.inspect_err(|it| tracing::debug!("{it}")).ok()?;
-                if contradicts_commits(&group, &append) {
+                let (append, points) = append.inspect_err(|it| tracing::debug!("{it}")).ok()?;
+                if contradicts_commits(&group, &append)
+                    || has_forked(&group, append.vote.into(), &points)
+                {
                     group.fatal.raise(unfit(CONTRADICTED));
                     return None;
                 }
@@ -236,6 +239,13 @@ fn contradicts_commits(group: &Group, append: &AppendEntriesRequest<Types>) -> b
     let Some(committed) = group.metrics(|metrics| metrics.local_committed) else { return false };
     let mut ids = append.entries.iter().map(|entry| entry.log_id).chain(append.prev_log_id);
     ids.any(|id| id.index <= committed.index && id > committed)
+}
+
+/// The same where terms do not show it, since one was used twice.
+fn has_forked(group: &Group, leader: Ballot, points: &[Point]) -> bool {
+    // The store first, so that the log's vote is no older than the leader that committed it.
+    let Some(applied) = group.machine.applied() else { return false };
+    group.log.index.lock().contradicts(applied, leader, points)
 }
 
 fn is_behind(group: &Group) -> bool {

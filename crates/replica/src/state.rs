@@ -15,7 +15,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     credential::PublicKey,
     engine::{Entry, Order},
+    lineage::{Lineage, Point},
     planted::{self, Bug},
+    record,
     roster::{Place, PlacedRoster},
 };
 
@@ -35,6 +37,13 @@ pub(crate) struct GroupRecord {
 pub(crate) struct Applied {
     pub(crate) place: Option<Place>,
     pub(crate) position: Position,
+    pub(crate) lineage: Lineage,
+}
+
+impl Applied {
+    pub(crate) fn point(&self) -> Option<Point> {
+        self.place.map(|place| Point { place, lineage: self.lineage })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -91,6 +100,7 @@ impl State {
     /// Moves past an entry, and adds what it changes.
     fn take(&mut self, entry: Entry, changes: &mut Vec<Change>) -> Result<bool> {
         self.applied.place = Some(entry.log_id.into());
+        self.applied.lineage = self.applied.lineage + record::encode(&entry).0.lineage();
         match entry.payload {
             EntryPayload::Blank => {}
             EntryPayload::Membership(members) => {

@@ -16,6 +16,7 @@ use tokio::{
 
 use crate::{
     engine::{Ballot, LogId, Types},
+    lineage::{Lineage, Point},
     record::{self, HEADER_BYTES, Header},
     roster::{Place, json},
 };
@@ -77,6 +78,8 @@ pub(crate) struct Voted {
 pub(crate) struct Append {
     pub(crate) ballot: Ballot,
     previous: Option<Place>,
+    /// The leader's at `previous`, unless it has purged that.
+    lineage: Option<Lineage>,
     committed: Option<Place>,
     /// How many follow.
     pub(crate) entries: usize,
@@ -153,12 +156,13 @@ pub(crate) async fn next<T: DeserializeOwned>(receive: &mut RecvStream) -> Resul
 pub(crate) async fn write_append(
     send: &mut SendStream,
     request: &AppendEntriesRequest<Types>,
+    lineage: Option<Lineage>,
     moved: impl Fn(),
 ) -> Result<()> {
     let [previous, committed] =
         [request.prev_log_id, request.leader_commit].map(|id| id.map(Place::from));
     let (ballot, entries) = (request.vote.into(), request.entries.len());
-    write(send, &Append { ballot, previous, committed, entries }).await?;
+    write(send, &Append { ballot, previous, lineage, committed, entries }).await?;
     for entry in &request.entries {
         let (header, mut payload) = record::encode(entry);
         AsyncWriteExt::write_all(send, &header.encode()).await.map_err(lost)?;
@@ -171,12 +175,14 @@ pub(crate) async fn write_append(
     Ok(())
 }
 
-/// Reads the entries that follow the head of an append.
+/// Reads the entries that follow the head of an append. Also returns the points of the leader's log
+/// that they show.
 pub(crate) async fn read_entries(
     receive: &mut RecvStream,
     head: Append,
-) -> Result<AppendEntriesRequest<Types>> {
-    let mut entries = Vec::new();
+) -> Result<(AppendEntriesRequest<Types>, Vec<Point>)> {
+    let first = head.previous.zip(head.lineage).map(|(place, lineage)| Point { place, lineage });
+    let (mut entries, mut points) = (Vec::new(), Vec::from_iter(first));
     for _ in 0..head.entries {
         let mut bytes = [0; HEADER_BYTES];
         AsyncReadExt::read_exact(receive, &mut bytes).await.map_err(lost)?;
@@ -188,10 +194,13 @@ pub(crate) async fn read_entries(
         {}
         header.verify(&payload).map_err(malformed)?;
         entries.push(header.entry(payload.into()).map_err(malformed)?);
+        let lineage = points.last().map(|last| last.lineage + header.lineage());
+        points.extend(lineage.map(|lineage| Point { place: header.place, lineage }));
     }
     let [prev_log_id, leader_commit] =
         [head.previous, head.committed].map(|it| it.map(LogId::from));
-    Ok(AppendEntriesRequest { vote: head.ballot.into(), prev_log_id, entries, leader_commit })
+    let vote = head.ballot.into();
+    Ok((AppendEntriesRequest { vote, prev_log_id, entries, leader_commit }, points))
 }
 
 /// Gives up on an exchange that takes too long.

@@ -3,7 +3,8 @@
 use std::{collections::VecDeque, fs::File, io, os::unix::fs::FileExt, sync::Arc};
 
 use crate::{
-    engine::{Ballot, Entry},
+    engine::{Ballot, Entry, Vote},
+    lineage::{Lineage, Point},
     record::{HEADER_BYTES, Header},
     roster::Place,
 };
@@ -20,6 +21,8 @@ struct Slot {
     header: Header,
     /// The size of all the entries up to this one, counted from some earlier point.
     total: u64,
+    /// Their lineage, from the same point.
+    lineage: Lineage,
     /// Absent until it has been written.
     spot: Option<Spot>,
 }
@@ -84,6 +87,44 @@ impl Index {
         first.map_or(self.end(), |slot| slot.header.place.index)
     }
 
+    /// The lineage at a place, if the log has both that and the store's last entry.
+    pub(crate) fn lineage_at(&self, place: Place, applied: Point) -> Option<Lineage> {
+        let own = self.point_at(place.index, applied)?;
+        (own.place == place).then_some(own.lineage)
+    }
+
+    /// Whether these points of a leader's log differ from this one where the engine cannot mend it:
+    /// in what the store has applied, or in what the engine would take for the same entries.
+    pub(crate) fn contradicts(&self, applied: Point, leader: Ballot, points: &[Point]) -> bool {
+        // A deposed leader may have entries that were overruled. The engine refuses it.
+        let is_current = self.ballot.is_none_or(|own| Vote::from(leader) >= Vote::from(own));
+        let differs = |theirs: &Point| {
+            self.point_at(theirs.place.index, applied).is_some_and(|own| {
+                own != *theirs
+                    && (own.place == theirs.place || own.place.index <= applied.place.index)
+            })
+        };
+        is_current && points.iter().any(differs)
+    }
+
+    fn point_at(&self, index: u64, applied: Point) -> Option<Point> {
+        let asked = self.relative_point(index)?;
+        let known = self.relative_point(applied.place.index)?;
+        let lineage = applied.lineage + asked.lineage - known.lineage;
+        (known.place == applied.place).then_some(Point { lineage, ..asked })
+    }
+
+    /// Its lineage is counted as those of the slots are.
+    fn relative_point(&self, index: u64) -> Option<Point> {
+        if let Some(place) = self.purged.filter(|purged| purged.index == index) {
+            let before = self.slots.front().map(|first| first.lineage - first.header.lineage());
+            return Some(Point { place, lineage: before.unwrap_or_default() });
+        }
+        let slot = self.slots.get(self.slot_of(index))?;
+        let place = slot.header.place;
+        (place.index == index).then_some(Point { place, lineage: slot.lineage })
+    }
+
     /// The entries from `start` on, up to a size but at least one. It may block.
     pub(crate) fn read(&self, start: u64, most_bytes: u64) -> io::Result<Vec<Entry>> {
         self.locate(start, u64::MAX, most_bytes).into_iter().map(Located::read).collect()
@@ -98,7 +139,8 @@ impl Index {
     /// Give either the entry or its spot.
     pub(super) fn push(&mut self, header: Header, entry: Option<Entry>, spot: Option<Spot>) {
         let total = self.slots.back().map_or(0, |last| last.total) + header.bytes();
-        self.slots.push_back(Slot { header, total, spot });
+        let earlier = self.slots.back().map(|last| last.lineage).unwrap_or_default();
+        self.slots.push_back(Slot { header, total, lineage: earlier + header.lineage(), spot });
         self.cached.extend(entry);
     }
 

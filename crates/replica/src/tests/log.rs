@@ -165,6 +165,6 @@ fn the_stored_forms_never_change() {
     let group = r#"{"id":1,"roster":{"place":{"term":1,"index":1},"roster":{"voters":[[2]],"members":{"2":{"name":"hq","key":"AQ==","addresses":["hq:7801"],"since":0,"sponsor":["Ag==","Aw=="]}}}},"invitations":{"hq-2":"BA=="}}"#;
     let read: GroupRecord = serde_json::from_str(group).unwrap();
     assert_eq!((json(&read), PlacedRoster::index(&read.roster)), (group.into(), 1));
-    let applied = r#"{"place":{"term":2,"index":5},"position":{"epoch":7,"number":3}}"#;
+    let applied = r#"{"place":{"term":2,"index":5},"position":{"epoch":7,"number":3},"lineage":9}"#;
     assert_eq!(json(&serde_json::from_str::<Applied>(applied).unwrap()), applied.as_bytes());
 }

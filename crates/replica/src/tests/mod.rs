@@ -1,3 +1,4 @@
+mod lineage;
 mod log;
 mod suites;
 
