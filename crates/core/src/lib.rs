@@ -8,6 +8,7 @@
 //!
 //! - [`Ledger`] decides every change to stored state, one [`Commit`] at a time.
 //! - [`pipeline::Pipeline`] batches its decisions, and announces them once they are durable.
+//! - [`inquiry`] asks plugins, whose answers the ledger then carries out.
 //! - [`Queue`] orders the messages of a queue or journal, and hands them to readers.
 //! - [`Outgoing`] moves the messages for one remote queue to the next hop.
 //! - [`index`] keeps the front of either kind of queue in memory, and reads the rest from the store.
@@ -24,6 +25,7 @@ pub mod cluster;
 pub mod dispatch;
 mod event;
 pub mod index;
+pub mod inquiry;
 pub mod ledger;
 pub mod outgoing;
 mod pending_removals;

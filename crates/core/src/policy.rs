@@ -1,12 +1,15 @@
 //! What the rules ask of the world outside: keys, and decisions that an operator may replace.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use postroad_model::{QueueName, TraceContext, internal::Envelope};
-use postroad_protocol::Trip;
+use postroad_model::{
+    TraceContext,
+    inquiry::{Interests, Interrupted, Passage, State, Subject, Verdict},
+    internal::Envelope,
+};
 
-use crate::state::{directory::MemberRecord, neighbour::Candidate};
+use crate::state::directory::MemberRecord;
 
 /// This computer's cryptography.
 pub trait Keys {
@@ -38,22 +41,11 @@ pub enum Proves {
     Id = 2,
 }
 
-/// Decisions left to plugins and to the tracing set-up. The rules check every answer.
+/// What the ledger asks as it decides. None of it takes time.
 pub trait Policy {
-    /// Asked of a message that is sent, redirected or imported on this computer.
-    fn admit(&self, _envelope: &Envelope) -> Admission {
-        Admission::Accept
-    }
-
-    /// Asked each time a message is about to leave. Notices and returned messages are exempt.
-    fn route(&self, _envelope: &Envelope, _trip: &Trip, _candidates: &[Candidate]) -> Routing {
-        Routing::Default
-    }
-
-    /// Asked at each departure and arrival of a message that has a report queue. `None` means the
-    /// reports that MSMQ would write.
-    fn reports(&self, _passage: &Passage<'_>) -> Option<Vec<ReportOrder>> {
-        None
+    /// Which answers a proposal must come with.
+    fn interests(&self) -> Interests {
+        Interests::default()
     }
 
     /// Whether to record the spans of a new message. Asked on its source only.
@@ -67,43 +59,20 @@ pub struct BuiltIn;
 
 impl Policy for BuiltIn {}
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Admission {
-    Accept,
-    Redirect(QueueName),
-    Reject(String),
-    /// Whoever decides cannot be asked, for this reason. The sender keeps the message.
-    Unavailable(String),
-}
+/// `None` if no plugin has anything to say.
+pub type Asked = Result<Option<Box<Verdict>>, Interrupted>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Routing {
-    Default,
-    /// The name of one of the candidates. If its link is down, the message waits for it.
-    Via(String),
-    Delay(Duration),
-    Reject(String),
-    /// Whoever decides cannot be asked, for this reason. The message waits until the policy
-    /// changes.
-    Unavailable(String),
-}
+/// A computer's plugins, as they were at one moment. Asking them blocks, so the ledger is never
+/// given them. The rules check every answer.
+pub trait Plugins {
+    fn interests(&self) -> Interests;
 
-/// A traced message leaving or reaching this computer.
-#[derive(Clone, Copy, Debug)]
-pub struct Passage<'a> {
-    pub envelope: &'a Envelope,
-    pub trip: &'a Trip,
-    /// Absent for an arrival.
-    pub next_hop: Option<&'a str>,
-    pub computer: &'a str,
-    /// The report queue named in the message.
-    pub message_queue: &'a QueueName,
-    /// The report queue of this computer.
-    pub computer_queue: Option<&'a QueueName>,
-}
+    /// Asked of a message that is sent, redirected or imported on this computer.
+    fn admit(&self, subject: &Arc<Subject>, state: &State) -> Asked;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ReportOrder {
-    Route(QueueName),
-    Conflict(QueueName),
+    /// Asked of a message that is about to enter a queue of this computer.
+    fn arrive(&self, subject: &Arc<Subject>, state: &State) -> Asked;
+
+    /// Asked at each departure and arrival of a message that has a report queue.
+    fn reports(&self, subject: &Arc<Subject>, passage: &Arc<Passage>, state: &State) -> Asked;
 }

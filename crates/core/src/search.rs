@@ -3,17 +3,23 @@
 use postroad_model::{
     Class, Destinations, LookupId, MessageId, QueueName, Result, Right, Sighting, SightingKind,
     Timestamp, User,
+    inquiry::{Refusal, Routing, Subject, Verdict},
     internal::{Envelope, Failure},
     refuse,
 };
-use postroad_protocol::{DryRun, Probe, Trip};
+use postroad_protocol::{DryRun, Probe};
 
 use crate::{
     Access, LocalQueue, Place, QueueId, Stored, View,
-    cluster::Topology,
-    policy::{Admission, Policy, Routing},
+    cluster::{Candidate, Topology},
     state::{access, view},
 };
+
+/// The plugins, as a dry run asks them. Nothing comes of their answers. It blocks.
+pub trait Rehearsal {
+    fn admit(&self, subject: Subject) -> Option<Box<Verdict>>;
+    fn route(&self, subject: Subject, candidates: &[Candidate]) -> Routing;
+}
 
 impl Topology {
     /// Says what this computer would do with a user's probe that has crossed `hops` links. It fails
@@ -23,18 +29,20 @@ impl Topology {
         user: &User,
         probe: &Probe,
         hops: u8,
-        policy: &dyn Policy,
+        plugins: &dyn Rehearsal,
         now: Timestamp,
     ) -> Result<DryRun> {
         let view = &self.view;
         let mut envelope = view.dry_run_envelope(user, probe, now)?;
         let mut decision = None;
-        match if hops == 0 { policy.admit(&envelope) } else { Admission::Accept } {
-            Admission::Accept => {}
-            Admission::Reject(reason) | Admission::Unavailable(reason) => {
-                refuse!(PluginRefused, "{reason}")
+        let verdict =
+            (hops == 0).then(|| plugins.admit(Subject { id: None, ..Subject::of(&envelope, 0) }));
+        if let Some(verdict) = verdict.flatten() {
+            if let Some(refusal) = verdict.refusal {
+                refuse!(PluginRefused, "{}", refusal.reason());
             }
-            Admission::Redirect(to) => {
+            verdict.edits.iter().for_each(|edit| edit.apply(&mut envelope.draft, false));
+            if let Some(to) = verdict.redirect {
                 envelope.destination = view.resolve(&to)?.1;
                 decision = Some(format!("redirect to {}", envelope.destination));
             }
@@ -56,14 +64,16 @@ impl Topology {
             dry_run.problem = route.problem;
             return Ok(dry_run);
         }
-        match policy.route(&envelope, &Trip { hops, ..Trip::default() }, &route.candidates) {
+        match plugins.route(Subject::of(&envelope, hops), &route.candidates) {
             Routing::Default => {}
             Routing::Delay(delay) => {
                 let until = now + delay;
                 dry_run.problem = Some(format!("a plugin would delay it until {until}"));
             }
-            Routing::Unavailable(reason) => dry_run.problem = Some(reason),
-            Routing::Reject(reason) => {
+            Routing::Refused(Refusal::Stopped(reason) | Refusal::Late(reason)) => {
+                dry_run.problem = Some(reason)
+            }
+            Routing::Refused(Refusal::Rejected(reason)) => {
                 (dry_run.onward, dry_run.problem) = (Vec::new(), Some(reason))
             }
             Routing::Via(name) => {

@@ -29,7 +29,7 @@ pub enum SpanKind {
     Send {
         decision: Option<String>,
     },
-    /// A topic has made this copy for a subscriber.
+    /// A topic or a plugin has made this copy.
     Copy,
     Departure {
         next_hop: Arc<str>,
@@ -38,6 +38,7 @@ pub enum SpanKind {
     },
     Arrival {
         previous_hop: Arc<str>,
+        decision: Option<String>,
     },
     Receive,
     /// The message failed here.

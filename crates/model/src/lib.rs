@@ -18,6 +18,9 @@ mod error;
 mod headers;
 mod hint;
 mod id;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod inquiry;
 mod journey;
 mod json;
 mod json_value;
@@ -64,7 +67,7 @@ pub use json::ImportLine;
 pub use message::{Message, Sent};
 pub use name::{Destinations, QueueName};
 pub use pattern::Pattern;
-pub use plugin::{PluginInfo, PluginKind, PluginOptions};
+pub use plugin::{PluginInfo, PluginKind, PluginOptions, PluginStateEntry, PluginStateInfo};
 pub use queue::{
     OrderedBy, Privacy, PublicQueue, QueueInfo, QueueKind, QueueOptions, QueueProperties,
     SubqueueInfo,

@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
@@ -49,6 +50,17 @@ pub struct PluginOptions {
     pub fuel: Option<u64>,
     /// How much memory one instance may have. `None` asks for the default.
     pub memory_bytes: Option<u64>,
+    /// How long one call may take. `None` asks for the default.
+    #[serde(rename = "deadline_seconds", with = "crate::time::seconds")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
+    pub deadline: Option<Duration>,
+    /// How large its state may grow. `None` asks for the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_quota: Option<u64>,
+    /// Whether its answers are only counted, and not carried out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shadow: bool,
 }
 
 impl PluginOptions {
@@ -81,6 +93,24 @@ impl PluginOptions {
     pub fn memory_bytes(self, memory_bytes: impl Into<Option<u64>>) -> Self {
         Self { memory_bytes: memory_bytes.into(), ..self }
     }
+
+    /// Sets [`deadline`](#structfield.deadline).
+    #[must_use]
+    pub fn deadline(self, deadline: impl Into<Option<Duration>>) -> Self {
+        Self { deadline: deadline.into(), ..self }
+    }
+
+    /// Sets [`state_quota`](#structfield.state_quota).
+    #[must_use]
+    pub fn state_quota(self, state_quota: impl Into<Option<u64>>) -> Self {
+        Self { state_quota: state_quota.into(), ..self }
+    }
+
+    /// Sets [`shadow`](#structfield.shadow).
+    #[must_use]
+    pub fn shadow(self, shadow: bool) -> Self {
+        Self { shadow, ..self }
+    }
 }
 
 /// A plugin on a computer. Its counts begin anew when it is loaded and when the computer starts.
@@ -109,12 +139,89 @@ pub struct PluginInfo {
     pub time: Option<Duration>,
     /// Why it is not running, though it is stored.
     pub error: Option<String>,
+    /// What it is asked: `admit`, `arrive`, `route` or `decide`.
+    #[serde(default)]
+    pub questions: Vec<String>,
+    /// How many calls missed their deadline.
+    #[serde(default)]
+    pub late: u64,
+    /// How often each kind of answer was carried out or, for a shadow, would have been: `redirect`,
+    /// `reject`, `edit`, `copy`, `via`, `delay` and `reports`.
+    #[serde(default)]
+    pub decisions: BTreeMap<String, u64>,
+    /// The counters that it publishes.
+    #[serde(default)]
+    pub counters: BTreeMap<String, u64>,
+    /// The gauges that it publishes. Each is a finite number.
+    #[serde(default)]
+    #[cfg_attr(feature = "schema", schemars(with = "BTreeMap<String, f64>"))]
+    pub gauges: BTreeMap<String, serde_json::Number>,
 }
 
 impl PluginInfo {
     #[doc(hidden)]
     pub fn new(name: String, kind: PluginKind, sha256: String, options: PluginOptions) -> Self {
-        let (loaded_at, time, error) = (None, None, None);
-        Self { name, kind, sha256, options, loaded_at, calls: 0, faults: 0, time, error }
+        let (loaded_at, time, error, calls, faults, late) = Default::default();
+        let (questions, decisions, counters, gauges) = Default::default();
+        Self {
+            name,
+            kind,
+            sha256,
+            options,
+            loaded_at,
+            calls,
+            faults,
+            time,
+            error,
+            questions,
+            late,
+            decisions,
+            counters,
+            gauges,
+        }
+    }
+}
+
+/// How much state a plugin has. It may have been unloaded since.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct PluginStateInfo {
+    /// The plugin's name, followed by `+shadow` for a shadow's.
+    pub plugin: String,
+    /// How many keys it has. A key that has expired counts until the next commit.
+    pub keys: u64,
+    /// What they count toward its quota.
+    pub bytes: u64,
+}
+
+impl PluginStateInfo {
+    #[doc(hidden)]
+    pub fn new(plugin: String, keys: u64, bytes: u64) -> Self {
+        Self { plugin, keys, bytes }
+    }
+}
+
+/// One key of a plugin's state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct PluginStateEntry {
+    /// As the plugin wrote it.
+    pub key: String,
+    /// The value, if it is UTF-8. A counter is its decimal digits.
+    pub text: Option<String>,
+    /// The value, if it is not.
+    pub value_base64: Option<String>,
+    /// When it expires, if it does.
+    pub expires_at: Option<Timestamp>,
+}
+
+impl PluginStateEntry {
+    #[doc(hidden)]
+    pub fn new(key: String, value: &[u8], expires_at: Option<Timestamp>) -> Self {
+        let text = str::from_utf8(value).ok().map(str::to_owned);
+        let value_base64 = text.is_none().then(|| BASE64_STANDARD.encode(value));
+        Self { key, text, value_base64, expires_at }
     }
 }

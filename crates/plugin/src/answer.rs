@@ -5,57 +5,51 @@
 use std::fmt;
 use std::time::Duration;
 
+use postroad_model::inquiry::{COPIES, Hop, ReportOrder};
 use postroad_model::{Destinations, QueueName};
 
-use crate::bindings::report_policy::exports::postroad::plugin::reporting;
-use crate::bindings::router::exports::postroad::plugin::routing;
+use crate::Fault;
+use crate::bindings::{reporting, routing};
 use crate::limits::{DELAY, REPORTS_MAX, TEXT_BYTES_MAX};
 use crate::log::tidy;
-use crate::{Fault, Hop};
 
-/// A routing plugin's answer during a send.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Admission {
+pub enum Answer {
     Redirect(QueueName),
     Reject(String),
-}
-
-/// A routing plugin's answer at a departure.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Choice {
     /// One of the hops that were offered, spelt as it was offered.
     Via(String),
     Delay(Duration),
-    Reject(String),
+    Reports(Vec<ReportOrder>),
 }
 
-/// A report to write to a queue.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Report {
-    Route(QueueName),
-    Conflict(QueueName),
-}
+type Checked = Result<Option<Answer>, Fault>;
 
-pub(crate) fn check_admission(answer: routing::Admission) -> Result<Option<Admission>, Fault> {
+pub(crate) fn check_admission(answer: routing::Admission, is_sealed: bool) -> Checked {
     Ok(match answer {
         routing::Admission::Default => None,
-        routing::Admission::Redirect(queue) => Some(Admission::Redirect(check_queue(&queue)?)),
-        routing::Admission::Reject(text) => Some(Admission::Reject(reason(&text))),
+        routing::Admission::Redirect(_) if is_sealed => {
+            return Err(Fault::Answer(
+                "an encrypted message cannot be redirected on arrival".into(),
+            ));
+        }
+        routing::Admission::Redirect(queue) => Some(Answer::Redirect(check_queue(&queue)?)),
+        routing::Admission::Reject(text) => Some(Answer::Reject(reason(&text))),
     })
 }
 
-pub(crate) fn check_choice(answer: routing::Choice, hops: &[Hop]) -> Result<Option<Choice>, Fault> {
+pub(crate) fn check_choice(answer: routing::Choice, hops: &[Hop]) -> Checked {
     Ok(match answer {
         routing::Choice::Default => None,
-        routing::Choice::Via(name) => Some(Choice::Via(check_hop(&name, hops)?)),
+        routing::Choice::Via(name) => Some(Answer::Via(check_hop(&name, hops)?)),
         routing::Choice::Delay(ms) => {
-            Some(Choice::Delay(Duration::from_millis(ms).clamp(*DELAY.start(), *DELAY.end())))
+            Some(Answer::Delay(Duration::from_millis(ms).clamp(*DELAY.start(), *DELAY.end())))
         }
-        routing::Choice::Reject(text) => Some(Choice::Reject(reason(&text))),
+        routing::Choice::Reject(text) => Some(Answer::Reject(reason(&text))),
     })
 }
 
-pub(crate) fn check_reports(answer: reporting::Reports) -> Result<Option<Vec<Report>>, Fault> {
+pub(crate) fn check_reports(answer: reporting::Reports) -> Checked {
     let reporting::Reports::Write(reports) = answer else { return Ok(None) };
     if reports.len() > REPORTS_MAX {
         let count = reports.len();
@@ -64,14 +58,18 @@ pub(crate) fn check_reports(answer: reporting::Reports) -> Result<Option<Vec<Rep
     let mut distinct = Vec::new();
     for report in reports {
         let report = match report {
-            reporting::Report::Route(queue) => Report::Route(check_queue(&queue)?),
-            reporting::Report::Conflict(queue) => Report::Conflict(check_queue(&queue)?),
+            reporting::Report::Route(queue) => ReportOrder::Route(check_queue(&queue)?),
+            reporting::Report::Conflict(queue) => ReportOrder::Conflict(check_queue(&queue)?),
         };
         if !distinct.contains(&report) {
             distinct.push(report);
         }
     }
-    Ok(Some(distinct))
+    Ok(Some(Answer::Reports(distinct)))
+}
+
+pub(crate) fn too_many_copies() -> Fault {
+    Fault::Answer(format!("more copies than the {COPIES} that all plugins together may order"))
 }
 
 fn check_queue(name: &str) -> Result<QueueName, Fault> {
@@ -100,35 +98,35 @@ fn reason(text: &str) -> String {
     Some(tidy(text)).filter(|text| !text.is_empty()).unwrap_or_else(|| "no reason given".into())
 }
 
-impl fmt::Display for Admission {
+impl Answer {
+    /// What it is counted as.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Redirect(_) => "redirect",
+            Self::Reject(_) => "reject",
+            Self::Via(_) => "via",
+            Self::Delay(_) => "delay",
+            Self::Reports(_) => "reports",
+        }
+    }
+}
+
+/// As a case would expect it. Reports are like `route reports@hq, conflict reports@hub`, or `none`.
+impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |report: &ReportOrder| match report {
+            ReportOrder::Route(queue) => format!("route {queue}"),
+            ReportOrder::Conflict(queue) => format!("conflict {queue}"),
+        };
         match self {
             Self::Redirect(queue) => write!(f, "redirect {queue}"),
             Self::Reject(reason) => write!(f, "reject {reason}"),
-        }
-    }
-}
-
-impl fmt::Display for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
             Self::Via(hop) => write!(f, "via {hop}"),
             Self::Delay(delay) => write!(f, "delay {}", humantime::format_duration(*delay)),
-            Self::Reject(reason) => write!(f, "reject {reason}"),
-        }
-    }
-}
-
-impl Report {
-    /// Like `route reports@hq, conflict reports@hub`, or `none`.
-    pub fn describe_all(reports: &[Self]) -> String {
-        let describe = |report: &Self| match report {
-            Self::Route(queue) => format!("route {queue}"),
-            Self::Conflict(queue) => format!("conflict {queue}"),
-        };
-        match reports {
-            [] => "none".into(),
-            _ => reports.iter().map(describe).collect::<Vec<_>>().join(", "),
+            Self::Reports(reports) if reports.is_empty() => f.write_str("none"),
+            Self::Reports(reports) => {
+                f.write_str(&Vec::from_iter(reports.iter().map(describe)).join(", "))
+            }
         }
     }
 }

@@ -1,15 +1,18 @@
 //! The Rust side of `wit/plugin.wit`.
 
+pub(crate) use self::report_policy::exports::postroad::plugin::reporting;
+pub(crate) use self::router::exports::postroad::plugin::{intake, routing};
 pub(crate) use self::router::postroad::plugin::host as wit;
 
 /// The version of the package in that file.
-pub(crate) const VERSION: &str = "1.0.0";
+pub(crate) const VERSION: &str = "1.1.0";
 
-pub(crate) mod router {
-    wasmtime::component::bindgen!({ world: "router", imports: { default: trappable } });
+/// The world `router` is this one without `intake`.
+mod router {
+    wasmtime::component::bindgen!({ world: "full-router", imports: { default: trappable } });
 }
 
-pub(crate) mod report_policy {
+mod report_policy {
     wasmtime::component::bindgen!({
         world: "report-policy",
         imports: { default: trappable },

@@ -6,12 +6,10 @@ use std::io::Read;
 use std::path::Path;
 
 use postroad_model::PluginKind as Kind;
-use wasmtime::component::{HasSelf, Linker};
+use wasmtime::component::{HasSelf, InstancePre, Linker};
 
 use crate::LoadError;
-use crate::bindings::report_policy::ReportPolicyPre;
-use crate::bindings::router::RouterPre;
-use crate::bindings::{VERSION, wit};
+use crate::bindings::{VERSION, intake, reporting, routing, wit};
 use crate::engine::ENGINE;
 use crate::host::Host;
 use crate::limits::COMPONENT_BYTES_MAX;
@@ -34,9 +32,16 @@ impl fmt::Debug for Component {
 }
 
 #[derive(Clone)]
-pub(crate) enum Linked {
-    Router(RouterPre<Host>),
-    ReportPolicy(ReportPolicyPre<Host>),
+pub(crate) struct Linked {
+    pub(crate) pre: InstancePre<Host>,
+    pub(crate) interfaces: Interfaces,
+}
+
+/// Where an instance has its exports.
+#[derive(Clone)]
+pub(crate) enum Interfaces {
+    Router(routing::GuestIndices, Option<intake::GuestIndices>),
+    ReportPolicy(reporting::GuestIndices),
 }
 
 impl Component {
@@ -77,9 +82,9 @@ impl Component {
     }
 
     pub fn kind(&self) -> Kind {
-        match self.linked {
-            Linked::Router(_) => Kind::Router,
-            Linked::ReportPolicy(_) => Kind::ReportPolicy,
+        match self.linked.interfaces {
+            Interfaces::Router(..) => Kind::Router,
+            Interfaces::ReportPolicy(_) => Kind::ReportPolicy,
         }
     }
 }
@@ -133,10 +138,16 @@ fn link(component: &wasmtime::component::Component, kind: Kind) -> wasmtime::Res
     let mut linker = Linker::new(&ENGINE);
     wit::add_to_linker::<Host, HasSelf<Host>>(&mut linker, |host| host)?;
     let pre = linker.instantiate_pre(component)?;
-    Ok(match kind {
-        Kind::Router => Linked::Router(RouterPre::new(pre)?),
-        _ => Linked::ReportPolicy(ReportPolicyPre::new(pre)?),
-    })
+    let is_intake = |(name, _)| matches!(interface(name), Ok(Some("intake")));
+    let has_intake = component.component_type().exports(&ENGINE).any(is_intake);
+    let interfaces = match kind {
+        Kind::Router => Interfaces::Router(
+            routing::GuestIndices::new(&pre)?,
+            has_intake.then(|| intake::GuestIndices::new(&pre)).transpose()?,
+        ),
+        _ => Interfaces::ReportPolicy(reporting::GuestIndices::new(&pre)?),
+    };
+    Ok(Linked { pre, interfaces })
 }
 
 #[cfg(test)]

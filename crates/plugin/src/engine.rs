@@ -18,7 +18,7 @@ const GUARD_BYTES: u64 = 1 << 20;
 
 pub(crate) static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
     let mut config = Config::new();
-    config.consume_fuel(true).max_wasm_stack(STACK_BYTES_MAX);
+    config.consume_fuel(true).epoch_interruption(true).max_wasm_stack(STACK_BYTES_MAX);
     // Only backtraces would use the map.
     config.wasm_backtrace_max_frames(None).generate_address_map(false);
     config

@@ -2,6 +2,7 @@
 //! already cut short and escaped.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use postroad_model::{ErrorKind, text::size};
 
@@ -35,7 +36,8 @@ pub enum LoadError {
     #[error("it could not be compiled just now ({0}); try again")]
     NotCompiled(String),
     #[error(
-        "it must be built for exactly one world of postroad:plugin, `router` or `report-policy`, \
+        "it must be built for exactly one world of postroad:plugin, `router`, `full-router` or \
+         `report-policy`, \
          but it exports {0}"
     )]
     WrongWorld(String),
@@ -94,6 +96,12 @@ pub enum Fault {
         size(HOST_BYTES_MAX as u64)
     )]
     HostBudget,
+    /// It rejects nothing, since a busy machine can cause it.
+    #[error("did not answer within {}; try again, or raise its deadline", humantime::format_duration(*.0))]
+    Late(Duration),
+    /// It was too slow for [`Patience::Brief`](crate::Patience), and is made again.
+    #[error("was interrupted")]
+    Interrupted,
     #[error("trapped: {0}")]
     Trap(String),
     #[error("gave an invalid answer: {0}")]

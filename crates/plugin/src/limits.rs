@@ -16,8 +16,13 @@ pub(crate) const CASES_BYTES_MAX: u64 = 16 * MIB;
 /// Added to a call's fuel, so that the largest body can be parsed while a loop on a small one
 /// still ends quickly.
 pub(crate) const FUEL_PER_BODY_BYTE: u64 = 250;
-/// Starting an instance and configuring it gets the fuel of this many calls.
-pub(crate) const FUEL_CALLS_TO_START: u64 = 10;
+/// Starting an instance and configuring it gets the fuel and the time of this many calls.
+pub(crate) const CALLS_TO_START: u32 = 10;
+
+/// A call that takes longer than this is slow, and waits for a thread that is meant for such.
+pub(crate) const BRIEF_CALL: Duration = Duration::from_millis(50);
+/// After its calls have taken this long, a thread turns to the next caller.
+pub(crate) const SLICE: Duration = Duration::from_millis(20);
 
 /// Fuel does not count the host's work, so each call may have it copy only this much.
 pub(crate) const HOST_BYTES_MAX: usize = 64 << 20;
@@ -39,6 +44,8 @@ pub(crate) const TEXT_BYTES_MAX: usize = 1000;
 pub(crate) const LOG_LINES_PER_CALL_MAX: usize = 16;
 pub(crate) const LOG_LINES_PER_SECOND_MAX: u32 = 100;
 
+pub(crate) const MEASURES_MAX: usize = 64;
+pub(crate) const STATE_KEYS_PER_CALL_MAX: usize = 64;
 pub(crate) const REPORTS_MAX: usize = 8;
 /// A delay is brought into this range. That is harmless, since the plugin is then asked again.
 pub(crate) const DELAY: RangeInclusive<Duration> =
@@ -46,12 +53,17 @@ pub(crate) const DELAY: RangeInclusive<Duration> =
 
 pub(crate) const FUEL: RangeInclusive<u64> = 1000..=2_000_000_000;
 pub(crate) const MEMORY_BYTES: RangeInclusive<u64> = MIB..=1024 * MIB;
+pub(crate) const DEADLINE_MILLISECONDS: RangeInclusive<u64> = 10..=60_000;
+pub(crate) const STATE_BYTES: RangeInclusive<u64> = 1024..=256 * MIB;
+const DEADLINE: Duration = Duration::from_secs(5);
 
 /// The limits that an administrator may set for a plugin, with the defaults filled in.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) fuel: u64,
     pub(crate) memory_bytes: u64,
+    pub(crate) deadline: Duration,
+    pub(crate) state_bytes: u64,
 }
 
 impl Limits {
@@ -59,6 +71,13 @@ impl Limits {
         Self {
             fuel: options.fuel.unwrap_or(20_000_000),
             memory_bytes: options.memory_bytes.unwrap_or(64 * MIB),
+            deadline: options.deadline.unwrap_or(DEADLINE),
+            state_bytes: options.state_quota.unwrap_or(16 * MIB),
         }
+    }
+
+    /// A short deadline for calls must not keep a plugin from starting on a busy machine.
+    pub(crate) fn start_deadline(self) -> Duration {
+        self.deadline.max(DEADLINE) * CALLS_TO_START
     }
 }

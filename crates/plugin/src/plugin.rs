@@ -4,22 +4,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use postroad_model::inquiry::Tally;
 use postroad_model::{MessageId, PluginInfo};
-use wasmtime::Store;
-use wasmtime::component::Resource;
 
-use crate::answer::{check_admission, check_choice, check_reports};
-use crate::host::{Host, Subject, milliseconds};
-use crate::instance::{Call, Exports, Instance};
-use crate::limits::{IDLE_INSTANCES_MAX, Limits};
+use crate::figures::Figures;
+use crate::instance::{Call, Instance};
+use crate::limits::{IDLE_INSTANCES_MAX, Limits, MEASURES_MAX};
 use crate::log::Throttle;
-use crate::{Admission, Choice, Fault, Level, LoadError, Log, Prepared, Report, check_options};
+use crate::question::{Effects, Question};
+use crate::wanted::Wanted;
+use crate::{Answer, Fault, Level, LoadError, Log, Patience, Prepared, check_options};
 
 /// A component that has accepted its settings. Each thread that calls it gets its own instance.
 pub struct Plugin {
     prepared: Prepared,
     computer: Arc<str>,
+    wanted: Wanted,
     pool: Mutex<Pool>,
+    figures: Arc<Mutex<Figures>>,
     throttle: Mutex<Throttle>,
 }
 
@@ -29,6 +31,7 @@ struct Pool {
     idle: Vec<Box<Instance>>,
     calls: u64,
     faults: u64,
+    late: u64,
     time: Duration,
 }
 
@@ -44,98 +47,106 @@ impl Plugin {
             return Call::not_made(error);
         }
         let computer = computer.into();
-        let Call { outcome, fuel, log } = Instance::start(&prepared, &computer);
-        let outcome = outcome.map(|instance| Self {
-            prepared,
-            computer,
-            pool: Mutex::new(Pool { idle: vec![instance], ..Pool::default() }),
-            throttle: Mutex::new(Throttle::new(Instant::now())),
-        });
-        Call { outcome, fuel, log }
+        Instance::start(&prepared, &computer, Patience::Full).map(|outcome| {
+            outcome.map(|instance| Self {
+                prepared,
+                computer,
+                wanted: instance.wanted,
+                pool: Mutex::new(Pool { idle: vec![instance], ..Pool::default() }),
+                figures: Arc::default(),
+                throttle: Mutex::new(Throttle::new(Instant::now())),
+            })
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
         &self.prepared.name
     }
 
+    pub(crate) fn wanted(&self) -> Wanted {
+        self.wanted
+    }
+
     /// Describes it, with its work since it was started.
     pub fn info(&self) -> PluginInfo {
         let Prepared { name, component, options } = self.prepared.clone();
-        let Limits { fuel, memory_bytes } = Limits::of(&options);
-        let options = options.fuel(fuel).memory_bytes(memory_bytes);
+        let Limits { fuel, memory_bytes, deadline, state_bytes } = Limits::of(&options);
+        let options = options
+            .fuel(fuel)
+            .memory_bytes(memory_bytes)
+            .deadline(deadline)
+            .state_quota(state_bytes);
         let mut info = PluginInfo::new(name, component.kind(), component.sha256().into(), options);
+        self.figures.lock().describe(&mut info);
         let pool = self.pool.lock();
         (info.calls, info.faults, info.time) = (pool.calls, pool.faults, Some(pool.time));
+        (info.late, info.questions) = (pool.late, self.wanted.names());
         info
     }
 
-    pub(crate) fn admit(&self, subject: &Arc<Subject>) -> Call<Option<Admission>> {
-        self.call(subject, check_admission, |exports, store| {
-            let Exports::Router(world) = exports else {
-                unreachable!("asked only of routing plugins")
-            };
-            world.postroad_plugin_routing().call_admit(store, handle(), now(subject))
-        })
-    }
-
-    pub(crate) fn route(&self, subject: &Arc<Subject>) -> Call<Option<Choice>> {
-        let check = |answer| check_choice(answer, &subject.hops);
-        self.call(subject, check, |exports, store| {
-            let Exports::Router(world) = exports else {
-                unreachable!("asked only of routing plugins")
-            };
-            world.postroad_plugin_routing().call_route(store, handle(), handle(), now(subject))
-        })
-    }
-
-    pub(crate) fn reports(&self, subject: &Arc<Subject>) -> Call<Option<Vec<Report>>> {
-        self.call(subject, check_reports, |exports, store| {
-            let Exports::ReportPolicy(world) = exports else {
-                unreachable!("asked only of report policies")
-            };
-            world.postroad_plugin_reporting().call_decide(store, handle(), handle(), now(subject))
-        })
-    }
-
-    fn call<Raw, T>(
-        &self,
-        subject: &Arc<Subject>,
-        check: impl FnOnce(Raw) -> Result<T, Fault>,
-        export: impl FnOnce(&Exports, &mut Store<Host>) -> wasmtime::Result<Raw>,
-    ) -> Call<T> {
+    /// It must want the question.
+    pub(crate) fn ask(&self, question: &Question) -> Call<Option<Answer>> {
         let began = Instant::now();
-        let (call, mut instance) = match self.take_instance() {
+        let (mut call, mut instance) = match self.take_instance(question.patience) {
             Ok(mut instance) => {
-                let call = instance.call(subject, export);
-                let reusable = call.outcome.is_ok() && !instance.is_worn_out();
-                (call, reusable.then_some(instance))
+                (instance.ask(question), Some(instance).filter(|it| it.is_reusable()))
             }
             Err(fault) => (Call::not_made(fault), None),
         };
-        let outcome = call.outcome.and_then(check);
-        let time = began.elapsed();
+        call.time = began.elapsed();
 
         let mut pool = self.pool.lock();
-        pool.calls += 1;
-        pool.faults += u64::from(outcome.is_err());
-        pool.time += time;
+        match call.outcome {
+            // It will be made again.
+            Err(Fault::Interrupted) => {}
+            Err(Fault::Late(_)) => (pool.calls, pool.late) = (pool.calls + 1, pool.late + 1),
+            Err(_) => (pool.calls, pool.faults) = (pool.calls + 1, pool.faults + 1),
+            Ok(_) => pool.calls += 1,
+        }
+        pool.time += call.time;
         if pool.idle.len() < IDLE_INSTANCES_MAX {
             pool.idle.extend(instance.take());
         }
-        Call { outcome, fuel: call.fuel, log: call.log }
+        call
     }
 
-    fn take_instance(&self) -> Result<Box<Instance>, Fault> {
+    /// What to count if a call's answer is carried out.
+    pub(crate) fn tally(&self, answer: Option<&Answer>, effects: &mut Effects) -> Option<Tally> {
+        let goes_on = !matches!(answer, Some(Answer::Reject(_)));
+        let edit = (goes_on && !effects.edits.is_empty()).then_some("edit");
+        let copy = (goes_on && !effects.copies.is_empty()).then_some("copy");
+        let decisions =
+            Vec::from_iter([answer.map(Answer::kind), edit, copy].into_iter().flatten());
+        if decisions.is_empty() && effects.measures.is_empty() {
+            return None;
+        }
+        let (figures, measures) = (self.figures.clone(), std::mem::take(&mut effects.measures));
+        let plugin = self.name().to_owned();
+        Some(Tally(Arc::new(move || {
+            if figures.lock().add(&decisions, &measures) {
+                tracing::warn!(%plugin, "a plugin has {MEASURES_MAX} counters and gauges, so further ones are dropped");
+            }
+        })))
+    }
+
+    fn take_instance(&self, patience: Patience) -> Result<Box<Instance>, Fault> {
         if let Some(instance) = self.pool.lock().idle.pop() {
             return Ok(instance);
         }
         // What it logs while starting was written when the first instance started.
-        let call = Instance::start(&self.prepared, &self.computer);
-        call.outcome.map_err(|error| Fault::Restart(error.to_string()))
+        Instance::start(&self.prepared, &self.computer, patience).outcome.map_err(|error| {
+            match error {
+                LoadError::Start(fault @ (Fault::Interrupted | Fault::Late(_))) => fault,
+                _ => Fault::Restart(error.to_string()),
+            }
+        })
     }
 
     /// Passes a call's lines and its fault on to the computer's log, as far as the rate allows.
     pub(crate) fn write_log(&self, log: Log, fault: Option<&Fault>, id: Option<MessageId>) {
+        if log.lines.is_empty() && fault.is_none() {
+            return;
+        }
         let plugin = self.name();
         let message_id = id.map(tracing::field::display);
         let fault = fault.map(|fault| (Level::Warn, format!("plugin {plugin} {fault}")));
@@ -160,12 +171,4 @@ impl Plugin {
             self.throttle.lock().count_dropped(log.dropped);
         }
     }
-}
-
-fn now(subject: &Subject) -> u64 {
-    milliseconds(subject.now)
-}
-
-fn handle<T: 'static>() -> Resource<T> {
-    Resource::new_borrow(0)
 }

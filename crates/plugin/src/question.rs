@@ -1,38 +1,80 @@
-//! What a plugin is asked about. `wit/plugin.wit` says how it sees each field.
+//! One question to a plugin, and what the plugin does about it beside answering.
 
-use postroad_model::{Class, Draft, MessageId, QueueName, Timestamp, User};
+use std::sync::Arc;
 
-/// A message. Nothing in it is turned into text or copied until a plugin asks.
-#[derive(Clone, Debug)]
-pub struct Message {
-    /// `None` until it has been admitted.
-    pub id: Option<MessageId>,
-    pub class: Class,
-    pub destination: QueueName,
-    pub source_computer: String,
-    pub sender: User,
-    pub transactional: bool,
-    pub hop_count: u8,
-    pub sent_at: Timestamp,
-    pub draft: Draft,
+use postroad_model::Timestamp;
+use postroad_model::inquiry::{Access, CopyOrder, Edit, Hop, Passage, State, Subject};
+
+/// When a question is asked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moment {
+    /// Steady time, for the lifetimes in a plugin's state.
+    pub now: Timestamp,
+    /// What the plugin is told.
+    pub wall: Timestamp,
 }
 
-/// A computer that could take a message next.
-#[derive(Clone, Debug)]
-pub struct Hop {
-    pub name: String,
-    pub cost: u64,
-    pub up: bool,
-    pub backlog: u64,
-    pub is_default: bool,
+/// How long a call may keep its thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// A slow call is interrupted, to be made again where it keeps no quick one waiting.
+    Brief,
+    /// Until the plugin's deadline.
+    Full,
 }
 
-/// A departure or an arrival of a traced message.
-#[derive(Clone, Debug, Default, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Event {
-    /// `None` for an arrival.
-    pub next_hop: Option<String>,
-    pub message_report_queue: Option<QueueName>,
-    pub computer_report_queue: Option<QueueName>,
+#[derive(Clone, Debug)]
+pub(crate) enum Topic {
+    Admit,
+    Arrive,
+    Route(Arc<[Hop]>),
+    Decide(Arc<Passage>),
+}
+
+/// Cheap to clone, so that every plugin of a chain can hold it.
+#[derive(Clone, Debug)]
+pub(crate) struct Question {
+    pub(crate) topic: Topic,
+    pub(crate) subject: Arc<Subject>,
+    pub(crate) state: State,
+    pub(crate) moment: Moment,
+    pub(crate) patience: Patience,
+}
+
+impl Question {
+    /// Whether the body is kept from the plugin.
+    pub(crate) fn is_sealed(&self) -> bool {
+        matches!(self.topic, Topic::Arrive) && self.subject.draft.encrypt
+    }
+}
+
+/// What a call has done beside answering. None of it has taken effect.
+#[derive(Debug, Default)]
+pub(crate) struct Effects {
+    pub(crate) edits: Vec<Edit>,
+    /// The message after those.
+    pub(crate) edited: Option<Arc<Subject>>,
+    pub(crate) copies: Vec<CopyOrder>,
+    pub(crate) access: Option<Access>,
+    pub(crate) measures: Vec<Measure>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Measure {
+    Count(String, u64),
+    Gauge(String, f64),
+}
+
+impl Measure {
+    /// Takes in a later measure, if that has the same name.
+    pub(crate) fn absorb(&mut self, later: &Self) -> bool {
+        match (self, later) {
+            (Self::Count(name, sum), Self::Count(other, more)) if name == other => {
+                *sum = sum.saturating_add(*more)
+            }
+            (Self::Gauge(name, value), Self::Gauge(other, new)) if name == other => *value = *new,
+            _ => return false,
+        }
+        true
+    }
 }

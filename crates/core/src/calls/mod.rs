@@ -4,10 +4,12 @@
 //! then carries out its plan. The calls that go straight to the ledger are in its `management`.
 
 mod find;
+mod plugin_states;
 mod queries;
 mod tasks;
 mod topics;
 
+pub use self::plugin_states::{listed_plugin_states, shown_plugin_state};
 pub use self::{
     find::{Search, paused},
     queries::{Query, answer},

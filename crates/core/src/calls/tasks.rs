@@ -41,6 +41,7 @@ allowed_if! {
     // know.
     |view, user| view.require_administrator(user)
         => Snapshot, UploadPlugin, LoadPlugin, ListPlugins, UnloadPlugin;
+    |view, user| view.require_administrator(user) => ListPluginStates, ShowPluginState;
     |view, user| view.require_administrator(user) => InviteReplica, RemoveReplica, LeadReplica;
     // Each depends on the invites before it, so `cluster` checks the rest, one call at a time.
     |view, user| view.require_administrator(user) => Invite, RemoveComputer;

@@ -10,9 +10,13 @@ use postroad_model::{
 };
 use postroad_protocol::Send;
 
-use super::{admission::Way, decider::Decider};
+use super::{
+    admission::{Orders, Way},
+    decider::Decider,
+};
 use crate::{
     Place,
+    inquiry::Which,
     state::{directory::MemberRecord, view},
 };
 
@@ -23,16 +27,15 @@ pub(super) struct Addressed {
     pub(super) place: Place,
     /// Where `postroad import` puts it, in a queue that is here.
     pub(super) subqueue: Option<Arc<str>>,
-    /// What a routing plugin decided, if it was not the default.
-    pub(super) decision: Option<String>,
+    pub(super) orders: Orders,
 }
 
 impl Decider<'_> {
-    /// Addresses one copy to each queue of a send.
+    /// Addresses one copy to each queue of a send, which has this index in its work.
     pub(super) fn address(
         &self,
         user: &User,
-        Send { to, mut draft }: Send,
+        (index, Send { to, mut draft }): (usize, Send),
         (id, requeued): (MessageId, Option<&Envelope>),
         class: Class,
         transaction: Option<MessageId>,
@@ -46,21 +49,22 @@ impl Decider<'_> {
             ..self.envelope(id, class, draft, to.queues()[0].clone())
         });
         if let Part::Subqueue(name) = to.queues()[0].part() {
-            return Ok(vec![self.address_to_subqueue(envelope, name, warnings)?]);
+            return Ok(vec![self.address_to_subqueue(envelope, (index, name), warnings)?]);
         }
         let [_, _, ..] = to.queues() else {
-            return Ok(vec![self.address_copy(envelope, warnings)?]);
+            return Ok(vec![self.address_copy(envelope, Which::Sent(index, 0), warnings)?]);
         };
 
         let mut envelope = Arc::unwrap_or_clone(envelope);
         envelope.destination_list = Some(self.absolute_list(&to));
         let (mut copies, mut queues) = (Vec::new(), BTreeSet::new());
-        for destination in to.queues() {
+        for (position, destination) in to.queues().iter().enumerate() {
             let copy = self.address_copy(
                 Arc::new(Envelope { destination: destination.clone(), ..envelope.clone() }),
+                Which::Sent(index, position),
                 warnings,
             )?;
-            if queues.insert(self.queue_key(&copy)) {
+            if queues.insert(self.queue_key(&copy.envelope.destination)) {
                 copies.push(copy);
             }
         }
@@ -160,11 +164,11 @@ impl Decider<'_> {
     fn address_to_subqueue(
         &self,
         mut envelope: Arc<Envelope>,
-        subqueue: &str,
+        (index, subqueue): (usize, &str),
         warnings: &mut Vec<Warning>,
     ) -> Result<Addressed> {
         Arc::make_mut(&mut envelope).destination = envelope.destination.with_part(Part::Main);
-        let copy = self.address_copy(envelope, warnings)?;
+        let copy = self.address_copy(envelope, Which::Sent(index, 0), warnings)?;
         let Envelope { destination, sender, .. } = &*copy.envelope;
         if copy.place != Place::Here {
             refuse!(
@@ -185,16 +189,15 @@ impl Decider<'_> {
     fn address_copy(
         &self,
         mut copy: Arc<Envelope>,
+        which: Which,
         warnings: &mut Vec<Warning>,
     ) -> Result<Addressed> {
         let envelope = Arc::make_mut(&mut copy);
-        let place;
+        let mut place;
         (place, envelope.destination) = self.view().resolve(&envelope.destination)?;
-        let redirected = self.ask_plugins(Way::Send, envelope).into_result()?;
-        let decision = redirected.map(|_| format!("redirect to {}", envelope.destination));
-        let place = redirected.unwrap_or(place);
+        let orders = self.heed_plugins((Way::Send, which), envelope, &mut place).into_result()?;
         if place == Place::Here {
-            return Ok(Addressed { envelope: copy, place, subqueue: None, decision });
+            return Ok(Addressed { envelope: copy, place, subqueue: None, orders });
         }
         let me = &self.view().me.name;
         if *envelope.sender.computer() != **me {
@@ -233,7 +236,7 @@ impl Decider<'_> {
                 warn(warnings, "no_report_queue", &message, &[Hint::SetReportQueue]);
             }
         }
-        Ok(Addressed { envelope: copy, place, subqueue: None, decision })
+        Ok(Addressed { envelope: copy, place, subqueue: None, orders })
     }
 
     fn absolute_list(&self, list: &Destinations) -> Destinations {
@@ -242,16 +245,11 @@ impl Decider<'_> {
     }
 
     /// A key that is equal for copies that go to one queue, however its name was spelt.
-    pub(super) fn queue_key(&self, copy: &Addressed) -> String {
-        let local = self
-            .view()
-            .catalog
-            .find(copy.envelope.destination.locator())
-            .filter(|_| copy.place == Place::Here);
-        local.map_or_else(
-            || self.view().outgoing_name(&copy.envelope.destination).key(),
-            |queue| queue.number.to_string(),
-        )
+    pub(super) fn queue_key(&self, queue: &QueueName) -> String {
+        let view = self.view();
+        let is_here = |_: &_| matches!(view.resolve(queue), Ok((Place::Here, _)));
+        let local = view.catalog.find(queue.locator()).filter(is_here);
+        local.map_or_else(|| view.outgoing_name(queue).key(), |queue| queue.number.to_string())
     }
 }
 

@@ -16,7 +16,9 @@ use super::{
     uptake::Uptake,
 };
 use crate::{
-    Place, SpanKind, span,
+    Place, SpanKind,
+    inquiry::Which,
+    span,
     state::{directory::Peer, view::system_queue},
 };
 
@@ -50,6 +52,10 @@ impl Decider<'_> {
                 Ok(whole) => whole,
                 Err(answer) => return Some(answer),
             };
+        }
+        if !self.has_answers_for(peer, &transfer) {
+            self.unanswered = Some(Box::new(transfer));
+            return None;
         }
         let (stamp, round) = (transfer.stamp, transfer.round);
         Some(match self.accept(peer, transfer, None) {
@@ -195,28 +201,35 @@ impl Decider<'_> {
         path.truncate(path.iter().position(|router| *router == me).unwrap_or(path.len()));
         path.push(me);
         let plan = self.admit(Way::Transit, Target::Outgoing(destination), &parcel);
-        self.apply_arrival(peer, plan, parcel)
+        self.apply_arrival(peer, (plan, None), parcel)
     }
 
     /// For a message that has reached its target, and is not transactional.
     fn arrive(&mut self, peer: &Peer, mut parcel: Parcel) -> Result<Uptake> {
         self.authenticate(&mut parcel);
-        let plan = self.admit(Way::Arrival, Target::Destination, &parcel);
-        self.apply_arrival(peer, plan, parcel)
+        let (plan, orders) = self.admit_arrival(Way::Arrival, &parcel);
+        self.apply_arrival(peer, (plan, orders.decision), parcel)
     }
 
-    fn apply_arrival(&mut self, peer: &Peer, plan: Plan, mut parcel: Parcel) -> Result<Uptake> {
+    fn apply_arrival(
+        &mut self,
+        peer: &Peer,
+        (plan, decision): (Plan, Option<String>),
+        mut parcel: Parcel,
+    ) -> Result<Uptake> {
         if parcel.is_offer() {
             return plan.into_holder().map(Uptake::Wanted);
         }
         match plan {
             Plan::Wait(why) => return Err(why.error),
             Plan::Accept(permit) => {
-                self.note_arrival(peer, &mut parcel);
+                self.settle_verdicts(true);
+                self.note_arrival(peer, &mut parcel, decision);
                 self.deliver(permit, parcel);
             }
             Plan::Refuse(why) => {
-                self.note_arrival(peer, &mut parcel);
+                self.settle_verdicts(false);
+                self.note_arrival(peer, &mut parcel, decision);
                 let failure = why.failure(&parcel.envelope);
                 self.fail(parcel, failure);
             }
@@ -243,16 +256,21 @@ impl Decider<'_> {
     }
 
     /// Writes the span and the reports of an arrival. A router writes none for a lane's resend.
-    pub(super) fn note_arrival(&mut self, peer: &Peer, parcel: &mut Parcel) {
+    pub(super) fn note_arrival(
+        &mut self,
+        peer: &Peer,
+        parcel: &mut Parcel,
+        decision: Option<String>,
+    ) {
         if parcel.trip.failure.is_some() {
             return;
         }
         let is_target = parcel.trip.path.last() != Some(&self.view().me.id);
         let resend = parcel.trip.lane_header.is_some_and(|header| header.resend);
         if is_target || !resend {
-            let kind = SpanKind::Arrival { previous_hop: peer.name.clone() };
+            let kind = SpanKind::Arrival { previous_hop: peer.name.clone(), decision };
             self.span(&parcel.envelope, &parcel.trip, 0, kind);
-            self.report(&parcel.envelope, &parcel.trip, None);
+            self.report(Which::ONLY, &parcel.envelope, &parcel.trip, None);
         }
         parcel.trip.trace = parcel.trip.trace.map(span::child);
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use postroad_model::{Timestamp, User};
-use postroad_protocol::Epoch;
+use postroad_model::{Timestamp, User, inquiry::Interests};
+use postroad_protocol::{Epoch, Transfer};
 
 use super::parts::{
     batch::{History, OpenBatch},
@@ -19,11 +19,13 @@ use super::parts::{
     notices::Notices,
     outboxes::Outboxes,
     partials::Partials,
+    plugin_states::PluginStates,
     quotas::Quotas,
     schedules::Schedules,
 };
 use crate::{
     Disk, Entry, Key, Stored, View,
+    inquiry::Answers,
     policy::{Keys, Policy},
 };
 
@@ -45,7 +47,14 @@ pub(super) struct Decider<'a> {
     pub(super) confirmations: &'a mut Confirmations,
     pub(super) notices: &'a mut Notices,
     pub(super) idempotency: &'a mut IdempotencyKeys,
+    pub(super) plugin_states: &'a mut PluginStates,
     pub(super) random: &'a mut fastrand::Rng,
+
+    /// What the plugins want to be asked, and what they have said of this proposal.
+    pub(super) interests: Interests,
+    pub(super) answers: &'a Answers,
+    /// Set if the proposal turns out to be a whole message that they have yet to see.
+    pub(super) unanswered: Option<Box<Transfer>>,
 
     pub(super) epoch: Epoch,
     /// The sender of reports, acknowledgments and notices.

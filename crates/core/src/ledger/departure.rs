@@ -11,7 +11,8 @@ use super::{
     proposal::{Departure, Disposition},
 };
 use crate::{
-    Entry, Journaled, Key, QueueId, SpanKind, Stage, Stored, span, state::directory::Peer,
+    Entry, Journaled, Key, QueueId, SpanKind, Stage, Stored, inquiry::Which, span,
+    state::directory::Peer,
 };
 
 impl Decider<'_> {
@@ -34,7 +35,7 @@ impl Decider<'_> {
         match disposition {
             Disposition::Departed(departure) if in_lane => {
                 if entry.stage == Stage::Waiting {
-                    self.note_departure(&stored, departure, None);
+                    self.note_departure(key, &stored, departure, None);
                     self.update(key, entry, |entry| entry.stage = Stage::Departed);
                 }
             }
@@ -69,6 +70,7 @@ impl Decider<'_> {
         let Some(stored) = self.load(key).filter(is_meant) else { return };
         // This notice can overtake both the next hop's answer and the `Decided` notice.
         self.note_departure(
+            key,
             &stored,
             Departure { next_hop: peer.name.clone(), attempts: 1, decision: None },
             None,
@@ -101,7 +103,7 @@ impl Decider<'_> {
         if !resend {
             let journaled = (wants_copy && keeps_copies)
                 .then(|| self.journal(QueueId::ComputerJournal, stored));
-            self.note_departure(stored, departure, journaled);
+            self.note_departure(key, stored, departure, journaled);
         }
     }
 
@@ -113,7 +115,7 @@ impl Decider<'_> {
         departure: Departure,
         refusal: Option<Failure>,
     ) {
-        self.note_departure(stored, departure, None);
+        self.note_departure(key, stored, departure, None);
         let draft = &stored.envelope.draft;
         if refusal.is_none() && draft.journal.is_negative() {
             // The copy stays, hidden, until the `Final` notice. If the message expires on the
@@ -133,6 +135,7 @@ impl Decider<'_> {
     /// Writes the reports and the span of a departure, unless that was done before.
     fn note_departure(
         &mut self,
+        key: Key,
         stored: &Stored,
         departure: Departure,
         journaled: Option<Journaled>,
@@ -141,7 +144,7 @@ impl Decider<'_> {
             return;
         }
         let Departure { next_hop, attempts, decision } = departure;
-        self.report(&stored.envelope, &stored.trip, Some(&next_hop));
+        self.report(Which::Departed(key), &stored.envelope, &stored.trip, Some(&next_hop));
         if let Some(span) = self.span(
             &stored.envelope,
             &stored.trip,

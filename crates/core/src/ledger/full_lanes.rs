@@ -14,7 +14,14 @@ use super::{
 use crate::Notice;
 
 impl Decider<'_> {
-    pub(super) fn report_full(&mut self, parcel: &Parcel, lane_header: LaneHeader, why: Error) {
+    /// `is_own_queue` unless the full one may be a queue that a plugin chose.
+    pub(super) fn report_full(
+        &mut self,
+        parcel: &Parcel,
+        lane_header: LaneHeader,
+        why: Error,
+        is_own_queue: bool,
+    ) {
         let LaneHeader { stamp: Stamp { series, number }, pass, .. } = lane_header;
         // Only the source can address or seal a message anew for a replacement, as it tries again.
         let by_name = matches!(
@@ -24,7 +31,7 @@ impl Decider<'_> {
         // Nor can a topic tell without the content which of its subscribers is full.
         let is_topic = self.view().topic(&parcel.envelope.destination).is_ok();
         let ends_here = match why.kind() {
-            _ if is_topic => false,
+            _ if is_topic || !is_own_queue => false,
             ErrorKind::QueueNotFound => by_name,
             kind => kind == ErrorKind::QueueQuotaExceeded,
         };
@@ -45,7 +52,7 @@ impl Decider<'_> {
         if let Some(parcel) = waited.filter(is_meant)
             && let Some(why) = self.still_full(&parcel)
         {
-            return self.report_full(&parcel, lane_header, why);
+            return self.report_full(&parcel, lane_header, why, true);
         }
         self.notify(poll, Notice::Gap { series: lane_header.stamp.series, pass: lane_header.pass });
     }

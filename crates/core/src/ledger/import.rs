@@ -13,14 +13,18 @@ use postroad_protocol::import::{
 };
 
 use super::{
-    admission::{Check, Permit, Plan, Target, Way, refusal},
+    admission::{Check, Claims, Orders, Permit, Plan, Target, Way, refusal},
     decider::Decider,
     parcel::Parcel,
     parts::idempotency::{IdempotencyKeys, KeyUse},
 };
-use crate::state::{
-    follow_ups::PendingFollowUps,
-    sequence::{Order, SequenceRecord},
+use crate::{
+    Place,
+    inquiry::Which,
+    state::{
+        follow_ups::PendingFollowUps,
+        sequence::{Order, SequenceRecord},
+    },
 };
 
 const LATE: &str = "the message came after its stream had gone on without it, so it is out of order; check that it was not handled before, and then requeue it";
@@ -122,10 +126,11 @@ impl Decider<'_> {
         mut envelope: Envelope,
         is_late: bool,
     ) -> Result<Fate> {
-        let rejection = match self.ask_plugins(Way::Import, &mut envelope) {
-            Plan::Accept(_) => None,
+        let about = (Way::Import, Which::ONLY);
+        let (orders, rejection) = match self.heed_plugins(about, &mut envelope, &mut Place::Here) {
+            Plan::Accept(orders) => (orders, None),
             Plan::Wait(why) => return Err(why.error),
-            Plan::Refuse(why) => Some(why.error),
+            Plan::Refuse(why) => (Orders::default(), Some(why.error)),
         };
         // The producer counts on hearing of a failure, but a topic tells it only of success.
         if import.follow_ups.iter().any(|it| it.when == When::NotReceived)
@@ -143,7 +148,10 @@ impl Decider<'_> {
         if is_late {
             return self.store_dead_import(parcel, flaw.or(rejection), true);
         }
-        let error = match self.admit(Way::Import, Target::Destination, &parcel) {
+        let mut claims = Claims::of(parcel.size());
+        let plan =
+            self.admit_as_ordered(Way::Import, Target::Destination, &parcel, &orders, &mut claims);
+        let error = match plan {
             Plan::Wait(why) => return Err(why.error),
             Plan::Refuse(why) => flaw.unwrap_or(why.error),
             Plan::Accept(permit) => match flaw.or(rejection) {
@@ -160,6 +168,7 @@ impl Decider<'_> {
     fn put_import(&mut self, import: &Import, permit: Permit, parcel: Parcel) {
         // The producer drops its copy when it is answered, even that of an express message.
         self.batch.require_sync();
+        self.settle_verdicts(true);
         let about = import.id.unwrap_or(parcel.envelope.id);
         let (now, follow_ups): (Vec<_>, Vec<_>) =
             import.follow_ups.iter().cloned().partition(|it| it.when == When::Stored);
@@ -203,6 +212,7 @@ impl Decider<'_> {
             plan => plan.into_result()?,
         };
         self.batch.require_sync();
+        self.settle_verdicts(false);
         self.announce_failure(&parcel, &failure);
         parcel.trip.failure = Some(failure);
         self.put_dead_letter(permit, parcel);

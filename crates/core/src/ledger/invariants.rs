@@ -41,6 +41,7 @@ impl Ledger {
         assert!(self.outgoing_records().eq(recovered.outgoing_records()));
         assert_eq!(self.duplicates, recovered.duplicates);
         assert!(self.partials.records().eq(recovered.partials.records()));
+        assert_eq!(self.plugin_state(), recovered.plugin_state());
         self.ids.check_stored(&recovered.ids);
         self.lanes.check_stored(recovered.batch.history(disk));
     }

@@ -10,7 +10,7 @@ use postroad_model::{Class, QueueName, Result, internal::Failure};
 use postroad_protocol::{Epoch, LaneHeader, Series, Stamp};
 
 use super::{
-    admission::{Plan, Target, Way},
+    admission::{Plan, Way},
     decider::Decider,
     parcel::Parcel,
     parts::{
@@ -57,23 +57,27 @@ impl Decider<'_> {
             return Ok(Uptake::Done);
         }
         self.authenticate(&mut parcel);
-        let refusal = match self.admit(Way::LaneArrival, Target::Destination, &parcel) {
+        let (plan, orders) = self.admit_arrival(Way::LaneArrival, &parcel);
+        let refusal = match plan {
             // This wait concerns one queue and may be long. So accept the transfer, drop this copy
             // and tell the source, which has its own. A deferral would fill the routers.
             Plan::Wait(why) if why.concerns_one_queue() => {
-                self.report_full(&parcel, lane_header, why.error);
+                let is_own_queue = !orders.is_redirected && orders.copies.is_empty();
+                self.report_full(&parcel, lane_header, why.error, is_own_queue);
                 return Ok(Uptake::Done);
             }
             plan if parcel.is_offer() => return plan.into_holder().map(Uptake::Wanted),
             Plan::Accept(permit) => {
-                self.note_arrival(peer, &mut parcel);
+                self.settle_verdicts(true);
+                self.note_arrival(peer, &mut parcel, orders.decision);
                 self.deliver(permit, parcel);
                 None
             }
             Plan::Wait(why) => return Err(why.error),
             Plan::Refuse(why) => {
                 let failure = why.failure(&envelope);
-                self.note_arrival(peer, &mut parcel);
+                self.settle_verdicts(false);
+                self.note_arrival(peer, &mut parcel, orders.decision);
                 self.announce_failure(&parcel, &failure);
                 // The source makes the dead letter from its own copy. A source that has been
                 // replaced has most likely lost that, so then the message is returned as well.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use postroad_model::{Acks, Class, OrderedBy, Timestamp, internal::Envelope};
+use postroad_model::{Acks, Class, OrderedBy, Timestamp, TraceContext, internal::Envelope};
 use postroad_protocol::Trip;
 
 use super::{
@@ -17,22 +17,51 @@ use crate::{
 
 /// A message that enters a queue with fewer than this is [unlisted](Entry::unlisted).
 const SHORT_QUEUE: u64 = 4096;
+/// The first span branch of a copy that a plugin ordered. Those below it are a topic's.
+const FIRST_PLUGIN_COPY_SPAN: u64 = 1 << 32;
 
 impl Decider<'_> {
     pub(super) fn put(&mut self, permit: Permit, parcel: Parcel) {
         self.put_with(permit, parcel, |_| ());
     }
 
-    /// Stores a message where its permit says. Nothing else adds a message to a queue. A topic stores
-    /// only its copies, and so gives no key.
+    /// Stores a message where its permit says, and the copies that plugins have ordered. Nothing else
+    /// adds a message to a queue. A topic stores only its copies, and so gives no key.
     pub(super) fn put_with(
         &mut self,
         permit: Permit,
         parcel: Parcel,
         adjust: impl FnOnce(&mut Entry),
     ) -> Option<Key> {
+        let ((entrance, copies), trace) = (permit.redeem(), parcel.trip.trace);
+        let key = self.enter(entrance, parcel, adjust);
+        for (branch, (permit, mut copy)) in (FIRST_PLUGIN_COPY_SPAN..).zip(copies) {
+            self.trace_copy(&mut copy, trace, branch);
+            self.deliver(permit, copy);
+        }
+        key
+    }
+
+    /// Records that a copy was made. Its further spans descend from that one.
+    pub(super) fn trace_copy(
+        &mut self,
+        copy: &mut Parcel,
+        trace: Option<TraceContext>,
+        branch: u64,
+    ) {
+        copy.trip.trace = trace;
+        let span = self.span(&copy.envelope, &copy.trip, branch, SpanKind::Copy);
+        copy.trip.trace = span.map(|span| span.context).or(trace);
+    }
+
+    fn enter(
+        &mut self,
+        entrance: Entrance,
+        parcel: Parcel,
+        adjust: impl FnOnce(&mut Entry),
+    ) -> Option<Key> {
         let (band, size) = (band_for(parcel.envelope.draft.priority), parcel.size() as u32);
-        let key = match permit.redeem() {
+        let key = match entrance {
             Entrance::Local(queue, answered) => {
                 answered.into_iter().for_each(|answered| answered.apply(self.batch));
                 Key { queue, lookup: self.ids.new_lookup_id(band) }

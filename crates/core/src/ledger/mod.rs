@@ -12,6 +12,7 @@ mod admission;
 mod arrival;
 mod attempts;
 mod decider;
+mod deciding;
 mod departure;
 mod digest;
 mod directory;
@@ -31,6 +32,7 @@ mod parcel;
 mod parts;
 mod proposal;
 mod publishing;
+mod questions;
 mod rebuilding;
 mod redirect;
 mod reidentify;
@@ -43,13 +45,17 @@ mod signatures;
 mod sweeps;
 mod system_messages;
 mod uptake;
+mod verdicts;
 mod work;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use bytes::Bytes;
-use postroad_model::{Result, Timestamp, User};
-use postroad_protocol::{Committed, Epoch};
+use postroad_model::{
+    Result, Timestamp, User,
+    inquiry::{Interests, State},
+};
+use postroad_protocol::Epoch;
 
 use self::{
     decider::Decider,
@@ -67,6 +73,7 @@ use self::{
         notices::Notices,
         outboxes::Outboxes,
         partials::Partials,
+        plugin_states::PluginStates,
         quotas::Quotas,
         schedules::Schedules,
     },
@@ -74,10 +81,12 @@ use self::{
 pub use self::{
     parts::batch::Batch,
     proposal::*,
+    questions::ask_ahead,
     reidentify::{FormerIdentity, Handover},
 };
 use crate::{
-    Catalog, Disk, Event, Group, Key, QueueId, Summary, Sweep, View,
+    Catalog, Disk, Group, Key, QueueId, Summary, Sweep, View,
+    inquiry::{Answers, Questions},
     policy::{Keys, Policy},
     records::{self, ATTACHMENT_PREFIX, Counters, OutgoingRecord, Record},
     state::{
@@ -115,6 +124,7 @@ pub struct Ledger {
     confirmations: Confirmations,
     notices: Notices,
     idempotency: IdempotencyKeys,
+    plugin_states: PluginStates,
     random: fastrand::Rng,
 
     epoch: Epoch,
@@ -134,6 +144,7 @@ impl Ledger {
         let (mut counters, mut outboxes, mut duplicates) =
             (Counters::default(), Outboxes::default(), DuplicateFilter::default());
         let (mut partials, mut sweeps) = (Partials::default(), Vec::new());
+        let mut plugin_states = PluginStates::default();
         for (key, value) in state {
             if let Some(name) = key.strip_prefix(ATTACHMENT_PREFIX) {
                 catalog.attachments.insert_mut(name.to_owned(), value);
@@ -156,6 +167,7 @@ impl Ledger {
                 Record::Accepted(range) => duplicates.recover(range),
                 Record::Partial(record) => partials.insert(record),
                 Record::Sweep(sweep) => sweeps.push(sweep),
+                Record::PluginKey(record) => plugin_states.recover(record),
             }
         }
         catalog.next_queue = counters.queue;
@@ -180,6 +192,7 @@ impl Ledger {
             confirmations: Confirmations::default(),
             notices: Notices::default(),
             idempotency: IdempotencyKeys::default(),
+            plugin_states,
             random: fastrand::Rng::with_seed(epoch.rotate_left(32)),
             epoch,
             live_epochs: BTreeSet::from([epoch]),
@@ -253,56 +266,47 @@ impl Ledger {
         self.quotas.set_disk_problem(problem);
     }
 
-    /// Adds a proposal to the open batch.
+    /// The state of plugins, including what the open batch has changed.
+    pub fn plugin_state(&self) -> &State {
+        self.plugin_states.state()
+    }
+
+    /// Adds a proposal to the open batch, while no plugin runs.
     pub fn decide(&mut self, proposal: Proposal, context: Context<'_>) -> Outcome {
-        let mut decider = self.decider(context);
-        match proposal {
-            Proposal::Work(work) => return Outcome::Done(decider.work(work)),
-            Proposal::Call(user, change) => return Outcome::Called(decider.call(&user, *change)),
-            Proposal::Manage(user, order) => {
-                return Outcome::Done(decider.manage(&user, *order).map(|()| Committed::default()));
-            }
-            Proposal::Import(user, import) => {
-                return Outcome::Imported(decider.import(&user, &import));
-            }
-            Proposal::Transfer(peer, transfer) => {
-                return Outcome::Answer(decider.transfer(&peer, *transfer));
-            }
-            Proposal::Offer(peer, offer) => return Outcome::Answer(decider.offer(&peer, offer)),
-            Proposal::Chunk(peer, chunk) => return Outcome::Answer(decider.chunk(&peer, *chunk)),
-            Proposal::Recheck(peer) => return decider.recheck(&peer),
-            Proposal::Learn(verified) => decider.learn(*verified),
-            Proposal::Discard { queue, messages } => {
-                messages
-                    .into_iter()
-                    .for_each(|(lookup, why)| decider.discard(Key { queue, lookup }, why));
-            }
-            Proposal::Activate { queue, messages } => {
-                messages.into_iter().for_each(|lookup| decider.activate(Key { queue, lookup }));
-            }
-            Proposal::BeginSweep { queue, action } => decider.begin_sweep(queue, action),
-            Proposal::EndSweep { queue } => decider.end_sweep(queue),
-            Proposal::Abort { queue, messages, beside_others } => {
-                let alone = messages.len() == 1 && !beside_others;
-                messages.into_iter().for_each(|lookup| decider.abort(Key { queue, lookup }, alone));
-            }
-            Proposal::CloseReader { queue, reader, parting } => {
-                decider.batch.tell(queue, Event::ReaderClosed(reader, parting))
-            }
-            Proposal::Dispose { outgoing, messages } => {
-                let queue = QueueId::Outgoing(outgoing);
-                messages
-                    .into_iter()
-                    .for_each(|(lookup, how)| decider.dispose(Key { queue, lookup }, how));
-            }
-            Proposal::SentWatermark { outgoing, sent } => {
-                decider.outboxes.set_sent(decider.batch, outgoing, sent);
-            }
-            Proposal::Audit { outgoing, confirmed, has_hidden_copies } => {
-                decider.audit(outgoing, confirmed, has_hidden_copies)
-            }
+        self.decider(context).decide(proposal)
+    }
+
+    /// Adds a proposal to the open batch, if it has the answers that it needs of plugins. If not,
+    /// this gives the proposals to ask about and to decide in its place.
+    pub(crate) fn try_decide(
+        &mut self,
+        proposal: Proposal,
+        answers: &Answers,
+        context: Context<'_>,
+    ) -> std::result::Result<Outcome, Vec<Proposal>> {
+        let interests = context.policy.interests();
+        if !interests.precede_commits() {
+            return Ok(self.decide(proposal, context));
         }
-        Outcome::Done(Ok(Committed::default()))
+        let answers = if answers.are_by(interests) { answers } else { Answers::NONE };
+        let mut decider = Decider { interests, answers, ..self.decider(context) };
+        let proposal = decider.require_answers(proposal)?;
+        let peer = proposal.peer().cloned();
+        let outcome = decider.decide(proposal);
+        match peer.zip(decider.unanswered) {
+            Some((peer, transfer)) => Err(vec![Proposal::Transfer(peer, transfer)]),
+            None => Ok(outcome),
+        }
+    }
+
+    /// `None` if only an attempt to decide the proposal can tell.
+    pub(crate) fn questions(
+        &mut self,
+        proposal: &Proposal,
+        interests: Interests,
+        context: Context<'_>,
+    ) -> Option<Questions> {
+        Decider { interests, ..self.decider(context) }.questions(proposal)
     }
 
     /// Closes the batch, whose changes are then the open commit of the overlay.
@@ -318,6 +322,7 @@ impl Ledger {
         let Self { batch, catalog, quotas, .. } = self;
         catalog.finish_deletions(batch, |queue| quotas.of(queue).is_empty());
         self.duplicates.store(batch);
+        self.plugin_states.store(batch, context.now);
         // Last, since sending notices uses ids.
         self.ids.reserve(batch);
         batch.close(catalog.changed_view())
@@ -362,7 +367,11 @@ impl Ledger {
             confirmations: &mut self.confirmations,
             notices: &mut self.notices,
             idempotency: &mut self.idempotency,
+            plugin_states: &mut self.plugin_states,
             random: &mut self.random,
+            interests: Interests::default(),
+            answers: Answers::NONE,
+            unanswered: None,
             epoch: self.epoch,
             system: &self.system,
             now,

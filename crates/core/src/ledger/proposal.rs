@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
-use postroad_model::{LookupId, QueueName, Result, User, internal::Failure};
+use postroad_model::{
+    LookupId, QueueName, Result, User, inquiry::Interests, internal::Failure, limits, refuse, text,
+};
 use postroad_protocol::{
     ActionKind, Committed, Epoch, Offer, Send, Transfer, TransferAnswer,
     call::AnyChange,
@@ -80,6 +82,35 @@ pub enum Proposal {
     },
 }
 
+impl Proposal {
+    /// The peer whose message it brings or offers.
+    pub(super) fn peer(&self) -> Option<&Arc<Peer>> {
+        match self {
+            Self::Transfer(peer, _) | Self::Offer(peer, _) | Self::Chunk(peer, _) => Some(peer),
+            _ => None,
+        }
+    }
+
+    /// False if plugins surely have no question about a client's or a peer's proposal.
+    pub fn may_concern(&self, interests: Interests) -> bool {
+        match self {
+            Self::Work(work) => !work.sends.is_empty() && (interests.admit || interests.arrive),
+            _ => self.peer().is_some() && interests.concern_transfers(),
+        }
+    }
+
+    /// The number of the peer's outgoing queue that it comes from.
+    pub fn peers_queue(&self) -> Option<u32> {
+        let transfer = match self {
+            Self::Transfer(_, transfer) => transfer,
+            Self::Offer(_, offer) => &offer.transfer,
+            Self::Chunk(_, chunk) => &chunk.offer.transfer,
+            _ => return None,
+        };
+        Some(transfer.stamp.series.outgoing)
+    }
+}
+
 /// Consecutive pieces of an offered message.
 #[derive(Clone, Debug)]
 pub struct Chunk {
@@ -99,6 +130,29 @@ pub struct Work {
     pub settlements: Vec<Settlement>,
     pub transactional: bool,
     pub idempotency_key: Option<String>,
+}
+
+impl Work {
+    /// The checks that cost nothing, however large it is.
+    pub(super) fn check_size(&self) -> Result<()> {
+        if self.sends.len() + self.settlements.len() > limits::TRANSACTION_OPERATIONS {
+            refuse!(
+                TransactionTooLarge,
+                "one commit holds at most {} operations; split it",
+                limits::TRANSACTION_OPERATIONS
+            );
+        }
+        // A send to a list of queues makes a copy for each, and those must not fill memory.
+        let copies: usize = self.sends.iter().map(|send| send.to.queues().len()).sum();
+        if copies > limits::TRANSACTION_BYTES / limits::FIXED_PROPERTY_BYTES {
+            refuse!(
+                TransactionTooLarge,
+                "one commit can send {}, counting each queue of a list; split it",
+                text::size(limits::TRANSACTION_BYTES as u64)
+            );
+        }
+        Ok(())
+    }
 }
 
 /// What a reader does with a message. The caller vouches that the reader holds it, and that the
@@ -121,6 +175,8 @@ pub enum Management {
     AddToken { name: String, token_hash: String },
     /// Stores an attachment, or removes it.
     Attach(String, Option<Bytes>),
+    /// The same for a plugin. It also clears the state of the shadow that this replaces, if any.
+    ChangePlugin { attachment: String, value: Option<Bytes>, cleared_state: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use postroad_model::{Class, internal::Failure};
 
 use super::{admission::Copy, decider::Decider, parcel::Parcel};
-use crate::{Notice, SpanKind, records::SubscriberRecord};
+use crate::{Notice, records::SubscriberRecord};
 
 /// The first span branch of a copy. Those below it are a failure's.
 const FIRST_COPY_SPAN: u64 = 16;
@@ -23,10 +23,7 @@ impl Decider<'_> {
         let copies = crate::planted::lose_copy(copies);
         for (branch, (mut parcel, copy)) in (FIRST_COPY_SPAN..).zip(copies) {
             parcel.delay_ends_at = delay_ends_at;
-            // With its own trip, since a copy's hops count from its topic.
-            parcel.trip.trace = trip.trace;
-            let span = self.span(&parcel.envelope, &parcel.trip, branch, SpanKind::Copy);
-            parcel.trip.trace = span.map(|span| span.context).or(trip.trace);
+            self.trace_copy(&mut parcel, trip.trace, branch);
             match copy {
                 Copy::Admitted(permit) => self.deliver(permit, parcel),
                 Copy::Refused(failure) => self.fail(parcel, failure),

@@ -8,11 +8,11 @@ use postroad_model::{
 };
 
 use super::{
-    admission::{Permit, Plan, Target, Way, refusal},
+    admission::{Claims, Permit, Plan, Target, Way, refusal},
     decider::Decider,
     parcel::Parcel,
 };
-use crate::Stored;
+use crate::{Stored, inquiry::Which};
 
 /// Why a message cannot go to its new destination.
 pub(super) enum Setback {
@@ -25,7 +25,9 @@ impl Decider<'_> {
     /// For a message that has just been removed from its outgoing queue.
     pub(super) fn redirect(&mut self, stored: &Stored, to: &QueueName, in_doubt: bool) {
         let marked = |failure| Failure { in_doubt, ..failure };
-        match self.readdress(Way::Redirect, stored, to, |_| ()) {
+        let readdressed = self.readdress(Way::Redirect, stored, to, |_| ());
+        self.settle_verdicts(readdressed.is_ok());
+        match readdressed {
             Ok((permit, parcel)) => self.deliver(permit, parcel),
             Err(Setback::Refused(failure)) => self.fail(Parcel::of(stored), marked(failure)),
             Err(Setback::NotNow(failure)) => self.keep_as_dead_letter(stored, marked(failure)),
@@ -42,17 +44,17 @@ impl Decider<'_> {
         amend: impl FnOnce(&mut Envelope),
     ) -> Result<(Permit, Parcel), Setback> {
         let refused = |error| Setback::Refused(refusal(&stored.envelope, &error));
-        let mut envelope = (*stored.envelope).clone();
-        if let Some(body) = envelope.sealed.then(|| self.keys.open(&envelope)).flatten() {
-            (envelope.draft.body, envelope.sealed) = (body, false);
-        }
-        let place;
+        let mut envelope = self.opened(&stored.envelope);
+        let mut place;
         (place, envelope.destination) = self.view().resolve(to).map_err(refused)?;
         amend(&mut envelope);
-        let place = accepted(self.ask_plugins(way, &mut envelope), stored)?.unwrap_or(place);
+        let orders = self.heed_plugins((way, Which::ONLY), &mut envelope, &mut place);
+        let orders = accepted(orders, stored)?;
         self.secure(&mut envelope, place).map_err(refused)?;
         let parcel = Parcel { envelope: Arc::new(envelope), ..Parcel::of(stored) };
-        let plan = self.admit(way, Target::at(place, &parcel.envelope.destination), &parcel);
+        let (target, mut claims) =
+            (Target::at(place, &parcel.envelope.destination), Claims::of(parcel.size()));
+        let plan = self.admit_as_ordered(way, target, &parcel, &orders, &mut claims);
         Ok((accepted(plan, stored)?, parcel))
     }
 }

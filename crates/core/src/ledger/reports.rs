@@ -3,14 +3,15 @@
 use std::fmt::{self, Write};
 
 use postroad_model::{
-    Class, Draft, Journal, Timestamp,
+    Class, Draft, Journal, QueueName, Timestamp,
+    inquiry::ReportOrder,
     internal::{Envelope, Part},
     limits,
 };
 use postroad_protocol::Trip;
 
 use super::decider::Decider;
-use crate::policy::{Passage, ReportOrder};
+use crate::inquiry::{Step, Which};
 
 /// MSMQ's body type for UTF-16 text.
 const UTF16_TEXT: u32 = 8;
@@ -18,20 +19,30 @@ const UTF16_TEXT: u32 = 8;
 const REPORTS_PER_PASSAGE: usize = 16;
 const USUAL_TEXT_BYTES: usize = 160;
 
+/// A traced message leaving or reaching this computer.
+struct Passage<'a> {
+    envelope: &'a Envelope,
+    trip: &'a Trip,
+    /// Absent for an arrival.
+    next_hop: Option<&'a str>,
+    computer: &'a str,
+    /// The report queue named in the message.
+    message_queue: &'a QueueName,
+}
+
 impl Decider<'_> {
     /// Reports a departure toward `next_hop` or, without one, an arrival.
-    pub(super) fn report(&mut self, envelope: &Envelope, trip: &Trip, next_hop: Option<&str>) {
+    pub(super) fn report(
+        &mut self,
+        which: Which,
+        envelope: &Envelope,
+        trip: &Trip,
+        next_hop: Option<&str>,
+    ) {
         let Some(message_queue) = &envelope.report_queue else { return };
         let view = self.view().clone();
         let computer_queue = view.catalog.computer.properties.report_queue.as_ref();
-        let passage = Passage {
-            envelope,
-            trip,
-            next_hop,
-            computer: &view.me.name,
-            message_queue,
-            computer_queue,
-        };
+        let passage = Passage { envelope, trip, next_hop, computer: &view.me.name, message_queue };
         let usable = |orders: &Vec<ReportOrder>| {
             let sendable =
                 |(ReportOrder::Route(queue) | ReportOrder::Conflict(queue)): &ReportOrder| {
@@ -39,13 +50,16 @@ impl Decider<'_> {
                 };
             orders.len() <= REPORTS_PER_PASSAGE && orders.iter().all(sendable)
         };
-        let orders = self.policy.reports(&passage).filter(usable).unwrap_or_else(|| {
-            let differs = |queue: &&_| {
-                trip.hops > 0 && view.outgoing_name(queue) != view.outgoing_name(message_queue)
-            };
-            let conflict = computer_queue.filter(differs).cloned().map(ReportOrder::Conflict);
-            [ReportOrder::Route(message_queue.clone())].into_iter().chain(conflict).collect()
-        });
+        let verdict = self.answers.get(which, Step::Report);
+        verdict.into_iter().for_each(|verdict| self.settle_verdict(verdict));
+        let orders =
+            verdict.and_then(|it| it.reports.clone()).filter(usable).unwrap_or_else(|| {
+                let differs = |queue: &&_| {
+                    trip.hops > 0 && view.outgoing_name(queue) != view.outgoing_name(message_queue)
+                };
+                let conflict = computer_queue.filter(differs).cloned().map(ReportOrder::Conflict);
+                [ReportOrder::Route(message_queue.clone())].into_iter().chain(conflict).collect()
+            });
         for order in orders {
             let (queue, label, text) = match order {
                 ReportOrder::Route(queue) => {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use postroad_model::{
-    Class, Destinations, Error, MessageId, Result, TraceContext, User,
+    Class, Destinations, MessageId, Result, TraceContext, User,
     internal::{Envelope, listed},
     limits, refuse, text,
 };
@@ -15,7 +15,7 @@ use super::{
     decider::Decider,
     parcel::Parcel,
 };
-use crate::{Place, Span, SpanKind};
+use crate::{Span, SpanKind};
 
 /// A copy that is ready to be stored.
 pub(super) struct Planned {
@@ -30,7 +30,8 @@ impl Decider<'_> {
     pub(super) fn probe(&mut self, user: &User, probe: &Probe) -> Result<MessageId> {
         let to = Destinations::new([probe.destination.clone()])?;
         let (send, id) = (Send { to, draft: probe.draft() }, self.ids.new_message_id());
-        let copies = self.address(user, send, (id, None), Class::PROBE, None, &mut Vec::new())?;
+        let copies =
+            self.address(user, (0, send), (id, None), Class::PROBE, None, &mut Vec::new())?;
         // A mistyped computer would otherwise leave an outgoing queue behind.
         for copy in &copies {
             self.view().known_place(&copy.envelope.destination)?;
@@ -55,7 +56,7 @@ impl Decider<'_> {
         let way = if growth == 0 { Way::Requeue } else { Way::Send };
         self.mark_transaction(&mut copies);
         let (mut claims, mut planned) = (Claims::of(growth), Vec::with_capacity(copies.len()));
-        for Addressed { mut envelope, place, subqueue, decision } in copies {
+        for Addressed { mut envelope, place, subqueue, orders } in copies {
             if envelope.draft.encrypt || envelope.draft.authenticate {
                 let before = envelope.size();
                 self.secure(Arc::make_mut(&mut envelope), place)?;
@@ -68,17 +69,10 @@ impl Decider<'_> {
                 delay_ends_at: self.end_of_delay(&envelope.draft),
                 ..Parcel::new(envelope)
             };
-            // The sender never named this queue, and would not know why the error speaks of it.
-            let explain = |error: Error| match decision {
-                Some(_) if place == Place::Here => {
-                    error.prefixed("a plugin redirected the message, but ")
-                }
-                _ => error,
-            };
             let target = Target::at(place, &parcel.envelope.destination);
-            let plan = self.admit_with(way, target, &parcel, &mut claims);
-            let permit = plan.into_result().map_err(explain)?;
-            planned.push(Planned { parcel, permit, subqueue, decision });
+            let permit =
+                self.admit_as_ordered(way, target, &parcel, &orders, &mut claims).into_result()?;
+            planned.push(Planned { parcel, permit, subqueue, decision: orders.decision });
         }
         #[cfg(test)]
         if crate::planted::is(crate::planted::Bug::SendsReversed) {
@@ -101,7 +95,9 @@ impl Decider<'_> {
         {
             let list = &copy.envelope.draft.property_list;
             let schedule = (list.read(listed::DELIVER_AT), list.read(listed::DELIVER_AFTER));
-            ends.entry((self.queue_key(copy), schedule)).or_insert((index, index)).1 = index;
+            ends.entry((self.queue_key(&copy.envelope.destination), schedule))
+                .or_insert((index, index))
+                .1 = index;
         }
         for (first, last) in ends.into_values() {
             let part = &mut Arc::make_mut(&mut copies[first].envelope).transaction;

@@ -47,6 +47,15 @@ impl Decider<'_> {
         Ok(())
     }
 
+    /// The message with its body in the clear, if this computer can open that.
+    pub(super) fn opened(&self, envelope: &Envelope) -> Envelope {
+        let mut opened = envelope.clone();
+        if let Some(body) = envelope.sealed.then(|| self.keys.open(envelope)).flatten() {
+            (opened.draft.body, opened.sealed) = (body, false);
+        }
+        opened
+    }
+
     /// Verifies the signature of a message that has reached its target, for the admission to judge.
     pub(super) fn authenticate(&self, parcel: &mut Parcel) {
         if parcel.envelope.signature.is_none() {

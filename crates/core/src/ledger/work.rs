@@ -4,7 +4,7 @@ mod requeue;
 
 use std::sync::Arc;
 
-use postroad_model::{Class, Result, internal::Failure, limits, refuse, text};
+use postroad_model::{Class, Error, ErrorKind, Result, internal::Failure, limits, refuse, text};
 use postroad_protocol::{ActionKind, Committed};
 
 use super::{
@@ -21,17 +21,28 @@ const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
 
 impl Decider<'_> {
     pub(super) fn work(&mut self, mut work: Work) -> Result<Committed> {
-        let settlements = std::mem::take(&mut work.settlements);
-        let outcome = self.try_work(work, &settlements);
-        match outcome {
-            Ok(Committed { repeated: false, .. }) => {}
-            Ok(_) => settlements.iter().for_each(|settlement| self.release(settlement)),
-            Err(_) => self.abort_commit(&settlements),
+        let (size, settlements) = (work.check_size(), std::mem::take(&mut work.settlements));
+        let outcome = self.try_work(work, &settlements, size);
+        match outcome.as_ref().map_err(Error::kind) {
+            Ok(Committed { repeated: false, .. }) => self.settle_verdicts(true),
+            // A plugin that is late is no fault of the messages that were received.
+            Ok(_) | Err(ErrorKind::Busy) => settlements.iter().for_each(|it| self.release(it)),
+            Err(kind) => {
+                if kind == ErrorKind::PluginRefused {
+                    self.settle_verdicts(false);
+                }
+                self.abort_commit(&settlements);
+            }
         }
         outcome
     }
 
-    fn try_work(&mut self, work: Work, settlements: &[Settlement]) -> Result<Committed> {
+    fn try_work(
+        &mut self,
+        work: Work,
+        settlements: &[Settlement],
+        size: Result<()>,
+    ) -> Result<Committed> {
         let digest = work.idempotency_key.is_some().then(|| self.digest(&work));
         let Work { user, sends, transactional, idempotency_key, .. } = work;
         // An empty commit is how a client asks what became of an idempotency key, so its digest is
@@ -44,13 +55,7 @@ impl Decider<'_> {
                 return Ok(earlier);
             }
         }
-        if sends.len() + settlements.len() > limits::TRANSACTION_OPERATIONS {
-            refuse!(
-                TransactionTooLarge,
-                "one commit holds at most {} operations; split it",
-                limits::TRANSACTION_OPERATIONS
-            );
-        }
+        size?;
         let entries = self.check_settlements(settlements, transactional)?;
 
         let transaction = (transactional && !sends.is_empty()).then(|| self.ids.new_message_id());
@@ -68,7 +73,7 @@ impl Decider<'_> {
             let ids = (id, requeued.as_ref().map(|(_, original)| &**original));
             let warnings = &mut committed.warnings;
             let mut addressed =
-                self.address(sender, send, ids, Class::NORMAL, transaction, warnings)?;
+                self.address(sender, (index, send), ids, Class::NORMAL, transaction, warnings)?;
             if let (Some((_, original)), [copy]) = (repeated, &mut addressed[..]) {
                 requeue::keep_topic(original, Arc::make_mut(&mut copy.envelope));
             }
@@ -78,15 +83,6 @@ impl Decider<'_> {
                 excused += (copy.envelope.size() as u64).saturating_sub(entries[index].size.into());
             }
             copies.extend(addressed);
-            // A send to a list of queues makes a copy for each, so check as they grow, before they
-            // fill memory.
-            if copies.len() > limits::TRANSACTION_BYTES / limits::FIXED_PROPERTY_BYTES {
-                refuse!(
-                    TransactionTooLarge,
-                    "one commit can send {}, counting each queue of a list; split it",
-                    text::size(limits::TRANSACTION_BYTES as u64)
-                );
-            }
         }
         let removed = settlements
             .iter()

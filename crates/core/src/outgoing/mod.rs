@@ -26,6 +26,7 @@ use postroad_model::{
 };
 use postroad_protocol::Epoch;
 
+pub use self::transmit::{Waiting, is_routed};
 use self::{
     backlog::{Backlog, IndexedBytes, State},
     deferral::Deferral,

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use postroad_model::{Class, ComputerId, LookupId, Timestamp, internal::Failure};
+use postroad_model::{
+    Class, ComputerId, LookupId, Timestamp,
+    inquiry::{Refusal, Routing},
+    internal::Failure,
+};
 use postroad_protocol::{Series, Stamp, Transfer, TransferAnswer};
 
 use super::{
@@ -15,7 +19,6 @@ use crate::{
     Section, Stored,
     cluster::{Ask, Candidate, LinkId, Transmission},
     ledger::{Departure, Disposition, Proposal},
-    policy::{Policy, Routing},
     span,
     state::commit::band_of,
 };
@@ -28,30 +31,53 @@ const RETRY: Duration = Duration::from_secs(1);
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
 /// The delay while the policy is unavailable. It can be long, since a change of policy ends it.
 const HOLD: Duration = Duration::from_secs(24 * 60 * 60);
+/// The pause after a plugin missed its deadline.
+const LATE: Duration = Duration::from_secs(5);
+
+/// The backlog of an outgoing queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    /// The usual next hop.
+    pub hop: ComputerId,
+    pub messages: u64,
+    pub bytes: u64,
+    /// When the oldest of those that are next in line came to this computer.
+    pub since: Option<Timestamp>,
+}
+
+/// Whether plugins are asked to route a message. Notices and returned messages are exempt.
+pub fn is_routed(stored: &Stored) -> bool {
+    stored.envelope.class != Class::ORDER_ACK && stored.trip.failure.is_none()
+}
 
 impl<T> Outgoing<T> {
-    /// Takes the answer to `Output::Load`. A message that has left the queue since is absent.
-    /// The answer may come in several parts, with no `poll` between them.
+    /// Takes the answer to `Output::Load`, with what the routing plugins said of each message that
+    /// [is theirs to route](is_routed). One that has left the queue since is absent. One that they
+    /// did not get to has no routing, and is loaded again.
     pub fn handle_loaded(
         &mut self,
-        loaded: impl IntoIterator<Item = (LookupId, Option<Arc<Stored>>)>,
-        policy: &dyn Policy,
+        loaded: impl IntoIterator<Item = (LookupId, Option<Arc<Stored>>, Option<Routing>)>,
         now: Timestamp,
     ) {
         self.loading = false;
-        for (LookupId(number), stored) in loaded {
+        for (LookupId(number), stored, routing) in loaded {
             if self.backlog.get(number).is_none_or(|slot| slot.state != State::Loading) {
                 continue;
             }
-            match stored {
+            match (stored, routing) {
                 // Its `Removed` event is on the way.
-                None => drop(self.backlog.set(number, State::Leaving)),
-                Some(stored) if self.may_send(number, now) => {
-                    self.route_one(number, &stored, policy, now)
+                (None, _) => drop(self.backlog.set(number, State::Leaving)),
+                (Some(stored), Some(routing)) if self.may_send(number, now) => {
+                    self.route_one(number, &stored, routing, now)
                 }
-                Some(_) => drop(self.backlog.set(number, State::Unsent)),
+                _ => drop(self.backlog.set(number, State::Unsent)),
             }
         }
+    }
+
+    /// The hops that routing plugins may choose from.
+    pub fn candidates(&self) -> &[Candidate] {
+        &self.route.candidates
     }
 
     /// Ends all delays, since the policy that asked for them may be gone.
@@ -62,13 +88,15 @@ impl<T> Outgoing<T> {
         self.diverted.clear();
     }
 
-    /// The usual next hop, and how many messages no hop has accepted yet.
-    pub fn waiting(&self) -> Option<(ComputerId, u64)> {
+    /// What no hop has accepted yet, unless there is no route.
+    pub fn waiting(&self) -> Option<Waiting> {
         let states = [State::Unsent, State::Delayed, State::Loading, State::InFlight];
-        Some((
-            self.route.next_hop()?.id,
-            self.backlog.count(&states) + self.index.len(&Section::Main),
-        ))
+        Some(Waiting {
+            hop: self.route.next_hop()?.id,
+            messages: self.backlog.count(&states) + self.index.len(&Section::Main),
+            bytes: self.backlog.bytes(&states) + self.indexed_bytes.waiting,
+            since: self.backlog.oldest_arrival(),
+        })
     }
 
     pub fn handle_answer(&mut self, link: LinkId, answer: TransferAnswer, now: Timestamp) {
@@ -134,23 +162,24 @@ impl<T> Outgoing<T> {
         first_tries
     }
 
-    fn route_one(&mut self, number: u64, stored: &Stored, policy: &dyn Policy, now: Timestamp) {
-        let candidates = &self.route.candidates;
-        let exempt = stored.envelope.class == Class::ORDER_ACK || stored.trip.failure.is_some();
+    fn route_one(&mut self, number: u64, stored: &Stored, routing: Routing, now: Timestamp) {
         let routing = if stored.trip.is_poll(&stored.envelope) {
             let hop = self.hop_of_lane(stored.envelope.source);
             hop.map_or(Routing::Default, |hop| Routing::Via(hop.name.to_string()))
-        } else if exempt {
-            Routing::Default
         } else {
-            policy.route(&stored.envelope, &stored.trip, candidates)
+            routing
         };
         let chosen = match routing {
             Routing::Default => self.route.next_hop().ok_or_else(String::new),
-            Routing::Via(name) => (candidates
-                .iter()
-                .find(|hop| hop.name.eq_ignore_ascii_case(&name)))
-            .ok_or_else(|| format!("a plugin chose {name:?}, which is not a candidate next hop")),
+            Routing::Via(name) => {
+                let is_named = |hop: &&Candidate| hop.name.eq_ignore_ascii_case(&name);
+                let Some(hop) = self.route.candidates.iter().find(is_named) else {
+                    // The routes have changed since the plugin was asked.
+                    let why = format!("a plugin chose {name}, which no longer leads there");
+                    return self.delay(number, now + RETRY, why);
+                };
+                Ok(hop)
+            }
             Routing::Delay(delay) => {
                 return self.delay(
                     number,
@@ -158,8 +187,9 @@ impl<T> Outgoing<T> {
                     "a plugin has delayed it".into(),
                 );
             }
-            Routing::Unavailable(reason) => return self.delay(number, now + HOLD, reason),
-            Routing::Reject(reason) => Err(reason),
+            Routing::Refused(Refusal::Stopped(why)) => return self.delay(number, now + HOLD, why),
+            Routing::Refused(Refusal::Late(why)) => return self.delay(number, now + LATE, why),
+            Routing::Refused(Refusal::Rejected(reason)) => Err(reason),
         };
         match chosen.cloned() {
             Ok(hop) => match hop.link {

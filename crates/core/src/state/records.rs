@@ -5,13 +5,19 @@
 
 use std::{collections::BTreeSet, ops::Range, time::Duration};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use postroad_model::{
     ComputerId, ComputerProperties, MessageId, Permission, QueueName, QueueProperties, Result,
-    SubscriberOptions, Timestamp, User, error, internal::Failure,
+    SubscriberOptions, Timestamp, User, error,
+    inquiry::{Slot, StateKey},
+    internal::Failure,
 };
 use postroad_protocol::{DocumentId, Epoch, Origin, Series, Signed, Stamp};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{DeserializeOwned, Error},
+};
 use uuid::Uuid;
 
 use crate::state::{
@@ -44,6 +50,7 @@ pub enum Record {
     Accepted(AcceptedRange),
     Partial(PartialRecord),
     Sweep(Sweep),
+    PluginKey(PluginKeyRecord),
 }
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -75,6 +82,7 @@ impl Record {
             }
             Self::Partial(partial) => partial.key(),
             Self::Sweep(sweep) => Sweep::key(sweep.queue),
+            Self::PluginKey(it) => PluginKeyRecord::key(&it.plugin, &it.key),
         }
     }
 }
@@ -194,6 +202,47 @@ impl UserRecord {
     pub fn has_credentials(&self) -> bool {
         self.secret_hash.is_some() || !self.token_hashes.is_empty()
     }
+}
+
+/// One key of a plugin's state.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PluginKeyRecord {
+    plugin: String,
+    key: String,
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    value: Bytes,
+    /// In microseconds of steady time.
+    expires_at: Option<u64>,
+}
+
+impl PluginKeyRecord {
+    pub(crate) fn new(StateKey { store, key }: &StateKey, slot: &Slot) -> Self {
+        let expires_at = (slot.expires_at != Timestamp::NEVER).then(|| slot.expires_at.as_micros());
+        Self {
+            plugin: store.to_string(),
+            key: key.to_string(),
+            value: slot.value.clone(),
+            expires_at,
+        }
+    }
+
+    pub(crate) fn key(plugin: &str, key: &str) -> String {
+        format!("plugin/{plugin}/{key}")
+    }
+
+    pub(crate) fn into_entry(self) -> (StateKey, Slot) {
+        let expires_at = self.expires_at.map_or(Timestamp::NEVER, Timestamp::from_micros);
+        let key = StateKey { store: self.plugin.into(), key: self.key.into() };
+        (key, Slot { value: self.value, expires_at })
+    }
+}
+
+fn to_base64<S: Serializer>(bytes: &Bytes, to: S) -> std::result::Result<S::Ok, S::Error> {
+    BASE64_STANDARD.encode(bytes).serialize(to)
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Bytes, D::Error> {
+    BASE64_STANDARD.decode(String::deserialize(from)?).map(Bytes::from).map_err(D::Error::custom)
 }
 
 /// A range of transfers that this computer has stored: part of its duplicate filter.

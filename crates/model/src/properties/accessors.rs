@@ -52,6 +52,14 @@ impl Draft {
         self.property_list.write(DELIVER_AFTER, Some(delay));
         self
     }
+
+    /// When it is due if it is sent at this time. A delay goes by the clock of its source.
+    #[doc(hidden)]
+    pub fn due_at(&self, sent_at: Timestamp) -> Option<Timestamp> {
+        let list = &self.property_list;
+        let delayed = || Some(list.first_sent_at().unwrap_or(sent_at) + list.read(DELIVER_AFTER)?);
+        list.read(DELIVER_AT).or_else(delayed)
+    }
 }
 
 impl Message {
@@ -67,10 +75,9 @@ impl Message {
 
     /// When a scheduled message is due, or was.
     pub fn deliver_at(&self) -> Option<Timestamp> {
-        let list = &self.properties().property_list;
-        let by_source =
-            || Some(self.first_sent_at().unwrap_or(self.sent_at()) + list.read(DELIVER_AFTER)?);
-        list.read(DELIVER_AT).or(self.placement.delay_ends_at).or_else(by_source)
+        let draft = self.properties();
+        let by_target = draft.property_list.read(DELIVER_AT).or(self.placement.delay_ends_at);
+        by_target.or_else(|| draft.due_at(self.sent_at()))
     }
 
     /// Whether it waits among the [scheduled](crate::QueueName::scheduled) messages of its queue.

@@ -53,6 +53,11 @@ declare_properties! {
         tag: 6, set_by: Source, essential: false, max_bytes: listed::NAME_BYTES, json: "publisher"
     }
 
+    /// For a copy that a plugin made, the destination of the message that it copied.
+    copy_of: QueueName {
+        tag: 16, set_by: Source, essential: false, max_bytes: listed::NAME_BYTES, json: "copy_of"
+    }
+
     /// An example, for the tests of this module.
     #[cfg(test)]
     colour: String {

@@ -82,7 +82,7 @@ async fn a_dropped_run_holds_nothing() {
         let (mailboxes, links, plugins) = (
             Arc::downgrade(&run.metrics.mailboxes),
             Arc::downgrade(&run.metrics.links),
-            Arc::downgrade(&run.metrics.plugins),
+            Arc::downgrade(&run.metrics.asker),
         );
         drop(run);
         node.drop_run().await;

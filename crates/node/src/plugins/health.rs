@@ -8,8 +8,9 @@ use super::Plugins;
 impl Plugins {
     /// The plugins that keep the computer from taking messages.
     pub(crate) fn obstacles(&self) -> Vec<Warning> {
-        let stops_sends =
-            |info: &&PluginInfo| info.error.is_some() && info.kind != PluginKind::ReportPolicy;
+        let stops_sends = |info: &&PluginInfo| {
+            info.error.is_some() && info.kind != PluginKind::ReportPolicy && !info.options.shadow
+        };
         self.chain.list().iter().filter(stops_sends).map(failed).collect()
     }
 
@@ -25,6 +26,7 @@ impl Plugins {
                     ),
                 )),
                 (PluginKind::ReportPolicy, Some(_)) => Some(failed(info)),
+                (_, error) if info.options.shadow => error.as_ref().map(|_| failed(info)),
                 (PluginKind::ReportPolicy, None) if *faults > 0 => Some(Warning::new(
                     "plugin_faults",
                     format!(
@@ -38,15 +40,19 @@ impl Plugins {
     }
 }
 
-pub(super) fn effect_of_failure(kind: PluginKind) -> &'static str {
-    match kind {
+pub(super) fn effect_of_failure(info: &PluginInfo) -> &'static str {
+    match info.kind {
+        _ if info.options.shadow => "it counts nothing",
         PluginKind::ReportPolicy => "the reports that it would decide on are not written",
+        _ if info.questions.iter().any(|it| it == "arrive") => {
+            "sends are refused and messages from other computers wait"
+        }
         _ => "sends are refused and messages for other computers wait",
     }
 }
 
 fn failed(info: &PluginInfo) -> Warning {
-    let (name, effect) = (&info.name, effect_of_failure(info.kind));
+    let (name, effect) = (&info.name, effect_of_failure(info));
     let message = format!(
         "the plugin {name} did not start, so {effect}; load it again, or unload it; to see why, list the plugins"
     );

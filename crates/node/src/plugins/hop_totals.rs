@@ -1,36 +1,54 @@
-//! How many messages wait for each next hop, over all outgoing queues. Only routing plugins ask.
+//! What waits for each next hop, over all outgoing queues. Only routing plugins ask.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
-use postroad_model::ComputerId;
+use postroad_core::outgoing::Waiting;
+use postroad_model::{ComputerId, Timestamp};
 
 #[derive(Default)]
-pub(crate) struct HopTotals(Mutex<BTreeMap<ComputerId, u64>>);
+pub(crate) struct HopTotals(Mutex<BTreeMap<ComputerId, Total>>);
+
+#[derive(Default)]
+struct Total {
+    messages: u64,
+    bytes: u64,
+    /// The oldest arrival of each outgoing queue, with the queue's number.
+    arrivals: BTreeSet<(Timestamp, u32)>,
+}
 
 /// What one outgoing queue last added to the totals.
 #[derive(Default)]
-pub(crate) struct Contribution(Option<(ComputerId, u64)>);
+pub(crate) struct Contribution(Option<Waiting>);
 
 impl HopTotals {
-    pub(super) fn toward(&self, hop: ComputerId) -> u64 {
-        self.0.lock().get(&hop).copied().unwrap_or(0)
+    pub(crate) fn toward(&self, hop: ComputerId) -> Waiting {
+        let (totals, none) = (self.0.lock(), Total::default());
+        let &Total { messages, bytes, ref arrivals } = totals.get(&hop).unwrap_or(&none);
+        Waiting { hop, messages, bytes, since: arrivals.first().map(|(at, _)| *at) }
     }
 
     pub(crate) fn update(
         &self,
+        outgoing: u32,
         Contribution(contribution): &mut Contribution,
-        waiting: Option<(ComputerId, u64)>,
+        waiting: Option<Waiting>,
     ) {
         if *contribution == waiting {
             return;
         }
         let mut totals = self.0.lock();
-        if let Some((hop, count)) = std::mem::replace(contribution, waiting) {
-            *totals.entry(hop).or_default() -= count;
+        if let Some(old) = std::mem::replace(contribution, waiting) {
+            let total = totals.entry(old.hop).or_default();
+            (total.messages, total.bytes) =
+                (total.messages - old.messages, total.bytes - old.bytes);
+            old.since.inspect(|at| _ = total.arrivals.remove(&(*at, outgoing)));
         }
-        if let Some((hop, count)) = waiting {
-            *totals.entry(hop).or_default() += count;
+        if let Some(new) = waiting {
+            let total = totals.entry(new.hop).or_default();
+            (total.messages, total.bytes) =
+                (total.messages + new.messages, total.bytes + new.bytes);
+            total.arrivals.extend(new.since.map(|at| (at, outgoing)));
         }
     }
 }
@@ -44,13 +62,17 @@ mod tests {
         let [north, south] = [1, 2].map(|id| ComputerId(uuid::Uuid::from_u128(id)));
         let (hop_totals, [mut orders, mut stock]) =
             (HopTotals::default(), <[Contribution; 2]>::default());
+        let waiting = |hop, messages, since: Option<u64>| {
+            let since = since.map(Timestamp::from_micros);
+            Waiting { hop, messages, bytes: 10 * messages, since }
+        };
         let totals = || [north, south].map(|hop| hop_totals.toward(hop));
-        hop_totals.update(&mut orders, Some((north, 5)));
-        hop_totals.update(&mut stock, Some((north, 2)));
-        assert_eq!(totals(), [7, 0]);
-        hop_totals.update(&mut orders, Some((south, 4)));
-        assert_eq!(totals(), [2, 4]);
-        hop_totals.update(&mut stock, None);
-        assert_eq!(totals(), [0, 4]);
+        hop_totals.update(1, &mut orders, Some(waiting(north, 5, Some(100))));
+        hop_totals.update(2, &mut stock, Some(waiting(north, 2, Some(200))));
+        assert_eq!(totals(), [waiting(north, 7, Some(100)), waiting(south, 0, None)]);
+        hop_totals.update(1, &mut orders, Some(waiting(south, 4, Some(150))));
+        assert_eq!(totals(), [waiting(north, 2, Some(200)), waiting(south, 4, Some(150))]);
+        hop_totals.update(2, &mut stock, None);
+        assert_eq!(totals(), [waiting(north, 0, None), waiting(south, 4, Some(150))]);
     }
 }

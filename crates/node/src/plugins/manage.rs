@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use postroad_core::ledger::Management;
 use postroad_model::{Error, PluginInfo, PluginKind, PluginOptions, Result, User, error, refuse};
-use postroad_plugin::{Component, LoadError, Plugin, Prepared};
+use postroad_plugin::{Component, LoadError, Plugin, Prepared, state_name};
 
 use super::{
     Plugins,
@@ -63,7 +63,7 @@ impl Plugins {
         match started {
             Ok(plugin) => self.chain.install(plugin),
             Err(cause) => {
-                let effect = effect_of_failure(info.kind);
+                let effect = effect_of_failure(&info);
                 tracing::error!("the stored plugin {name} did not start, so {effect}: {cause}");
                 info.error = Some(cause);
                 self.chain.install_failed(info.clone());
@@ -115,13 +115,24 @@ impl Plugins {
         if self.stored.lock().keys().filter(|other| **other != name).count() >= STORED_PLUGINS {
             refuse!(LimitExceeded, "a computer takes {STORED_PLUGINS} plugins; unload one first");
         }
+        if options.shadow && self.stored.lock().get(&name).is_some_and(|it| !it.options.shadow) {
+            refuse!(
+                InvalidArgument,
+                "a shadow named {name} would replace the plugin that is in use; give it another name"
+            );
+        }
         let (computer, compiled_name) = (self.computer.clone(), name.clone());
         let stopping = tasks.clone();
         let compiling = tasks.blocking(move || {
             let code = compiled.offer(&component, &stopping);
             let plugin = start(&compiled_name, code, options.clone(), &computer)?;
             let mut info = plugin.info();
-            let header = Header { kind: info.kind, loaded_at: wall_time(), options };
+            let header = Header {
+                kind: info.kind,
+                loaded_at: wall_time(),
+                options,
+                questions: info.questions.clone(),
+            };
             info.loaded_at = Some(header.loaded_at);
             Ok((plugin, info, header.encode(&component)))
         });
@@ -181,7 +192,8 @@ fn start(
 }
 
 fn attach(name: &str, value: Option<Bytes>) -> Management {
-    Management::Attach(format!("{PREFIX}{name}"), value)
+    let (attachment, cleared_state) = (format!("{PREFIX}{name}"), state_name(name, true));
+    Management::ChangePlugin { attachment, value, cleared_state }
 }
 
 fn refused(cause: LoadError) -> Error {

@@ -12,6 +12,9 @@ pub(super) struct Header {
     pub(super) kind: PluginKind,
     pub(super) loaded_at: Timestamp,
     pub(super) options: PluginOptions,
+    /// Those that must wait if it does not start. None are stored with a plugin of format 1.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) questions: Vec<String>,
 }
 
 impl Header {
@@ -29,7 +32,7 @@ impl Header {
 
     pub(super) fn info(&self, name: &str, sha256: String) -> PluginInfo {
         let mut info = PluginInfo::new(name.into(), self.kind, sha256, self.options.clone());
-        info.loaded_at = Some(self.loaded_at);
+        (info.loaded_at, info.questions) = (Some(self.loaded_at), self.questions.clone());
         info
     }
 }
@@ -49,6 +52,7 @@ mod tests {
             kind: PluginKind::ReportPolicy,
             loaded_at: Timestamp::from_micros(1_000_000),
             options: PluginOptions::new().order(-2).set("a", "x\ny").fuel(5000),
+            questions: Vec::new(),
         };
         assert_eq!(header.encode(b"\0asm\n"), stored);
         assert_eq!(Header::decode(stored.as_bytes()).unwrap(), (header, &b"\0asm\n"[..]));

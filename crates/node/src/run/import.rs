@@ -16,7 +16,8 @@ pub(crate) struct Importer {
 
 impl Importer {
     pub(crate) async fn import(&self, user: User, import: Import) -> Result<Imported> {
-        let _room = self.writer.room(1, import.draft.memory_size()).await;
+        // Plugins are asked about it only once the pipeline holds it.
+        let _room = self.writer.room_to_wait(1, import.draft.memory_size()).await;
         self.writer.import(user, import).await
     }
 

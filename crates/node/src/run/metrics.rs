@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    plugins::Plugins,
+    plugins::Asker,
     status::Status,
     telemetry::{Page, kind},
 };
@@ -29,7 +29,7 @@ pub(crate) struct Metrics {
     pub(crate) status: Arc<Status>,
     pub(crate) views: Latest<View>,
     pub(crate) topologies: Latest<Arc<Topology>>,
-    pub(crate) plugins: Arc<Plugins>,
+    pub(crate) asker: Arc<Asker>,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) links: Arc<Links>,
 }
@@ -179,14 +179,36 @@ impl Metrics {
             ("plugin_calls_total", "Calls of the plugin."),
             ("plugin_faults_total", "Calls that trapped, met a limit or gave an invalid answer."),
             ("plugin_seconds_total", "Time spent in the plugin."),
+            ("plugin_late_total", "Calls that missed their deadline."),
         ]
         .map(|(name, help)| page.counter(name, help, &["plugin"]));
         let up = page.gauge("plugin_up", "Whether the plugin started.", &["plugin"]);
-        for plugin in self.plugins.describe() {
+        let help = "Answers that were carried out or, for a shadow, would have been.";
+        let decisions = page.counter("plugin_decisions_total", help, &["plugin", "decision"]);
+        let own = ["plugin", "name"];
+        let counts = page.counter("plugin_counter_total", "A counter of the plugin's own.", &own);
+        let gauges = page.gauge("plugin_gauge", "A gauge of the plugin's own.", &own);
+        let sizes =
+            page.gauge("plugin_state_bytes", "The size of the plugin's state.", &["plugin"]);
+        for (name, _, bytes) in self.asker.state().stores() {
+            sizes.with_label_values(&[name]).set(bytes as f64);
+        }
+        for plugin in self.asker.plugins.describe() {
+            for (counter, values) in [(&decisions, &plugin.decisions), (&counts, &plugin.counters)]
+            {
+                for (name, value) in values {
+                    counter.with_label_values(&[&plugin.name, name]).inc_by(*value as f64);
+                }
+            }
+            for (name, value) in &plugin.gauges {
+                gauges
+                    .with_label_values(&[&plugin.name, name])
+                    .set(value.as_f64().unwrap_or_default());
+            }
             // Added, since a stored plugin that is replaced shares its name with one that runs.
             up.with_label_values(&[&plugin.name]).add(f64::from(plugin.error.is_none()));
             let seconds = plugin.time.unwrap_or_default().as_secs_f64();
-            let values = [plugin.calls as f64, plugin.faults as f64, seconds];
+            let values = [plugin.calls as f64, plugin.faults as f64, seconds, plugin.late as f64];
             for (counter, value) in counters.iter().zip(values) {
                 counter.with_label_values(&[&plugin.name]).inc_by(value);
             }

@@ -4,6 +4,7 @@
 //! bottom up:
 //!
 //! - `handles` are the ways to the writer, the actors and the store, and the latest view.
+//! - `submitter` has plugins asked about proposals, and `routing` about departures.
 //! - `link` serves one peer, and `tunnel` carries sessions between computers over links.
 //! - `actors` wrap the machines of the computer, and of each queue, journal and outgoing queue.
 //! - `writer` is the thread on which the ledger decides, and which tells the actors of each commit.
@@ -19,8 +20,10 @@ mod link;
 mod metrics;
 mod policy;
 mod recover;
+mod routing;
 mod session;
 mod start;
+mod submitter;
 mod tunnel;
 mod writer;
 

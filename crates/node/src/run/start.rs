@@ -28,6 +28,7 @@ use super::{
     metrics::Metrics,
     policy::Policies,
     recover::recover,
+    routing::Departures,
     session::{
         Calls, ClusterCalls, ComputerCalls, Conversations, PluginCalls, QueueCalls, ReplyHandles,
         RequestHandles, Sessions, TraceCalls, UserCalls,
@@ -39,6 +40,7 @@ use crate::{
     Sampler, Wake,
     clock::wall_time,
     host::{Host, farewell},
+    plugins::Asker,
     replication::Presence,
     tasks::Tasks,
 };
@@ -79,18 +81,26 @@ impl Run {
         let topology = watch::Sender::new(Arc::new(computer.topology().clone()));
         let tasks = Tasks::default();
         let failure = RunFailure::new(tasks.clone());
-        let sampler =
-            host.settings.tracing.as_ref().map_or(Sampler::PARENT_ONLY, |set| set.sampler);
+        let (clock, links, totals) =
+            (host.clock.clone(), Arc::<Links>::default(), Default::default());
+        let asker =
+            Arc::new(Asker::new(plugins.into(), clock.clone(), ledger.plugin_state().clone()));
         let wiring = Wiring {
             host,
             epoch,
             loader: Arc::new(Loader::new(store.clone(), tasks.clone(), failure.clone())),
-            policies: Arc::new(Policies { plugins: Arc::new(plugins), sampler }),
+            departures: Arc::new(Departures {
+                asker: asker.clone(),
+                clock,
+                links: links.clone(),
+                totals,
+            }),
+            asker,
             views: Latest::of(&view),
             changes: Changes::default(),
             topologies: Latest::of(&topology),
             mailboxes: Arc::default(),
-            links: Arc::default(),
+            links,
             actors: TaskTracker::new(),
             presence: Latest::of(&host.replication.presence),
             store,
@@ -141,7 +151,8 @@ struct Wiring<'a> {
     actors: TaskTracker,
     links: Arc<Links>,
     loader: Arc<Loader>,
-    policies: Arc<Policies>,
+    asker: Arc<Asker>,
+    departures: Arc<Departures>,
 }
 
 impl Wiring<'_> {
@@ -159,6 +170,7 @@ impl Wiring<'_> {
             mailboxes: self.mailboxes.clone(),
             links: self.links.clone(),
             tasks: self.tasks.clone(),
+            asker: self.asker.clone(),
             new_links,
         })
     }
@@ -211,7 +223,7 @@ impl Wiring<'_> {
             keyring: self.host.keyring.clone(),
             views: self.views.clone(),
             topologies: self.topologies.clone(),
-            policies: self.policies.clone(),
+            departures: self.departures.clone(),
             writer: self.writer.clone(),
             mailboxes: self.mailboxes.clone(),
             links: self.links.clone(),
@@ -223,6 +235,8 @@ impl Wiring<'_> {
     }
 
     fn writer_thread(&self, dispatcher: Dispatcher) -> WriterThread {
+        let tracing = self.host.settings.tracing.as_ref();
+        let sampler = tracing.map_or(Sampler::PARENT_ONLY, |set| set.sampler);
         WriterThread {
             store: self.store.clone(),
             clock: self.host.clock.clone(),
@@ -231,7 +245,10 @@ impl Wiring<'_> {
             telemetry: self.host.telemetry.clone(),
             disk_floor: self.host.settings.disk_floor,
             presence: self.presence.clone(),
-            policies: self.policies.clone(),
+            policies: Policies { plugins: self.asker.plugins.clone(), sampler },
+            asker: self.asker.clone(),
+            writer: self.writer.clone(),
+            tasks: self.tasks.clone(),
             mailboxes: self.mailboxes.clone(),
             failure: self.failure.clone(),
             dispatcher,
@@ -249,9 +266,10 @@ impl Wiring<'_> {
             changes: self.changes.clone(),
             writer: self.writer.clone(),
             tasks: self.tasks.clone(),
+            asker: self.asker.clone(),
+            begun: Default::default(),
             resources: Default::default(),
             requests: RequestHandles {
-                writer: self.writer.clone(),
                 queues: queues.clone(),
                 calls: Arc::new(self.calls(queues, health)),
                 tasks: self.tasks.clone(),
@@ -303,21 +321,22 @@ impl Wiring<'_> {
                 telemetry: self.host.telemetry.clone(),
                 views: self.views.clone(),
                 topologies: self.topologies.clone(),
-                policies: self.policies.clone(),
+                departures: self.departures.clone(),
                 writer: self.writer.clone(),
                 mailboxes: self.mailboxes.clone(),
                 loader: self.loader.clone(),
             },
             plugins: PluginCalls {
+                asker: self.asker.clone(),
+                clock: self.host.clock.clone(),
                 compiled: self.host.compiled.clone(),
-                plugins: self.policies.plugins.clone(),
+                plugins: self.asker.plugins.clone(),
                 writer: self.writer.clone(),
                 mailboxes: self.mailboxes.clone(),
                 tasks: self.tasks.clone(),
             },
             replication: self.host.replication.clone(),
             views: self.views.clone(),
-            writer: self.writer.clone(),
         }
     }
 
@@ -328,7 +347,7 @@ impl Wiring<'_> {
             telemetry: self.host.telemetry.clone(),
             views: self.views.clone(),
             topologies: self.topologies.clone(),
-            plugins: self.policies.plugins.clone(),
+            plugins: self.asker.plugins.clone(),
             writer: self.writer.clone(),
             mailboxes: self.mailboxes.clone(),
             tasks: self.tasks.clone(),
@@ -338,7 +357,7 @@ impl Wiring<'_> {
             status: self.host.status.clone(),
             views: self.views.clone(),
             topologies: self.topologies.clone(),
-            plugins: self.policies.plugins.clone(),
+            asker: self.asker.clone(),
             mailboxes: self.mailboxes.clone(),
             links: self.links.clone(),
         };

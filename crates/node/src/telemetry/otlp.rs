@@ -145,7 +145,7 @@ fn put_attributes(mut all: Attributes<'_, '_>, span: &Span) {
             all.text("server.address", next_hop);
             all.number("postroad.attempts", (*attempts).into());
         }
-        SpanKind::Arrival { previous_hop } => all.text("postroad.previous_hop", previous_hop),
+        SpanKind::Arrival { previous_hop, .. } => all.text("postroad.previous_hop", previous_hop),
         _ => {}
     }
     if let Some(time) = waited(&span.kind, span.started_at, span.ended_at) {

@@ -64,7 +64,7 @@ impl SpanRecord {
     }
 
     pub(crate) fn previous_hop(&self) -> Option<&Arc<str>> {
-        let SpanKind::Arrival { previous_hop } = &self.kind else { return None };
+        let SpanKind::Arrival { previous_hop, .. } = &self.kind else { return None };
         Some(previous_hop)
     }
 }
@@ -77,7 +77,9 @@ pub(super) fn waited(kind: &SpanKind, from: Timestamp, until: Timestamp) -> Opti
 /// What a plugin decided at this step.
 pub(super) fn decision(kind: &SpanKind) -> Option<&String> {
     match kind {
-        SpanKind::Send { decision } | SpanKind::Departure { decision, .. } => decision.as_ref(),
+        SpanKind::Send { decision }
+        | SpanKind::Departure { decision, .. }
+        | SpanKind::Arrival { decision, .. } => decision.as_ref(),
         _ => None,
     }
 }

@@ -1,36 +1,47 @@
 //! Expected decisions, as a cases file writes them.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{Admission, Choice, Fault, Report};
+use postroad_model::inquiry::ReportOrder;
 
-/// An answer that a case can expect.
-pub(super) trait Answer: Sized + PartialEq {
+use crate::{Answer, Fault};
+
+/// The answers that a case can expect to one question.
+pub(super) trait Forms {
     /// The ways to write one, for errors.
     const FORMS: &str;
 
-    fn parse(text: &str) -> Option<Self>;
-
-    /// Whether a case that expects this is content with `answer`.
-    fn is_met_by(&self, answer: &Self) -> bool {
-        self == answer
-    }
+    fn parse(text: &str) -> Option<Answer>;
 }
+
+#[derive(Debug)]
+pub(super) struct Admission;
+#[derive(Debug)]
+pub(super) struct Choice;
+#[derive(Debug)]
+pub(super) struct Reports;
 
 #[derive(Debug)]
 pub(super) struct Expected<T> {
     text: String,
     /// The error is some of the words of a fault.
-    outcome: Result<Option<T>, String>,
+    outcome: Result<Option<Answer>, String>,
+    forms: PhantomData<T>,
 }
 
-impl<T: Answer> Expected<T> {
-    pub(super) fn is_met_by(&self, outcome: &Result<Option<T>, Fault>) -> bool {
+impl<T> Expected<T> {
+    pub(super) fn is_met_by(&self, outcome: &Result<Option<Answer>, Fault>) -> bool {
         match (&self.outcome, outcome) {
-            (Ok(Some(expected)), Ok(Some(answer))) => expected.is_met_by(answer),
-            (Ok(None), Ok(None)) => true,
+            (Ok(Some(Answer::Reject(words))), Ok(Some(Answer::Reject(reason)))) => {
+                reason.contains(words)
+            }
+            (Ok(Some(Answer::Via(expected))), Ok(Some(Answer::Via(hop)))) => {
+                expected.eq_ignore_ascii_case(hop)
+            }
+            (Ok(expected), Ok(answer)) => expected == answer,
             (Err(words), Err(fault)) => fault.to_string().contains(words),
             _ => false,
         }
@@ -43,7 +54,7 @@ impl<T> fmt::Display for Expected<T> {
     }
 }
 
-impl<'de, T: Answer> Deserialize<'de> for Expected<T> {
+impl<'de, T: Forms> Deserialize<'de> for Expected<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let text = String::deserialize(from)?;
         let (verb, rest) = split(&text);
@@ -57,7 +68,7 @@ impl<'de, T: Answer> Deserialize<'de> for Expected<T> {
                 ))
             })?)),
         };
-        Ok(Self { text, outcome })
+        Ok(Self { text, outcome, forms: PhantomData })
     }
 }
 
@@ -67,63 +78,48 @@ fn split(text: &str) -> (String, &str) {
     (verb.to_ascii_lowercase(), rest.trim())
 }
 
-impl Answer for Admission {
+impl Forms for Admission {
     const FORMS: &str = "redirect QUEUE, reject [WORDS]";
 
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str) -> Option<Answer> {
         let (verb, rest) = split(text);
         match (&*verb, rest) {
-            ("redirect", queue) => queue.parse().ok().map(Self::Redirect),
-            ("reject", words) => Some(Self::Reject(words.into())),
+            ("redirect", queue) => queue.parse().ok().map(Answer::Redirect),
+            ("reject", words) => Some(Answer::Reject(words.into())),
             _ => None,
-        }
-    }
-
-    fn is_met_by(&self, answer: &Self) -> bool {
-        match (self, answer) {
-            (Self::Reject(words), Self::Reject(reason)) => reason.contains(words),
-            _ => self == answer,
         }
     }
 }
 
-impl Answer for Choice {
+impl Forms for Choice {
     const FORMS: &str = "via HOP, delay DURATION, reject [WORDS]";
 
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str) -> Option<Answer> {
         let (verb, rest) = split(text);
         match (&*verb, rest) {
-            ("via", hop) if !hop.is_empty() => Some(Self::Via(hop.into())),
-            ("delay", duration) => humantime::parse_duration(duration).ok().map(Self::Delay),
-            ("reject", words) => Some(Self::Reject(words.into())),
+            ("via", hop) if !hop.is_empty() => Some(Answer::Via(hop.into())),
+            ("delay", duration) => humantime::parse_duration(duration).ok().map(Answer::Delay),
+            ("reject", words) => Some(Answer::Reject(words.into())),
             _ => None,
-        }
-    }
-
-    fn is_met_by(&self, answer: &Self) -> bool {
-        match (self, answer) {
-            (Self::Reject(words), Self::Reject(reason)) => reason.contains(words),
-            (Self::Via(expected), Self::Via(hop)) => expected.eq_ignore_ascii_case(hop),
-            _ => self == answer,
         }
     }
 }
 
-impl Answer for Vec<Report> {
+impl Forms for Reports {
     const FORMS: &str = "none, a comma list of `route QUEUE` and `conflict QUEUE`,";
 
-    fn parse(text: &str) -> Option<Self> {
+    fn parse(text: &str) -> Option<Answer> {
         let report = |text| {
             let (kind, queue) = split(text);
             match &*kind {
-                "route" => queue.parse().ok().map(Report::Route),
-                "conflict" => queue.parse().ok().map(Report::Conflict),
+                "route" => queue.parse().ok().map(ReportOrder::Route),
+                "conflict" => queue.parse().ok().map(ReportOrder::Conflict),
                 _ => None,
             }
         };
         if text.trim().eq_ignore_ascii_case("none") {
-            return Some(Vec::new());
+            return Some(Answer::Reports(Vec::new()));
         }
-        text.split(',').map(report).collect()
+        text.split(',').map(report).collect::<Option<_>>().map(Answer::Reports)
     }
 }

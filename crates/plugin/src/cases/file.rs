@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use postroad_model::inquiry::{Hop, Passage, Subject};
 use postroad_model::lenient::{self, Priority};
 use postroad_model::limits::MESSAGE_BYTES;
 use postroad_model::{
@@ -15,11 +16,10 @@ use postroad_model::{
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::expect::Expected;
-use crate::host::Subject;
+use super::expect::{Admission, Choice, Expected, Reports};
+use crate::Settings;
 use crate::limits::CASES_BYTES_MAX;
 use crate::settings::plain;
-use crate::{Admission, Choice, Event, Hop, Message, Report, Settings};
 
 /// One sample message, and what the plugin should do with it.
 #[derive(Debug)]
@@ -29,6 +29,9 @@ pub struct Case {
     pub settings: Arc<BTreeMap<String, String>>,
     pub(super) computer: String,
     subject: Subject,
+    pub(super) hops: Arc<[Hop]>,
+    pub(super) passage: Arc<Passage>,
+    pub(super) now: Timestamp,
     /// What the body is padded to. That waits until the case runs, as a short file can ask for
     /// thousands of large bodies.
     body_bytes: usize,
@@ -38,9 +41,9 @@ pub struct Case {
 impl Case {
     pub(super) fn subject(&self) -> Subject {
         let mut subject = self.subject.clone();
-        let mut body = subject.message.draft.body.to_vec();
+        let mut body = subject.draft.body.to_vec();
         body.resize(self.body_bytes, b' ');
-        subject.message.draft.body = body.into();
+        subject.draft.body = body.into();
         subject
     }
 }
@@ -49,7 +52,7 @@ impl Case {
 pub(super) struct Expectations {
     pub(super) admit: Option<Expected<Admission>>,
     pub(super) route: Option<Expected<Choice>>,
-    pub(super) reports: Option<Expected<Vec<Report>>>,
+    pub(super) reports: Option<Expected<Reports>>,
     pub(super) refused: Option<String>,
     pub(super) log: Option<String>,
 }
@@ -74,10 +77,10 @@ struct WrittenCase {
     message: WrittenMessage,
     hops: Option<Vec<WrittenHop>>,
     #[serde(default)]
-    event: Event,
+    event: Passage,
     admit: Option<Expected<Admission>>,
     route: Option<Expected<Choice>>,
-    reports: Option<Expected<Vec<Report>>>,
+    reports: Option<Expected<Reports>>,
     refused: Option<String>,
     log: Option<String>,
 }
@@ -181,13 +184,17 @@ impl WrittenCase {
             up: hop.up.unwrap_or(true),
             backlog: hop.backlog,
             is_default: index == 0,
+            ..Hop::default()
         });
         let (message, body_bytes) = self.message.resolve(&computer, now)?;
         Ok(Case {
             name: self.name.unwrap_or_else(|| format!("the case at line {line}")),
             settings: self.settings.map_or_else(|| settings.clone(), |own| Arc::new(own.0)),
             computer,
-            subject: Subject { message, hops: hops.collect(), event: self.event, now },
+            subject: message,
+            hops: hops.collect(),
+            passage: self.event.into(),
+            now,
             body_bytes,
             expected: Expectations { admit, route, reports, refused, log },
         })
@@ -196,7 +203,7 @@ impl WrittenCase {
 
 impl WrittenMessage {
     /// Also returns the size that the body is to be padded to.
-    fn resolve(self, computer: &str, now: Timestamp) -> Result<(Message, usize)> {
+    fn resolve(self, computer: &str, now: Timestamp) -> Result<(Subject, usize)> {
         let mut draft = Draft::new(body(self.body, self.body_base64)?)
             .label(self.label)
             .priority(self.priority.map_or(if self.transactional { 0 } else { 3 }, |given| given.0))
@@ -211,12 +218,14 @@ impl WrittenMessage {
         draft.check()?;
         let body_bytes = self.size.map_or(Ok(draft.body.len()), |size| padded(&draft, size))?;
         let source_computer = self.source_computer.unwrap_or_else(|| computer.into());
-        let message = Message {
+        let message = Subject {
+            redirected_from: None,
+            readmitted: false,
             id: Some(self.id.map_or_else(|| "6f1c2a9e-3b7d-4c58-9a10-5e2f8d4b7c31/1".parse(), Ok)?),
             class: self.class.map_or(Ok(Class::NORMAL), |name| class(&name))?,
             destination: self.destination.map_or_else(|| "orders@hq".parse(), Ok)?,
             sender: self.sender.map_or_else(|| User::new(User::ADMIN, &source_computer), Ok)?,
-            source_computer,
+            source_computer: source_computer.into(),
             transactional: self.transactional,
             hop_count: self.hop_count,
             sent_at: self.sent_at.map_or(Ok(now), time)?,

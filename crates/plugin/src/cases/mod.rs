@@ -5,10 +5,12 @@ mod file;
 
 use std::sync::Arc;
 
+use postroad_model::inquiry::{State, Subject};
 use postroad_model::{PluginKind, PluginOptions};
 
 pub use self::file::{Case, parse, read};
-use crate::{Call, Component, LoadError, Log, Plugin, Prepared, Report};
+use crate::question::{Question, Topic};
+use crate::{Answer, Call, Component, LoadError, Log, Moment, Patience, Plugin, Prepared};
 
 /// Where `plugin test` looks for cases, beside the component, when it is given none.
 pub const FILE_NAME: &str = "cases.toml";
@@ -66,7 +68,7 @@ impl Case {
         let mut options = options.clone();
         options.settings = (*self.settings).clone().into_iter().chain(options.settings).collect();
         let prepared = Prepared { name: "test".into(), component: component.clone(), options };
-        let Call { outcome: plugin, fuel, log } = Plugin::start(prepared, &self.computer);
+        let Call { outcome: plugin, fuel, log, .. } = Plugin::start(prepared, &self.computer);
         let decision = match &plugin {
             Ok(_) => "accepted".into(),
             Err(LoadError::Settings(reason)) => format!("refused {reason}"),
@@ -91,13 +93,13 @@ impl Case {
         }
         if expected.admit.is_some() || expected.route.is_none() {
             let mut subject = self.subject();
-            (subject.message.id, subject.message.hop_count) = (None, 0);
-            let call = plugin.admit(&Arc::new(subject));
-            outcome.record("admit", call, expected.admit.as_ref(), ToString::to_string);
+            (subject.id, subject.hop_count) = (None, 0);
+            let call = self.ask(plugin, Topic::Admit, subject);
+            outcome.record("admit", call, expected.admit.as_ref());
         }
         if expected.route.is_some() || expected.admit.is_none() {
-            let call = plugin.route(&Arc::new(self.subject()));
-            outcome.record("route", call, expected.route.as_ref(), ToString::to_string);
+            let call = self.ask(plugin, Topic::Route(self.hops.clone()), self.subject());
+            outcome.record("route", call, expected.route.as_ref());
         }
     }
 
@@ -107,21 +109,32 @@ impl Case {
             outcome.failures.push(failure.into());
         }
         let mut subject = self.subject();
-        subject.message.draft.trace = true;
-        let call = plugin.reports(&Arc::new(subject));
-        outcome.record("reports", call, self.expected.reports.as_ref(), |reports| {
-            Report::describe_all(reports)
-        });
+        subject.draft.trace = true;
+        let call = self.ask(plugin, Topic::Decide(self.passage.clone()), subject);
+        outcome.record("reports", call, self.expected.reports.as_ref());
+    }
+
+    fn ask(&self, plugin: &Plugin, topic: Topic, subject: Subject) -> Call<Option<Answer>> {
+        if !plugin.wanted().has(&topic) {
+            return Call::not_made(()).map(|_: Result<(), ()>| Ok(None));
+        }
+        let (subject, moment) = (Arc::new(subject), Moment { now: self.now, wall: self.now });
+        plugin.ask(&Question {
+            topic,
+            subject,
+            state: State::default(),
+            moment,
+            patience: Patience::Full,
+        })
     }
 }
 
 impl Outcome {
-    fn record<T: expect::Answer>(
+    fn record<T>(
         &mut self,
         name: &'static str,
-        call: Call<Option<T>>,
+        call: Call<Option<Answer>>,
         expected: Option<&expect::Expected<T>>,
-        describe: impl FnOnce(&T) -> String,
     ) {
         match expected {
             Some(expected) if !expected.is_met_by(&call.outcome) => {
@@ -134,7 +147,7 @@ impl Outcome {
         }
         let decision = match &call.outcome {
             Ok(None) => "default".into(),
-            Ok(Some(answer)) => describe(answer),
+            Ok(Some(answer)) => answer.to_string(),
             Err(fault) => format!("fault {fault}"),
         };
         self.steps.push(Step { call: name, decision, fuel: call.fuel, log: call.log });

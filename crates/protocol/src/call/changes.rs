@@ -32,6 +32,8 @@ calls! {
     "remove_user" RemoveUser { name: String } -> ();
     "revoke_tokens" RevokeTokens { name: String } -> ();
     "resume_user" ResumeUser { name: String } -> ();
+    /// Removes one key, or all. Answers with how many it removed.
+    "clear_plugin_state" ClearPluginState { plugin: String, key: Option<String> } -> u64;
     /// Sends a probe, and answers with its id.
     "probe" SendProbe { probe: Probe } -> MessageId;
 }

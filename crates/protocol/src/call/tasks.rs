@@ -2,7 +2,8 @@
 
 use postroad_model::{
     ComputerInfo, ComputerStatus, Health, LinkInfo, MessageId, OutgoingInfo, PluginInfo,
-    PluginOptions, QueueInfo, QueueName, Redirected, ReplicaInfo, TopicInfo, Warning,
+    PluginOptions, PluginStateEntry, PluginStateInfo, QueueInfo, QueueName, Redirected,
+    ReplicaInfo, TopicInfo, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +67,13 @@ calls! {
     } -> PluginInfo;
     "list_plugins" ListPlugins {} -> Vec<PluginInfo>;
     "unload_plugin" UnloadPlugin { name: String } -> ();
+    "list_plugin_states" ListPluginStates {} -> Vec<PluginStateInfo>;
+    /// Some of the keys that begin with `prefix` and follow `after`; none at the end.
+    "show_plugin_state" ShowPluginState {
+        plugin: String,
+        prefix: String,
+        after: Option<String>,
+    } -> Vec<PluginStateEntry>;
 }
 
 /// The text of an invite or a profile.

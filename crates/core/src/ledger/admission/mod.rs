@@ -4,6 +4,7 @@
 //! accept can put a message in a queue. This file has the checks in their order, and `ways.rs` says
 //! what each of them means for each way in. `tests.rs` shows the two as one table.
 
+mod copies;
 mod plan;
 mod plugins;
 mod queue;
@@ -18,6 +19,7 @@ use postroad_model::{QueueName, Result, error, limits, refuse};
 use self::{plan::Checked, ways::Applicant};
 pub(super) use self::{
     plan::{Check, Claims, Copy, Entrance, Permit, Plan, Target, refusal},
+    plugins::Orders,
     ways::Way,
 };
 use super::{decider::Decider, parcel::Parcel};
@@ -25,7 +27,7 @@ use crate::QueueId;
 
 impl Decider<'_> {
     /// Decides whether a message may enter a queue. For a send, a redirect or an import, call
-    /// `ask_plugins` first.
+    /// `heed_plugins` first.
     pub(super) fn admit(&self, way: Way, target: Target<'_>, parcel: &Parcel) -> Plan {
         self.admit_with(way, target, parcel, &mut Claims::of(parcel.size()))
     }
@@ -44,7 +46,11 @@ impl Decider<'_> {
             Target::Outgoing(name) => self.check_outgoing(message, name, parcel, claims),
             Target::Archive(queue) => self.check_archive(message, queue, parcel, claims),
         };
-        match Plan::from(checked) {
+        self.unless_too_full_to_refuse(message, parcel, checked.into())
+    }
+
+    fn unless_too_full_to_refuse(&self, message: Applicant, parcel: &Parcel, plan: Plan) -> Plan {
+        match plan {
             Plan::Refuse(why) => match self.check_room_to_refuse(message, parcel) {
                 Ok(()) => Plan::Refuse(why),
                 Err(no_room) => Plan::from(Err(no_room)),

@@ -37,7 +37,7 @@ impl<'a> Target<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(test, derive(strum::VariantArray))]
 pub(crate) enum Check {
-    /// Every routing plugin that must be asked is running.
+    /// Every routing plugin that must be asked is running, and has answered in time.
     PluginsRun,
     /// No routing plugin rejects the message.
     Plugin,
@@ -98,6 +98,16 @@ impl<T> Plan<T> {
         match self {
             Self::Accept(accepted) => Ok(accepted),
             Self::Wait(why) | Self::Refuse(why) => Err(why.error),
+        }
+    }
+
+    /// Puts these words before those of an objection.
+    pub(super) fn prefixed(self, words: &str) -> Self {
+        let explain = |why: Objection| Objection { error: why.error.prefixed(words), ..why };
+        match self {
+            Self::Accept(_) => self,
+            Self::Wait(why) => Self::Wait(explain(why)),
+            Self::Refuse(why) => Self::Refuse(explain(why)),
         }
     }
 }
@@ -169,10 +179,10 @@ pub(crate) fn refusal(envelope: &Envelope, error: &Error) -> Failure {
     Failure::new(class, error.message())
 }
 
-/// Lets one message into one queue. Only the admission can make one.
+/// Lets one message into one queue, and the copies that plugins have ordered into theirs. Only the admission can make one.
 #[derive(Debug)]
 #[must_use]
-pub(crate) struct Permit(Entrance);
+pub(crate) struct Permit(Entrance, Vec<(Permit, Parcel)>);
 
 #[derive(Debug)]
 pub(crate) enum Entrance {
@@ -197,15 +207,19 @@ pub(crate) enum Copy {
 
 impl Permit {
     pub(super) fn local(queue: QueueId, answered: Option<Answered>) -> Self {
-        Self(Entrance::Local(queue, answered))
+        Self(Entrance::Local(queue, answered), Vec::new())
     }
 
     pub(super) fn outgoing(name: QueueName) -> Self {
-        Self(Entrance::Outgoing(name))
+        Self(Entrance::Outgoing(name), Vec::new())
     }
 
     pub(super) fn topic(copies: Vec<(Parcel, Copy)>) -> Self {
-        Self(Entrance::Topic(copies))
+        Self(Entrance::Topic(copies), Vec::new())
+    }
+
+    pub(super) fn with_copies(self, copies: Vec<(Self, Parcel)>) -> Self {
+        Self(self.0, copies)
     }
 
     /// Whether the message itself is stored in a queue of this computer.
@@ -222,8 +236,8 @@ impl Permit {
         }
     }
 
-    pub(crate) fn redeem(self) -> Entrance {
-        self.0
+    pub(crate) fn redeem(self) -> (Entrance, Vec<(Self, Parcel)>) {
+        (self.0, self.1)
     }
 }
 
@@ -236,7 +250,7 @@ pub(crate) struct Claims {
     pub(super) copies: CopyClaims,
 }
 
-/// What topics have planned for the messages that are admitted together.
+/// What topics and plugins have planned for the messages that are admitted together.
 #[derive(Debug, Default)]
 pub(super) struct CopyClaims {
     pub(super) count: usize,

@@ -114,7 +114,8 @@ pub(super) fn require_signature(queue: &QueueRecord, parcel: &Parcel) -> Result<
             AuthenticationRequired,
             "the signature of {source_name} does not verify; send the message again"
         ),
-        (false, _) if queue.properties.require_authentication => refuse!(
+        // A plugin's copy has no signature, though that of its message was verified.
+        (false, false) if queue.properties.require_authentication => refuse!(
             AuthenticationRequired,
             [SendAuthenticated],
             "{name} takes only signed messages; send it signed"

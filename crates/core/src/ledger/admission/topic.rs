@@ -22,7 +22,7 @@ use crate::{
     records::{QueueRecord, SubscriberRecord},
 };
 
-/// The most copies that topics make in one commit, and the most that is written for them.
+/// The most copies that topics and plugins make in one commit, and the most that is written for them.
 const COPIES: usize = limits::TRANSACTION_BYTES / limits::FIXED_PROPERTY_BYTES;
 const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
 
@@ -100,7 +100,7 @@ impl Decider<'_> {
         let plan = |subscriber| {
             let planned =
                 self.plan_copy(message, (topic, subscriber), &original, parcel, claims)?;
-            message.need(Check::Size, claims.copies.add(&planned.0.envelope))?;
+            message.need(Check::Size, claims.copies.add(&planned.0.envelope, true))?;
             Ok(planned)
         };
         subscribers.into_iter().map(plan).collect()
@@ -286,14 +286,15 @@ impl Decider<'_> {
 }
 
 impl CopyClaims {
-    fn add(&mut self, copy: &Envelope) -> Result<()> {
-        let body = Some(copy.draft.body.len()).filter(|it| *it >= LastBody::STORED_ONCE_BYTES);
+    pub(super) fn add(&mut self, copy: &Envelope, shares_body: bool) -> Result<()> {
+        let body = Some(copy.draft.body.len())
+            .filter(|it| shares_body && *it >= LastBody::STORED_ONCE_BYTES);
         self.count += 1;
         self.written += (copy.size() - body.unwrap_or(0)) as u64;
         if self.count > COPIES || self.written > COPIED_BYTES {
             refuse!(
                 TransactionTooLarge,
-                "topics can make {COPIES} copies in one commit, with {} beside large bodies; split it",
+                "topics and plugins can make {COPIES} copies in one commit, with {} beside large bodies; split it",
                 text::size(COPIED_BYTES)
             );
         }

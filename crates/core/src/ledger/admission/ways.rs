@@ -44,6 +44,8 @@ pub(crate) enum Way {
     JournalCopy,
     /// A topic of this computer makes it for a subscriber.
     TopicCopy,
+    /// A plugin of this computer has ordered it. What stops it stops its message.
+    PluginCopy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,8 +99,10 @@ impl Way {
             (Self::Import, Plugin | Transaction) => Refuse,
             (Self::Import | Self::RefusedImport, _) => Wait,
 
-            // Plugins are asked only about sends, redirects and imports. They do not judge a
-            // message again as it travels, nor one that the computer writes itself.
+            (Self::Arrival | Self::LaneArrival, PluginsRun) => Wait,
+            (Self::Arrival | Self::LaneArrival, Plugin) => Refuse,
+            // Plugins judge a message only at its source and its target, and none that the computer
+            // writes itself.
             (_, PluginsRun | Plugin) => Exempt,
             // These two stop only new work from this computer's applications. A dead letter has
             // nowhere to go but its source. A computer that is shut out still queues its notices
@@ -135,7 +139,8 @@ impl Way {
                 | Self::Notice
                 | Self::DeadLetter
                 | Self::JournalCopy
-                | Self::TopicCopy,
+                | Self::TopicCopy
+                | Self::PluginCopy,
                 _,
             ) => Refuse,
         }

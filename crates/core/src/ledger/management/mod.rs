@@ -1,6 +1,7 @@
 //! Changes to the catalog. Each call that makes one has its `Rule` in a file here.
 
 mod computer;
+mod plugins;
 mod queues;
 mod rights;
 mod rule;
@@ -33,6 +34,11 @@ impl Decider<'_> {
             Management::Attach(name, value) => {
                 self.view().require_administrator(user)?;
                 self.catalog.attach(self.batch, name, value);
+                Ok(())
+            }
+            Management::ChangePlugin { attachment, value, cleared_state } => {
+                self.manage(user, Management::Attach(attachment, value))?;
+                self.plugin_states.clear(&cleared_state, None, self.now);
                 Ok(())
             }
         }

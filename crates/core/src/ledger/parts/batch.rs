@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use postroad_model::{Result, Warning};
+use postroad_model::{Result, Warning, inquiry::Tally};
 use postroad_protocol::Epoch;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -22,6 +22,8 @@ pub struct Batch {
     /// Messages that failed and copies that were dropped, by reason.
     pub discards: BTreeMap<&'static str, u64>,
     pub problems: Vec<Warning>,
+    /// Those of the plugins' verdicts that it carries out.
+    pub tallies: Vec<Tally>,
 }
 
 /// The batch that is being gathered. A message changes only together with the event that tells
@@ -166,6 +168,10 @@ impl OpenBatch {
 
     pub(crate) fn add_span(&mut self, span: Span) -> &mut Span {
         self.news.spans.push_mut(span)
+    }
+
+    pub(crate) fn add_tallies(&mut self, tallies: &[Tally]) {
+        self.news.tallies.extend_from_slice(tallies);
     }
 
     pub(crate) fn count_discard(&mut self, reason: &'static str) {

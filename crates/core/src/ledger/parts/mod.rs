@@ -16,6 +16,7 @@ pub(super) mod lanes;
 pub(super) mod notices;
 pub(super) mod outboxes;
 pub(super) mod partials;
+pub(super) mod plugin_states;
 pub(super) mod quotas;
 pub(super) mod schedules;
 mod source_runs;

@@ -16,7 +16,7 @@ use crate::{
 impl Decider<'_> {
     /// The message that a send repeats, if it is a requeue: the settlement beside it removes a
     /// message that was held in order to be moved, and the send is that very message.
-    pub(super) fn original_of(
+    pub(crate) fn original_of(
         &self,
         send: &Send,
         settlement: &Settlement,
@@ -40,7 +40,7 @@ impl Decider<'_> {
     /// Whether a message that `operator` requeues goes out from its first sender. That is only for
     /// one that was first sent on this computer and goes to the same queue again, so that requeuing
     /// is no way to send as someone else.
-    pub(super) fn keeps_sender(
+    pub(crate) fn keeps_sender(
         &self,
         operator: &User,
         from: QueueId,

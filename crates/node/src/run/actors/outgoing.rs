@@ -1,16 +1,13 @@
 //! The actor of an outgoing queue.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use postroad_core::{
     Outgoing, QueueId, View,
     cluster::{LinkId, Renewal, Topology, Transmission},
     outgoing::Output,
 };
-use postroad_model::{LookupId, OutgoingInfo, Redirected, Result, Timestamp};
+use postroad_model::{LookupId, OutgoingInfo, Redirected, Result, Timestamp, inquiry::Routing};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -26,13 +23,10 @@ use crate::{
             Writer, tell,
         },
         link::Links,
-        policy::Policies,
+        routing::Departures,
     },
     tasks::Tasks,
 };
-
-/// How long plugins may keep a thread before other tasks may run.
-const PLUGIN_TIME_SLICE: Duration = Duration::from_millis(2);
 
 pub(crate) type OutgoingMachine = Outgoing<oneshot::Sender<Redirected>>;
 
@@ -42,7 +36,7 @@ pub(crate) struct OutgoingHandles {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) views: Latest<View>,
     pub(crate) topologies: Latest<Arc<Topology>>,
-    pub(crate) policies: Arc<Policies>,
+    pub(crate) departures: Arc<Departures>,
     pub(crate) writer: Writer,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) links: Arc<Links>,
@@ -118,10 +112,13 @@ impl Actor for OutgoingActor {
                 for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
                     state.renewal.renew(self.number, stored, &view, &*self.handles.keyring, now);
                 }
-                match self.handles.policies.plugins.has_routing_plugin() {
-                    true => self.route_in_slices(machine, loaded).await,
-                    false => machine.handle_loaded(loaded, &*self.handles.policies, now),
+                self.route(&me, machine, loaded, now);
+            }
+            OutgoingMessage::Routed(mut routed, revision) => {
+                if revision != self.handles.departures.asker.interests().revision {
+                    routed.iter_mut().for_each(|(.., routing)| *routing = None);
                 }
+                machine.handle_loaded(routed, now);
             }
             OutgoingMessage::Answer(link, answer) => machine.handle_answer(link, answer, now),
             OutgoingMessage::Called => {}
@@ -148,16 +145,27 @@ impl OutgoingActor {
         info
     }
 
-    /// A plugin that spends all its fuel on every message must not starve the links.
-    async fn route_in_slices(&self, machine: &mut OutgoingMachine, loaded: Loaded) {
-        let (mut began, mut time) = (Instant::now(), self.handles.clock.now());
-        for message in loaded {
-            machine.handle_loaded([message], &*self.handles.policies, time);
-            if began.elapsed() > PLUGIN_TIME_SLICE {
-                tokio::task::yield_now().await;
-                (began, time) = (Instant::now(), self.handles.clock.now());
-            }
+    /// The actor goes on with its other mail while plugins are asked.
+    fn route(
+        &self,
+        me: &ActorRef<OutgoingMessage>,
+        machine: &mut OutgoingMachine,
+        loaded: Loaded,
+        now: Timestamp,
+    ) {
+        let departures = &self.handles.departures;
+        let interests = departures.asker.interests();
+        if !interests.route {
+            let usual = |(lookup, stored)| (lookup, stored, Some(Routing::Default));
+            return machine.handle_loaded(loaded.into_iter().map(usual), now);
         }
+        let (hops, departures, me) =
+            (departures.hops(machine.candidates()), departures.clone(), me.clone());
+        self.handles.tasks.spawn(async move {
+            if let Ok(routed) = departures.route(loaded, hops).await {
+                tell(&me, OutgoingMessage::Routed(routed, interests.revision));
+            }
+        });
     }
 
     fn carry_out(&self, me: &ActorRef<OutgoingMessage>, state: &mut State) {
@@ -202,10 +210,8 @@ impl OutgoingActor {
                 link.outlet.transmit(self.number, urgency, transfers);
             }
         }
-        let plugins = &handles.policies.plugins;
-        plugins
-            .hop_totals
-            .update(contribution, machine.waiting().filter(|_| plugins.has_routing_plugin()));
+        let waiting = handles.departures.asker.interests().route.then(|| machine.waiting());
+        handles.departures.totals.update(self.number, contribution, waiting.flatten());
         alarm.set(machine.next_deadline(now), now, me, || OutgoingMessage::Alarm);
     }
 

@@ -1,18 +1,23 @@
 //! What each kind of actor can be told.
 
+use std::sync::Arc;
+
 use postroad_core::{
-    Event,
+    Event, Stored,
     cluster::{Connection, Ending, LinkId, PeerHello, Unreached},
     queue::{Depth, Subqueue},
     session::{Command, OpenReader},
 };
 use postroad_model::{
-    ComputerId, LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result,
+    ComputerId, LookupId, MessageId, OutgoingInfo, QueueName, Redirected, Result, inquiry::Routing,
 };
 use postroad_protocol::{Reason, Tenure, TransferAnswer};
 use tokio::sync::oneshot;
 
 use super::{Loaded, ReadTicket};
+
+/// Loaded messages, each with what the routing plugins said of it, if they were asked.
+pub(crate) type Routed = Vec<(LookupId, Option<Arc<Stored>>, Option<Routing>)>;
 
 pub(crate) enum ComputerMessage {
     ViewChanged,
@@ -45,6 +50,8 @@ pub(crate) enum OutgoingMessage {
     TopologyChanged,
     PolicyChanged,
     Loaded(Loaded),
+    /// With the revision of the plugins at the time that they were asked.
+    Routed(Routed, u32),
     Answer(LinkId, TransferAnswer),
     /// A link's budget has room for it.
     Called,

@@ -17,7 +17,7 @@ pub(crate) use self::{
     latest::Latest,
     loader::{Loaded, Loader},
     mailboxes::{Mailboxes, ask, gather, tell},
-    messages::{ComputerMessage, OutgoingMessage, QueueMessage},
+    messages::{ComputerMessage, OutgoingMessage, QueueMessage, Routed},
     pages::StorePages,
     ticket::{Credit, Outbound, ReadTicket},
     writer::{Completion, Inbox, Input, Pace, Writer},

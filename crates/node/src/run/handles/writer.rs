@@ -5,8 +5,9 @@ use std::sync::{Arc, mpsc};
 use bytes::Bytes;
 pub(crate) use postroad_core::pipeline::Pace;
 use postroad_core::{
+    inquiry::{Answers, Round},
     ledger::{Management, Outcome, Proposal},
-    pipeline::Job,
+    pipeline::{Job, Origin},
 };
 use postroad_model::{Error, Result, User, error};
 use postroad_protocol::{
@@ -20,6 +21,8 @@ use crate::Wake;
 
 /// How much may be waiting for the disk. Past it, clients and peers are not read from.
 const INTAKE_BYTES: u32 = 48 << 20;
+/// The same for what waits for plugins, so that a slow one cannot take the room of other work.
+const HELD_BYTES: u32 = 24 << 20;
 /// What a request costs in memory beyond its bytes on the wire.
 const REQUEST_OVERHEAD_BYTES: usize = 1024;
 
@@ -27,17 +30,22 @@ pub(crate) type Completion = Box<dyn FnOnce(Vec<Outcome>) + Send>;
 
 pub(crate) enum Input {
     Job(Job<Completion>),
+    /// The plugins have answered.
+    Round(Round),
     /// The commit log has made more commits durable, or has failed.
     Wake,
     Stop,
     Abort,
 }
 
-/// Proposals are decided in the order they are submitted.
+/// Proposals are decided in the order they are submitted, unless they wait for plugins. Then only
+/// those of one origin keep their order.
 #[derive(Clone)]
 pub(crate) struct Writer {
     jobs: mpsc::Sender<Input>,
     intake: Arc<Semaphore>,
+    held: Arc<Semaphore>,
+    origin: Option<Origin>,
 }
 
 pub(crate) struct Inbox(pub(crate) mpsc::Receiver<Input>);
@@ -45,18 +53,25 @@ pub(crate) struct Inbox(pub(crate) mpsc::Receiver<Input>);
 impl Writer {
     pub(crate) fn new() -> (Self, Inbox) {
         let (jobs, inbox) = mpsc::channel();
-        (Self { jobs, intake: Arc::new(Semaphore::new(INTAKE_BYTES as usize)) }, Inbox(inbox))
+        let [intake, held] =
+            [INTAKE_BYTES, HELD_BYTES].map(|it| Arc::new(Semaphore::new(it as usize)));
+        (Self { jobs, intake, held, origin: None }, Inbox(inbox))
+    }
+
+    /// The same writer, for the proposals of one origin.
+    pub(crate) fn of(&self, origin: Origin) -> Self {
+        Self { origin: Some(origin), ..self.clone() }
     }
 
     /// Waits for room for requests from outside. Keep the permit until they are decided.
     /// The actors' own proposals need none, or a full computer could not empty itself.
     pub(crate) async fn room(&self, requests: usize, bytes: usize) -> OwnedSemaphorePermit {
-        let cost = u32::try_from(bytes + requests * REQUEST_OVERHEAD_BYTES).unwrap_or(u32::MAX);
-        self.intake
-            .clone()
-            .acquire_many_owned(cost.min(INTAKE_BYTES))
-            .await
-            .expect("it is never closed")
+        take(&self.intake, INTAKE_BYTES, requests, bytes).await
+    }
+
+    /// The same for requests that may be held for plugins.
+    pub(crate) async fn room_to_wait(&self, requests: usize, bytes: usize) -> OwnedSemaphorePermit {
+        take(&self.held, HELD_BYTES, requests, bytes).await
     }
 
     /// Calls `done`, which must not block, once the outcomes are durable. If the writer stops
@@ -67,12 +82,27 @@ impl Writer {
         pace: Pace,
         done: impl FnOnce(Vec<Outcome>) + Send + 'static,
     ) {
-        self.jobs.send(Input::Job(Job::new(proposals, pace, Box::new(done)))).ok();
+        self.submit_answered((proposals, Vec::new()), pace, done);
+    }
+
+    /// The same, with what plugins have said of the first proposals.
+    pub(crate) fn submit_answered(
+        &self,
+        (proposals, answers): (Vec<Proposal>, Vec<Answers>),
+        pace: Pace,
+        done: impl FnOnce(Vec<Outcome>) + Send + 'static,
+    ) {
+        let job = Job::new(proposals, pace, Box::new(done) as Completion).with_answers(answers);
+        self.jobs.send(Input::Job(job.from(self.origin))).ok();
+    }
+
+    pub(crate) fn end_round(&self, round: Round) {
+        self.jobs.send(Input::Round(round)).ok();
     }
 
     /// For proposals whose outcome comes back as events.
     pub(crate) fn propose(&self, proposal: Proposal) {
-        self.jobs.send(Input::Job(Job::unanswered(proposal))).ok();
+        self.jobs.send(Input::Job(Job::unanswered(proposal).from(self.origin))).ok();
     }
 
     /// Cancelling it does not withdraw the proposal.
@@ -112,7 +142,8 @@ impl Writer {
         outcomes.await.ok()?.pop()
     }
 
-    /// Waits until all that was submitted before has been announced. False if it has stopped.
+    /// Waits until all that was submitted before has been announced, but for what other origins have
+    /// waiting for plugins. False if it has stopped.
     pub(crate) async fn catch_up(&self) -> bool {
         let (room, (done, reached)) = (self.room(1, 0).await, oneshot::channel());
         self.submit(Vec::new(), Pace::Prompt, |_| drop((room, done.send(()))));
@@ -134,6 +165,16 @@ impl Writer {
     pub(crate) fn abort(&self) {
         self.jobs.send(Input::Abort).ok();
     }
+}
+
+async fn take(
+    room: &Arc<Semaphore>,
+    all: u32,
+    requests: usize,
+    bytes: usize,
+) -> OwnedSemaphorePermit {
+    let cost = u32::try_from(bytes + requests * REQUEST_OVERHEAD_BYTES).unwrap_or(u32::MAX);
+    room.clone().acquire_many_owned(cost.min(all)).await.expect("it is never closed")
 }
 
 fn unanswered() -> Error {

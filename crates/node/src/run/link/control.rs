@@ -162,7 +162,9 @@ async fn keep_reading(
             }
             Some(Reaction::Pinged) => {
                 if let Ok(permit) = pongs.clone().try_acquire_owned() {
-                    link.control.send(Control::Packet(Box::new(LinkPacket::Pong), permit)).ok();
+                    link.control
+                        .send(Control::Packet(Box::new(LinkPacket::Pong), permit.into()))
+                        .ok();
                 }
             }
             Some(Reaction::Ponged) => {

@@ -35,7 +35,7 @@ pub(crate) enum Stage {
 /// What waits to be written to the control stream.
 pub(super) enum Control {
     /// With the permit that bounds how many of its kind may wait.
-    Packet(Box<LinkPacket>, OwnedSemaphorePermit),
+    Packet(Box<LinkPacket>, Arc<OwnedSemaphorePermit>),
     Ping,
 }
 

@@ -9,6 +9,7 @@ use super::handle::Links;
 use crate::{
     Keyring,
     clock::Clock,
+    plugins::Asker,
     replication::Presence,
     run::handles::{Changes, Latest, Mailboxes, Writer},
     tasks::Tasks,
@@ -25,6 +26,7 @@ pub(crate) struct Linker {
     pub(crate) views: Latest<View>,
     pub(crate) changes: Changes,
     pub(crate) writer: Writer,
+    pub(crate) asker: Arc<Asker>,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) links: Arc<Links>,
     pub(crate) tasks: Tasks,

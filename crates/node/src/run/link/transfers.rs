@@ -1,10 +1,12 @@
 //! The streams of a link that carry messages.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
 use postroad_core::{
     cluster::{Answers, Inflow, Intake, Outflow, RECHECK_INTERVAL},
+    inquiry,
     ledger::Proposal,
+    pipeline::Origin,
 };
 use postroad_model::{Result, refuse};
 use postroad_protocol::{
@@ -25,7 +27,10 @@ use super::{
 use crate::{
     Keyring,
     clock::Clock,
-    run::handles::{Mailboxes, Pace, Writer},
+    run::{
+        handles::{Mailboxes, Pace, Writer},
+        submitter::{Room, Submitter},
+    },
 };
 
 /// A peer that does not read its answers is not read from once this many batches of them wait.
@@ -37,7 +42,7 @@ struct Streams {
     clock: Arc<Clock>,
     keyring: Arc<Keyring>,
     mailboxes: Arc<Mailboxes>,
-    writer: Writer,
+    submitter: Submitter,
     unanswered: Arc<Semaphore>,
     /// Notified while the ledger keeps a deferred offer of the peer.
     recheck: Notify,
@@ -54,7 +59,11 @@ pub(super) async fn run(
         clock: linker.clock.clone(),
         keyring: linker.keyring.clone(),
         mailboxes: linker.mailboxes.clone(),
-        writer: linker.writer.clone(),
+        submitter: Submitter::new(
+            linker.writer.clone(),
+            linker.asker.clone(),
+            linker.views.clone(),
+        ),
         unanswered: Arc::new(Semaphore::new(UNANSWERED_BATCHES)),
         recheck: Notify::new(),
     });
@@ -124,7 +133,9 @@ impl Streams {
         self.link.reached(Stage::Reading).await;
         let mut frames = FrameReader::new(stream, MAX_FRAME_BYTES);
         let mut reading =
-            Reading { inflow: Inflow::new(self.link.peer.clone()), writer: &self.writer };
+            Reading { inflow: Inflow::new(self.link.peer.clone()), writer: &self.submitter.writer };
+        let needs_split = || self.submitter.asker.interests().concern_transfers();
+        let mut is_split = needs_split();
         loop {
             let Some(first) = frames.next().await? else { return Ok(()) };
             let (mut intake, now) = (Intake::default(), self.clock.now());
@@ -138,7 +149,12 @@ impl Streams {
                 self.answer(intake.answers, self.permit().await);
             }
             if !intake.proposals.is_empty() {
-                self.propose(intake.proposals, intake.bytes).await;
+                if is_split != needs_split() {
+                    // The origins change, so earlier jobs could otherwise be overtaken.
+                    drop(self.unanswered.acquire_many(UNANSWERED_BATCHES as u32).await);
+                    is_split = !is_split;
+                }
+                self.propose(intake.proposals, intake.bytes, is_split).await?;
                 reading.inflow.handle_pause(self.clock.now().since(now));
             }
         }
@@ -148,14 +164,50 @@ impl Streams {
         loop {
             self.recheck.notified().await;
             tokio::time::sleep(RECHECK_INTERVAL).await;
-            self.propose(vec![Proposal::Recheck(self.link.peer.clone())], 0).await;
+            self.propose(vec![Proposal::Recheck(self.link.peer.clone())], 0, true).await?;
         }
     }
 
-    async fn propose(self: &Arc<Self>, proposals: Vec<Proposal>, bytes: usize) {
-        let (streams, permit) = (Arc::downgrade(self), self.permit().await);
-        let room = self.writer.room(proposals.len(), bytes).await;
-        self.writer.submit(proposals, Pace::Prompt, move |outcomes| {
+    /// If they are split by the peer's outgoing queues, a plugin that is slow over one holds up no other.
+    async fn propose(
+        self: &Arc<Self>,
+        proposals: Vec<Proposal>,
+        bytes: usize,
+        is_split: bool,
+    ) -> Result<()> {
+        let permit = self.permit().await;
+        let (proposals, answers, room) = self.submitter.prepare(proposals, bytes).await?;
+        let (mut jobs, room) = (BTreeMap::<_, (Vec<_>, Vec<_>)>::new(), Arc::new(room));
+        if is_split {
+            let mut answers = answers.into_iter();
+            for proposal in proposals {
+                let job = jobs.entry(proposal.peers_queue()).or_default();
+                job.0.push(proposal);
+                job.1.extend(answers.next());
+            }
+        } else {
+            jobs.insert(None, (proposals, answers));
+        }
+        for (outgoing, job) in jobs {
+            self.submit(
+                Origin::Peer(self.link.peer.id, outgoing),
+                job,
+                room.clone(),
+                permit.clone(),
+            );
+        }
+        Ok(())
+    }
+
+    fn submit(
+        self: &Arc<Self>,
+        origin: Origin,
+        job: (Vec<Proposal>, Vec<inquiry::Answers>),
+        room: Arc<Room>,
+        permit: Arc<OwnedSemaphorePermit>,
+    ) {
+        let streams = Arc::downgrade(self);
+        self.submitter.writer.of(origin).submit_answered(job, Pace::Prompt, move |outcomes| {
             drop(room);
             let (Some(streams), Answers { answers, recheck }) =
                 (streams.upgrade(), Answers::to(outcomes))
@@ -171,15 +223,15 @@ impl Streams {
         });
     }
 
-    fn answer(&self, answers: Vec<TransferAnswer>, permit: OwnedSemaphorePermit) {
+    fn answer(&self, answers: Vec<TransferAnswer>, permit: Arc<OwnedSemaphorePermit>) {
         self.link
             .control
             .send(Control::Packet(Box::new(LinkPacket::Answers(answers)), permit))
             .ok();
     }
 
-    async fn permit(&self) -> OwnedSemaphorePermit {
-        self.unanswered.clone().acquire_owned().await.expect("it is never closed")
+    async fn permit(&self) -> Arc<OwnedSemaphorePermit> {
+        self.unanswered.clone().acquire_owned().await.expect("it is never closed").into()
     }
 }
 

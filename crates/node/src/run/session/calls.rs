@@ -33,28 +33,27 @@ pub(crate) struct Calls {
     pub(crate) plugins: PluginCalls,
     pub(crate) replication: Arc<Replication>,
     pub(crate) views: Latest<View>,
-    pub(crate) writer: Writer,
 }
 
 impl Calls {
-    /// The replies to a call, in order. `snapshot` lasts as long as the caller's session.
+    /// The replies to a call, in order. `writer` and `snapshot` are those of the caller's session.
     pub(super) async fn answer(
         &self,
-        user: &User,
+        (user, writer): (&User, &Writer),
         Asked { call, paged }: Asked,
         snapshot: &Mutex<Option<Snapshot>>,
     ) -> Vec<Reply> {
         let answer = match call {
             ManagementCall::Query(query) => calls::answer(query, &self.views.get(), user),
-            ManagementCall::Change(change) => self.change(user, change).await,
+            ManagementCall::Change(change) => self.change(user, writer, change).await,
             ManagementCall::Task(task) => self.task(user, task, snapshot).await,
         };
         Reply::answering(answer, paged)
     }
 
     /// The ledger decides a change. A few also concern what is kept only in memory.
-    async fn change(&self, user: &User, change: AnyChange) -> Result<Bytes> {
-        let answer = self.writer.call(user, change.clone()).await?;
+    async fn change(&self, user: &User, writer: &Writer, change: AnyChange) -> Result<Bytes> {
+        let answer = writer.call(user, change.clone()).await?;
         match change {
             AnyChange::SetQueue(call::SetQueue { queue, .. }) => {
                 // The ledger's answer lacks the figures that only the queue's actor knows.
@@ -117,6 +116,8 @@ impl Calls {
             LoadPlugin(call) => plugins.load(user, call).await,
             ListPlugins(_) => Ok(plugins.list()),
             UnloadPlugin(call) => plugins.unload(user, call.name).await,
+            ListPluginStates(_) => Ok(calls::listed_plugin_states(&plugins.state().await?)),
+            ShowPluginState(call) => plugins.show_state(&call).await,
         }
     }
 

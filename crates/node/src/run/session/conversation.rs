@@ -1,9 +1,16 @@
 //! A session from its welcome to its end.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use postroad_core::{
     View,
+    pipeline::Origin,
     session::{CREDIT, Ending, Resources, Session, SignIn},
 };
 use postroad_model::Result;
@@ -19,7 +26,11 @@ use super::{
     requests::{RequestHandles, Requests},
 };
 use crate::{
-    run::handles::{Changes, Latest, Writer},
+    plugins::Asker,
+    run::{
+        handles::{Changes, Latest, Writer},
+        submitter::Submitter,
+    },
     tasks::Tasks,
 };
 
@@ -31,6 +42,9 @@ pub(crate) struct Conversations {
     pub(crate) views: Latest<View>,
     pub(crate) changes: Changes,
     pub(crate) writer: Writer,
+    pub(crate) asker: Arc<Asker>,
+    /// How many sessions have begun.
+    pub(crate) begun: AtomicU64,
     pub(crate) tasks: Tasks,
     pub(crate) resources: Resources,
     pub(crate) requests: RequestHandles,
@@ -51,11 +65,14 @@ impl Conversations {
         views.mark_changed();
         let (session, batcher) = Session::new(sign_in, self.views.get(), self.resources.clone());
         let machine = &Machine::new(session, views);
-        let mut end = End { machine, writer: &self.writer, ending: Ending::Dismissed };
+        let writer = self.writer.of(Origin::Session(self.begun.fetch_add(1, Ordering::Relaxed)));
+        let submitter = &Submitter::new(writer, self.asker.clone(), self.views.clone());
+        let mut end = End { machine, writer: &submitter.writer, ending: Ending::Dismissed };
 
         let (outbound, waiting) = mpsc::unbounded_channel();
         let requests = Requests {
             handles: &self.requests,
+            submitter,
             machine,
             batcher,
             user: &user,

@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use postroad_core::ledger::Management;
-use postroad_model::{PluginInfo, Result, User};
-use postroad_protocol::call::{LoadPlugin, UploadPlugin};
+use postroad_core::{calls, ledger::Management};
+use postroad_model::{PluginInfo, PluginStateEntry, Result, User, inquiry::State};
+use postroad_protocol::call::{LoadPlugin, ShowPluginState, UploadPlugin};
 use tokio::sync::oneshot;
 
 use crate::{
-    plugins::{Compiled, Plugins},
+    clock::Clock,
+    plugins::{Asker, Compiled, Plugins},
     run::handles::{Mailboxes, Writer},
     tasks::{Tasks, stopping},
 };
 
 pub(crate) struct PluginCalls {
     pub(crate) plugins: Arc<Plugins>,
+    pub(crate) asker: Arc<Asker>,
+    pub(crate) clock: Arc<Clock>,
     pub(crate) compiled: Arc<Compiled>,
     pub(crate) writer: Writer,
     pub(crate) mailboxes: Arc<Mailboxes>,
@@ -24,6 +27,16 @@ pub(crate) struct PluginCalls {
 impl PluginCalls {
     pub(super) fn list(&self) -> Vec<PluginInfo> {
         self.plugins.describe()
+    }
+
+    /// The state of all plugins, once it is durable.
+    pub(super) async fn state(&self) -> Result<State> {
+        let state = self.asker.state();
+        self.writer.catch_up().await.then_some(state).ok_or_else(stopping)
+    }
+
+    pub(super) async fn show_state(&self, call: &ShowPluginState) -> Result<Vec<PluginStateEntry>> {
+        Ok(calls::shown_plugin_state(&self.state().await?, call, self.clock.stamp()))
     }
 
     pub(super) fn upload(&self, call: UploadPlugin) -> Result<u64> {

@@ -25,14 +25,14 @@ use crate::{
     maintenance::Snapshot,
     run::{
         actors::Queues,
-        handles::{Credit, Outbound, QueueMessage, ReadTicket, Writer, ask},
+        handles::{Credit, Outbound, QueueMessage, ReadTicket, ask},
+        submitter::Submitter,
     },
     tasks::Tasks,
 };
 
 /// What the reading halves of all sessions use.
 pub(crate) struct RequestHandles {
-    pub(crate) writer: Writer,
     pub(crate) queues: Arc<Queues>,
     pub(crate) calls: Arc<Calls>,
     pub(crate) tasks: Tasks,
@@ -40,6 +40,7 @@ pub(crate) struct RequestHandles {
 
 pub(super) struct Requests<'a> {
     pub(super) handles: &'a RequestHandles,
+    pub(super) submitter: &'a Submitter,
     pub(super) machine: &'a Machine,
     pub(super) batcher: Batcher,
     pub(super) user: &'a User,
@@ -122,7 +123,7 @@ impl Requests<'_> {
             Output::Read(mailbox, read) => {
                 machine::read(&mailbox, ReadTicket::new(read, self.outbound.clone(), credit));
             }
-            Output::Submit(submission) => self.submit(submission, credit).await,
+            Output::Submit(submission) => self.submit(submission, credit).await?,
             Output::Open(open) => {
                 let mailbox = self.open(open).await;
                 self.reply(self.machine.lock()?.handle_opened(mailbox), credit);
@@ -140,15 +141,16 @@ impl Requests<'_> {
         self.outbound.send(Outbound::Replies(vec![reply], credit)).ok();
     }
 
-    async fn submit(&self, submission: Submission, credit: Credit) {
+    async fn submit(&self, submission: Submission, credit: Credit) -> Result<()> {
         let Submission { proposals, ids, bytes, pace, staging } = submission;
-        let room = self.handles.writer.room(ids.len(), bytes).await;
+        let (proposals, answers, room) = self.submitter.prepare(proposals, bytes).await?;
         drop(staging);
         let outbound = self.outbound.clone();
-        self.handles.writer.submit(proposals, pace, move |outcomes| {
+        self.submitter.writer.submit_answered((proposals, answers), pace, move |outcomes| {
             drop(room);
             outbound.send(Outbound::Replies(session::replies(ids, outcomes), credit)).ok();
         });
+        Ok(())
     }
 
     async fn open(&self, open: OpenReader) -> Result<Mailbox> {
@@ -159,7 +161,7 @@ impl Requests<'_> {
 
     async fn decide(&self, proposals: Vec<Proposal>) -> Result<()> {
         for proposal in proposals {
-            self.handles.writer.decide(proposal).await?;
+            self.submitter.writer.decide(proposal).await?;
         }
         Ok(())
     }
@@ -168,8 +170,9 @@ impl Requests<'_> {
     fn call(&self, id: RequestId, call: Box<Asked>, credit: Credit) {
         let (calls, user) = (self.handles.calls.clone(), self.user.clone());
         let (snapshot, outbound) = (self.snapshot.clone(), self.outbound.clone());
+        let writer = self.submitter.writer.clone();
         self.handles.tasks.spawn(async move {
-            let replies = calls.answer(&user, *call, &snapshot).await;
+            let replies = calls.answer((&user, &writer), *call, &snapshot).await;
             let replies = replies.into_iter().map(|reply| (id, reply)).collect();
             outbound.send(Outbound::Replies(replies, credit)).ok();
         });

@@ -8,13 +8,14 @@ use postroad_core::{
     cluster::Topology,
 };
 use postroad_model::{OutgoingState, Result, User};
+use postroad_plugin::Patience;
 use postroad_protocol::{DryRun, Findings, call::DryRunProbe};
 
 use crate::{
-    clock::{Clock, wall_time},
+    clock::Clock,
     run::{
         handles::{Latest, Loader, Mailboxes, OutgoingMessage, QueueMessage, Writer, ask, gather},
-        policy::Policies,
+        routing::{Departures, Rehearsing},
     },
     telemetry::Telemetry,
 };
@@ -24,7 +25,7 @@ pub(crate) struct TraceCalls {
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) views: Latest<View>,
     pub(crate) topologies: Latest<Arc<Topology>>,
-    pub(crate) policies: Arc<Policies>,
+    pub(crate) departures: Arc<Departures>,
     pub(crate) writer: Writer,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) loader: Arc<Loader>,
@@ -32,10 +33,14 @@ pub(crate) struct TraceCalls {
 
 impl TraceCalls {
     pub(super) async fn dry_run(&self, user: &User, call: DryRunProbe) -> Result<DryRun> {
-        let topology = Topology { view: self.views.get(), ..(*self.topologies.get()).clone() };
-        let DryRunProbe { probe, hops } = call;
-        let mut dry_run = topology.dry_run(user, &probe, hops, &*self.policies, wall_time())?;
-        let numbers = topology.view.outgoing(&dry_run.destination);
+        let (view, departures) = (self.views.get(), self.departures.clone());
+        let topology = Topology { view: view.clone(), ..(*self.topologies.get()).clone() };
+        let (DryRunProbe { probe, hops }, user) = (call, user.clone());
+        let rehearsal = self.departures.asker.once(Patience::Full, move |sitting| {
+            topology.dry_run(&user, &probe, hops, &Rehearsing(&departures, sitting), sitting.wall)
+        });
+        let mut dry_run = rehearsal.await??;
+        let numbers = view.outgoing(&dry_run.destination);
         for actor in numbers.into_iter().filter_map(|number| self.mailboxes.outgoing(number)) {
             let info = ask(&actor, OutgoingMessage::Describe).await;
             if info.is_ok_and(|info| info.state == OutgoingState::Paused) {

@@ -9,6 +9,7 @@ use std::{
 
 use postroad_core::{
     Disk, Ledger,
+    inquiry::Round,
     ledger::Context,
     pipeline::{Announcement, CommitLog, Limits, Next, Pipeline},
 };
@@ -20,14 +21,16 @@ use super::timekeeper::Timekeeper;
 use crate::{
     Keyring,
     clock::Clock,
+    plugins::Asker,
     reads::Reads,
     replication::Presence,
     run::{
         actors::Dispatcher,
-        handles::{Completion, Inbox, Input, Latest, Mailboxes, RunFailure},
+        handles::{Completion, Inbox, Input, Latest, Mailboxes, RunFailure, Writer},
         policy::Policies,
     },
     status::Status,
+    tasks::Tasks,
     telemetry::Telemetry,
 };
 
@@ -44,7 +47,11 @@ pub(crate) struct WriterThread {
     pub(crate) telemetry: Arc<Telemetry>,
     pub(crate) disk_floor: u64,
     pub(crate) presence: Latest<Presence>,
-    pub(crate) policies: Arc<Policies>,
+    pub(crate) policies: Policies,
+    pub(crate) asker: Arc<Asker>,
+    /// For rounds to come back by.
+    pub(crate) writer: Writer,
+    pub(crate) tasks: Tasks,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) dispatcher: Dispatcher,
     pub(crate) failure: RunFailure,
@@ -105,6 +112,7 @@ impl Thread<'_> {
             for input in first.flatten().into_iter().chain(inbox.try_iter()) {
                 match input {
                     Input::Job(job) if !stopping => self.pipeline.submit(job),
+                    Input::Round(round) => self.pipeline.handle_round(round),
                     Input::Job(_) | Input::Wake => {}
                     Input::Abort => return Ok(()),
                     Input::Stop => {
@@ -120,9 +128,11 @@ impl Thread<'_> {
                 wall,
                 disk: &disk,
                 keys: &*handles.keyring,
-                policy: &*handles.policies,
+                policy: &handles.policies,
             };
             let next = self.pipeline.advance(context, &mut log, &|| self.timekeeper.changes())?;
+            handles.asker.show_state(self.pipeline.plugin_state());
+            self.pipeline.poll_rounds(context).into_iter().for_each(|round| self.ask(round));
             patience = match next {
                 Next::Now => Duration::ZERO,
                 Next::At(time) => time.since(now),
@@ -139,6 +149,19 @@ impl Thread<'_> {
         Ok(())
     }
 
+    fn ask(&self, round: Round) {
+        let WriterThread { asker, writer, failure, tasks, .. } = self.handles;
+        let (asker, writer, failure) = (asker.clone(), writer.clone(), failure.clone());
+        tasks.spawn(async move {
+            match asker.finish(round, |round, sitting| round.ask(sitting)).await {
+                Ok(round) => writer.end_round(round),
+                // Its jobs would wait for ever.
+                Err(_) => failure
+                    .report(error!(Other, "a plugin's thread failed; start the computer again")),
+            }
+        });
+    }
+
     fn announce(&self, announcement: Announcement<Completion>) {
         let Announcement { mut batch, answers, total, changes, appended_at } = announcement;
         let handles = self.handles;
@@ -148,6 +171,7 @@ impl Thread<'_> {
             // The clock may have been set back while the message waited.
             span.ended_at = handles.clock.wall_at(span.ended_at).max(span.started_at);
         }
+        batch.tallies.iter().for_each(|tally| tally.0());
         handles.telemetry.record(batch.spans);
         handles.dispatcher.deliver(batch.view, batch.events);
         handles.status.count(total, &batch.discards);

@@ -4,15 +4,21 @@
 //! batch's commit to a [`CommitLog`]. It decides the next batch meanwhile, on top of the overlay.
 //! Batches are announced in order, each only once its commit and all before it are durable.
 
+mod holds;
+mod job;
+
 use std::{collections::VecDeque, time::Duration};
 
-use postroad_model::{Result, Timestamp};
+use postroad_model::{Result, Timestamp, inquiry::State};
 
+use self::holds::Holds;
+pub use self::job::{Job, Origin, Pace};
 #[cfg(test)]
 use crate::planted::{self, Bug};
 use crate::{
     Change, Commit,
-    ledger::{Batch, Context, Disposition, Ledger, Outcome, Proposal},
+    inquiry::Round,
+    ledger::{Batch, Context, Ledger, Outcome},
 };
 
 /// Makes commits durable and applies them to the store, in order.
@@ -61,57 +67,6 @@ impl Default for Limits {
     }
 }
 
-/// Whether proposals are worth a sync of their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Pace {
-    /// Nobody waits for them. Were they written at once, the next send would wait for two syncs.
-    Unhurried,
-    Prompt,
-}
-
-/// Proposals to be decided in order, perhaps over several batches. `T` says whom to answer.
-#[derive(Debug)]
-pub struct Job<T> {
-    proposals: std::vec::IntoIter<Proposal>,
-    outcomes: Vec<Outcome>,
-    pace: Pace,
-    ticket: Option<T>,
-}
-
-impl<T> Job<T> {
-    /// A job without proposals is answered once all before it, but for bulk removals, have been
-    /// announced.
-    pub fn new(proposals: Vec<Proposal>, pace: Pace, ticket: T) -> Self {
-        let outcomes = Vec::with_capacity(proposals.len());
-        Self { proposals: proposals.into_iter(), outcomes, pace, ticket: Some(ticket) }
-    }
-
-    /// For a machine's own proposal, whose outcome comes back as events.
-    pub fn unanswered(proposal: Proposal) -> Self {
-        let pace = proposal.pace();
-        Self { proposals: vec![proposal].into_iter(), outcomes: Vec::new(), pace, ticket: None }
-    }
-}
-
-impl Proposal {
-    fn pace(&self) -> Pace {
-        if matches!(self, Self::Dispose { .. }) { Pace::Unhurried } else { Pace::Prompt }
-    }
-
-    /// How many messages it removes in bulk, or moves, as a purge, an expiry or a schedule does.
-    fn removals(&self) -> usize {
-        match self {
-            Self::Discard { messages, .. } => messages.len(),
-            Self::Activate { messages, .. } => messages.len(),
-            Self::Dispose { messages, .. } => match messages.first() {
-                Some((_, Disposition::Departed(_) | Disposition::Decided(..))) => 0,
-                _ => messages.len(),
-            },
-            _ => 0,
-        }
-    }
-}
-
 /// A batch that everyone may hear of. Publish its view, deliver its events, then give its answers.
 #[derive(Debug)]
 pub struct Announcement<T> {
@@ -154,6 +109,9 @@ pub struct Pipeline<T> {
     ledger: Ledger,
     limits: Limits,
     waiting: VecDeque<Job<T>>,
+    holds: Holds<T>,
+    /// Jobs whose round has ended. They go first, before others can change what their plugins read.
+    resumed: VecDeque<Job<T>>,
     /// Bulk removals. Thousands of queues may have some, so they let other jobs go ahead.
     removals: VecDeque<Job<T>>,
     /// Whether the last batch had no room for any of those. The next then begins with one.
@@ -180,6 +138,8 @@ impl<T> Pipeline<T> {
             ledger,
             limits,
             waiting: VecDeque::new(),
+            holds: Holds::new(),
+            resumed: VecDeque::new(),
             removals: VecDeque::new(),
             owes_a_removal: false,
             is_store_behind: false,
@@ -195,10 +155,29 @@ impl<T> Pipeline<T> {
     }
 
     pub fn submit(&mut self, job: Job<T>) {
-        match job.proposals.as_slice() {
-            [only] if job.ticket.is_none() && only.removals() > 0 => self.removals.push_back(job),
-            _ => self.waiting.push_back(job),
+        match job.is_bulk_removal() {
+            true => self.removals.push_back(job),
+            false => self.waiting.push_back(job),
         }
+    }
+
+    /// The rounds to ask now, each on any thread but this one. Call it after each `advance`.
+    pub fn poll_rounds(&mut self, context: Context<'_>) -> Vec<Round> {
+        // Waiting until the batch is gathered lets more jobs share a round.
+        match self.resumed.is_empty() && (self.waiting.is_empty() || self.is_full()) {
+            true => self.holds.begin_rounds(&mut self.ledger, context),
+            false => Vec::new(),
+        }
+    }
+
+    /// Takes back a round that has been asked.
+    pub fn handle_round(&mut self, round: Round) {
+        self.resumed.extend(self.holds.end_round(round));
+    }
+
+    /// The state of plugins, counting what is not yet durable.
+    pub fn plugin_state(&self) -> &State {
+        self.ledger.plugin_state()
     }
 
     /// Has the next commit store the clock, and makes one if there would be none.
@@ -233,9 +212,10 @@ impl<T> Pipeline<T> {
         self.open.is_none().then_some(&self.ledger)
     }
 
-    /// Whether every job has been announced.
+    /// Whether every job has been announced, but for those that wait for plugins.
     pub fn is_idle(&self) -> bool {
         self.waiting.is_empty()
+            && self.resumed.is_empty()
             && self.removals.is_empty()
             && self.open.is_none()
             && self.unannounced.is_empty()
@@ -257,9 +237,11 @@ impl<T> Pipeline<T> {
             return Ok(Next::Now);
         }
         if !self.is_full()
-            && let Some(job) = self.next_job(context.now)
+            && let Some((job, is_resumed)) = self.next_job(context.now)
         {
-            self.decide(job, context);
+            let rest = self.holds.keep_in_order(job).and_then(|job| self.decide(job, context));
+            let next = if is_resumed { &mut self.resumed } else { &mut self.waiting };
+            rest.into_iter().for_each(|job| next.push_front(job));
             return Ok(Next::Now);
         }
         let is_full = self.is_full();
@@ -304,34 +286,47 @@ impl<T> Pipeline<T> {
         })
     }
 
-    fn next_job(&mut self, now: Timestamp) -> Option<Job<T>> {
+    /// Also says whether it is one of the resumed.
+    fn next_job(&mut self, now: Timestamp) -> Option<(Job<T>, bool)> {
+        if let Some(job) = self.resumed.pop_front() {
+            return Some((job, true));
+        }
         let has_room = self.open.as_ref().is_none_or(|it| it.removals < self.limits.batch_removals);
         let is_turn = std::mem::take(&mut self.owes_a_removal) || self.waiting.is_empty();
         let is_due = has_room && is_turn && now >= self.removals_rest_until;
-        self.removals.pop_front_if(|_| is_due).or_else(|| self.waiting.pop_front())
+        let job = self.removals.pop_front_if(|_| is_due).or_else(|| self.waiting.pop_front());
+        job.map(|job| (job, false))
     }
 
-    /// Decides a job, or as much of it as the batch has room for.
-    fn decide(&mut self, mut job: Job<T>, context: Context<'_>) {
+    /// Decides a job, or holds it for plugins. Returns the rest, if the batch has no room for that.
+    fn decide(&mut self, mut job: Job<T>, context: Context<'_>) -> Option<Job<T>> {
         let open = self.open.get_or_insert_with(|| OpenJobs::new(job.pace));
         open.pace = open.pace.max(job.pace);
-        for proposal in job.proposals.by_ref() {
-            open.removals += proposal.removals();
-            let outcome = self.ledger.decide(proposal, context);
-            if job.ticket.is_some() {
-                job.outcomes.push(outcome);
+        while let Some(proposal) = job.proposals.pop_front() {
+            let (removals, answers) =
+                (job::removals(&proposal), job.answers.pop_front().unwrap_or_default());
+            let decided = match self.holds.forbid(&answers) {
+                true => Err(vec![proposal]),
+                false => self.ledger.try_decide(proposal, &answers, context),
+            };
+            match decided {
+                Ok(outcome) => job.outcomes.extend(job.ticket.as_ref().map(|_| outcome)),
+                Err(unanswered) => {
+                    job.put_back(unanswered, answers);
+                    self.holds.hold(job);
+                    return None;
+                }
             }
-            open.proposals += 1;
-            if open.proposals >= self.limits.batch_proposals
-                || self.ledger.batch_bytes() >= self.limits.batch_bytes
-            {
-                break;
+            job.since_round = job.since_round.map(|done| done + 1);
+            (open.removals, open.proposals) = (open.removals + removals, open.proposals + 1);
+            let is_full = open.proposals >= self.limits.batch_proposals
+                || self.ledger.batch_bytes() >= self.limits.batch_bytes;
+            if is_full && !job.proposals.is_empty() {
+                return Some(job);
             }
         }
-        match job.proposals.len() {
-            0 => open.answers.extend(job.ticket.map(|ticket| (ticket, job.outcomes))),
-            _ => self.waiting.push_front(job),
-        }
+        open.answers.extend(job.ticket.map(|ticket| (ticket, job.outcomes)));
+        None
     }
 
     fn append(
