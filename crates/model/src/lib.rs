@@ -36,9 +36,11 @@ mod property_list;
 mod queue;
 mod replica;
 mod rights;
+mod role;
 #[cfg(feature = "schema")]
 mod schema;
 mod select;
+mod setup;
 mod shared_body;
 mod size;
 pub mod text;
@@ -74,7 +76,13 @@ pub use queue::{
 };
 pub use replica::{ReplicaInfo, ReplicaRole, ReplicaRoute};
 pub use rights::{Permission, Principal, Right, RightsChange, User};
+pub use role::{HolderInfo, Role, RoleInfo};
 pub use select::Select;
+pub use setup::{
+    ApplyOptions, FleetComputer, FleetStatus, HeldMessages, Selector, Setup, SetupAction,
+    SetupChange, SetupGroup, SetupItem, SetupPlan, SetupPlugin, SetupQueue, SetupRights, SetupState,
+    SetupSubscription, SetupTopic, SetupUser,
+};
 pub use time::Timestamp;
 pub use topic::{SubscriberInfo, SubscriberOptions, TopicInfo, TopicOptions};
 pub use trace::TraceContext;
@@ -106,6 +114,7 @@ serde_as_text!(
     MessageId,
     Principal,
     QueueName,
+    Selector,
     Timestamp,
     TraceContext,
     User

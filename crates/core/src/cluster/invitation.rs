@@ -125,21 +125,6 @@ impl View {
         is_local.then(|| Warning::new("loopback_only", message)).into_iter().collect()
     }
 
-    /// Checks that the user is an administrator, and that this computer is the founder.
-    fn require_authority(&self, user: &User) -> Result<()> {
-        self.require_administrator(user)?;
-        if !self.directory.get(self.me.id).is_some_and(|me| me.founder) {
-            let founder = self.directory.members().find(|member| member.founder);
-            let founder = founder.map_or_else(String::new, |founder| format!(", {}", founder.name));
-            refuse!(
-                UnsupportedOperation,
-                "{} does not hold the cluster's authority; run this on the founder{founder}",
-                self.me.name
-            );
-        }
-        Ok(())
-    }
-
     /// The computers that were invited under a name, and have neither joined nor been removed.
     fn unused_invites(&self, name: &str) -> Vec<ComputerId> {
         let prefix = format!("{INVITED}{name}/");

@@ -54,8 +54,8 @@ pub use self::{
 };
 pub use crate::state::{
     directory::{
-        Directory, Document, Found, ListedQueue, MemberRecord, Peer, Removal, UnknownDocument,
-        Verified,
+        Decree, Directory, Document, Found, ListedQueue, MemberRecord, Peer, Removal,
+        UnknownDocument, Unsigned, Verified,
     },
     neighbour::{Candidate, LinkId},
 };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use postroad_model::{
-    Hint, Permission, Principal, Result, Right, RightsChange, User, Warning, error,
+    Hint, Permission, Principal, Result, Right, RightsChange, Role, User, Warning, error,
     internal::Locator, refuse,
 };
 
@@ -25,11 +25,27 @@ pub enum Access {
 }
 
 impl View {
-    /// Whether the user administers this computer: its own `admin`, or the founder's.
+    /// Whether the user administers this computer: its own `admin`, that of a holder of the
+    /// authority, or one with the role.
     pub fn is_administrator(&self, user: &User) -> bool {
-        let founder = |name| self.directory.named(name).any(|member| member.founder);
-        user.name() == User::ADMIN
-            && (*user.computer() == *self.me.name || founder(user.computer()))
+        self.acts_as(user, Role::Admin)
+    }
+
+    /// Whether the user has a role or a higher one. The computer's own `admin` has them all here.
+    pub fn acts_as(&self, user: &User, role: Role) -> bool {
+        (user.name() == User::ADMIN && *user.computer() == *self.me.name)
+            || self.role_of(user) >= Some(role)
+    }
+
+    /// Checks that the user may steer this computer's outgoing queues: as an operator, or with the
+    /// right to manage it.
+    pub fn require_operator(&self, user: &User) -> Result<()> {
+        if self.acts_as(user, Role::Operator)
+            && !denies(self.permissions(None), user, Right::Manage)
+        {
+            return Ok(());
+        }
+        self.require_on_computer(user, Right::Manage)
     }
 
     /// Whether all who were let in by an earlier view still are, with all the rights that they had.
@@ -121,11 +137,12 @@ impl View {
             let by_name = matches!(entry.principal, Principal::User(_));
             (by_name || user.name() != User::SRMP) && entry.allow.iter().any(granted)
         });
-        // The founder's admin also sends the founder's ordinary messages. So on other computers it
+        // A holder's admin also sends that computer's ordinary messages. So on other computers it
         // needs the send right like anyone else.
         let implied =
             || administers() && (right != Right::Send || *user.computer() == *self.me.name);
-        (listed || implied()) && !denies(permissions, user, right)
+        let sees = || right == Right::Read && self.acts_as(user, Role::Viewer);
+        (listed || sees() || implied()) && !denies(permissions, user, right)
     }
 }
 

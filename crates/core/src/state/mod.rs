@@ -1,6 +1,7 @@
 //! What a computer knows and stores. The machines stand on this, and it knows none of them.
 
 pub(crate) mod access;
+pub(crate) mod authority;
 pub(crate) mod catalog;
 pub(crate) mod commit;
 pub(crate) mod destinations;

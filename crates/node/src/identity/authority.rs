@@ -1,4 +1,4 @@
-//! The certificate authority of a cluster. Only the founder has its key.
+//! The certificate authority of a cluster. Only its holders have its key.
 
 use postroad_core::cluster::Peer;
 use postroad_model::{ComputerId, Error, Result, error, internal::check_computer_name};

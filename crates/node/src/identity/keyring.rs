@@ -3,8 +3,7 @@
 use std::{fmt, iter, path::Path};
 
 use bytes::Bytes;
-use postroad_core::cluster::Peer;
-use postroad_model::{Error, Result, error};
+use postroad_model::{Result, error};
 use postroad_plugin::Cache;
 use postroad_protocol::{Secret, Signed};
 use postroad_replica::Invitation;
@@ -16,7 +15,6 @@ use ring::{
 };
 
 use super::{
-    authority::Authority,
     credentials::{Credentials, Der},
     seal::Recipient,
 };
@@ -26,7 +24,6 @@ pub struct Keyring {
     pub(super) credentials: Credentials,
     tls: Tls,
     signer: Ed25519KeyPair,
-    authority_signer: Option<Ed25519KeyPair>,
     endpoint_secret: hmac::Tag,
     /// The present one first, then those of former identities.
     recipients: Vec<Recipient>,
@@ -36,8 +33,7 @@ pub struct Keyring {
 
 impl Keyring {
     pub(super) fn new(credentials: Credentials) -> Result<Self> {
-        let Credentials { authority, certificate, key, authority_key, former, joined_as, .. } =
-            &credentials;
+        let Credentials { authority, certificate, key, former, joined_as, .. } = &credentials;
         let recipient = |key: &Der| Recipient::from_seed(derive(key, "encryption").as_ref());
         let return_key =
             |key: &Der| hmac::Key::new(hmac::HMAC_SHA256, derive(key, "return tag").as_ref());
@@ -45,7 +41,6 @@ impl Keyring {
         Ok(Self {
             tls: Tls::new(&authority.0, &certificate.0, &key.0)?,
             signer: signer(key)?,
-            authority_signer: authority_key.as_ref().map(signer).transpose()?,
             // Or one replica could be made to reset the connections of another.
             endpoint_secret: derive(
                 key,
@@ -98,12 +93,6 @@ impl Keyring {
         key.verify(&statement(context, bytes), signature).is_ok()
     }
 
-    /// Signs for the whole cluster, which only the founder can.
-    pub fn sign_as_authority(&self, context: &str, bytes: &[u8]) -> Result<Vec<u8>> {
-        let signer = self.authority_signer.as_ref().ok_or_else(|| self.not_the_founder())?;
-        Ok(signer.sign(&statement(context, bytes)).as_ref().to_vec())
-    }
-
     /// Whether the cluster's authority signed these bytes for this purpose.
     pub fn verify_authority(&self, context: &str, bytes: &[u8], signature: &[u8]) -> bool {
         Self::verify(self.tls.authority_key(), context, bytes, signature)
@@ -141,12 +130,6 @@ impl Keyring {
         self.recipients.iter().find_map(|recipient| recipient.open(sealed, Some(wrapped), aad))
     }
 
-    /// The keys of a new computer, which only the founder can make.
-    pub fn issue(&self, peer: &Peer) -> Result<Self> {
-        let key = self.credentials.authority_key.as_ref().ok_or_else(|| self.not_the_founder())?;
-        Self::new(Authority { certificate: self.authority(), key: &key.0 }.issue(peer, false)?)
-    }
-
     /// The text of the invite that hands these keys to their computer.
     pub fn into_invite(self, directory: Vec<Signed>) -> Secret {
         let comment = format!(
@@ -174,14 +157,6 @@ impl Keyring {
     pub(crate) fn joined_as(&self) -> Option<&str> {
         self.credentials.joined_as.as_deref()
     }
-
-    fn not_the_founder(&self) -> Error {
-        error!(
-            UnsupportedOperation,
-            "only the cluster's founder can invite and remove computers, and {} is not it; run the command on the founder",
-            self.member().name
-        )
-    }
 }
 
 impl fmt::Debug for Keyring {
@@ -190,7 +165,7 @@ impl fmt::Debug for Keyring {
     }
 }
 
-fn signer(key: &Der) -> Result<Ed25519KeyPair> {
+pub(super) fn signer(key: &Der) -> Result<Ed25519KeyPair> {
     Ed25519KeyPair::from_pkcs8_maybe_unchecked(&key.0)
         .map_err(|_| error!(InvalidCredentials, "a key is not an Ed25519 key"))
 }
@@ -202,6 +177,6 @@ fn derive(key: &Der, purpose: &str) -> hmac::Tag {
 
 /// The bytes that are really signed. The same keys sign TLS handshakes and certificates, and the
 /// prefix keeps a signature made here from passing for one of those.
-fn statement(context: &str, bytes: &[u8]) -> Vec<u8> {
+pub(super) fn statement(context: &str, bytes: &[u8]) -> Vec<u8> {
     [b"Postroad signature 1\0", digest(&SHA256, bytes).as_ref(), context.as_bytes()].concat()
 }

@@ -1,6 +1,7 @@
 //! Who a computer is: its data directory, its keys, and how it came by them.
 
 mod authority;
+mod authority_key;
 mod credentials;
 mod directory;
 mod establish;
@@ -16,6 +17,7 @@ mod volume;
 
 pub use self::{directory::DataDirectory, establish::Start, keyring::Keyring};
 pub(crate) use self::{
+    authority_key::AuthorityKey,
     directory::{IDENTITY, STORE, shown},
     volume::{is_blank, is_volumes_own},
 };

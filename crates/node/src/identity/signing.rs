@@ -6,7 +6,7 @@ use base64::{
 };
 use bytes::Bytes;
 use postroad_core::{
-    cluster::{Document, MemberRecord, Notary, Peer, Removal, Verified},
+    cluster::{Document, MemberRecord, Notary, Peer, Verified},
     policy::{Keys, Proves},
 };
 use postroad_model::{
@@ -22,9 +22,9 @@ use super::{Keyring, mac::mac, seal};
 
 const MESSAGE: &str = "message";
 const RECORD: &str = "directory record";
-const REMOVAL: &str = "removal";
+pub(super) const REMOVAL: &str = "removal";
 /// The signing purpose of every kind of document that a later release adds, whoever signs it.
-const DOCUMENT: &str = "directory document";
+pub(super) const DOCUMENT: &str = "directory document";
 
 impl Keys for Keyring {
     fn sign(&self, envelope: &Envelope) -> Bytes {
@@ -106,13 +106,6 @@ impl Keyring {
         let text = document.to_text();
         let signature = STANDARD.encode(self.sign(RECORD, text.as_bytes()));
         Verified { document, signed: Signed { document: text, signature } }
-    }
-
-    pub(crate) fn sign_removal(&self, removal: Removal) -> Result<Verified> {
-        let document = Document::Removal(removal);
-        let text = document.to_text();
-        let signature = STANDARD.encode(self.sign_as_authority(REMOVAL, text.as_bytes())?);
-        Ok(Verified { document, signed: Signed { document: text, signature } })
     }
 }
 

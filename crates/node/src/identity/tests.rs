@@ -49,8 +49,9 @@ fn records() -> Vec<Signed> {
 fn invite(founder: &Keyring, root: &Path, name: &str) -> PathBuf {
     let id = ComputerId(uuid::Uuid::from_u128(rand::random()));
     let peer = Peer { id, name: name.into(), router: false, generation: 0 };
+    let invitee = founder.founders_key().unwrap().issue(&peer).unwrap();
     let path = root.join(format!("{name}.invite"));
-    fs::write(&path, founder.issue(&peer).unwrap().into_invite(records()).0).unwrap();
+    fs::write(&path, invitee.into_invite(records()).0).unwrap();
     path
 }
 
@@ -181,12 +182,10 @@ fn a_signature_serves_one_signer_and_one_purpose() {
     assert!(!Keyring::verify(key, "record", b"texts", &signature));
     assert!(!Keyring::verify(&hq.member().public_key, "record", b"text", &signature));
 
-    let removal = hq.sign_as_authority("removal", b"text").unwrap();
+    let removal = hq.founders_key().unwrap().sign_bytes("removal", b"text");
     assert!(shop.verify_authority("removal", b"text", &removal));
     assert!(!shop.verify_authority("removal", b"text", &hq.sign("removal", b"text")));
-    let refused = shop.sign_as_authority("removal", b"text").unwrap_err();
-    assert!(refused.message().contains("run the command on the founder"));
-    assert_eq!(shop.issue(&super::signing::peer(hq.member())).unwrap_err(), refused);
+    assert!(shop.founders_key().is_none());
 }
 
 #[test]

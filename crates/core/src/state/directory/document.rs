@@ -10,7 +10,9 @@ use super::member::{MemberRecord, generation_of};
 
 /// The largest document of an unknown kind that is kept and passed on, and its longest kind.
 const UNKNOWN_DOCUMENT_BYTES: usize = 256 << 10;
-const KIND_BYTES: usize = 64;
+const KIND_BYTES: usize = 128;
+/// The same for the authority's: a set-up of 1 MiB, and what surrounds it.
+pub(super) const AUTHORITY_DOCUMENT_BYTES: usize = (1 << 20) + (16 << 10);
 /// More than the longest list of queues has. Short values take many times their text once parsed.
 const DOCUMENT_VALUES: usize = 3_000_000;
 
@@ -64,10 +66,11 @@ impl UnknownDocument {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let text = Some(text).filter(|text| text.len() <= UNKNOWN_DOCUMENT_BYTES)?;
+        let text = Some(text).filter(|text| text.len() <= AUTHORITY_DOCUMENT_BYTES)?;
         let mut kinds: BTreeMap<String, Self> = serde_json::from_str(text).ok()?;
         let (kind, document) = kinds.pop_first().filter(|_| kinds.is_empty())?;
-        (is_later_kind(&kind)).then_some(Self { kind, ..document })
+        let fits = document.is_by_authority() || text.len() <= UNKNOWN_DOCUMENT_BYTES;
+        (fits && is_later_kind(&kind)).then_some(Self { kind, ..document })
     }
 }
 

@@ -2,6 +2,7 @@
 //! however many links there are.
 
 use std::{
+    any::Any,
     collections::VecDeque,
     sync::{Mutex, OnceLock, PoisonError},
 };
@@ -9,7 +10,11 @@ use std::{
 use bytes::Bytes;
 use postroad_protocol::{DocumentPart, Rank, pack_change};
 
-use super::{blocks::Blocks, document::Verified};
+use super::{
+    blocks::Blocks,
+    decree::{self, Decree},
+    document::Verified,
+};
 
 /// Links are seldom at more versions of one document than this.
 const BASES_KEPT: usize = 16;
@@ -19,14 +24,15 @@ pub(crate) struct Edition {
     pub(crate) verified: Verified,
     parts: OnceLock<Vec<DocumentPart>>,
     hashes: OnceLock<Vec<u64>>,
+    content: OnceLock<Option<Box<dyn Any + Send + Sync>>>,
     /// By the rank of their base.
     changes: Mutex<VecDeque<(Rank, Bytes)>>,
 }
 
 impl Edition {
     pub(crate) fn new(verified: Verified) -> Self {
-        let (parts, hashes, changes) = Default::default();
-        Self { verified, parts, hashes, changes }
+        let (parts, hashes, content, changes) = Default::default();
+        Self { verified, parts, hashes, content, changes }
     }
 
     pub(crate) fn rank(&self) -> Rank {
@@ -35,6 +41,12 @@ impl Edition {
 
     pub(crate) fn text(&self) -> &[u8] {
         self.verified.signed.document.as_bytes()
+    }
+
+    /// What one of the authority's documents says, parsed at the first call.
+    pub(super) fn content<T: Decree>(&self) -> Option<&T> {
+        let parse = || decree::content::<T>(self.text()).map(|it| Box::new(it) as Box<_>);
+        self.content.get_or_init(parse).as_ref()?.downcast_ref()
     }
 
     pub(crate) fn parts(&self) -> &[DocumentPart] {

@@ -17,6 +17,8 @@ pub(super) struct Lookup {
     /// By the GUIDs and labels of their public queues.
     pub(super) queues: Members<Tag>,
     pub(super) routers: Set<ComputerId>,
+    /// The founder, and all that the authority has ever named as holders.
+    pub(super) possible_holders: Set<ComputerId>,
 }
 
 impl Lookup {
@@ -46,6 +48,9 @@ impl Lookup {
                 queues.flat_map(|queue| queue.cluster_tags()).collect()
             };
             self.queues.replace(id, records.map(tags));
+        }
+        if after.is_some_and(|it| it.founder) && !self.possible_holders.contains(&id) {
+            self.possible_holders.insert_mut(id);
         }
         match after.is_some_and(|it| it.router) {
             true => self.routers.insert_mut(id),

@@ -1,10 +1,12 @@
 //! The directory: one record for each member, signed with that member's key.
 
 mod blocks;
+mod decree;
 mod document;
 mod edition;
 mod lookup;
 mod member;
+mod powers;
 
 use std::sync::Arc;
 
@@ -12,19 +14,21 @@ use postroad_model::{
     ComputerId,
     internal::{Host, Locator},
 };
-use postroad_protocol::{DocumentId, Features, Reason, ReasonCode};
+use postroad_protocol::{DocumentId, Features, Rank, Reason, ReasonCode};
 use rpds::RedBlackTreeMapSync as Map;
 
-use self::lookup::Lookup;
 pub(crate) use self::{
     blocks::Blocks,
     edition::Edition,
     member::{LAST_GENERATION, generation_of},
+    powers::{Appointment, Grant, Holding, Step, rank, revocations},
 };
 pub use self::{
+    decree::{Decree, Unsigned},
     document::{Document, Removal, UnknownDocument, Verified},
     member::{MemberRecord, Peer},
 };
+use self::{lookup::Lookup, powers::is_about_power};
 pub use super::listing::ListedQueue;
 use super::{listing::tag_of, revision::Revision};
 
@@ -46,12 +50,12 @@ pub enum Found<'a> {
 pub struct Directory {
     documents: Map<ComputerId, Arc<Edition>>,
     lookup: Lookup,
-    /// Of who the members are: their names, hosts, roles and keys.
+    /// Of who the members are: their names, hosts, roles and keys, and who has the authority's powers.
     pub(crate) membership: Revision,
     /// Changes are numbered from 1. These have the last of each document, both ways round.
     changed: Map<u64, DocumentId>,
     changed_at: Map<DocumentId, u64>,
-    /// Kept only to be passed on to computers that understand them.
+    /// The authority's decrees, and what is kept only for computers that understand it.
     unknown: Map<DocumentId, Arc<Edition>>,
 }
 
@@ -113,6 +117,47 @@ impl Directory {
         self.edition(id).map(|edition| &edition.verified)
     }
 
+    /// What an invite carries: who the members are, and who has power over them.
+    pub fn for_invite(&self) -> impl Iterator<Item = &Verified> {
+        let powers = self.unknown.iter().filter(|(id, _)| is_about_power(id));
+        self.documents().chain(powers.map(|(_, edition)| &edition.verified))
+    }
+
+    /// What the authority's document of a kind says, if there is one and this release can read it.
+    /// Each version is parsed once.
+    pub fn decree<T: Decree>(&self) -> Option<&T> {
+        self.decree_about("")
+    }
+
+    /// The version and the epoch of that document.
+    pub fn decree_rank<T: Decree>(&self) -> Option<Rank> {
+        self.unknown.get(&decree::id_of::<T>("")).map(|edition| edition.rank())
+    }
+
+    pub(crate) fn decree_about<T: Decree>(&self, subject: &str) -> Option<&T> {
+        self.unknown.get(&decree::id_of::<T>(subject))?.content()
+    }
+
+    /// 0 if there is no such document.
+    pub(crate) fn version_about<T: Decree>(&self, subject: &str) -> u64 {
+        self.unknown.get(&decree::id_of::<T>(subject)).map_or(0, |edition| edition.rank().0)
+    }
+
+    /// The subjects of a kind's documents that begin with a prefix, without it.
+    pub(crate) fn subjects<T: Decree>(
+        &self,
+        prefix: &str,
+    ) -> impl Iterator<Item = &str> + use<'_, T> {
+        let first = decree::id_of::<T>(prefix);
+        self.unknown.range(first.clone()..).map_while(move |(document, _)| {
+            document.kind.strip_prefix(&first.kind).filter(|_| document.id == first.id)
+        })
+    }
+
+    pub(crate) fn possible_holders(&self) -> impl Iterator<Item = &MemberRecord> {
+        self.lookup.possible_holders.iter().filter_map(|id| self.get(*id))
+    }
+
     pub(crate) fn editions(&self) -> impl Iterator<Item = &Arc<Edition>> {
         self.documents.values().chain(self.unknown.values())
     }
@@ -155,16 +200,25 @@ impl Directory {
             true => UNKNOWN_KINDS_OF_AUTHORITY,
             false => UNKNOWN_KINDS_PER_MEMBER,
         };
+        // No limit may keep a revocation out.
+        let counted = self.unknown_by(unknown.id).filter(|it| !is_about_power(&it.document_id()));
         outranks
             && !self.is_revoked(unknown)
-            && (known.is_some() || self.unknown_by(unknown.id).count() < limit)
+            && (known.is_some() || is_about_power(&document.id()) || counted.count() < limit)
     }
 
     /// Returns the documents that it has made void, by revoking the key that signed them.
     pub(crate) fn insert(&mut self, verified: Verified) -> Vec<DocumentId> {
         self.note_change(verified.document.id());
         let Some(name) = verified.document.name() else {
-            self.unknown.insert_mut(verified.document.id(), Arc::new(Edition::new(verified)));
+            let id = verified.document.id();
+            if is_about_power(&id) {
+                self.membership.renew();
+                let holder =
+                    id.kind.strip_prefix(Holding::KIND).and_then(|it| it[1..].parse().ok());
+                holder.into_iter().for_each(|it| self.lookup.possible_holders.insert_mut(it));
+            }
+            self.unknown.insert_mut(id, Arc::new(Edition::new(verified)));
             return Vec::new();
         };
         let (id, after) = (verified.document.subject(), verified.document.member());

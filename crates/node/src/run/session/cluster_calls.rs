@@ -16,15 +16,18 @@ pub(crate) struct ClusterCalls {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) views: Latest<View>,
     pub(crate) writer: Writer,
-    /// Held while the founder invites or removes, so that each sees what the one before did.
+    /// Held while this computer signs as the authority, so that each sees what the one before did.
     pub(crate) authority: Mutex<()>,
 }
 
 impl ClusterCalls {
     pub(super) async fn remove_computer(&self, user: &User, name: &str) -> Result<()> {
         let _authority = self.authority.lock().await;
-        for removal in self.views.get().removals(user, name)? {
-            self.publish(self.keyring.sign_removal(removal)?).await?;
+        let view = self.views.get();
+        let removals = view.removals(user, name)?;
+        let key = self.keyring.authority_key(&view)?;
+        for removal in removals {
+            self.publish(key.sign_removal(removal)).await?;
         }
         Ok(())
     }
@@ -36,25 +39,25 @@ impl ClusterCalls {
         router: bool,
         replace: bool,
     ) -> Result<Credentials> {
-        let keyring = &self.keyring;
         let _authority = self.authority.lock().await;
         let fresh = ComputerId(uuid::Builder::from_random_bytes(rand::random()).into_uuid());
         let now = SystemTime::now().into();
         let invitation = self.views.get().invitation(user, name, router, replace, fresh, now)?;
-        let invitee = keyring.issue(&invitation.peer)?;
+        let key = self.keyring.authority_key(&self.views.get())?;
+        let invitee = key.issue(&invitation.peer)?;
         self.writer.manage(user, invitation.note()).await?;
         if let Some(record) = invitation.first_record(invitee.blank_record()) {
             self.publish(invitee.sign_record(Box::new(record))).await?;
         }
         for removal in invitation.removals() {
-            self.publish(keyring.sign_removal(removal)?).await?;
+            self.publish(key.sign_removal(removal)).await?;
         }
         let view = self.views.get();
-        let records = view.directory.documents().map(|verified| verified.signed.clone()).collect();
+        let records = view.directory.for_invite().map(|verified| verified.signed.clone()).collect();
         Ok(Credentials { text: invitee.into_invite(records), warnings: view.invite_warnings() })
     }
 
-    async fn publish(&self, document: Verified) -> Result<()> {
+    pub(super) async fn publish(&self, document: Verified) -> Result<()> {
         self.writer.decide(Proposal::Learn(Box::new(document))).await.map(drop)
     }
 }
