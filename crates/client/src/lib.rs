@@ -89,6 +89,7 @@ mod replicas;
 mod requeue;
 mod send;
 mod session;
+mod setup;
 mod subscription;
 #[cfg(test)]
 mod tests;
@@ -109,6 +110,11 @@ pub use postroad_model::{
     Select, Sent, Sighting, SightingKind, SubqueueInfo, SubscriberInfo, SubscriberOptions,
     Timestamp, TopicInfo, TopicOptions, TraceContext, TransactionPart, Transport, Unasked, User,
     UserInfo, Warning, limits,
+};
+pub use postroad_model::{
+    ApplyOptions, FleetComputer, FleetStatus, HeldMessages, Selector, Setup, SetupAction,
+    SetupChange, SetupGroup, SetupItem, SetupPlan, SetupPlugin, SetupQueue, SetupRights, SetupState,
+    SetupSubscription, SetupTopic, SetupUser,
 };
 #[doc(hidden)]
 pub use postroad_protocol::call;

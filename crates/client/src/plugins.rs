@@ -29,13 +29,19 @@ impl Client {
         component: &[u8],
         options: PluginOptions,
     ) -> Result<PluginInfo> {
+        let (upload, last_base64) = self.upload_parts(component).await?;
+        self.call(call::LoadPlugin { name: name.to_owned(), upload, last_base64, options }).await
+    }
+
+    /// Uploads all but the last part, which goes with the call that uses the component.
+    pub(crate) async fn upload_parts(&self, component: &[u8]) -> Result<(Option<u64>, String)> {
         let mut parts = component.chunks(PART_BYTES).map(|part| BASE64_STANDARD.encode(part));
         let last_base64 = parts.next_back().unwrap_or_default();
         let mut upload = None;
         for part_base64 in parts {
             upload = Some(self.call(call::UploadPlugin { upload, part_base64 }).await?);
         }
-        self.call(call::LoadPlugin { name: name.to_owned(), upload, last_base64, options }).await
+        Ok((upload, last_base64))
     }
 
     /// The computer's plugins, in the order in which they are asked.

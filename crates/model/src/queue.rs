@@ -63,6 +63,24 @@ macro_rules! properties {
                 Ok(Self { values, changed })
             }
 
+            /// The properties that the options set, named as they are shown.
+            #[doc(hidden)]
+            pub fn to_json(&self) -> $crate::queue::Fields {
+                let shown = $crate::queue::fields_of(&self.values).into_iter();
+                let named = shown.zip([$(stringify!($field)),*]);
+                named.filter(|(_, name)| self.changed.iter().any(|it| it == name)).map(|it| it.0).collect()
+            }
+
+            /// Options that turn `before` into `after`.
+            #[doc(hidden)]
+            pub fn between(before: &$properties, after: &$properties) -> Self {
+                let mut options = Self::new();
+                $(if before.$field != after.$field {
+                    options = options.$field(Clone::clone(&after.$field));
+                })*
+                options
+            }
+
             #[doc(hidden)]
             pub fn apply_to(&self, properties: &mut $properties) -> $crate::Result<()> {
                 for name in &self.changed {
@@ -83,14 +101,20 @@ pub(crate) use properties;
 
 pub(crate) type Fields = serde_json::Map<String, serde_json::Value>;
 
+pub(crate) fn fields_of(properties: &impl Serialize) -> Fields {
+    match serde_json::json!(properties) {
+        serde_json::Value::Object(fields) => fields,
+        _ => Fields::new(),
+    }
+}
+
 /// Reads some of the properties `P`, whose fields are `names`, and says which were given.
 pub(crate) fn read_changes<P>(fields: Fields, names: &[&str]) -> Result<(P, Vec<String>)>
 where
     P: Default + Serialize + DeserializeOwned,
 {
     // Properties are shown in the order in which they are declared, some under other names.
-    let defaults = serde_json::json!(P::default());
-    let shown: Vec<_> = defaults.as_object().into_iter().flat_map(Fields::keys).cloned().collect();
+    let shown: Vec<_> = fields_of(&P::default()).keys().cloned().collect();
     let mut changed = Vec::new();
     for (key, value) in &fields {
         let Some(index) = shown.iter().position(|name| name == key) else {

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::{
     Acks, ComputerId, Correlation, CorrelationId, Destinations, LookupId, MessageId, Pattern,
-    Principal, QueueName, Timestamp, TraceContext, User,
+    Principal, QueueName, Selector, Timestamp, TraceContext, User,
     json_value::{AckNames, Base64, ByComputer, BySender, Seconds},
     lenient::Priority,
 };
@@ -39,6 +39,7 @@ inline_schemas! {
     MessageId is "string", "examples": [r"0f8fad5b-d9cb-469f-a165-70867728950e\42"];
     Principal is "string", "examples": ["*@shop7"];
     QueueName is "string", "examples": [r"hq\private$\orders"];
+    Selector is "string", "examples": ["shop*", "tag:north"];
     Timestamp is "string", "format": "date-time";
     TraceContext is "string", "examples": ["00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"];
     User is "string", "examples": ["till@shop7"];

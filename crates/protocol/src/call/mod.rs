@@ -19,6 +19,7 @@ mod queries;
 mod raw;
 #[macro_use]
 mod readers;
+mod setup;
 #[macro_use]
 mod tasks;
 
@@ -30,5 +31,6 @@ pub use self::{
     queries::*,
     raw::{AnyCall, Asked, ManagementCall, RawCall},
     readers::*,
+    setup::*,
     tasks::*,
 };
