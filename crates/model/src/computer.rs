@@ -39,6 +39,12 @@ pub struct ComputerInfo {
     pub router: bool,
     /// Whether it holds the cluster's authority.
     pub founder: bool,
+    /// The tags from its invite.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    /// 0 for its first key, and higher with each rotation or replacement.
+    #[serde(default)]
+    pub key_generation: u32,
     /// Where others dial it: `host:port` for UDP, or a `ws://` or `wss://` URL.
     pub addresses: Vec<String>,
     /// The routers that all its traffic goes through, in order of preference.
@@ -64,6 +70,8 @@ impl ComputerInfo {
             site: String::new(),
             router: false,
             founder: false,
+            tags: Vec::new(),
+            key_generation: 0,
             addresses: Vec::new(),
             via: Vec::new(),
             links: BTreeMap::new(),

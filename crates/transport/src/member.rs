@@ -2,13 +2,14 @@
 //!
 //! The subject's common name is the computer's name and its organizational unit is the role. The
 //! GUID is in the one DNS name, which lets TLS itself check that the right computer answered.
-//! A replacement's subject also has a generation qualifier.
+//! The subject of a later key also has a generation qualifier. Tags are its business category, with
+//! commas between them.
 
 use postroad_model::{ComputerId, Result, error, internal::check_computer_name};
 use x509_parser::{
     certificate::X509Certificate,
     extensions::GeneralName,
-    oid_registry::{OID_SIG_ED25519, OID_X509_GENERATION_QUALIFIER},
+    oid_registry::{OID_SIG_ED25519, OID_X509_BUSINESS_CATEGORY, OID_X509_GENERATION_QUALIFIER},
 };
 
 const DNS_SUFFIX: &str = ".postroad.invalid";
@@ -22,8 +23,9 @@ pub struct Member {
     pub router: bool,
     /// Whether it holds the authority. The founder is also a router.
     pub founder: bool,
-    /// The generation of its key: 0 at first, and higher with each replacement.
+    /// The generation of its key: 0 at first, and higher with each replacement or rotation.
     pub generation: u32,
+    pub tags: Vec<String>,
     /// Its Ed25519 key.
     pub public_key: [u8; 32],
 }
@@ -66,12 +68,17 @@ fn parse(der: &[u8]) -> Option<Member> {
         Some(qualifier) => qualifier.as_str().ok()?.parse().ok()?,
         None => 0,
     };
+    let tags = match certificate.subject().iter_by_oid(&OID_X509_BUSINESS_CATEGORY).next() {
+        Some(tags) => tags.as_str().ok()?.split(',').map(str::to_owned).collect(),
+        None => Vec::new(),
+    };
     Some(Member {
         id,
         name: name.to_owned(),
         router: matches!(role, "founder" | "router"),
         founder: role == "founder",
         generation,
+        tags,
         public_key: public_key(&certificate)?,
     })
 }

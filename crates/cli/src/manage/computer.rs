@@ -24,6 +24,7 @@ const COMPUTERS: &Columns = &[
     ("ROUTER", "router"),
     ("REACHABLE", "reachable"),
     ("VIA", "via"),
+    ("TAGS", "tags"),
     ("ADDRESSES", "addresses"),
     ("VERSION", "version"),
     ("ID", "id"),

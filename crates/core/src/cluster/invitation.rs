@@ -51,7 +51,7 @@ impl View {
             _ => None,
         };
         let mut spares = self.unused_invites(&name);
-        let mut peer = Peer { id: fresh, name: name.as_str().into(), router, generation: 0 };
+        let mut peer = Peer::new(fresh, &name, router);
         let predecessor = match (member, replace) {
             (Some(member), _) if member.founder => {
                 refuse!(ComputerExists, "{name} is the founder itself; invite another name")
@@ -90,6 +90,7 @@ impl View {
             refuse!(LimitExceeded, "{name} cannot be replaced again; remove it, then invite it");
         }
         (peer.id, peer.router) = (predecessor.id, router || predecessor.router);
+        peer.tags.clone_from(&predecessor.tags);
         Ok(Invitation { peer, spares, predecessor: Some(predecessor) })
     }
 
@@ -164,6 +165,7 @@ impl Invitation {
         record.revoked_keys.push(revoked);
         Some(MemberRecord {
             router: self.peer.router,
+            tags: self.peer.tags.clone(),
             certificate: keys.certificate,
             encryption_key: keys.encryption_key,
             version: self.peer.first_version(),

@@ -238,6 +238,8 @@ impl Topology {
             let mut info = ComputerInfo::new(member.name.clone(), member.id);
             info.site.clone_from(&member.site);
             (info.router, info.founder) = (member.router, member.founder);
+            info.tags.clone_from(&member.tags);
+            info.key_generation = member.generation();
             info.addresses.clone_from(&member.addresses);
             info.via.clone_from(&member.via);
             info.links.clone_from(&member.link_costs);

@@ -44,6 +44,11 @@ pub struct LocalQueue {
 }
 
 impl View {
+    /// This computer's tags, which its certificate has. Those of others are in their records.
+    pub fn tags(&self) -> &[String] {
+        &self.me.tags
+    }
+
     /// Finds the computer of a name, and a spelling of it that means the same everywhere.
     pub fn resolve(&self, name: &QueueName) -> Result<(Place, QueueName)> {
         let Some(host) = name.locator().host() else {

@@ -54,6 +54,19 @@ struct Checked<T> {
 }
 
 impl Credentials {
+    pub(super) fn new(authority: &[u8], certificate: Der, key: Der) -> Self {
+        Self {
+            authority: Der(authority.to_vec()),
+            certificate,
+            key,
+            authority_key: None,
+            former: Vec::new(),
+            directory: Vec::new(),
+            joined_as: None,
+            replica: None,
+        }
+    }
+
     pub(super) fn to_text(&self, kind: Kind, comment: &str) -> String {
         kind.write(comment, &Checked { checksum: self.checksum(), credentials: self })
     }

@@ -130,6 +130,7 @@ impl Notary for Keyring {
                 let member = certified(&record.certificate)?;
                 let genuine = (member.id, &member.name, member.router, member.founder)
                     == (record.id, &record.name, record.router, record.founder)
+                    && member.tags == record.tags
                     && key(&record.signing_key) == Some(member.public_key)
                     && Self::verify(&member.public_key, RECORD, text, &signature);
                 if genuine && record.generation() > member.generation {
@@ -173,6 +174,7 @@ pub(crate) fn peer(member: &Member) -> Peer {
         name: member.name.as_str().into(),
         router: member.router,
         generation: member.generation,
+        tags: member.tags.clone(),
     }
 }
 

@@ -48,7 +48,7 @@ fn records() -> Vec<Signed> {
 
 fn invite(founder: &Keyring, root: &Path, name: &str) -> PathBuf {
     let id = ComputerId(uuid::Uuid::from_u128(rand::random()));
-    let peer = Peer { id, name: name.into(), router: false, generation: 0 };
+    let peer = Peer::new(id, name, false);
     let invitee = founder.founders_key().unwrap().issue(&peer).unwrap();
     let path = root.join(format!("{name}.invite"));
     fs::write(&path, invitee.into_invite(records()).0).unwrap();

@@ -225,7 +225,7 @@ impl Case {
 
     /// The computer `hq`, and a message from `shop` that any of its queues would take.
     fn passing(router: bool) -> Self {
-        let me = Peer { id: computer(1), name: "hq".into(), router, generation: 0 };
+        let me = Peer::new(computer(1), "hq", router);
         let (mut ledger, _) = Ledger::recover(me, 1, Vec::new()).unwrap();
         let orders = QueueRecord {
             number: ORDERS,

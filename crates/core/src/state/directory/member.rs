@@ -29,11 +29,18 @@ pub struct Peer {
     pub id: ComputerId,
     pub name: Arc<str>,
     pub router: bool,
-    /// Of its key: 0 at first, and higher with each replacement.
+    /// Of its key: 0 at first, and higher with each replacement or rotation.
     pub generation: u32,
+    /// From its invite.
+    pub tags: Vec<String>,
 }
 
 impl Peer {
+    /// One with its first key, and no tags.
+    pub fn new(id: ComputerId, name: &str, router: bool) -> Self {
+        Self { id, name: name.into(), router, generation: 0, tags: Vec::new() }
+    }
+
     /// The lowest version of the records that its key signs.
     pub(crate) fn first_version(&self) -> u64 {
         u64::from(self.generation) << GENERATION_SHIFT
@@ -49,6 +56,8 @@ pub struct MemberRecord {
     pub name: String,
     pub router: bool,
     pub founder: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
     /// In base64, like the keys.
     pub certificate: String,
     pub signing_key: String,
@@ -96,6 +105,7 @@ impl MemberRecord {
             name: peer.name.to_string(),
             router: peer.router,
             founder: false,
+            tags: peer.tags.clone(),
             certificate: String::new(),
             signing_key: String::new(),
             version: 0,

@@ -176,8 +176,7 @@ impl World {
     /// Starts a new member. The first is the founder.
     pub(crate) fn add(&mut self, name: &str, router: bool, location: Location) -> HostId {
         let id = ComputerId(Uuid::from_u128(self.random.u128(..)));
-        let host = self
-            .add_stopped(Arc::new(Peer { id, name: name.into(), router, generation: 0 }), location);
+        let host = self.add_stopped(Arc::new(Peer::new(id, name, router)), location);
         self.start(host);
         self.run_until_idle();
         host

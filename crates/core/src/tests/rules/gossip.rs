@@ -71,8 +71,7 @@ fn cluster(members: usize, queues: u32) -> Directory {
     for member in 0..members {
         let mut random = fastrand::Rng::with_seed(member as u64);
         let (id, router) = (id(member), member <= SECOND_HUB);
-        let mut record =
-            MemberRecord::new(&Peer { id, name: name(member).into(), router, generation: 0 });
+        let mut record = MemberRecord::new(&Peer::new(id, &name(member), router));
         record.certificate = (0..700).map(|_| random.alphanumeric()).collect();
         (record.version, record.epoch) = (1, random.u64(..));
         record.started_at = Timestamp::default() + super::SECOND;

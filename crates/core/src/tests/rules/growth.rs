@@ -55,7 +55,7 @@ fn a_link_to_a_member_that_was_a_router_concerns_every_queue() {
     let mut world = alone();
     let publish = |world: &mut World, id, name: &str, version, router, connected: &[&str]| {
         let id = ComputerId(Uuid::from_u128(id));
-        let peer = Peer { id, name: name.into(), router, generation: 0 };
+        let peer = Peer::new(id, &name, router);
         let connected = connected.iter().map(|name| name.to_string()).collect();
         let site = world.hosts[HQ].location.site.clone();
         let record = MemberRecord { version, site, connected, ..MemberRecord::new(&peer) };
@@ -138,7 +138,7 @@ fn an_address_follows_its_member_and_finds_what_was_sent_under_any_spelling() {
     let mut world = alone();
     let id = ComputerId(Uuid::from_u128(7));
     let publish = |world: &mut World, version, address: &str| {
-        let peer = Peer { id, name: "shop".into(), router: false, generation: 0 };
+        let peer = Peer::new(id, "shop", false);
         let addresses = vec![address.to_owned()];
         let site = world.hosts[HQ].location.site.clone();
         let record = MemberRecord { version, addresses, site, ..MemberRecord::new(&peer) };
