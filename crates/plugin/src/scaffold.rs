@@ -11,6 +11,37 @@ use crate::limits::NAME_BYTES_MAX;
 pub(crate) const WIT: &str = include_str!("../wit/plugin.wit");
 const MANIFEST: &str = include_str!("../starters/manifest.toml");
 
+/// The crate that plugins are written with. It is on no registry, so each plugin gets a copy.
+const GUEST: &str = "postroad-guest";
+/// Under another name, since `cargo package` leaves out a directory that has a Cargo.toml.
+const GUEST_MANIFEST: &str = include_str!("../guest/manifest.toml");
+
+macro_rules! guest_files {
+    ($($path:literal,)*) => { &[$(($path, include_str!(concat!("../guest/", $path)))),*] };
+}
+
+const GUEST_SOURCES: &[(&str, &str)] = guest_files![
+    "src/bindings.rs",
+    "src/export.rs",
+    "src/json.rs",
+    "src/lib.rs",
+    "src/message.rs",
+    "src/metrics.rs",
+    "src/pattern.rs",
+    "src/plugin.rs",
+    "src/property.rs",
+    "src/queue.rs",
+    "src/settings/error.rs",
+    "src/settings/mod.rs",
+    "src/settings/reader.rs",
+    "src/state.rs",
+    "src/testing/fake.rs",
+    "src/testing/mod.rs",
+    "src/testing/sample.rs",
+    "src/testing/store.rs",
+    "src/travel.rs",
+];
+
 /// Fills a new or empty directory with a working policy and its cases. Returns where
 /// [`build`](crate::build) will put the component.
 pub fn scaffold(directory: &Path, kind: PluginKind) -> Result<PathBuf> {
@@ -29,15 +60,19 @@ pub fn scaffold(directory: &Path, kind: PluginKind) -> Result<PathBuf> {
         ),
     };
     let manifest = MANIFEST.replace("{name}", &name);
-    for (folder, file, text) in [
-        ("src", "lib.rs", source),
-        ("wit", "plugin.wit", WIT),
-        ("", "Cargo.toml", &manifest),
-        ("", crate::cases::FILE_NAME, cases),
-        ("", ".gitignore", "/target\n/*.wasm\n"),
-    ] {
-        let folder = directory.join(folder);
-        let written = fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(file), text));
+    let own = [
+        ("src/lib.rs", source),
+        ("wit/plugin.wit", WIT),
+        ("Cargo.toml", &manifest),
+        (crate::cases::FILE_NAME, cases),
+        (".gitignore", "/target\n/*.wasm\n"),
+    ];
+    let own = own.into_iter().map(|(file, text)| (directory.join(file), text));
+    let guest = GUEST_SOURCES.iter().chain(&[("Cargo.toml", GUEST_MANIFEST)]);
+    let guest = guest.map(|&(file, text)| (directory.join(GUEST).join(file), text));
+    for (file, text) in own.chain(guest) {
+        let folder = file.parent().unwrap_or(directory);
+        let written = fs::create_dir_all(folder).and_then(|()| fs::write(&file, text));
         written.map_err(|cause| error!(Io, "cannot write in {}: {cause}", folder.display()))?;
     }
     Ok(directory.join(component_file(&name)))
@@ -56,6 +91,9 @@ fn crate_name(directory: &Path) -> Result<String> {
             "the directory's name becomes the plugin's, so {name:?} must begin with a letter \
              and be at most {NAME_BYTES_MAX} letters, digits, `-` and `_`"
         );
+    }
+    if name.replace('_', "-").eq_ignore_ascii_case(GUEST) {
+        refuse!(InvalidArgument, "{GUEST} is the crate that a plugin uses; choose another name");
     }
     Ok(name.to_ascii_lowercase())
 }

@@ -1,71 +1,49 @@
 //! Searches a body, in a way that keeps the largest within the host's limits.
 
-use std::collections::BTreeMap;
-use std::fmt;
-
 use memchr::memmem;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use postroad_guest::Message;
 
-/// Copied in when first needed. Each field is looked up once, however many rules ask for it.
+/// Each field is looked up once, however many rules ask for it.
 pub struct Body<'a> {
-    fetch: &'a dyn Fn() -> Vec<u8>,
-    bytes: Option<Vec<u8>>,
-    fields: BTreeMap<&'static str, Option<String>>,
+    message: &'a Message<'a>,
+    /// Only the source sees an encrypted body in the clear.
+    on_source: bool,
+    fields: Vec<(&'a str, Option<String>)>,
 }
 
 impl<'a> Body<'a> {
-    pub fn new(fetch: &'a dyn Fn() -> Vec<u8>) -> Self {
-        Self { fetch, bytes: None, fields: BTreeMap::new() }
+    pub fn new(message: &'a Message<'a>, on_source: bool) -> Self {
+        Self { message, on_source, fields: Vec::new() }
     }
 
-    pub fn contains(&mut self, part: &[u8]) -> bool {
-        memmem::find(self.bytes.get_or_insert_with(self.fetch), part).is_some()
+    fn is_readable(&self) -> bool {
+        self.on_source || !self.message.encrypted()
+    }
+
+    pub fn contains(&self, text: &Text) -> bool {
+        let found = |form: &Vec<u8>| memmem::find(self.message.body(), form).is_some();
+        self.is_readable() && text.0.iter().any(found)
     }
 
     /// The text of a JSON field like `customer.region`.
-    pub fn field(&mut self, path: &'static str) -> Option<&str> {
-        let bytes = self.bytes.get_or_insert_with(self.fetch);
-        self.fields.entry(path).or_insert_with(|| json_field(bytes, path)).as_deref()
+    pub fn field(&mut self, path: &'a str) -> Option<&str> {
+        let index = self.fields.iter().position(|(known, _)| *known == path).unwrap_or_else(|| {
+            let value = self.is_readable().then(|| self.message.field(path)).flatten();
+            self.fields.push((path, value));
+            self.fields.len() - 1
+        });
+        self.fields[index].1.as_deref()
     }
 }
 
-fn json_field(body: &[u8], path: &str) -> Option<String> {
-    let wide = utf16_object(body);
-    let mut json =
-        wide.as_deref().or_else(|| str::from_utf8(body).ok())?.trim_start_matches('\u{feff}');
-    for key in path.split('.') {
-        json = serde_json::Deserializer::from_str(json).deserialize_map(Member(key)).ok()??.get();
-    }
-    Some(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()))
-}
+/// Text to find, in UTF-8 and in UTF-16, which is how Windows applications write it.
+#[derive(serde::Deserialize)]
+#[serde(from = "String")]
+pub struct Text([Vec<u8>; 2]);
 
-/// The text of a JSON object in UTF-16, which is how Windows applications write it. No JSON in
-/// UTF-8 begins with these bytes.
-fn utf16_object(body: &[u8]) -> Option<String> {
-    let ([0xFF, 0xFE, ..] | [_, 0, ..]) = body else { return None };
-    let units: Vec<_> = body.as_chunks().0.iter().map(|pair| u16::from_le_bytes(*pair)).collect();
-    Some(String::from_utf16_lossy(&units))
-}
-
-/// Picks one member out of an object, and keeps nothing of the others.
-struct Member<'a>(&'a str);
-
-impl<'de> Visitor<'de> for Member<'_> {
-    type Value = Option<&'de RawValue>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'de>>(self, mut members: M) -> Result<Self::Value, M::Error> {
-        let mut found = None;
-        while let Some((key, value)) = members.next_entry::<String, &RawValue>()? {
-            // The last of two equal keys counts, as it will for most receivers.
-            if key == self.0 {
-                found = Some(value);
-            }
-        }
-        Ok(found)
+impl From<String> for Text {
+    fn from(text: String) -> Self {
+        let wide = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        Self([text.into_bytes(), wide])
     }
 }

@@ -1,126 +1,122 @@
-//! Routes messages by label, destination or body.
+//! Routes and copies messages by their properties or body.
 //!
-//! Each rule is a group of settings, `RULE.KEY`: some conditions and one action. Rules are tried
-//! in alphabetical order, and the first whose conditions all hold decides.
+//! Each rule is a group of settings, `RULE.KEY`: some conditions and an action. Rules are tried in
+//! alphabetical order, and the first whose conditions all hold decides. One that only copies
+//! decides nothing, so the next is tried.
 
 mod body;
+mod rule;
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
 
 use body::Body;
-use exports::postroad::plugin::routing::{Admission, Choice, Guest};
-use postroad::plugin::host::{self, Departure, Level, Message, Timestamp, log, queue_name};
-use support::{Patterns, Settings};
+use postroad_guest::{
+    Admission, Choice, Departure, Level, Message, Place, Questions, Router, Timestamp, log, metrics,
+};
+use rule::Rule;
 
-wit_bindgen::generate!({ path: "../wit", world: "router" });
-export!(ByContent);
+/// The rules for each question, in order.
+#[derive(Default, serde::Deserialize)]
+#[serde(try_from = "BTreeMap<String, Rule>")]
+struct ByContent {
+    admit: Vec<Rule>,
+    route: Vec<Rule>,
+    arrive: Vec<Rule>,
+}
 
-static RULES: OnceLock<Vec<Rule>> = OnceLock::new();
+postroad_guest::export_router!(ByContent);
 
-struct ByContent;
+impl TryFrom<BTreeMap<String, Rule>> for ByContent {
+    type Error = String;
 
-impl Guest for ByContent {
-    fn configure(settings: host::Settings) -> Result<(), String> {
-        std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
-        let rules = Settings::groups(settings)?.into_iter();
-        let rules: Vec<Rule> =
-            rules.map(|(name, group)| Rule::new(&name, group)).collect::<Result<_, _>>()?;
+    fn try_from(rules: BTreeMap<String, Rule>) -> Result<Self, String> {
         if rules.is_empty() {
             return Err("give a rule, like `a.label=urgent*` with `a.redirect=urgent@hq`".into());
         }
-        RULES.get_or_init(|| rules);
-        Ok(())
-    }
-
-    fn admit(message: &Message, _now: Timestamp) -> Admission {
-        let fetch = || message.body();
-        let mut body = Body::new(&fetch);
-        let mut rules = rules().filter(|rule| !matches!(rule.action, Action::Via(_)));
-        match rules.find(|rule| rule.holds(message, &mut body)).map(|rule| &rule.action) {
-            Some(Action::Redirect(queue)) => Admission::Redirect(queue.clone()),
-            Some(Action::Reject(reason)) => Admission::Reject(reason.clone()),
-            Some(Action::Via(_)) | None => Admission::Default,
-        }
-    }
-
-    fn route(message: &Message, departure: &Departure, _now: Timestamp) -> Choice {
-        let fetch = || if message.encrypted() { Vec::new() } else { message.body() };
-        let mut body = Body::new(&fetch);
-        let via = rules().find_map(|rule| match &rule.action {
-            Action::Via(names) if rule.holds(message, &mut body) => {
-                let hops = departure.hops().into_iter();
-                hops.filter(|hop| hop.up && names.matches(&hop.name)).min_by_key(|hop| hop.cost)
+        let mut sorted = Self::default();
+        for (name, rule) in rules {
+            rule.check(&name)?;
+            match rule.on {
+                Place::Arrival => sorted.arrive.push(rule),
+                Place::Source if rule.via.is_some() => sorted.route.push(rule),
+                Place::Source => sorted.admit.push(rule),
             }
-            _ => None,
+        }
+        Ok(sorted)
+    }
+}
+
+impl Router for ByContent {
+    fn wanted(&self) -> Questions {
+        let mut wanted = Questions::empty();
+        wanted.set(Questions::ADMIT, !self.admit.is_empty());
+        wanted.set(Questions::ROUTE, !self.route.is_empty());
+        wanted.set(Questions::ARRIVE, !self.arrive.is_empty());
+        wanted
+    }
+
+    fn admit(&self, message: &mut Message, _now: Timestamp) -> Admission {
+        apply(&self.admit, message, Place::Source)
+    }
+
+    fn arrive(&self, message: &Message, _now: Timestamp) -> Admission {
+        apply(&self.arrive, message, Place::Arrival)
+    }
+
+    fn route(&self, message: &Message, departure: &Departure, _now: Timestamp) -> Choice {
+        let mut body = Body::new(message, false);
+        let via = self.route.iter().find_map(|rule| {
+            let names = rule.via.as_ref().filter(|_| rule.holds(message, &mut body))?;
+            let hops = departure.hops().into_iter();
+            hops.filter(|hop| hop.up && names.matches(&hop.name)).min_by_key(|hop| hop.cost)
         });
         via.map_or(Choice::Default, |hop| Choice::Via(hop.name))
     }
 }
 
-fn rules() -> impl Iterator<Item = &'static Rule> {
-    RULES.get().into_iter().flatten()
-}
-
-struct Rule {
-    label: Option<Patterns>,
-    destination: Option<Patterns>,
-    sender: Option<Patterns>,
-    /// The text to find, in UTF-8 and in UTF-16, which is how Windows applications write it.
-    contains: Option<[Vec<u8>; 2]>,
-    /// The path of a JSON field, and what it must equal.
-    field: Option<(String, Patterns)>,
-    action: Action,
-}
-
-enum Action {
-    Redirect(String),
-    Reject(String),
-    Via(Patterns),
-}
-
-impl Rule {
-    fn new(name: &str, mut settings: Settings) -> Result<Self, String> {
-        let label = settings.patterns("label");
-        let destination = settings.patterns("destination");
-        let sender = settings.patterns("sender");
-        let contains = settings.text("contains").map(|text| {
-            let wide = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            [text.into_bytes(), wide]
-        });
-        let field = (settings.text("field"), settings.patterns("equals"));
-        let action = (settings.text("redirect"), settings.text("reject"), settings.patterns("via"));
-        settings.finish()?;
-
-        let field = match field {
-            (Some(path), Some(values)) => Some((path, values)),
-            (None, None) => None,
-            _ => return Err(format!("rule `{name}` needs `field` and `equals` together")),
-        };
-        let action = match action {
-            (Some(queue), None, None) => Action::Redirect(
-                queue_name(&queue).map_err(|cause| format!("`{name}.redirect`: {cause}"))?,
-            ),
-            (None, Some(reason), None) => Action::Reject(reason),
-            (None, None, Some(names)) => Action::Via(names),
-            _ => return Err(format!("rule `{name}` needs exactly one of redirect, reject, via")),
-        };
-        Ok(Self { label, destination, sender, contains, field, action })
+fn apply(rules: &[Rule], message: &Message, place: Place) -> Admission {
+    let mut body = Body::new(message, place == Place::Source);
+    let mut copied = Vec::new();
+    for rule in rules {
+        if !rule.holds(message, &mut body) {
+            continue;
+        }
+        if let Some(reason) = &rule.reject {
+            return Admission::Reject(reason.clone());
+        }
+        if place == Place::Arrival && message.encrypted() {
+            log(Level::Warn, "an encrypted message was neither copied nor redirected on arrival");
+            metrics::count("encrypted_skipped", 1);
+            if rule.redirect.is_some() {
+                break;
+            }
+            continue;
+        }
+        for queue in &rule.copy {
+            // A readmitted message was copied when it was first sent.
+            if !copied.contains(&queue) && !message.readmitted() {
+                message.copy(queue);
+                copied.push(queue);
+            }
+        }
+        if let Some(queue) = &rule.redirect {
+            return Admission::Redirect(queue.as_ref().into());
+        }
     }
-
-    /// The body comes last, so that it is copied in only for messages that pass the rest.
-    fn holds(&'static self, message: &Message, body: &mut Body<'_>) -> bool {
-        self.label.as_ref().is_none_or(|patterns| patterns.matches(&message.label()))
-            && self.destination.as_ref().is_none_or(|to| names_queue(to, &message.destination()))
-            && self.sender.as_ref().is_none_or(|patterns| patterns.matches(&message.sender()))
-            && self.contains.as_ref().is_none_or(|forms| forms.iter().any(|f| body.contains(f)))
-            && self.field.as_ref().is_none_or(|(path, values)| {
-                body.field(path).is_some_and(|value| values.matches(value))
-            })
-    }
+    Admission::Default
 }
 
-/// Matches both `hq\private$\orders` and its short form, `orders@hq`.
-fn names_queue(patterns: &Patterns, path: &str) -> bool {
-    let short = path.split_once(r"\private$\").map(|(computer, name)| format!("{name}@{computer}"));
-    patterns.matches(path) || short.is_some_and(|short| patterns.matches(&short))
+#[cfg(test)]
+mod tests {
+    use postroad_guest::testing::Host;
+
+    use super::*;
+
+    #[test]
+    fn it_is_asked_only_what_its_rules_answer() {
+        let wanted = |settings: &[_]| Host::<ByContent>::router(settings).unwrap().wanted().bits();
+        assert_eq!(wanted(&[("a.redirect", "b@hq")]), Questions::ADMIT.bits());
+        assert_eq!(wanted(&[("a.via", "hub")]), Questions::ROUTE.bits());
+        assert_eq!(wanted(&[("a.copy", "b"), ("a.on", "arrival")]), Questions::ARRIVE.bits());
+    }
 }

@@ -4,46 +4,26 @@
 //! same messages, and a path is reported whole or not at all.
 
 use std::num::NonZeroU64;
-use std::sync::OnceLock;
 
-use exports::postroad::plugin::reporting::{Guest, Reports};
-use postroad::plugin::host::{self, Event, Level, Message, Timestamp, log};
-use support::{Patterns, Settings};
+use postroad_guest::{Event, Message, Pattern, ReportPolicy, Reports, Timestamp, stable_hash};
 
-wit_bindgen::generate!({ path: "../wit", world: "report-policy" });
-export!(Sample);
-
-static POLICY: OnceLock<Sample> = OnceLock::new();
-
+#[derive(serde::Deserialize)]
 struct Sample {
-    one_in: NonZeroU64,
-    always: Option<Patterns>,
+    one_in: Option<NonZeroU64>,
+    always: Option<Pattern>,
 }
 
-impl Guest for Sample {
-    fn configure(settings: host::Settings) -> Result<(), String> {
-        std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
-        let mut settings = Settings::new(settings);
-        let one_in = settings.parsed("one-in", "a whole number from 1", |n| n.parse().ok())?;
-        let always = settings.patterns("always");
-        settings.finish()?;
-        let one_in = one_in.ok_or("say how many to report, like `one-in=100`")?;
-        POLICY.get_or_init(|| Self { one_in, always });
-        Ok(())
+postroad_guest::export_report_policy!(Sample);
+
+impl ReportPolicy for Sample {
+    fn configure(&mut self) -> Result<(), String> {
+        self.one_in.map(drop).ok_or_else(|| "say how many to report, like `one-in=100`".into())
     }
 
-    fn decide(message: &Message, _event: &Event, _now: Timestamp) -> Reports {
-        let policy = POLICY.get().expect("configure is called first");
-        let chosen = hash(&message.id().unwrap_or_default()) % policy.one_in == 0
-            || policy.always.as_ref().is_some_and(|labels| labels.matches(&message.label()));
+    fn decide(&self, message: &Message, _event: &Event, _now: Timestamp) -> Reports {
+        let hash = stable_hash(message.id().unwrap_or_default());
+        let chosen = self.one_in.is_some_and(|one_in| hash % one_in == 0)
+            || self.always.as_ref().is_some_and(|labels| labels.matches(message.label()));
         if chosen { Reports::Default } else { Reports::Write(Vec::new()) }
     }
-}
-
-/// FNV-1a. The standard hasher may change between Rust releases, and then builds would disagree.
-fn hash(id: &str) -> u64 {
-    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    let hash = id.bytes().fold(0xcbf2_9ce4_8422_2325, step);
-    // The low bits alone would follow the last digits of the counter.
-    hash ^ (hash >> 32)
 }

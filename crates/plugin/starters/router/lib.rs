@@ -1,52 +1,61 @@
 //! A Postroad router. It sends messages labelled `urgent...` to a queue of their own, and steers
-//! around a next hop that has fallen behind. wit/plugin.wit lists all that a plugin can ask.
+//! around a next hop that has fallen behind. `cargo doc --open -p postroad-guest` shows all that
+//! a plugin can do.
 
-use std::sync::OnceLock;
-
-use exports::postroad::plugin::routing::{Admission, Choice, Guest};
-use postroad::plugin::host::{Departure, Level, Message, Settings, Timestamp, log};
-
-wit_bindgen::generate!({ world: "router" });
-export!(Router);
+use postroad_guest::{
+    Admission, Choice, Departure, Level, Message, Questions, Queue, Router, Timestamp, log,
+};
 
 const BACKLOG_LIMIT: u64 = 1000;
 
-static URGENT_QUEUE: OnceLock<String> = OnceLock::new();
+/// Each field is a setting, as in `--set urgent-queue=urgent@hq`.
+#[derive(serde::Deserialize)]
+struct Policy {
+    urgent_queue: Option<Queue>,
+}
 
-struct Router;
+postroad_guest::export_router!(Policy);
 
-impl Guest for Router {
-    fn configure(settings: Settings) -> Result<(), String> {
-        // Without this, the text of a panic is lost.
-        std::panic::set_hook(Box::new(|panic| log(Level::Error, &panic.to_string())));
-        for (key, value) in settings {
-            match key.as_str() {
-                "urgent-queue" => URGENT_QUEUE.get_or_init(|| value),
-                _ => return Err(format!("`{key}` is not a setting; try `urgent-queue`")),
-            };
-        }
-        Ok(())
+impl Router for Policy {
+    /// Only these are asked, so add `Questions::ARRIVE` if you write `arrive`.
+    fn wanted(&self) -> Questions {
+        Questions::ADMIT | Questions::ROUTE
     }
 
-    fn admit(message: &Message, _now: Timestamp) -> Admission {
-        match URGENT_QUEUE.get() {
+    fn admit(&self, message: &mut Message, _now: Timestamp) -> Admission {
+        match &self.urgent_queue {
             Some(queue) if message.label().starts_with("urgent") => {
-                Admission::Redirect(queue.clone())
+                Admission::Redirect(queue.to_string())
             }
             _ => Admission::Default,
         }
     }
 
-    fn route(_message: &Message, departure: &Departure, _now: Timestamp) -> Choice {
+    fn route(&self, _message: &Message, departure: &Departure, _now: Timestamp) -> Choice {
         let hops = departure.hops();
         let behind = hops.iter().find(|hop| hop.is_default && hop.backlog > BACKLOG_LIMIT);
         let clear = hops.iter().filter(|hop| hop.up && hop.backlog <= BACKLOG_LIMIT);
         match (behind, clear.min_by_key(|hop| hop.cost)) {
             (Some(behind), Some(clear)) => {
-                log(Level::Info, &format!("{} has {} waiting", behind.name, behind.backlog));
+                log(Level::Info, format!("{} has {} waiting", behind.name, behind.backlog));
                 Choice::Via(clear.name.clone())
             }
             _ => Choice::Default,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use postroad_guest::testing::{Host, Sample, redirect};
+
+    use super::*;
+
+    #[test]
+    fn only_urgent_orders_are_redirected() {
+        let mut host = Host::<Policy>::router(&[("urgent-queue", "urgent@hq")]).unwrap();
+        let order = |label| Sample::new().label(label).body("2 crates of milk");
+        assert_eq!(host.admit(order("urgent order")).answer, redirect("urgent@hq"));
+        assert_eq!(host.admit(order("order")).answer, Admission::Default);
     }
 }
