@@ -76,7 +76,6 @@ impl Router for ByContent {
 
 fn apply(rules: &[Rule], message: &Message, place: Place) -> Admission {
     let mut body = Body::new(message, place == Place::Source);
-    let mut copied = Vec::new();
     for rule in rules {
         if !rule.holds(message, &mut body) {
             continue;
@@ -92,12 +91,9 @@ fn apply(rules: &[Rule], message: &Message, place: Place) -> Admission {
             }
             continue;
         }
-        for queue in &rule.copy {
-            // A readmitted message was copied when it was first sent.
-            if !copied.contains(&queue) && !message.readmitted() {
-                message.copy(queue);
-                copied.push(queue);
-            }
+        // A readmitted message was copied when it was first sent.
+        if !rule.copy.is_empty() && !message.readmitted() {
+            rule.copy.iter().for_each(|queue| message.copy(queue));
         }
         if let Some(queue) = &rule.redirect {
             return Admission::Redirect(queue.as_ref().into());

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fmt;
 
+use crate::queue::with_computer;
 use crate::{HeaderValue, Timestamp, host, json};
 
 /// The message being decided on. Nothing is copied into the plugin until it asks, and what is
@@ -38,7 +39,12 @@ impl<'a> Message<'a> {
 
     /// Like `hq\private$\orders`.
     pub fn destination(&self) -> &str {
-        self.destination.get_or_init(|| self.host.destination())
+        self.destination.get_or_init(|| with_computer(self.host.destination()))
+    }
+
+    /// The destination before an earlier plugin redirected it. Otherwise `destination`.
+    pub fn original_destination(&self) -> String {
+        with_computer(self.host.original_destination())
     }
 
     /// The user who sent it, like `till@shop1`.
@@ -76,8 +82,6 @@ impl<'a> Message<'a> {
         id -> Option<String>;
         /// From 0, the lowest, to 7.
         priority -> u8;
-        /// The destination before an earlier plugin redirected it. Otherwise `destination`.
-        original_destination -> String;
         source_computer -> String;
         /// Sorted by name.
         headers -> Vec<(String, HeaderValue)>;

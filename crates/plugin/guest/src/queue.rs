@@ -29,8 +29,12 @@ impl Queue {
 
     /// Its name with the computer, as `Message::destination` has it, but for case.
     pub fn full_name(&self) -> String {
-        if self.is_relative() { computer() + &self.0[1..] } else { self.0.clone() }
+        with_computer(self.0.clone())
     }
+}
+
+pub(crate) fn with_computer(queue: String) -> String {
+    if queue.starts_with(r".\") { computer() + &queue[1..] } else { queue }
 }
 
 impl FromStr for Queue {

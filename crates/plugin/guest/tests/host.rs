@@ -76,7 +76,7 @@ fn the_plugin_and_the_test_both_see_edits() {
 
 #[test]
 fn copies_that_a_computer_would_skip_are_skipped() {
-    let copies = host().arrive(told("copy orders@hq far@hq near").copy_of("a@hq")).copies;
+    let copies = host().arrive(told("copy orders@hq far@hq near NEAR").copy_of("a@hq")).copies;
     assert_eq!(copies, [Copied { queue: queue("near"), keeps_timers: false }]);
 }
 

@@ -4,8 +4,9 @@ use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 
 use super::store::Store;
-use super::{Copied, Sample, SampleEvent, SampleHop, queue};
+use super::{Copied, Sample, SampleEvent, SampleHop};
 use crate::bindings::wit::{Link, StateError};
+use crate::queue::with_computer;
 use crate::state::milliseconds;
 use crate::{COPIES_MAX, HeaderValue, Hop, Level, Queue, Timestamp};
 
@@ -155,9 +156,6 @@ impl Message {
         let source = sample.source_computer.get_or_insert_with(|| computer.into());
         sample.sender.get_or_insert_with(|| format!("admin@{source}"));
         sample.sent_at.get_or_insert(now);
-        if let Some(rest) = sample.destination.strip_prefix(r".\") {
-            sample.destination = format!(r"{computer}\{rest}");
-        }
         if sample.transactional {
             sample.priority = 0;
         }
@@ -255,12 +253,14 @@ impl Message {
         let sealed = self.encrypted() && call() == Call::Arrive;
         assert!(!sealed, "an encrypted message cannot be copied on arrival");
         let to: Queue = name.parse().unwrap_or_else(|cause| panic!("{cause}"));
-        let own = to.full_name().eq_ignore_ascii_case(&self.destination());
+        let own = to.full_name().eq_ignore_ascii_case(&with_computer(self.destination()));
         let could_loop = self.copy_of().is_some() && to.is_remote();
-        if !own && !could_loop {
-            self.copies.borrow_mut().push(Copied { queue: queue(name), keeps_timers });
+        let mut copies = self.copies.borrow_mut();
+        let again = copies.iter().any(|copy| copy.queue.eq_ignore_ascii_case(to.as_ref()));
+        if !own && !could_loop && !again {
+            copies.push(Copied { queue: to.to_string(), keeps_timers });
         }
-        assert!(self.copies.borrow().len() <= COPIES_MAX, "more than {COPIES_MAX} copies");
+        assert!(copies.len() <= COPIES_MAX, "more than {COPIES_MAX} copies");
     }
 }
 
