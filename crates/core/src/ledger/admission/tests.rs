@@ -4,6 +4,7 @@ use std::{fmt::Write, sync::Arc};
 
 use postroad_model::{
     Acks, Class, ComputerId, Draft, Journal, Privacy, QueueProperties, Timestamp, User,
+    inquiry::{Interests, Refusal, Verdict},
     internal::{Envelope, Failure, SetBy, Tag},
     limits,
 };
@@ -15,9 +16,10 @@ use super::{
     ways::Way,
 };
 use crate::{
-    Ledger, QueueId,
+    Ledger, Place, QueueId,
+    inquiry::{Answers, Step, Which},
     ledger::{Context, decider::Decider, parcel::Parcel, parts::outboxes::OUTGOING_QUEUES},
-    policy::{Admission, Policy},
+    policy::BuiltIn,
     records::{self, ComputerRecord, OutgoingRecord, QueueRecord, SentWatermark},
     state::{access, directory::Peer},
     tests::rig::{FakeDisk, FakeKeys, name},
@@ -43,29 +45,30 @@ const TABLE: &str = "
                  | | | | | | | | | | | | | DeadLetter
                  | | | | | | | | | | | | | | JournalCopy
                  | | | | | | | | | | | | | | | TopicCopy
-PluginsRun       R R W - W - - - - - - - - - - -
-Plugin           R R R - R - - - - - - - - - - -
-Rebuilding       - - - - - . W W . . - - . . . -
-KnownSigner      - - - - - . W W . . - - . . . -
-Queue            R R R R W . R R . . R R . . . R
-Transaction      R R R R R . R R . . R - . . . R
-Signature        R R R R W . R R . . R - . . . R
-Privacy          R R R R W . R R . . R - . . . R
-Right            R R R R W . R R . . R - . . . R
-Properties       R R R R W . R R . . R R . . . R
-Size             R R R R W . R R . . R - . . . R
-QueueQuota       R R R R W . R W . . R - . . . W
-Seal             - - - - - . R R . . - - . . . -
-AskedFor         - - - - - . R R . . - - . . . -
-Router           - - - - . . . . W . - . - - . -
-Membership       R R - - . . . . - . - . - - . -
-OutgoingLimit    R R W - . . . . W . R . - - . R
-TransitQuota     - - - - . . . . W . - . - - . -
-HopLimit         - - - - . . . . R . - . - - . -
-JournalQuota     . . . . . . . . . . . . . . R .
-Disk             R - - - W W W W W W - - - - - -
-ComputerQuota    R - - - W W W W W - - - - - - -
-DeadLetterBudget R - - - - W - - - - - - - - - -
+                 | | | | | | | | | | | | | | | | PluginCopy
+PluginsRun       R R W - W - W W - - - - - - - - -
+Plugin           R R R - R - R R - - - - - - - - -
+Rebuilding       - - - - - . W W . . - - . . . - -
+KnownSigner      - - - - - . W W . . - - . . . - -
+Queue            R R R R W . R R . . R R . . . R R
+Transaction      R R R R R . R R . . R - . . . R R
+Signature        R R R R W . R R . . R - . . . R R
+Privacy          R R R R W . R R . . R - . . . R R
+Right            R R R R W . R R . . R - . . . R R
+Properties       R R R R W . R R . . R R . . . R R
+Size             R R R R W . R R . . R - . . . R R
+QueueQuota       R R R R W . R W . . R - . . . W R
+Seal             - - - - - . R R . . - - . . . - -
+AskedFor         - - - - - . R R . . - - . . . - -
+Router           - - - - . . . . W . - . - - . - -
+Membership       R R - - . . . . - . - . - - . - -
+OutgoingLimit    R R W - . . . . W . R . - - . R R
+TransitQuota     - - - - . . . . W . - . - - . - -
+HopLimit         - - - - . . . . R . - . - - . - -
+JournalQuota     . . . . . . . . . . . . . . R . .
+Disk             R - - - W W W W W W - - - - - - -
+ComputerQuota    R - - - W W W W W - - - - - - - -
+DeadLetterBudget R - - - - W - - - - - - - - - - -
 ";
 
 #[test]
@@ -142,17 +145,10 @@ const ORDERS: u32 = 1;
 struct Case {
     ledger: Ledger,
     parcel: Parcel,
-    plugin: Plugin,
+    /// What its plugin says of every message.
+    refusal: Option<Refusal>,
     /// The check that stops the message later, if it is exempt from the one in question.
     then_fails: Option<Check>,
-}
-
-struct Plugin(Admission);
-
-impl Policy for Plugin {
-    fn admit(&self, _: &Envelope) -> Admission {
-        self.0.clone()
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -168,8 +164,8 @@ impl Case {
         let mut case = Self::passing(check != Check::Router);
         let size = case.parcel.size();
         match check {
-            Check::PluginsRun => case.plugin.0 = Admission::Unavailable("it did not start".into()),
-            Check::Plugin => case.plugin.0 = Admission::Reject("it has no label".into()),
+            Check::PluginsRun => case.refusal = Some(Refusal::Stopped("it did not start".into())),
+            Check::Plugin => case.refusal = Some(Refusal::Rejected("it has no label".into())),
             Check::Rebuilding => {
                 case.attach("rebuilding", &u64::MAX);
                 case.envelope().destination = name("missing@hq");
@@ -240,13 +236,13 @@ impl Case {
         };
         ledger.catalog.put_queue(&mut ledger.batch, orders);
         ledger.quotas.add(QueueId::DeadLetter, RESERVE);
-        let (plugin, draft) = (Plugin(Admission::Accept), Draft::new("x").journal(Journal::None));
-        let mut envelope = with_decider(&mut ledger, &plugin, |decider| {
+        let draft = Draft::new("x").journal(Journal::None);
+        let mut envelope = with_decider(&mut ledger, None, |decider| {
             decider.system_message(Class::NORMAL, draft, name("orders@hq"))
         });
         (envelope.source, envelope.source_name) = (computer(2), "shop".into());
         envelope.sender = user("clerk@shop");
-        Self { ledger, parcel: Parcel::new(envelope), plugin, then_fails: None }
+        Self { ledger, parcel: Parcel::new(envelope), refusal: None, then_fails: None }
     }
 
     /// The table's cell, which must hold for each kind of queue that the check is for.
@@ -280,8 +276,16 @@ impl Case {
             Kind::Journal => Target::Archive(QueueId::Journal(ORDERS)),
             Kind::DeadLetters => Target::Archive(QueueId::DeadLetter),
         };
-        with_decider(&mut self.ledger, &self.plugin, |decider| {
-            match without_permit(decider.ask_plugins(way, &mut (*parcel.envelope).clone())) {
+        with_decider(&mut self.ledger, self.refusal.clone(), |decider| {
+            if matches!(way, Way::Arrival | Way::LaneArrival) {
+                return without_permit(decider.admit_arrival(way, parcel).0);
+            }
+            let (mut envelope, mut place) = ((*parcel.envelope).clone(), Place::Here);
+            match without_permit(decider.heed_plugins(
+                (way, Which::ONLY),
+                &mut envelope,
+                &mut place,
+            )) {
                 Plan::Accept(()) => without_permit(decider.admit(way, target, parcel)),
                 objection => objection,
             }
@@ -319,7 +323,7 @@ impl Case {
 fn kinds_of(way: Way) -> &'static [Kind] {
     use Way::*;
     match way {
-        Send | Requeue | Redirect | Reidentify | Report | TopicCopy => {
+        Send | Requeue | Redirect | Reidentify | Report | TopicCopy | PluginCopy => {
             &[Kind::Application, Kind::Outgoing]
         }
         Import | Arrival | LaneArrival | FollowUp => &[Kind::Application],
@@ -351,11 +355,18 @@ fn without_permit<T>(plan: Plan<T>) -> Plan<()> {
 
 fn with_decider<T>(
     ledger: &mut Ledger,
-    policy: &dyn Policy,
+    refusal: Option<Refusal>,
     with: impl FnOnce(&mut Decider<'_>) -> T,
 ) -> T {
     let (now, disk, keys) = (Timestamp::default(), FakeDisk::default(), FakeKeys(computer(1)));
-    with(&mut ledger.decider(Context { now, wall: now, disk: &disk, keys: &keys, policy }))
+    let interests = Interests { admit: true, arrive: true, ..Interests::default() };
+    let (mut answers, verdict) =
+        (Answers::under(interests), Verdict { refusal, ..Verdict::default() });
+    for step in [Step::Admit, Step::Arrive] {
+        answers.insert(Which::ONLY, step, Some(Box::new(verdict.clone())));
+    }
+    let context = Context { now, wall: now, disk: &disk, keys: &keys, policy: &BuiltIn };
+    with(&mut Decider { interests, answers: &answers, ..ledger.decider(context) })
 }
 
 fn computer(number: u128) -> ComputerId {

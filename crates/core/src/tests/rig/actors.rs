@@ -12,18 +12,17 @@ use postroad_protocol::{Epoch, Signed, Tenure};
 
 use super::{
     Answer, FakeKeys, FakePages, HostId, Ticket, World,
+    asking::Loaded,
     mailbox::{Actor, Mailbox},
     sessions::{Client, Conversation, ReadTicket},
     writer::{ReplyTo, Writer},
 };
 use crate::{
-    Computer, Disk, Event, Key, Machines, Outgoing, Queue, QueueId, Recovery, Stored, View,
-    cluster::{Document, LinkId, MemberRecord, Renewal, Rerouted, Topology, Verified},
+    Computer, Disk, Event, Key, Machines, Outgoing, Queue, QueueId, Recovery, View,
+    cluster::{Candidate, Document, LinkId, MemberRecord, Renewal, Rerouted, Topology, Verified},
     dispatch::{Actors, Dispatch},
     ledger::{Disposition, Proposal},
-    outgoing,
-    policy::Policy,
-    queue,
+    outgoing, queue,
     session::Resources,
 };
 
@@ -218,13 +217,11 @@ impl World {
         &mut self,
         host: HostId,
         number: u32,
-        mail: impl FnOnce(&mut Outgoing<Ticket>, &dyn Policy, Timestamp) + 'static,
+        mail: impl FnOnce(&mut Outgoing<Ticket>, Timestamp) + 'static,
     ) {
         let actor = self.running(host).dispatch.borrow().outgoing().get(&number).cloned();
         if let Some(actor) = actor {
-            self.mail(&actor, move |world, state, now| {
-                mail(&mut state.queue, &*world.hosts[host].policy, now);
-            });
+            self.mail(&actor, move |_, state, now| mail(&mut state.queue, now));
         }
     }
 
@@ -328,12 +325,31 @@ impl World {
         self.plan_on(host, at, move |world| {
             let queue = QueueId::Outgoing(actor.machine.borrow().number);
             let mut loaded = world.read_messages(host, queue, lookups);
-            world.mail(&actor, move |world, state, now| {
+            world.mail(&actor.clone(), move |world, state, now| {
                 let keys = FakeKeys::of(&world.hosts[host].peer);
                 for stored in loaded.iter_mut().filter_map(|(_, stored)| stored.as_mut()) {
                     state.renewal.renew(state.number, stored, world.view(host), &keys, now);
                 }
-                state.queue.handle_loaded(loaded, &*world.hosts[host].policy, now);
+                let hops = state.queue.candidates().to_vec();
+                match world.hosts[host].plugin.route {
+                    Some(_) => world.route_later(actor, loaded, hops),
+                    None => state.queue.handle_loaded(world.route(host, loaded, &hops), now),
+                }
+            });
+        });
+    }
+
+    /// The machine goes on with its other mail while the plugin is asked.
+    fn route_later(&mut self, actor: OutgoingMailbox, loaded: Loaded, hops: Vec<Candidate>) {
+        let (host, at) = (actor.host, self.now + self.lag(2));
+        let revision = self.hosts[host].plugin.revision;
+        self.plan_on(host, at, move |world| {
+            let mut routed = world.route(host, loaded, &hops);
+            world.mail(&actor, move |world, state, now| {
+                if world.hosts[host].plugin.revision != revision {
+                    routed.iter_mut().for_each(|(.., routing)| *routing = None);
+                }
+                state.queue.handle_loaded(routed, now);
             });
         });
     }
@@ -343,7 +359,7 @@ impl World {
         host: HostId,
         queue: QueueId,
         lookups: Vec<LookupId>,
-    ) -> Vec<(LookupId, Option<Arc<Stored>>)> {
+    ) -> Loaded {
         let read = |lookup| (lookup, self.hosts[host].disk.message(Key { queue, lookup }));
         lookups.into_iter().map(read).collect()
     }

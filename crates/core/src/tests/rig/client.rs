@@ -206,7 +206,7 @@ impl World {
 
     pub(crate) fn purge_outgoing(&mut self, host: HostId, destination: &str) -> u64 {
         let (number, ticket) = (self.outgoing_number(host, destination), self.number());
-        self.tell_outgoing(host, number, move |queue, _, _| queue.handle_purge(ticket));
+        self.tell_outgoing(host, number, move |queue, _| queue.handle_purge(ticket));
         let Answer::Redirected(done) = self.take_answer(ticket) else { unreachable!() };
         done.redirected
     }
@@ -220,7 +220,7 @@ impl World {
     ) -> Redirected {
         let (number, ticket) = (self.outgoing_number(host, destination), self.number());
         let to = self.view(host).redirect_target(&name(to)).unwrap();
-        self.tell_outgoing(host, number, move |queue, _, _| {
+        self.tell_outgoing(host, number, move |queue, _| {
             queue.handle_redirect(&to, include_in_doubt, ticket);
         });
         let Answer::Redirected(done) = self.take_answer(ticket) else { unreachable!() };

@@ -4,12 +4,14 @@
 
 mod actors;
 mod applications;
+mod asking;
 mod client;
 mod deposed;
 mod disk;
 mod keys;
 mod mailbox;
 mod network;
+mod plugin;
 mod replicas;
 mod sessions;
 mod transfers;
@@ -18,7 +20,6 @@ mod writer;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    rc::Rc,
     sync::Arc,
     time::Duration,
 };
@@ -35,6 +36,7 @@ pub(crate) use self::{
     disk::{Contents, FakeDisk, FakePages},
     keys::{FORGED, FakeKeys},
     network::CONTROL,
+    plugin::{Call, Plugin},
     sessions::Client,
     wire::Shape,
     writer::CommitPoint,
@@ -44,7 +46,6 @@ use crate::{
     cluster::{LinkId, Location, Peer},
     index::Sizes,
     pipeline::Limits,
-    policy::{BuiltIn, Policy},
 };
 
 pub(crate) type HostId = usize;
@@ -70,6 +71,8 @@ pub(crate) struct World {
     pub(crate) sizes: Sizes,
     /// Whether readers that are opened from here on take runs of an ordered group.
     pub(crate) takes_runs: bool,
+    /// Whether sessions and links ask plugins before they submit. By default they do for most jobs.
+    pub(crate) asks_ahead: Option<bool>,
     /// Whether to print all that happens.
     pub(crate) verbose: bool,
     pub(crate) answers: BTreeMap<Ticket, Answer>,
@@ -92,7 +95,7 @@ pub(crate) struct World {
 pub(crate) struct Host {
     pub(crate) peer: Arc<Peer>,
     pub(crate) location: Location,
-    pub(crate) policy: Rc<dyn Policy>,
+    pub(crate) plugin: Plugin,
     pub(crate) disk: FakeDisk,
     /// How far its clock is ahead, in microseconds.
     pub(crate) skew: i64,
@@ -159,6 +162,7 @@ impl World {
             limits: Limits { linger: Duration::ZERO, ..Limits::default() },
             sizes: Sizes { least: 2, most: 2, piece: 4 },
             takes_runs: false,
+            asks_ahead: None,
             verbose: std::env::var_os("SIMULATION_LOG").is_some(),
             answers: BTreeMap::new(),
             seen: Seen::default(),
@@ -187,7 +191,7 @@ impl World {
         self.hosts.push(Host {
             peer,
             location,
-            policy: Rc::new(BuiltIn),
+            plugin: Plugin::default(),
             disk: FakeDisk::default(),
             skew: 0,
             stepped: 0,

@@ -7,7 +7,7 @@ use postroad_protocol::{Committed, Greeting, Reply, Request};
 
 use super::{Answer, FakeKeys, HostId, Ticket, World, actors::QueueMailbox, writer::ReplyTo};
 use crate::{
-    pipeline::{Job, Pace},
+    pipeline::{Job, Origin, Pace},
     queue,
     session::{
         self, Batcher, Command, Delivery, Ending, Entrance, Found, OpenReader, Output, PendingRead,
@@ -20,6 +20,12 @@ use crate::{
 pub(crate) struct Client {
     pub(crate) host: HostId,
     number: u64,
+}
+
+impl Client {
+    fn origin(self) -> Origin {
+        Origin::Session(self.number)
+    }
 }
 
 /// The same connection, as its computer knows it.
@@ -186,12 +192,15 @@ impl World {
             Output::Submit(submission) => {
                 self.log_proposals(host, &submission.proposals);
                 let reply_to = ReplyTo::Requests(submission.ids);
-                self.submit_job(host, Job::new(submission.proposals, submission.pace, reply_to));
+                let answers = self.answers_ahead(host, &submission.proposals);
+                let job = Job::new(submission.proposals, submission.pace, reply_to);
+                self.submit_job(host, job.with_answers(answers).from(client.origin()));
             }
             Output::Open(open) => self.open_reader(client, open),
             Output::Decide(proposals) => {
                 self.log_proposals(host, &proposals);
-                self.submit_job(host, Job::new(proposals, Pace::Prompt, ReplyTo::Paused(client)));
+                let job = Job::new(proposals, Pace::Prompt, ReplyTo::Paused(client));
+                self.submit_job(host, job.from(client.origin()));
             }
             Output::Call(_, call) => panic!("the rig's clients call only about readers: {call:?}"),
         }
@@ -250,8 +259,9 @@ impl World {
         let (commands, proposals) = self.session(client).end(ending);
         self.process(client.host).conversations.remove(&client);
         self.command(commands);
+        self.log_proposals(client.host, &proposals);
         for proposal in proposals {
-            self.submit(client.host, proposal, ReplyTo::Nobody);
+            self.submit_job(client.host, Job::unanswered(proposal).from(client.origin()));
         }
     }
 

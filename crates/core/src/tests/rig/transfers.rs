@@ -15,7 +15,8 @@ use crate::{
         Answers, Budget, Claim, Inflow, Intake, LinkId, Outflow, RECHECK_INTERVAL, Transmission,
     },
     ledger::{Outcome, Proposal},
-    pipeline::{Job, Pace},
+    pipeline::{Job, Origin, Pace},
+    policy::Policy,
 };
 
 /// Of one end of a connection. The maps go by urgency.
@@ -100,7 +101,7 @@ impl World {
                 self.streams(host, link).into_iter().flat_map(|it| it.outflows.values_mut());
             outflows.for_each(|outflow| outflow.handle_answer(&answer, now));
             if let Some(outgoing) = answer.outgoing() {
-                self.tell_outgoing(host, outgoing, move |it, _, now| {
+                self.tell_outgoing(host, outgoing, move |it, now| {
                     it.handle_answer(link, answer, now)
                 });
             }
@@ -180,14 +181,25 @@ impl World {
     fn call_queues(&mut self, host: HostId, link: LinkId) {
         let called = self.streams(host, link).map(|it| it.budget.called());
         for outgoing in called.into_iter().flatten() {
-            self.tell_outgoing(host, outgoing, |_, _, _| ());
+            self.tell_outgoing(host, outgoing, |_, _| ());
         }
     }
 
+    /// Where plugins may hold them up, each of the peer's outgoing queues has a job of its own.
     fn submit_from_link(&mut self, host: HostId, link: LinkId, proposals: Vec<Proposal>) {
-        if !proposals.is_empty() {
-            self.log_proposals(host, &proposals);
-            self.submit_job(host, Job::new(proposals, Pace::Prompt, ReplyTo::Link(link)));
+        self.log_proposals(host, &proposals);
+        let is_split = self.hosts[host].plugin.interests().concern_transfers();
+        let mut answers = self.answers_ahead(host, &proposals).into_iter();
+        let mut jobs = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for proposal in proposals {
+            let job = jobs.entry(proposal.peers_queue().filter(|_| is_split)).or_default();
+            job.0.push(proposal);
+            job.1.extend(answers.next());
+        }
+        for (outgoing, (proposals, answers)) in jobs {
+            let origin = Origin::Peer(self.peer(host, link).id, outgoing);
+            let job = Job::new(proposals, Pace::Prompt, ReplyTo::Link(link));
+            self.submit_job(host, job.with_answers(answers).from(origin));
         }
     }
 

@@ -2,12 +2,13 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use postroad_model::{Class, Result, Timestamp};
+use postroad_model::{Class, Result, Timestamp, inquiry::State};
 
 use super::{Answer, Client, FakeDisk, FakeKeys, HostId, Ticket, World};
 use crate::{
     Commit, Ledger,
     cluster::{Document, LinkId},
+    inquiry::Round,
     ledger::{Batch, Context, Outcome, Proposal},
     pipeline::{Announcement, CommitLog, Job, Next, Pace, Pipeline},
     planted, session,
@@ -112,7 +113,11 @@ impl World {
         self.log_proposals(host, std::slice::from_ref(&proposal));
         let job = match reply_to {
             ReplyTo::Nobody => Job::unanswered(proposal),
-            reply_to => Job::new(vec![proposal], Pace::Prompt, reply_to),
+            reply_to => {
+                let proposals = vec![proposal];
+                let answers = self.answers_ahead(host, &proposals);
+                Job::new(proposals, Pace::Prompt, reply_to).with_answers(answers)
+            }
         };
         self.submit_job(host, job);
     }
@@ -127,6 +132,16 @@ impl World {
         self.wake_writer(host, lag);
     }
 
+    pub(super) fn end_round(&mut self, host: HostId, round: Round) {
+        self.process(host).writer.pipeline.handle_round(round);
+        let lag = self.lag(1);
+        self.wake_writer(host, lag);
+    }
+
+    pub(super) fn plugin_state(&self, host: HostId) -> &State {
+        self.running(host).writer.pipeline.plugin_state()
+    }
+
     pub(super) fn with_context<T>(&self, host: HostId, with: impl FnOnce(Context<'_>) -> T) -> T {
         let (now, wall, host) = (self.clock(host), self.wall_clock(host), &self.hosts[host]);
         with(Context {
@@ -134,7 +149,7 @@ impl World {
             wall,
             disk: &host.disk,
             keys: &FakeKeys::of(&host.peer),
-            policy: &*host.policy,
+            policy: &host.plugin,
         })
     }
 
@@ -158,12 +173,13 @@ impl World {
         let count =
             if self.random.bool() { inbox.len() } else { self.random.usize(..=inbox.len()) };
         inbox.drain(..count).for_each(|job| pipeline.submit(job));
-        let appended_before = log.appended;
+        let (appended_before, mut rounds) = (log.appended, Vec::new());
         let next = self.with_context(host, |context| {
             loop {
-                match pipeline.advance(context, log, &Vec::new).expect("the fakes never fail") {
-                    Next::Now => {}
-                    next => break next,
+                let next = pipeline.advance(context, log, &Vec::new).expect("the fakes never fail");
+                rounds.extend(pipeline.poll_rounds(context));
+                if next != Next::Now {
+                    break next;
                 }
             }
         });
@@ -174,6 +190,7 @@ impl World {
         }
         self.hosts[host].process = Some(process);
 
+        rounds.into_iter().for_each(|round| self.ask_round(host, round));
         for announcement in announcements {
             self.announce(host, announcement);
             if self.fails_at(host, CommitPoint::Answered) {
@@ -248,7 +265,8 @@ impl World {
     }
 
     fn announce(&mut self, host: HostId, announcement: Announcement<ReplyTo>) {
-        let Batch { view, events, spans, discards, problems } = announcement.batch;
+        let Batch { view, events, spans, discards, problems, tallies } = announcement.batch;
+        tallies.iter().for_each(|tally| tally.0());
         self.deliver(host, view, events);
         for (reply_to, outcomes) in announcement.answers {
             self.give_outcomes(host, reply_to, outcomes);

@@ -4,10 +4,10 @@ use postroad_model::{Acks, Draft, Journal, Privacy, RightsChange};
 use postroad_protocol::ActionKind;
 
 use super::{
-    A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, only, refusal,
-    relayed, route_by,
+    A, B, Class, ErrorKind, QueueOptions, R, Routing, SECOND, World, assert_empty, classes, only,
+    refusal, rejected, relayed, route_by,
 };
-use crate::{policy::Routing, tests::rig::name};
+use crate::tests::rig::name;
 
 const ALL: u8 = 0xF;
 
@@ -96,7 +96,7 @@ fn every_failure_is_acknowledged_once_with_its_class() {
         (
             Class::NACK_PLUGIN_REFUSED,
             |world, _| {
-                let first = Cell::new(Some(Routing::Reject("no".into())));
+                let first = Cell::new(Some(rejected("no")));
                 route_by(world, R, move |_| first.take().unwrap_or(Routing::Default));
             },
             nothing,

@@ -2,13 +2,12 @@ use postroad_model::{Draft, Journal, OutgoingState, limits};
 use postroad_protocol::ActionKind;
 
 use super::{
-    A, B, Class, ErrorKind, QueueOptions, R, SECOND, World, assert_empty, classes, direct, only,
-    refusal, relayed, route_by,
+    A, B, Class, ErrorKind, QueueOptions, R, Routing, SECOND, World, assert_empty, classes, direct,
+    only, refusal, relayed, route_by,
 };
 use crate::{
     QueueId,
     ledger::Work,
-    policy::Routing,
     tests::rig::{CommitPoint, name, noise, send},
 };
 

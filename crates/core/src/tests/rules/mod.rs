@@ -41,15 +41,16 @@ mod topics;
 mod transactions;
 mod ways;
 
-use std::{fmt::Debug, rc::Rc, time::Duration};
+use std::{fmt::Debug, time::Duration};
 
-use postroad_model::{Class, ErrorKind, Message, QueueOptions, Result, internal::Envelope};
-use postroad_protocol::Trip;
+use postroad_model::{
+    Class, ErrorKind, Message, QueueOptions, Result,
+    inquiry::{Refusal, Routing},
+};
 
 use crate::{
-    cluster::{Candidate, Location},
-    policy::{Policy, Routing},
-    tests::rig::{HostId, World},
+    cluster::Location,
+    tests::rig::{Call, HostId, Plugin, World},
 };
 
 // The computers of `relayed`.
@@ -136,11 +137,14 @@ fn problems(world: &World, host: HostId) -> Vec<&str> {
 
 /// Gives a computer a routing plugin that goes by the label of each message.
 fn route_by(world: &mut World, host: HostId, route: impl Fn(&str) -> Routing + 'static) {
-    struct ByLabel<F>(F);
-    impl<F: Fn(&str) -> Routing> Policy for ByLabel<F> {
-        fn route(&self, envelope: &Envelope, _: &Trip, _: &[Candidate]) -> Routing {
-            self.0(&envelope.draft.label)
-        }
-    }
-    world.hosts[host].policy = Rc::new(ByLabel(route));
+    world.load_plugin(host, Plugin::default().route(move |it, _| route(&it.draft.label)));
+}
+
+fn rejected(reason: &str) -> Routing {
+    Routing::Refused(Refusal::Rejected(reason.into()))
+}
+
+/// Gives a computer a plugin that is asked about each message that starts from there.
+fn on_admit(world: &mut World, host: HostId, script: impl Fn(&mut Call<'_>) + 'static) {
+    world.load_plugin(host, Plugin::default().admit(script));
 }

@@ -2,12 +2,11 @@ use postroad_model::{Acks, ComputerOptions, Draft, Journal, OutgoingState};
 use postroad_protocol::ActionKind;
 
 use super::{
-    A, B, Class, ErrorKind, HQ, QueueOptions, R, SECOND, alone, assert_empty, direct, join, only,
-    problems, refusal, relayed, route_by, text, via,
+    A, B, Class, ErrorKind, HQ, QueueOptions, R, Routing, SECOND, alone, assert_empty, direct,
+    join, only, problems, refusal, relayed, route_by, text, via,
 };
 use crate::{
     ledger::{Proposal, Work},
-    policy::Routing,
     tests::rig::{Commit, name, send},
 };
 

@@ -1,12 +1,9 @@
-use std::rc::Rc;
-
-use postroad_model::{ComputerOptions, Draft};
+use postroad_model::{ComputerOptions, Draft, inquiry::ReportOrder};
 
 use super::{A, B, Class, QueueOptions, R, SECOND, World, assert_empty, only, relayed, text};
 use crate::{
     SpanKind,
-    policy::{Passage, Policy, ReportOrder},
-    tests::rig::{HostId, name},
+    tests::rig::{HostId, Plugin, name},
 };
 
 /// Each of these computers gets the report queue named beside it.
@@ -110,15 +107,13 @@ fn resending_a_transactional_message_reports_nothing_again() {
 
 #[test]
 fn a_report_policy_is_obeyed_unless_its_answer_is_unusable() {
-    struct SendTo(&'static str);
-    impl Policy for SendTo {
-        fn reports(&self, _: &Passage<'_>) -> Option<Vec<ReportOrder>> {
-            Some(vec![ReportOrder::Route(name(self.0))])
-        }
-    }
     for (queue, expected) in [("reports", [2, 2, 0]), ("system:journal", [4, 0, 0])] {
         let mut world = reporting(&[(A, "reports")]);
-        world.hosts[R].policy = Rc::new(SendTo(queue));
+        let orders = vec![ReportOrder::Route(name(queue))];
+        world.load_plugin(
+            R,
+            Plugin::default().reports(move |call| call.verdict.reports = Some(orders.clone())),
+        );
         world.send(A, "plain@b", traced());
         assert_eq!(counts(&mut world), expected);
         assert_empty(&mut world, R, "system:journal");

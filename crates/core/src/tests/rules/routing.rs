@@ -1,14 +1,8 @@
-use std::rc::Rc;
-
-use postroad_model::{Draft, Journal, OutgoingState, internal::Envelope, limits};
+use postroad_model::{Draft, Journal, OutgoingState, limits};
 
 use super::{
-    A, B, Class, ErrorKind, HostId, Location, R, SECOND, World, assert_empty, classes, direct,
-    join, only, refusal, relayed, route_by, site, text, via,
-};
-use crate::{
-    policy::{Admission, Policy, Routing},
-    tests::rig::name,
+    A, B, Class, ErrorKind, HostId, Location, R, Routing, SECOND, World, assert_empty, classes,
+    direct, join, on_admit, only, refusal, rejected, relayed, route_by, site, text, via,
 };
 
 fn labelled(label: &str) -> Draft {
@@ -116,11 +110,10 @@ fn a_plugin_that_sends_a_message_in_circles_is_stopped_and_the_source_hears_of_i
 }
 
 #[test]
-fn a_plugin_on_a_router_refuses_one_message_and_the_others_arrive() {
+fn a_plugin_on_a_router_refuses_some_messages_and_the_others_arrive() {
     let mut world = relayed();
     route_by(&mut world, R, |label| match label {
-        "2" => Routing::Reject("not this one".into()),
-        "3" => Routing::Via("nobody".into()),
+        "2" | "3" => rejected("not this one"),
         _ => Routing::Default,
     });
     let sends =
@@ -134,9 +127,22 @@ fn a_plugin_on_a_router_refuses_one_message_and_the_others_arrive() {
 }
 
 #[test]
+fn a_hop_that_no_longer_leads_there_only_delays_a_message() {
+    let mut world = relayed();
+    route_by(&mut world, A, |_| Routing::Via("gone".into()));
+    world.pay(A, "paid@b", "x");
+    world.wait(SECOND * 10);
+    assert_empty(&mut world, B, "paid");
+    assert_empty(&mut world, A, "system:deadxact");
+    route_by(&mut world, A, |_| Routing::Default);
+    world.wait(SECOND);
+    only(&mut world, B, "paid");
+}
+
+#[test]
 fn a_transactional_message_that_a_later_router_stops_is_in_doubt() {
     let mut world = chain(4);
-    route_by(&mut world, 2, |_| Routing::Reject("no".into()));
+    route_by(&mut world, 2, |_| rejected("no"));
     world.pay(0, "paid@r3", "x");
     assert!(only(&mut world, 0, "system:deadxact").in_doubt());
 }
@@ -162,17 +168,11 @@ fn a_delay_holds_a_transactional_lane_but_not_other_messages() {
 
 #[test]
 fn a_plugin_may_redirect_or_reject_a_send_but_not_reach_a_journal() {
-    struct ByLabel;
-    impl Policy for ByLabel {
-        fn admit(&self, envelope: &Envelope) -> Admission {
-            match envelope.draft.label.as_str() {
-                "" => Admission::Reject("it has no label".into()),
-                queue => Admission::Redirect(name(queue)),
-            }
-        }
-    }
     let mut world = relayed();
-    world.hosts[A].policy = Rc::new(ByLabel);
+    on_admit(&mut world, A, |call| match call.label() {
+        "" => call.reject("it has no label"),
+        queue => call.redirect(queue),
+    });
     world.send(A, "missing", labelled("plain@b"));
     only(&mut world, B, "plain");
     for label in ["", "system:journal"] {

@@ -9,9 +9,9 @@ use std::{
 
 use postroad_model::{
     Class, ComputerOptions, QueueOptions, Timestamp,
-    internal::{Envelope, SCHEDULED},
+    inquiry::{Refusal, Routing, Subject},
+    internal::SCHEDULED,
 };
-use postroad_protocol::Trip;
 use postroad_protocol::call::{self, AnyChange};
 
 use super::{
@@ -22,7 +22,6 @@ use crate::{
     QueueId,
     cluster::Candidate,
     ledger::Proposal,
-    policy::{Policy, Routing},
     tests::rig::{Afterlife, CommitPoint, Contents, HostId, Shape, World, name},
 };
 
@@ -112,7 +111,10 @@ impl Faults {
             active: Cell::new(random.u8(..3) == 0),
             random: RefCell::new(random.fork()),
         });
-        world.hosts.iter_mut().for_each(|host| host.policy = plugin.clone());
+        for host in (0..world.hosts.len()).filter(|_| plugin.active.get()) {
+            let (router, others) = (plugin.clone(), world.hosts[host].plugin.clone());
+            world.load_plugin(host, others.route(move |it, hops| router.route(it, hops)));
+        }
         Self {
             discards: kinds.contains(&Fault::Purge) || kinds.contains(&Fault::DeleteQueue),
             large: kinds.contains(&Fault::NarrowLine),
@@ -135,17 +137,18 @@ struct ErraticRouter {
     random: RefCell<fastrand::Rng>,
 }
 
-impl Policy for ErraticRouter {
-    fn route(&self, envelope: &Envelope, _: &Trip, candidates: &[Candidate]) -> Routing {
+impl ErraticRouter {
+    fn route(&self, subject: &Subject, candidates: &[Candidate]) -> Routing {
         let mut random = self.random.borrow_mut();
         // The checks count reports and acknowledgments, so those are never turned away.
-        let may_refuse = envelope.class == Class::NORMAL;
+        let may_refuse = subject.class == Class::NORMAL;
         match random.u8(..40) {
-            _ if !self.active.get() => Routing::Default,
+            _ if !self.active.get() || candidates.is_empty() => Routing::Default,
             0..10 => Routing::Via(candidates[random.usize(..candidates.len())].name.to_string()),
             10..13 => Routing::Delay(Duration::from_millis(random.u64(..400))),
-            13 if may_refuse => Routing::Reject("not today".into()),
-            14 if may_refuse => Routing::Via("nobody".into()),
+            13 if may_refuse => Routing::Refused(Refusal::Rejected("not today".into())),
+            14 => Routing::Via("nobody".into()),
+            15 => Routing::Refused(Refusal::Late("too slow".into())),
             _ => Routing::Default,
         }
     }
@@ -202,7 +205,7 @@ impl Simulation {
     pub(super) fn redirect(&mut self, host: HostId, destination: &str, to: &str) {
         for number in self.world.view(host).outgoing(&name(destination)) {
             let (to, ticket) = (name(to), self.world.number());
-            self.world.tell_outgoing(host, number, move |queue, _, _| {
+            self.world.tell_outgoing(host, number, move |queue, _| {
                 queue.handle_redirect(&to, false, ticket);
             });
         }
@@ -292,7 +295,7 @@ impl Simulation {
                 } else if let Some(number) =
                     self.world.view(host).outgoing(&name(&destination)).pop()
                 {
-                    self.world.tell_outgoing(host, number, move |it, _, _| it.handle_purge(ticket));
+                    self.world.tell_outgoing(host, number, move |it, _| it.handle_purge(ticket));
                 }
             }
             Fault::Redirect => {

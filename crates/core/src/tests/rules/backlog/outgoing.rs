@@ -88,9 +88,7 @@ fn a_redirect_goes_on_after_a_crash_and_keeps_the_order() {
     let (number, ticket) =
         (world.view(A).require_outgoing(&name("paid@b")).unwrap()[0], world.number());
     world.hosts[A].sync_delay = SECOND;
-    world.tell_outgoing(A, number, move |it, _, _| {
-        it.handle_redirect(&name("paid@a"), false, ticket)
-    });
+    world.tell_outgoing(A, number, move |it, _| it.handle_redirect(&name("paid@a"), false, ticket));
     let waiting = move |world: &World| {
         let keys = world.hosts[A].disk.written.messages.keys();
         keys.filter(|key| key.queue == crate::QueueId::Outgoing(number)).count()
@@ -146,9 +144,7 @@ fn a_redirect_takes_no_payment_that_its_target_has_meanwhile_confirmed() {
     let number = world.view(A).require_outgoing(&name("paid@b")).unwrap()[0];
     let ticket = world.number();
     world.hosts[A].sync_delay = 10 * SECOND;
-    world.tell_outgoing(A, number, move |it, _, _| {
-        it.handle_redirect(&name("paid@a"), true, ticket)
-    });
+    world.tell_outgoing(A, number, move |it, _| it.handle_redirect(&name("paid@a"), true, ticket));
     world.wait(11 * SECOND);
     world.mend_all();
     world.wait(3600 * SECOND);

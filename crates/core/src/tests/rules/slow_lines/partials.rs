@@ -160,7 +160,7 @@ fn a_message_that_is_purged_or_expires_halfway_across_takes_no_more_of_the_line(
         world.wait(SECOND * 69);
         if !expires {
             let (number, ticket) = (world.view(A).outgoing(&name("plain@r"))[0], world.number());
-            world.tell_outgoing(A, number, move |queue, _, _| queue.handle_purge(ticket));
+            world.tell_outgoing(A, number, move |queue, _| queue.handle_purge(ticket));
         }
         world.wait(SECOND * 5);
         let before = world.bytes_between(A, R);
