@@ -6,10 +6,12 @@
 use std::error::Error;
 use std::hint::black_box;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use postroad_model::{Class, Draft, PluginKind, PluginOptions, Timestamp};
-use postroad_plugin::{Chain, Component, Hop, Message, Plugin, Prepared};
+use postroad_model::inquiry::{Hop, State, Subject};
+use postroad_model::{Class, Draft, PluginOptions, Timestamp};
+use postroad_plugin::{Chain, Component, Moment, Patience, Plugin, Prepared};
 
 const ROUNDS: usize = 201;
 const CALLS_PER_ROUND: u32 = 1000;
@@ -40,13 +42,15 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let now = Timestamp::from(SystemTime::now());
     let body = format!(r#"{{"region": "us", "note": "{}"}}"#, "x".repeat(996));
-    let message = Message {
+    let message = Subject {
         id: None,
         class: Class::NORMAL,
         destination: "orders@hq".parse()?,
+        redirected_from: None,
         source_computer: "shop1".into(),
         sender: "till@shop1".parse()?,
         transactional: false,
+        readmitted: false,
         hop_count: 0,
         sent_at: now,
         draft: Draft::new(body).label("order 17"),
@@ -55,16 +59,20 @@ fn main() -> Result<(), Box<dyn Error>> {
         name: name.into(),
         cost: 1,
         up: true,
-        backlog: 0,
         is_default,
+        ..Hop::default()
     });
+    let (moment, state) = (Moment { now, wall: now }, State::default());
 
     println!("{:30}{:>10}{:>10}{:>10}", "µs a message", "admit", "route", "both");
     for (name, chain) in &chains {
-        let loaded = || black_box(chain).has(PluginKind::Router);
-        let admit = microseconds(|| loaded().then(|| chain.admit(message.clone(), now)));
-        let route =
-            microseconds(|| loaded().then(|| chain.route(message.clone(), hops.to_vec(), now)));
+        let interests = || black_box(chain).interests();
+        let panel = || chain.panel("shop1", moment, Patience::Full);
+        let subject = || Arc::new(message.clone());
+        let admit = microseconds(|| interests().admit.then(|| panel().admit(&subject(), &state)));
+        let route = microseconds(|| {
+            interests().route.then(|| panel().route(&subject(), &hops.clone().into(), &state))
+        });
         assert!(chain.list().iter().all(|plugin| plugin.faults == 0), "{name} faulted");
         println!("{name:30}{admit:10.3}{route:10.3}{:10.3}", admit + route);
     }

@@ -2,14 +2,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 
 use super::*;
-use crate::{Admission, Choice, Decision, Event, Report};
 
 fn rejecting(name: &str, order: i32, reason: &str) -> Plugin {
     router(name, set("otherwise", &format!("admit reject {reason}")).order(order))
-}
-
-fn decider(chain: &Chain, label: &str) -> Option<String> {
-    chain.admit(message(label), NOW).map(|decision| decision.plugin)
 }
 
 #[test]
@@ -26,10 +21,13 @@ fn the_plugin_sees_every_part_of_the_question() {
          traced=true class=normal hops=2 sent=1000 extension=ext size=5 body=hello part=el \
          tail=lo beyond="
     );
-    assert_eq!(chain.route(message, hops(), NOW).unwrap().outcome, Ok(Choice::Reject(expected)));
+    assert_eq!(route(&chain, message), Routing::Refused(rejection("a", &expected)));
 
-    let seen = chain.route(super::message("route hops"), hops(), NOW).unwrap().outcome;
-    assert_eq!(seen, Ok(Choice::Reject("north 1 false 30 true, south 7 true 0 false".into())));
+    let seen = route(&chain, super::message("route hops"));
+    assert_eq!(
+        seen,
+        Routing::Refused(rejection("a", "north 1 false 30 true, south 7 true 0 false"))
+    );
 }
 
 #[test]
@@ -40,8 +38,7 @@ fn the_first_answer_that_is_not_the_default_wins() {
         rejecting("b", 10, "second"),
         router("z", PluginOptions::new().order(-1)),
     ]);
-    let second = Decision { plugin: "b".into(), outcome: Ok(Admission::Reject("second".into())) };
-    assert_eq!(chain.admit(message(""), NOW), Some(second));
+    assert_eq!(admit(&chain, message("")).refusal, Some(rejection("b", "second")));
     let plugins = chain.list();
     let calls = plugins.iter().map(|plugin| (&*plugin.name, plugin.calls));
     assert_eq!(calls.collect::<Vec<_>>(), [("z", 1), ("b", 1), ("c", 0), ("a", 0)]);
@@ -50,24 +47,32 @@ fn the_first_answer_that_is_not_the_default_wins() {
 #[test]
 fn a_fault_ends_the_chain() {
     let chain = chain_of([router("a", set("otherwise", "admit trap")), rejecting("b", 2, "no")]);
-    assert_eq!(decider(&chain, "").as_deref(), Some("a"));
+    let trapped = Refusal::Rejected("plugin a on hub trapped: told to trap".into());
+    assert_eq!(admit(&chain, message("")).refusal, Some(trapped));
 }
 
 #[test]
 fn each_kind_is_asked_its_own_questions() {
     let chain = chain_of([rejecting("a", 0, "no")]);
-    assert_eq!((chain.has(Kind::Router), chain.has(Kind::ReportPolicy)), (true, false));
-    assert_eq!(chain.reports(message(""), Event::default(), NOW), None);
+    let asked = || {
+        let all = chain.interests();
+        [all.admit, all.route, all.reports]
+    };
+    assert_eq!(asked(), [true, true, false]);
+    assert_eq!(reports(&chain, message(""), Passage::default()).reports, None);
 
     chain.install(plain(&FAULTY_REPORTS));
-    assert_eq!((chain.has(Kind::Router), chain.has(Kind::ReportPolicy)), (false, true));
-    assert_eq!(decider(&chain, ""), None);
+    assert_eq!(asked(), [false, false, true]);
+    assert_eq!(admit(&chain, message("")).refusal, None);
     let (theirs, ours) = ("r@shop1".parse().ok(), "r@hub".parse().ok());
-    let event = Event { next_hop: None, message_report_queue: theirs, computer_report_queue: ours };
-    let reports = chain.reports(message("report swapped"), event, NOW).unwrap().outcome.unwrap();
-    assert_eq!(Report::describe_all(&reports), r"route hub\private$\r, conflict shop1\private$\r");
+    let passage =
+        Passage { next_hop: None, message_report_queue: theirs, computer_report_queue: ours };
+    let reports =
+        Answer::Reports(reports(&chain, message("report swapped"), passage).reports.unwrap());
+    assert_eq!(reports.to_string(), r"route hub\private$\r, conflict shop1\private$\r");
 
-    assert!(chain.remove("a") && !chain.remove("a") && !chain.has(Kind::ReportPolicy));
+    assert!(chain.remove("a") && !chain.remove("a"));
+    assert_eq!(asked(), [false; 3]);
 }
 
 #[test]
@@ -80,9 +85,9 @@ fn under_load_a_swap_is_seen_whole_and_in_order() {
         loop {
             let last = done.load(Ordering::SeqCst);
             answers.fetch_add(1, Ordering::SeqCst);
-            let answer = chain.admit(message(""), NOW).map(|decision| decision.outcome);
-            let Some(Ok(Admission::Reject(version))) = answer else { panic!("{answer:?}") };
-            let version: u32 = version.parse().unwrap();
+            let answer = admit(&chain, message("")).refusal;
+            let Some(Refusal::Rejected(words)) = answer else { panic!("{answer:?}") };
+            let version: u32 = words.rsplit(' ').next().unwrap().parse().unwrap();
             assert!(version >= latest);
             latest = version;
             if last {

@@ -1,21 +1,23 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::host::Subject;
-use crate::{Admission, Choice, Event, Fault};
 
-fn route(chain: &Chain, label: &str) -> Result<Choice, Fault> {
-    chain.route(message(label), hops(), NOW).unwrap().outcome
+type Answered = Result<Option<Answer>, Fault>;
+
+fn admitted(plugin: &Plugin, label: &str) -> Answered {
+    ask(plugin, Topic::Admit, message(label)).outcome
+}
+
+fn routed(plugin: &Plugin, label: &str) -> Answered {
+    ask(plugin, Topic::Route(hops()), message(label)).outcome
 }
 
 /// Checks that the messages before and after the faulty one get their answers.
-fn fault_of(plugin: Plugin, faulty: Message) -> Fault {
-    let chain = chain_of([plugin]);
-    assert_eq!(route(&chain, "route via south"), Ok(Choice::Via("south".into())));
-    let fault = chain.route(faulty, hops(), NOW).unwrap().outcome.unwrap_err();
-    assert_eq!(route(&chain, "route via north"), Ok(Choice::Via("north".into())));
-    let counts = chain.list().remove(0);
+fn fault_of(plugin: Plugin, faulty: Subject) -> Fault {
+    assert_eq!(routed(&plugin, "route via south"), Ok(Some(Answer::Via("south".into()))));
+    let fault = ask(&plugin, Topic::Route(hops()), faulty).outcome.unwrap_err();
+    assert_eq!(routed(&plugin, "route via north"), Ok(Some(Answer::Via("north".into()))));
+    let counts = plugin.info();
     assert_eq!((counts.calls, counts.faults), (3, 1));
     assert!(counts.time > Some(Duration::ZERO));
     fault
@@ -60,9 +62,9 @@ fn limits_can_be_set() {
 
 #[test]
 fn a_slow_leak_costs_no_message() {
-    let chain = chain_of([plain(&FAULTY_ROUTER)]);
+    let plugin = plain(&FAULTY_ROUTER);
     for _ in 0..200 {
-        assert_eq!(chain.admit(message("admit leak"), NOW), None);
+        assert_eq!(admitted(&plugin, "admit leak"), Ok(None));
     }
 }
 
@@ -80,7 +82,7 @@ fn an_endless_log_flood_is_stopped() {
 
 #[test]
 fn a_talkative_call_keeps_its_answer_and_a_few_harmless_lines() {
-    let call = plain(&FAULTY_ROUTER).admit(&Arc::new(Subject::new(message("admit chatter"), NOW)));
+    let call = ask(&plain(&FAULTY_ROUTER), Topic::Admit, message("admit chatter"));
     assert_eq!(call.outcome, Ok(None));
     assert_eq!((call.log.lines.len(), call.log.dropped), (16, 984));
     let line = &call.log.lines[0].text;
@@ -89,9 +91,9 @@ fn a_talkative_call_keeps_its_answer_and_a_few_harmless_lines() {
 
 #[test]
 fn a_reason_is_never_empty_long_or_harmful() {
-    let chain = chain_of([plain(&FAULTY_ROUTER)]);
-    let reason = |label| match chain.admit(message(label), NOW).unwrap().outcome {
-        Ok(Admission::Reject(reason)) => reason,
+    let plugin = plain(&FAULTY_ROUTER);
+    let reason = |label| match admitted(&plugin, label) {
+        Ok(Some(Answer::Reject(reason))) => reason,
         other => panic!("{other:?}"),
     };
     assert_eq!(reason("admit reject"), "no reason given");
@@ -107,42 +109,42 @@ fn a_hop_that_was_not_offered_is_an_invalid_answer() {
 
 #[test]
 fn a_malformed_queue_is_an_invalid_answer() {
-    let chain = chain_of([plain(&FAULTY_ROUTER)]);
+    let plugin = plain(&FAULTY_ROUTER);
     for label in [
         "admit redirect",
         "admit redirect orders@",
         "admit redirect a:journal",
         "admit redirect DL=x",
     ] {
-        let outcome = chain.admit(message(label), NOW).unwrap().outcome;
+        let outcome = admitted(&plugin, label);
         assert!(matches!(outcome, Err(Fault::Answer(_))), "{label}: {outcome:?}");
     }
 }
 
 #[test]
 fn a_delay_neither_spins_nor_lasts_for_ever() {
-    let chain = chain_of([plain(&FAULTY_ROUTER)]);
+    let plugin = plain(&FAULTY_ROUTER);
     for (asked, given) in [(0, 10), (1500, 1500), (u64::MAX, 86_400_000)] {
-        let delay = Choice::Delay(Duration::from_millis(given));
-        assert_eq!(route(&chain, &format!("route delay {asked}")), Ok(delay));
+        let delay = Answer::Delay(Duration::from_millis(given));
+        assert_eq!(routed(&plugin, &format!("route delay {asked}")), Ok(Some(delay)));
     }
 }
 
 #[test]
 fn a_report_policy_can_fault_too() {
-    let chain = chain_of([plain(&FAULTY_REPORTS)]);
-    let outcome = |label| chain.reports(message(label), Event::default(), NOW).map(|d| d.outcome);
-    assert!(matches!(outcome("report trap"), Some(Err(Fault::Trap(_)))));
-    assert!(matches!(outcome("report many"), Some(Err(Fault::Answer(_)))));
-    assert!(matches!(outcome("report nowhere"), Some(Err(Fault::Answer(_)))));
-    assert_eq!(outcome("anything else"), None);
+    let plugin = plain(&FAULTY_REPORTS);
+    let outcome = |label| ask(&plugin, Topic::Decide(Arc::default()), message(label)).outcome;
+    assert!(matches!(outcome("report trap"), Err(Fault::Trap(_))));
+    assert!(matches!(outcome("report many"), Err(Fault::Answer(_))));
+    assert!(matches!(outcome("report nowhere"), Err(Fault::Answer(_))));
+    assert_eq!(outcome("anything else"), Ok(None));
 }
 
 #[test]
 fn an_instance_lasts_until_it_traps() {
-    let chain = chain_of([plain(&FAULTY_ROUTER)]);
-    let count = || chain.admit(message("admit count"), NOW).unwrap().outcome.unwrap().to_string();
+    let plugin = plain(&FAULTY_ROUTER);
+    let count = || admitted(&plugin, "admit count").unwrap().unwrap().to_string();
     assert_eq!([count(), count()], ["reject 1", "reject 2"]);
-    route(&chain, "route trap").unwrap_err();
+    routed(&plugin, "route trap").unwrap_err();
     assert_eq!(count(), "reject 1");
 }

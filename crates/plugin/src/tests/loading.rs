@@ -1,5 +1,4 @@
 use super::*;
-use crate::Fault;
 
 /// A real component in which some names were changed for others of the same length.
 fn renamed(changes: &[(&str, &str)]) -> Vec<u8> {
@@ -53,28 +52,28 @@ fn another_world_is_refused_by_name() {
     let empty = Component::compile(b"\0asm\x0d\0\x01\0").err().unwrap();
     assert!(empty.to_string().ends_with("but it exports nothing"), "{empty}");
     let other = refusal_with(&[("postroad:plugin/reporting", "somebody:plugin/reporting")]);
-    assert!(other.to_string().ends_with("exports somebody:plugin/reporting@1.0.0"), "{other}");
+    assert!(other.to_string().ends_with("exports somebody:plugin/reporting@1.1.0"), "{other}");
 }
 
 #[test]
 fn another_major_version_is_refused() {
-    let refusal = refusal_with(&[("@1.0.0", "@2.0.0")]).to_string();
+    let refusal = refusal_with(&[("@1.1.0", "@2.0.0")]).to_string();
     assert!(refusal.contains("for postroad:plugin/reporting@2.0.0, and this"), "{refusal}");
 }
 
 #[test]
 fn a_later_minor_version_loads_unless_it_calls_something_new() {
-    let bytes = renamed(&[("@1.0.0", "@1.7.0")]);
+    let bytes = renamed(&[("@1.1.0", "@1.7.0")]);
     assert_eq!(plain(&Component::compile(&bytes).unwrap()).info().kind, Kind::ReportPolicy);
 
-    let refusal = refusal_with(&[("@1.0.0", "@1.7.0"), ("message.label", "message.color")]);
+    let refusal = refusal_with(&[("@1.1.0", "@1.7.0"), ("message.label", "message.color")]);
     assert!(matches!(&refusal, LoadError::Mismatch(why) if why.contains("color")), "{refusal}");
 }
 
 #[test]
 fn an_import_that_is_not_offered_is_refused_by_name() {
     let refusal = refusal_with(&[("postroad:plugin/host", "wasi:filesystem/host")]).to_string();
-    assert!(refusal.starts_with("it imports `wasi:filesystem/host@1.0.0`"), "{refusal}");
+    assert!(refusal.starts_with("it imports `wasi:filesystem/host@1.1.0`"), "{refusal}");
 }
 
 #[test]

@@ -6,13 +6,19 @@ mod faults;
 mod loading;
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use postroad_model::inquiry::{Hop, Passage, Refusal, Routing, State, Subject, Verdict};
 use postroad_model::{Class, Draft, PluginKind as Kind, PluginOptions, Timestamp};
 
-use crate::{Chain, Component, Hop, LoadError, Message, Plugin, Prepared};
+use crate::question::{Question, Topic};
+use crate::{
+    Answer, Call, Chain, Component, Fault, LoadError, Moment, Panel, Patience, Plugin, Prepared,
+};
 
 const NOW: Timestamp = Timestamp::from_micros(2_000_000);
+/// Steady time differs from the wall clock, so that no test can confuse them.
+const MOMENT: Moment = Moment { now: Timestamp::from_micros(900_000_000), wall: NOW };
 
 static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     let plugins = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../plugins");
@@ -52,23 +58,51 @@ fn chain_of(plugins: impl IntoIterator<Item = Plugin>) -> Chain {
     chain
 }
 
-fn message(label: &str) -> Message {
-    Message {
+fn message(label: &str) -> Subject {
+    Subject {
         id: None,
         class: Class::NORMAL,
         destination: "orders@hq".parse().unwrap(),
+        redirected_from: None,
         source_computer: "shop1".into(),
         sender: "till@shop1".parse().unwrap(),
         transactional: false,
+        readmitted: false,
         hop_count: 0,
         sent_at: Timestamp::from_micros(1_000_000),
         draft: Draft::new("hello").label(label),
     }
 }
 
-fn hops() -> Vec<Hop> {
-    vec![
-        Hop { name: "north".into(), cost: 1, up: false, backlog: 30, is_default: true },
-        Hop { name: "south".into(), cost: 7, up: true, backlog: 0, is_default: false },
-    ]
+fn hops() -> Arc<[Hop]> {
+    let hop = |name: &str, cost| Hop { name: name.into(), cost, ..Hop::default() };
+    [Hop { backlog: 30, is_default: true, ..hop("north", 1) }, Hop { up: true, ..hop("south", 7) }]
+        .into()
+}
+
+/// Asks one plugin, with no state.
+fn ask(plugin: &Plugin, topic: Topic, message: Subject) -> Call<Option<Answer>> {
+    let (subject, state) = (Arc::new(message), State::default());
+    plugin.ask(&Question { topic, subject, state, moment: MOMENT, patience: Patience::Full })
+}
+
+fn panel(chain: &Chain) -> Panel<'static> {
+    chain.panel("hub", MOMENT, Patience::Full)
+}
+
+fn admit(chain: &Chain, message: Subject) -> Verdict {
+    *panel(chain).admit(&message.into(), &State::default()).unwrap().unwrap_or_default()
+}
+
+fn route(chain: &Chain, message: Subject) -> Routing {
+    panel(chain).route(&message.into(), &hops(), &State::default()).unwrap()
+}
+
+fn reports(chain: &Chain, message: Subject, passage: Passage) -> Verdict {
+    let verdict = panel(chain).reports(&message.into(), &passage.into(), &State::default());
+    *verdict.unwrap().unwrap_or_default()
+}
+
+fn rejection(plugin: &str, reason: &str) -> Refusal {
+    Refusal::Rejected(format!("plugin {plugin} on hub refused the message: {reason}"))
 }
