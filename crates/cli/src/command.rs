@@ -54,12 +54,16 @@ commands! {
     Invite(manage::Invite),
     /// List, inspect, set and remove computers
     Computer(manage::Computer),
+    /// Choose the computers that can invite, remove, apply and give roles
+    Authority(manage::Authority),
     /// See the links to other computers
     Link(manage::Link),
     /// Run a computer on several machines, so that it survives the loss of one
     Replica(manage::Replica),
     /// Add and remove users, and issue their tokens
     User(manage::User),
+    /// Give users rights over the whole cluster
+    Role(manage::Role),
     /// Show the route to a computer and the time of a round trip
     Ping(manage::Ping),
     /// Say whether the computer takes messages, and what needs attention

@@ -86,9 +86,16 @@ impl Restore {
             ),
             _ => String::new(),
         };
+        let of_powers = match &restored.empowered[..] {
+            [] => String::new(),
+            names => format!(
+                " By that backup, {} hold the authority or have a role. Repeat any `postroad authority remove` or `postroad role revoke` made since.",
+                names.join(", ")
+            ),
+        };
         let backup = &restored.backup;
         let sentence = format!(
-            "Restored {} as of {}: {} in {}.{}{of_computers} Make sure that the original is stopped, then run: postroad serve --data {}",
+            "Restored {} as of {}: {} in {}.{}{of_computers}{of_powers} Make sure that the original is stopped, then run: postroad serve --data {}",
             backup.computer,
             backup.taken_at,
             count(backup.messages, "message"),

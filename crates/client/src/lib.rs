@@ -68,6 +68,7 @@
 
 #![warn(missing_docs)]
 
+mod authority;
 mod client;
 mod commit;
 mod connect;
@@ -113,9 +114,10 @@ pub use postroad_model::{
 };
 pub use postroad_model::{
     ApplyOptions, FleetComputer, FleetStatus, HeldMessages, Selector, Setup, SetupAction,
-    SetupChange, SetupGroup, SetupItem, SetupPlan, SetupPlugin, SetupQueue, SetupRights, SetupState,
-    SetupSubscription, SetupTopic, SetupUser,
+    SetupChange, SetupGroup, SetupItem, SetupPlan, SetupPlugin, SetupQueue, SetupRights,
+    SetupState, SetupSubscription, SetupTopic, SetupUser,
 };
+pub use postroad_model::{HolderInfo, Role, RoleInfo};
 #[doc(hidden)]
 pub use postroad_protocol::call;
 pub use uuid::Uuid;

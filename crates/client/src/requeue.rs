@@ -67,7 +67,8 @@ impl Client {
     /// One that was refused for being transactional, or for not being so, goes back the other way.
     ///
     /// A message keeps its sender if it is requeued on its source, to its own destination. Anywhere
-    /// else it is sent by the caller.
+    /// else it is sent by the caller. A dead letter that an [operator](crate::Role::Operator) requeues
+    /// on its source keeps its sender whatever the destination.
     ///
     /// `progress` is told the counts after each commit. A message whose send is refused stays where
     /// it is and the others go on; the first refusal is then returned, with the counts in its text.
@@ -149,14 +150,29 @@ impl Work {
     /// requeued twice.
     async fn last_of_each_rank(&self) -> Result<BTreeMap<u64, LookupId>> {
         let (mut ends, mut select) = (BTreeMap::new(), Select::Last);
-        while let Some(last) = self.reader.peek(select, NO_WAIT).await? {
-            let rank = last.lookup_id().0 & !ARRIVAL_BITS;
-            if ends.insert(rank, last.lookup_id()).is_some() || rank == 0 {
+        while let Some(last) = self.find(select).await? {
+            let rank = last.0 & !ARRIVAL_BITS;
+            if ends.insert(rank, last).is_some() || rank == 0 {
                 break;
             }
             select = Select::Before(LookupId(rank));
         }
         Ok(ends)
+    }
+
+    async fn find(&self, select: Select) -> Result<Option<LookupId>> {
+        match self.reader.peek(select, NO_WAIT).await {
+            // An operator may hold a message that it may not peek at.
+            Err(error) if error.kind() == ErrorKind::AccessDenied => {
+                let (open, from) = (self.reader.latest(), Position::Select(select));
+                Ok(open
+                    .hold(from, ReadMode::Move, 1, NO_WAIT)
+                    .await?
+                    .pop()
+                    .map(|it| it.lookup_id()))
+            }
+            found => Ok(found?.map(|message| message.lookup_id())),
+        }
     }
 
     /// Whether to send it in a transaction: as before, unless that is why its queue refused it.

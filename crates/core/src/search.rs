@@ -1,8 +1,8 @@
 //! Foreseeing a message's route, and telling where one is.
 
 use postroad_model::{
-    Class, Destinations, LookupId, MessageId, QueueName, Result, Right, Sighting, SightingKind,
-    Timestamp, User,
+    Class, Destinations, LookupId, MessageId, QueueName, Result, Right, Role, Sighting,
+    SightingKind, Timestamp, User,
     inquiry::{Refusal, Routing, Subject, Verdict},
     internal::{Envelope, Failure},
     refuse,
@@ -111,7 +111,7 @@ impl View {
 
     /// Checks that a user may learn of a message from a record in `queue` or, without one, from an
     /// outgoing queue or the computer's memory. Its sender may, if the record names one, and so may
-    /// the administrator of its source; others need the right to look there.
+    /// the administrator of its source and whoever has a role; others need the right to look there.
     pub fn require_sight(
         &self,
         user: &User,
@@ -122,10 +122,11 @@ impl View {
         let source = self.directory.get(id.computer);
         let administers_source = user.name() == User::ADMIN
             && source.is_some_and(|source| source.name == user.computer());
-        let denied =
-            access::denies(self.permissions(queue.map(|queue| queue.id)), user, Right::Peek);
+        let permissions = self.permissions(queue.map(|queue| queue.id));
+        let denied = access::denies(permissions, user, Right::Peek);
+        let views = self.acts_as(user, Role::Viewer) && self.allows(permissions, user, Right::Read);
         match queue {
-            _ if (sender == Some(user) || administers_source) && !denied => Ok(()),
+            _ if (sender == Some(user) || administers_source || views) && !denied => Ok(()),
             Some(queue) => self.require_access(user, Access::Peek, queue),
             None => self.require_on_computer(user, Right::Manage),
         }

@@ -72,7 +72,7 @@ impl RoleInfo {
 #[non_exhaustive]
 pub struct HolderInfo {
     /// Its name.
-    pub computer: String,
+    pub name: String,
     /// Its GUID.
     pub id: ComputerId,
     /// Whether it founded the cluster.
@@ -81,7 +81,7 @@ pub struct HolderInfo {
 
 impl HolderInfo {
     #[doc(hidden)]
-    pub fn new(computer: String, id: ComputerId, founder: bool) -> Self {
-        Self { computer, id, founder }
+    pub fn new(name: String, id: ComputerId, founder: bool) -> Self {
+        Self { name, id, founder }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use postroad_model::{
-    Destinations, Draft, Error, LookupId, Message, MessageId, Result, Select, Warning,
+    Destinations, Draft, Error, LookupId, Message, MessageId, Result, Select, Timestamp, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,9 @@ pub struct Greeting {
     /// replicas and take a snapshot.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub this_replica: bool,
+    /// From another computer: when it added the user, which tells it from an earlier one of the name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_since: Option<Timestamp>,
 }
 
 /// Chosen by the client, and repeated in the reply.

@@ -51,7 +51,7 @@ enum Action {
     /// Change some of the computer's properties
     #[command(after_help = NO_FORMS)]
     Set(ComputerFlags),
-    /// Shut a member out for good, and revoke unused invites of its name; run it on the founder
+    /// Shut a member out for good, and revoke unused invites of its name; run it on a holder of the authority
     Remove {
         /// The name of a member
         #[arg(value_parser = values::computer_name)]

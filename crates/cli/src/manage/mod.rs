@@ -1,5 +1,6 @@
 //! The commands that manage computers, users, queues and topics.
 
+mod authority;
 mod computer;
 mod credentials;
 mod link;
@@ -9,6 +10,7 @@ mod queue;
 mod reidentify;
 mod replica;
 mod rights;
+mod role;
 mod targets;
 mod topic;
 mod user;
@@ -16,12 +18,14 @@ mod user;
 use clap::Args;
 
 pub(crate) use self::{
+    authority::Authority,
     computer::{Computer, Ping},
     credentials::Invite,
     link::Link,
     outgoing::{OUTGOING, Outgoing},
     queue::Queue,
     replica::Replica,
+    role::Role,
     targets::{Answer, Targets},
     topic::Topic,
     user::User,

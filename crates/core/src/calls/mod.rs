@@ -3,6 +3,7 @@
 //! A [`Query`] is answered here, from a view. A [`Task`] is checked here, and the running computer
 //! then carries out its plan. The calls that go straight to the ledger are in its `management`.
 
+mod authority;
 mod find;
 mod plugin_states;
 mod queries;
@@ -11,6 +12,7 @@ mod topics;
 
 pub use self::plugin_states::{listed_plugin_states, shown_plugin_state};
 pub use self::{
+    authority::Dismissal,
     find::{Search, paused},
     queries::{Query, answer},
     tasks::{QueuePlan, RedirectPlan, Task, listed_computers, listed_outgoing},

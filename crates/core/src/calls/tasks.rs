@@ -97,7 +97,8 @@ impl Task for call::PurgeOutgoing {
     type Plan = Vec<u32>;
 
     fn plan(self, view: &View, user: &User) -> Result<Vec<u32>> {
-        managed_outgoing(view, user, &self.destination)
+        view.require_on_computer(user, Right::Manage)?;
+        view.require_outgoing(&self.destination)
     }
 }
 
@@ -113,8 +114,9 @@ impl Task for call::Redirect {
     type Plan = RedirectPlan;
 
     fn plan(self, view: &View, user: &User) -> Result<RedirectPlan> {
+        view.require_operator(user)?;
         Ok(RedirectPlan {
-            outgoing: managed_outgoing(view, user, &self.destination)?,
+            outgoing: view.require_outgoing(&self.destination)?,
             to: view.redirect_target(&self.to)?,
             include_in_doubt: self.include_in_doubt,
         })
@@ -178,11 +180,6 @@ pub fn listed_computers(topology: &Topology) -> Vec<ComputerInfo> {
         member.report_queue.clone_from(&catalog.computer.properties.report_queue);
     }
     members
-}
-
-fn managed_outgoing(view: &View, user: &User, destination: &QueueName) -> Result<Vec<u32>> {
-    view.require_on_computer(user, Right::Manage)?;
-    view.require_outgoing(destination)
 }
 
 fn is_system(name: &QueueName) -> bool {

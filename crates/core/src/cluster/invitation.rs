@@ -1,4 +1,4 @@
-//! Whom the founder may invite and remove, and what each revokes.
+//! Whom a holder of the authority may invite and remove, and what each revokes.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::{
     state::directory::{Found, LAST_GENERATION, MemberRecord, Peer, Removal},
 };
 
-/// The founder notes each invite in an attachment named `invited/NAME/GUID`.
+/// A holder notes each of its invites in an attachment named `invited/NAME/GUID`.
 const INVITED: &str = "invited/";
 /// The content of that attachment, for a router.
 const ROUTER: &[u8] = b"router";
@@ -53,8 +53,12 @@ impl View {
         let mut spares = self.unused_invites(&name);
         let mut peer = Peer::new(fresh, &name, router);
         let predecessor = match (member, replace) {
-            (Some(member), _) if member.founder => {
-                refuse!(ComputerExists, "{name} is the founder itself; invite another name")
+            (Some(member), _) if member.id == self.me.id => {
+                let what = if member.founder { "the founder" } else { "this computer" };
+                refuse!(
+                    ComputerExists,
+                    "{name} is {what} itself; invite another name, or replace it on another computer that holds the authority"
+                )
             }
             (Some(_), false) => refuse!(
                 ComputerExists,
@@ -62,7 +66,7 @@ impl View {
                 "{name} is already a member; if it was wiped, lost or stolen, revoke its key and replace it"
             ),
             (Some(member), true) => member.clone(),
-            // The holder of an invite may have joined without the founder hearing of it, so a
+            // The holder of an invite may have joined without this computer hearing of it, so a
             // replacement takes over the invite's GUID as it would a member's.
             (None, _) => match (spares.pop(), replace) {
                 (None, false) => return Ok(Invitation { peer, spares, predecessor: None }),
@@ -82,7 +86,7 @@ impl View {
                 }
             },
         };
-        // Generations follow the clock, so that a restored founder, which has forgotten the last
+        // Generations follow the clock, so that a restored holder, which has forgotten the last
         // one that it issued, does not issue it again.
         let minute = (now.as_micros() / 60_000_000).min(u64::from(LAST_GENERATION / 2)) as u32;
         peer.generation = minute.max(predecessor.generation() + 1);
@@ -101,10 +105,12 @@ impl View {
         // An invite that was never used would let its holder in under the same name.
         let mut ids = self.unused_invites(&typed);
         let name = match self.member(name) {
-            Ok(member) if member.founder => refuse!(
+            // So the last holder stays.
+            Ok(member) if member.id == self.me.id => refuse!(
                 UnsupportedOperation,
-                "{} is the founder, which holds the cluster's authority, and cannot be removed",
-                member.name
+                "{} is {}, which holds the cluster's authority, and cannot be removed by itself; run this on another holder",
+                member.name,
+                if member.founder { "the founder" } else { "this computer" }
             ),
             Ok(member) => {
                 ids.push(member.id);
@@ -145,13 +151,13 @@ impl View {
 }
 
 impl Invitation {
-    /// What the founder stores, so that it knows the name to be in use.
+    /// What the holder stores, so that it knows the name to be in use.
     pub fn note(&self) -> Management {
         let content = Bytes::from_static(if self.peer.router { ROUTER } else { b"" });
         Management::Attach(note_name(&self.peer.name, self.peer.id), Some(content))
     }
 
-    /// What the founder publishes last, so that no other invite of the name can be used.
+    /// What the holder publishes last, so that no other invite of the name can be used.
     pub fn removals(&self) -> Vec<Removal> {
         self.spares.iter().map(|id| Removal { id: *id, name: self.peer.name.to_string() }).collect()
     }
@@ -165,6 +171,7 @@ impl Invitation {
         record.revoked_keys.push(revoked);
         Some(MemberRecord {
             router: self.peer.router,
+            founder: keys.founder,
             tags: self.peer.tags.clone(),
             certificate: keys.certificate,
             encryption_key: keys.encryption_key,

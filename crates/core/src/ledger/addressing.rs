@@ -201,7 +201,7 @@ impl Decider<'_> {
         }
         let me = &self.view().me.name;
         if *envelope.sender.computer() != **me {
-            // Peers believe a computer only about its own users, so the founder's administrator
+            // Peers believe a computer only about its own users, so another's administrator
             // sends from here as this computer's.
             if !self.view().is_administrator(&envelope.sender) {
                 refuse!(

@@ -180,6 +180,9 @@ impl Decider<'_> {
         let (inquirer, mut questions) = (self.inquirer(), Questions::new());
         match proposal {
             Proposal::Work(work) => {
+                let repaired = self.repaired_sends(&work.user, &work.sends, &work.settlements);
+                let repaired = repaired.ok().flatten().map(|sends| Work { sends, ..work.clone() });
+                let work = repaired.as_ref().unwrap_or(work);
                 let first_sender = |index| {
                     let (send, settlement) = (&work.sends[index], work.settlements.get(index)?);
                     let original = self.original_of(send, settlement)?;

@@ -1,5 +1,6 @@
 //! A user's sends, receives and moves: checked in full first, then applied in full.
 
+mod repair;
 mod requeue;
 
 use std::sync::Arc;
@@ -57,6 +58,7 @@ impl Decider<'_> {
         }
         size?;
         let entries = self.check_settlements(settlements, transactional)?;
+        let sends = self.repaired_sends(&user, &sends, settlements)?.unwrap_or(sends);
 
         let transaction = (transactional && !sends.is_empty()).then(|| self.ids.new_message_id());
         let mut committed = Committed::default();

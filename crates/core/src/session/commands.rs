@@ -1,6 +1,8 @@
 //! What a session asks of a queue. A driver carries each to the queue's machine and applies it.
 
-use postroad_model::{LookupId, Result, Timestamp};
+use std::sync::Arc;
+
+use postroad_model::{Draft, LookupId, Message, Result, Timestamp};
 use postroad_protocol::{Read, RequestId};
 
 use crate::{
@@ -36,9 +38,20 @@ pub struct PendingRead {
     pub(super) waits: bool,
     pub(super) reader: ReaderId,
     pub(super) read: Read,
+    /// Whether its user may see the messages, as of when they were loaded.
+    pub(super) is_seen: bool,
 }
 
 impl PendingRead {
+    /// A message as the read's user gets it. An operator holds it without its body and properties.
+    pub fn shown(&self, mut message: Message) -> Message {
+        if !self.is_seen {
+            let envelope = Arc::make_mut(&mut message.envelope);
+            (envelope.draft, envelope.sealed, envelope.signature) = (Draft::default(), false, None);
+        }
+        message
+    }
+
     pub fn apply<R: AsRef<Self>, P>(ticket: R, queue: &mut Queue<R, P>, now: Timestamp) {
         let (reader, read) = (ticket.as_ref().reader, ticket.as_ref().read.clone());
         queue.handle_read(ReadRequest { reader, read, ticket }, now);

@@ -13,7 +13,7 @@ use super::{
     machine::Session,
     readers::Reader,
 };
-use crate::{Stored, policy::Keys, queue};
+use crate::{Access, Stored, policy::Keys, queue};
 
 /// What to do with a queue's answer.
 #[derive(Debug)]
@@ -50,6 +50,7 @@ impl<M: Clone> Session<M> {
         loaded: &[(LookupId, Option<Arc<Stored>>)],
     ) -> Result<Progress<M>> {
         let are_all_gone = !loaded.is_empty() && loaded.iter().all(|(_, stored)| stored.is_none());
+        read.is_seen = self.may_see(read);
         let progress = match read.read.mode {
             _ if !are_all_gone => Ok(Progress::Answer),
             // A peek holds nothing, so another reader can receive what it found.
@@ -63,11 +64,20 @@ impl<M: Clone> Session<M> {
         progress
     }
 
+    /// Any read but a move has passed a check that lets it see.
+    fn may_see(&mut self, pending: &PendingRead) -> bool {
+        let read = &pending.read;
+        read.mode != ReadMode::Move
+            || self.readers.get(read.handle).and_then(|it| same(it, pending)).is_ok_and(|reader| {
+                self.view.require_access(&self.user, Access::Peek, &reader.queue).is_ok()
+            })
+    }
+
     fn hold(&mut self, pending: &PendingRead, found: Found) -> Result<Delivery<M>> {
         let lookups: Vec<LookupId> = found?.into_iter().map(|(lookup, _)| lookup).collect();
         let reader = self.readers.get(pending.read.handle).and_then(|it| same(it, pending))?;
         let holds = pending.read.mode != ReadMode::Peek;
-        if let Err(error) = reader.check(&self.view, &self.user) {
+        if let Err(error) = reader.check_read(&self.view, &self.user, pending.read.mode) {
             let release = holds.then(|| reader.command(CommandKind::Release(lookups)));
             return Ok(Delivery::Fail(error, release));
         }

@@ -101,7 +101,15 @@ pub fn identify(
             if view.member(&peer.name)?.id != peer.id {
                 refuse!(AccessDenied, "{me} knows another computer as {}", peer.name);
             }
-            (User::new(claimed, &peer.name)?, Credential::Member(peer))
+            let user = User::new(claimed, &peer.name)?;
+            let grant = view.grant(peer.id, user.name()).filter(|_| view.holds_authority(peer.id));
+            if grant.is_some_and(|grant| Some(grant.user_since) != greeting.user_since) {
+                refuse!(
+                    AccessDenied,
+                    "{me} still knows of the role of an earlier user called {user}; try again, or revoke that role"
+                );
+            }
+            (user, Credential::Member(peer))
         }
     };
     if !credential.holds(view) {

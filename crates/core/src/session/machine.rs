@@ -12,7 +12,7 @@ use super::{
     commands::{Command, CommandKind, OpenReader, PendingRead},
     greeting::{Credential, SignIn},
     output::Output,
-    readers::{Reader, Readers, Refused},
+    readers::{Reader, Readers, Refused, require_opening},
     resources::Resources,
 };
 #[cfg(test)]
@@ -201,7 +201,7 @@ impl<M: Clone> Session<M> {
 
     fn read(&mut self, id: RequestId, read: Read) -> Result<Output<M>> {
         let reader = self.readers.get(read.handle)?;
-        reader.check(&self.view, &self.user)?;
+        reader.check_read(&self.view, &self.user, read.mode)?;
         let (queue, mailbox, reader) = (reader.queue.id, reader.mailbox.clone(), reader.id);
         if read.mode == ReadMode::Transactional {
             self.view.require_transactional(queue)?;
@@ -210,7 +210,7 @@ impl<M: Clone> Session<M> {
         if waits {
             self.readers.begin_wait(id, read.handle)?;
         }
-        Ok(Output::Read(mailbox, PendingRead { id, queue, waits, reader, read }))
+        Ok(Output::Read(mailbox, PendingRead { id, queue, waits, reader, read, is_seen: false }))
     }
 
     /// Like a release it needs no right, so that a user who has lost one can give messages back.
@@ -259,7 +259,10 @@ impl<M: Clone> Session<M> {
         opening: Opening,
     ) -> Result<Output<M>> {
         let (local, access) = (self.view.readable(name)?, opening.access);
-        self.view.require_access(&self.user, access, &local)?;
+        match opening.exclusive {
+            true => self.view.require_access(&self.user, access, &local)?,
+            false => require_opening(&self.view, &self.user, access, &local)?,
+        }
         self.readers.require_room_for(handle)?;
         let (queue, subqueue) = (local.id, local.subqueue.clone());
         let reader = self.resources.new_reader();

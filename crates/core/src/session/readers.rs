@@ -46,7 +46,18 @@ impl<M: Clone> Reader<M> {
                 self.queue.path
             );
         }
-        view.require_access(user, self.access, &self.queue)
+        require_opening(view, user, self.access, &self.queue)
+    }
+
+    /// Checks a read, and says whether the user may see what it finds.
+    pub(super) fn check_read(&self, view: &View, user: &User, mode: ReadMode) -> Result<bool> {
+        self.check(view, user)?;
+        if !view.may_repair(user, self.queue.id) {
+            return Ok(true);
+        }
+        let access = if mode.is_attempt() { Access::Receive } else { Access::Peek };
+        let sight = view.require_access(user, access, &self.queue);
+        if mode == ReadMode::Move { Ok(sight.is_ok()) } else { sight.map(|()| true) }
     }
 
     pub(super) fn hold(&mut self, lookups: &[LookupId], mode: ReadMode) {
@@ -157,7 +168,13 @@ impl<M: Clone> Readers<M> {
 
     /// Cancels the waits of the readers that the user may not use in this view.
     pub(super) fn cancel_forbidden(&mut self, view: &View, user: &User) -> Vec<(M, Command)> {
-        let is_forbidden = |(_, reader): &(_, &Reader<M>)| reader.check(view, user).is_err();
+        // Only a read that receives or peeks has reason to wait, so a role does not count.
+        let is_forbidden = |(_, reader): &(_, &Reader<M>)| {
+            reader
+                .check(view, user)
+                .and_then(|()| view.require_access(user, reader.access, &reader.queue))
+                .is_err()
+        };
         let forbidden: BTreeMap<_, _> = self.open.iter().filter(is_forbidden).collect();
         if !forbidden.is_empty() {
             for wait in self.waits.values_mut() {
@@ -189,8 +206,13 @@ impl<M: Clone> Readers<M> {
                     );
                 };
                 let (key, mut action) = (Key { queue: reader.queue.id, lookup }, kind);
-                let is_checked = checked.replace(handle) == Some(handle);
-                let allowed = if is_checked { Ok(()) } else { reader.check(view, user) };
+                // The ledger sees to it that an operator removes only what it sends again.
+                let mode_needed = if action == ActionKind::Reject { ReadMode::Receive } else { mode };
+                let is_checked = checked.replace((handle, mode_needed)) == Some((handle, mode_needed));
+                let allowed = match is_checked {
+                    true => Ok(()),
+                    false => reader.check_read(view, user, mode_needed).map(drop),
+                };
                 let verdict = allowed.and_then(|()| check_move(&mut action, &reader.queue.path));
                 let is_attempt = mode.is_attempt();
                 settlements.push(Settlement { key, reader: reader.id, action, is_attempt });
@@ -221,6 +243,18 @@ impl<M: Clone> Readers<M> {
         let abort = |(queue, messages)| Proposal::Abort { queue, messages, beside_others };
         Refused { error, releases, aborts: failed.into_iter().map(abort).collect() }
     }
+}
+
+/// An operator may open a queue for receiving, in order to move and requeue its messages.
+pub(super) fn require_opening(
+    view: &View,
+    user: &User,
+    access: Access,
+    queue: &LocalQueue,
+) -> Result<()> {
+    let repairs = || access == Access::Receive && view.may_repair(user, queue.id);
+    view.require_access(user, access, queue)
+        .or_else(|error| if repairs() { Ok(()) } else { Err(error) })
 }
 
 /// The name of a subqueue is stored, so it must parse, and it gets its one spelling here.

@@ -84,7 +84,19 @@ impl View {
         if access == Access::Receive || self.allows(permissions, user, receive) {
             return self.require(user, receive, queue);
         }
+        // An operator could see them anyway, by requeuing them elsewhere.
+        if queue.id.has_dead_letters() && self.may_repair(user, queue.id) {
+            return Ok(());
+        }
         self.require(user, Right::Peek, queue)
+    }
+
+    /// Whether the user may move and requeue a queue's messages as an operator, without the right
+    /// to receive them. Not a journal's: its copies were delivered, and could be repeated without end.
+    pub(crate) fn may_repair(&self, user: &User, queue: QueueId) -> bool {
+        (matches!(queue, QueueId::Application(_)) || queue.has_dead_letters())
+            && self.role_of(user) == Some(Role::Operator)
+            && !denies(self.permissions(Some(queue)), user, Right::Receive)
     }
 
     /// The list that governs a queue, which for system queues is the computer's.

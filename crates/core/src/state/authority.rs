@@ -1,6 +1,6 @@
 //! Which computers hold the cluster's authority, and which users have a role.
 
-use postroad_model::{ComputerId, Result, Role, Timestamp, User, refuse};
+use postroad_model::{ComputerId, Hint, Result, Role, Timestamp, User, Warning, refuse};
 
 use super::directory::{
     Appointment, Grant, Holding, MemberRecord, Step, Unsigned, rank, revocations,
@@ -23,6 +23,27 @@ impl View {
                 Some(holding) => holding.generations.contains(&member.generation()),
                 None => member.founder,
             }
+        })
+    }
+
+    /// Whether the authority's last word is that it holds it, though perhaps with an earlier key.
+    pub(crate) fn is_named_as_holder(&self, id: ComputerId) -> bool {
+        let holding = self.directory.decree_about::<Holding>(&id.to_string());
+        holding.is_some_and(|it| !it.generations.is_empty())
+    }
+
+    /// The names of the holders other than this computer.
+    pub fn other_holders(&self) -> Vec<String> {
+        self.holders().filter(|it| it.id != self.me.id).map(|it| it.name.clone()).collect()
+    }
+
+    /// The names that several members have, as when two holders have each invited one.
+    pub fn contested_names(&self) -> impl Iterator<Item = Warning> {
+        self.directory.contested_names().map(|name| {
+            let message = format!(
+                "more than one member is called {name}, so nothing can be sent to that name; remove the stray one by its GUID"
+            );
+            Warning::new("name_conflict", message).with_hints([Hint::ListComputers])
         })
     }
 
@@ -72,7 +93,7 @@ impl View {
         now: Timestamp,
     ) -> Result<Unsigned> {
         let subject = id.to_string();
-        let version = step.after(self.directory.version_about::<Holding>(&subject));
+        let version = step.after(self.directory.version_about::<Holding>(&subject), now);
         let role = (!generations.is_empty()).then_some(Role::Admin);
         Unsigned::about(&subject, &Holding { generations }, rank(version, role, now))
     }
@@ -102,7 +123,7 @@ impl View {
         appointment.grant.as_ref().filter(|grant| grant.term == self.term_of(home))
     }
 
-    /// How often a computer has lost the authority.
+    /// It rises each time that a computer loses the authority.
     pub(crate) fn term_of(&self, id: ComputerId) -> u64 {
         revocations(self.directory.version_about::<Holding>(&id.to_string()))
     }

@@ -28,6 +28,10 @@ pub enum QueueId {
 
 impl QueueId {
     pub const SYSTEM: [Self; 3] = [Self::ComputerJournal, Self::DeadLetter, Self::DeadXact];
+
+    pub(crate) fn has_dead_letters(self) -> bool {
+        matches!(self, Self::DeadLetter | Self::DeadXact)
+    }
 }
 
 /// Names one stored copy of a message. In an outgoing queue, the lookup id is what the protocol

@@ -1,5 +1,6 @@
 //! The routes under `/v1`. Their paths, handlers' names and fields are public and never change.
 
+mod authority;
 mod bare;
 mod batch;
 mod changes;
@@ -35,8 +36,9 @@ const PATH_PARTS: &[(&str, &str)] = &[
     ),
     ("destination", "The queue that the outgoing queue's messages are for."),
     ("computer", "The name of a member of the cluster."),
+    ("holder", "The name of a member that holds the authority, or is to."),
     ("replica", "The name of one of the computer's replicas."),
-    ("user", "The name of a user of the computer."),
+    ("user", "The name of a user of the computer. For a role it may be `name@computer`."),
     ("lookup_id", "The id of a message within its queue, a decimal number."),
     ("message_id", "The id of a message, as `GUID%2FNUMBER` or `GUID%5CNUMBER`."),
     ("lease", "What a receive returned."),
@@ -67,5 +69,6 @@ fn declare(api: &mut Api) {
     replicas::routes(api);
     users::routes(api);
     rights::routes(api);
+    authority::routes(api);
     traces::routes(api);
 }

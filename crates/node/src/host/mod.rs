@@ -74,7 +74,26 @@ pub(crate) struct Host {
     one_run: Arc<Semaphore>,
     has_run: AtomicBool,
     /// Locked until the host closes.
-    directory: Mutex<Option<DataDirectory>>,
+    pub(crate) directory: Arc<Mutex<Option<DataDirectory>>>,
+}
+
+/// Makes clients of this computer, inside its process.
+#[derive(Clone)]
+pub(crate) struct Clients {
+    tasks: Tasks,
+    reception: reception::Reception,
+}
+
+impl Clients {
+    pub(crate) async fn connect(&self, user: User) -> Result<Client> {
+        let Self { tasks, reception } = self.clone();
+        Client::over(Arc::new(move || {
+            let (ours, theirs) = tokio::io::duplex(IN_PROCESS_BUFFER_BYTES);
+            tasks.spawn(reception.clone().hand_over(Arrival::InProcess(ours, user.clone())));
+            theirs
+        }))
+        .await
+    }
 }
 
 impl Host {
@@ -165,7 +184,7 @@ impl Host {
             websockets,
             one_run: Arc::new(Semaphore::new(1)),
             has_run: AtomicBool::new(false),
-            directory: Mutex::new(Some(directory)),
+            directory: Arc::new(Mutex::new(Some(directory))),
         })
     }
 
@@ -200,13 +219,11 @@ impl Host {
 
     /// A client inside this process. Each of its sessions is with the run of that moment.
     pub(crate) async fn client(&self, user: User) -> Result<Client> {
-        let (tasks, reception) = (self.listeners.clone(), self.reception.clone());
-        Client::over(Arc::new(move || {
-            let (ours, theirs) = tokio::io::duplex(IN_PROCESS_BUFFER_BYTES);
-            tasks.spawn(reception.clone().hand_over(Arrival::InProcess(ours, user.clone())));
-            theirs
-        }))
-        .await
+        self.clients().connect(user).await
+    }
+
+    pub(crate) fn clients(&self) -> Clients {
+        Clients { tasks: self.listeners.clone(), reception: self.reception.clone() }
     }
 
     /// Takes no more connections, and tells all who are connected over the network why.

@@ -1,5 +1,7 @@
 //! Signing as the cluster's authority, on any computer that holds it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use postroad_core::{
@@ -11,9 +13,9 @@ use postroad_protocol::Signed;
 use ring::signature::{Ed25519KeyPair, KeyPair};
 
 use super::{
-    Keyring,
+    DataDirectory, Keyring,
     authority::Authority,
-    credentials::Der,
+    credentials::{Credentials, Der},
     keyring::{signer, statement},
     signing::{DOCUMENT, REMOVAL},
 };
@@ -53,7 +55,31 @@ impl Keyring {
     }
 
     pub(super) fn founders_key(&self) -> Option<AuthorityKey> {
-        self.as_authority_key(self.credentials.authority_key.clone()?)
+        self.as_authority_key(
+            self.credentials.authority_key.clone().filter(|_| self.has_founders_key())?,
+        )
+    }
+
+    /// Whether the identity has the authority's key, as the founder's does.
+    pub(crate) fn has_founders_key(&self) -> bool {
+        self.credentials.authority_key.is_some() && !self.gave_up_authority.load(Relaxed)
+    }
+
+    /// Rewrites the identity without that key. It blocks on the disk.
+    pub(crate) fn delete_founders_key(&self, directory: &DataDirectory) -> Result<()> {
+        if let Some(stored) = Self::stored(directory.path())? {
+            Self::new(Credentials { authority_key: None, ..stored.credentials })?
+                .save(directory)?;
+        }
+        self.gave_up_authority.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// The credentials, less what has been deleted since they were read.
+    pub(super) fn present_credentials(&self) -> Credentials {
+        let mut credentials = self.credentials.clone();
+        credentials.authority_key.take_if(|_| !self.has_founders_key());
+        credentials
     }
 
     fn as_authority_key(&self, key: Der) -> Option<AuthorityKey> {

@@ -21,7 +21,7 @@ pub(super) struct Credentials {
     pub(super) authority: Der,
     pub(super) certificate: Der,
     pub(super) key: Der,
-    /// Only on the founder.
+    /// Only on the founder, until the authority is taken from it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) authority_key: Option<Der>,
     /// The identities that the computer had before. Their keys open what they sealed.

@@ -1,6 +1,6 @@
 //! A computer's keys, and all that is done with them.
 
-use std::{fmt, iter, path::Path};
+use std::{fmt, iter, path::Path, sync::atomic::AtomicBool};
 
 use bytes::Bytes;
 use postroad_model::{Result, error};
@@ -24,6 +24,8 @@ pub struct Keyring {
     pub(super) credentials: Credentials,
     tls: Tls,
     signer: Ed25519KeyPair,
+    /// Whether the authority's key has been deleted from the identity since that was read.
+    pub(super) gave_up_authority: AtomicBool,
     endpoint_secret: hmac::Tag,
     /// The present one first, then those of former identities.
     recipients: Vec<Recipient>,
@@ -41,6 +43,7 @@ impl Keyring {
         Ok(Self {
             tls: Tls::new(&authority.0, &certificate.0, &key.0)?,
             signer: signer(key)?,
+            gave_up_authority: AtomicBool::new(false),
             // Or one replica could be made to reset the connections of another.
             endpoint_secret: derive(
                 key,
@@ -149,7 +152,7 @@ impl Keyring {
         );
         let (directory, replica) = (Vec::new(), Some(invitation));
         let credentials =
-            Credentials { directory, joined_as: None, replica, ..self.credentials.clone() };
+            Credentials { directory, joined_as: None, replica, ..self.present_credentials() };
         Secret(credentials.to_text(Kind::Invite, &comment))
     }
 

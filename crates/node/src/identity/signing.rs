@@ -188,6 +188,14 @@ pub(crate) fn hash(secret: &str) -> String {
     STANDARD.encode(digest::digest(&digest::SHA256, secret.as_bytes()))
 }
 
+/// The key that a member's record says to seal to.
+pub(crate) fn encryption_key_of(member: &MemberRecord) -> Result<[u8; 32]> {
+    match key(&member.encryption_key) {
+        Some(key) => Ok(key),
+        None => refuse!(InvalidCredentials, "{} has published no key; start it first", member.name),
+    }
+}
+
 fn key(encoded: &str) -> Option<[u8; 32]> {
     STANDARD.decode(encoded).ok()?.try_into().ok()
 }

@@ -123,9 +123,12 @@ pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup>
 pub struct Restored {
     #[serde(flatten)]
     pub backup: Backup,
-    /// For a founder, its members and unused invites. Some may have been removed or replaced since.
+    /// For a holder of the authority, its members and unused invites. Some may have been removed or replaced since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trusted: Option<Vec<String>>,
+    /// For a holder, the other holders and the users with a role. Some may have lost that since.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub empowered: Vec<String>,
 }
 
 /// Makes a new or empty directory the data directory of the computer in a backup. If that has
@@ -200,8 +203,11 @@ fn finish(staged: Staged, suspended: Vec<UserRecord>) -> Result<Restored> {
     let store = Store::open(&staged.0)?;
     let me = keyring.member();
     let recovery: Recovery<(), (), ()> = Recovery::new(signing::peer(me), 0, store.state()?)?;
-    let trusted =
-        me.founder.then(|| recovery.view().trusted_names().into_iter().map(String::from).collect());
+    let view = recovery.view();
+    let holds = keyring.kept_authority_key(view).is_some();
+    let trusted = holds.then(|| view.trusted_names().into_iter().map(String::from).collect());
+    let with_roles = view.roles().into_iter().map(|it| it.user.to_string());
+    let empowered = view.other_holders().into_iter().chain(with_roles).filter(|_| holds).collect();
     fresh_start(&store, verdict.counters, suspended, Warning::new("restored", note))?;
     // With this file, the next start would take the store for a copy, and warn of that too.
     fs::remove_file(staged.0.join(ids::FILE)).ok();
@@ -212,7 +218,7 @@ fn finish(staged: Staged, suspended: Vec<UserRecord>) -> Result<Restored> {
     keyring.save(&directory)?;
     std::mem::forget(store);
     directory.leave_to_owner()?;
-    Ok(Restored { backup, trusted })
+    Ok(Restored { backup, trusted, empowered })
 }
 
 fn read_manifest(backup: &Path) -> Result<Manifest> {

@@ -46,6 +46,7 @@ impl HealthCheck {
         others.extend(quota(&view, status.bytes));
         others.extend(self.plugins.warnings());
         others.extend(self.topologies.get().version_problems());
+        others.extend(view.contested_names());
         others.extend(self.routers(&view));
         others.extend(self.outgoing().await);
         if let (count @ 1.., _) = self.dead_letters().await {

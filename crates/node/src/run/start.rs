@@ -31,7 +31,7 @@ use super::{
     routing::Departures,
     session::{
         Calls, ClusterCalls, ComputerCalls, Conversations, PluginCalls, QueueCalls, ReplyHandles,
-        RequestHandles, Sessions, TraceCalls, UserCalls,
+        RequestHandles, Sessions, TraceCalls, UserCalls, do_holders_duties,
     },
     tunnel::Tunnels,
     writer::WriterThread,
@@ -129,6 +129,8 @@ impl Run {
         wiring.follow_replicas(own_addresses);
         let (tasks, arrivals) = (wiring.tasks, host.arrivals.receive());
         tasks.spawn(entrance::serve_tunnels(links, tunnels, sessions.clone(), tasks.clone()));
+        let calls = sessions.conversations.requests.calls.clone();
+        tasks.spawn(do_holders_duties(calls, host.directory.clone()));
         tasks.spawn(exchange_starts(linker.clone(), addresses_to_tell));
         tasks.spawn(entrance::serve_arrivals(arrivals, sessions, linker, tasks.clone()));
         Ok(run)
@@ -308,6 +310,8 @@ impl Wiring<'_> {
                 keyring: self.host.keyring.clone(),
                 views: self.views.clone(),
                 writer: self.writer.clone(),
+                changes: self.changes.clone(),
+                clients: self.host.clients(),
                 authority: Default::default(),
             },
             users: UserCalls {

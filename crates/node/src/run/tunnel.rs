@@ -103,11 +103,11 @@ impl Tunnels {
             if self.views.get().directory.revocation(&far_end(stream.get_ref().1)?).is_some() {
                 refuse!(ComputerUnreachable, "the machine that answered has a revoked key");
             }
-            write_one(
-                &mut stream,
-                &Greeting { user: Some(user.name().to_owned()), ..Greeting::default() },
-            )
-            .await?;
+            let user_since =
+                self.views.get().catalog.users.get(user.name()).and_then(|it| it.created_at);
+            let greeting =
+                Greeting { user: Some(user.name().to_owned()), user_since, ..Greeting::default() };
+            write_one(&mut stream, &greeting).await?;
             Ok::<_, Error>((
                 read_one::<Result<Identity>>(&mut stream, MAX_GREETING_BYTES).await?,
                 stream,

@@ -1,6 +1,8 @@
 //! Calls that the catalog and the directory answer.
 
-use postroad_model::{Permission, PublicQueue, QueueName, TopicInfo, UserInfo, Warning};
+use postroad_model::{
+    HolderInfo, Permission, PublicQueue, QueueName, RoleInfo, TopicInfo, UserInfo, Warning,
+};
 use serde::{Deserialize, Serialize};
 
 use super::declare::calls;
@@ -17,6 +19,8 @@ calls! {
     "check_subscriber" CheckSubscriber { queue: QueueName, topic_computer: String, transactional: bool } -> Vec<Warning>;
     /// Those of a queue or, without one, of the computer.
     "permissions" Permissions { queue: Option<QueueName> } -> Vec<Permission>;
+    "list_holders" ListHolders {} -> Vec<HolderInfo>;
+    "list_roles" ListRoles {} -> Vec<RoleInfo>;
     "list_users" ListUsers {} -> Vec<UserInfo>;
 }
 

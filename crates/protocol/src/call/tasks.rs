@@ -3,12 +3,13 @@
 use postroad_model::{
     ComputerInfo, ComputerStatus, Health, LinkInfo, MessageId, OutgoingInfo, PluginInfo,
     PluginOptions, PluginStateEntry, PluginStateInfo, QueueInfo, QueueName, Redirected,
-    ReplicaInfo, TopicInfo, Warning,
+    ReplicaInfo, Role, TopicInfo, Warning,
 };
 use serde::{Deserialize, Serialize};
 
 use super::declare::calls;
 use crate::{
+    Signed,
     search::{DryRun, Findings, Probe},
     secret::Secret,
 };
@@ -39,6 +40,13 @@ calls! {
     /// Answers with the name of a copy of the store in the data directory, which is kept while the
     /// session lasts.
     "snapshot" Snapshot {} -> String;
+
+    "add_holder" AddHolder { computer: String } -> ();
+    "remove_holder" RemoveHolder { computer: String } -> ();
+    /// From a holder to a new one: the authority's key, sealed for it, and what makes it a holder.
+    "hold_authority" HoldAuthority { sealed_key: Secret, document: Option<Signed> } -> ();
+    "grant_role" GrantRole { user: String, role: Role } -> ();
+    "revoke_role" RevokeRole { user: String } -> ();
 
     "list_replicas" ListReplicas {} -> Vec<ReplicaInfo>;
     "invite_replica" InviteReplica { name: String } -> Credentials;

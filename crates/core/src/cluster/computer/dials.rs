@@ -10,6 +10,7 @@ use crate::cluster::{
     topology::{LinkState, weight},
     ways::{Unreached, Ways},
 };
+use crate::state::directory::MemberRecord;
 
 impl Computer {
     /// Makes it spend less on peers that stay silent.
@@ -109,7 +110,7 @@ impl Computer {
         }
     }
 
-    /// Every router that is a neighbour or, for want of one, the founder, so the directory spreads.
+    /// Every router that is a neighbour or, for want of one, those that invite, so the directory spreads.
     pub(super) fn standing_peers(&self) -> BTreeSet<ComputerId> {
         let me = self.record.get();
         let others = || self.topology.view.directory.members().filter(|peer| peer.id != me.id);
@@ -117,7 +118,10 @@ impl Computer {
             others().filter(|peer| peer.router && peer.has_run() && weight(me, peer).is_some());
         let routers: BTreeSet<ComputerId> = routers.map(|peer| peer.id).collect();
         if routers.is_empty() {
-            return others().filter(|peer| peer.founder).map(|peer| peer.id).collect();
+            let view = &self.topology.view;
+            let invites =
+                |it: &&MemberRecord| it.founder || (it.router && view.holds_authority(it.id));
+            return others().filter(invites).map(|peer| peer.id).collect();
         }
         routers
     }

@@ -46,7 +46,7 @@ impl Rule for call::SetComputer {
 impl Rule for call::PauseOutgoing {
     fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
         let (destination, paused) = (&self.destination, self.paused);
-        ledger.view().require_on_computer(user, Right::Manage)?;
+        ledger.view().require_operator(user)?;
         // A destination can be paused ahead of its first message.
         if paused && matches!(ledger.view().resolve(destination)?, (Place::Member(_), _)) {
             let name = ledger.view().outgoing_name(destination);

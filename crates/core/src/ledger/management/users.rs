@@ -83,7 +83,8 @@ impl Decider<'_> {
         }
         earlier.map(|earlier| require_active(earlier)).transpose()?;
         let token_hashes = earlier.map(|earlier| earlier.token_hashes.clone()).unwrap_or_default();
-        let created_at = Some(self.wall);
+        // A role tells its user by this from an earlier one of the name.
+        let created_at = earlier.and_then(|earlier| earlier.created_at).or(Some(self.wall));
         self.catalog.put_user(
             self.batch,
             UserRecord {

@@ -48,17 +48,27 @@ impl Decider<'_> {
         send: &Send,
     ) -> bool {
         let view = self.view();
-        let same_queue = matches!(send.to.queues(), [to]
-            if view.outgoing_name(to) == view.outgoing_name(&original.destination));
+        let repairs = view.may_repair(operator, from);
+        // An operator may do to a dead letter what a redirect does to a message that waits. A topic's
+        // copy rests on the right of one subscriber, so it is not for another queue.
+        let redirects = repairs
+            && from.has_dead_letters()
+            && send.to.queues().len() == 1
+            && original.draft.property_list.topic().is_none();
         // A journal copy was delivered once, and sending it leaves a new copy. So anyone who may
         // receive from the journal could repeat another user's message without end.
         let is_replay = matches!(from, QueueId::Journal(_) | QueueId::ComputerJournal);
         let may_send = (view.local(&original.destination).ok())
             .is_none_or(|queue| view.require(operator, Right::Send, &queue).is_ok());
-        same_queue
+        (redirects || self.goes_to_same_queue(original, send))
             && original.source == view.me.id
             && original.class == Class::NORMAL
-            && (view.is_administrator(operator) || (may_send && !is_replay))
+            && (repairs || view.is_administrator(operator) || (may_send && !is_replay))
+    }
+
+    pub(super) fn goes_to_same_queue(&self, original: &Envelope, send: &Send) -> bool {
+        let name = |queue| self.view().outgoing_name(queue);
+        matches!(send.to.queues(), [to] if name(to) == name(&original.destination))
     }
 }
 

@@ -84,6 +84,11 @@ impl Directory {
         claimants.filter(move |member| member.name == name)
     }
 
+    pub(crate) fn contested_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.lookup.names.iter().filter(|(_, ids)| ids.len() > 1);
+        names.map(|(name, _)| name.as_str()).filter(|name| self.named(name).count() > 1)
+    }
+
     /// The public queues with a GUID or a label, each with its computer.
     pub(crate) fn listed(
         &self,

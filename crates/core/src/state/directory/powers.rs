@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::decree::Decree;
 
+/// It leaves room for later revocations, however wrong a clock is.
+const LAST_SECOND: u64 = 15 << 28;
+
 /// Whether a computer holds the authority. Its subject is the computer's GUID.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Holding {
@@ -52,11 +55,17 @@ pub(crate) enum Step {
 }
 
 impl Step {
-    pub(crate) fn after(self, version: u64) -> u64 {
-        ((version >> self as u32).saturating_add(1)).saturating_mul(1 << self as u32)
+    /// Revocations follow the clock, so that a holder that has missed some can still make one.
+    pub(crate) fn after(self, version: u64, now: Timestamp) -> u64 {
+        let least = match self {
+            Self::Revoke => (now.as_micros() / 1_000_000).min(LAST_SECOND),
+            Self::Raise | Self::Lower => 0,
+        };
+        (version >> self as u32).saturating_add(1).max(least).saturating_mul(1 << self as u32)
     }
 }
 
+/// It rises with each revocation.
 pub(crate) fn revocations(version: u64) -> u64 {
     version >> Step::Revoke as u32
 }

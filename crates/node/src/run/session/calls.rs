@@ -100,6 +100,12 @@ impl Calls {
             RemoveComputer(call) => cluster.remove_computer(user, &call.name).await,
             Invite(call) => cluster.invite(user, &call.name, call.router, call.replace).await,
 
+            AddHolder(member) => cluster.add_holder(member).await,
+            HoldAuthority(call) => cluster.hold_authority(user, call).await,
+            RemoveHolder(dismissal) => cluster.remove_holder(dismissal).await,
+            GrantRole(grant) => cluster.grant_role(user, grant).await,
+            RevokeRole(subject) => cluster.revoke_role(subject).await,
+
             ListReplicas(_) => Ok(replication.list()),
             InviteReplica(call) => replication.invite(&cluster.keyring, &call.name).await,
             RemoveReplica(call) => replication.remove(&call.name).await,

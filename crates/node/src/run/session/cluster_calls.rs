@@ -9,13 +9,16 @@ use tokio::sync::Mutex;
 
 use crate::{
     Keyring,
-    run::handles::{Latest, Writer},
+    host::Clients,
+    run::handles::{Changes, Latest, Writer},
 };
 
 pub(crate) struct ClusterCalls {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) views: Latest<View>,
     pub(crate) writer: Writer,
+    pub(crate) changes: Changes,
+    pub(crate) clients: Clients,
     /// Held while this computer signs as the authority, so that each sees what the one before did.
     pub(crate) authority: Mutex<()>,
 }
@@ -46,6 +49,10 @@ impl ClusterCalls {
         let key = self.keyring.authority_key(&self.views.get())?;
         let invitee = key.issue(&invitation.peer)?;
         self.writer.manage(user, invitation.note()).await?;
+        let holding = self.views.get().end_of_holding(invitation.peer.id, now)?;
+        if let Some(holding) = holding {
+            self.publish(key.sign(holding)).await?;
+        }
         if let Some(record) = invitation.first_record(invitee.blank_record()) {
             self.publish(invitee.sign_record(Box::new(record))).await?;
         }

@@ -3,12 +3,14 @@
 //! The rules are core's `session`. One half reads requests and passes them on in batches; the other
 //! writes the replies as they come back from the writer thread and the queues.
 
+mod authority_calls;
 mod budgets;
 mod calls;
 mod cluster_calls;
 mod computer_calls;
 mod conversation;
 mod greeting;
+mod holder_duties;
 mod machine;
 mod plugin_calls;
 mod queue_calls;
@@ -23,6 +25,7 @@ pub(super) use self::{
     computer_calls::ComputerCalls,
     conversation::Conversations,
     greeting::{Sessions, serve, sign_in},
+    holder_duties::do_holders_duties,
     plugin_calls::PluginCalls,
     queue_calls::QueueCalls,
     replies::ReplyHandles,

@@ -97,7 +97,8 @@ impl Replies<'_> {
         match progress {
             Ok(Progress::Answer) => {
                 frames.reserve(bytes + loaded.len() * FRAME_OVERHEAD_BYTES);
-                for mut message in session::messages(loaded, &**keyring, clock.now()) {
+                for message in session::messages(loaded, &**keyring, clock.now()) {
+                    let mut message = ticket.read.shown(message);
                     let Placement { arrived_at, delay_ends_at, .. } = &mut message.placement;
                     delay_ends_at
                         .iter_mut()
