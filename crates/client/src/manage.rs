@@ -203,12 +203,12 @@ impl Client {
         self.call(call::SetComputer { options }).await
     }
 
-    /// Shuts a member out of the cluster for good. Only the founder can.
+    /// Shuts a member out of the cluster for good. Only a holder of the authority can.
     pub async fn remove_computer(&self, name: &str) -> Result<()> {
         self.call(call::RemoveComputer { name: name.to_owned() }).await
     }
 
-    /// Makes the invite with which a new computer joins. Only the founder can.
+    /// Makes the invite with which a new computer joins. Only a holder of the authority can.
     pub async fn invite(&self, name: &str, options: InviteOptions) -> Result<Credentials> {
         let InviteOptions { router, replace } = options;
         self.call(call::Invite { name: name.to_owned(), router, replace }).await.map(Credentials)

@@ -268,7 +268,9 @@ impl Reader {
         Ok(messages.into_iter().map(|message| Delivery::new(message, open.clone())).collect())
     }
 
-    pub(crate) async fn hold_to_move(&self, lookup: LookupId) -> Result<Delivery> {
+    /// Holds a message without setting out to process it, so that giving it back is no failure.
+    #[doc(hidden)]
+    pub async fn hold_to_move(&self, lookup: LookupId) -> Result<Delivery> {
         let held = self.hold(Select::Lookup(lookup), ReadMode::Move, 1, NO_WAIT).await?.pop();
         held.ok_or_else(|| self.not_found(lookup))
     }

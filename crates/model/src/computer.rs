@@ -37,7 +37,7 @@ pub struct ComputerInfo {
     pub site: String,
     /// Whether it may pass on the messages of others.
     pub router: bool,
-    /// Whether it holds the cluster's authority.
+    /// Whether it founded the cluster. It holds the authority unless that was taken from it.
     pub founder: bool,
     /// The tags from its invite.
     #[serde(default)]

@@ -21,7 +21,7 @@ pub struct Member {
     pub name: String,
     /// Whether it may pass on the messages of others.
     pub router: bool,
-    /// Whether it holds the authority. The founder is also a router.
+    /// Whether it founded the cluster. The founder is also a router.
     pub founder: bool,
     /// The generation of its key: 0 at first, and higher with each replacement or rotation.
     pub generation: u32,

@@ -26,7 +26,7 @@ pub struct Catalog {
     pub computer: Arc<ComputerRecord>,
     pub users: Map<String, Arc<UserRecord>>,
     /// Named blobs. Some the rules never read, such as plugins. In others they keep small facts,
-    /// such as the founder's invites and why the computer is shut out.
+    /// such as a holder's invites and why the computer is shut out.
     pub attachments: Map<String, Bytes>,
     pub outgoing: OutgoingNames,
     /// The number that the next queue gets.

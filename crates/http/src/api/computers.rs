@@ -79,7 +79,7 @@ async fn list_links(caller: Caller, Query(on): Query<OnComputer>) -> Result<Json
     Ok(Json(Links { links: caller.on(on.computer.as_deref()).await?.links().await? }))
 }
 
-/// Which computer to invite. Only the founder can.
+/// Which computer to invite. Only a holder of the authority can.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Invite {
