@@ -64,6 +64,8 @@ commands! {
     User(manage::User),
     /// Give users rights over the whole cluster
     Role(manage::Role),
+    /// Show who has administered a computer, and who tried
+    Audit(manage::Audit),
     /// Show the route to a computer and the time of a round trip
     Ping(manage::Ping),
     /// Say whether the computer takes messages, and what needs attention

@@ -4,7 +4,10 @@
 //! and budgets as any other. These traits are the little that a client cannot do. They are internal
 //! to Postroad, and may change in any release.
 
-use std::{net::SocketAddr, pin::Pin};
+use std::{
+    net::{IpAddr, SocketAddr},
+    pin::Pin,
+};
 
 pub use postroad_protocol::import::{
     Fate, FollowUp, Import, Imported, Progress, Sequenced, TransactionEnds, When,
@@ -15,7 +18,8 @@ use tokio::{
     sync::mpsc,
 };
 
-use crate::{Client, ComputerId, Result, User, Warning};
+pub use crate::session::on_behalf_of;
+use crate::{AuditOrigin, Client, ComputerId, Error, Result, User, Warning};
 
 /// A future that a trait object can return.
 pub type Later<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -31,8 +35,15 @@ pub trait Computer: Send + Sync {
     /// Its GUID.
     fn id(&self) -> ComputerId;
 
-    /// Whom a token belongs to, if it is valid.
-    fn authenticate<'a>(&'a self, token: &'a str) -> Later<'a, Result<Option<Bearer>>>;
+    /// Whom a token belongs to, if the computer knows it. One that no longer holds is refused.
+    fn authenticate<'a>(
+        &'a self,
+        token: &'a str,
+        address: Option<IpAddr>,
+    ) -> Later<'a, Result<Option<Bearer>>>;
+
+    /// Records a failed sign-in, and returns its error.
+    fn turn_away(&self, origin: AuditOrigin, error: Error) -> Later<'_, Error>;
 
     /// A client for a user whom the front door vouches for.
     fn client<'a>(&'a self, user: &'a User) -> Later<'a, Result<Client>>;
@@ -92,6 +103,10 @@ pub struct RelayedRequest {
 pub struct Bearer {
     /// Whose token it is.
     pub user: User,
+    /// The same for all requests with this token, and no others.
+    pub id: String,
+    /// For [`on_behalf_of`].
+    pub origin: AuditOrigin,
     /// Ends when the token stops being valid. Stop all that was begun with the token then.
     pub revoked: Later<'static, ()>,
 }

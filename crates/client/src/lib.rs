@@ -68,6 +68,7 @@
 
 #![warn(missing_docs)]
 
+mod audit;
 mod authority;
 mod client;
 mod commit;
@@ -78,6 +79,7 @@ mod export;
 #[doc(hidden)]
 pub mod front_door;
 mod greeting;
+mod invites;
 mod journey;
 mod manage;
 mod names;
@@ -94,6 +96,7 @@ mod setup;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod topics;
 mod trace;
 mod transaction;
@@ -104,36 +107,40 @@ pub use bytes::Bytes;
 pub use postroad_model::{
     Acks, Class, ComputerId, ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus,
     Correlation, CorrelationId, Destinations, Draft, Error, ErrorKind, HeaderValue, Headers,
-    Health, Hint, Hop, Identity, Journal, Journey, LinkInfo, LookupId, Message, MessageId,
-    OrderedBy, OutgoingInfo, OutgoingState, Pattern, Permission, Ping, PluginInfo, PluginKind,
-    PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind, QueueName, QueueOptions,
-    QueueProperties, Redirected, ReplicaInfo, ReplicaRole, ReplicaRoute, Result, Right, Route,
-    Select, Sent, Sighting, SightingKind, SubqueueInfo, SubscriberInfo, SubscriberOptions,
-    Timestamp, TopicInfo, TopicOptions, TraceContext, TransactionPart, Transport, Unasked, User,
-    UserInfo, Warning, limits,
+    Health, Hint, Hop, Identity, InviteInfo, InviteState, Journal, Journey, LinkInfo, LookupId,
+    Message, MessageId, OrderedBy, OutgoingInfo, OutgoingState, Pattern, Permission, Ping,
+    PluginInfo, PluginKind, PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind,
+    QueueName, QueueOptions, QueueProperties, Redirected, ReplicaInfo, ReplicaRole, ReplicaRoute,
+    Result, Right, Route, Select, Sent, Sighting, SightingKind, SubqueueInfo, SubscriberInfo,
+    SubscriberOptions, Timestamp, TopicInfo, TopicOptions, TraceContext, TransactionPart,
+    Transport, Unasked, User, UserInfo, Warning, limits,
 };
 pub use postroad_model::{
     ApplyOptions, FleetComputer, FleetStatus, HeldMessages, Selector, Setup, SetupAction,
     SetupChange, SetupGroup, SetupItem, SetupPlan, SetupPlugin, SetupQueue, SetupRights,
     SetupState, SetupSubscription, SetupTopic, SetupUser,
 };
+pub use postroad_model::{AuditOrigin, AuditOutcome, AuditRecord, AuditWay, TokenInfo};
 pub use postroad_model::{HolderInfo, Role, RoleInfo};
 #[doc(hidden)]
 pub use postroad_protocol::call;
 pub use uuid::Uuid;
 
 pub use self::{
+    audit::{AuditOptions, AuditTrail},
     client::Client,
     commit::{Committed, PendingCommit},
     cursor::Cursor,
     delivery::Delivery,
     export::Export,
+    invites::EnrolmentOptions,
     manage::{Credentials, InviteOptions},
     names::{ToDestinations, ToQueueName},
     reader::{OpenOptions, Reader},
     requeue::{Requeue, Requeued},
     send::PendingSend,
     subscription::Subscription,
+    tokens::Token,
     trace::TraceOptions,
     transaction::Transaction,
 };

@@ -210,8 +210,19 @@ impl Client {
 
     /// Makes the invite with which a new computer joins. Only a holder of the authority can.
     pub async fn invite(&self, name: &str, options: InviteOptions) -> Result<Credentials> {
-        let InviteOptions { router, replace } = options;
-        self.call(call::Invite { name: name.to_owned(), router, replace }).await.map(Credentials)
+        self.invite_with_tags(name, options, &[]).await
+    }
+
+    /// The same, and gives the computer tags. With none, a replacement keeps those that it had.
+    pub async fn invite_with_tags(
+        &self,
+        name: &str,
+        options: InviteOptions,
+        tags: &[String],
+    ) -> Result<Credentials> {
+        let (InviteOptions { router, replace }, tags) = (options, tags.to_vec());
+        let invite = call::Invite { name: name.to_owned(), router, replace, tags };
+        self.call(invite).await.map(Credentials)
     }
 
     /// Adds a user, and makes the profile for [`from_profile`](Self::from_profile).
@@ -243,16 +254,6 @@ impl Client {
             resumed.push(user.name);
         }
         Ok(resumed)
-    }
-
-    /// Makes a bearer token with which a user calls the HTTP API. It cannot be shown again.
-    pub async fn new_token(&self, user: &str) -> Result<String> {
-        Ok(self.call(call::NewToken { name: user.to_owned() }).await?.0)
-    }
-
-    /// Ends all of a user's bearer tokens.
-    pub async fn revoke_tokens(&self, user: &str) -> Result<()> {
-        self.call(call::RevokeTokens { name: user.to_owned() }).await
     }
 }
 

@@ -15,10 +15,13 @@
 //! - [`Computer`] keeps the links up and the computer's directory record current.
 //! - [`dispatch::Dispatch`] starts and stops those queues, and hands them their events.
 //! - [`calls`] says who may make each call, and answers those that only read.
+//! - [`audit`] says what is recorded of each administrative act.
 //! - [`session::Session`] knows what one client may read, and which messages it holds.
+//! - [`setup`] says what each computer should have, and how far it is from that.
 //! - [`replicas`] says which commits a replica applies, who votes, and how much log to keep.
 //! - [`clock::Clock`] keeps the steady time that the others are given.
 
+pub mod audit;
 pub mod calls;
 pub mod clock;
 pub mod cluster;
@@ -40,6 +43,7 @@ pub mod replicas;
 mod return_tag;
 pub mod search;
 pub mod session;
+pub mod setup;
 mod span;
 mod state;
 mod sweeps;
@@ -66,5 +70,6 @@ pub use state::{
     sequence::SequenceRecord,
     summary::{Group, Section, Summary},
     sweep::{Sweep, SweepAction},
+    tokens,
     view::{LocalQueue, Place, View},
 };

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use postroad_model::Redirected;
 
-use crate::{QueueId, SweepAction, ledger::Proposal};
+use crate::{QueueId, SweepAction, audit::Act, ledger::Proposal};
 
 /// `T` says whom to answer.
 #[derive(Debug)]
 pub(crate) struct Sweeps<T> {
-    waiting: VecDeque<(SweepAction, T)>,
+    waiting: VecDeque<(SweepAction, Act, T)>,
     /// Whether the ledger has been asked to store the first of those.
     is_proposed: bool,
     pub(crate) running: Option<Running<T>>,
@@ -47,21 +47,21 @@ impl<T> Default for Sweeps<T> {
 }
 
 impl<T> Sweeps<T> {
-    pub(crate) fn request(&mut self, action: SweepAction, ticket: T) {
-        self.waiting.push_back((action, ticket));
+    pub(crate) fn request(&mut self, action: SweepAction, act: Act, ticket: T) {
+        self.waiting.push_back((action, act, ticket));
     }
 
     pub(crate) fn next_proposal(&mut self, queue: QueueId) -> Option<Proposal> {
         let is_free = self.running.is_none() && !self.is_proposed;
-        let action = self.waiting.front().filter(|_| is_free)?.0.clone();
+        let (action, act, _) = self.waiting.front().filter(|_| is_free)?;
         self.is_proposed = true;
-        Some(Proposal::BeginSweep { queue, action })
+        Some(Proposal::BeginSweep { queue, action: action.clone(), act: act.clone() })
     }
 
     /// For the sweep that was proposed, or for one that a start has found.
     pub(crate) fn begin(&mut self, action: SweepAction) {
         let is_proposed = std::mem::take(&mut self.is_proposed);
-        let ticket = self.waiting.pop_front_if(|_| is_proposed).map(|(_, ticket)| ticket);
+        let ticket = self.waiting.pop_front_if(|_| is_proposed).map(|(.., ticket)| ticket);
         self.running = Some(Running { action, ticket, outcome: Redirected::default() });
     }
 
@@ -79,7 +79,7 @@ impl<T> Sweeps<T> {
     /// For a queue that is gone: every request ends with what it has done.
     pub(crate) fn end_all(&mut self) -> Vec<(T, Redirected)> {
         let running = self.end();
-        let waiting = self.waiting.drain(..).map(|(_, ticket)| (ticket, Redirected::default()));
+        let waiting = self.waiting.drain(..).map(|(.., ticket)| (ticket, Redirected::default()));
         running.into_iter().chain(waiting).collect()
     }
 }

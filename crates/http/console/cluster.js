@@ -6,7 +6,7 @@ import { get, url } from "./api.js";
 import { h, patch } from "./dom.js";
 import { age, capital, count, counted } from "./format.js";
 import { backlog, findings, health } from "./health.js";
-import { badge, computerLink, figures, heading, prose, section, table } from "./parts.js";
+import { badge, computerLink, figures, heading, pageLink, prose, section, table } from "./parts.js";
 
 /** In a larger group the healthy computers are drawn small. */
 const ROOMY_GROUP = 8;
@@ -35,7 +35,12 @@ export function clusterView() {
         h("div.routers", {}, routers.map((router) => tile(router, true))),
         groups.length > 0 && h("div.groups", {}, groups.map(groupBox)),
       );
-      return [heading([], "Cluster"), totals(surveys), map, attention(surveys)];
+      return [
+        heading([], "Cluster", pageLink("Audit trail", "#/audit")),
+        totals(surveys),
+        map,
+        attention(surveys),
+      ];
     },
     drawn: () => drawWires(lines),
   };

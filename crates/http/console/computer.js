@@ -58,7 +58,7 @@ export const computerView = (name, after) => ({
     );
     const discards = Object.entries(status.discards).filter(([, number]) => number > 0);
     return [
-      heading([clusterLink()], status.name),
+      heading([clusterLink()], status.name, pageLink("Audit trail", url`#/audit/${status.name}`)),
       h("div", {}, status.problems.map(({ message }) => banner(message))),
       figures([
         ["Messages", count(status.messages)],

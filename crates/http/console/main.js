@@ -2,6 +2,7 @@
 
 /** @import { Child, Identity, View } from "./types.d.ts" */
 import { call, get, Problem, session, url } from "./api.js";
+import { auditView } from "./audit.js";
 import { clusterView } from "./cluster.js";
 import { computerView } from "./computer.js";
 import { escapeControl, find, h, patch } from "./dom.js";
@@ -32,6 +33,7 @@ function route() {
   const [, kind, name = ""] = path.split("/").map(decodeURIComponent);
   if (kind === "computer") return computerView(name, new URLSearchParams(query).get("after"));
   if (kind === "queue") return queueView(name, new URLSearchParams(query));
+  if (kind === "audit") return auditView(name, new URLSearchParams(query).get("after"));
   if (kind === "topic") return topicView(name);
   if (kind === "route") return routeView(name);
   return kind === "message" ? pathView(name) : clusterView();

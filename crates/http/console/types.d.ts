@@ -180,6 +180,26 @@ export interface Route {
 export type Child = Node | string | false | null | undefined | Child[];
 
 /** A page of the console. */
+export interface AuditRecord {
+  id: number;
+  at: string;
+  computer: string;
+  user: string | null;
+  action: string;
+  target: string;
+  detail: string;
+  outcome: string;
+  error: string | null;
+  count: number;
+  from: { way: string; address: string | null; token: string | null; relayed_by: string | null };
+}
+
+export interface AuditPage {
+  records: AuditRecord[];
+  next: string | null;
+  unasked: { computer: string; reason: string }[];
+}
+
 export interface View {
   title: string;
   /** The least time between refreshes, in milliseconds, if not the usual. */

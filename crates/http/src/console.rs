@@ -1,14 +1,18 @@
 //! The web console: its files, and the few routes that only it uses. None of this is public.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{
     Router,
+    extract::ConnectInfo,
     http::{HeaderMap, header},
     routing::{get, post},
 };
 use futures_util::future::join_all;
-use postroad_client::{Client, ComputerInfo, OutgoingInfo, OutgoingState, ReplicaInfo, Warning};
+use postroad_client::{
+    AuditOrigin, AuditWay, Client, ComputerInfo, OutgoingInfo, OutgoingState, ReplicaInfo, Warning,
+    front_door::Computer,
+};
 use postroad_model::error;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -38,7 +42,7 @@ macro_rules! files {
 const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "console.css";
-    "text/javascript; charset=utf-8": "actions.js" "api.js" "cluster.js" "computer.js" "dom.js"
+    "text/javascript; charset=utf-8": "actions.js" "api.js" "audit.js" "cluster.js" "computer.js" "dom.js"
         "format.js" "health.js" "main.js" "message.js" "parts.js" "path.js" "queue.js" "topic.js";
 };
 const PAGE: (&str, &str, &str) =
@@ -49,16 +53,19 @@ pub(crate) fn is_file(path: &str) -> bool {
 }
 
 /// The page, which says nothing about the computer, and the way in.
-pub(crate) fn open_routes(sessions: Arc<Sessions>) -> Router {
-    let sign_in = async move |headers: HeaderMap| -> Result<Json<Value>> {
-        let token = sessions.sign_in(bearer(&headers).unwrap_or_default()).ok_or_else(|| {
-            error!(
-                InvalidCredentials,
-                "this link has been used or has run out; run `postroad console` for a new one"
-            )
-        })?;
-        Ok(Json(json!({ "token": token })))
-    };
+pub(crate) fn open_routes(sessions: Arc<Sessions>, computer: Arc<dyn Computer>) -> Router {
+    let sign_in =
+        async move |peer: ConnectInfo<SocketAddr>, headers: HeaderMap| -> Result<Json<Value>> {
+            let Some(token) = sessions.sign_in(bearer(&headers).unwrap_or_default()) else {
+                let error = error!(
+                    InvalidCredentials,
+                    "this link has been used or has run out; run `postroad console` for a new one"
+                );
+                let origin = AuditOrigin::new(AuditWay::Console, Some(peer.ip()));
+                return Err(computer.turn_away(origin, error).await.into());
+            };
+            Ok(Json(json!({ "token": token })))
+        };
     let routes = Router::new().route("/console/sign-in", post(sign_in));
     FILES.iter().chain([&PAGE]).fold(routes, |routes, &(path, kind, content)| {
         routes.route(path, get(([(header::CONTENT_TYPE, kind)], content)))

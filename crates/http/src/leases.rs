@@ -14,6 +14,18 @@ use tokio_util::{
 
 use crate::{limits, problem::Result};
 
+tokio::task_local! {
+    static TOKEN_END: CancellationToken;
+}
+
+/// Has the leases that a request is granted end when its token does.
+pub(crate) fn ending_with<F: Future>(
+    token_end: CancellationToken,
+    request: F,
+) -> impl Future<Output = F::Output> {
+    TOKEN_END.scope(token_end, request)
+}
+
 pub(crate) struct Leases<T> {
     /// What error messages call a `T`.
     noun: &'static str,
@@ -59,7 +71,15 @@ impl<T: Send + Sync + 'static> Leases<T> {
             Arc::new(Lease { value, length, ended: ended.clone(), requests: TaskTracker::new() });
         entries.insert(id.clone(), Entry { lease, deadline: Instant::now() + length });
         let expiry = expire(self.entries.clone(), id.clone(), self.on_lapse);
-        tokio::spawn(ended.run_until_cancelled_owned(expiry));
+        let (all, key) = (self.entries.clone(), id.clone());
+        let token_end = TOKEN_END.try_get().unwrap_or_default();
+        tokio::spawn(ended.run_until_cancelled_owned(async move {
+            // The end of a token is no message's fault, so it does not count as a lapse.
+            if token_end.run_until_cancelled(expiry).await.is_none() {
+                let entry = all.lock().remove(&key);
+                entry.inspect(|entry| entry.lease.ended.cancel());
+            }
+        }));
         Ok(id)
     }
 

@@ -65,7 +65,7 @@ impl Server {
             .merge(guarded_metrics)
             .merge(console::routes(sessions.clone()))
             .route_layer(from_fn_with_state(accounts, authenticate::require_token))
-            .merge(console::open_routes(sessions.clone()))
+            .merge(console::open_routes(sessions.clone(), computer.clone()))
             .merge(open_metrics)
             .fallback(problem::no_such_route)
             .method_not_allowed_fallback(problem::no_such_method);

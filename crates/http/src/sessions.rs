@@ -2,12 +2,13 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    net::IpAddr,
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use postroad_client::{
-    User,
+    AuditOrigin, AuditWay, User,
     front_door::{Bearer, Console},
 };
 use ring::digest::{SHA256, digest};
@@ -72,10 +73,18 @@ impl Sessions {
         self.passes.lock().sessions.end(token);
     }
 
-    pub(crate) fn authenticate(&self, token: &str) -> Option<Bearer> {
+    pub(crate) fn authenticate(&self, token: &str, address: Option<IpAddr>) -> Option<Bearer> {
         let sessions = &self.passes.lock().sessions;
-        let Pass { user, ended, .. } = sessions.find(token)?;
-        Some(Bearer { user: user.clone(), revoked: Box::pin(ended.clone().cancelled_owned()) })
+        let Pass { user, until, ended } = sessions.find(token)?;
+        let (until, ended) = ((*until).into(), ended.clone().cancelled_owned());
+        Some(Bearer {
+            user: user.clone(),
+            id: format!("{:02x?}", hash(token)),
+            origin: AuditOrigin::new(AuditWay::Console, address),
+            revoked: Box::pin(
+                async move { tokio::time::timeout_at(until, ended).await.unwrap_or(()) },
+            ),
+        })
     }
 }
 
@@ -153,12 +162,12 @@ mod tests {
         assert_eq!(valid, [true, false, true]);
     }
 
-    #[test]
-    fn signing_a_user_out_ends_their_running_requests_and_nobody_elses() {
+    #[tokio::test]
+    async fn signing_a_user_out_ends_their_running_requests_and_nobody_elses() {
         let (sessions, users) = (Sessions::new(String::new()), users());
         let requests = users.each_ref().map(|user| {
             let token = sessions.sign_in(&sessions.link(user)["#ticket=".len()..]).unwrap();
-            sessions.authenticate(&token).unwrap().revoked
+            sessions.authenticate(&token, None).unwrap().revoked
         });
         sessions.sign_out_everywhere("Ann");
         assert_eq!(requests.map(|revoked| revoked.now_or_never().is_some()), [true, false]);
@@ -170,6 +179,8 @@ mod tests {
         let ticket = |user| sessions.link(user)["#ticket=".len()..].to_owned();
         let (token, unused) = (sessions.sign_in(&ticket(&ann)).unwrap(), ticket(&bob));
         sessions.sign_out_everyone();
-        assert!(sessions.authenticate(&token).is_none() && sessions.sign_in(&unused).is_none());
+        assert!(
+            sessions.authenticate(&token, None).is_none() && sessions.sign_in(&unused).is_none()
+        );
     }
 }

@@ -21,6 +21,10 @@ properties! {
         transit_quota: Option<u64> = Some(1 << 30),
         /// Whether a router journals what it forwards with positive journaling.
         journal_forwarded: bool = true,
+        /// How long audit records are kept: at least 30 days or, if absent, for ever.
+        #[serde(rename = "audit_retention_seconds", with = "crate::time::seconds")]
+        #[cfg_attr(feature = "schema", schemars(with = "Option<f64>"))]
+        audit_retention: Option<Duration> = Some(Duration::from_secs(180 * 24 * 3600)),
     }
 }
 

@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 mod address;
+mod audit;
 #[doc(hidden)]
 pub mod bounded;
 mod class;
@@ -21,6 +22,7 @@ mod id;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod inquiry;
+mod invite;
 mod journey;
 mod json;
 mod json_value;
@@ -45,12 +47,14 @@ mod shared_body;
 mod size;
 pub mod text;
 mod time;
+mod token;
 mod topic;
 mod trace;
 
 #[doc(hidden)]
 pub mod internal;
 
+pub use audit::{AuditOrigin, AuditOutcome, AuditRecord, AuditWay};
 pub use class::Class;
 pub use computer::{
     ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, LinkInfo,
@@ -63,6 +67,7 @@ pub use error::{Error, ErrorKind, Result, Warning};
 pub use headers::{HeaderValue, Headers};
 pub use hint::Hint;
 pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
+pub use invite::{InviteInfo, InviteState};
 pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
 #[doc(hidden)]
 pub use json::ImportLine;
@@ -80,10 +85,11 @@ pub use role::{HolderInfo, Role, RoleInfo};
 pub use select::Select;
 pub use setup::{
     ApplyOptions, FleetComputer, FleetStatus, HeldMessages, Selector, Setup, SetupAction,
-    SetupChange, SetupGroup, SetupItem, SetupPlan, SetupPlugin, SetupQueue, SetupRights, SetupState,
-    SetupSubscription, SetupTopic, SetupUser,
+    SetupChange, SetupGroup, SetupItem, SetupPlan, SetupPlugin, SetupQueue, SetupRights,
+    SetupState, SetupSubscription, SetupTopic, SetupUser,
 };
 pub use time::Timestamp;
+pub use token::TokenInfo;
 pub use topic::{SubscriberInfo, SubscriberOptions, TopicInfo, TopicOptions};
 pub use trace::TraceContext;
 

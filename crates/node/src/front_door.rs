@@ -1,7 +1,10 @@
 //! What a node does for the front doors in its process. Each request goes to the run of the
 //! moment, so a front door outlives any run.
 
-use std::net::SocketAddr;
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use postroad_client::{
     Client,
@@ -9,8 +12,13 @@ use postroad_client::{
         Bearer, Computer, Door, Import, Imported, Later, Monitor, Progress, RelayedRequest, Stream,
     },
 };
-use postroad_model::{ComputerId, Result, Timestamp, User, Warning};
-use tokio::sync::mpsc;
+use postroad_core::{
+    audit::Act,
+    ledger::{Management, Proposal},
+    tokens::{self, KnownToken},
+};
+use postroad_model::{AuditOrigin, AuditWay, ComputerId, Error, Result, Timestamp, User, Warning};
+use tokio::{sync::mpsc, time::timeout};
 
 use crate::{
     Node,
@@ -20,21 +28,52 @@ use crate::{
     telemetry::Page,
 };
 
+/// How soon a token ends if the wall clock is set past its expiry.
+const EXPIRY_CHECK: Duration = Duration::from_secs(60);
+
 impl Computer for Node {
     fn name(&self) -> &str {
         self.host.name()
     }
 
     fn id(&self) -> ComputerId {
-        self.host.keyring.member().id
+        self.host.keyring().member().id
     }
 
-    fn authenticate<'a>(&'a self, token: &'a str) -> Later<'a, Result<Option<Bearer>>> {
+    fn authenticate<'a>(
+        &'a self,
+        token: &'a str,
+        address: Option<IpAddr>,
+    ) -> Later<'a, Result<Option<Bearer>>> {
         Box::pin(async move {
-            let (view, hash) = (self.run()?.views.get(), signing::hash(token));
-            let Some(record) = view.catalog.user_with_token(&hash) else { return Ok(None) };
-            let user = User::new(&record.name, self.name())?;
-            Ok(Some(Bearer { user, revoked: Box::pin(revoked(self.clone(), hash)) }))
+            let (run, hash) = (self.run()?, signing::hash(token));
+            let known = run.views.get().token(&hash, self.host.clock.stamp());
+            let Some(KnownToken { user, standing }) = known else { return Ok(None) };
+            let (id, mut origin) = (tokens::id(&hash), AuditOrigin::new(AuditWay::Http, address));
+            origin.token = Some(id.clone());
+            match standing {
+                Ok(standing) if standing.is_use_news => {
+                    let order = Box::new(Management::UseToken(hash.clone()));
+                    run.writer.propose(Proposal::Manage(user.clone(), order));
+                }
+                Ok(_) => {}
+                Err(lapse) => {
+                    let error = lapse.error(&user);
+                    let act = Act::failed_sign_in(origin, Some(&user), lapse.words(), &error);
+                    run.writer.record(act).await.ok();
+                    return Err(error);
+                }
+            }
+            Ok(Some(Bearer { user, id, origin, revoked: Box::pin(revoked(self.clone(), hash)) }))
+        })
+    }
+
+    fn turn_away(&self, origin: AuditOrigin, error: Error) -> Later<'_, Error> {
+        Box::pin(async move {
+            if let Ok(run) = self.run() {
+                run.writer.record(Act::failed_sign_in(origin, None, "", &error)).await.ok();
+            }
+            error
         })
     }
 
@@ -76,7 +115,7 @@ impl Computer for Node {
     }
 }
 
-/// Waits until a run, this one or a later, has no user with the token.
+/// Waits until the token no longer holds, in this run or a later one.
 async fn revoked(node: Node, token_hash: String) {
     let mut runs = node.runs.current.subscribe();
     loop {
@@ -84,8 +123,12 @@ async fn revoked(node: Node, token_hash: String) {
             runs.borrow_and_update().as_ref().map(|it| (it.changes.of_access(), it.views.clone()));
         let ends = async {
             let (mut access, views) = run?;
-            let is_gone = |_: &()| views.get().catalog.user_with_token(&token_hash).is_none();
-            access.wait_for(is_gone).await.ok().map(drop)
+            loop {
+                let known = views.get().token(&token_hash, node.host.clock.stamp());
+                let Some(Ok(standing)) = known.map(|it| it.standing) else { return Some(()) };
+                let wait = standing.remaining.map_or(Duration::MAX, |it| it.min(EXPIRY_CHECK));
+                timeout(wait, access.changed()).await.unwrap_or(Ok(())).ok()?;
+            }
         };
         tokio::select! {
             Some(()) = ends => return,

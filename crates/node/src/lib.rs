@@ -12,6 +12,7 @@
 mod advertised;
 mod clock;
 mod console;
+mod enrol;
 mod follower_view;
 mod front_door;
 mod host;
@@ -22,6 +23,7 @@ mod node;
 mod plugins;
 mod reads;
 mod replication;
+mod rotation;
 mod run;
 mod runs;
 mod settings;
@@ -30,9 +32,13 @@ mod supervisor;
 mod tasks;
 mod telemetry;
 
+pub use enrol::enrol;
 pub use identity::{DataDirectory, Keyring, Start};
 pub use log::{LocalLog, Wake};
 pub use maintenance::{Reidentification, Reidentified};
 pub use node::Node;
 pub use settings::{ConnectionLimits, Settings};
 pub use telemetry::{Protocol, Sampler, Tracing};
+
+/// The target of the log's events whose message is `audit` and a record's JSON.
+pub const AUDIT_LOG_TARGET: &str = "postroad::audit";

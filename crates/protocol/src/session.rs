@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use postroad_model::{
-    Destinations, Draft, Error, LookupId, Message, MessageId, Result, Select, Timestamp, Warning,
+    AuditOrigin, Destinations, Draft, Error, LookupId, Message, MessageId, Result, Select,
+    Timestamp, Warning,
 };
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,9 @@ pub struct Greeting {
     /// replicas and take a snapshot.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub this_replica: bool,
+    /// In a relayed session, how the user reached the computer that relays it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<AuditOrigin>,
     /// From another computer: when it added the user, which tells it from an earlier one of the name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_since: Option<Timestamp>,

@@ -1,6 +1,7 @@
 //! Reading and writing a store that is open.
 
 use std::{
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,7 +13,7 @@ use postroad_core::{
     index::{Scan, Visit},
 };
 use postroad_model::Result;
-use rocksdb::{ColumnFamily, DB, WriteBatch, WriteOptions};
+use rocksdb::{ColumnFamily, DB, IteratorMode, ReadOptions, WriteBatch, WriteOptions};
 
 use crate::{
     bodies::BodyWriter,
@@ -92,6 +93,24 @@ impl Store {
     pub fn history(&self, key: &str) -> Result<Option<Bytes>> {
         let value = self.database.get_cf(self.family(Family::History), key);
         Ok(value.map_err(unreadable)?.map(Bytes::from))
+    }
+
+    /// Up to `limit` records of the history, from either end of a range.
+    pub fn history_in(
+        &self,
+        keys: Range<String>,
+        backward: bool,
+        limit: usize,
+    ) -> Result<Vec<(String, Bytes)>> {
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        options.set_iterate_range(keys);
+        let mode = if backward { IteratorMode::End } else { IteratorMode::Start };
+        let records = self.database.iterator_cf_opt(self.family(Family::History), options, mode);
+        let read = |(key, value): (Box<[u8]>, Box<[u8]>)| {
+            (String::from_utf8_lossy(&key).into_owned(), value.into())
+        };
+        records.take(limit).map(|record| record.map(read).map_err(unreadable)).collect()
     }
 
     /// Writes changes atomically. Only one thread may write.

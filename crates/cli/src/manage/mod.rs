@@ -1,8 +1,10 @@
 //! The commands that manage computers, users, queues and topics.
 
+mod audit;
 mod authority;
 mod computer;
 mod credentials;
+mod invite;
 mod link;
 mod outgoing;
 mod properties;
@@ -18,9 +20,10 @@ mod user;
 use clap::Args;
 
 pub(crate) use self::{
+    audit::Audit,
     authority::Authority,
     computer::{Computer, Ping},
-    credentials::Invite,
+    invite::Invite,
     link::Link,
     outgoing::{OUTGOING, Outgoing},
     queue::Queue,

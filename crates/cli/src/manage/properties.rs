@@ -125,6 +125,8 @@ property_flags! {
             dead_letter_quota / no_dead_letter_quota "SIZE": u64 = size => ComputerOptions::dead_letter_quota,
             /// The most that a router holds for any one other computer
             transit_quota / no_transit_quota "SIZE": u64 = size => ComputerOptions::transit_quota,
+            /// Keep audit records for this long, which is at least 30d; without it, for ever
+            audit_retention / no_audit_retention "D": Duration = duration => ComputerOptions::audit_retention,
         }
     }
 }

@@ -21,10 +21,10 @@ const COMPUTERS_AT_ONCE: usize = 32;
 pub(crate) struct Targets {
     /// Do it on this computer; may be repeated
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',', value_parser = values::computer_name)]
-    computer: Vec<String>,
+    pub(super) computer: Vec<String>,
     /// Do it on every member of the cluster
     #[arg(long, global = true, conflicts_with = "computer")]
-    all_computers: bool,
+    pub(super) all_computers: bool,
 }
 
 /// What one computer answered, and how people see it.

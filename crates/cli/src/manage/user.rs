@@ -1,5 +1,7 @@
 //! `postroad user`.
 
+use std::time::Duration;
+
 use clap::{Args, Subcommand};
 use postroad_client::Client;
 use postroad_transport::Profile;
@@ -10,6 +12,7 @@ use crate::{
     context::Context,
     failure::{Failure, Outcome},
     output::Output,
+    values,
 };
 
 #[derive(Args)]
@@ -49,11 +52,22 @@ enum Action {
     Token {
         /// The user, such as alice
         name: String,
+        /// End it after this long, such as 12h or 90d
+        #[arg(long, value_name = "D", value_parser = values::duration)]
+        expires: Option<Duration>,
     },
-    /// End all of a user's bearer tokens
+    /// List a user's bearer tokens; the time of last use may be an hour early
+    Tokens {
+        /// The user, such as alice
+        name: String,
+    },
+    /// End all of a user's bearer tokens, or one
     RevokeTokens {
         /// The user, such as alice
         name: String,
+        /// Only the token with this id, from `user tokens`
+        #[arg(long)]
+        id: Option<String>,
     },
 }
 
@@ -119,11 +133,30 @@ impl Action {
                     "No user is suspended.",
                 )
             }
-            Self::Token { name } => {
-                let token = client.new_token(name).await?;
-                Answer::done(json!({ "name": full(name), "token": token }), token)
+            Self::Token { name, expires } => {
+                let token = client.issue_token(name, *expires).await?;
+                let (secret, info) = (token.secret(), token.info());
+                let item = json!({
+                    "name": full(name), "token": secret, "id": info.id, "expires_at": info.expires_at,
+                });
+                Answer::done(item, secret)
             }
-            Self::RevokeTokens { name } => {
+            Self::Tokens { name } => {
+                let columns = &[
+                    ("ID", "id"),
+                    ("CREATED", "created_at"),
+                    ("EXPIRES", "expires_at"),
+                    ("EXPIRED", "expired"),
+                    ("LAST USED", "last_used_at"),
+                ];
+                Answer::table(client.tokens(name).await?, columns, "The user has no tokens.")
+            }
+            Self::RevokeTokens { name, id: Some(id) } => {
+                client.revoke_token(name, id).await?;
+                let sentence = format!("Revoked the token {id} of {}.", full(name));
+                Answer::done(json!({ "name": full(name), "id": id, "revoked": true }), sentence)
+            }
+            Self::RevokeTokens { name, id: None } => {
                 client.revoke_tokens(name).await?;
                 let sentence = format!("Revoked the tokens of {}.", full(name));
                 Answer::done(json!({ "name": full(name), "tokens": 0 }), sentence)

@@ -3,6 +3,7 @@
 //! Callers encode their requests into a shared buffer, and one task writes whatever has gathered
 //! there and hands out the replies. So a busy session makes few system calls.
 
+mod origin;
 mod reply;
 
 use std::{
@@ -30,6 +31,7 @@ use tokio::{
     task::AbortHandle,
 };
 
+pub use self::origin::on_behalf_of;
 use self::reply::{Awaited, Origin, Pending};
 pub(crate) use self::reply::{CommitReply, Kept, ReadReply};
 use crate::{Error, ErrorKind, Identity, LookupId, Result, limits};
@@ -178,7 +180,7 @@ impl Session {
 
     pub(crate) async fn call<C: Call>(&self, call: C) -> Result<C::Answer> {
         let room = take(&self.questions, 1).await?;
-        let answer = self.ask_within(Request::call(&call), Some(room))?.await?;
+        let answer = self.ask_within(origin::request(&call), Some(room))?.await?;
         serde_json::from_slice(&answer).map_err(|cause| {
             error!(
                 Protocol,

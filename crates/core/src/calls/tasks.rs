@@ -1,19 +1,25 @@
 //! Calls that need the computer's actors, keys or files.
 
+use std::time::Duration;
+
 use postroad_model::{
-    ComputerInfo, OutgoingInfo, QueueInfo, QueueName, Result, Right, User, internal::Locator,
+    ComputerInfo, OutgoingInfo, QueueInfo, QueueName, Result, Right, Role, User, internal::Locator,
     refuse,
 };
 use postroad_protocol::call::{self, Call};
 
 use super::find::Search;
-use crate::{LocalQueue, View, cluster::Topology};
+use crate::{
+    LocalQueue, View,
+    audit::{Audited, Reading},
+    cluster::Topology,
+};
 
 /// Each listed queue is asked for its figures, so one call does not list them all.
 const QUEUES_PER_CALL: usize = 500;
 
 /// The rule of a call that the running computer carries out.
-pub trait Task: Call {
+pub trait Task: Call + Audited {
     /// What is left to do once the call is allowed.
     type Plan;
 
@@ -35,6 +41,8 @@ macro_rules! allowed_if {
 }
 
 allowed_if! {
+    |view, user| view.require_authority(user) => PlanSetup, ApplySetup, StoreSetupPlugin;
+    |view, user| view.require_administrator(user) => ReadSetupPlugin;
     |view, user| view.require_on_computer(user, Right::Read)
         => Status, ShowHealth, ListComputers, ListLinks, ListReplicas, ListOutgoing, DryRunProbe;
     // Listing plugins is restricted too, since their settings may say more than every user should
@@ -45,6 +53,10 @@ allowed_if! {
     |view, user| view.require_administrator(user) => InviteReplica, RemoveReplica, LeadReplica;
     // Each depends on the invites before it, so `cluster` checks the rest, one call at a time.
     |view, user| view.require_administrator(user) => Invite, RemoveComputer;
+    |view, user| view.require_administrator(user) => InviteMany, RevokeInvite, RotateKeys;
+    |view, user| view.require_authority(user) => ListInvites;
+    // Their signatures decide, and not who brings them.
+    |view, _user| view.require_holding() => Enrol, CertifyKey;
 }
 
 /// A queue to describe.
@@ -149,6 +161,38 @@ impl Task for call::NewToken {
 
     fn plan(self, view: &View, _: &User) -> Result<User> {
         view.own_user(&self.name)
+    }
+}
+
+impl Task for call::IssueToken {
+    type Plan = (User, Option<Duration>);
+
+    fn plan(self, view: &View, _: &User) -> Result<Self::Plan> {
+        Ok((view.own_user(&self.name)?, self.expires))
+    }
+}
+
+impl Task for call::ListTokens {
+    type Plan = Self;
+
+    fn plan(self, view: &View, user: &User) -> Result<Self> {
+        view.user_record(user, &self.name).map(|_| self)
+    }
+}
+
+/// Records hold nothing of a message, so a viewer may read them.
+impl Task for call::ReadAudit {
+    type Plan = Reading;
+
+    fn plan(self, view: &View, user: &User) -> Result<Reading> {
+        if !view.acts_as(user, Role::Viewer) {
+            refuse!(
+                AccessDenied,
+                "{user} may not read the audit trail of {}; act as an administrator, or get a role",
+                view.me.name
+            );
+        }
+        Reading::new(&self, &view.catalog.computer.properties)
     }
 }
 

@@ -12,6 +12,7 @@ use super::parts::{
     confirmations::Confirmations,
     deferrals::Deferrals,
     duplicate_filter::DuplicateFilter,
+    following::Following,
     full_lanes::FullLanes,
     idempotency::IdempotencyKeys,
     ids::Ids,
@@ -22,6 +23,7 @@ use super::parts::{
     plugin_states::PluginStates,
     quotas::Quotas,
     schedules::Schedules,
+    trail::Trail,
 };
 use crate::{
     Disk, Entry, Key, Stored, View,
@@ -44,10 +46,12 @@ pub(super) struct Decider<'a> {
     pub(super) schedules: &'a mut Schedules,
     pub(super) lanes: &'a mut Lanes,
     pub(super) full_lanes: &'a mut FullLanes,
+    pub(super) following: &'a mut Following,
     pub(super) confirmations: &'a mut Confirmations,
     pub(super) notices: &'a mut Notices,
     pub(super) idempotency: &'a mut IdempotencyKeys,
     pub(super) plugin_states: &'a mut PluginStates,
+    pub(super) trail: &'a mut Trail,
     pub(super) random: &'a mut fastrand::Rng,
 
     /// What the plugins want to be asked, and what they have said of this proposal.

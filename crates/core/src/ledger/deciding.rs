@@ -12,7 +12,10 @@ impl Decider<'_> {
     pub(super) fn decide(&mut self, proposal: Proposal) -> Outcome {
         match proposal {
             Proposal::Work(work) => return Outcome::Done(self.work(work)),
-            Proposal::Call(user, change) => return Outcome::Called(self.call(&user, *change)),
+            Proposal::Call(caller, change) => return Outcome::Called(self.call(&caller, *change)),
+            Proposal::Recorded(act, proposal) => return self.decide_recorded(act, *proposal),
+            Proposal::Record(act) => self.record(act),
+            Proposal::CountRefusals => self.trail.store_counts(self.batch),
             Proposal::Manage(user, order) => {
                 return Outcome::Done(self.manage(&user, *order).map(|()| Committed::default()));
             }
@@ -25,7 +28,10 @@ impl Decider<'_> {
             Proposal::Offer(peer, offer) => return Outcome::Answer(self.offer(&peer, offer)),
             Proposal::Chunk(peer, chunk) => return Outcome::Answer(self.chunk(&peer, *chunk)),
             Proposal::Recheck(peer) => return self.recheck(&peer),
-            Proposal::Learn(verified) => self.learn(*verified),
+            Proposal::Learn(verified) => self.learn_and_follow(*verified),
+            Proposal::Setup(step) => {
+                return Outcome::Done(self.setup_step(*step).map(|()| Committed::default()));
+            }
             Proposal::Discard { queue, messages } => {
                 messages
                     .into_iter()
@@ -34,7 +40,10 @@ impl Decider<'_> {
             Proposal::Activate { queue, messages } => {
                 messages.into_iter().for_each(|lookup| self.activate(Key { queue, lookup }));
             }
-            Proposal::BeginSweep { queue, action } => self.begin_sweep(queue, action),
+            Proposal::BeginSweep { queue, action, act } => {
+                self.begin_sweep(queue, action);
+                self.record(act);
+            }
             Proposal::EndSweep { queue } => self.end_sweep(queue),
             Proposal::Abort { queue, messages, beside_others } => {
                 let alone = messages.len() == 1 && !beside_others;

@@ -11,6 +11,7 @@ mod addressing;
 mod admission;
 mod arrival;
 mod attempts;
+mod auditing;
 mod decider;
 mod deciding;
 mod departure;
@@ -40,6 +41,7 @@ mod reports;
 mod returns;
 mod scheduling;
 mod send;
+mod setup;
 mod shared_bodies;
 mod signatures;
 mod sweeps;
@@ -66,6 +68,7 @@ use self::{
         confirmations::Confirmations,
         deferrals::Deferrals,
         duplicate_filter::DuplicateFilter,
+        following::Following,
         full_lanes::FullLanes,
         idempotency::IdempotencyKeys,
         ids::Ids,
@@ -76,6 +79,7 @@ use self::{
         plugin_states::PluginStates,
         quotas::Quotas,
         schedules::Schedules,
+        trail::Trail,
     },
 };
 pub use self::{
@@ -121,10 +125,12 @@ pub struct Ledger {
     schedules: Schedules,
     lanes: Lanes,
     full_lanes: FullLanes,
+    following: Following,
     confirmations: Confirmations,
     notices: Notices,
     idempotency: IdempotencyKeys,
     plugin_states: PluginStates,
+    trail: Trail,
     random: fastrand::Rng,
 
     epoch: Epoch,
@@ -189,10 +195,12 @@ impl Ledger {
             partials,
             lanes: Lanes::default(),
             full_lanes: FullLanes::default(),
+            following: Following::default(),
             confirmations: Confirmations::default(),
             notices: Notices::default(),
             idempotency: IdempotencyKeys::default(),
             plugin_states,
+            trail: Trail::new(epoch),
             random: fastrand::Rng::with_seed(epoch.rotate_left(32)),
             epoch,
             live_epochs: BTreeSet::from([epoch]),
@@ -317,12 +325,14 @@ impl Ledger {
         self.partials.expire(batch, context.now);
         self.bodies.trim(context.now);
         let mut decider = self.decider(context);
+        decider.review_setup();
         decider.recheck_full_lanes();
         decider.send_notices();
         let Self { batch, catalog, quotas, .. } = self;
         catalog.finish_deletions(batch, |queue| quotas.of(queue).is_empty());
         self.duplicates.store(batch);
         self.plugin_states.store(batch, context.now);
+        self.trail.tend(batch, &catalog.view().catalog.computer.properties, context.now);
         // Last, since sending notices uses ids.
         self.ids.reserve(batch);
         batch.close(catalog.changed_view())
@@ -364,10 +374,12 @@ impl Ledger {
             schedules: &mut self.schedules,
             lanes: &mut self.lanes,
             full_lanes: &mut self.full_lanes,
+            following: &mut self.following,
             confirmations: &mut self.confirmations,
             notices: &mut self.notices,
             idempotency: &mut self.idempotency,
             plugin_states: &mut self.plugin_states,
+            trail: &mut self.trail,
             random: &mut self.random,
             interests: Interests::default(),
             answers: Answers::NONE,

@@ -1,27 +1,36 @@
 //! What can be asked of the ledger, and what comes of it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use postroad_model::{
-    LookupId, QueueName, Result, User, inquiry::Interests, internal::Failure, limits, refuse, text,
+    ComputerId, Error, LookupId, QueueName, Result, Timestamp, User, inquiry::Interests,
+    internal::Failure, limits, refuse, text,
 };
 use postroad_protocol::{
-    ActionKind, Committed, Epoch, Offer, Send, Transfer, TransferAnswer,
+    ActionKind, Committed, Epoch, Offer, Rank, Send, Transfer, TransferAnswer,
     call::AnyChange,
     import::{Import, Imported},
 };
 
 use crate::{
     Key, Parting, QueueId, ReaderId, SweepAction,
+    audit::{Act, Caller},
     records::SentWatermark,
+    setup::PluginJob,
     state::directory::{Peer, Verified},
 };
 
 #[derive(Clone, Debug)]
 pub enum Proposal {
     Work(Work),
-    Call(User, Box<AnyChange>),
+    Call(Caller, Box<AnyChange>),
+    /// A step of a task, with the task's audit record. See [`Proposal::can_carry_record`].
+    Recorded(Act, Box<Proposal>),
+    /// An audit record that has no effect to go with.
+    Record(Act),
+    /// Stores how often each refusal has been repeated, which is otherwise put off.
+    CountRefusals,
     Manage(User, Box<Management>),
     /// From a front door, for a user that it vouches for.
     Import(User, Box<Import>),
@@ -31,6 +40,7 @@ pub enum Proposal {
     /// Judges again the peer's offers that were deferred.
     Recheck(Arc<Peer>),
     Learn(Box<Verified>),
+    Setup(Box<SetupStep>),
     /// From a queue: these must go, unreceived.
     Discard {
         queue: QueueId,
@@ -45,6 +55,7 @@ pub enum Proposal {
     BeginSweep {
         queue: QueueId,
         action: SweepAction,
+        act: Act,
     },
     /// The same queue has been through all of that.
     EndSweep {
@@ -83,6 +94,12 @@ pub enum Proposal {
 }
 
 impl Proposal {
+    /// Whether it may go in a `Recorded`. Plugins would not see a message in there.
+    pub fn can_carry_record(&self) -> bool {
+        !matches!(self, Self::Work(_) | Self::Import(..) | Self::Call(..) | Self::Record(_))
+            && self.peer().is_none()
+    }
+
     /// The peer whose message it brings or offers.
     pub(super) fn peer(&self) -> Option<&Arc<Peer>> {
         match self {
@@ -130,6 +147,8 @@ pub struct Work {
     pub settlements: Vec<Settlement>,
     pub transactional: bool,
     pub idempotency_key: Option<String>,
+    /// Present if it is an operator's requeue or move.
+    pub act: Option<Act>,
 }
 
 impl Work {
@@ -172,11 +191,32 @@ pub enum Management {
     /// Stores the hash of the secret in a new profile.
     AddProfile { name: String, secret_hash: String },
     /// Stores the hash of a new token.
-    AddToken { name: String, token_hash: String },
+    AddToken { name: String, token_hash: String, expires: Option<Duration> },
+    /// Notes that the token with this hash has just been used.
+    UseToken(String),
+    /// Makes this the set-up, if `base` still is.
+    IssueSetup { base: Rank, setup: Box<Verified> },
+    /// Keeps a plugin's file for a set-up to name.
+    UploadComponent(Bytes),
     /// Stores an attachment, or removes it.
     Attach(String, Option<Bytes>),
     /// The same for a plugin. It also clears the state of the shadow that this replaces, if any.
     ChangePlugin { attachment: String, value: Option<Bytes>, cleared_state: String },
+}
+
+/// What the running computer has done or heard about the set-up.
+#[derive(Clone, Debug)]
+pub enum SetupStep {
+    /// This peer had this set-up when it wrote the transfers that follow.
+    PeerHas(ComputerId, Rank),
+    /// The next bytes of a plugin's file.
+    Part { sha256: String, offset: u64, bytes: Bytes },
+    /// With the reason, if it has failed.
+    PluginDone(PluginJob, Option<String>),
+    /// Drops the uploads that no set-up has named in time.
+    Tidy,
+    /// When each member was last reachable.
+    Seen(BTreeMap<ComputerId, Timestamp>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -226,4 +266,16 @@ pub enum Outcome {
     Answer(Option<TransferAnswer>),
     /// The answers to those offers that now have room, and whether any still wait.
     Rechecked(Vec<TransferAnswer>, bool),
+}
+
+impl Outcome {
+    /// Why the proposal was refused.
+    pub fn error(&self) -> Option<&Error> {
+        match self {
+            Self::Done(Err(error)) | Self::Called(Err(error)) | Self::Imported(Err(error)) => {
+                Some(error)
+            }
+            _ => None,
+        }
+    }
 }

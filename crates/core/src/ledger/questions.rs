@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     Key, Notice, Place, QueueId, Stage, View,
+    audit::Caller,
     inquiry::{Answers, Case, Question, Questions, Step, Which},
     policy::Plugins,
     state::directory::Peer,
@@ -84,7 +85,7 @@ impl<'a> Inquirer<'a> {
                     self.at_source(Which::ONLY, subject).filter(|_| import.draft.check().is_ok()),
                 );
             }
-            Proposal::Call(user, change) => {
+            Proposal::Call(Caller { user, .. }, change) => {
                 if let AnyChange::SendProbe(call) = &**change {
                     let subject = self.subject(user, call.probe.draft(), &call.probe.destination);
                     let subject = Subject { class: Class::PROBE, ..subject };

@@ -77,10 +77,11 @@ pub(super) fn catalog(
     }
     // Profiles and tokens were issued for the old identity.
     for user in catalog.users.values() {
-        let (secret_hash, token_hashes, suspended) = Default::default();
+        let (secret_hash, token_hashes, tokens, suspended) = Default::default();
         batch.store(&Record::User(UserRecord {
             secret_hash,
             token_hashes,
+            tokens,
             suspended,
             ..(**user).clone()
         }));

@@ -23,7 +23,11 @@ const COPIED_BYTES: u64 = 4 * limits::TRANSACTION_BYTES as u64;
 impl Decider<'_> {
     pub(super) fn work(&mut self, mut work: Work) -> Result<Committed> {
         let (size, settlements) = (work.check_size(), std::mem::take(&mut work.settlements));
+        let act = work.act.take();
         let outcome = self.try_work(work, &settlements, size);
+        if let Some(act) = act.filter(|_| !outcome.as_ref().is_ok_and(|it| it.repeated)) {
+            self.record(act.unless(outcome.as_ref().err()));
+        }
         match outcome.as_ref().map_err(Error::kind) {
             Ok(Committed { repeated: false, .. }) => self.settle_verdicts(true),
             // A plugin that is late is no fault of the messages that were received.

@@ -12,18 +12,23 @@ use super::{
 };
 use crate::{
     Entry, Section, Stage, Sweep, SweepAction,
+    audit::Act,
     index::{Context, Index, Pages},
     ledger::Disposition,
     state::commit::band_of,
 };
 
 impl<T> Outgoing<T> {
-    pub fn handle_purge(&mut self, ticket: T) {
-        self.sweeps.request(SweepAction::Purge(None), ticket);
+    pub fn handle_purge(&mut self, act: Act, ticket: T) {
+        self.sweeps.request(SweepAction::Purge(None), act, ticket);
     }
 
-    pub fn handle_redirect(&mut self, to: &QueueName, include_in_doubt: bool, ticket: T) {
-        self.sweeps.request(SweepAction::Redirect { to: to.clone(), include_in_doubt }, ticket);
+    pub fn handle_redirect(&mut self, to: &QueueName, include_in_doubt: bool, act: Act, ticket: T) {
+        self.sweeps.request(
+            SweepAction::Redirect { to: to.clone(), include_in_doubt },
+            act,
+            ticket,
+        );
     }
 
     /// Nothing is sent until it has ended.

@@ -6,17 +6,21 @@ use postroad_model::Timestamp;
 use super::{Output, Queue, Subqueue, holds::Hold};
 use crate::{
     Entry, Section, Sweep, SweepAction,
+    audit::Act,
     index::Pages,
     ledger::{Discard, Proposal},
 };
 
 impl<R, P> Queue<R, P> {
     /// Discards all that is available. What readers hold is discarded if they give it back.
-    pub fn handle_purge(&mut self, subqueue: &Subqueue, ticket: P) {
-        if self.rules.deleted || self.tallies.of(subqueue).messages == 0 {
+    pub fn handle_purge(&mut self, subqueue: &Subqueue, mut act: Act, ticket: P) {
+        let held = self.tallies.of(subqueue).messages;
+        act.add_detail(format_args!("messages={held}"));
+        if self.rules.deleted || held == 0 {
+            self.outputs.push(Output::Propose(Proposal::Record(act)));
             return self.outputs.push(Output::Purged(ticket, 0));
         }
-        self.sweeps.request(SweepAction::Purge(subqueue.clone()), ticket);
+        self.sweeps.request(SweepAction::Purge(subqueue.clone()), act, ticket);
     }
 
     pub(crate) fn begin_purge(&mut self, sweep: Sweep, has_newcomers: bool) {

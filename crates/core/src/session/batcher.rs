@@ -5,6 +5,7 @@ use postroad_protocol::{Action, Reply, RequestId, Send};
 
 use super::resources::{Resources, STAGING_BYTES, StagingRoom};
 use crate::{
+    audit::Act,
     ledger::{Outcome, Proposal, Settlement, Work},
     pipeline::Pace,
 };
@@ -22,7 +23,7 @@ pub struct Batcher {
 /// The sends of a transaction, which arrive one by one and wait for the request that commits them.
 #[derive(Debug, Default)]
 pub(super) struct Staged {
-    sends: Vec<Send>,
+    pub(super) sends: Vec<Send>,
     /// The least that they count toward the limit of a transaction.
     bytes: usize,
     room: Option<StagingRoom>,
@@ -35,6 +36,7 @@ pub(super) struct Terms {
     pub(super) transactional: bool,
     pub(super) idempotency_key: Option<String>,
     pub(super) pace: Pace,
+    pub(super) act: Option<Act>,
 }
 
 /// The sends and commits of many requests, as one job for the pipeline.
@@ -65,7 +67,7 @@ impl Batcher {
 
     /// A send by itself, which leaves the staged ones alone.
     pub fn handle_send(&mut self, id: RequestId, send: Send, idempotency_key: Option<String>) {
-        let terms = Terms { transactional: false, idempotency_key, pace: Pace::Prompt };
+        let terms = Terms { transactional: false, idempotency_key, pace: Pace::Prompt, act: None };
         self.commit(id, Staged { sends: vec![send], ..Staged::default() }, Vec::new(), terms);
     }
 
@@ -94,7 +96,7 @@ impl Batcher {
         id: RequestId,
         Staged { sends, room, .. }: Staged,
         settlements: Vec<Settlement>,
-        Terms { transactional, idempotency_key, pace }: Terms,
+        Terms { transactional, idempotency_key, pace, act }: Terms,
     ) {
         let (user, gathered) = (self.user.clone(), &mut self.gathered);
         gathered.pace = gathered.pace.max(pace);
@@ -102,7 +104,7 @@ impl Batcher {
             + idempotency_key.as_ref().map_or(0, String::len)
             + settlements.len() * size_of::<Action>();
         gathered.staging.extend(room);
-        let work = Work { user, sends, settlements, transactional, idempotency_key };
+        let work = Work { user, sends, settlements, transactional, idempotency_key, act };
         gathered.proposals.push(Proposal::Work(work));
         gathered.ids.push(id);
     }

@@ -1,9 +1,13 @@
 //! Who a client may claim to be, and for how long.
 
-use postroad_model::{ComputerId, Error, Result, User, error, refuse};
+use std::net::IpAddr;
+
+use postroad_model::{
+    AuditOrigin, AuditWay, ComputerId, Error, ErrorKind, Result, User, error, refuse,
+};
 use postroad_protocol::Greeting;
 
-use crate::{View, state::directory::Peer};
+use crate::{View, audit::Act, state::directory::Peer};
 
 /// How a connection came in, which decides what its greeting must prove.
 #[derive(Clone, Debug)]
@@ -11,11 +15,36 @@ pub enum Entrance {
     /// Through the socket in the data directory. Whoever can reach that is `admin`.
     DataDirectory,
     /// From anywhere, so the greeting must have a user's secret.
-    Network,
+    Network(IpAddr),
     /// From a front door in this process, which has authenticated the user.
     InProcess(User),
     /// From a member of the cluster, which vouches for its own users and for no others.
     Tunnel(Peer),
+}
+
+impl Entrance {
+    fn origin(&self, greeting: &Greeting) -> AuditOrigin {
+        match self {
+            Self::DataDirectory => AuditOrigin::new(AuditWay::DataDirectory, None),
+            Self::Network(address) => AuditOrigin::new(AuditWay::Network, Some(*address)),
+            Self::InProcess(_) => AuditOrigin::default(),
+            Self::Tunnel(peer) => {
+                let unknown = || AuditOrigin::new(AuditWay::Other, None);
+                let mut origin = greeting.origin.clone().unwrap_or_else(unknown);
+                origin.relayed_by = Some(peer.name.to_string());
+                origin
+            }
+        }
+    }
+
+    /// What to record of a greeting that was refused, if that was for who it claimed to be.
+    pub fn refusal(&self, view: &View, greeting: &Greeting, error: &Error) -> Option<Act> {
+        let is_own = matches!(self, Self::Network(_));
+        let claimed = greeting.user.as_ref().and_then(|name| view.own_user(name).ok());
+        let claimed = claimed.filter(|user| is_own && view.catalog.users.contains_key(user.name()));
+        matches!(error.kind(), ErrorKind::InvalidCredentials | ErrorKind::AccessDenied)
+            .then(|| Act::failed_sign_in(self.origin(greeting), claimed.as_ref(), "", error))
+    }
 }
 
 /// What a session rests on. The session ends as soon as this stops holding.
@@ -48,6 +77,7 @@ impl Credential {
 pub struct SignIn {
     pub user: User,
     pub credential: Credential,
+    pub origin: AuditOrigin,
     /// The other computer that it wants its session on, and that one's name.
     pub relay_to: Option<(ComputerId, String)>,
 }
@@ -70,7 +100,7 @@ pub fn identify(
     entrance: Entrance,
     hash: impl FnOnce(&str) -> String,
 ) -> Result<SignIn> {
-    let me = &view.me.name;
+    let (me, origin) = (&view.me.name, entrance.origin(greeting));
     let claimed = greeting.user.as_deref().unwrap_or_default();
     let of_user = |user: User, secret_hash| {
         let credential = Credential::User { name: user.name().to_owned(), secret_hash };
@@ -86,7 +116,7 @@ pub fn identify(
                 view.catalog.users.get(user.name()).and_then(|record| record.secret_hash.clone());
             of_user(user, secret_hash)
         }
-        Entrance::Network => {
+        Entrance::Network(_) => {
             let secret = greeting.secret.as_ref().map_or("", |secret| &secret.0);
             of_user(view.own_user(claimed).map_err(|_| unknown_user(me))?, Some(hash(secret)))
         }
@@ -126,7 +156,7 @@ pub fn identify(
     }
     let wanted = greeting.computer.as_ref().map(|name| view.member(name)).transpose()?;
     let relay_to = wanted.filter(|it| it.id != view.me.id).map(|it| (it.id, it.name.clone()));
-    Ok(SignIn { user, credential, relay_to })
+    Ok(SignIn { user, credential, origin, relay_to })
 }
 
 /// The same for a wrong name and a wrong secret, so that nobody can find out which users exist.

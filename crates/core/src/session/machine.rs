@@ -1,7 +1,9 @@
 //! A session from its sign-in to its end, and what each request does to it.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use postroad_model::{LookupId, QueueName, Result, User, refuse};
+use postroad_model::{AuditOrigin, AuditWay, LookupId, QueueName, Result, User, refuse};
 use postroad_protocol::{
     Action, Handle, Read, ReadMode, Reply, Request, RequestId,
     call::{self, AnyCall, RawCall, ReaderCall},
@@ -18,7 +20,10 @@ use super::{
 #[cfg(test)]
 use crate::planted::{self, Bug};
 use crate::{
-    Access, LocalQueue, Parting, QueueId, ReaderId, View, ledger::Proposal, pipeline::Pace,
+    Access, LocalQueue, Parting, QueueId, ReaderId, View,
+    audit::{Caller, Deed},
+    ledger::Proposal,
+    pipeline::Pace,
     queue::Opening,
 };
 
@@ -38,6 +43,7 @@ pub struct Session<M> {
     pub(super) view: View,
     pub(super) readers: Readers<M>,
     credential: Credential,
+    origin: Arc<AuditOrigin>,
     resources: Resources,
     /// The request that later ones wait for.
     paused: Option<(RequestId, Pause)>,
@@ -50,20 +56,23 @@ enum Pause {
         reader: ReaderId,
         queue: Box<LocalQueue>,
         access: Access,
+        caller: Caller,
     },
     Closing {
         reader: ReaderId,
         queue: QueueId,
     },
-    /// Messages are going back to their queue. This is the reply once they are there.
+    /// Messages are going back to their queue, or a refusal is being recorded. This is the reply
+    /// once that is done.
     Aborting(Box<Reply>),
 }
 
 impl<M: Clone> Session<M> {
     pub fn new(sign_in: SignIn, view: View, resources: Resources) -> (Self, Batcher) {
-        let SignIn { user, credential, .. } = sign_in;
+        let SignIn { user, credential, origin, .. } = sign_in;
+        let origin = Arc::new(origin);
         let (batcher, readers) = (Batcher::new(user.clone(), resources.clone()), Readers::new());
-        (Self { user, view, readers, credential, resources, paused: None }, batcher)
+        (Self { user, view, readers, credential, origin, resources, paused: None }, batcher)
     }
 
     /// Whether it waits for the outcome of `Output::Open` or `Output::Decide`.
@@ -85,7 +94,7 @@ impl<M: Clone> Session<M> {
             Request::Stage(send) => return batcher.handle_stage(send),
             Request::Settle { actions, transactional, key, unhurried } => {
                 let pace = if unhurried { Pace::Unhurried } else { Pace::Prompt };
-                let terms = Terms { transactional, idempotency_key: key, pace };
+                let terms = Terms { transactional, idempotency_key: key, pace, act: None };
                 let Err(refused) = self.commit(id, actions, terms, batcher) else { return };
                 Ok(self.put_back(id, *refused, outputs))
             }
@@ -109,11 +118,14 @@ impl<M: Clone> Session<M> {
 
     /// Takes the outcome of `Output::Open`, and returns the reply to its request.
     pub fn handle_opened(&mut self, mailbox: Result<M>) -> (RequestId, Reply) {
-        let Some((id, Pause::Opening { handle, reader, queue, access })) = self.paused.take()
+        let Some((id, Pause::Opening { handle, reader, queue, access, caller })) =
+            self.paused.take()
         else {
             unreachable!("the session is opening no reader")
         };
-        let add = |mailbox| self.readers.add(handle, Reader::new(reader, *queue, mailbox, access));
+        let add = |mailbox| {
+            self.readers.add(handle, Reader::new(reader, *queue, mailbox, access, caller))
+        };
         (id, mailbox.map(add).map_or_else(Reply::Failed, |()| empty_answer()))
     }
 
@@ -181,7 +193,8 @@ impl<M: Clone> Session<M> {
         let mut staged = batcher.take_staged();
         let failure = staged.failure.take();
         let settlements = self.readers.settle(actions, &self.view, &self.user, failure)?;
-        batcher.commit(id, staged, settlements, terms);
+        let act = self.readers.act_of(&settlements, &staged.sends);
+        batcher.commit(id, staged, settlements, Terms { act, ..terms });
         Ok(())
     }
 
@@ -233,14 +246,15 @@ impl<M: Clone> Session<M> {
         call: &RawCall,
         outputs: &mut Vec<Output<M>>,
     ) -> Result<Output<M>> {
-        let call = match call.read()? {
+        let (read, caller) = (call.read()?, self.caller_of(call));
+        let call = match read {
             AnyCall::Reader(call) => call,
-            AnyCall::Management(asked) => return Ok(Output::Call(id, asked)),
+            AnyCall::Management(asked) => return Ok(Output::Call(id, caller, asked)),
         };
         match call {
             ReaderCall::Open(call::Open { handle, queue, receive, exclusive, runs }) => {
                 let access = if receive { Access::Receive } else { Access::Peek };
-                self.open(id, handle, &queue, Opening { access, exclusive, runs })
+                self.open(id, caller, handle, &queue, Opening { access, exclusive, runs })
             }
             ReaderCall::Close(call::Close { handle }) => Ok(self.close(id, handle)),
             ReaderCall::CloseCursor(call::CloseCursor { handle, cursor }) => {
@@ -251,22 +265,42 @@ impl<M: Clone> Session<M> {
         }
     }
 
+    /// A front door has one session for all of a user's requests, so it says where each is from.
+    fn caller_of(&self, call: &RawCall) -> Caller {
+        let is_front_door = self.origin.way == AuditWay::Internal;
+        let claimed = is_front_door.then(|| call.claimed_origin()).flatten().map(|mut origin| {
+            origin.relayed_by.clone_from(&self.origin.relayed_by);
+            Arc::new(origin)
+        });
+        Caller { user: self.user.clone(), origin: claimed.unwrap_or_else(|| self.origin.clone()) }
+    }
+
     fn open(
         &mut self,
         id: RequestId,
+        caller: Caller,
         handle: Handle,
         name: &QueueName,
         opening: Opening,
     ) -> Result<Output<M>> {
         let (local, access) = (self.view.readable(name)?, opening.access);
-        match opening.exclusive {
-            true => self.view.require_access(&self.user, access, &local)?,
-            false => require_opening(&self.view, &self.user, access, &local)?,
+        let allowed = match opening.exclusive {
+            true => self.view.require_access(&self.user, access, &local),
+            false => require_opening(&self.view, &self.user, access, &local),
+        };
+        // Every requeue and move begins here, so this is where one is refused.
+        if let Err(error) = allowed {
+            let purpose = if access == Access::Peek { "to peek" } else { "to receive" };
+            let act =
+                caller.does(Deed::new("queue_open", name).detail(purpose)).unless(Some(&error));
+            self.paused = Some((id, Pause::Aborting(Box::new(Reply::Failed(error)))));
+            return Ok(Output::Decide(vec![Proposal::Record(act)]));
         }
         self.readers.require_room_for(handle)?;
         let (queue, subqueue) = (local.id, local.subqueue.clone());
         let reader = self.resources.new_reader();
-        self.paused = Some((id, Pause::Opening { handle, reader, queue: Box::new(local), access }));
+        let opened = Pause::Opening { handle, reader, queue: Box::new(local), access, caller };
+        self.paused = Some((id, opened));
         Ok(Output::Open(OpenReader { queue, reader, subqueue, opening }))
     }
 

@@ -6,7 +6,7 @@ use super::{
     batcher::Submission,
     commands::{Command, OpenReader, PendingRead},
 };
-use crate::ledger::Proposal;
+use crate::{audit::Caller, ledger::Proposal};
 
 /// How many requests a client may have unanswered, counting those whose replies it has yet to read.
 pub const CREDIT: u32 = 16_384;
@@ -27,7 +27,7 @@ pub enum Output<M> {
     /// announced. So its next read finds the messages that they put back.
     Decide(Vec<Proposal>),
     /// A call that concerns no reader. It may be answered out of order.
-    Call(RequestId, Box<Asked>),
+    Call(RequestId, Caller, Box<Asked>),
 }
 
 impl<M> Output<M> {

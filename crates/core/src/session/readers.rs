@@ -3,14 +3,14 @@
 //! The ledger trusts a session to settle only what its client holds, and each message only once.
 //! That is checked here and nowhere else.
 
-use std::collections::{BTreeMap, HashMap, hash_map::Entry};
+use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry};
 
 use postroad_model::{
     Error, LookupId, QueueName, Result, User, error,
     internal::{Part, SCHEDULED},
     limits, refuse,
 };
-use postroad_protocol::{Action, ActionKind, Handle, ReadMode, RequestId};
+use postroad_protocol::{Action, ActionKind, Handle, ReadMode, RequestId, Send};
 use rustc_hash::FxBuildHasher;
 
 use super::commands::{Command, CommandKind};
@@ -18,6 +18,7 @@ use super::commands::{Command, CommandKind};
 use crate::planted::{self, Bug};
 use crate::{
     Access, Key, LocalQueue, ReaderId, View,
+    audit::{Act, Caller, Deed},
     ledger::{Proposal, Settlement},
 };
 
@@ -27,14 +28,22 @@ pub(super) struct Reader<M> {
     pub(super) queue: LocalQueue,
     pub(super) mailbox: M,
     access: Access,
+    /// Who opened it.
+    caller: Caller,
     /// Handed to the client, and neither settled nor released. The computer chooses these keys, so
     /// a quick hash will do.
     held: HashMap<LookupId, ReadMode, FxBuildHasher>,
 }
 
 impl<M: Clone> Reader<M> {
-    pub(super) fn new(id: ReaderId, queue: LocalQueue, mailbox: M, access: Access) -> Self {
-        Self { id, queue, mailbox, access, held: HashMap::default() }
+    pub(super) fn new(
+        id: ReaderId,
+        queue: LocalQueue,
+        mailbox: M,
+        access: Access,
+        caller: Caller,
+    ) -> Self {
+        Self { id, queue, mailbox, access, caller, held: HashMap::default() }
     }
 
     /// Rights are checked at each use, so that taking one away affects open readers.
@@ -224,6 +233,24 @@ impl<M: Clone> Readers<M> {
             None => Ok(settlements),
             Some(error) => Err(Box::new(self.put_back(settlements, error))),
         }
+    }
+
+    /// What to record of a commit that settles messages which were held in order to be moved.
+    pub(super) fn act_of(&self, settlements: &[Settlement], sends: &[Send]) -> Option<Act> {
+        let mut by_hand = settlements.iter().filter(|settlement| !settlement.is_attempt);
+        let first = by_hand.next()?;
+        let reader = self.open.values().find(|reader| reader.id == first.reader)?;
+        let (action, to) = match &first.action {
+            ActionKind::Move(to) => ("move", vec![to.as_deref().unwrap_or("its queue").to_owned()]),
+            _ if sends.is_empty() => ("message_remove", Vec::new()),
+            _ => ("requeue", sends.iter().map(|send| send.to.to_string()).collect()),
+        };
+        let to = Vec::from_iter(BTreeSet::from_iter(to)).join(" and ");
+        let deed = Deed::new(action, &reader.queue.path)
+            .detail(format_args!("messages={}", 1 + by_hand.count()))
+            .detail(format_args!("first={}", first.key.lookup))
+            .flag(&format!("to {to}"), !to.is_empty());
+        Some(reader.caller.does(deed))
     }
 
     fn put_back(&self, settlements: Vec<Settlement>, error: Error) -> Refused<M> {

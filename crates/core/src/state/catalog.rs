@@ -157,9 +157,9 @@ impl Catalog {
         }
     }
 
-    /// The user that a bearer token lets in.
-    pub fn user_with_token(&self, token_hash: &str) -> Option<&Arc<UserRecord>> {
-        self.users.get(self.tokens.get(token_hash)?).filter(|user| !user.suspended)
+    /// Whom a bearer token was made for. It may no longer hold.
+    pub(crate) fn owner_of_token(&self, token_hash: &str) -> Option<&Arc<UserRecord>> {
+        self.users.get(self.tokens.get(token_hash)?)
     }
 
     pub(crate) fn deleted_queues(&self) -> impl Iterator<Item = u32> {
@@ -204,11 +204,13 @@ impl Catalog {
         let before = self.users.get(&user.name).cloned();
         let (none, after) = (BTreeSet::new(), &user.token_hashes);
         let earlier = before.as_ref().map_or(&none, |it| &it.token_hashes);
-        for hash in earlier.difference(after) {
-            self.tokens.remove_mut(hash);
+        let had = BTreeSet::from_iter(before.iter().flat_map(|it| it.known_tokens()));
+        let has = BTreeSet::from_iter(user.known_tokens());
+        for hash in had.difference(&has) {
+            self.tokens.remove_mut(*hash);
         }
-        for hash in after.difference(earlier) {
-            self.tokens.insert_mut(hash.clone(), user.name.clone());
+        for hash in has.difference(&had) {
+            self.tokens.insert_mut((*hash).clone(), user.name.clone());
         }
         let only_gains = |before: &Arc<UserRecord>| {
             !user.suspended && before.secret_hash == user.secret_hash && earlier.is_subset(after)
@@ -220,7 +222,7 @@ impl Catalog {
     }
 
     pub(crate) fn remove_user(&mut self, name: &str) {
-        for hash in self.users.get(name).iter().flat_map(|user| &user.token_hashes) {
+        for hash in self.users.get(name).iter().flat_map(|user| user.known_tokens()) {
             self.tokens.remove_mut(hash);
         }
         self.users.remove_mut(name);

@@ -18,5 +18,6 @@ pub(crate) mod revision;
 pub(crate) mod sequence;
 pub(crate) mod summary;
 pub(crate) mod sweep;
+pub mod tokens;
 pub(crate) mod topics;
 pub(crate) mod view;

@@ -3,7 +3,11 @@
 //! These are JSON, and part of the store's format. A field may be added, with a default. Any other
 //! change needs a step in the store's migration, which alone knows the old forms.
 
-use std::{collections::BTreeSet, ops::Range, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    time::Duration,
+};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -57,6 +61,8 @@ const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 /// Attachments are stored as they are, under their name with this prefix.
 pub const ATTACHMENT_PREFIX: &str = "attachment/";
+/// A plugin's attachment is its name with this prefix. It has a line of JSON, and then the file.
+pub const PLUGIN_PREFIX: &str = "plugin/";
 
 impl Record {
     pub(crate) fn directory_key(id: ComputerId) -> String {
@@ -130,6 +136,15 @@ pub struct QueueRecord {
     pub topic: Option<Uuid>,
 }
 
+impl QueueRecord {
+    /// The queues that a set-up makes have numbers from here up, which the counter never gives.
+    pub const FIRST_DECLARED: u32 = 1 << 31;
+
+    pub fn is_declared(&self) -> bool {
+        self.number >= Self::FIRST_DECLARED
+    }
+}
+
 /// A queue that gets copies of a topic's messages.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SubscriberRecord {
@@ -186,7 +201,7 @@ impl SentWatermark {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UserRecord {
     pub name: String,
     /// Only hashes are stored, so that a copy of the store signs nobody in.
@@ -196,9 +211,28 @@ pub struct UserRecord {
     /// The secret and tokens come from a backup, and may have been withdrawn since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
+    /// What else is known of those tokens, and of the last that were revoked, by their hashes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tokens: BTreeMap<String, TokenRecord>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TokenRecord {
+    pub created_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    /// The same in microseconds of steady time.
+    pub steady_end: Option<u64>,
+    pub last_used_at: Option<Timestamp>,
+    pub revoked_at: Option<Timestamp>,
 }
 
 impl UserRecord {
+    /// The hashes of its tokens, revoked or not. Some come twice.
+    pub(crate) fn known_tokens(&self) -> impl Iterator<Item = &String> {
+        self.token_hashes.iter().chain(self.tokens.keys())
+    }
+
     pub fn has_credentials(&self) -> bool {
         self.secret_hash.is_some() || !self.token_hashes.is_empty()
     }

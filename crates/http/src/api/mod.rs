@@ -1,5 +1,6 @@
 //! The routes under `/v1`. Their paths, handlers' names and fields are public and never change.
 
+mod audit;
 mod authority;
 mod bare;
 mod batch;
@@ -7,6 +8,7 @@ mod changes;
 mod common;
 mod computers;
 mod held;
+mod invites;
 mod outgoing;
 mod queues;
 mod read;
@@ -37,8 +39,10 @@ const PATH_PARTS: &[(&str, &str)] = &[
     ("destination", "The queue that the outgoing queue's messages are for."),
     ("computer", "The name of a member of the cluster."),
     ("holder", "The name of a member that holds the authority, or is to."),
+    ("invite", "The id of an invite."),
     ("replica", "The name of one of the computer's replicas."),
     ("user", "The name of a user of the computer. For a role it may be `name@computer`."),
+    ("token_id", "The id of a bearer token, as they are listed."),
     ("lookup_id", "The id of a message within its queue, a decimal number."),
     ("message_id", "The id of a message, as `GUID%2FNUMBER` or `GUID%5CNUMBER`."),
     ("lease", "What a receive returned."),
@@ -66,9 +70,11 @@ fn declare(api: &mut Api) {
     topics::routes(api);
     outgoing::routes(api);
     computers::routes(api);
+    invites::routes(api);
     replicas::routes(api);
     users::routes(api);
     rights::routes(api);
     authority::routes(api);
     traces::routes(api);
+    audit::routes(api);
 }

@@ -1,4 +1,4 @@
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use postroad_client::front_door::Door;
 use postroad_core::session::Entrance;
@@ -30,7 +30,7 @@ pub(crate) enum Purpose {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Way {
     DataDirectory,
-    Network,
+    Network(IpAddr),
     InProcess(User),
 }
 
@@ -38,7 +38,7 @@ impl From<Way> for Entrance {
     fn from(way: Way) -> Self {
         match way {
             Way::DataDirectory => Self::DataDirectory,
-            Way::Network => Self::Network,
+            Way::Network(address) => Self::Network(address),
             Way::InProcess(user) => Self::InProcess(user),
         }
     }

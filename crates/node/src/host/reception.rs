@@ -59,7 +59,7 @@ impl Reception {
                 Arrival::Client { connection, stranger, client: _permit } => {
                     self.serve_client(connection, stranger).await;
                 }
-                Arrival::Computer(connection, ..) => {
+                Arrival::Computer(connection, ..) | Arrival::Applicant(connection, _) => {
                     let words = format!("this replica of {} does not lead", self.me().name);
                     close(&connection, &Reason::new(ReasonCode::OTHER, words));
                 }
@@ -88,7 +88,8 @@ impl Reception {
             let limit = patience(&connection, STRANGER_TIMEOUT);
             let greeting = timeout(limit, read_one(&mut stream, MAX_GREETING_BYTES)).await;
             let Ok(Ok(greeting)) = greeting else { return Some(false) };
-            let leader = self.sign_in(&mut stream, &greeting, Way::Network).await;
+            let way = Way::Network(connection.remote_address().ip());
+            let leader = self.sign_in(&mut stream, &greeting, way).await;
             Some(leader.map(|leader| self.tasks.spawn(splice(stream, leader))).is_some())
         };
         if timeout(patience(&connection, 2 * STRANGER_TIMEOUT), next()).await != Ok(Some(true)) {

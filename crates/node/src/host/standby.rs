@@ -1,16 +1,29 @@
 //! The session in which a follower answers by itself, for its data directory.
 
+use std::time::Duration;
+
 use bytes::Bytes;
+use postroad_core::audit::Deed;
 use postroad_model::{Error, Identity, Result, User, error, refuse};
 use postroad_protocol::{
-    MAX_GREETING_BYTES, Reply, Request, RequestId,
+    Greeting, MAX_GREETING_BYTES, Reply, Request, RequestId,
     call::{self, AnyCall, AnyTask, Call, ManagementCall},
 };
 use postroad_replica::{Replica, Site};
 use postroad_transport::{read_one, write_one};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    time::timeout,
+};
 
-use crate::{maintenance::Snapshot, tasks::stopping};
+use super::purpose::{Purpose, Way};
+use crate::{
+    maintenance::{Snapshot, left_acts},
+    tasks::stopping,
+};
+
+/// A backup must be possible without a leader.
+const LEADER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// For a client whose greeting has been read.
 pub(super) async fn serve(
@@ -70,7 +83,23 @@ async fn take_snapshot(
         );
     }
     let store = site.store.get()?;
+    if !matches!(timeout(LEADER_PATIENCE, note_backup(replica)).await, Ok(Some(()))) {
+        let deed = Deed::new("backup", "").detail(format_args!("of replica {}", replica.name()));
+        let act = left_acts::offline(&site.tls.member().name, deed)?;
+        store.path().parent().inspect(|data| left_acts::leave(data, &act));
+    }
     let taken = tokio::task::spawn_blocking(move || Snapshot::take(&store)).await;
     let snapshot = kept.insert(taken.map_err(|_| stopping())??);
     Ok(call::Snapshot::encode_answer(snapshot.name.clone()))
+}
+
+/// Has the leader write the audit record.
+async fn note_backup(replica: &Replica) -> Option<()> {
+    let mut leader = Purpose::Session(Way::DataDirectory).route(replica).await.ok()??;
+    write_one(&mut leader, &Greeting::default()).await.ok()?;
+    read_one::<Result<Identity>>(&mut leader, MAX_GREETING_BYTES).await.ok()?.ok()?;
+    let note = call::NoteBackup { replica: replica.name().to_owned() };
+    write_one(&mut leader, &(0, Request::call(&note))).await.ok()?;
+    let (_, reply): (RequestId, Reply) = read_one(&mut leader, MAX_GREETING_BYTES).await.ok()?;
+    matches!(reply, Reply::Answer(_)).then_some(())
 }

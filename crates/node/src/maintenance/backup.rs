@@ -11,9 +11,9 @@ use std::{
     path::Path,
 };
 
-use postroad_core::{Recovery, records::UserRecord};
+use postroad_core::{Recovery, audit::Deed, records::UserRecord};
 use postroad_model::{
-    ComputerId, Error, Result, Timestamp, Warning,
+    AuditOutcome, ComputerId, Error, Result, Timestamp, Warning,
     bounded::{self, JsonCount},
     error, refuse, text,
 };
@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     check::{Verdict, verify},
     files::{Unfinished, cannot, stopped, sync_directory},
-    ids,
+    ids, left_acts,
     lost_past::{Credentials, choose_suspended, fresh_start},
 };
 use crate::{
@@ -72,7 +72,7 @@ fn is_inside(path: &Path, directory: &Path) -> bool {
 /// Copies a computer into a new or empty directory, and verifies the copy. `snapshot` names a
 /// snapshot that the running computer has taken; without it the computer must be stopped.
 pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup> {
-    let _stopped = snapshot.is_none().then(|| stopped(data)).transpose()?;
+    let stopped = snapshot.is_none().then(|| stopped(data)).transpose()?;
     let taken_at = wall_time();
     if is_inside(to, data) {
         refuse!(
@@ -86,6 +86,11 @@ pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup>
     }
     require_empty(to)?;
     let target = DataDirectory::lock(to)?;
+    if let Some((directory, keyring)) = &stopped {
+        let act = left_acts::offline(&keyring.member().name, Deed::new("backup", ""))?;
+        left_acts::leave(data, &act.ending(AuditOutcome::Begun, None));
+        directory.leave_to_owner().ok();
+    }
     let (files, store) = (Unfinished(to.join(FILES)), to.join(FILES).join(STORE));
     create_directory(&store)?;
     copy(&data.join(IDENTITY), &files.0.join(IDENTITY))?;
@@ -205,10 +210,13 @@ fn finish(staged: Staged, suspended: Vec<UserRecord>) -> Result<Restored> {
     let recovery: Recovery<(), (), ()> = Recovery::new(signing::peer(me), 0, store.state()?)?;
     let view = recovery.view();
     let holds = keyring.kept_authority_key(view).is_some();
-    let trusted = holds.then(|| view.trusted_names().into_iter().map(String::from).collect());
+    let trusted = holds.then(|| view.trusted_names().into_iter().collect());
     let with_roles = view.roles().into_iter().map(|it| it.user.to_string());
     let empowered = view.other_holders().into_iter().chain(with_roles).filter(|_| holds).collect();
-    fresh_start(&store, verdict.counters, suspended, Warning::new("restored", note))?;
+    let deed =
+        Deed::new("restore", "").detail(format_args!("of the backup of {}", backup.taken_at));
+    let note = Warning::new("restored", note);
+    fresh_start(&store, verdict.counters, suspended, note, (&backup.computer, deed))?;
     // With this file, the next start would take the store for a copy, and warn of that too.
     fs::remove_file(staged.0.join(ids::FILE)).ok();
     store.close()?;

@@ -7,7 +7,7 @@ use postroad_core::{
     Change, PendingFollowUps, QueueId, Recovery, SequenceRecord, Stored, Table, clock,
     records::{self, Counters, KeyRecord, LaneRecord, Record, UserRecord},
 };
-use postroad_model::{ErrorKind, Result, Timestamp, internal::Envelope};
+use postroad_model::{AuditRecord, ErrorKind, Result, Timestamp, internal::Envelope};
 use postroad_store::{Finding, Inspection};
 use serde::Serialize;
 
@@ -125,7 +125,9 @@ pub(super) fn sort(
                 Some(Record::Queue(queue)) => {
                     queues
                         .extend([QueueId::Application, QueueId::Journal].map(|q| q(queue.number)));
-                    counters.queue = counters.queue.max(queue.number);
+                    if !queue.is_declared() {
+                        counters.queue = counters.queue.max(queue.number);
+                    }
                     verdict.queues += u64::from(!queue.deleted);
                 }
                 Some(Record::Outgoing(record)) => queues.extend([QueueId::Outgoing(record.number)]),
@@ -181,6 +183,7 @@ fn is_sound(keyring: &Keyring, table: Table, key: &str, value: &Bytes) -> bool {
 fn is_sound_history(key: &str, value: &Bytes) -> bool {
     match key.split('/').next() {
         Some("clock") => clock::Clock::is_sound(key, value),
+        Some("audit") => records::decode::<AuditRecord>(key, value).is_ok(),
         Some("lane") => records::decode::<LaneRecord>(key, value).is_ok(),
         Some("key") => records::decode::<KeyRecord>(key, value).is_ok(),
         Some("sequence") => records::decode::<SequenceRecord>(key, value).is_ok(),

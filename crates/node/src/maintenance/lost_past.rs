@@ -4,11 +4,15 @@
 use bytes::Bytes;
 use postroad_core::{
     Change, Table,
+    audit::{self, Deed},
     records::{self, Counters, OutgoingRecord, Record, SentWatermark, UserRecord},
 };
 use postroad_model::{Hint, Result, Warning};
 use postroad_store::Store;
 use serde::Serialize;
+
+use super::left_acts;
+use crate::clock::Clock;
 
 /// The key in `history` of the warning that a restore or a salvage leaves for the next start.
 const NOTE: &str = "note";
@@ -39,7 +43,9 @@ pub(super) fn fresh_start(
     counters: Counters,
     suspended: Vec<UserRecord>,
     mut note: Warning,
+    (computer, deed): (&str, Deed),
 ) -> Result<()> {
+    let act = left_acts::offline(computer, deed.flag("users suspended", !suspended.is_empty()))?;
     let mut changes = mark_all_as_sent(&store.state()?);
     changes.extend(postroad_replica::forget_group());
     if !suspended.is_empty() {
@@ -49,6 +55,7 @@ pub(super) fn fresh_start(
     let suspend = |user| put(&Record::User(UserRecord { suspended: true, ..user }));
     changes.extend(suspended.into_iter().map(suspend));
     changes.extend([
+        audit::offline_change(act, computer, Clock::recover(store)?.stamp()),
         put(&Record::Counters(leap(counters, 1 << 28))),
         Change::PutRecord(Table::History, NOTE.into(), records::encode(&note)),
     ]);

@@ -6,6 +6,7 @@ mod check;
 mod files;
 mod found;
 pub(crate) mod ids;
+pub(crate) mod left_acts;
 mod lost_past;
 mod recover;
 mod reidentify;

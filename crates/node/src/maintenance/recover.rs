@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use postroad_core::audit::Deed;
 use postroad_model::{Error, Result, Warning, refuse};
 use postroad_store::Store;
 use serde::Serialize;
@@ -78,7 +79,8 @@ impl Recovering {
             "{computer} was recovered from one of its replicas; what that had not been sent may be lost or repeated"
         );
         let store = Store::open(&directory.store_path())?;
-        fresh_start(&store, counters, users, Warning::new("restored", note))?;
+        let deed = Deed::new("replica_recover", "");
+        fresh_start(&store, counters, users, Warning::new("restored", note), (&computer, deed))?;
         store.close()?;
         Ok(Recovered { computer, queues, messages, log_was_whole })
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use postroad_core::{
     Disk, Key, Ledger, QueueId, Recovery,
+    audit::Deed,
     cluster::{Document, Notary},
     ledger::{Context, FormerIdentity, Handover, Management, Proposal},
     policy::BuiltIn,
@@ -17,6 +18,7 @@ use postroad_store::Store;
 use postroad_transport::Member;
 use serde::{Deserialize, Serialize};
 
+use super::left_acts;
 use crate::{DataDirectory, Keyring, clock::Clock, identity::signing, reads::Reads};
 
 /// The name of the attachment, a blob in the catalog, that holds the store's [`Owner`].
@@ -153,6 +155,10 @@ pub(crate) fn hand_over(store: &Store, keyring: &Keyring) -> Result<Vec<Handover
         }
     }
     ledger.reidentify_catalog(&identity);
+    let deed = (identity.former.iter()).fold(Deed::new("computer_reidentify", ""), |deed, was| {
+        deed.detail(format_args!("was {}", was.name))
+    });
+    ledger.decide(Proposal::Record(left_acts::offline(&me.name, deed)?), context);
     claim(&mut ledger, epoch, context)?;
     commit(&mut ledger)?;
     Ok(outcomes)

@@ -2,7 +2,9 @@
 
 use std::{fs, path::Path, sync::Arc};
 
-use postroad_core::{Change, Entry, Key, QueueId, Stage, Stored, clock, records::UserRecord};
+use postroad_core::{
+    Change, Entry, Key, QueueId, Stage, Stored, audit::Deed, clock, records::UserRecord,
+};
 use postroad_model::{
     Class, Error, LookupId, Result, Timestamp, Warning,
     internal::{Envelope, Failure},
@@ -84,7 +86,8 @@ fn rebuild(
         "the store of {} was damaged and has been salvaged; messages may have been lost or may be repeated",
         verdict.computer
     );
-    fresh_start(&sound, counters, suspended, Warning::new("salvaged", note))?;
+    let act = (verdict.computer.as_str(), Deed::new("salvage", ""));
+    fresh_start(&sound, counters, suspended, Warning::new("salvaged", note), act)?;
     sound.close()?;
     drop((remains, sound));
 

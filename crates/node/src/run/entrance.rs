@@ -58,6 +58,12 @@ pub(super) async fn serve_arrivals(
             Arrival::Computer(connection, member, transport) => {
                 tasks.spawn(link::accept(linker.clone(), connection, member, transport));
             }
+            Arrival::Applicant(connection, stranger) => tasks.spawn(async move {
+                if let Err(error) = sessions.applicants.serve(&connection).await {
+                    tracing::debug!("an applicant was not answered: {error}");
+                }
+                drop(stranger);
+            }),
             Arrival::Client { connection, stranger, client } => {
                 let farewell =
                     Farewell(connection.clone(), farewell(&linker.keyring.member().name));
@@ -93,9 +99,10 @@ async fn serve_client(
     stranger: OwnedSemaphorePermit,
     tasks: Tasks,
 ) {
+    let entrance = || Entrance::Network(connection.remote_address().ip());
     let first = async {
         let (send, receive) = connection.accept_bi().await.ok()?;
-        session::sign_in(&sessions, tokio::io::join(receive, send), Entrance::Network).await
+        session::sign_in(&sessions, tokio::io::join(receive, send), entrance()).await
     };
     let Ok(Some(first)) = timeout(patience(&connection, STRANGER_TIMEOUT), first).await else {
         // Long enough for the refusal to be read.
@@ -115,7 +122,7 @@ async fn serve_client(
         // Streams sign in one at a time, since a session counts against its user's limit only once
         // it has signed in.
         let stream = tokio::io::join(receive, send);
-        if let Some(client) = session::sign_in(&sessions, stream, Entrance::Network).await {
+        if let Some(client) = session::sign_in(&sessions, stream, entrance()).await {
             tasks.spawn(client.run(sessions.clone()));
         }
     }

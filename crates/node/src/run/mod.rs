@@ -15,6 +15,7 @@ mod ending;
 mod entrance;
 mod handles;
 mod health;
+mod holders;
 mod import;
 mod link;
 mod metrics;
@@ -49,7 +50,7 @@ pub(crate) struct Run {
     pub(crate) metrics: Metrics,
     pub(crate) importer: Importer,
     tasks: Tasks,
-    writer: Writer,
+    pub(crate) writer: Writer,
     failure: RunFailure,
     ended: CancellationToken,
 }

@@ -23,15 +23,17 @@ use super::{
         Changes, ComputerMessage, Latest, Loader, Mailboxes, RunFailure, StorePages, Writer,
     },
     health::HealthCheck,
+    holders::Holders,
     import::Importer,
-    link::{Linker, Links, exchange_starts},
+    link::{Components, Linker, Links, exchange_starts},
     metrics::Metrics,
     policy::Policies,
     recover::recover,
     routing::Departures,
     session::{
-        Calls, ClusterCalls, ComputerCalls, Conversations, PluginCalls, QueueCalls, ReplyHandles,
-        RequestHandles, Sessions, TraceCalls, UserCalls, do_holders_duties,
+        Applicants, AuditCalls, Calls, CertificateCalls, ClusterCalls, ComputerCalls,
+        Conversations, PluginCalls, QueueCalls, ReplyHandles, RequestHandles, Sessions, TraceCalls,
+        UserCalls, do_holders_duties, follow_setup,
     },
     tunnel::Tunnels,
     writer::WriterThread,
@@ -40,6 +42,7 @@ use crate::{
     Sampler, Wake,
     clock::wall_time,
     host::{Host, farewell},
+    maintenance::left_acts,
     plugins::Asker,
     replication::Presence,
     tasks::Tasks,
@@ -67,8 +70,10 @@ impl Run {
 
         let view = ledger.view().clone();
         let live_epochs = ledger.live_epochs();
-        let record = MemberRecord { epoch, started_at, live_epochs, ..host.keyring.blank_record() };
-        let earlier = view.directory.get(record.id).filter(|_| host.keyring.joined_as().is_some());
+        let record =
+            MemberRecord { epoch, started_at, live_epochs, ..host.keyring().blank_record() };
+        let earlier =
+            view.directory.get(record.id).filter(|_| host.keyring().joined_as().is_some());
         let mut location = host.settings.location_after(earlier, host.bound);
         let (own_addresses, presence) =
             (location.addresses.clone(), host.replication.presence.borrow().clone());
@@ -125,11 +130,19 @@ impl Run {
         started?;
 
         wiring.first_record().await?;
+        wiring.record_offline_acts().await?;
         wiring.warn_of_unknown_routers();
         wiring.follow_replicas(own_addresses);
         let (tasks, arrivals) = (wiring.tasks, host.arrivals.receive());
         tasks.spawn(entrance::serve_tunnels(links, tunnels, sessions.clone(), tasks.clone()));
         let calls = sessions.conversations.requests.calls.clone();
+        follow_setup(&calls, &tasks);
+        let handles = (wiring.links, wiring.mailboxes);
+        tasks.spawn(linker.components.clone().keep_asking(
+            wiring.topologies,
+            handles,
+            tasks.clone(),
+        ));
         tasks.spawn(do_holders_duties(calls, host.directory.clone()));
         tasks.spawn(exchange_starts(linker.clone(), addresses_to_tell));
         tasks.spawn(entrance::serve_arrivals(arrivals, sessions, linker, tasks.clone()));
@@ -164,7 +177,7 @@ impl Wiring<'_> {
             presence: self.presence.clone(),
             clock: self.host.clock.clone(),
             terms: self.host.settings.link_terms(),
-            keyring: self.host.keyring.clone(),
+            keyring: self.host.keyring(),
             endpoint: self.host.endpoint.clone(),
             views: self.views.clone(),
             changes: self.changes.clone(),
@@ -173,13 +186,14 @@ impl Wiring<'_> {
             links: self.links.clone(),
             tasks: self.tasks.clone(),
             asker: self.asker.clone(),
+            components: Arc::new(Components::new(self.views.clone(), self.writer.clone())),
             new_links,
         })
     }
 
     fn tunnels(&self) -> Arc<Tunnels> {
         Arc::new(Tunnels {
-            keyring: self.host.keyring.clone(),
+            keyring: self.host.keyring(),
             views: self.views.clone(),
             topologies: self.topologies.clone(),
             mailboxes: self.mailboxes.clone(),
@@ -196,7 +210,7 @@ impl Wiring<'_> {
     ) -> ComputerActor {
         ComputerActor {
             clock: self.host.clock.clone(),
-            keyring: self.host.keyring.clone(),
+            keyring: self.host.keyring(),
             status: self.host.status.clone(),
             views: self.views.clone(),
             topology,
@@ -222,7 +236,7 @@ impl Wiring<'_> {
         let outgoing = OutgoingHandles {
             pages,
             clock: self.host.clock.clone(),
-            keyring: self.host.keyring.clone(),
+            keyring: self.host.keyring(),
             views: self.views.clone(),
             topologies: self.topologies.clone(),
             departures: self.departures.clone(),
@@ -242,7 +256,7 @@ impl Wiring<'_> {
         WriterThread {
             store: self.store.clone(),
             clock: self.host.clock.clone(),
-            keyring: self.host.keyring.clone(),
+            keyring: self.host.keyring(),
             status: self.host.status.clone(),
             telemetry: self.host.telemetry.clone(),
             disk_floor: self.host.settings.disk_floor,
@@ -263,6 +277,7 @@ impl Wiring<'_> {
         tunnels: &Arc<Tunnels>,
         health: &Arc<HealthCheck>,
     ) -> Arc<Sessions> {
+        let calls = Arc::new(self.calls(queues, tunnels, health));
         let conversations = Conversations {
             views: self.views.clone(),
             changes: self.changes.clone(),
@@ -273,12 +288,12 @@ impl Wiring<'_> {
             resources: Default::default(),
             requests: RequestHandles {
                 queues: queues.clone(),
-                calls: Arc::new(self.calls(queues, health)),
+                calls: calls.clone(),
                 tasks: self.tasks.clone(),
             },
             replies: ReplyHandles {
                 clock: self.host.clock.clone(),
-                keyring: self.host.keyring.clone(),
+                keyring: self.host.keyring(),
                 loader: self.loader.clone(),
             },
         };
@@ -288,11 +303,23 @@ impl Wiring<'_> {
             budgets: Default::default(),
             tunnels: tunnels.clone(),
             conversations,
+            applicants: Applicants::new(calls),
         })
     }
 
-    fn calls(&self, queues: &Arc<Queues>, health: &Arc<HealthCheck>) -> Calls {
+    fn calls(
+        &self,
+        queues: &Arc<Queues>,
+        tunnels: &Arc<Tunnels>,
+        health: &Arc<HealthCheck>,
+    ) -> Calls {
         Calls {
+            last_seen: Default::default(),
+            audit: AuditCalls {
+                clock: self.host.clock.clone(),
+                writer: self.writer.clone(),
+                loader: self.loader.clone(),
+            },
             queues: QueueCalls {
                 clock: self.host.clock.clone(),
                 mailboxes: self.mailboxes.clone(),
@@ -307,15 +334,21 @@ impl Wiring<'_> {
                 loader: self.loader.clone(),
             },
             cluster: ClusterCalls {
-                keyring: self.host.keyring.clone(),
+                keyring: self.host.keyring(),
                 views: self.views.clone(),
                 writer: self.writer.clone(),
                 changes: self.changes.clone(),
                 clients: self.host.clients(),
                 authority: Default::default(),
             },
+            certificates: CertificateCalls {
+                clock: self.host.clock.clone(),
+                holders: Holders { topologies: self.topologies.clone(), tunnels: tunnels.clone() },
+                rotating: Default::default(),
+            },
             users: UserCalls {
-                keyring: self.host.keyring.clone(),
+                keyring: self.host.keyring(),
+                clock: self.host.clock.clone(),
                 console: self.host.console.clone(),
                 views: self.views.clone(),
                 writer: self.writer.clone(),
@@ -398,7 +431,7 @@ impl Wiring<'_> {
 
     /// Waits until this run's record is stored, since routes and invites depend on it.
     async fn first_record(&self) -> Result<()> {
-        let (id, mut topologies) = (self.host.keyring.member().id, self.topologies.subscribe());
+        let (id, mut topologies) = (self.host.keyring().member().id, self.topologies.subscribe());
         let stored = topologies.wait_for(|topology| {
             let record = topology.view.directory.get(id);
             topology.shut_out.is_some() || record.is_some_and(|record| record.epoch == self.epoch)
@@ -407,6 +440,15 @@ impl Wiring<'_> {
             _ = stored => Ok(()),
             error = self.failure.wait() => Err(error),
         }
+    }
+
+    async fn record_offline_acts(&self) -> Result<()> {
+        let data = &self.host.settings.data;
+        for act in left_acts::read(data) {
+            self.writer.record(act).await?;
+        }
+        left_acts::remove(data);
+        Ok(())
     }
 
     /// Keeps the computer's record true as replicas come and go.

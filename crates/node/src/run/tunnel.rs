@@ -15,7 +15,9 @@ use postroad_core::{
     View,
     cluster::{LinkState, Peer, Topology},
 };
-use postroad_model::{ComputerId, Error, Identity, Result, User, error, limits, refuse};
+use postroad_model::{
+    AuditOrigin, ComputerId, Error, Identity, Result, User, error, limits, refuse,
+};
 use postroad_protocol::{Features, Greeting, MAX_GREETING_BYTES, TunnelRequest};
 use postroad_transport::{Line, Member, UnderWay, explain, read_one, write_one};
 use quinn::{RecvStream, SendStream};
@@ -90,7 +92,7 @@ impl Tunnels {
     /// Opens a session on another computer for one of our users.
     pub(crate) async fn open(
         &self,
-        user: &User,
+        (user, origin): (&User, &AuditOrigin),
         target: ComputerId,
         name: &str,
     ) -> Result<(client::TlsStream<Stream>, Identity)> {
@@ -105,8 +107,8 @@ impl Tunnels {
             }
             let user_since =
                 self.views.get().catalog.users.get(user.name()).and_then(|it| it.created_at);
-            let greeting =
-                Greeting { user: Some(user.name().to_owned()), user_since, ..Greeting::default() };
+            let (user, origin) = (Some(user.name().to_owned()), Some(origin.clone()));
+            let greeting = Greeting { user, user_since, origin, ..Greeting::default() };
             write_one(&mut stream, &greeting).await?;
             Ok::<_, Error>((
                 read_one::<Result<Identity>>(&mut stream, MAX_GREETING_BYTES).await?,

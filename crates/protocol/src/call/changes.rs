@@ -31,6 +31,9 @@ calls! {
     "set_computer" SetComputer { options: ComputerOptions } -> ();
     "remove_user" RemoveUser { name: String } -> ();
     "revoke_tokens" RevokeTokens { name: String } -> ();
+    "revoke_token" RevokeToken { name: String, id: String } -> ();
+    /// Only leaves an audit record. A follower makes it, as it has no ledger.
+    "note_backup" NoteBackup { replica: String } -> ();
     "resume_user" ResumeUser { name: String } -> ();
     /// Removes one key, or all. Answers with how many it removed.
     "clear_plugin_state" ClearPluginState { plugin: String, key: Option<String> } -> u64;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bytes::Bytes;
-use postroad_model::{Result, bounded, refuse};
+use postroad_model::{AuditOrigin, Result, bounded, refuse};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -42,16 +42,33 @@ pub struct Asked {
 impl RawCall {
     /// Writes a call, for a client that takes pages.
     pub fn new<C: Call>(call: &C) -> Self {
+        Self::on_behalf_of(None, call)
+    }
+
+    /// The same for a front door, which says where its own caller is.
+    pub fn on_behalf_of<C: Call>(origin: Option<&AuditOrigin>, call: &C) -> Self {
         #[derive(Serialize)]
         struct Named<'a, C> {
             call: &'static str,
             #[serde(flatten)]
             fields: &'a C,
             paged: bool,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            on_behalf_of: Option<&'a AuditOrigin>,
         }
         let mut out = Vec::new();
-        put_json(&mut out, &Named { call: C::NAME, fields: call, paged: true });
+        let named = Named { call: C::NAME, fields: call, paged: true, on_behalf_of: origin };
+        put_json(&mut out, &named);
         Self(out.into())
+    }
+
+    /// What a call that has been read claims of its origin. Believe only a front door's.
+    pub fn claimed_origin(&self) -> Option<AuditOrigin> {
+        #[derive(Deserialize)]
+        struct Claim {
+            on_behalf_of: Option<AuditOrigin>,
+        }
+        json::<Claim>(&self.0).ok()?.on_behalf_of
     }
 
     pub fn read(&self) -> Result<AnyCall> {

@@ -1,15 +1,19 @@
 //! Calls that need the running computer.
 
+use std::time::Duration;
+
 use postroad_model::{
-    ComputerInfo, ComputerStatus, Health, LinkInfo, MessageId, OutgoingInfo, PluginInfo,
-    PluginOptions, PluginStateEntry, PluginStateInfo, QueueInfo, QueueName, Redirected,
-    ReplicaInfo, Role, TopicInfo, Warning,
+    ApplyOptions, AuditRecord, ComputerInfo, ComputerStatus, FleetStatus, Health, InviteInfo,
+    LinkInfo, MessageId, OutgoingInfo, PluginInfo, PluginOptions, PluginStateEntry,
+    PluginStateInfo, QueueInfo, QueueName, Redirected, ReplicaInfo, Role, Setup, SetupPlan,
+    TokenInfo, TopicInfo, Warning,
 };
 use serde::{Deserialize, Serialize};
 
 use super::declare::calls;
 use crate::{
     Signed,
+    enrolment::{Application, KeyChange},
     search::{DryRun, Findings, Probe},
     secret::Secret,
 };
@@ -36,7 +40,27 @@ calls! {
     "status" Status {} -> ComputerStatus;
     "health" ShowHealth {} -> Health;
     "remove_computer" RemoveComputer { name: String } -> ();
-    "invite" Invite { name: String, router: bool, replace: bool } -> Credentials;
+    "invite" Invite {
+        name: String,
+        router: bool,
+        replace: bool,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        tags: Vec<String>,
+    } -> Credentials;
+    "invite_many" InviteMany {
+        names: String,
+        uses: Option<u32>,
+        expires_seconds: Option<u64>,
+        tags: Vec<String>,
+    } -> (InviteInfo, Credentials);
+    "list_invites" ListInvites {} -> Vec<InviteInfo>;
+    "revoke_invite" RevokeInvite { id: String } -> ();
+    /// Made by the computer that an applicant has reached. Answers with a certificate, in base64.
+    "enrol" Enrol { application: Application } -> String;
+    /// Does nothing if the computer already has, or is about to take, a key above this generation.
+    "rotate_keys" RotateKeys { generation: u32 } -> ();
+    /// Made by a computer that rotates its keys. Answers with a certificate, in base64.
+    "certify_key" CertifyKey { change: KeyChange } -> String;
     /// Answers with the name of a copy of the store in the data directory, which is kept while the
     /// session lasts.
     "snapshot" Snapshot {} -> String;
@@ -47,6 +71,14 @@ calls! {
     "hold_authority" HoldAuthority { sealed_key: Secret, document: Option<Signed> } -> ();
     "grant_role" GrantRole { user: String, role: Role } -> ();
     "revoke_role" RevokeRole { user: String } -> ();
+
+    "plan_setup" PlanSetup { setup: Setup, options: ApplyOptions } -> SetupPlan;
+    "apply_setup" ApplySetup { setup: Setup, options: ApplyOptions } -> SetupPlan;
+    "fleet_status" ShowFleet {} -> FleetStatus;
+    /// Ends an `upload_plugin`, and answers with the SHA-256.
+    "store_setup_plugin" StoreSetupPlugin { upload: Option<u64>, last_base64: String } -> String;
+    /// Answers with some of the bytes from `offset` on, in base64; none at the end.
+    "read_setup_plugin" ReadSetupPlugin { sha256: String, offset: u64 } -> String;
 
     "list_replicas" ListReplicas {} -> Vec<ReplicaInfo>;
     "invite_replica" InviteReplica { name: String } -> Credentials;
@@ -62,6 +94,16 @@ calls! {
 
     "add_user" AddUser { name: String } -> Credentials;
     "new_token" NewToken { name: String } -> Secret;
+    /// A call of its own, so that a computer which knows no expiry cannot pass over it.
+    "issue_token" IssueToken { name: String, expires: Option<Duration> } -> IssuedToken;
+    "list_tokens" ListTokens { name: String } -> Vec<TokenInfo>;
+    /// Up to `limit` of the records that follow the id `after`, and fewer only at the end.
+    "read_audit" ReadAudit {
+        since: Option<Duration>,
+        newest_first: bool,
+        after: Option<u64>,
+        limit: u32,
+    } -> Vec<AuditRecord>;
     /// Answers with a link that signs the caller in to the web console, once.
     "console_link" ConsoleLink {} -> String;
 
@@ -89,4 +131,14 @@ calls! {
 pub struct Credentials {
     pub text: Secret,
     pub warnings: Vec<Warning>,
+}
+
+/// The most that [`ReadAudit`] may ask for.
+pub const AUDIT_RECORDS_PER_CALL: u32 = 1000;
+
+/// A new bearer token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IssuedToken {
+    pub token: Secret,
+    pub info: TokenInfo,
 }

@@ -57,6 +57,7 @@ fn opening_packets_survive() {
         secret,
         computer: Some("hq".into()),
         this_replica: true,
+        origin: Some(Default::default()),
         user_since: Some(postroad_model::Timestamp::from_micros(1_000_000)),
     });
     survives::<Result<_>>(Ok(Identity::new("a@hq".parse().unwrap(), "hq".into(), HQ, vec![])));

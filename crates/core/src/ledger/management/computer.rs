@@ -5,7 +5,7 @@ use postroad_protocol::call;
 
 use super::rule::Rule;
 use crate::{
-    Place,
+    Place, audit,
     ledger::{admission::Claims, decider::Decider},
 };
 
@@ -15,6 +15,10 @@ impl Rule for call::SetComputer {
         let before = &ledger.view().catalog.computer.properties;
         let mut properties = before.clone();
         self.options.apply_to(&mut properties)?;
+        audit::check_retention(&properties)?;
+        if properties.audit_retention != before.audit_retention {
+            ledger.view().require_administrator(user)?;
+        }
         if let Some(name) = properties
             .report_queue
             .as_mut()
@@ -57,6 +61,12 @@ impl Rule for call::PauseOutgoing {
             ledger.outboxes.set_paused(ledger.batch, number, paused);
         }
         Ok(())
+    }
+}
+
+impl Rule for call::NoteBackup {
+    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
+        ledger.view().require_administrator(user)
     }
 }
 

@@ -1,6 +1,4 @@
-//! Users and their credentials.
-
-use std::collections::BTreeSet;
+//! Users and their profiles.
 
 use postroad_model::{Result, User, refuse};
 use postroad_protocol::call;
@@ -11,12 +9,10 @@ use crate::{
     records::{SubscriberRecord, UserRecord},
 };
 
-const TOKENS_PER_USER: usize = 1_000;
-
 impl Rule for call::ResumeUser {
     fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
         ledger.view().require_administrator(user)?;
-        let record = ledger.user_record(user, &self.name)?;
+        let record = ledger.view().user_record(user, &self.name)?;
         if record.suspended {
             ledger.catalog.put_user(ledger.batch, UserRecord { suspended: false, ..record });
         }
@@ -28,7 +24,7 @@ impl Rule for call::ResumeUser {
 impl Rule for call::RemoveUser {
     fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
         ledger.view().require_administrator(user)?;
-        let record = ledger.user_record(user, &self.name)?;
+        let record = ledger.view().user_record(user, &self.name)?;
         if !ledger.view().catalog.users.contains_key(&record.name) {
             refuse!(
                 UnsupportedOperation,
@@ -43,18 +39,6 @@ impl Rule for call::RemoveUser {
             ledger.catalog.put_subscriber(ledger.batch, orphan);
         }
         ledger.catalog.remove_user(ledger.batch, record);
-        Ok(())
-    }
-}
-
-impl Rule for call::RevokeTokens {
-    fn decide(self, ledger: &mut Decider<'_>, user: &User) -> Result<()> {
-        let record = ledger.user_record(user, &self.name)?;
-        // A suspension guards restored credentials. With the tokens gone, it ends unless the user
-        // also has a profile.
-        let suspended = record.suspended && record.secret_hash.is_some();
-        let record = UserRecord { token_hashes: BTreeSet::new(), suspended, ..record };
-        ledger.catalog.put_user(ledger.batch, record);
         Ok(())
     }
 }
@@ -82,59 +66,16 @@ impl Decider<'_> {
             );
         }
         earlier.map(|earlier| require_active(earlier)).transpose()?;
-        let token_hashes = earlier.map(|earlier| earlier.token_hashes.clone()).unwrap_or_default();
-        // A role tells its user by this from an earlier one of the name.
-        let created_at = earlier.and_then(|earlier| earlier.created_at).or(Some(self.wall));
-        self.catalog.put_user(
-            self.batch,
-            UserRecord {
-                name,
-                secret_hash: Some(secret_hash),
-                token_hashes,
-                created_at,
-                suspended: false,
-            },
-        );
+        let earlier = earlier.map(|earlier| UserRecord::clone(earlier)).unwrap_or_default();
+        let (secret_hash, created_at) = (Some(secret_hash), Some(self.wall));
+        self.catalog.put_user(self.batch, UserRecord { name, secret_hash, created_at, ..earlier });
         Ok(())
-    }
-
-    pub(super) fn add_token(&mut self, user: &User, name: &str, token_hash: String) -> Result<()> {
-        let mut record = self.user_record(user, name)?;
-        require_active(&record)?;
-        if record.token_hashes.len() >= TOKENS_PER_USER {
-            refuse!(
-                LimitExceeded,
-                "{name} has {TOKENS_PER_USER} tokens, which is the limit; revoke them first"
-            );
-        }
-        record.token_hashes.insert(token_hash);
-        self.catalog.put_user(self.batch, record);
-        Ok(())
-    }
-
-    /// The record of a user of this computer, for that user or an administrator.
-    fn user_record(&self, asking: &User, name: &str) -> Result<UserRecord> {
-        let subject = self.view().own_user(name)?;
-        if subject != *asking {
-            self.view().require_administrator(asking)?;
-        }
-        match self.view().catalog.users.get(subject.name()) {
-            Some(record) => Ok((**record).clone()),
-            None if subject.name() == User::ADMIN => Ok(UserRecord {
-                name: User::ADMIN.into(),
-                secret_hash: None,
-                token_hashes: BTreeSet::new(),
-                created_at: None,
-                suspended: false,
-            }),
-            None => refuse!(UserNotFound, [AddUser], "there is no user {subject}; add one"),
-        }
     }
 }
 
 /// A suspended user gets no new credentials. They would work only once the user is resumed, and an
 /// administrator who did that for their sake would bring back the old ones without noticing.
-fn require_active(UserRecord { name, suspended, .. }: &UserRecord) -> Result<()> {
+pub(super) fn require_active(UserRecord { name, suspended, .. }: &UserRecord) -> Result<()> {
     if *suspended {
         refuse!(
             AccessDenied,

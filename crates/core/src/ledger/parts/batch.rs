@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use postroad_model::{Result, Warning, inquiry::Tally};
+use postroad_model::{AuditRecord, Result, Warning, inquiry::Tally};
 use postroad_protocol::Epoch;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -24,6 +24,8 @@ pub struct Batch {
     pub problems: Vec<Warning>,
     /// Those of the plugins' verdicts that it carries out.
     pub tallies: Vec<Tally>,
+    /// For the log.
+    pub audit: Vec<AuditRecord>,
 }
 
 /// The batch that is being gathered. A message changes only together with the event that tells
@@ -182,7 +184,11 @@ impl OpenBatch {
         self.news.problems.push(Warning::new(code, message));
     }
 
-    fn change(&mut self, change: Change) {
+    pub(super) fn log(&mut self, record: AuditRecord) {
+        self.news.audit.push(record);
+    }
+
+    pub(super) fn change(&mut self, change: Change) {
         self.require_sync();
         self.overlay.push(change);
     }

@@ -14,6 +14,7 @@ use postroad_protocol::{
 use super::{Answer, HostId, Ticket, World};
 use crate::{
     Key, QueueId,
+    audit::{Act, Caller, Deed},
     ledger::{Management, Proposal, Work},
     queue::Depth,
 };
@@ -33,6 +34,11 @@ pub(crate) fn send(to: &str, draft: impl Into<Draft>) -> Send {
     Send { to: to.parse().unwrap(), draft: draft.into() }
 }
 
+/// For a sweep whose audit record does not matter.
+pub(crate) fn some_act() -> Act {
+    Caller::from(User::new("someone", "hq").unwrap()).does(Deed::new("sweep", ""))
+}
+
 impl World {
     pub(crate) fn admin(&self, host: HostId) -> User {
         User::new(User::ADMIN, &self.hosts[host].peer.name).unwrap()
@@ -46,6 +52,7 @@ impl World {
             settlements: Vec::new(),
             transactional: false,
             idempotency_key: None,
+            act: None,
         }
     }
 
@@ -82,7 +89,7 @@ impl World {
         user: User,
         call: C,
     ) -> Result<C::Answer> {
-        let ticket = self.propose(host, Proposal::Call(user, Box::new(call.into())));
+        let ticket = self.propose(host, Proposal::Call(user.into(), Box::new(call.into())));
         let Answer::Called(answer) = self.take_answer(ticket) else { unreachable!() };
         Ok(serde_json::from_slice(&answer?).unwrap())
     }
@@ -151,7 +158,7 @@ impl World {
     pub(crate) fn purge(&mut self, host: HostId, queue: &str) -> Result<u64> {
         let queue = self.view(host).purgeable(&self.admin(host), &name(queue))?;
         let (actor, ticket) = (self.use_queue(host, queue.id)?, self.number());
-        self.mail(&actor, move |_, it, _| it.handle_purge(&queue.subqueue, ticket));
+        self.mail(&actor, move |_, it, _| it.handle_purge(&queue.subqueue, some_act(), ticket));
         let Answer::Purged(count) = self.take_answer(ticket) else { unreachable!() };
         Ok(count)
     }
@@ -206,7 +213,7 @@ impl World {
 
     pub(crate) fn purge_outgoing(&mut self, host: HostId, destination: &str) -> u64 {
         let (number, ticket) = (self.outgoing_number(host, destination), self.number());
-        self.tell_outgoing(host, number, move |queue, _| queue.handle_purge(ticket));
+        self.tell_outgoing(host, number, move |queue, _| queue.handle_purge(some_act(), ticket));
         let Answer::Redirected(done) = self.take_answer(ticket) else { unreachable!() };
         done.redirected
     }
@@ -221,7 +228,7 @@ impl World {
         let (number, ticket) = (self.outgoing_number(host, destination), self.number());
         let to = self.view(host).redirect_target(&name(to)).unwrap();
         self.tell_outgoing(host, number, move |queue, _| {
-            queue.handle_redirect(&to, include_in_doubt, ticket);
+            queue.handle_redirect(&to, include_in_doubt, some_act(), ticket);
         });
         let Answer::Redirected(done) = self.take_answer(ticket) else { unreachable!() };
         done

@@ -31,7 +31,7 @@ use uuid::Uuid;
 use self::{actors::Process, deposed::Deposed, network::Connection, replicas::Replicas};
 pub(crate) use self::{
     applications::{Commit, Reader},
-    client::{name, noise, send},
+    client::{name, noise, send, some_act},
     deposed::Afterlife,
     disk::{Contents, FakeDisk, FakePages},
     keys::{FORGED, FakeKeys},

@@ -202,7 +202,7 @@ impl World {
                 let job = Job::new(proposals, Pace::Prompt, ReplyTo::Paused(client));
                 self.submit_job(host, job.from(client.origin()));
             }
-            Output::Call(_, call) => panic!("the rig's clients call only about readers: {call:?}"),
+            Output::Call(.., call) => panic!("the rig's clients call only about readers: {call:?}"),
         }
     }
 

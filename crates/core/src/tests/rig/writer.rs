@@ -265,7 +265,7 @@ impl World {
     }
 
     fn announce(&mut self, host: HostId, announcement: Announcement<ReplyTo>) {
-        let Batch { view, events, spans, discards, problems, tallies } = announcement.batch;
+        let Batch { view, events, spans, discards, problems, tallies, .. } = announcement.batch;
         tallies.iter().for_each(|tally| tally.0());
         self.deliver(host, view, events);
         for (reply_to, outcomes) in announcement.answers {

@@ -55,7 +55,7 @@ fn a_link_to_a_member_that_was_a_router_concerns_every_queue() {
     let mut world = alone();
     let publish = |world: &mut World, id, name: &str, version, router, connected: &[&str]| {
         let id = ComputerId(Uuid::from_u128(id));
-        let peer = Peer::new(id, &name, router);
+        let peer = Peer::new(id, name, router);
         let connected = connected.iter().map(|name| name.to_string()).collect();
         let site = world.hosts[HQ].location.site.clone();
         let record = MemberRecord { version, site, connected, ..MemberRecord::new(&peer) };
@@ -222,7 +222,7 @@ fn a_token_finds_its_user_until_it_is_revoked_or_the_user_is_removed() {
     for name in ["ann", "bob", "cy"].map(String::from) {
         let (secret_hash, token_hash) = (String::new(), format!("of {name}"));
         world.manage(HQ, Management::AddProfile { name: name.clone(), secret_hash }).unwrap();
-        world.manage(HQ, Management::AddToken { name, token_hash }).unwrap();
+        world.manage(HQ, Management::AddToken { name, token_hash, expires: None }).unwrap();
     }
     world.call(HQ, call::RevokeTokens { name: "ann".into() }).unwrap();
     world.call(HQ, call::RemoveUser { name: "bob".into() }).unwrap();
@@ -230,7 +230,12 @@ fn a_token_finds_its_user_until_it_is_revoked_or_the_user_is_removed() {
     world.manage(HQ, again).unwrap();
     for _ in 0..2 {
         let catalog = &world.view(HQ).catalog;
-        let user = |token| catalog.user_with_token(token).map(|user| &*user.name);
+        let user = |token| {
+            catalog
+                .owner_of_token(token)
+                .filter(|user| user.token_hashes.contains(token))
+                .map(|user| &*user.name)
+        };
         assert_eq!(["of ann", "of bob", "of cy"].map(user), [None, None, Some("cy")]);
         world.restart(HQ);
     }
@@ -281,7 +286,8 @@ fn sessions_need_look_only_at_a_view_that_may_take_something_from_them() {
     assert!(keeps_access(|world| drop(world.send(R, "plain@a", "x"))));
     assert!(keeps_access(|world| world.restart(A)));
     assert!(keeps_access(|world| {
-        let token = Management::AddToken { name: "admin".into(), token_hash: "x".into() };
+        let token =
+            Management::AddToken { name: "admin".into(), token_hash: "x".into(), expires: None };
         world.manage(R, token).unwrap();
     }));
     assert!(!keeps_access(|it| it.call(R, call::RevokeTokens { name: "admin".into() }).unwrap()));

@@ -185,7 +185,7 @@ fn the_ledger_refuses_a_commit_whose_queue_was_deleted_just_before_it() {
     let reader = world.open(HQ, "plain");
     let message = world.hold(reader);
     let deletion = call::DeleteQueue { queue: name("plain") };
-    world.propose(HQ, Proposal::Call(world.admin(HQ), Box::new(deletion.into())));
+    world.propose(HQ, Proposal::Call(world.admin(HQ).into(), Box::new(deletion.into())));
     assert_eq!(refusal(world.act(reader, &message, ActionKind::Confirm)), ErrorKind::QueueDeleted);
     assert_eq!(world.total(HQ), (0, 0));
 }

@@ -18,6 +18,7 @@ use super::{
     Simulation,
     layout::{self, PLAIN, TRANSACTIONAL},
 };
+use crate::tests::rig::some_act;
 use crate::{
     QueueId,
     cluster::Candidate,
@@ -206,7 +207,7 @@ impl Simulation {
         for number in self.world.view(host).outgoing(&name(destination)) {
             let (to, ticket) = (name(to), self.world.number());
             self.world.tell_outgoing(host, number, move |queue, _| {
-                queue.handle_redirect(&to, false, ticket);
+                queue.handle_redirect(&to, false, some_act(), ticket);
             });
         }
     }
@@ -290,12 +291,15 @@ impl Simulation {
                     self.faults.purged.insert((host, local.id));
                     let part =
                         (self.features.schedules && self.one_in(2)).then(|| SCHEDULED.into());
-                    self.world
-                        .tell_queue(host, local.id, move |it, _| it.handle_purge(&part, ticket));
+                    self.world.tell_queue(host, local.id, move |it, _| {
+                        it.handle_purge(&part, some_act(), ticket)
+                    });
                 } else if let Some(number) =
                     self.world.view(host).outgoing(&name(&destination)).pop()
                 {
-                    self.world.tell_outgoing(host, number, move |it, _| it.handle_purge(ticket));
+                    self.world.tell_outgoing(host, number, move |it, _| {
+                        it.handle_purge(some_act(), ticket)
+                    });
                 }
             }
             Fault::Redirect => {
@@ -349,8 +353,10 @@ impl Simulation {
 
     pub(super) fn order(&mut self, host: HostId, change: impl Into<AnyChange>) {
         if self.world.is_up(host) {
-            self.world
-                .propose(host, Proposal::Call(self.world.admin(host), Box::new(change.into())));
+            self.world.propose(
+                host,
+                Proposal::Call(self.world.admin(host).into(), Box::new(change.into())),
+            );
         }
     }
 }

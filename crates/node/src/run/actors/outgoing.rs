@@ -122,9 +122,9 @@ impl Actor for OutgoingActor {
             }
             OutgoingMessage::Answer(link, answer) => machine.handle_answer(link, answer, now),
             OutgoingMessage::Called => {}
-            OutgoingMessage::Purge(reply) => machine.handle_purge(reply),
-            OutgoingMessage::Redirect { to, include_in_doubt, reply } => {
-                machine.handle_redirect(&to, include_in_doubt, reply)
+            OutgoingMessage::Purge(act, reply) => machine.handle_purge(act, reply),
+            OutgoingMessage::Redirect { to, include_in_doubt, act, reply } => {
+                machine.handle_redirect(&to, include_in_doubt, act, reply)
             }
             OutgoingMessage::Describe(reply) => drop(reply.send(self.describe(machine, now))),
             OutgoingMessage::Find(id, reply) => {

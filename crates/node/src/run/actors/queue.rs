@@ -65,7 +65,9 @@ impl Actor for QueueActor {
             QueueMessage::Open(open, reply) => drop(reply.send(open.apply(machine))),
             QueueMessage::Read(ticket) => PendingRead::apply(ticket, machine, now),
             QueueMessage::Command(command) => command.apply(machine),
-            QueueMessage::Purge(subqueue, reply) => machine.handle_purge(&subqueue, reply),
+            QueueMessage::Purge(subqueue, act, reply) => {
+                machine.handle_purge(&subqueue, act, reply)
+            }
             QueueMessage::Depth(subqueue, reply) => {
                 drop(reply.send(machine.depth(&subqueue, pages, now)))
             }

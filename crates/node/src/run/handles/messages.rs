@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use postroad_core::{
     Event, Stored,
+    audit::Act,
     cluster::{Connection, Ending, LinkId, PeerHello, Unreached},
     queue::{Depth, Subqueue},
     session::{Command, OpenReader},
@@ -39,7 +40,7 @@ pub(crate) enum QueueMessage {
     Open(OpenReader, oneshot::Sender<Result<()>>),
     Read(ReadTicket),
     Command(Command),
-    Purge(Subqueue, oneshot::Sender<u64>),
+    Purge(Subqueue, Act, oneshot::Sender<u64>),
     Depth(Subqueue, oneshot::Sender<Depth>),
     Find(MessageId, oneshot::Sender<Vec<(Subqueue, LookupId)>>),
     Alarm,
@@ -55,10 +56,11 @@ pub(crate) enum OutgoingMessage {
     Answer(LinkId, TransferAnswer),
     /// A link's budget has room for it.
     Called,
-    Purge(oneshot::Sender<Redirected>),
+    Purge(Act, oneshot::Sender<Redirected>),
     Redirect {
         to: QueueName,
         include_in_doubt: bool,
+        act: Act,
         reply: oneshot::Sender<Redirected>,
     },
     Describe(oneshot::Sender<OutgoingInfo>),

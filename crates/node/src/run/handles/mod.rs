@@ -8,6 +8,7 @@ mod loader;
 mod mailboxes;
 mod messages;
 mod pages;
+mod pending_act;
 mod ticket;
 mod writer;
 
@@ -19,6 +20,7 @@ pub(crate) use self::{
     mailboxes::{Mailboxes, ask, gather, tell},
     messages::{ComputerMessage, OutgoingMessage, QueueMessage, Routed},
     pages::StorePages,
+    pending_act::{PendingAct, Progress},
     ticket::{Credit, Outbound, ReadTicket},
     writer::{Completion, Inbox, Input, Pace, Writer},
 };

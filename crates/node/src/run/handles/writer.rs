@@ -5,8 +5,9 @@ use std::sync::{Arc, mpsc};
 use bytes::Bytes;
 pub(crate) use postroad_core::pipeline::Pace;
 use postroad_core::{
+    audit::{Act, Caller},
     inquiry::{Answers, Round},
-    ledger::{Management, Outcome, Proposal},
+    ledger::{Management, Outcome, Proposal, SetupStep},
     pipeline::{Job, Origin},
 };
 use postroad_model::{Error, Result, User, error};
@@ -17,6 +18,7 @@ use postroad_protocol::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::pending_act::{PendingAct, Progress};
 use crate::Wake;
 
 /// How much may be waiting for the disk. Past it, clients and peers are not read from.
@@ -114,8 +116,8 @@ impl Writer {
     }
 
     /// Has the ledger decide a call, and returns the JSON of its answer.
-    pub(crate) async fn call(&self, user: &User, change: AnyChange) -> Result<Bytes> {
-        let proposal = Proposal::Call(user.clone(), Box::new(change));
+    pub(crate) async fn call(&self, caller: &Caller, change: AnyChange) -> Result<Bytes> {
+        let proposal = Proposal::Call(caller.clone(), Box::new(change));
         let Some(Outcome::Called(answer)) = self.outcome(proposal).await else {
             return Err(unanswered());
         };
@@ -130,16 +132,34 @@ impl Writer {
         imported
     }
 
+    pub(crate) async fn setup_step(&self, step: SetupStep) -> Result<()> {
+        self.decide(Proposal::Setup(Box::new(step))).await.map(drop)
+    }
+
     /// Has the ledger check and make a change for a user.
     pub(crate) async fn manage(&self, user: &User, order: Management) -> Result<()> {
         self.decide(Proposal::Manage(user.clone(), Box::new(order))).await.map(drop)
     }
 
-    /// There is none if the writer stops first.
-    async fn outcome(&self, proposal: Proposal) -> Option<Outcome> {
+    /// Waits until an audit record is durable. So each connection has only so many under way.
+    pub(crate) async fn record(&self, act: Act) -> Result<()> {
+        self.decide(Proposal::Record(act)).await.map(drop)
+    }
+
+    /// There is none if the writer stops first. The first proposal of a task takes its audit record.
+    async fn outcome(&self, mut proposal: Proposal) -> Option<Outcome> {
+        let pending = PendingAct::current()
+            .filter(|it| proposal.can_carry_record() && it.get().1 != Progress::Recorded);
+        if let Some(pending) = &pending {
+            proposal = Proposal::Recorded(pending.claim(), Box::new(proposal));
+        }
         let (done, outcomes) = oneshot::channel();
         self.submit(vec![proposal], Pace::Prompt, |outcomes| drop(done.send(outcomes)));
-        outcomes.await.ok()?.pop()
+        let outcome = outcomes.await.ok()?.pop()?;
+        if let Some(pending) = pending.filter(|_| outcome.error().is_some()) {
+            pending.set(Progress::Refused);
+        }
+        Some(outcome)
     }
 
     /// Waits until all that was submitted before has been announced, but for what other origins have

@@ -6,17 +6,20 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use postroad_core::{
     View,
+    audit::Caller,
     calls::{self, Task},
+    cluster::LastSeen,
 };
-use postroad_model::{Result, User};
+use postroad_model::Result;
 use postroad_protocol::{
     Reply,
     call::{self, AnyChange, AnyTask, Asked, ManagementCall},
 };
 
 use super::{
-    cluster_calls::ClusterCalls, computer_calls::ComputerCalls, plugin_calls::PluginCalls,
-    queue_calls::QueueCalls, trace_calls::TraceCalls, user_calls::UserCalls,
+    audit_calls::AuditCalls, certificate_calls::CertificateCalls, cluster_calls::ClusterCalls,
+    computer_calls::ComputerCalls, plugin_calls::PluginCalls, queue_calls::QueueCalls,
+    trace_calls::TraceCalls, user_calls::UserCalls,
 };
 use crate::{
     maintenance::Snapshot,
@@ -25,40 +28,43 @@ use crate::{
 };
 
 pub(crate) struct Calls {
+    pub(crate) audit: AuditCalls,
     pub(crate) queues: QueueCalls,
     pub(crate) computer: ComputerCalls,
     pub(crate) cluster: ClusterCalls,
+    pub(crate) certificates: CertificateCalls,
     pub(crate) users: UserCalls,
     pub(crate) trace: TraceCalls,
     pub(crate) plugins: PluginCalls,
     pub(crate) replication: Arc<Replication>,
     pub(crate) views: Latest<View>,
+    pub(crate) last_seen: Mutex<LastSeen>,
 }
 
 impl Calls {
     /// The replies to a call, in order. `writer` and `snapshot` are those of the caller's session.
     pub(super) async fn answer(
         &self,
-        (user, writer): (&User, &Writer),
+        (caller, writer): (&Caller, &Writer),
         Asked { call, paged }: Asked,
         snapshot: &Mutex<Option<Snapshot>>,
     ) -> Vec<Reply> {
         let answer = match call {
-            ManagementCall::Query(query) => calls::answer(query, &self.views.get(), user),
-            ManagementCall::Change(change) => self.change(user, writer, change).await,
-            ManagementCall::Task(task) => self.task(user, task, snapshot).await,
+            ManagementCall::Query(query) => calls::answer(query, &self.views.get(), &caller.user),
+            ManagementCall::Change(change) => self.change(caller, writer, change).await,
+            ManagementCall::Task(task) => self.task(caller, task, snapshot).await,
         };
         Reply::answering(answer, paged)
     }
 
     /// The ledger decides a change. A few also concern what is kept only in memory.
-    async fn change(&self, user: &User, writer: &Writer, change: AnyChange) -> Result<Bytes> {
-        let answer = writer.call(user, change.clone()).await?;
+    async fn change(&self, caller: &Caller, writer: &Writer, change: AnyChange) -> Result<Bytes> {
+        let answer = writer.call(caller, change.clone()).await?;
         match change {
             AnyChange::SetQueue(call::SetQueue { queue, .. }) => {
                 // The ledger's answer lacks the figures that only the queue's actor knows.
                 let describe = |plan| async { Ok(self.queues.describe(plan).await) };
-                return self.run(user, call::ShowQueue { queue }, describe).await;
+                return self.run(caller, call::ShowQueue { queue }, describe).await;
             }
             AnyChange::RemoveUser(call::RemoveUser { name })
             | AnyChange::RevokeTokens(call::RevokeTokens { name }) => self.users.shut_out(&name),
@@ -69,16 +75,17 @@ impl Calls {
 
     async fn task(
         &self,
-        user: &User,
+        caller: &Caller,
         task: AnyTask,
         snapshot: &Mutex<Option<Snapshot>>,
     ) -> Result<Bytes> {
         let Self { queues, computer, cluster, users, trace, plugins, replication, .. } = self;
+        let user = &caller.user;
         macro_rules! perform {
             ($($call:ident($plan:pat) => $work:expr,)*) => {
                 match task {
                     $(AnyTask::$call(call) => {
-                        self.run(user, call, |$plan| async move { $work }).await
+                        self.run(caller, call, |$plan| async move { $work }).await
                     })*
                 }
             };
@@ -98,13 +105,25 @@ impl Calls {
             ShowHealth(_) => Ok(computer.health.health().await),
             Snapshot(_) => computer.take_snapshot(snapshot).await,
             RemoveComputer(call) => cluster.remove_computer(user, &call.name).await,
-            Invite(call) => cluster.invite(user, &call.name, call.router, call.replace).await,
+            Invite(call) => cluster.invite(user, &call).await,
+            InviteMany(call) => cluster.invite_many(user, &call).await,
+            ListInvites(_) => Ok(cluster.list_invites()),
+            RevokeInvite(call) => cluster.revoke_invite(user, &call.id).await,
+            Enrol(call) => cluster.enrol(&call.application).await,
+            CertifyKey(call) => cluster.certify_key(&call.change).await,
+            RotateKeys(call) => self.certificates.rotate_keys((cluster, &self.audit), caller, call.generation).await,
 
             AddHolder(member) => cluster.add_holder(member).await,
             HoldAuthority(call) => cluster.hold_authority(user, call).await,
             RemoveHolder(dismissal) => cluster.remove_holder(dismissal).await,
             GrantRole(grant) => cluster.grant_role(user, grant).await,
             RevokeRole(subject) => cluster.revoke_role(subject).await,
+
+            PlanSetup(call) => self.plan_setup(user, call).await,
+            ApplySetup(call) => self.apply_setup(user, call).await,
+            ShowFleet(()) => Ok(self.fleet_status()),
+            StoreSetupPlugin(call) => self.store_setup_plugin(user, call).await,
+            ReadSetupPlugin(call) => self.read_setup_plugin(call),
 
             ListReplicas(_) => Ok(replication.list()),
             InviteReplica(call) => replication.invite(&cluster.keyring, &call.name).await,
@@ -115,7 +134,10 @@ impl Calls {
             Find(search) => trace.find(search).await,
 
             AddUser(added) => users.add(user, &added).await,
-            NewToken(holder) => users.new_token(user, &holder).await,
+            NewToken(holder) => Ok(users.issue_token(user, &holder, None).await?.token),
+            IssueToken((holder, expires)) => users.issue_token(user, &holder, expires).await,
+            ListTokens(call) => users.list_tokens(user, &call.name).await,
+            ReadAudit(reading) => self.audit.read(reading).await,
             ConsoleLink(()) => users.console_link(user),
 
             UploadPlugin(call) => plugins.upload(call),
@@ -130,11 +152,13 @@ impl Calls {
     /// Has `core` check the call and plan the work, and then performs that plan.
     async fn run<T: Task, Work: Future<Output = Result<T::Answer>>>(
         &self,
-        user: &User,
+        caller: &Caller,
         task: T,
         perform: impl FnOnce(T::Plan) -> Work,
     ) -> Result<Bytes> {
-        let plan = task.plan(&self.views.get(), user)?;
-        perform(plan).await.map(T::encode_answer)
+        let deed = task.deed();
+        let allowed =
+            task.plan(&self.views.get(), &caller.user).map(|plan| Box::pin(perform(plan)));
+        self.audit.perform(caller, deed, allowed).await.map(T::encode_answer)
     }
 }

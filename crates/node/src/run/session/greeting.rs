@@ -6,7 +6,7 @@ use postroad_core::{
     View,
     session::{Entrance, SignIn, identify},
 };
-use postroad_model::{ComputerId, Identity, Result, User};
+use postroad_model::{ComputerId, Identity, Result};
 use postroad_protocol::{Greeting, MAX_GREETING_BYTES};
 use postroad_transport::{read_one, write_one};
 use tokio::{
@@ -15,6 +15,7 @@ use tokio::{
 };
 
 use super::{
+    applicant::Applicants,
     budgets::{UserBudget, UserBudgets},
     conversation::Conversations,
 };
@@ -36,6 +37,7 @@ pub(crate) struct Sessions {
     pub(crate) budgets: UserBudgets,
     pub(crate) tunnels: Arc<Tunnels>,
     pub(crate) conversations: Conversations,
+    pub(crate) applicants: Applicants,
 }
 
 /// A client that has proved who it is, and waits for its welcome.
@@ -62,13 +64,18 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
     entrance: Entrance,
 ) -> Option<SignedIn<S>> {
     let greeting = read_one::<Greeting>(&mut stream, MAX_GREETING_BYTES);
-    let is_remote = matches!(entrance, Entrance::Network | Entrance::Tunnel(_));
+    let is_remote = matches!(entrance, Entrance::Network(_) | Entrance::Tunnel(_));
     let limit = if is_remote { REMOTE_GREETING_TIMEOUT } else { GREETING_TIMEOUT };
+    let mut refusal = None;
     let admitted = timeout(limit, greeting).await.ok()?.and_then(|greeting| {
         let view = sessions.views.get();
-        let sign_in = identify(&view, &greeting, entrance, signing::hash)?;
+        let sign_in = identify(&view, &greeting, entrance.clone(), signing::hash)
+            .inspect_err(|error| refusal = entrance.refusal(&view, &greeting, error))?;
         Ok((sessions.budgets.join(sign_in.account(), &view.me.name)?, sign_in))
     });
+    if let Some(act) = refusal {
+        sessions.conversations.writer.record(act).await.ok();
+    }
     match admitted {
         Ok((budget, sign_in)) => Some(SignedIn { stream, sign_in, budget }),
         Err(error) => {
@@ -88,7 +95,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> SignedIn<S> {
             return tokio::select! {
                 biased;
                 () = revoked => {}
-                () = relay(&sessions.tunnels, stream, &sign_in.user, target) => {}
+                () = relay(&sessions.tunnels, stream, &sign_in, target) => {}
             };
         }
         let me = sessions.views.get().me;
@@ -104,10 +111,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> SignedIn<S> {
 async fn relay(
     tunnels: &Tunnels,
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    user: &User,
+    sign_in: &SignIn,
     (target, name): &(ComputerId, String),
 ) {
-    match tunnels.open(user, *target, name).await {
+    match tunnels.open((&sign_in.user, &sign_in.origin), *target, name).await {
         Ok((tunnel, identity)) => {
             if answer(&mut stream, Ok(identity)).await {
                 tunnels.splice(stream, tunnel).await;

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use postroad_core::{calls, ledger::Management};
-use postroad_model::{PluginInfo, PluginStateEntry, Result, User, inquiry::State};
+use postroad_model::{
+    PluginInfo, PluginOptions, PluginStateEntry, Result, SetupPlugin, User, inquiry::State,
+};
+use postroad_plugin::Component;
 use postroad_protocol::call::{LoadPlugin, ShowPluginState, UploadPlugin};
 use tokio::sync::oneshot;
 
 use crate::{
     clock::Clock,
     plugins::{Asker, Compiled, Plugins},
-    run::handles::{Mailboxes, Writer},
+    run::handles::{Mailboxes, PendingAct, Writer},
     tasks::{Tasks, stopping},
 };
 
@@ -46,6 +50,25 @@ impl PluginCalls {
     pub(super) async fn load(&self, user: &User, call: LoadPlugin) -> Result<PluginInfo> {
         let LoadPlugin { name, upload, last_base64, options } = call;
         let component = self.plugins.finish_upload(upload, &last_base64)?;
+        PendingAct::add_detail(format_args!("sha256={}", Component::digest(&component)));
+        self.install(user, name, component, options).await
+    }
+
+    /// Starts a plugin without using it, and returns the questions that it takes.
+    pub(super) async fn rehearse(&self, plugin: SetupPlugin, file: Bytes) -> Result<Vec<String>> {
+        let (plugins, compiled, tasks) =
+            (self.plugins.clone(), self.compiled.clone(), self.tasks.clone());
+        let rehearse = move || plugins.rehearse(plugin, &file, (&tasks, &compiled));
+        self.tasks.blocking(rehearse).await?
+    }
+
+    pub(super) async fn install(
+        &self,
+        user: &User,
+        name: String,
+        component: Vec<u8>,
+        options: PluginOptions,
+    ) -> Result<PluginInfo> {
         let (plugins, writer, user) = (self.plugins.clone(), self.writer.clone(), user.clone());
         let (tasks, compiled) = (self.tasks.clone(), self.compiled.clone());
         self.change(async move {
@@ -71,7 +94,7 @@ impl PluginCalls {
     ) -> Result<T> {
         let ((reply, outcome), mailboxes) = (oneshot::channel(), self.mailboxes.clone());
         let (plugins, compiled) = (self.plugins.clone(), self.compiled.clone());
-        let tasks = self.tasks.clone();
+        let (tasks, work) = (self.tasks.clone(), PendingAct::carry_into(work));
         self.tasks.spawn(async move {
             let outcome = work.await.inspect(|_| mailboxes.policy_changed());
             let tidy = move || compiled.keep(plugins.describe().into_iter().map(|it| it.sha256));

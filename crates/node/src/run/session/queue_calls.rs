@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use postroad_core::{
     LocalQueue, QueueId,
+    audit::Act,
     calls::{self, QueuePlan, RedirectPlan, TopicPlan},
     cluster::Topology,
 };
@@ -13,7 +14,7 @@ use crate::{
     clock::Clock,
     run::{
         actors::Queues,
-        handles::{Mailboxes, OutgoingMessage, QueueMessage, ask, gather},
+        handles::{Mailboxes, OutgoingMessage, PendingAct, QueueMessage, ask, gather},
     },
 };
 
@@ -43,7 +44,8 @@ impl QueueCalls {
     }
 
     pub(super) async fn purge(&self, queue: LocalQueue) -> Result<u64> {
-        ask(&self.queues.actor(queue.id)?, |reply| QueueMessage::Purge(queue.subqueue, reply)).await
+        let actor = self.queues.actor(queue.id)?;
+        ask(&actor, |reply| QueueMessage::Purge(queue.subqueue, act(), reply)).await
     }
 
     pub(super) async fn describe_topic(&self, plan: TopicPlan, topology: &Topology) -> TopicInfo {
@@ -61,7 +63,7 @@ impl QueueCalls {
     pub(super) async fn purge_outgoing(&self, numbers: Vec<u32>) -> Result<u64> {
         let mut purged = 0;
         for actor in numbers.into_iter().filter_map(|number| self.mailboxes.outgoing(number)) {
-            purged += ask(&actor, OutgoingMessage::Purge).await?.redirected;
+            purged += ask(&actor, |reply| OutgoingMessage::Purge(act(), reply)).await?.redirected;
         }
         Ok(purged)
     }
@@ -70,8 +72,12 @@ impl QueueCalls {
         let RedirectPlan { outgoing, to, include_in_doubt } = plan;
         let mut total = Redirected::default();
         for actor in outgoing.into_iter().filter_map(|number| self.mailboxes.outgoing(number)) {
-            let redirect =
-                |reply| OutgoingMessage::Redirect { to: to.clone(), include_in_doubt, reply };
+            let redirect = |reply| OutgoingMessage::Redirect {
+                to: to.clone(),
+                include_in_doubt,
+                act: act(),
+                reply,
+            };
             let part = ask(&actor, redirect).await?;
             total.redirected += part.redirected;
             total.in_doubt += part.in_doubt;
@@ -79,4 +85,9 @@ impl QueueCalls {
         }
         Ok(total)
     }
+}
+
+/// A queue proposes its own sweep, so it is handed the audit record for that commit.
+fn act() -> Act {
+    PendingAct::current().expect("purges and redirects are audited").claim()
 }

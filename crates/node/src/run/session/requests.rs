@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use postroad_core::{
+    audit::Caller,
     ledger::Proposal,
     session::{self, Batcher, OpenReader, Output, Submission},
 };
@@ -132,7 +133,7 @@ impl Requests<'_> {
                 let outcome = self.decide(proposals).await;
                 self.reply(self.machine.lock()?.handle_decided(outcome), credit);
             }
-            Output::Call(id, call) => self.call(id, call, credit),
+            Output::Call(id, caller, call) => self.call(id, caller, call, credit),
         }
         Ok(())
     }
@@ -167,12 +168,12 @@ impl Requests<'_> {
     }
 
     /// A call may take long, so it gets a task of its own.
-    fn call(&self, id: RequestId, call: Box<Asked>, credit: Credit) {
-        let (calls, user) = (self.handles.calls.clone(), self.user.clone());
+    fn call(&self, id: RequestId, caller: Caller, call: Box<Asked>, credit: Credit) {
+        let calls = self.handles.calls.clone();
         let (snapshot, outbound) = (self.snapshot.clone(), self.outbound.clone());
         let writer = self.submitter.writer.clone();
         self.handles.tasks.spawn(async move {
-            let replies = calls.answer((&user, &writer), *call, &snapshot).await;
+            let replies = calls.answer((&caller, &writer), *call, &snapshot).await;
             let replies = replies.into_iter().map(|reply| (id, reply)).collect();
             outbound.send(Outbound::Replies(replies, credit)).ok();
         });

@@ -1,21 +1,26 @@
 //! Calls that make a user's secrets. The ledger stores only their hashes.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use postroad_core::{View, ledger::Management};
-use postroad_model::{Result, User};
-use postroad_protocol::{Secret, call::Credentials};
+use postroad_core::{View, ledger::Management, tokens};
+use postroad_model::{Result, TokenInfo, User};
+use postroad_protocol::{
+    Secret,
+    call::{Credentials, IssuedToken},
+};
 use postroad_transport::Profile;
 
 use crate::{
     Keyring,
+    clock::Clock,
     console::Console,
     identity::signing,
-    run::handles::{Latest, Writer},
+    run::handles::{Latest, PendingAct, Writer},
 };
 
 pub(crate) struct UserCalls {
     pub(crate) keyring: Arc<Keyring>,
+    pub(crate) clock: Arc<Clock>,
     pub(crate) console: Arc<Console>,
     pub(crate) views: Latest<View>,
     pub(crate) writer: Writer,
@@ -38,11 +43,31 @@ impl UserCalls {
         Ok(Credentials { text: Secret(profile.to_text()), warnings: Vec::new() })
     }
 
-    pub(super) async fn new_token(&self, user: &User, holder: &User) -> Result<Secret> {
+    pub(super) async fn issue_token(
+        &self,
+        user: &User,
+        holder: &User,
+        expires: Option<Duration>,
+    ) -> Result<IssuedToken> {
         let (name, token) = (holder.name().to_owned(), signing::new_secret());
-        let order = Management::AddToken { name, token_hash: signing::hash(&token.0) };
+        let hash = signing::hash(&token.0);
+        // A refusal names no id, or no two would be counted together.
+        if self.views.get().user_record(user, &name).is_ok() {
+            PendingAct::add_detail(format_args!("id {}", tokens::id(&hash)));
+        }
+        if let Some(life) = expires {
+            PendingAct::add_detail(format_args!("expires_seconds={}", life.as_secs_f64()));
+        }
+        let order = Management::AddToken { name, token_hash: hash.clone(), expires };
         self.writer.manage(user, order).await?;
-        Ok(token)
+        let record = self.views.get().user_record(user, holder.name())?;
+        Ok(IssuedToken { token, info: record.describe_token(&hash, self.clock.stamp()) })
+    }
+
+    pub(super) async fn list_tokens(&self, user: &User, name: &str) -> Result<Vec<TokenInfo>> {
+        // Nobody waits for a use to be stored.
+        self.writer.catch_up().await;
+        Ok(self.views.get().user_record(user, name)?.describe_tokens(self.clock.stamp()))
     }
 
     pub(super) fn console_link(&self, user: &User) -> Result<String> {

@@ -10,8 +10,8 @@ use std::{
 use postroad_core::{
     Disk, Ledger,
     inquiry::Round,
-    ledger::Context,
-    pipeline::{Announcement, CommitLog, Limits, Next, Pipeline},
+    ledger::{Context, Proposal},
+    pipeline::{Announcement, CommitLog, Job, Limits, Next, Pipeline},
 };
 use postroad_model::{Result, error, text};
 use postroad_store::Store;
@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 
 use super::timekeeper::Timekeeper;
 use crate::{
-    Keyring,
+    AUDIT_LOG_TARGET, Keyring,
     clock::Clock,
     plugins::Asker,
     reads::Reads,
@@ -117,6 +117,7 @@ impl Thread<'_> {
                     Input::Abort => return Ok(()),
                     Input::Stop => {
                         stopping = true;
+                        self.pipeline.submit(Job::unanswered(Proposal::CountRefusals));
                         self.timekeeper.store(&mut self.pipeline);
                     }
                 }
@@ -176,6 +177,9 @@ impl Thread<'_> {
         handles.dispatcher.deliver(batch.view, batch.events);
         handles.status.count(total, &batch.discards);
         batch.problems.into_iter().for_each(|problem| handles.status.report(problem));
+        for record in &batch.audit {
+            tracing::info!(target: AUDIT_LOG_TARGET, "audit {}", serde_json::json!(record));
+        }
         answers.into_iter().for_each(|(done, outcomes)| done(outcomes));
     }
 

@@ -3,6 +3,7 @@ use std::time::Duration;
 use postroad_model::{Class, Draft, Journal};
 
 use super::{COUNT, FEW, numbered, numbers, run_in_pieces, stored};
+use crate::tests::rig::some_act;
 use crate::{
     Section,
     ledger::{Proposal, Work},
@@ -88,7 +89,9 @@ fn a_redirect_goes_on_after_a_crash_and_keeps_the_order() {
     let (number, ticket) =
         (world.view(A).require_outgoing(&name("paid@b")).unwrap()[0], world.number());
     world.hosts[A].sync_delay = SECOND;
-    world.tell_outgoing(A, number, move |it, _| it.handle_redirect(&name("paid@a"), false, ticket));
+    world.tell_outgoing(A, number, move |it, _| {
+        it.handle_redirect(&name("paid@a"), false, some_act(), ticket)
+    });
     let waiting = move |world: &World| {
         let keys = world.hosts[A].disk.written.messages.keys();
         keys.filter(|key| key.queue == crate::QueueId::Outgoing(number)).count()
@@ -144,7 +147,9 @@ fn a_redirect_takes_no_payment_that_its_target_has_meanwhile_confirmed() {
     let number = world.view(A).require_outgoing(&name("paid@b")).unwrap()[0];
     let ticket = world.number();
     world.hosts[A].sync_delay = 10 * SECOND;
-    world.tell_outgoing(A, number, move |it, _| it.handle_redirect(&name("paid@a"), true, ticket));
+    world.tell_outgoing(A, number, move |it, _| {
+        it.handle_redirect(&name("paid@a"), true, some_act(), ticket)
+    });
     world.wait(11 * SECOND);
     world.mend_all();
     world.wait(3600 * SECOND);

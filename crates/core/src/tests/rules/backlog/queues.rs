@@ -4,6 +4,7 @@ use postroad_model::{CorrelationId, Draft, Journal, QueueOptions, Select};
 use postroad_protocol::{ActionKind, Position, ReadMode, call};
 
 use super::{COUNT, FEW, numbered, numbers, run_in_pieces, stored};
+use crate::tests::rig::some_act;
 use crate::{
     QueueId, Section,
     index::Sizes,
@@ -29,7 +30,9 @@ fn scanned(world: &World) -> u64 {
 
 fn begin_purge(world: &mut World, subqueue: Option<&'static str>) {
     let ticket = world.number();
-    world.tell_queue(HQ, PLAIN, move |it, _| it.handle_purge(&subqueue.map(Into::into), ticket));
+    world.tell_queue(HQ, PLAIN, move |it, _| {
+        it.handle_purge(&subqueue.map(Into::into), some_act(), ticket)
+    });
 }
 
 #[test]
@@ -106,7 +109,7 @@ fn a_deletion_goes_in_pieces_through_a_crash() {
     world.take(HQ, "plain", ActionKind::Move(Some("aside".into())));
     world.hosts[HQ].sync_delay = SECOND;
     let delete = call::DeleteQueue { queue: name("plain") };
-    let proposal = Proposal::Call(world.admin(HQ), Box::new(delete.into()));
+    let proposal = Proposal::Call(world.admin(HQ).into(), Box::new(delete.into()));
     world.propose(HQ, proposal);
     run_in_pieces(&mut world, HQ, |world| stored(world, HQ, &Section::Main) < 100);
     world.restart(HQ);

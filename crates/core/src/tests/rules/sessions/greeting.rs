@@ -32,7 +32,9 @@ fn add_bob(world: &mut World, secret: &str) {
 fn a_client_from_the_network_is_the_user_whose_secret_it_has() {
     let mut world = alone();
     add_bob(&mut world, "right");
-    let who = |user, secret| who(&world, HQ, &claiming(user, secret), Entrance::Network);
+    let who = |user, secret| {
+        who(&world, HQ, &claiming(user, secret), Entrance::Network([10, 0, 0, 7].into()))
+    };
     assert_eq!(who("bob", Some("right")).unwrap(), "bob@hq");
     let refused = who("bob", Some("wrong")).unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::InvalidCredentials);
@@ -102,10 +104,12 @@ fn the_users_of_another_computer_share_one_account() {
 fn a_session_does_not_pass_to_a_new_user_of_the_same_name() {
     let mut world = alone();
     add_bob(&mut world, "first");
-    let client = world.greet(HQ, &claiming("bob", Some("first")), Entrance::Network).unwrap();
+    let client = world
+        .greet(HQ, &claiming("bob", Some("first")), Entrance::Network([10, 0, 0, 7].into()))
+        .unwrap();
     // In one batch, so that no view is without a user of that name.
     let removal = Box::new(call::RemoveUser { name: "bob".into() }.into());
-    world.propose(HQ, Proposal::Call(world.admin(HQ), removal));
+    world.propose(HQ, Proposal::Call(world.admin(HQ).into(), removal));
     add_bob(&mut world, "second");
     assert!(!world.is_connected(client));
 }

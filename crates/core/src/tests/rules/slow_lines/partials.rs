@@ -3,6 +3,7 @@
 use postroad_model::{ComputerOptions, Journal};
 
 use super::*;
+use crate::tests::rig::some_act;
 
 const SIZE: usize = 1 << 20;
 
@@ -160,7 +161,7 @@ fn a_message_that_is_purged_or_expires_halfway_across_takes_no_more_of_the_line(
         world.wait(SECOND * 69);
         if !expires {
             let (number, ticket) = (world.view(A).outgoing(&name("plain@r"))[0], world.number());
-            world.tell_outgoing(A, number, move |queue, _| queue.handle_purge(ticket));
+            world.tell_outgoing(A, number, move |queue, _| queue.handle_purge(some_act(), ticket));
         }
         world.wait(SECOND * 5);
         let before = world.bytes_between(A, R);
