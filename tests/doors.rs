@@ -67,7 +67,7 @@ async fn a_token_shown_to_one_run_holds_until_a_later_one_revokes_it() {
     let directory = scratch();
     let node = started(directory.path()).await;
     let token = admin(&node).await.new_token(User::ADMIN).await.unwrap();
-    let mut revoked = node.authenticate(&token).await.unwrap().unwrap().revoked;
+    let mut revoked = node.authenticate(&token, None).await.unwrap().unwrap().revoked;
     assert_eq!((&mut revoked).now_or_never(), None);
     node.drop_run().await;
     assert_eq!((&mut revoked).now_or_never(), None);
@@ -76,6 +76,6 @@ async fn a_token_shown_to_one_run_holds_until_a_later_one_revokes_it() {
 
     admin(&node).await.revoke_tokens(User::ADMIN).await.unwrap();
     timeout(PATIENCE, revoked).await.unwrap();
-    assert!(node.authenticate(&token).await.unwrap().is_none());
+    assert!(node.authenticate(&token, None).await.unwrap().is_none());
     node.stop().await;
 }

@@ -100,6 +100,8 @@ fn messages_under_way_on_every_hop_arrive_once_and_in_order_and_all_else_still_w
     let token = fs::read_to_string(fixture("clerk.token")).unwrap();
     let request = crate::http::WEB.get(hq.url("/v1/queues/notes"));
     assert_eq!(request.bearer_auth(token.trim()).send().unwrap().status(), 200);
+    let listed = hq.one("user tokens clerk");
+    assert!(listed["id"].is_string() && listed["last_used_at"].is_string(), "{listed}");
 
     let depot = Computer::blank("depot").flags("--via hub --join depot.invite");
     copy(&fixture("depot.invite"), &depot.path("depot.invite"));

@@ -10,7 +10,6 @@ use super::deed::{
     Audited, Deed,
     Moment::{Ahead, IfRefused},
 };
-use crate::tokens;
 
 /// A line names a call and the fields that its deed is made of.
 macro_rules! acts {
@@ -88,9 +87,8 @@ acts! {
     NewToken { name } => Deed::new("user_token", name);
     IssueToken { name } => Deed::new("user_token", name);
     RevokeTokens { name } => Deed::new("user_revoke_tokens", name).detail("all");
-    // Someone may give the token itself in place of its id.
     RevokeToken { name, id } =>
-        Deed::new("user_revoke_tokens", name).flag(&format!("id {id}"), tokens::is_id(id));
+        Deed::new("user_revoke_tokens", name).detail(format_args!("id {id}"));
     ConsoleLink {} => Deed::new("console", "");
 
     UploadPlugin {} => Deed::new("plugin_load", "").at(IfRefused);

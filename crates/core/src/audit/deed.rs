@@ -2,9 +2,13 @@
 
 use std::fmt::Display;
 
+use crate::tokens::SECRET_PREFIX;
+
 /// The most of a target and of a detail that is kept. Both may be any text that a caller chose.
 const TARGET_BYTES: usize = 256;
 const DETAIL_BYTES: usize = 1024;
+/// Of a secret, after its prefix.
+const SECRET_CHARACTERS: usize = 43;
 
 /// Says what a call would do. `audit/calls.rs` has a line for each.
 pub trait Audited {
@@ -35,7 +39,7 @@ pub enum Moment {
 impl Deed {
     /// `action` is the command's words, such as `queue_purge`. An empty target is the computer.
     pub fn new(action: &'static str, target: impl Display) -> Self {
-        let target = clipped(target.to_string(), TARGET_BYTES);
+        let target = clipped(without_secrets(target), TARGET_BYTES);
         Self { action, target, detail: String::new(), moment: Moment::WithEffect }
     }
 
@@ -67,9 +71,21 @@ impl Deed {
 }
 
 pub(super) fn extend(detail: &mut String, more: impl Display) {
-    let more = more.to_string();
+    let more = without_secrets(more);
     let separator = if detail.is_empty() || more.is_empty() { "" } else { ", " };
     *detail = clipped([detail.as_str(), separator, &more].concat(), DETAIL_BYTES);
+}
+
+/// Someone may paste a token where a name or an id belongs.
+fn without_secrets(text: impl Display) -> String {
+    let is_secret = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
+    let text = text.to_string();
+    let mut parts = text.split(SECRET_PREFIX);
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |kept, part| match part.bytes().take_while(is_secret).count() {
+        SECRET_CHARACTERS => kept + "(secret)" + &part[SECRET_CHARACTERS..],
+        _ => kept + SECRET_PREFIX + part,
+    })
 }
 
 pub(super) fn clipped(text: String, bytes: usize) -> String {

@@ -13,7 +13,9 @@ use crate::{
 
 /// A use is stored only if the last that was stored is this long ago.
 const USE_INTERVAL: Duration = Duration::from_secs(3600);
-const ID_DIGITS: usize = 16;
+const ID_BYTES: usize = 8;
+/// What each token and each profile's secret begins with.
+pub const SECRET_PREFIX: &str = "postroad_";
 
 /// Steady time, and the same moment by the wall clock.
 type Stamp = (Timestamp, Timestamp);
@@ -21,11 +23,7 @@ type Stamp = (Timestamp, Timestamp);
 /// A hash of the token's hash. So it tells nothing, and the tokens of any release have one.
 pub fn id(token_hash: &str) -> String {
     let digest = body_digest(format!("token id {token_hash}").as_bytes());
-    digest[..ID_DIGITS / 2].iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub(crate) fn is_id(text: &str) -> bool {
-    text.len() == ID_DIGITS && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    digest[..ID_BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl TokenRecord {

@@ -5,9 +5,10 @@ use base64::{
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
 use bytes::Bytes;
+use postroad_core::tokens::SECRET_PREFIX;
 use postroad_core::{
     cluster::{Document, MemberRecord, Notary, Peer, Verified},
-    policy::{Keys, Proves},
+    policy::{Keys, Proves, signature_with_generation, split_signature},
 };
 use postroad_model::{
     Result,
@@ -28,13 +29,15 @@ pub(super) const DOCUMENT: &str = "directory document";
 
 impl Keys for Keyring {
     fn sign(&self, envelope: &Envelope) -> Bytes {
-        self.sign(MESSAGE, &signed_bytes(envelope)).into()
+        let signature = self.sign(MESSAGE, &signed_bytes(envelope));
+        signature_with_generation(signature, self.member().generation)
     }
 
     fn verify(&self, envelope: &Envelope, signer: &MemberRecord) -> bool {
         let (Some(key), Some(signature)) = (key(&signer.signing_key), &envelope.signature) else {
             return false;
         };
+        let (signature, _) = split_signature(signature);
         Self::verify(&key, MESSAGE, &signed_bytes(envelope), signature) && envelope.has_its_body()
     }
 
@@ -89,12 +92,17 @@ impl Keyring {
         target.map_or(Some(self.encryption_key()), |target| key(&target.encryption_key))
     }
 
+    /// As its directory record has it.
+    pub(crate) fn signing_key(&self) -> String {
+        STANDARD.encode(self.member().public_key)
+    }
+
     /// This computer's directory record, with only its identity and keys filled in.
     pub(crate) fn blank_record(&self) -> MemberRecord {
         MemberRecord {
             founder: self.member().founder,
             certificate: STANDARD.encode(self.certificate()),
-            signing_key: STANDARD.encode(self.member().public_key),
+            signing_key: self.signing_key(),
             encryption_key: STANDARD.encode(self.encryption_key()),
             software: env!("CARGO_PKG_VERSION").into(),
             ..MemberRecord::new(&peer(self.member()))
@@ -180,7 +188,7 @@ pub(crate) fn peer(member: &Member) -> Peer {
 
 /// A new secret for a profile or a bearer token.
 pub(crate) fn new_secret() -> Secret {
-    Secret(format!("postroad_{}", URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())))
+    Secret(format!("{SECRET_PREFIX}{}", URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())))
 }
 
 /// Secrets are random and long, so a plain hash is enough to keep them.
@@ -196,6 +204,6 @@ pub(crate) fn encryption_key_of(member: &MemberRecord) -> Result<[u8; 32]> {
     }
 }
 
-fn key(encoded: &str) -> Option<[u8; 32]> {
+pub(crate) fn key(encoded: &str) -> Option<[u8; 32]> {
     STANDARD.decode(encoded).ok()?.try_into().ok()
 }

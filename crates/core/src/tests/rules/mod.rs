@@ -1,6 +1,8 @@
 //! The rules, one behaviour at a time. Nothing takes time here unless a test waits.
 
 mod acknowledgments;
+mod audit;
+mod authority;
 mod backlog;
 mod bad_transfers;
 mod calls;
@@ -8,6 +10,7 @@ mod cluster;
 mod delivery;
 mod dialling;
 mod dispatch;
+mod enrolment;
 mod gossip;
 mod groups;
 mod growth;
@@ -29,14 +32,17 @@ mod replicas;
 mod reports;
 mod returns;
 mod rights;
+mod rotation;
 mod routing;
 mod schedule;
 mod sessions;
+mod setup;
 mod sizes;
 mod slow_lines;
 mod subqueues;
 mod tenures;
 mod timers;
+mod tokens;
 mod topics;
 mod transactions;
 mod ways;
