@@ -33,6 +33,20 @@ pub trait Keys {
     fn verify_mac(&self, proves: Proves, envelope: &Envelope, mac: u64) -> bool;
 }
 
+/// A message's signature is Ed25519's. Unless the key is its computer's first, the generation follows.
+pub fn signature_with_generation(mut signature: Vec<u8>, generation: u32) -> Bytes {
+    signature.extend((generation > 0).then(|| generation.to_le_bytes()).into_iter().flatten());
+    signature.into()
+}
+
+/// The two parts of such a signature.
+pub fn split_signature(signature: &[u8]) -> (&[u8], u32) {
+    match signature.split_last_chunk() {
+        Some((bare, generation)) if bare.len() == 64 => (bare, u32::from_le_bytes(*generation)),
+        _ => (signature, 0),
+    }
+}
+
 /// What a code in a return tag vouches for. It is part of the code, so that one kind cannot pass
 /// for the other.
 #[derive(Clone, Copy, Debug, Hash)]

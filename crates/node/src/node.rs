@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use futures_util::{FutureExt, future::join};
 use postroad_client::{Client, front_door::Console};
 use postroad_core::pipeline::CommitLog;
 use postroad_model::{Error, Result, User, error};
@@ -10,8 +11,8 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Settings, Wake, follower_view::FollowerView, host::Host, replication::ComputerLog, run::Run,
-    runs::Runs, supervisor::supervise,
+    Settings, Wake, follower_view::FollowerView, host::Host, replication::ComputerLog,
+    rotation::follow_rotations, run::Run, runs::Runs, supervisor::supervise,
 };
 
 /// How long a leader that nobody could take over from waits for its last commits.
@@ -45,10 +46,12 @@ impl Node {
     /// Opens the data directory and listens. A lone computer then has no run: callers wait a moment
     /// for one, and are then told to try again.
     pub async fn open(settings: Settings) -> Result<Self> {
+        crate::enrol(&settings).await?;
         let opened = tokio::task::spawn_blocking(|| Host::open(settings)).await;
         let host = opened.map_err(|cause| error!(Storage, "cannot open the store: {cause}"))??;
         let runs = Runs::new(Arc::new(host));
-        let supervisor = Arc::new(AbortOnDropHandle::new(tokio::spawn(supervise(runs.clone()))));
+        let supervising = join(supervise(runs.clone()), follow_rotations(runs.clone()));
+        let supervisor = Arc::new(AbortOnDropHandle::new(tokio::spawn(supervising.map(drop))));
         Ok(Self { host: runs.host.clone(), runs, follower_view: Arc::default(), supervisor })
     }
 

@@ -17,11 +17,18 @@ pub(crate) struct Runs {
     /// Held while a run starts or ends.
     pub(crate) changing: Arc<Mutex<()>>,
     pub(crate) host: Arc<Host>,
+    /// Why one run could not be followed by the next.
+    failure: watch::Sender<Option<Error>>,
 }
 
 impl Runs {
     pub(crate) fn new(host: Arc<Host>) -> Self {
-        Self { current: watch::Sender::default(), changing: Arc::default(), host }
+        let (current, changing, failure) = Default::default();
+        Self { current, changing, host, failure }
+    }
+
+    pub(crate) fn fail(&self, error: Error) {
+        self.failure.send_replace(Some(error));
     }
 
     pub(crate) fn get(&self) -> Result<Arc<Run>> {
@@ -51,12 +58,16 @@ impl Runs {
 
     /// Waits until a run stops by itself, and tells why.
     pub(crate) async fn failed(&self) -> Error {
-        let mut runs = self.current.subscribe();
+        let (mut runs, mut between) = (self.current.subscribe(), self.failure.subscribe());
         loop {
+            if let Some(error) = between.borrow_and_update().clone() {
+                return error;
+            }
             let failure = runs.borrow_and_update().as_ref().map(|run| run.failure());
             tokio::select! {
                 Some(error) = async { Some(failure?.wait().await) } => return error,
                 _ = runs.changed() => {}
+                _ = between.changed() => {}
             }
         }
     }

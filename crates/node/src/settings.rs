@@ -13,7 +13,6 @@ use postroad_model::{
 };
 use postroad_plugin::{Compiler, Component, LoadError};
 use postroad_protocol::LinkTerms;
-use postroad_transport::Member;
 
 use crate::{
     Keyring, Start, Tracing,
@@ -112,12 +111,11 @@ impl Settings {
         for plugin in &self.plugins {
             plugins::start_configured(plugin, self.name.as_deref().unwrap_or_default())?;
         }
-        self.check_role(&Keyring::check(
-            &self.data,
-            self.name.as_deref(),
-            &self.start(),
-            self.listen,
-        )?)
+        if let Some((_, name)) = self.start.ticket(&self.data, self.name.as_deref())? {
+            return self.check_role(&name, false);
+        }
+        let member = Keyring::check(&self.data, self.name.as_deref(), &self.start(), self.listen)?;
+        self.check_role(&member.name, member.router)
     }
 
     /// Whoever goes via a router means to join its cluster, not to found another.
@@ -128,12 +126,11 @@ impl Settings {
         }
     }
 
-    pub(crate) fn check_role(&self, member: &Member) -> Result<()> {
-        if !member.router && !self.links.is_empty() {
+    pub(crate) fn check_role(&self, name: &str, is_router: bool) -> Result<()> {
+        if !is_router && !self.links.is_empty() {
             refuse!(
                 InvalidConfiguration,
-                "{} is not a router, so it cannot have links; use --via, or invite it with --router",
-                member.name
+                "{name} is not a router, so it cannot have links; use --via, or invite it with --router"
             );
         }
         Ok(())

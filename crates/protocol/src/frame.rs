@@ -66,6 +66,8 @@ kinds! {
     HELLO = 3,
     TUNNEL = 4,
     ROUTE = 5,
+    APPLICATION = 6,
+    ENROLLED = 7,
 
     SEND = 16,
     STAGE = 17,
@@ -97,6 +99,10 @@ kinds! {
     SUMMARY = 96,
     UPDATE = 97,
     DIRECTORY_STREAM = 98,
+
+    SETUP = 104,
+    WANT_COMPONENT = 105,
+    COMPONENT = 106,
 }
 
 impl Frame {

@@ -8,6 +8,7 @@
 mod bounds;
 #[macro_use]
 pub mod call;
+mod enrolment;
 pub mod envelope;
 mod frame;
 pub mod import;
@@ -25,6 +26,7 @@ mod v1;
 
 pub use bounds::MAX_SEAL_OVERHEAD_BYTES;
 pub use call::Handle;
+pub use enrolment::{Application, Enrolled, KeyChange};
 pub use frame::{Frame, HEADER_BYTES, MAX_FRAME_BYTES, MAX_GREETING_BYTES, Packet};
 pub use link::*;
 pub use reason::{Reason, ReasonCode};

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use postroad_model::{ComputerId, Result, Transport, error, internal::Address, text};
-use postroad_protocol::{Effort, Secret};
+use postroad_model::{ComputerId, Result, error, text};
+use postroad_protocol::Secret;
 use serde::{Deserialize, Serialize};
 
-use tokio::{sync::Notify, time::timeout};
-
-use crate::{credentials::Kind, dialler::Dialler, tls, websocket};
-
-const UDP_HEAD_START: Duration = Duration::from_millis(500);
+use crate::{
+    credentials::Kind,
+    dialler::Dialler,
+    outsider::{UDP_HEAD_START, dial, is_udp},
+    tls,
+};
 
 /// All that an application needs to reach a computer over the network as one of its users.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,10 +36,6 @@ struct File {
     /// Kept apart, since release 0.1.0 takes each of `addresses` for a host and a port.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     websocket_addresses: Vec<String>,
-}
-
-fn is_udp(address: &impl AsRef<str>) -> bool {
-    Address::transport_of(address.as_ref()) == Transport::Udp
 }
 
 impl Profile {
@@ -85,25 +82,7 @@ impl Profile {
     /// The same, at these addresses.
     pub async fn connect_to(&self, hosts: Vec<&str>) -> Result<quinn::Connection> {
         let tls = tls::application(&self.authority)?;
-        let (hosts, urls): (Vec<_>, Vec<_>) = hosts.into_iter().partition(is_udp);
-        let (dialler, udp_failed) = (Dialler::default(), Notify::new());
-        let udp = async {
-            let dialled = dialler.dial(&tls, &hosts, self.computer_id, Effort::FULL).await;
-            dialled.inspect_err(|_| udp_failed.notify_one())
-        };
-        let websocket = async {
-            if !hosts.is_empty() {
-                timeout(UDP_HEAD_START, udp_failed.notified()).await.ok();
-            }
-            let dialled =
-                websocket::dial(&dialler, &tls, &urls, self.computer_id, Effort::FULL).await;
-            dialled.map_err(|failure| failure.cause)
-        };
-        let connected = match (hosts.is_empty(), urls.is_empty()) {
-            (_, true) => udp.await,
-            (true, false) => websocket.await,
-            (false, false) => either(udp, websocket).await,
-        };
+        let connected = dial(&Dialler::default(), &tls, hosts, self.computer_id).await;
         connected.map_err(|cause| {
             error!(
                 ServiceUnavailable,
@@ -111,18 +90,5 @@ impl Profile {
                 text::escape_control(&self.computer)
             )
         })
-    }
-}
-
-/// The first success, or else both causes.
-async fn either<T>(
-    one: impl Future<Output = Result<T, String>>,
-    other: impl Future<Output = Result<T, String>>,
-) -> Result<T, String> {
-    // `try_join` ends at the first error, so success and failure change places.
-    let swap = |result: Result<T, String>| result.map_or_else(Ok, Err);
-    match tokio::try_join!(async { swap(one.await) }, async { swap(other.await) }) {
-        Ok((one, other)) => Err(format!("{one}; {other}")),
-        Err(success) => Ok(success),
     }
 }

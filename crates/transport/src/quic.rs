@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use postroad_model::{ComputerId, Result, error, refuse};
 use postroad_protocol::{Effort, Signal};
 use quinn::{
@@ -25,7 +26,7 @@ use crate::{
     dialler::Dialler,
     line::Estimate,
     port::{Port, bind},
-    tls::{CLIENT_PROTOCOL, LINK_PROTOCOL, REPLICA_PROTOCOL},
+    tls::{CLIENT_PROTOCOL, ENROLMENT_PROTOCOL, LINK_PROTOCOL, REPLICA_PROTOCOL},
     tuning::{self, Role, TRUSTED_WINDOW_BYTES},
 };
 
@@ -41,6 +42,8 @@ pub enum Caller {
     Replica(Member),
     /// Anyone at all, until its greeting proves more.
     Client,
+    /// Anyone at all, who wants to enrol.
+    Applicant,
 }
 
 /// Tells who made a connection, and refuses a link without a certificate.
@@ -51,6 +54,7 @@ pub fn caller(connection: &Connection) -> Result<Caller> {
     let certificate = chain.and_then(|chain: Box<Vec<CertificateDer>>| chain.into_iter().next());
     match (protocol.as_deref(), certificate) {
         (Some(CLIENT_PROTOCOL), _) => Ok(Caller::Client),
+        (Some(ENROLMENT_PROTOCOL), _) => Ok(Caller::Applicant),
         (Some(LINK_PROTOCOL), Some(der)) => Member::from_der(&der).map(Caller::Computer),
         (Some(REPLICA_PROTOCOL), Some(der)) => Member::from_der(&der).map(Caller::Replica),
         _ => refuse!(
@@ -69,7 +73,7 @@ pub fn trust(connection: &Connection) {
 #[derive(Clone, Debug)]
 pub struct UdpEndpoint {
     port: Port,
-    server: ServerConfig,
+    server: Arc<Mutex<ServerConfig>>,
     pub(crate) dialler: Arc<Dialler>,
 }
 
@@ -86,9 +90,16 @@ impl UdpEndpoint {
     /// much longer than usual that line needs for it, which is at most 83 s.
     pub fn answer(&self, incoming: Incoming) -> Result<(Connecting, Duration), ConnectionError> {
         let estimate = Estimate::from_id(&incoming.orig_dst_cid());
-        let mut server = self.server.clone();
+        let mut server = self.server.lock().clone();
         server.transport_config(Arc::new(tuning::transport(Role::Listener, estimate)));
         Ok((incoming.accept_with(Arc::new(server))?, estimate.allowance()))
+    }
+
+    /// Shows the computer's next certificate to those who call from now on.
+    pub fn present(&self, tls: &Tls) -> Result<()> {
+        let crypto = QuicServerConfig::try_from(tls.listener.clone());
+        self.server.lock().crypto = Arc::new(crypto.map_err(crate::tls::unusable)?);
+        Ok(())
     }
 
     /// While it takes none, it is silent to whoever dials for a link. Peers dial all the replicas
@@ -155,6 +166,7 @@ impl Tls {
             .max_incoming(MAX_WAITING_HANDSHAKES)
             .incoming_buffer_size(HANDSHAKE_BUFFER_BYTES);
         let port = Port::new(socket, config, Some(server.clone()))?;
+        let server = Arc::new(Mutex::new(server));
         Ok(UdpEndpoint { dialler: Arc::new(Dialler::beside(port.clone())), port, server })
     }
 

@@ -18,6 +18,7 @@ use crate::{Member, member::public_key};
 pub(crate) const LINK_PROTOCOL: &[u8] = b"postroad-link";
 pub(crate) const CLIENT_PROTOCOL: &[u8] = b"postroad-client";
 pub(crate) const REPLICA_PROTOCOL: &[u8] = b"postroad-replica";
+pub(crate) const ENROLMENT_PROTOCOL: &[u8] = b"postroad-enrolment";
 const TUNNEL_PROTOCOL: &[u8] = b"postroad-tunnel";
 
 /// Certificates end by removal, never by date, so they are checked at one fixed moment and a
@@ -84,7 +85,7 @@ impl Tls {
             member: verify(&*members_only, certificate_der)?,
             listener: server(
                 anyone.build().map_err(unusable)?,
-                &[LINK_PROTOCOL, CLIENT_PROTOCOL, REPLICA_PROTOCOL],
+                &[LINK_PROTOCOL, CLIENT_PROTOCOL, REPLICA_PROTOCOL, ENROLMENT_PROTOCOL],
             )?,
             dialler: client(LINK_PROTOCOL)?,
             replica_dialler: client(REPLICA_PROTOCOL)?,
@@ -129,8 +130,12 @@ impl fmt::Debug for Tls {
 
 /// For an application, which knows the authority but has no certificate.
 pub(crate) fn application(authority_der: &[u8]) -> Result<Arc<ClientConfig>> {
+    anonymous(authority_der, CLIENT_PROTOCOL)
+}
+
+pub(crate) fn anonymous(authority_der: &[u8], protocol: &[u8]) -> Result<Arc<ClientConfig>> {
     let config = client_builder(roots(authority_der)?)?.with_no_client_auth();
-    Ok(finish_client(config, CLIENT_PROTOCOL))
+    Ok(finish_client(config, protocol))
 }
 
 fn verify(verifier: &dyn ClientCertVerifier, der: &[u8]) -> Result<Member> {

@@ -6,7 +6,7 @@ use quinn::{MtuDiscoveryConfig, TransportConfig, VarInt};
 
 use crate::{
     line::{Controllers, Estimate, SEND_WINDOW_BYTES},
-    tls::LINK_PROTOCOL,
+    tls::{ENROLMENT_PROTOCOL, LINK_PROTOCOL},
 };
 
 /// The shorter idle timeout of the two ends holds for both. So a client's own says how soon it is
@@ -42,7 +42,9 @@ pub(crate) enum Role {
 
 impl Role {
     pub(crate) fn of_dialler(tls: &rustls::ClientConfig) -> Self {
-        if tls.alpn_protocols == [LINK_PROTOCOL] { Self::Link } else { Self::Client }
+        // An applicant dials as a link does, so that only the leader of some replicas answers.
+        let is = |protocol: &[u8]| tls.alpn_protocols == [protocol];
+        if is(LINK_PROTOCOL) || is(ENROLMENT_PROTOCOL) { Self::Link } else { Self::Client }
     }
 }
 

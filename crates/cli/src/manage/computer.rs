@@ -59,6 +59,8 @@ enum Action {
         #[command(flatten)]
         consent: Consent,
     },
+    /// Give a running computer new keys, and revoke the old; it loses no message
+    RotateKeys,
     /// Give a stopped computer a new identity; it keeps its queues and messages
     Reidentify(Reidentify),
     /// Show who may create queues, manage the computer, and read its journal and dead letters
@@ -108,6 +110,15 @@ impl Action {
                 Answer::done(
                     json!({ "name": name, "removed": true }),
                     format!("Removed {name} from the cluster."),
+                )
+            }
+            Self::RotateKeys => {
+                let generation = client.rotate_keys().await?;
+                Answer::done(
+                    json!({ "name": here, "rotated": true, "key_generation": generation }),
+                    format!(
+                        "{here} has new keys. Back it up, as earlier backups have a revoked key."
+                    ),
                 )
             }
             Self::Reidentify(_) => unreachable!("it needs no running computer"),

@@ -1,4 +1,4 @@
-//! `postroad invite`, and the writing of files that hold secrets.
+//! The writing of files that hold secrets.
 
 use std::{
     fs::File,
@@ -7,55 +7,20 @@ use std::{
 };
 
 use clap::Args;
-use postroad_client::{Credentials, InviteOptions};
+use postroad_client::Credentials;
 use postroad_model::{error, refuse};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::Answer;
 use crate::{
-    context::Context,
     failure::{Failure, Outcome, io_error},
     input,
     output::Output,
-    values,
 };
 
 /// More than any invite, which lists every member.
 const FILE_BYTES: usize = 64 * 1024 * 1024;
-
-#[derive(Args)]
-pub(crate) struct Invite {
-    /// The name of the new computer
-    #[arg(value_parser = values::computer_name)]
-    name: String,
-    /// Let it pass on the messages of other computers
-    #[arg(long)]
-    router: bool,
-    /// Take the place of the member or unused invite of that name, whose key is revoked at once
-    #[arg(long)]
-    replace: bool,
-    #[command(flatten)]
-    file: SecretFile,
-}
-
-impl Invite {
-    pub(crate) async fn run(self, context: &Context) -> Outcome {
-        let (name, path, output) = (&self.name, self.file.path(), context.output);
-        let client = context.connect().await?;
-        let heading = format!("# A Postroad invite for the computer {name}. ");
-        let reserved =
-            self.file.reserve(output, |old| self.replace && old.starts_with(heading.as_bytes()))?;
-        let options = InviteOptions::new().router(self.router).replace(self.replace);
-        let invite = client.invite(name, options).await?;
-        let item = json!({ "name": name, "router": self.router });
-        let revoked = if self.replace { " The earlier key is revoked." } else { "" };
-        let sentence = format!(
-            "Wrote {path}, which holds the key of {name}.{revoked} Copy it there privately, and run: postroad serve --join {path}"
-        );
-        reserved.write(&invite, item, sentence)?.print(output, None)
-    }
-}
 
 #[derive(Args)]
 pub(super) struct SecretFile {
@@ -74,6 +39,10 @@ pub(super) enum Reserved<'a> {
 }
 
 impl SecretFile {
+    pub(super) fn new(out: PathBuf, force: bool) -> Self {
+        Self { out, force }
+    }
+
     pub(super) fn path(&self) -> String {
         self.out.display().to_string()
     }

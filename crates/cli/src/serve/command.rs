@@ -111,6 +111,11 @@ async fn serve(
         Some((address, server)) => Some((bind(address, "--srmp").await?, server)),
         None => None,
     };
+    // It may wait for days, so it must heed a signal.
+    let Some(enrolled) = stop.run_until_cancelled(postroad_node::enrol(&node)).await else {
+        return Ok(());
+    };
+    enrolled?;
     let node = Arc::new(Node::start(node).await?);
     let (console, web) = web.start(listener, http, node.clone(), node.clone());
     node.offer_console(console);

@@ -2,23 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use bytes::Bytes;
 use postroad_model::{
     ComputerId, ErrorKind, Result, Timestamp, User, Warning,
     internal::{Host, check_computer_name},
     refuse,
 };
 
+use super::invitees::{checked_tags, note};
 use crate::{
     View,
     ledger::Management,
-    state::directory::{Found, LAST_GENERATION, MemberRecord, Peer, Removal},
+    state::directory::{Found, Invited, LAST_GENERATION, MemberRecord, Peer, Removal},
 };
-
-/// A holder notes each of its invites in an attachment named `invited/NAME/GUID`.
-const INVITED: &str = "invited/";
-/// The content of that attachment, for a router.
-const ROUTER: &[u8] = b"router";
 
 /// An invite that may be issued.
 #[derive(Clone, Debug)]
@@ -29,6 +24,7 @@ pub struct Invitation {
     spares: Vec<ComputerId>,
     /// For a replacement, all that is known of the computer that it replaces.
     predecessor: Option<MemberRecord>,
+    at: Timestamp,
 }
 
 impl View {
@@ -69,7 +65,9 @@ impl View {
             // The holder of an invite may have joined without this computer hearing of it, so a
             // replacement takes over the invite's GUID as it would a member's.
             (None, _) => match (spares.pop(), replace) {
-                (None, false) => return Ok(Invitation { peer, spares, predecessor: None }),
+                (None, false) => {
+                    return Ok(Invitation { peer, spares, predecessor: None, at: now });
+                }
                 (None, true) => refuse!(
                     ComputerNotFound,
                     [InviteNewMember],
@@ -81,21 +79,18 @@ impl View {
                     "{name} is already invited; use that invite, or replace it"
                 ),
                 (Some(id), true) => {
-                    let router = self.catalog.attachments[&note_name(&name, id)] == ROUTER;
-                    MemberRecord::new(&Peer { id, router, ..peer.clone() })
+                    let Invited { router, tags, .. } = self.invitee(&name, id).unwrap_or_default();
+                    MemberRecord::new(&Peer { id, router, tags, ..peer.clone() })
                 }
             },
         };
-        // Generations follow the clock, so that a restored holder, which has forgotten the last
-        // one that it issued, does not issue it again.
-        let minute = (now.as_micros() / 60_000_000).min(u64::from(LAST_GENERATION / 2)) as u32;
-        peer.generation = minute.max(predecessor.generation() + 1);
+        peer.generation = generation_at(now).max(self.last_generation(&predecessor) + 1);
         if peer.generation > LAST_GENERATION {
             refuse!(LimitExceeded, "{name} cannot be replaced again; remove it, then invite it");
         }
         (peer.id, peer.router) = (predecessor.id, router || predecessor.router);
         peer.tags.clone_from(&predecessor.tags);
-        Ok(Invitation { peer, spares, predecessor: Some(predecessor) })
+        Ok(Invitation { peer, spares, predecessor: Some(predecessor), at: now })
     }
 
     /// The removals to sign for a member's name or GUID, or for a name that was only invited.
@@ -132,29 +127,27 @@ impl View {
         is_local.then(|| Warning::new("loopback_only", message)).into_iter().collect()
     }
 
-    /// The computers that were invited under a name, and have neither joined nor been removed.
-    fn unused_invites(&self, name: &str) -> Vec<ComputerId> {
-        let prefix = format!("{INVITED}{name}/");
-        let notes = self.catalog.attachments.range(prefix.clone()..);
-        let ids = notes.map_while(|(key, _)| key.strip_prefix(&prefix)?.parse().ok());
-        ids.filter(|id| self.directory.name_of(*id).is_none()).collect()
-    }
-
     /// The names of the other members, and of the invites that are still unused.
-    pub fn trusted_names(&self) -> BTreeSet<&str> {
-        let notes = self.catalog.attachments.keys();
-        let invited = notes.filter_map(|key| key.strip_prefix(INVITED)?.split('/').next());
+    pub fn trusted_names(&self) -> BTreeSet<String> {
         let others = self.directory.members().filter(|member| member.id != self.me.id);
-        let unused = invited.filter(|name| !self.unused_invites(name).is_empty());
-        unused.chain(others.map(|member| member.name.as_str())).collect()
+        let invitees = self.invitees().into_iter();
+        let unused = invitees.filter(|(id, _)| self.directory.name_of(*id).is_none());
+        unused.map(|(_, it)| it.name).chain(others.map(|member| member.name.clone())).collect()
     }
 }
 
 impl Invitation {
+    /// Gives the computer these tags. With none, a replacement keeps those that it had.
+    pub fn tagged(mut self, tags: &[String]) -> Result<Self> {
+        if !tags.is_empty() {
+            self.peer.tags = checked_tags(tags)?;
+        }
+        Ok(self)
+    }
+
     /// What the holder stores, so that it knows the name to be in use.
     pub fn note(&self) -> Management {
-        let content = Bytes::from_static(if self.peer.router { ROUTER } else { b"" });
-        Management::Attach(note_name(&self.peer.name, self.peer.id), Some(content))
+        note(&self.peer, false, self.at)
     }
 
     /// What the holder publishes last, so that no other invite of the name can be used.
@@ -168,6 +161,7 @@ impl Invitation {
     pub fn first_record(&self, keys: MemberRecord) -> Option<MemberRecord> {
         let mut record = self.predecessor.clone()?;
         let revoked = std::mem::replace(&mut record.signing_key, keys.signing_key);
+        record.revoked_keys.append(&mut record.retired_keys);
         record.revoked_keys.push(revoked);
         Some(MemberRecord {
             router: self.peer.router,
@@ -182,6 +176,8 @@ impl Invitation {
     }
 }
 
-fn note_name(name: &str, id: ComputerId) -> String {
-    format!("{INVITED}{name}/{id}")
+/// Generations follow the clock, so that a restored holder, which has forgotten the last one that it
+/// issued, does not issue it again.
+pub(super) fn generation_at(now: Timestamp) -> u32 {
+    (now.as_micros() / 60_000_000).min(u64::from(LAST_GENERATION / 2)) as u32
 }

@@ -15,12 +15,15 @@ mod computer;
 mod contest;
 mod control;
 mod dialling;
+mod enrolment;
+mod fleet;
 mod flow;
 mod gossip;
 mod hello;
 mod inflow;
 mod intake;
 mod invitation;
+mod invitees;
 mod line;
 mod neighbours;
 mod outflow;
@@ -28,6 +31,7 @@ mod own_record;
 mod pacing;
 mod renewal;
 mod rerouting;
+mod rotation;
 mod summary;
 mod topology;
 mod ways;
@@ -37,6 +41,8 @@ pub use self::{
     computer::{Computer, Output},
     contest::{Connection, Ending},
     control::{ControlStream, Reaction},
+    enrolment::{Enrolment, Revocation, require_fit},
+    fleet::LastSeen,
     flow::{Ask, Transmission},
     gossip::Notary,
     hello::{Greeting, PeerHello},
@@ -49,6 +55,7 @@ pub use self::{
     own_record::Location,
     renewal::Renewal,
     rerouting::Rerouted,
+    rotation::{Certification, Rotation},
     topology::{LinkState, Route, Topology},
     ways::{HANDSHAKE_BYTES, Unreached},
 };

@@ -60,6 +60,8 @@ pub(super) struct OwnRecord {
     /// The last other run that this one has outranked, and the version that its next record must
     /// pass to show that it is still running.
     rival: Option<(Epoch, u64)>,
+    /// When each of the record's retired keys stops counting.
+    retired_until: Vec<Timestamp>,
 }
 
 impl OwnRecord {
@@ -75,6 +77,10 @@ impl OwnRecord {
         let earlier = view.directory.get(record.id);
         record.version = earlier.map_or(0, |earlier| earlier.version).max(view.me.first_version());
         record.revoked_keys = earlier.map_or_else(Vec::new, |earlier| earlier.revoked_keys.clone());
+        let retired = view.keys_before(&record.signing_key).into_iter();
+        let retired_until;
+        (record.retired_keys, retired_until) =
+            retired.filter(|(key, _)| !record.revoked_keys.contains(key)).unzip();
         if let Some(earlier) = earlier.filter(|earlier| earlier.has_run()) {
             let epochs = [&earlier.epoch].into_iter().chain(&earlier.earlier_epochs);
             record.earlier_epochs = epochs.copied().take(EARLIER_EPOCHS).collect();
@@ -85,6 +91,7 @@ impl OwnRecord {
             is_stale: true,
             publish_not_before: Timestamp::default(),
             rival: None,
+            retired_until,
         }
     }
 
@@ -95,6 +102,8 @@ impl OwnRecord {
     pub(super) fn follow_catalog(&mut self, view: &View) {
         self.is_stale |= !self.listed.is(&view.catalog.listing);
         let report_queue = view.catalog.computer.properties.report_queue.clone();
+        let declared = || view.declared_report_queue(&view.me.name, view.tags());
+        let report_queue = report_queue.filter(|it| declared().as_ref() != Some(it));
         self.amend(|record| &mut record.report_queue, report_queue);
         self.amend(|record| &mut record.next_queue, view.catalog.next_queue);
     }
@@ -116,6 +125,11 @@ impl OwnRecord {
         links: usize,
         now: Timestamp,
     ) -> Option<(MemberRecord, Option<Warning>)> {
+        while self.retired_until.first().is_some_and(|end| *end <= now) {
+            self.retired_until.remove(0);
+            self.record.revoked_keys.push(self.record.retired_keys.remove(0));
+            self.is_stale = true;
+        }
         self.next_deadline().filter(|due| *due <= now)?;
         self.is_stale = false;
         let mut warning = None;
@@ -134,7 +148,8 @@ impl OwnRecord {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {
-        self.is_stale.then_some(self.publish_not_before)
+        let due = self.is_stale.then_some(self.publish_not_before);
+        due.or(self.retired_until.first().copied())
     }
 
     /// Looks at the directory's record of this computer. If that is from another run and outranks

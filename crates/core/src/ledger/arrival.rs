@@ -117,6 +117,9 @@ impl Decider<'_> {
             self.batch.count_discard("forged_source");
             return Ok(Uptake::Done);
         }
+        if parcel.trip.failure.is_none() {
+            self.require_signers_key(&parcel.envelope)?;
+        }
         parcel.trip.hops = parcel.trip.hops.saturating_add(1);
         let origin = parcel.trip.origin.filter(|_| peer.router).unwrap_or(hop);
         parcel.trip.origin = Some(origin);
@@ -127,6 +130,7 @@ impl Decider<'_> {
             false => parcel.envelope.destination.clone(),
         };
         let is_here = matches!(self.view().resolve(&destination), Ok((Place::Here, _)));
+        self.require_set_up(peer.id, &parcel.envelope, is_here && !returning)?;
         if let Some(lane_header) = parcel.trip.lane_header.filter(|_| is_here && !returning) {
             // Skip the duplicate filter. The lane recognizes duplicates itself, and must see them
             // to answer their source again.

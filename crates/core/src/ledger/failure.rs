@@ -159,7 +159,7 @@ impl Decider<'_> {
         if let Some(me) =
             view.directory.get(view.me.id).filter(|_| parcel.envelope.signature.is_some())
         {
-            parcel.authenticated = self.keys.verify(&parcel.envelope, me);
+            parcel.authenticated = self.is_signed_by(&parcel.envelope, me);
         }
         let envelope = &parcel.envelope;
         // Any member can claim to return a message, so one enters an application queue only if

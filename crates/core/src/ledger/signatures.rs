@@ -6,7 +6,7 @@ use std::sync::Arc;
 use postroad_model::{Result, error, internal::Envelope, refuse};
 
 use super::{decider::Decider, parcel::Parcel};
-use crate::{Place, state::directory::MemberRecord};
+use crate::{Place, policy::split_signature, state::directory::MemberRecord};
 
 /// How many of a source's revoked keys a signature is tried against. A member writes its own
 /// record, and could list any number.
@@ -76,19 +76,38 @@ impl Decider<'_> {
 
     pub(super) fn has_valid_signature(&self, envelope: &Envelope) -> bool {
         self.view().directory.get(envelope.source).is_some_and(|signer| {
-            signer.name == envelope.source_name && self.keys.verify(envelope, signer)
+            signer.name == envelope.source_name && self.is_signed_by(envelope, signer)
         })
+    }
+
+    /// With its present key, or with one that it has lately retired.
+    pub(super) fn is_signed_by(&self, envelope: &Envelope, signer: &MemberRecord) -> bool {
+        let mut retired = signer.retired_keys.iter().rev().take(MemberRecord::RETIRED_KEYS);
+        self.keys.verify(envelope, signer) || retired.any(|key| self.is_signed_with(envelope, key))
+    }
+
+    fn is_signed_with(&self, envelope: &Envelope, key: &str) -> bool {
+        let signer = MemberRecord { signing_key: key.into(), ..MemberRecord::new(&self.view().me) };
+        self.keys.verify(envelope, &signer)
+    }
+
+    /// Fails if a message has overtaken the record with its source's new key. Every hop checks
+    /// this, so a source that lies about its key holds up only its own messages.
+    pub(super) fn require_signers_key(&self, envelope: &Envelope) -> Result<()> {
+        let generation = envelope.signature.as_ref().map_or(0, |it| split_signature(it).1);
+        let is_behind = |source: &MemberRecord| source.generation() < generation;
+        if generation > 0 && self.view().directory.get(envelope.source).is_some_and(is_behind) {
+            let (me, source) = (&self.view().me.name, &envelope.source_name);
+            refuse!(ComputerNotFound, "{me} has not yet learned the new key of {source}");
+        }
+        Ok(())
     }
 
     /// Whether a message was signed by a machine that its source has since replaced.
     pub(super) fn has_revoked_signature(&self, envelope: &Envelope) -> bool {
         let source = self.view().directory.get(envelope.source);
         let revoked = source.into_iter().flat_map(|source| source.revoked_keys.iter().rev());
-        revoked.take(REVOKED_KEYS_TRIED).any(|key| {
-            let signer =
-                MemberRecord { signing_key: key.clone(), ..MemberRecord::new(&self.view().me) };
-            self.keys.verify(envelope, &signer)
-        })
+        revoked.take(REVOKED_KEYS_TRIED).any(|key| self.is_signed_with(envelope, key))
     }
 
     /// Fails while the source's record, and so its key, is still on its way here.

@@ -1,13 +1,12 @@
 use postroad_client::{
-    ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, InviteOptions,
-    LinkInfo, Ping, Warning,
+    ComputerInfo, ComputerOptions, ComputerProperties, ComputerStatus, Identity, LinkInfo, Ping,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{changes::Changes, common::OnComputer};
 use crate::{
-    body::{Created, Done, Json},
+    body::{Done, Json},
     extract::{Caller, Path, Query},
     openapi::Api,
     problem::Result,
@@ -26,7 +25,7 @@ pub(super) fn routes(api: &mut Api) {
         "Measure a round trip, and tell its route",
     );
     api.route("GET /v1/links", list_links, "List a computer's links to its neighbours");
-    api.route("POST /v1/invites", invite, "Make the invite with which a computer joins");
+    api.route("POST /v1/computers/{computer}/rotate-keys", rotate_keys, "Give a computer new keys");
 }
 
 async fn show_identity(caller: Caller) -> Result<Json<Identity>> {
@@ -64,6 +63,17 @@ async fn remove_computer(caller: Caller, Path(name): Path) -> Result<Done> {
     Ok(Done)
 }
 
+/// A computer's new keys.
+#[derive(Serialize, JsonSchema)]
+struct Rotated {
+    /// Higher than that of its earlier keys.
+    key_generation: u32,
+}
+
+async fn rotate_keys(caller: Caller, Path(name): Path) -> Result<Json<Rotated>> {
+    Ok(Json(Rotated { key_generation: caller.client.on(&name).await?.rotate_keys().await? }))
+}
+
 async fn ping(caller: Caller, Path(name): Path) -> Result<Json<Ping>> {
     Ok(Json(caller.client.ping(&name).await?))
 }
@@ -77,33 +87,4 @@ struct Links {
 
 async fn list_links(caller: Caller, Query(on): Query<OnComputer>) -> Result<Json<Links>> {
     Ok(Json(Links { links: caller.on(on.computer.as_deref()).await?.links().await? }))
-}
-
-/// Which computer to invite. Only a holder of the authority can.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Invite {
-    /// Its name.
-    name: String,
-    /// Lets it pass on the messages of others.
-    #[serde(default)]
-    router: bool,
-    /// Takes the place of the member or unused invite of that name, whose key is revoked at once.
-    #[serde(default)]
-    replace: bool,
-}
-
-/// A new invite.
-#[derive(Serialize, JsonSchema)]
-struct Invited {
-    /// The text of the file for `postroad serve --join`. It is a secret.
-    invite: String,
-    /// What to know before handing it out.
-    warnings: Vec<Warning>,
-}
-
-async fn invite(caller: Caller, Json(whom): Json<Invite>) -> Result<Created<Invited>> {
-    let options = InviteOptions::new().router(whom.router).replace(whom.replace);
-    let made = caller.client.invite(&whom.name, options).await?;
-    Ok(Created(Invited { invite: made.text().to_owned(), warnings: made.warnings().to_vec() }))
 }

@@ -32,6 +32,8 @@ pub(crate) enum Arrival {
     /// One that came in at this replica before it took the lead.
     Held(DuplexStream, Entrance),
     Computer(Connection, Member, Transport),
+    /// A computer that wants to enrol. It counts as a stranger to the end.
+    Applicant(Connection, OwnedSemaphorePermit),
     Client {
         connection: Connection,
         /// Counts against the limit on callers that have not signed in, until this one has.
@@ -87,7 +89,9 @@ async fn refuse(arrival: Arrival) {
         Arrival::Local(stream, _permit) => refuse_session(stream).await,
         Arrival::InProcess(stream, _) | Arrival::Held(stream, _) => refuse_session(stream).await,
         Arrival::Relayed(stream, _) => refuse_session(stream).await,
-        Arrival::Computer(connection, ..) | Arrival::Client { connection, .. } => {
+        Arrival::Computer(connection, ..)
+        | Arrival::Applicant(connection, _)
+        | Arrival::Client { connection, .. } => {
             close(&connection, &Reason::new(ReasonCode::OTHER, NO_RUN));
         }
     }

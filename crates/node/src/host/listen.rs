@@ -129,10 +129,12 @@ impl Listener {
                 Ok(client) => Arrival::Client { connection, stranger, client },
                 Err(_) => return refuse(&self.clients.refusal),
             },
+            Ok(Caller::Applicant) => Arrival::Applicant(connection, stranger),
             Ok(Caller::Replica(member)) => {
                 let (me, replica) = (self.reception.me(), self.reception.replication.replica());
                 let words = match replica {
-                    Some(replica) if member == *me => {
+                    // One that missed a rotation has an earlier key. Its own key then decides.
+                    Some(replica) if member.id == me.id => {
                         replica.accept(connection, stranger);
                         return true;
                     }

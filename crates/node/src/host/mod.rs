@@ -19,6 +19,7 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use postroad_client::Client;
 use postroad_model::{Result, User, error};
@@ -26,7 +27,7 @@ use postroad_protocol::{Reason, ReasonCode};
 use postroad_replica::SharedStore;
 use postroad_store::Store;
 use postroad_transport::{UdpEndpoint, local};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 pub(crate) use self::{
     arrivals::{Arrival, Arrivals, STRANGER_TIMEOUT},
@@ -54,7 +55,8 @@ const FAREWELL: Duration = Duration::from_millis(500);
 /// each only the fields that it uses.
 pub(crate) struct Host {
     pub(crate) settings: Settings,
-    pub(crate) keyring: Arc<Keyring>,
+    /// It changes only while there is no run.
+    keyring: watch::Sender<Arc<Keyring>>,
     pub(crate) store: Arc<SharedStore>,
     pub(crate) replication: Arc<Replication>,
     pub(crate) compiled: Arc<Compiled>,
@@ -106,7 +108,7 @@ impl Host {
         let name = settings.name.as_deref();
         let (keyring, _) =
             Keyring::establish(&directory, name, &settings.start(), settings.listen)?;
-        settings.check_role(keyring.member())?;
+        settings.check_role(&keyring.member().name, keyring.member().router)?;
         let endpoint = keyring.tls().endpoint(settings.listen, keyring.endpoint_secret())?;
         let udp = endpoint.local_addr().map_err(|cause| error!(Io, "cannot listen: {cause}"))?;
         let bound = Bound { udp, websocket };
@@ -139,6 +141,8 @@ impl Host {
 
         let socket = local::listen(directory.path())?;
         let (listeners, arrivals) = (Tasks::default(), Arrivals::default());
+        let keyring = Arc::new(keyring);
+        let keyrings = watch::Sender::new(keyring.clone());
         let (name, limits) = (&keyring.member().name, settings.limits);
         let reception = reception::Reception {
             arrivals: arrivals.clone(),
@@ -151,7 +155,7 @@ impl Host {
         listeners.spawn(listener.clone().network(endpoint.clone(), limits));
         let websockets = Arc::<websocket::Open>::default();
         let most = (limits.strangers, files.websocket);
-        let port = websocket::Port::new(listener, keyring.tls().clone(), websockets.clone(), most);
+        let port = websocket::Port::new(listener, keyrings.subscribe(), websockets.clone(), most);
         if let Some(tcp) = tcp {
             listeners.spawn(port.clone().serve(tcp));
         }
@@ -166,7 +170,7 @@ impl Host {
         );
         Ok(Self {
             settings,
-            keyring: Arc::new(keyring),
+            keyring: keyrings,
             store: replication.site.store.clone(),
             replication,
             compiled: Arc::new(compiled),
@@ -189,7 +193,30 @@ impl Host {
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.keyring.member().name
+        &self.reception.me().name
+    }
+
+    pub(crate) fn keyring(&self) -> Arc<Keyring> {
+        self.keyring.borrow().clone()
+    }
+
+    /// Takes the latest keys among a store's records. Hold the permit of a run. It blocks.
+    pub(crate) fn take_rotated_keys(&self, state: &[(String, Bytes)]) -> Result<()> {
+        let Some(keyring) = self.keyring().rotated(state)? else { return Ok(()) };
+        // The store has the key, so the next start would take it again.
+        if let Some(Err(error)) = self.directory.lock().as_ref().map(|it| keyring.save(it)) {
+            tracing::warn!("{error}");
+        }
+        self.endpoint.present(keyring.tls())?;
+        let generation = keyring.member().generation;
+        tracing::info!(generation, "{} has taken its new keys", self.name());
+        self.keyring.send_replace(Arc::new(keyring));
+        Ok(())
+    }
+
+    /// If there is no run, keeps any from starting until the permit is dropped.
+    pub(crate) fn exclude_runs(&self) -> Option<OwnedSemaphorePermit> {
+        self.one_run.clone().try_acquire_owned().ok()
     }
 
     /// Waits until nothing is left of the last run. The next keeps the permit until it has ended.

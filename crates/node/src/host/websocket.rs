@@ -6,19 +6,17 @@ use parking_lot::Mutex;
 use postroad_model::{Result, Transport, error};
 use postroad_protocol::Reason;
 use postroad_replica::RelayedStream;
-use postroad_transport::{
-    Tls,
-    websocket::{Answered, Ends, prepare},
-};
+use postroad_transport::websocket::{Answered, Ends, prepare};
 use quinn::Endpoint;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
     task,
 };
 
 use super::{listen::Listener, purpose::Purpose, reception::splice};
+use crate::Keyring;
 
 /// The most callers that have yet to prove who they are. They have a limit of their own, so that
 /// they cannot keep anyone from coming over UDP.
@@ -60,7 +58,7 @@ impl Open {
 /// Takes computers, and clients with a profile, at the port of `--websocket` or from a follower's.
 pub(super) struct Port {
     listener: Listener,
-    tls: Tls,
+    keyring: watch::Receiver<Arc<Keyring>>,
     open: Arc<Open>,
     strangers: Arc<Semaphore>,
     /// Each connection has one.
@@ -70,13 +68,13 @@ pub(super) struct Port {
 impl Port {
     pub(super) fn new(
         listener: Listener,
-        tls: Tls,
+        keyring: watch::Receiver<Arc<Keyring>>,
         open: Arc<Open>,
         (strangers, files): (usize, usize),
     ) -> Arc<Self> {
         let [strangers, files] =
             [strangers.min(STRANGERS), files].map(Semaphore::new).map(Arc::new);
-        Arc::new(Self { listener, tls, open, strangers, files })
+        Arc::new(Self { listener, keyring, open, strangers, files })
     }
 
     pub(super) async fn serve(self: Arc<Self>, socket: TcpListener) {
@@ -146,8 +144,9 @@ impl Port {
         stranger: OwnedSemaphorePermit,
     ) {
         let (listener, stopped) = (&self.listener, || self.listener.tasks.stopped());
+        let keyring = self.keyring.borrow().clone();
         let answered = tokio::select! {
-            answered = Answered::new(tcp, ends, &self.tls) => answered.ok(),
+            answered = Answered::new(tcp, ends, keyring.tls()) => answered.ok(),
             () = stopped() => None,
         };
         let Some((mut websocket, incoming)) = answered else { return };

@@ -12,6 +12,8 @@ use postroad_model::{Result, error, refuse, text};
 use postroad_store::{Store, damage};
 
 pub(crate) const IDENTITY: &str = "identity.toml";
+/// The key of a computer that has yet to enrol.
+pub(super) const APPLICANT: &str = "applicant.toml";
 pub(super) const UNFINISHED_IDENTITY: &str = "identity.toml.new";
 /// A file that exists from just before the first identity is written until the store is made.
 /// Without it, a missing store has been lost and must not be created again.
@@ -80,6 +82,7 @@ impl DataDirectory {
         self.begin_writing();
         let store = Store::open(&path)?;
         let _ = fs::remove_file(first_start);
+        let _ = fs::remove_file(self.path.join(APPLICANT));
         Ok(store)
     }
 
@@ -113,9 +116,14 @@ impl DataDirectory {
         })
     }
 
-    /// Replaces the identity file, wholly or not at all.
-    pub(super) fn write_identity(&self, text: &str) -> Result<()> {
-        let (unfinished, path) = (self.path.join(UNFINISHED_IDENTITY), self.path.join(IDENTITY));
+    /// Keeps the identity that was written, even if the store is never made.
+    pub(super) fn keep_identity(&mut self) {
+        self.had_identity = true;
+    }
+
+    /// Replaces a file that has a key, wholly or not at all.
+    pub(super) fn write_secret(&self, name: &str, text: &str) -> Result<()> {
+        let (unfinished, path) = (self.path.join(UNFINISHED_IDENTITY), self.path.join(name));
         // A mounted volume may belong to another user, who then decides who may enter it.
         let _ = self.lock.set_permissions(Permissions::from_mode(0o700));
         let write = || -> io::Result<()> {

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use postroad_core::cluster::require_fit;
 use postroad_model::{Error, Result, error, internal::check_computer_name, refuse};
 use postroad_plugin::Cache;
 use postroad_protocol::Signed;
@@ -16,8 +17,9 @@ use postroad_transport::{Member, credentials::Kind, local::SOCKET_NAME};
 use super::{
     DataDirectory, Keyring, authority,
     credentials::{Credentials, read_file},
-    directory::{FIRST_START, IDENTITY, STORE, UNFINISHED_IDENTITY, shown},
+    directory::{APPLICANT, FIRST_START, IDENTITY, STORE, UNFINISHED_IDENTITY, shown},
     is_volumes_own,
+    ticket::Ticket,
 };
 
 /// What to do if the data directory is empty. One that holds a computer is always resumed.
@@ -41,6 +43,28 @@ impl Start {
     pub(crate) fn invitation(&self) -> Option<Invitation> {
         let Self::Join(invite) = self else { return None };
         invited(invite).ok()?.credentials.replica
+    }
+
+    /// If the directory holds no computer and the invite is for many, that invite and the name to
+    /// enrol under.
+    pub(crate) fn ticket(
+        &self,
+        path: &Path,
+        name: Option<&str>,
+    ) -> Result<Option<(Ticket, String)>> {
+        let Self::Join(invite) = self else { return Ok(None) };
+        if stored(path)?.is_some() {
+            return Ok(None);
+        }
+        let Some(ticket) = Ticket::read(invite)? else { return Ok(None) };
+        check_empty(path, self)?;
+        let own = name.map_or_else(host_name, |name| Ok(name.to_owned()))?.to_ascii_lowercase();
+        check_computer_name(&own)?;
+        require_fit(&ticket.names, &own).map_err(|cause| match name {
+            Some(_) => cause,
+            None => cause.prefixed("without --name, the host name is used: "),
+        })?;
+        Ok(Some((ticket, own)))
     }
 }
 
@@ -100,12 +124,21 @@ impl Keyring {
         names.any(|own| own.eq_ignore_ascii_case(name))
     }
 
+    /// Saves the identity of a computer that has enrolled. It has taken a use of its invite, so a
+    /// start that fails afterwards does not remove it.
+    pub(crate) fn save_enrolled(&self, mut directory: DataDirectory) -> Result<()> {
+        directory.begin_first_start()?;
+        self.save(&directory)?;
+        directory.keep_identity();
+        Ok(())
+    }
+
     pub(crate) fn save(&self, directory: &DataDirectory) -> Result<()> {
         let comment = format!(
             "The identity of the Postroad computer {}. Keep it secret, and do not edit it.",
             self.member().name
         );
-        directory.write_identity(&self.credentials.to_text(Kind::Identity, &comment))
+        directory.write_secret(IDENTITY, &self.credentials.to_text(Kind::Identity, &comment))
     }
 }
 
@@ -191,7 +224,14 @@ pub(super) fn invited(path: &Path) -> Result<Keyring> {
             shown(path)
         )
     })?;
-    parse(Kind::Invite, path, &saved)
+    parse(Kind::Invite, path, &saved).map_err(|cause| match Ticket::is_in(&saved) {
+        true => error!(
+            InvalidConfiguration,
+            "{} is an invite for many computers, which only an empty data directory can use; invite this computer by name",
+            shown(path)
+        ),
+        false => cause,
+    })
 }
 
 fn parse(kind: Kind, path: &Path, saved: &[u8]) -> Result<Keyring> {
@@ -218,10 +258,13 @@ fn check_resume(path: &Path, stored: &Keyring, name: Option<&str>, start: &Start
         ),
         Start::Join(invite) => {
             // A used invite is often deleted, emptied or locked away, and is no longer needed.
-            let Ok(invited) = invited(invite) else { return Ok(()) };
-            let other = if invited.authority() != stored.authority() {
+            let invited = invited(invite).ok();
+            let ticket = invited.is_none().then(|| Ticket::read(invite).ok()?).flatten();
+            let authority = invited.as_ref().map(Keyring::authority);
+            let authority = authority.or(ticket.as_ref().map(Ticket::authority));
+            let other = if authority.is_some_and(|it| it != stored.authority()) {
                 "another cluster".to_owned()
-            } else if invited.member().id != member.id {
+            } else if let Some(invited) = invited.filter(|it| it.member().id != member.id) {
                 format!("another computer, {} ({})", invited.member().name, invited.member().id)
             } else {
                 return Ok(());
@@ -259,7 +302,7 @@ fn check_empty(path: &Path, start: &Start) -> Result<()> {
         let is_expected = is_volumes_own(&name)
             // From an attempt to join that was cut short.
             || (is_for_replica && postroad_replica::is_own_file(&name))
-            || [FIRST_START, UNFINISHED_IDENTITY, SOCKET_NAME, Cache::DIRECTORY].iter().any(|n| name == *n);
+            || [APPLICANT, FIRST_START, UNFINISHED_IDENTITY, SOCKET_NAME, Cache::DIRECTORY].iter().any(|n| name == *n);
         if !is_expected && (invite.is_none() || entry.path().canonicalize().ok() != invite) {
             refuse!(
                 InvalidConfiguration,

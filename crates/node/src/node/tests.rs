@@ -89,7 +89,7 @@ async fn a_dropped_run_holds_nothing() {
         let host = &node.host;
         let others = || {
             [
-                Arc::strong_count(&host.keyring) - 1,
+                Arc::strong_count(&host.keyring()) - 2,
                 Arc::strong_count(&host.store.get().unwrap()) - 2,
                 Arc::strong_count(&host.clock) - 1,
                 Arc::strong_count(&host.status) - 1,

@@ -18,9 +18,12 @@ pub(super) type Recovered = Machines<ReadTicket, oneshot::Sender<u64>, oneshot::
 
 /// It blocks for as long as reading the catalog and compiling the plugins take.
 pub(super) fn recover(host: &Host, epoch: Epoch) -> Result<(Recovered, Plugins)> {
-    let (store, me) = (&*host.store.get()?, host.keyring.member());
+    let store = &*host.store.get()?;
     host.clock.reload(store)?;
     let state = store.state()?;
+    host.take_rotated_keys(&state)?;
+    let keyring = host.keyring();
+    let me = keyring.member();
     let (is_joining, skip) = (state.is_empty() && !me.founder, host.id_floor.skip(&state));
     let mut recovery = Recovery::new(signing::peer(me), epoch, state)?;
     if is_joining {
@@ -39,7 +42,7 @@ pub(super) fn recover(host: &Host, epoch: Epoch) -> Result<(Recovered, Plugins)>
 
 /// Notes this run, and the records that came with the invite, for the writer's first commit.
 fn begin_first_batch(ledger: &mut Ledger, host: &Host, store: &Store, epoch: Epoch) -> Result<()> {
-    let (keyring, disk, (now, wall)) = (&*host.keyring, Reads::new(store), host.clock.stamp());
+    let (keyring, disk, (now, wall)) = (&*host.keyring(), Reads::new(store), host.clock.stamp());
     let context = Context { now, wall, disk: &disk, keys: keyring, policy: &BuiltIn };
     maintenance::claim(ledger, epoch, context)?;
     for signed in keyring.invited_with() {

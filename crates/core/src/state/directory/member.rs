@@ -92,12 +92,18 @@ pub struct MemberRecord {
     /// back, and reuse no number.
     pub next_queue: u32,
     pub report_queue: Option<QueueName>,
-    /// The signing keys of the machines that it has replaced, oldest first.
+    /// The signing keys that it has rotated away from, and whose signatures still count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired_keys: Vec<String>,
+    /// Its other earlier signing keys, and those of the machines that it has replaced, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revoked_keys: Vec<String>,
 }
 
 impl MemberRecord {
+    /// How many retired keys count. A member writes its own record, and could list any number.
+    pub(crate) const RETIRED_KEYS: usize = 16;
+
     /// The record of a member that has said nothing yet.
     pub fn new(peer: &Peer) -> Self {
         Self {
@@ -125,6 +131,7 @@ impl MemberRecord {
             queues: Indexed::default(),
             next_queue: 1,
             report_queue: None,
+            retired_keys: Vec::new(),
             revoked_keys: Vec::new(),
         }
     }

@@ -4,6 +4,7 @@ mod blocks;
 mod decree;
 mod document;
 mod edition;
+mod invites;
 mod lookup;
 mod member;
 mod powers;
@@ -20,6 +21,7 @@ use rpds::RedBlackTreeMapSync as Map;
 pub(crate) use self::{
     blocks::Blocks,
     edition::Edition,
+    invites::{Invited, Terms},
     member::{LAST_GENERATION, generation_of},
     powers::{Appointment, Grant, Holding, Step, rank, revocations},
 };
@@ -28,9 +30,12 @@ pub use self::{
     document::{Document, Removal, UnknownDocument, Verified},
     member::{MemberRecord, Peer},
 };
-use self::{lookup::Lookup, powers::is_about_power};
+use self::{invites::is_about_invite, lookup::Lookup, powers::is_about_power};
 pub use super::listing::ListedQueue;
 use super::{listing::tag_of, revision::Revision};
+
+/// The kind of the authority's document that has the fleet's set-up.
+pub(crate) const SETUP_KIND: &str = "setup";
 
 /// How many documents of unknown kinds are kept for each member, and for the authority.
 const UNKNOWN_KINDS_PER_MEMBER: usize = 8;
@@ -108,6 +113,14 @@ impl Directory {
         self.changed.range(change + 1..).map(|(_, id)| id)
     }
 
+    /// The members, and those that were removed, whose GUIDs are in a range.
+    pub(crate) fn known_among(
+        &self,
+        ids: std::ops::RangeInclusive<ComputerId>,
+    ) -> impl Iterator<Item = ComputerId> {
+        self.documents.range(ids).map(|(id, _)| *id)
+    }
+
     /// Records and removals.
     pub fn documents(&self) -> impl Iterator<Item = &Verified> {
         self.documents.values().map(|edition| &edition.verified)
@@ -122,9 +135,9 @@ impl Directory {
         self.edition(id).map(|edition| &edition.verified)
     }
 
-    /// What an invite carries: who the members are, and who has power over them.
+    /// What an invite carries: who the members are, who has power over them, and the set-up.
     pub fn for_invite(&self) -> impl Iterator<Item = &Verified> {
-        let powers = self.unknown.iter().filter(|(id, _)| is_about_power(id));
+        let powers = self.unknown.iter().filter(|(id, _)| is_about_power(id) || is_setup(id));
         self.documents().chain(powers.map(|(_, edition)| &edition.verified))
     }
 
@@ -206,10 +219,11 @@ impl Directory {
             false => UNKNOWN_KINDS_PER_MEMBER,
         };
         // No limit may keep a revocation out.
-        let counted = self.unknown_by(unknown.id).filter(|it| !is_about_power(&it.document_id()));
+        let is_exempt = |id: &DocumentId| is_about_power(id) || is_about_invite(id);
+        let counted = self.unknown_by(unknown.id).filter(|it| !is_exempt(&it.document_id()));
         outranks
             && !self.is_revoked(unknown)
-            && (known.is_some() || is_about_power(&document.id()) || counted.count() < limit)
+            && (known.is_some() || is_exempt(&document.id()) || counted.count() < limit)
     }
 
     /// Returns the documents that it has made void, by revoking the key that signed them.
@@ -293,4 +307,8 @@ impl Directory {
             (None, _) => Found::Nobody,
         }
     }
+}
+
+pub(crate) fn is_setup(DocumentId { id, kind }: &DocumentId) -> bool {
+    id.0.is_nil() && kind == SETUP_KIND
 }

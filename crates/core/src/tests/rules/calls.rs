@@ -62,7 +62,11 @@ fn allowed(world: &World, who: &str) -> [Vec<bool>; 3] {
         passes(plan(world, who, load)),
         passes(plan(world, who, call::UnloadPlugin { name: text() })),
         passes(plan(world, who, call::RemoveComputer { name: text() })),
-        passes(plan(world, who, call::Invite { name: text(), router: false, replace: false })),
+        passes(plan(
+            world,
+            who,
+            call::Invite { name: text(), router: false, replace: false, tags: Vec::new() },
+        )),
     ];
     [reading, managing, administering]
 }

@@ -69,7 +69,7 @@ fn unreached(Failure { cause, cost, was_silent }: Failure) -> Unreached {
 fn member(connection: &Connection) -> Result<Member> {
     match postroad_transport::caller(connection)? {
         Caller::Computer(member) => Ok(member),
-        Caller::Client | Caller::Replica(_) => refuse!(Protocol, "what answered is not a computer"),
+        _ => refuse!(Protocol, "what answered is not a computer"),
     }
 }
 

@@ -34,10 +34,11 @@ impl ClusterCalls {
             };
             self.ask(&member.id.to_string()).await?.call(handover).await?;
         }
-        match document {
-            Some(document) => self.publish(document).await,
-            None => Ok(()),
+        if let Some(document) = document {
+            self.publish(document).await?;
         }
+        let _authority = self.authority.lock().await;
+        self.share_invites().await
     }
 
     pub(super) async fn hold_authority(

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use postroad_core::{View, cluster::Verified, ledger::Proposal};
 use postroad_model::{ComputerId, Result, User};
-use postroad_protocol::call::Credentials;
+use postroad_protocol::call::{Credentials, Invite};
 use tokio::sync::Mutex;
 
 use crate::{
@@ -38,14 +38,13 @@ impl ClusterCalls {
     pub(super) async fn invite(
         &self,
         user: &User,
-        name: &str,
-        router: bool,
-        replace: bool,
+        Invite { name, router, replace, tags }: &Invite,
     ) -> Result<Credentials> {
         let _authority = self.authority.lock().await;
         let fresh = ComputerId(uuid::Builder::from_random_bytes(rand::random()).into_uuid());
         let now = SystemTime::now().into();
-        let invitation = self.views.get().invitation(user, name, router, replace, fresh, now)?;
+        let invitation = self.views.get().invitation(user, name, *router, *replace, fresh, now)?;
+        let invitation = invitation.tagged(tags)?;
         let key = self.keyring.authority_key(&self.views.get())?;
         let invitee = key.issue(&invitation.peer)?;
         self.writer.manage(user, invitation.note()).await?;
@@ -59,6 +58,7 @@ impl ClusterCalls {
         for removal in invitation.removals() {
             self.publish(key.sign_removal(removal)).await?;
         }
+        self.share_invites().await?;
         let view = self.views.get();
         let records = view.directory.for_invite().map(|verified| verified.signed.clone()).collect();
         Ok(Credentials { text: invitee.into_invite(records), warnings: view.invite_warnings() })

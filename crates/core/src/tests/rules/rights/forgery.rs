@@ -11,6 +11,7 @@ use postroad_protocol::{Series, Stamp, Transfer, Trip};
 
 use crate::{
     ledger::Proposal,
+    policy::signature_with_generation,
     tests::{
         rig::name,
         rules::{A, B, Class, R, SECOND, World, assert_empty, classes, only, relayed},
@@ -110,6 +111,19 @@ fn a_member_returns_only_what_was_for_itself_and_a_signed_message_only_once() {
     assert_eq!(world.hosts[R].discards["forged_source"], 3);
     only(&mut world, A, "paid");
     assert_empty(&mut world, A, "system:deadxact");
+}
+
+#[test]
+fn a_message_signed_with_a_key_that_is_not_known_yet_is_neither_refused_nor_passed_on() {
+    let mut world = relayed();
+    world.kill(A);
+    let mut envelope = written_by_b(&mut world, Class::NORMAL, "plain@a");
+    for (generation, held) in [(1, 0), (0, 1)] {
+        envelope.signature = Some(signature_with_generation(vec![0; 64], generation));
+        bring(&mut world, &envelope, None);
+        assert_eq!(world.total(R).0, held);
+    }
+    assert!(world.hosts[R].discards.is_empty());
 }
 
 #[test]
