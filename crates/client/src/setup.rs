@@ -28,7 +28,8 @@ const ASKED_AT_ONCE: usize = 32;
 /// # Ok(()) }
 /// ```
 impl Client {
-    /// A dry run: says what [`apply_setup`](Self::apply_setup) would change, or fails as it would.
+    /// A dry run: says what [`apply_setup`](Self::apply_setup) would change. If that would
+    /// overwrite another's version, it has the warning `setup_conflict`.
     /// It asks each reachable computer that would lose a queue whether that holds messages.
     pub async fn plan_setup(&self, setup: &Setup, options: ApplyOptions) -> Result<SetupPlan> {
         let mut plan = self.query(call::PlanSetup { setup: setup.clone(), options }).await?;

@@ -86,6 +86,7 @@ fn status(kind: ErrorKind) -> StatusCode {
         | MessageLocked
         | PluginRefused
         | QueueExists
+        | SetupConflict
         | SharingViolation
         | TransactionUsage
         | UserExists => StatusCode::CONFLICT,

@@ -237,6 +237,8 @@ error_kinds! {
     ReplicaNotFound "replica_not_found" 0x06,
     /// The computer is not running, or the connection to it is lost. Nothing was done.
     ServiceUnavailable "service_unavailable" 0x0B,
+    /// Another set-up has been applied, which this one would replace unseen.
+    SetupConflict "setup_conflict" 0x06,
     /// An exclusive reader is in the way.
     SharingViolation "sharing_violation" 0x09,
     /// The stored state cannot be read or written.

@@ -7,6 +7,7 @@ mod authority;
 mod find;
 mod plugin_states;
 mod queries;
+mod setup;
 mod tasks;
 mod topics;
 

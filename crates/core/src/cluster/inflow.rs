@@ -12,7 +12,7 @@ use postroad_protocol::{
 
 use super::intake::Intake;
 use crate::{
-    ledger::{Chunk, Proposal},
+    ledger::{Chunk, Proposal, SetupStep},
     state::directory::Peer,
 };
 
@@ -70,6 +70,10 @@ impl Inflow {
             }
             LinkPacket::Piece(piece) => self.add_piece(&piece, intake, now)?,
             LinkPacket::Mark(mark) => intake.answers.push(TransferAnswer::Read(mark)),
+            LinkPacket::Setup(rank) => {
+                let step = SetupStep::PeerHas(self.peer.id, rank);
+                intake.proposals.push(Proposal::Setup(Box::new(step)));
+            }
             LinkPacket::Unknown(_) => {}
             _ => refuse!(Protocol, "a packet that is no transfer came on a stream for transfers"),
         }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use postroad_model::Timestamp;
-use postroad_protocol::{
+use postroad_protocol::{Rank, 
     BundleWriter, LinkPacket, Mark, OPEN_OFFERS, Offer, Packet, ReasonCode, TransferAnswer,
 };
 
@@ -53,6 +53,9 @@ pub struct Outflow {
     crossing_bodies: BTreeSet<[u8; 32]>,
     /// For each outgoing queue, the last number that was written and is not answered.
     unanswered: BTreeMap<u32, u64>,
+    /// The set-up that this computer has, and the last that the stream has named.
+    setup: Rank,
+    named_setup: Rank,
     pacing: Pacing,
     bundle: BundleWriter,
     released: BTreeMap<u32, u64>,
@@ -71,10 +74,17 @@ impl Outflow {
             known_bodies: RecentBodies::new(KNOWN_BODY_BYTES, KNOWN_BODY_TIME),
             crossing_bodies: BTreeSet::new(),
             unanswered: BTreeMap::new(),
+            setup: Rank::default(),
+            named_setup: Rank::default(),
             pacing: Pacing::default(),
             bundle: BundleWriter::default(),
             released: BTreeMap::new(),
         }
+    }
+
+    /// Call it between `push` and `poll`. The peer takes no message until it has this set-up too.
+    pub fn follow_setup(&mut self, rank: Rank) {
+        self.setup = rank;
     }
 
     /// Those of one outgoing queue reach the peer in order.
@@ -148,6 +158,10 @@ impl Outflow {
         let (frame_bytes, piece_bytes) =
             (self.pacing.frame_bytes(line), self.pacing.piece_bytes(line));
         let mut has_room = self.pacing.may_write(line);
+        if has_room && !self.ready.is_empty() && self.named_setup != self.setup {
+            self.named_setup = self.setup;
+            LinkPacket::Setup(self.setup).encode(&mut out);
+        }
         while has_room && let Some(&(_, outgoing)) = self.ready.first() {
             self.change(outgoing, |outflow, flow| {
                 let next_served = outflow.ready.first().map_or(u64::MAX, |(served, _)| *served);

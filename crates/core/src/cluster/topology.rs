@@ -243,7 +243,8 @@ impl Topology {
             info.addresses.clone_from(&member.addresses);
             info.via.clone_from(&member.via);
             info.links.clone_from(&member.link_costs);
-            info.report_queue.clone_from(&member.report_queue);
+            let declared = || self.view.declared_report_queue(&member.name, &member.tags);
+            info.report_queue = member.report_queue.clone().or_else(declared);
             info.version.clone_from(&member.software);
             info.connected_to.clone_from(&member.connected);
             info.reachable = member.id == self.view.me.id || assumed.route(member.id).whole;

@@ -35,7 +35,13 @@ impl Decider<'_> {
 
     pub(super) fn send_notices(&mut self) {
         for (computer, body) in self.notices.drain() {
-            let destination = system_queue(&computer, Part::Subqueue("notices".into()));
+            self.send_as_notices(&computer, body);
+        }
+    }
+
+    /// Signs lines of JSON, and sends them to a computer's ledger.
+    pub(super) fn send_as_notices(&mut self, computer: &str, body: Vec<u8>) {
+            let destination = system_queue(computer, Part::Subqueue("notices".into()));
             let draft = Draft::new(body).priority(7).journal(Journal::None);
             let mut envelope = self.system_message(Class::ORDER_ACK, draft, destination.clone());
             if *computer == *self.view().me.name {
@@ -44,13 +50,12 @@ impl Decider<'_> {
                 if let Some(signer) = directory.get(me.id) {
                     self.act_on_notices(&envelope, signer, &me);
                 }
-                continue;
+                return;
             }
             envelope.signature = Some(self.keys.sign(&envelope));
             let parcel = Parcel::new(envelope);
             let permit = self.admit_always(Way::Notice, Target::Outgoing(&destination), &parcel);
             self.put(permit, parcel);
-        }
     }
 
     /// Notices enter no queue here. An error means that the signature cannot be checked yet.
@@ -74,6 +79,7 @@ impl Decider<'_> {
             match serde_json::from_slice(line) {
                 Ok(audit @ Notice::Audit { .. }) => self.answer_audit(signer, audit),
                 Ok(notice) => self.act_as_source(notice, signer, peer),
+                Err(_) if self.hear_report(signer, line) => {}
                 Err(_) => self.batch.count_discard("unknown_notice"),
             }
         }

@@ -94,7 +94,9 @@ fn label_tag(label: &str) -> Tag {
 impl QueueRecord {
     pub(crate) fn listing(&self) -> Option<ListedQueue> {
         let (public, properties) = (self.guid.is_some(), &self.properties);
-        (public || properties.transactional || self.topic.is_some()).then(|| ListedQueue {
+        // Listing a set-up's private queue would make every member send its record to every other.
+        let is_transactional = properties.transactional && !self.is_declared();
+        (public || is_transactional || self.topic.is_some()).then(|| ListedQueue {
             number: self.number,
             name: self.name.clone(),
             guid: self.guid,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use postroad_core::ledger::Management;
-use postroad_model::{Error, PluginInfo, PluginKind, PluginOptions, Result, User, error, refuse};
+use postroad_model::{SetupPlugin, Error, PluginInfo, PluginKind, PluginOptions, Result, User, error, refuse};
 use postroad_plugin::{Component, LoadError, Plugin, Prepared, state_name};
 
 use super::{
@@ -146,6 +146,19 @@ impl Plugins {
         self.stored.lock().insert(name, info.clone());
         self.chain.install(plugin);
         Ok(info)
+    }
+
+    /// Blocks while it starts a plugin that is not to be used here. Returns the questions that it takes.
+    pub(crate) fn rehearse(
+        &self,
+        SetupPlugin { name, options, .. }: SetupPlugin,
+        file: &[u8],
+        (tasks, compiled): (&Tasks, &Compiled),
+    ) -> Result<Vec<String>> {
+        let started = start(&name, compiled.offer(file, tasks), options, &self.computer);
+        compiled.keep(self.describe().into_iter().map(|it| it.sha256));
+        let refusal = |it: LoadError| Error::new(it.kind(), format!("cannot use the plugin {name}: {it}"));
+        Ok(started.map_err(refusal)?.info().questions)
     }
 
     /// Has `commit` remove a stored plugin, and then stops asking it. Do not cancel it either.

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use postroad_model::{PluginInfo, PluginKind, PluginOptions, Result, Timestamp, error};
 use serde::{Deserialize, Serialize};
 
-pub(super) const PREFIX: &str = "plugin/";
+pub(super) const PREFIX: &str = postroad_core::records::PLUGIN_PREFIX;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Header {

@@ -45,6 +45,7 @@ impl HealthCheck {
         others.extend(self.replication.replica().into_iter().flat_map(|it| it.report().warnings));
         others.extend(quota(&view, status.bytes));
         others.extend(self.plugins.warnings());
+        others.extend(view.setup_problems());
         others.extend(self.topologies.get().version_problems());
         others.extend(view.contested_names());
         others.extend(self.routers(&view));

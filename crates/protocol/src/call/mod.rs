@@ -19,7 +19,6 @@ mod queries;
 mod raw;
 #[macro_use]
 mod readers;
-mod setup;
 #[macro_use]
 mod tasks;
 
@@ -31,6 +30,5 @@ pub use self::{
     queries::*,
     raw::{AnyCall, Asked, ManagementCall, RawCall},
     readers::*,
-    setup::*,
     tasks::*,
 };

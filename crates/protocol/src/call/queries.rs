@@ -1,6 +1,6 @@
 //! Calls that the catalog and the directory answer.
 
-use postroad_model::{
+use postroad_model::{Setup, 
     HolderInfo, Permission, PublicQueue, QueueName, RoleInfo, TopicInfo, UserInfo, Warning,
 };
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,7 @@ calls! {
     "permissions" Permissions { queue: Option<QueueName> } -> Vec<Permission>;
     "list_holders" ListHolders {} -> Vec<HolderInfo>;
     "list_roles" ListRoles {} -> Vec<RoleInfo>;
+    "export_setup" ExportSetup {} -> Setup;
     "list_users" ListUsers {} -> Vec<UserInfo>;
 }
 

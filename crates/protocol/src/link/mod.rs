@@ -3,6 +3,7 @@
 mod archives;
 mod bundle;
 mod change;
+mod component;
 mod content;
 mod directory;
 mod directory_bytes;
@@ -17,6 +18,7 @@ mod terms;
 mod transfer;
 
 pub use self::{
+    component::{ComponentRange, OneWayStream},
     bundle::*, change::*, directory::*, features::*, knock::*, mark::*, offer::*, packet::*,
     packing::*, tenure::*, terms::*, transfer::*,
 };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     archives,
     bundle::Bundle,
-    directory::{DocumentId, DocumentPart, KnownPage, Summary, Update},
+    directory::{DocumentId, DocumentPart, KnownPage, Rank, Summary, Update},
     directory_bytes::{self, Wire},
     features::Features,
     mark::Mark,
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Reason,
-    frame::{Frame, LINK, Packet, kind},
+    frame::{Frame, LINK, Packet, json, kind, put_json},
     opening::{self, opening_packets},
 };
 
@@ -49,6 +49,8 @@ pub enum LinkPacket {
     Offer(Offer),
     Piece(Piece),
     Mark(Mark),
+    /// The set-up that the sender had when it wrote the transfers that follow.
+    Setup(Rank),
     Answers(Vec<TransferAnswer>),
     /// Begins the stream that the directory has to itself.
     DirectoryStream,
@@ -81,6 +83,7 @@ impl Packet for LinkPacket {
             Self::Offer(offer) => LINK.put_frame(out, kind::OFFER, |out| offer.put(out)),
             Self::Piece(piece) => LINK.put_frame(out, kind::PIECE, |out| piece.put(out)),
             Self::Mark(mark) => LINK.put_frame(out, kind::MARK, |out| mark.put(out)),
+            Self::Setup(rank) => LINK.put_frame(out, kind::SETUP, |out| put_json(out, rank)),
             Self::Answers(answers) => {
                 LINK.put_frame(out, kind::ANSWERS, |out| archives::put_answers(out, answers));
             }
@@ -119,6 +122,7 @@ impl Packet for LinkPacket {
             }),
             kind::PIECE => Piece::read(frame.payload).map(Self::Piece),
             kind::MARK => Mark::read(frame.payload).map(Self::Mark),
+            kind::SETUP => json(&frame.payload).map(Self::Setup),
             kind::ANSWERS => archives::answers(&frame.payload).map(Self::Answers),
             kind::DIRECTORY_STREAM => Ok(Self::DirectoryStream),
             kind::DOCUMENT => Wire::read(&mut frame.payload).map(Self::Document),

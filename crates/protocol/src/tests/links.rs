@@ -98,6 +98,17 @@ fn frame(kind: u8, version: u8, payload: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn the_frames_of_the_set_up_keep_their_bytes() {
+    use crate::{ComponentRange, OneWayStream::*};
+    let range = ComponentRange { sha256: "ab".into(), offset: 3 };
+    let json = br#"{"sha256":"ab","offset":3}"#;
+    assert_eq!(survives(LinkPacket::Setup((1, 2))), frame(104, 2, b"[1,2]"));
+    assert_eq!(survives(WantComponent(range.clone())), frame(105, 2, json));
+    assert_eq!(survives(Component(range)), frame(106, 2, json));
+    assert_eq!(survives(Transfers), survives(PriorityStream));
+}
+
+#[test]
 fn version_2_keeps_its_bytes() {
     let written: Vec<String> = every_frame().iter().map(|frame| hex(frame)).collect();
     assert_eq!(written, include_str!("link_2.hex").lines().collect::<Vec<_>>());

@@ -171,7 +171,7 @@ impl Decider<'_> {
     }
 
     /// Its subscriptions end with it, so that whoever next takes its name gets no copies.
-    pub(super) fn delete_queue(&mut self, record: QueueRecord) {
+    pub(in crate::ledger) fn delete_queue(&mut self, record: QueueRecord) {
         let (catalog, path) = (self.view().catalog.clone(), self.view().path(&record));
         let own = catalog.topics().filter_map(|topic| catalog.subscriber(topic.number, &path));
         for subscriber in own.chain(catalog.subscribers(record.number)) {
@@ -180,7 +180,7 @@ impl Decider<'_> {
         self.catalog.put_queue(self.batch, QueueRecord { deleted: true, ..record });
     }
 
-    fn require_room_for_queue(&self, listed: bool) -> Result<()> {
+    pub(in crate::ledger) fn require_room_for_queue(&self, listed: bool) -> Result<()> {
         let (queues, listed_queues) = self.view().catalog.queue_counts();
         if queues >= QUEUES {
             refuse!(LimitExceeded, "a computer holds at most {QUEUES} queues; delete some");

@@ -160,10 +160,11 @@ impl World {
 
     fn write_transfers(&mut self, host: HostId, link: LinkId) {
         let (now, line) = (self.clock(host), self.line(link));
-        let keys = FakeKeys::of(&self.hosts[host].peer);
+        let (keys, setup) = (FakeKeys::of(&self.hosts[host].peer), self.view(host).setup_rank());
         let Some(Streams { budget, outflows, .. }) = self.streams(host, link) else { return };
         let mut written = Vec::new();
         for (&urgency, outflow) in outflows.iter_mut().rev() {
+            outflow.follow_setup(setup);
             let frames = std::iter::repeat_with(|| outflow.poll(line, &keys, now));
             written.extend(frames.take_while(|it| !it.is_empty()).map(|it| (urgency, it)));
             for (outgoing, bytes) in outflow.released() {

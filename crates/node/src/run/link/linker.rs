@@ -5,7 +5,7 @@ use postroad_protocol::{Epoch, LinkTerms};
 use postroad_transport::{Line, UdpEndpoint};
 use tokio::sync::mpsc;
 
-use super::handle::Links;
+use super::{components::Components, handle::Links};
 use crate::{
     Keyring,
     clock::Clock,
@@ -29,6 +29,7 @@ pub(crate) struct Linker {
     pub(crate) asker: Arc<Asker>,
     pub(crate) mailboxes: Arc<Mailboxes>,
     pub(crate) links: Arc<Links>,
+    pub(crate) components: Arc<Components>,
     pub(crate) tasks: Tasks,
     /// Gets the line of each link that comes up, to serve the tunnels on it.
     pub(crate) new_links: mpsc::UnboundedSender<Line>,

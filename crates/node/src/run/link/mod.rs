@@ -7,6 +7,7 @@
 //! urgency. A message's *urgency* is its priority plus its queue's base priority, kept within 0 to
 //! 7. Further two-way streams are tunnels.
 
+mod components;
 mod connection;
 mod control;
 mod dial;
@@ -17,7 +18,7 @@ mod starts;
 mod traffic;
 mod transfers;
 
-pub(crate) use self::{
+pub(crate) use self::{components::Components, 
     connection::accept,
     dial::{dial, dial_websocket},
     handle::{Link, Links, Stage},

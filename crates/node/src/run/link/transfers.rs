@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
 use postroad_core::{
+    View,
     cluster::{Answers, Inflow, Intake, Outflow, RECHECK_INTERVAL},
     inquiry,
     ledger::Proposal,
@@ -10,7 +11,7 @@ use postroad_core::{
 };
 use postroad_model::{Result, refuse};
 use postroad_protocol::{
-    LinkPacket, MAX_FRAME_BYTES, MAX_GREETING_BYTES, PriorityStream, TransferAnswer,
+    LinkPacket, MAX_FRAME_BYTES, MAX_GREETING_BYTES, OneWayStream, PriorityStream, TransferAnswer,
 };
 use postroad_transport::{FrameReader, lost, read_one, write_one};
 use quinn::RecvStream;
@@ -20,6 +21,7 @@ use tokio::{
 };
 
 use super::{
+    components::{Components, Requests},
     handle::{Control, Link, Stage},
     linker::Linker,
     outlet::StreamInput,
@@ -28,7 +30,7 @@ use crate::{
     Keyring,
     clock::Clock,
     run::{
-        handles::{Mailboxes, Pace, Writer},
+        handles::{Latest, Mailboxes, Pace, Writer},
         submitter::{Room, Submitter},
     },
 };
@@ -42,6 +44,9 @@ struct Streams {
     clock: Arc<Clock>,
     keyring: Arc<Keyring>,
     mailboxes: Arc<Mailboxes>,
+    views: Latest<View>,
+    components: Arc<Components>,
+    requests: Requests,
     submitter: Submitter,
     unanswered: Arc<Semaphore>,
     /// Notified while the ledger keeps a deferred offer of the peer.
@@ -59,6 +64,9 @@ pub(super) async fn run(
         clock: linker.clock.clone(),
         keyring: linker.keyring.clone(),
         mailboxes: linker.mailboxes.clone(),
+        views: linker.views.clone(),
+        components: linker.components.clone(),
+        requests: Requests::default(),
         submitter: Submitter::new(
             linker.writer.clone(),
             linker.asker.clone(),
@@ -111,6 +119,7 @@ impl Streams {
                     }
                 }
             }
+            outflow.follow_setup(self.views.get().setup_rank());
             let frames = outflow.poll(line, &*self.keyring, now);
             link.outlet.release(urgency, outflow.released(), line, now, &self.mailboxes);
             if std::mem::replace(&mut was_busy, outflow.awaits_answers()) != was_busy {
@@ -126,10 +135,22 @@ impl Streams {
     }
 
     async fn read(self: Arc<Self>, mut stream: RecvStream) -> Result<()> {
-        // Any other stream is a newer release's. Dropping it tells its sender to stop.
-        let Ok(PriorityStream) = read_one(&mut stream, MAX_GREETING_BYTES).await else {
-            return Ok(());
-        };
+        match read_one(&mut stream, MAX_GREETING_BYTES).await {
+            Ok(OneWayStream::Transfers) => return self.read_transfers(stream).await,
+            Ok(OneWayStream::WantComponent(range)) => {
+                drop(stream);
+                self.components.serve(&self.link, &self.requests, range).await;
+            }
+            Ok(OneWayStream::Component(range)) => {
+                self.components.receive(&self.link, range, stream).await;
+            }
+            // Any other stream is a newer release's. Dropping it tells its sender to stop.
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn read_transfers(self: Arc<Self>, stream: RecvStream) -> Result<()> {
         self.link.reached(Stage::Reading).await;
         let mut frames = FrameReader::new(stream, MAX_FRAME_BYTES);
         let mut reading =
