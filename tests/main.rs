@@ -22,6 +22,7 @@ mod disk;
 mod doors;
 mod dotnet;
 mod first_start;
+mod fleet;
 mod format;
 mod groups;
 mod headers;
