@@ -64,5 +64,5 @@ impl Client {
 
 fn is_passing(kind: ErrorKind) -> bool {
     use ErrorKind::*;
-    matches!(kind, Busy | ComputerUnreachable | NoQuorum | ServiceUnavailable)
+    matches!(kind, Busy | ComputerUnreachable | NoQuorum | OutcomeUnknown | ServiceUnavailable)
 }
