@@ -38,8 +38,8 @@ impl Decider<'_> {
     }
 
     /// Whether a message that `operator` requeues goes out from its first sender. That is only for
-    /// one that was first sent on this computer and goes to the same queue again, so that requeuing
-    /// is no way to send as someone else.
+    /// one that was first sent on this computer and goes to the same queue again, or is redirected
+    /// by one with the operator's role. So requeuing is no way to send one's own words as another's.
     pub(crate) fn keeps_sender(
         &self,
         operator: &User,
