@@ -24,7 +24,8 @@ impl Ledger {
             }
         }
         assert_eq!(view.catalog.next_queue, self.ids.next_queue_number());
-        assert!(view.catalog.queues().all(|queue| queue.number < view.catalog.next_queue));
+        let mut counted = view.catalog.queues().filter(|queue| !queue.is_declared());
+        assert!(counted.all(|queue| queue.number < view.catalog.next_queue));
         self.ids.check_invariants(local.into_iter());
         self.quotas.check_invariants(entries.iter().map(|(key, entry)| (key.queue, entry.size)));
         self.outboxes.check_invariants(view, waiting.into_iter());

@@ -137,7 +137,7 @@ pub struct QueueRecord {
 }
 
 impl QueueRecord {
-    /// The queues that a set-up makes have numbers from here up, far above the counter.
+    /// The queues that a set-up makes have numbers from here up, which the counter never gives.
     pub const FIRST_DECLARED: u32 = 1 << 31;
 
     pub fn is_declared(&self) -> bool {

@@ -7,7 +7,7 @@ use postroad_model::{ComputerId, LookupId, MessageId, Result, error};
 
 use super::batch::OpenBatch;
 use crate::{
-    records::{Counters, Record},
+    records::{Counters, QueueRecord, Record},
     state::commit::{BANDS, band_of, band_range},
 };
 
@@ -81,6 +81,7 @@ impl Ids {
         let number = self.next.queue;
         self.next.queue = number
             .checked_add(1)
+            .filter(|next| *next <= QueueRecord::FIRST_DECLARED)
             .ok_or_else(|| error!(LimitExceeded, "this computer has used every queue number"))?;
         Ok(number)
     }
