@@ -23,7 +23,7 @@ fn shell(computer: &Computer, shell: &str, arguments: &[&str]) -> Running {
 }
 
 /// The same with a terminal for all three streams, which `script` provides.
-fn on_terminal(computer: &Computer, line: &str) -> Running {
+pub(crate) fn on_terminal(computer: &Computer, line: &str) -> Running {
     shell(computer, "script", &["-qefc", line, "/dev/null"])
 }
 

@@ -3,7 +3,9 @@
 mod audit;
 mod authority;
 mod enrolment;
+mod file;
 mod roles;
 mod rotation;
 mod setup;
 mod tokens;
+mod web;

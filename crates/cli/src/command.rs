@@ -3,8 +3,8 @@
 use clap::{Parser, Subcommand};
 
 use crate::{
-    bench, context::Context, demo, failure::Outcome, health, maintain, manage, messages, packaging,
-    plugin, serve, trace,
+    bench, context::Context, demo, failure::Outcome, fleet, health, maintain, manage, messages,
+    packaging, plugin, serve, trace,
 };
 
 const AFTER_HELP: &str = "\
@@ -54,6 +54,10 @@ commands! {
     Invite(manage::Invite),
     /// List, inspect, set and remove computers
     Computer(manage::Computer),
+    /// Declare the queues, users, rights and plugins of many computers in one file
+    Apply(fleet::Apply),
+    /// See how far the computers have applied that set-up, and export it
+    Fleet(fleet::Fleet),
     /// Choose the computers that can invite, remove, apply and give roles
     Authority(manage::Authority),
     /// See the links to other computers

@@ -6,6 +6,7 @@ mod console;
 mod context;
 mod demo;
 mod failure;
+mod fleet;
 mod health;
 mod hints;
 mod input;
@@ -19,6 +20,7 @@ mod packaging;
 mod plugin;
 mod serve;
 mod signals;
+mod toml_file;
 mod trace;
 mod values;
 

@@ -36,7 +36,7 @@ export function clusterView() {
         groups.length > 0 && h("div.groups", {}, groups.map(groupBox)),
       );
       return [
-        heading([], "Cluster", pageLink("Audit trail", "#/audit")),
+        heading([], "Cluster", pageLink("Fleet", "#/fleet"), pageLink("Audit trail", "#/audit")),
         totals(surveys),
         map,
         attention(surveys),

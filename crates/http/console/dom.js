@@ -3,8 +3,8 @@
 /** @import { Child } from "./types.d.ts" */
 /** @typedef {Record<string, string | number | boolean | null | undefined | EventListener>} Attributes */
 
-/** @type {readonly ["onclick", "onsubmit"]} */
-const HANDLERS = ["onclick", "onsubmit"];
+/** @type {readonly ["onclick", "oninput", "onsubmit"]} */
+const HANDLERS = ["onclick", "oninput", "onsubmit"];
 const SHAPES = new Set(["svg", "path", "text"]);
 
 /**

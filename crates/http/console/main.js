@@ -6,6 +6,7 @@ import { auditView } from "./audit.js";
 import { clusterView } from "./cluster.js";
 import { computerView } from "./computer.js";
 import { escapeControl, find, h, patch } from "./dom.js";
+import { fleetView } from "./fleet.js";
 import { banner, button, clusterLink, explain, field, heading } from "./parts.js";
 import { pathView, routeView } from "./path.js";
 import { queueView } from "./queue.js";
@@ -34,6 +35,7 @@ function route() {
   if (kind === "computer") return computerView(name, new URLSearchParams(query).get("after"));
   if (kind === "queue") return queueView(name, new URLSearchParams(query));
   if (kind === "audit") return auditView(name, new URLSearchParams(query).get("after"));
+  if (kind === "fleet") return fleetView(new URLSearchParams(query).get("filter") ?? "");
   if (kind === "topic") return topicView(name);
   if (kind === "route") return routeView(name);
   return kind === "message" ? pathView(name) : clusterView();

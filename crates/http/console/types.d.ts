@@ -179,7 +179,6 @@ export interface Route {
 
 export type Child = Node | string | false | null | undefined | Child[];
 
-/** A page of the console. */
 export interface AuditRecord {
   id: number;
   at: string;
@@ -200,6 +199,28 @@ export interface AuditPage {
   unasked: { computer: string; reason: string }[];
 }
 
+export interface FleetComputer {
+  computer: string;
+  state: string;
+  reason: string | null;
+  version: number;
+  drift: string[];
+  kept: string[];
+  software: string;
+  tags: string[];
+  reachable: boolean;
+  last_seen_at: string | null;
+}
+
+export interface FleetStatus {
+  version: number;
+  applied_by: string | null;
+  applied_at: string | null;
+  warnings: Warning[];
+  computers: FleetComputer[];
+}
+
+/** A page of the console. */
 export interface View {
   title: string;
   /** The least time between refreshes, in milliseconds, if not the usual. */

@@ -43,7 +43,7 @@ const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "console.css";
     "text/javascript; charset=utf-8": "actions.js" "api.js" "audit.js" "cluster.js" "computer.js" "dom.js"
-        "format.js" "health.js" "main.js" "message.js" "parts.js" "path.js" "queue.js" "topic.js";
+        "fleet.js" "format.js" "health.js" "main.js" "message.js" "parts.js" "path.js" "queue.js" "topic.js";
 };
 const PAGE: (&str, &str, &str) =
     ("/", "text/html; charset=utf-8", include_str!("../console/index.html"));

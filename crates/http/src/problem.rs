@@ -72,11 +72,13 @@ fn status(kind: ErrorKind) -> StatusCode {
     use ErrorKind::*;
     match kind {
         AmbiguousName | InvalidArgument | InvalidName | LabelTooLong | LimitExceeded
-        | UnsupportedOperation | InvalidConfiguration => StatusCode::BAD_REQUEST,
+        | UnsupportedOperation | InvalidConfiguration | InvalidPlugin => StatusCode::BAD_REQUEST,
         InvalidCredentials => StatusCode::UNAUTHORIZED,
         AccessDenied => StatusCode::FORBIDDEN,
         ComputerNotFound | InvalidHandle | MessageNotFound | QueueDeleted | QueueNotFound
-        | ReplicaNotFound | SubscriberNotFound | UserNotFound => StatusCode::NOT_FOUND,
+        | PluginNotFound | ReplicaNotFound | SubscriberNotFound | UserNotFound => {
+            StatusCode::NOT_FOUND
+        }
         AuthenticationRequired
         | Cancelled
         | ComputerExists

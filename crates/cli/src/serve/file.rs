@@ -3,13 +3,14 @@
 use std::{ffi::OsString, path::Path};
 
 use clap::{Command, ValueHint};
-use postroad_model::{Result, bounded, error, text};
-use toml::de::{DeTable, DeValue};
+use postroad_model::Result;
+use toml::de::DeValue;
 
 use super::entry::{Entry, setting};
-use crate::input;
+use crate::toml_file;
+pub(super) use crate::toml_file::{place, text};
 
-const FILE_BYTES: usize = 1024 * 1024;
+const HOW_TO_WRITE: &str = "write each setting like listen = \"0.0.0.0:7801\", with text in quotes";
 /// The tables under this key are not settings, and `plugins` reads them.
 const PLUGIN_KEY: &str = "plugin";
 pub(super) const HOW_TO_BEGIN_A_PLUGIN: &str = "begin each plugin with a line [[plugin]]";
@@ -18,25 +19,10 @@ pub(super) fn read(path: &Path, command: &Command) -> Result<Vec<Entry>> {
     parse(&text(path)?, path, command)
 }
 
-pub(super) fn text(path: &Path) -> Result<String> {
-    let bytes = input::read_file(path, FILE_BYTES)?;
-    let text = text::decode(&bytes).and_then(|text| bounded::check_toml(&text).map(|()| text));
-    text.map_err(|cause| error!(InvalidConfiguration, "{}: {cause}", path.display()))
-}
-
-pub(super) fn place(text: &str, path: &Path, offset: usize) -> String {
-    format!("{} line {}", path.display(), text::line_at(text, offset))
-}
-
 /// An entry whose key is unknown is the last, since the first mistake is all that is reported.
 pub(super) fn parse(text: &str, path: &Path, command: &Command) -> Result<Vec<Entry>> {
     let place = |offset: usize| place(text, path, offset);
-    let table = DeTable::parse(text).map_err(|cause| {
-        let offset = cause.span().map_or(0, |span| span.start);
-        let line = text.lines().nth(text::line_at(text, offset) - 1);
-        let hint = hint(line.unwrap_or_default(), cause.message());
-        error!(InvalidConfiguration, "{}: {}; {hint}", place(offset), cause.message())
-    })?;
+    let table = toml_file::table(text, path, HOW_TO_WRITE)?;
     let mut pairs: Vec<_> = table.get_ref().iter().collect();
     pairs.retain(|(key, _)| key.get_ref() != PLUGIN_KEY);
     pairs.sort_by_key(|(key, _)| key.span().start);
@@ -103,17 +89,4 @@ fn word(value: &DeValue) -> Option<String> {
         DeValue::Datetime(time) => time.to_string(),
         DeValue::Array(_) | DeValue::Table(_) => return None,
     })
-}
-
-/// The usual reasons why a line that looks right is not TOML.
-fn hint(line: &str, problem: &str) -> &'static str {
-    if problem.contains("duplicate") {
-        "keep one of the two"
-    } else if let Some(cure) = text::unseen_mistake(line) {
-        cure
-    } else if line.contains('\\') {
-        "put text with backslashes in single quotes"
-    } else {
-        "write each setting like listen = \"0.0.0.0:7801\", with text in quotes"
-    }
 }

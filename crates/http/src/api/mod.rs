@@ -17,6 +17,8 @@ mod replicas;
 mod rights;
 mod scheduled;
 mod send;
+mod setup;
+mod setup_json;
 mod topics;
 mod traces;
 mod transactions;
@@ -40,6 +42,7 @@ const PATH_PARTS: &[(&str, &str)] = &[
     ("computer", "The name of a member of the cluster."),
     ("holder", "The name of a member that holds the authority, or is to."),
     ("invite", "The id of an invite."),
+    ("sha256", "The SHA-256 of a plugin's file, in lower-case hexadecimal."),
     ("replica", "The name of one of the computer's replicas."),
     ("user", "The name of a user of the computer. For a role it may be `name@computer`."),
     ("token_id", "The id of a bearer token, as they are listed."),
@@ -75,6 +78,7 @@ fn declare(api: &mut Api) {
     users::routes(api);
     rights::routes(api);
     authority::routes(api);
+    setup::routes(api);
     traces::routes(api);
     audit::routes(api);
 }
