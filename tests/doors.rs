@@ -76,6 +76,7 @@ async fn a_token_shown_to_one_run_holds_until_a_later_one_revokes_it() {
 
     admin(&node).await.revoke_tokens(User::ADMIN).await.unwrap();
     timeout(PATIENCE, revoked).await.unwrap();
-    assert!(node.authenticate(&token, None).await.unwrap().is_none());
+    let refusal = node.authenticate(&token, None).await.err().unwrap();
+    assert!(refusal.message().contains("revoked"), "{refusal}");
     node.stop().await;
 }

@@ -27,13 +27,16 @@ fn every_kind_of_act_is_recorded_once_and_logged_without_secrets() {
     hq.run("queue create orders");
     hq.command("send orders --lines").stdin("top-secret-body\nb\nc\n").run();
     let lookup = text(&hq.messages("orders")[0]["lookup_id"]).to_owned();
-    hq.send("far@shop x");
+    let shop = hq.invite("shop", "").started();
+    Computer::await_cluster(&[&hq, &shop]);
+    shop.stop();
+    hq.send("far@shop,near@shop x");
     let profile = hq.add_user("ann");
     let acts = [
         ("queue_set", "queue set orders --label a\u{1b}[2J\u{202e}b".to_owned()),
         ("queue_grant", "queue grant orders ann peek".into()),
         ("computer_deny", "computer deny ann create".into()),
-        ("move", format!("move orders {lookup} orders;poison")),
+        ("move", format!("move orders orders;poison --lookup {lookup}")),
         ("requeue", "requeue orders;poison --all".into()),
         ("queue_purge", "queue purge orders --yes".into()),
         ("topic_create", "topic create prices".into()),
@@ -45,7 +48,7 @@ fn every_kind_of_act_is_recorded_once_and_logged_without_secrets() {
         ("outgoing_redirect", "outgoing redirect far@shop near@shop".into()),
         ("outgoing_purge", "outgoing purge near@shop --yes".into()),
         ("computer_set", "computer set --audit-retention 30d".into()),
-        ("invite", "invite shop --out shop.invite".into()),
+        ("invite", "invite depot --out depot.invite".into()),
         ("computer_remove", "computer remove shop --yes".into()),
         (
             "plugin_load",
@@ -59,21 +62,22 @@ fn every_kind_of_act_is_recorded_once_and_logged_without_secrets() {
         ("queue_delete", "queue delete orders --yes".into()),
     ];
     let printed = Vec::from_iter(acts.iter().map(|(_, line)| hq.run(line).text()));
-    hq.refuses(&format!("plugin load {plugin} --set r.nonsense=hunter2"), "invalid_argument");
+    hq.refuses(&format!("plugin load {plugin} --set r.nonsense=hunter2"), "invalid_plugin");
     assert_says(&hq.refuses("computer set --audit-retention 1h", "invalid_argument"), &["30 days"]);
     let log = hq.log();
     hq.crash_and_restart();
 
     let records = hq.json("audit");
-    let expected = ["queue_create", "user_add"].into_iter().chain(acts.iter().map(|it| it.0));
+    let expected =
+        ["queue_create", "invite", "user_add"].into_iter().chain(acts.iter().map(|it| it.0));
     let expected = Vec::from_iter(expected.chain(["plugin_load", "computer_set"]));
     assert_eq!(column(&records, "action"), expected);
     let purge = only(&records, "queue_purge", "done");
     assert_has(&purge, json!({ "computer": "hq", "user": "admin@hq", "detail": "messages=3" }));
     assert_has(&purge["from"], json!({ "way": "data_directory", "relayed_by": null }));
-    assert_says(text(&purge["target"]), &["orders"]);
+    assert_eq!(purge["target"], r"hq\private$\orders");
     assert_says(text(&only(&records, "plugin_load", "done")["detail"]), &["r.label", "sha256="]);
-    assert_eq!(only(&records, "plugin_load", "refused")["error"], "invalid_argument");
+    assert_eq!(only(&records, "plugin_load", "refused")["error"], "invalid_plugin");
     only(&records, "backup", "begun");
 
     let events = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());

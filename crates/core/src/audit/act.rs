@@ -88,6 +88,9 @@ impl Act {
         computer.clone_into(&mut record.computer);
         if record.target.is_empty() {
             computer.clone_into(&mut record.target);
+        } else if record.target.starts_with(r".\") {
+            // In the trail of a fleet, a path must name its computer.
+            record.target.replace_range(..1, computer);
         }
         if record.at == Timestamp::default() {
             record.at = wall;

@@ -86,7 +86,9 @@ pub fn back_up(data: &Path, snapshot: Option<&str>, to: &Path) -> Result<Backup>
     }
     require_empty(to)?;
     let target = DataDirectory::lock(to)?;
-    if let Some((directory, keyring)) = &stopped {
+    // The directory of an earlier release stays as it is, for a way back from the upgrade.
+    let is_current = matches!(read_format(&data.join(STORE)), Ok(Some(FORMAT)));
+    if let Some((directory, keyring)) = stopped.as_ref().filter(|_| is_current) {
         let act = left_acts::offline(&keyring.member().name, Deed::new("backup", ""))?;
         left_acts::leave(data, &act.ending(AuditOutcome::Begun, None));
         directory.leave_to_owner().ok();
