@@ -16,11 +16,15 @@ pub struct Cards {
 impl Cards {
     /// The text with `*` for the digits of each card number, or None if it has none.
     pub fn mask(self, text: &[u8], count: &mut u64) -> Option<Vec<u8>> {
-        if text.len() < DIGITS_MIN {
-            return None;
-        }
+        if text.len() < DIGITS_MIN { None } else { self.mask_all(text, count) }
+    }
+
+    /// Apart from its caller, which JSON calls for every small value.
+    #[inline(never)]
+    fn mask_all(self, text: &[u8], count: &mut u64) -> Option<Vec<u8>> {
         let mut masked: Option<Vec<u8>> = None;
-        let mut done = 0;
+        // The latest stretch that has no digits left.
+        let mut done = 0..0;
         find(text, |card| {
             let masked = masked.get_or_insert_with(|| text.to_vec());
             let mut end = card.end;
@@ -28,11 +32,12 @@ impl Cards {
                 end -= if text[end - 1].is_ascii_digit() { 1 } else { 2 };
             }
             // Readings that overlap are all masked, since any of them may be the real card.
-            *count += u64::from(card.start >= done);
-            for byte in masked[card.start..end].iter_mut().filter(|byte| byte.is_ascii_digit()) {
+            *count += u64::from(card.start >= done.end);
+            let start = if done.contains(&card.start) { done.end } else { card.start };
+            for byte in masked[start..end].iter_mut().filter(|byte| **byte >= b'0') {
                 *byte = b'*';
             }
-            done = end;
+            done = if start == card.start { start..end } else { done.start..end };
         });
         masked
     }
@@ -83,6 +88,9 @@ fn find(text: &[u8], mut found: impl FnMut(Range<usize>)) {
             let first = &groups[(joined - back) % 8];
             sum += first.sums[length % 2];
             length += first.digits;
+            if length > DIGITS_MAX {
+                break;
+            }
             if length >= DIGITS_MIN && sum % 10 == 0 && is_issued(&text[first.start..at], length) {
                 found(first.start..at);
             }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use memchr::{memchr, memchr2};
 use serde::de::IgnoredAny;
 
 use crate::HIDDEN;
@@ -89,7 +90,9 @@ fn string_end(text: &[u8], start: usize) -> usize {
         match byte {
             b'"' => return at + 1,
             b'\\' => at += 2,
-            _ => at += 1,
+            // A search pays only in a long string.
+            _ if at - start < 16 => at += 1,
+            _ => at += memchr2(b'"', b'\\', &text[at..]).unwrap_or(text.len() - at),
         }
     }
     text.len()
@@ -132,7 +135,7 @@ pub fn hide_fields(text: &[u8], fields: &[FieldPath], count: &mut u64) -> Option
                 at = string_end(text, start);
                 string = &text[start..at];
             }
-            b':' => {
+            b':' if !string.is_empty() => {
                 let Some(key) = keys.last_mut() else { continue };
                 *key = unquoted(std::mem::take(&mut string));
                 if fields.iter().any(|field| field.ends(&keys)) {
@@ -152,8 +155,10 @@ pub fn hide_fields(text: &[u8], fields: &[FieldPath], count: &mut u64) -> Option
 
 fn unquoted(string: &[u8]) -> Cow<'_, [u8]> {
     match string {
-        [b'"', plain @ .., b'"'] if plain.iter().all(|byte| *byte != b'\\') => plain.into(),
-        [] => string.into(),
+        // No other escape stands for what a name is made of.
+        [b'"', plain @ .., b'"'] if !plain.windows(2).any(|it| matches!(it, br"\u" | br"\/")) => {
+            plain.into()
+        }
         _ => serde_json::from_slice::<String>(string).unwrap_or_default().into_bytes().into(),
     }
 }
@@ -184,35 +189,31 @@ pub fn mask_cards(text: &[u8], cards: Cards, count: &mut u64) -> Option<Vec<u8>>
     rewrite.finish()
 }
 
-/// An escape like `\u0020` has digits that are none, and one like `\u0034` is a digit.
+/// An escape like `\u00e9` has digits that are none, and one like `\u0034` is a digit.
 fn mask_string(string: &[u8], cards: Cards, count: &mut u64) -> Option<Vec<u8>> {
-    if string.len() < 13 || memchr::memchr(b'\\', string).is_none() {
+    if string.len() < 13 || !string.contains(&b'\\') {
         return cards.mask(string, count);
     }
-    let plain: Vec<u8> = letters(string).map(|(letter, _)| letter).collect();
-    let masked = cards.mask(&plain, count)?;
-    let mut rewrite = Rewrite::new(string);
-    for ((letter, written), now) in letters(string).zip(masked) {
-        if letter != now {
-            rewrite.replace(written, &[&[now]]);
+    // The same string without escapes for what a card is made of, and where the other codes are.
+    let (mut plain, mut codes) = (Vec::with_capacity(string.len()), Vec::new());
+    let mut rest = string;
+    while let Some(at) = memchr(b'\\', rest) {
+        plain.extend_from_slice(&rest[..at]);
+        let (escape, after) = rest[at..].split_at(if rest[at + 1] == b'u' { 6 } else { 2 });
+        match escape[1..] {
+            [b'u', b'0', b'0', b'3', digit @ b'0'..=b'9'] => plain.push(digit),
+            [b'u', b'0', b'0', b'2', b'0'] => plain.push(b' '),
+            [b'u', b'0', b'0', b'2', b'd' | b'D'] => plain.push(b'-'),
+            [b'u', a, b, c, d] => {
+                codes.push((plain.len() + 2, [a, b, c, d]));
+                plain.extend_from_slice(br"\u????");
+            }
+            _ => plain.extend_from_slice(escape),
         }
+        rest = after;
     }
-    rewrite.finish()
-}
-
-/// One byte for each byte or escape of a valid string, and where it is written.
-fn letters(string: &[u8]) -> impl Iterator<Item = (u8, Range<usize>)> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        let hex = |digit: u8| char::from(digit).to_digit(16).unwrap_or(0) as u8;
-        let (letter, length) = match *string.get(at..)? {
-            [] => return None,
-            [b'\\', b'u', b'0', b'0', high, low, ..] => (hex(high) << 4 | hex(low), 6),
-            [b'\\', b'u', ..] => (b'?', 6),
-            [b'\\', ..] => (b'?', 2),
-            [byte, ..] => (byte, 1),
-        };
-        at += length;
-        Some((letter, at - length..at))
-    })
+    plain.extend_from_slice(rest);
+    let mut masked = cards.mask(&plain, count)?;
+    codes.into_iter().for_each(|(at, code)| masked[at..at + 4].copy_from_slice(&code));
+    Some(masked)
 }
