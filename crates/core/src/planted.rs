@@ -49,6 +49,16 @@ pub(crate) enum Bug {
     RetryLosesPlace,
     /// A message that goes to a subqueue after failing still counts as held.
     PoisonHoldsGroup,
+    /// The ledger takes a plugin's answer although the state that it read has changed.
+    StaleAnswersTaken,
+    /// The ledger keeps what a plugin wrote for a message that it refuses.
+    StateOfRefusedKept,
+    /// The pipeline leaves the state of plugins to a commit of its own.
+    StateOutsideCommit,
+    /// The same for the copies that plugins have ordered.
+    CopyOutsideCommit,
+    /// The later jobs of an origin do not wait for one that is held for plugins.
+    HeldJobOvertaken,
 }
 
 thread_local! {
@@ -79,6 +89,20 @@ pub(crate) fn lose_copy<T>(mut copies: Vec<T>) -> Vec<T> {
     copies
 }
 
+/// Whether a bug leaves a change to a commit of its own.
+fn is_left_out(change: &Change) -> bool {
+    match (PLANTED.get(), change) {
+        (Some(Bug::ReportOutsideCommit), Change::Put(_, stored)) => {
+            stored.envelope.class == Class::REPORT && stored.trip.hops == 0
+        }
+        (Some(Bug::CopyOutsideCommit), Change::Put(_, stored)) => {
+            stored.envelope.draft.property_list.copy_of().is_some()
+        }
+        (Some(Bug::StateOutsideCommit), Change::PutRecord(_, key, _)) => key.starts_with("plugin/"),
+        _ => false,
+    }
+}
+
 /// What the bugs make of a commit that the overlay has just closed.
 pub(crate) fn spoil(mut commit: Commit, overlay: &mut Overlay) -> Commit {
     commit.sync &= !is(Bug::NoSync);
@@ -93,13 +117,9 @@ pub(crate) fn spoil(mut commit: Commit, overlay: &mut Overlay) -> Commit {
             envelope.draft.property_list.write(listed::HEADERS, None);
         }
     }
-    let is_report = |change: &Change| {
-        matches!(change, Change::Put(_, stored)
-            if stored.envelope.class == Class::REPORT && stored.trip.hops == 0)
-    };
-    if is(Bug::ReportOutsideCommit) && !commit.changes.iter().all(is_report) {
-        for report in commit.changes.extract_if(.., |change| is_report(change)) {
-            overlay.push(report);
+    if !commit.changes.iter().all(is_left_out) {
+        for change in commit.changes.extract_if(.., |change| is_left_out(change)) {
+            overlay.push(change);
             overlay.require_sync();
         }
     }

@@ -7,6 +7,9 @@ use super::decider::Decider;
 impl Decider<'_> {
     /// Call it once the proposal's messages are admitted, or refused for good.
     pub(super) fn settle_verdicts(&mut self, is_admitted: bool) {
+        #[cfg(test)]
+        let is_admitted =
+            is_admitted || crate::planted::is(crate::planted::Bug::StateOfRefusedKept);
         let answers = self.answers;
         answers.effective(is_admitted).for_each(|verdict| self.settle_verdict(verdict));
     }

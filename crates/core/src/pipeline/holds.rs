@@ -4,7 +4,13 @@
 //! Origins whose plugins use the same keys of their state take turns: they share a round, and
 //! nothing else may write those keys until that is over.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use postroad_model::inquiry::StateKey;
 
@@ -15,13 +21,14 @@ use crate::{
 };
 
 /// A round's answers are void from the first proposal that goes otherwise than they foresaw. So the
-/// next round covers only twice what the last achieved, and this many more.
+/// origins that come back from it share room for twice what it achieved, and this many more.
 const FEWEST_PROPOSALS: usize = 8;
 
 pub(super) struct Holds<T> {
     held: BTreeMap<Origin, VecDeque<Job<T>>>,
-    /// The held origins that are in no round, longest waiting first.
-    waiting: VecDeque<Origin>,
+    /// The held origins that are in no round, by their places. So one whose answers were void goes
+    /// before those that came during its round, which could void them again.
+    waiting: BTreeMap<u64, Origin>,
     rounds: BTreeMap<u64, Turn>,
     locked: BTreeSet<StateKey>,
     /// Whether a round might begin that could not before.
@@ -36,6 +43,9 @@ struct Turn {
     keys: BTreeSet<StateKey>,
     /// For each of its cases: the origin, and the index of the job and of the proposal.
     cases: Vec<(Origin, usize, usize)>,
+    /// How many more proposals it takes of origins that have had a round.
+    room: usize,
+    achieved: Arc<AtomicUsize>,
 }
 
 impl<T> Holds<T> {
@@ -58,10 +68,12 @@ impl<T> Holds<T> {
     }
 
     pub(super) fn hold(&mut self, mut job: Job<T>) {
+        #[cfg(test)]
+        job.origin.take_if(|_| crate::planted::is(crate::planted::Bug::HeldJobOvertaken));
         self.counter += 1;
         let origin = *job.origin.get_or_insert(Origin::Alone(self.counter));
+        self.waiting.insert(*job.place.get_or_insert(self.counter), origin);
         self.held.insert(origin, [job].into());
-        self.waiting.push_back(origin);
         self.has_news = true;
     }
 
@@ -71,6 +83,10 @@ impl<T> Holds<T> {
         }
         let mut rounds = Vec::new();
         for mut turn in self.next_turns() {
+            let last_rounds =
+                turn.origins.iter().filter_map(|it| self.held[it][0].achieved.as_ref());
+            let achieved = last_rounds.map(|count| count.load(Ordering::Relaxed)).max();
+            turn.room = 2 * achieved.unwrap_or(0) + FEWEST_PROPOSALS;
             let mut cases = Vec::new();
             for origin in turn.origins.clone() {
                 self.add_cases(origin, (&mut turn, &mut cases), ledger, context);
@@ -102,7 +118,7 @@ impl<T> Holds<T> {
     fn next_turns(&mut self) -> Vec<Turn> {
         let (mut turns, mut turn_of) = (Vec::<Turn>::new(), BTreeMap::new());
         let mut awaited = BTreeSet::new();
-        self.waiting.retain(|origin| {
+        self.waiting.retain(|_, origin| {
             let answers = self.held[origin].iter().flat_map(|job| &job.answers);
             let keys = BTreeSet::from_iter(answers.flat_map(Answers::keys));
             let shared =
@@ -130,10 +146,12 @@ impl<T> Holds<T> {
     ) {
         let (jobs, interests) =
             (self.held.get_mut(&origin).expect("it is held"), context.policy.interests());
-        let mut room = jobs[0].since_round.map_or(usize::MAX, |done| 2 * done + FEWEST_PROPOSALS);
+        let mut unlimited = usize::MAX;
+        let room = if jobs[0].achieved.is_some() { &mut turn.room } else { &mut unlimited };
         for (job_index, job) in jobs.iter_mut().enumerate() {
-            for (index, proposal) in job.proposals.iter().enumerate().take(room) {
-                (job.since_round, room) = (Some(0), room - 1);
+            job.achieved = Some(turn.achieved.clone());
+            for (index, proposal) in job.proposals.iter().enumerate().take(*room) {
+                *room -= 1;
                 let is_lasting = |it: &Answers| it.are_by(interests) && !it.use_state();
                 if !job.answers.get(index).is_some_and(is_lasting)
                     && let Some(questions) = ledger.questions(proposal, interests, context)

@@ -1,6 +1,12 @@
 //! Proposals that are submitted together.
 
-use std::collections::VecDeque;
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use postroad_model::ComputerId;
 
@@ -39,8 +45,10 @@ pub struct Job<T> {
     pub(super) pace: Pace,
     pub(super) origin: Option<Origin>,
     pub(super) ticket: Option<T>,
-    /// How many proposals have been decided since its last round, if it has had one.
-    pub(super) since_round: Option<usize>,
+    /// How many proposals of its last round have been decided, its own and those of other jobs.
+    pub(super) achieved: Option<Arc<AtomicUsize>>,
+    /// Its place among the held jobs, which it keeps until one of its proposals is decided.
+    pub(super) place: Option<u64>,
 }
 
 impl<T> Job<T> {
@@ -62,8 +70,17 @@ impl<T> Job<T> {
     }
 
     fn of(proposals: Vec<Proposal>, pace: Pace) -> Self {
-        let (answers, outcomes, origin, ticket, since_round) = Default::default();
-        Self { proposals: proposals.into(), answers, outcomes, pace, origin, ticket, since_round }
+        let (answers, outcomes, origin, ticket, achieved, place) = Default::default();
+        Self {
+            proposals: proposals.into(),
+            answers,
+            outcomes,
+            pace,
+            origin,
+            ticket,
+            achieved,
+            place,
+        }
     }
 
     #[must_use]
@@ -79,6 +96,12 @@ impl<T> Job<T> {
 
     pub(super) fn is_bulk_removal(&self) -> bool {
         self.ticket.is_none() && self.proposals.len() == 1 && removals(&self.proposals[0]) > 0
+    }
+
+    /// Call it when one of its proposals has been decided.
+    pub(super) fn note_progress(&mut self) {
+        self.place = None;
+        self.achieved.iter().for_each(|count| _ = count.fetch_add(1, Ordering::Relaxed));
     }
 
     /// Puts these in the place of the proposal that was just taken, which had these answers.

@@ -317,7 +317,7 @@ impl<T> Pipeline<T> {
                     return None;
                 }
             }
-            job.since_round = job.since_round.map(|done| done + 1);
+            job.note_progress();
             (open.removals, open.proposals) = (open.removals + removals, open.proposals + 1);
             let is_full = open.proposals >= self.limits.batch_proposals
                 || self.ledger.batch_bytes() >= self.limits.batch_bytes;
