@@ -372,6 +372,7 @@ impl World {
                 && !self.running(host).is_deposed
                 && let Some(stored) = self.hosts[host].disk.message(key)
                 && stored.envelope.class == Class::NORMAL
+                && stored.envelope.draft.property_list.copy_of().is_none()
             {
                 self.seen.given_up.insert((stored.envelope.draft.app_specific, host));
             }

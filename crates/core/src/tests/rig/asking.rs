@@ -31,7 +31,7 @@ type Routed = Vec<(LookupId, Option<Arc<Stored>>, Option<Routing>)>;
 struct Sitting {
     plugin: Plugin,
     now: Timestamp,
-    is_brief: bool,
+    is_ahead: bool,
     /// Absent if the slice lasts for all the calls.
     interruptions: Option<RefCell<fastrand::Rng>>,
     spent: Cell<Duration>,
@@ -48,9 +48,9 @@ impl Sitting {
         if self.interruptions.as_ref().is_some_and(|random| random.borrow_mut().u8(..6) == 0) {
             return Err(Interrupted);
         }
-        let mut call = Call::new(about, state, self.now);
+        let mut call = Call::new(about, state, self.now, self.is_ahead);
         script(&mut call);
-        if self.is_brief && !call.time.is_zero() {
+        if self.is_ahead && !call.time.is_zero() {
             return Err(Interrupted);
         }
         self.spent.update(|spent| spent + call.time);
@@ -148,12 +148,12 @@ impl World {
         }))
     }
 
-    fn sitting(&mut self, host: HostId, is_brief: bool) -> Sitting {
-        let is_whole = is_brief && self.asks_ahead == Some(true);
+    fn sitting(&mut self, host: HostId, is_ahead: bool) -> Sitting {
+        let is_whole = is_ahead && self.asks_ahead == Some(true);
         Sitting {
             plugin: self.hosts[host].plugin.clone(),
             now: self.clock(host),
-            is_brief,
+            is_ahead,
             interruptions: (!is_whole).then(|| self.random.fork().into()),
             spent: Cell::default(),
         }

@@ -36,7 +36,7 @@ pub(crate) use self::{
     disk::{Contents, FakeDisk, FakePages},
     keys::{FORGED, FakeKeys},
     network::CONTROL,
-    plugin::{Call, Plugin},
+    plugin::{Call, DEADLINE, PLUGIN, Plugin, STATE_QUOTA},
     sessions::Client,
     wire::Shape,
     writer::CommitPoint,

@@ -66,7 +66,9 @@ pub(crate) struct Call<'a> {
     pub(crate) state: &'a State,
     pub(crate) access: Access,
     pub(crate) verdict: Verdict,
-    /// How long it takes. A call that takes any time is never asked ahead.
+    /// Whether a session or a link asks, before it submits. It drops a call that takes any time.
+    pub(crate) is_ahead: bool,
+    /// How long the call takes.
     pub(crate) time: Duration,
 }
 
@@ -75,9 +77,18 @@ impl<'a> Call<'a> {
         (subject, passage): (&'a Subject, Option<&'a Passage>),
         state: &'a State,
         now: Timestamp,
+        is_ahead: bool,
     ) -> Self {
         let access = Access::new(PLUGIN.into(), STATE_QUOTA, now);
-        Self { subject, passage, state, access, verdict: Verdict::default(), time: Duration::ZERO }
+        Self {
+            subject,
+            passage,
+            state,
+            access,
+            is_ahead,
+            verdict: Verdict::default(),
+            time: Duration::ZERO,
+        }
     }
 
     pub(super) fn into_verdict(mut self) -> Box<Verdict> {

@@ -58,6 +58,7 @@ impl World {
             && *self.seen.next_hops.entry((host, transfer.stamp)).or_insert(to) != to
         {
             match transfer.envelope.class {
+                Class::NORMAL if transfer.envelope.draft.property_list.copy_of().is_some() => false,
                 Class::NORMAL => self.seen.forked.insert(transfer.envelope.draft.app_specific),
                 _ => self.seen.forked_ids.insert(transfer.envelope.id),
             };

@@ -19,6 +19,7 @@ mod links;
 mod order;
 mod overlay;
 mod pipeline;
+mod plugins;
 mod poison;
 mod properties;
 mod quotas;
@@ -44,7 +45,7 @@ mod ways;
 use std::{fmt::Debug, time::Duration};
 
 use postroad_model::{
-    Class, ErrorKind, Message, QueueOptions, Result,
+    Class, Draft, ErrorKind, Message, QueueOptions, Result,
     inquiry::{Refusal, Routing},
 };
 
@@ -104,6 +105,10 @@ fn via(routers: &[&str]) -> Location {
 fn site(site: &str, links: &[(&str, u32)]) -> Location {
     let link_costs = links.iter().map(|(name, cost)| ((*name).to_owned(), *cost)).collect();
     Location { site: site.to_owned(), link_costs, ..Location::default() }
+}
+
+fn labelled(label: &str) -> Draft {
+    Draft::from(label).label(label)
 }
 
 fn text(message: &Message) -> String {

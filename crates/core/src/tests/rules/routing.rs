@@ -2,12 +2,8 @@ use postroad_model::{Draft, Journal, OutgoingState, limits};
 
 use super::{
     A, B, Class, ErrorKind, HostId, Location, R, Routing, SECOND, World, assert_empty, classes,
-    direct, join, on_admit, only, refusal, rejected, relayed, route_by, site, text, via,
+    direct, join, labelled, on_admit, only, refusal, rejected, relayed, route_by, site, text, via,
 };
-
-fn labelled(label: &str) -> Draft {
-    Draft::from(label).label(label)
-}
 
 /// The routers that a message from `source` passes on its way.
 fn route_taken(world: &mut World, source: HostId, target: HostId) -> Vec<String> {

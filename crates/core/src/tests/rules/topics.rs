@@ -16,7 +16,12 @@ use crate::{
 };
 
 /// Returns its format name.
-fn topic(world: &mut World, host: HostId, topic: &str, transactional: bool) -> QueueName {
+pub(super) fn topic(
+    world: &mut World,
+    host: HostId,
+    topic: &str,
+    transactional: bool,
+) -> QueueName {
     let options = TopicOptions::new().transactional(transactional);
     world.call(host, call::CreateTopic { topic: name(topic), options }).unwrap().format_name
 }
@@ -26,7 +31,7 @@ fn subscribe_with(world: &mut World, host: HostId, names: [&str; 2], options: Su
     world.call(host, call::Subscribe { topic, queue, options }).unwrap();
 }
 
-fn subscribe(world: &mut World, host: HostId, topic: &str, queue: &str) {
+pub(super) fn subscribe(world: &mut World, host: HostId, topic: &str, queue: &str) {
     subscribe_with(world, host, [topic, queue], SubscriberOptions::new());
 }
 

@@ -142,3 +142,28 @@ fn a_retry_that_loses_its_place_is_caught() {
 fn poison_that_holds_up_its_group_is_caught() {
     assert_caught(Bug::PoisonHoldsGroup, "all drains");
 }
+
+#[test]
+fn taking_stale_answers_is_caught() {
+    assert_caught(Bug::StaleAnswersTaken, "a plugin's counts are exact");
+}
+
+#[test]
+fn keeping_the_state_of_a_refused_message_is_caught() {
+    assert_caught(Bug::StateOfRefusedKept, "a plugin's counts are exact");
+}
+
+#[test]
+fn state_outside_its_commit_is_caught() {
+    assert_caught(Bug::StateOutsideCommit, "a plugin's counts are exact");
+}
+
+#[test]
+fn a_copy_outside_its_commit_is_caught() {
+    assert_caught(Bug::CopyOutsideCommit, "there is a copy exactly when there is its message");
+}
+
+#[test]
+fn overtaking_a_held_job_is_caught() {
+    assert_caught(Bug::HeldJobOvertaken, "a session's sends are stored in order");
+}

@@ -47,6 +47,13 @@ pub(super) const EXPECTED: &[&str] = &[
     "groups that were held side by side",
     "runs of a group",
     "poison messages of ordered queues",
+    "messages that a plugin counted as admitted",
+    "messages that a plugin counted as arrived",
+    "messages that a plugin counted as passed",
+    "copies that plugins made",
+    "messages redirected on arrival",
+    "rounds of plugins that were interrupted",
+    "plugins reloaded",
     "dead letters in doubt",
     "dead letters: nack_bad_dst_q",
     "dead letters: nack_plugin_refused",
@@ -86,6 +93,8 @@ impl Simulation {
         self.check_order(&histories)?;
         self.check_order_of_copies(&histories)?;
         self.check_due_order(&histories)?;
+        self.check_order_of_sends(&histories)?;
+        self.check_plugins(&histories)?;
         (0..self.world.hosts.len()).try_for_each(|host| {
             self.check_computer(host).map_err(|rule| {
                 let host = &self.world.hosts[host];
@@ -212,7 +221,7 @@ impl Simulation {
     }
 
     /// Whether the message went from its source to its target with every step bound to be reported.
-    fn is_fully_traced(&self, number: usize, history: &History) -> bool {
+    pub(super) fn is_fully_traced(&self, number: usize, history: &History) -> bool {
         let given_up = self.world.seen.given_up.iter().any(|(it, _)| *it as usize == number);
         let source = self.sent[number].flow.source;
         history.has_report_queue.is_some()
@@ -275,6 +284,21 @@ impl Simulation {
                 let numbers: Vec<usize> = messages.iter().map(|(.., number)| *number).collect();
                 let detail = format!("{lane:?} got {numbers:?}");
                 return Err(Violation { rule: "transactional messages arrive in order", detail });
+            }
+        }
+        Ok(())
+    }
+
+    fn check_order_of_sends(&self, histories: &[History]) -> Result<(), Violation> {
+        let mut latest = BTreeMap::new();
+        for (number, (sent, history)) in self.sent.iter().zip(histories).enumerate() {
+            if let (Some(session), None, Some(commit)) =
+                (sent.session, sent.topic, history.commits.first())
+                && let Some((earlier, other)) = latest.insert(session, (commit, number))
+                && earlier > commit
+            {
+                let detail = format!("#{number} was stored before #{other}");
+                return Err(Violation { rule: "a session's sends are stored in order", detail });
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use postroad_model::{Correlation, Draft, Message, internal::listed};
 
-use super::{Simulation, history::History};
+use super::{Simulation, history::History, plugins::PUBLISHED};
 use crate::{
     QueueId,
     policy::Keys,
@@ -27,6 +27,9 @@ impl Simulation {
             random.fill(&mut body[..half]);
         }
         let mut draft = Draft::new(body).app_specific(number);
+        if is_published {
+            draft.body_type = PUBLISHED;
+        }
         if is_published || random.u8(..3) == 0 {
             draft = draft.label(["price list", "stock"][random.usize(..2)]);
             if random.u8(..4) > 0 {
@@ -66,8 +69,12 @@ impl Simulation {
 
     /// For every copy on every disk: in journals, dead letters and requeues too.
     pub(super) fn check_content(&self, number: usize, it: &History) -> Result<(), &'static str> {
-        let sent = &self.sent[number].draft;
-        for put in &it.puts {
+        let (sent, mut copied) = (&self.sent[number].draft, self.sent[number].draft.clone());
+        // A plugin's copy leaves the schedule out.
+        copied.property_list.write(listed::DELIVER_AT, None);
+        copied.property_list.write(listed::DELIVER_AFTER, None);
+        let copies = it.copies.iter().map(|put| (put, &copied));
+        for (put, sent) in it.puts.iter().map(|put| (put, sent)).chain(copies) {
             let (envelope, draft) = (&put.stored.envelope, &put.stored.envelope.draft);
             require!(
                 draft.property_list.sender_bytes() == sent.property_list.sender_bytes()

@@ -163,6 +163,9 @@ impl Simulation {
             }
         }
         let (host, other) = (self.any_host(), self.any_host());
+        if self.features.bookkeeper.is_some() && self.one_in(4) {
+            self.reload_plugin(other);
+        }
         let Some(fault) = self.world.random.choice(&self.faults.kinds).copied() else { return };
         let has_replicas = self.world.hosts[host].replicas.is_some();
         if self.world.is_up(host) && (has_replicas || !fault.needs_replicas()) {
@@ -175,6 +178,7 @@ impl Simulation {
     pub(super) fn heal(&mut self) {
         self.faults.healed = true;
         self.faults.plugin.active.set(false);
+        self.features.bookkeeper.iter().for_each(|it| it.is_erratic.set(false));
         self.world.mend_all();
         self.catch_up_clocks();
         self.finish_batches();

@@ -1,12 +1,13 @@
 //! What a run uses beyond plain sends and reads. Runs that use little reach states that the rest
 //! would hide.
 
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 use postroad_model::{OrderedBy, QueueOptions};
 
 use super::{
     layout::{PLAIN, TRANSACTIONAL},
+    plugins::Bookkeeper,
     topics::Topic,
     workload::Flow,
 };
@@ -21,6 +22,7 @@ pub(super) struct Features {
     /// Whether an operator has yet to change what one queue is ordered by.
     pub(super) may_reorder: bool,
     pub(super) topics: Vec<Topic>,
+    pub(super) bookkeeper: Option<Rc<Bookkeeper>>,
 }
 
 impl Features {
@@ -30,7 +32,7 @@ impl Features {
         let mut one_in =
             |chances| world.random.u8(..chances) == 0 || (is_dense && world.random.bool());
         let (schedules, requeues, ordered, topics) = (one_in(3), one_in(4), one_in(3), one_in(4));
-        let one_delay = schedules && one_in(3);
+        let (one_delay, plugins) = (schedules && one_in(3), one_in(4));
         for host in (0..world.hosts.len()).filter(|_| ordered) {
             for queue in [PLAIN, TRANSACTIONAL] {
                 let by =
@@ -39,7 +41,8 @@ impl Features {
             }
         }
         let topics = if topics { Topic::create_some(world, flows) } else { Vec::new() };
+        let bookkeeper = plugins.then(|| Bookkeeper::install(world));
         world.wait(Duration::from_millis(100));
-        Self { schedules, one_delay, requeues, ordered, may_reorder: ordered, topics }
+        Self { schedules, one_delay, requeues, ordered, may_reorder: ordered, topics, bookkeeper }
     }
 }

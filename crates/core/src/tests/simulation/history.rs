@@ -22,6 +22,8 @@ use crate::{
 pub(super) struct History {
     /// Only these include what became of it after a requeue.
     pub(super) puts: Vec<Put>,
+    /// The same for the copies that plugins made of it, which the other fields leave out.
+    pub(super) copies: Vec<Put>,
     /// Each time it entered a queue on its source by a send or a redirect, its place among those.
     pub(super) commits: Vec<usize>,
     /// The computer, and its place among the arrivals there.
@@ -85,6 +87,10 @@ impl History {
     /// Whether the other fields count it. A message that becomes due is stored again, but has not
     /// arrived again.
     fn add(&mut self, mut put: Put) -> bool {
+        if put.stored.envelope.draft.property_list.copy_of().is_some() {
+            self.copies.push(put);
+            return false;
+        }
         if put.is_arrival() && !put.stored.entry.is_scheduled() {
             put.released = Some((put.place, put.stored.entry.arrived_at));
             let waiting = self.puts.iter_mut().find(|it| {

@@ -22,6 +22,7 @@ mod features;
 mod groups;
 mod history;
 mod layout;
+mod plugins;
 mod readers;
 mod schedule;
 mod topics;
@@ -177,7 +178,9 @@ impl Simulation {
                 let normal = stored.envelope.class == Class::NORMAL;
                 match key.queue {
                     QueueId::Outgoing(_) => !self.waits_for_lost_word(stored),
-                    QueueId::Application(_) => normal,
+                    QueueId::Application(_) => {
+                        normal && stored.envelope.draft.property_list.copy_of().is_none()
+                    }
                     _ => false,
                 }
             })?;

@@ -213,7 +213,8 @@ impl Simulation {
         for message in &batch.messages {
             let draft = message.properties();
             // Reports and acknowledgments do not show that they tell of a requeue.
-            if draft.trace || draft.acks != Acks::NONE {
+            // Nor would a plugin's copy show that it was one.
+            if draft.trace || draft.acks != Acks::NONE || message.copy_of().is_some() {
                 continue;
             }
             let commit = Commit {

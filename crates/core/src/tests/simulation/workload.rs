@@ -5,6 +5,7 @@ use postroad_model::{Acks, Draft, Journal, Timestamp};
 use super::{
     Simulation,
     layout::{PLAIN, TRANSACTIONAL},
+    plugins::ASIDE,
     readers::{Batch, Reading},
 };
 use crate::{
@@ -47,6 +48,8 @@ pub(super) struct Sent {
     pub(super) topic: Option<usize>,
     pub(super) draft: Draft,
     pub(super) at: Timestamp,
+    /// The connection that it was sent on, unless it was sent again on another.
+    pub(super) session: Option<Client>,
     /// The number of the first message of the same commit.
     pub(super) first_of_commit: u32,
     /// Whether the send succeeded, if the application ever learned that.
@@ -104,7 +107,7 @@ impl Simulation {
             return;
         }
         let mut commit = Commit { transactional: flow.transactional, ..Commit::default() };
-        let first_of_commit = self.sent.len() as u32;
+        let (client, first_of_commit) = (self.sender(flow.source), self.sent.len() as u32);
         for _ in 0..self.world.random.u8(1..=3) {
             let target = &self.world.hosts[flow.target].peer.name;
             let other_kind = if flow.transactional { PLAIN } else { TRANSACTIONAL };
@@ -122,6 +125,7 @@ impl Simulation {
                 topic,
                 draft,
                 at: self.world.now,
+                session: Some(client),
                 first_of_commit,
                 acknowledged: None,
                 confirmations: 0,
@@ -133,7 +137,6 @@ impl Simulation {
             });
         }
         commit.key = self.one_in(3).then(|| first_of_commit.to_string());
-        let client = self.sender(flow.source);
         self.begin_commit(client, commit, Vec::new());
     }
 
@@ -210,6 +213,9 @@ impl Simulation {
             |_: &Ticket, it: &mut Request| matches!(it, Request::Commit(on, ..) if *on == host);
         for (_, request) in self.requests.extract_if(.., is_due).collect::<Vec<_>>() {
             if let Request::Commit(_, commit, settled) = request {
+                for send in &commit.sends {
+                    self.sent[send.draft.app_specific as usize].session = None;
+                }
                 let client = self.sender(host);
                 self.begin_commit(client, commit, settled);
             }
@@ -219,7 +225,7 @@ impl Simulation {
     /// Once the faults are over: mends mistyped names, and reads whatever has arrived.
     pub(super) fn tidy_up(&mut self) {
         for host in 0..self.world.hosts.len() {
-            for queue in [PLAIN, TRANSACTIONAL] {
+            for queue in [PLAIN, TRANSACTIONAL].into_iter().chain(ASIDE) {
                 self.redirect(host, &format!("{queue}@mistyped"), &format!("{queue}@r1"));
                 let Ok(local) = self.world.view(host).local(&name(queue)) else { continue };
                 let depth = self.world.depth(host, local.id);
