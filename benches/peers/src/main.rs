@@ -12,6 +12,7 @@ mod growth;
 mod links;
 mod nats;
 mod network;
+mod plugins;
 mod pool;
 mod postroad;
 mod rabbitmq;
@@ -34,7 +35,7 @@ use crate::workload::{Figures, Receiver, Sender, Work};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const USUAL_PARTS: [&str; 5] = ["peers", "latency", "variations", "idle", "backlog"];
+const USUAL_PARTS: [&str; 6] = ["peers", "latency", "variations", "plugins", "idle", "backlog"];
 /// Each figure is the median of this many runs.
 const RUNS: usize = 3;
 
@@ -64,6 +65,7 @@ async fn run_parts() -> Result<()> {
             "peers" => comparison::throughput().await?,
             "latency" => comparison::latency().await?,
             "variations" => variations::all().await?,
+            "plugins" => plugins::all().await?,
             "pool" => pool::all().await?,
             "scheduled" => pool::scheduled().await?,
             "fan-out" => fan_out::all().await?,
