@@ -275,3 +275,15 @@ fn messages_wait_with_the_hop_before_while_the_plugin_is_down() {
         assert_eq!((world.total(B).0, world.total(A).0), (2, 0));
     });
 }
+
+#[test]
+fn an_import_is_judged_whatever_class_its_producer_claims() {
+    each_way(alone, |world| {
+        on_arrive(world, HQ, obey);
+        for order in ORDERS {
+            let letter = Import::new(name("plain"), labelled(order));
+            world.import(HQ, world.admin(HQ), Import { class: Class::REPORT, ..letter }).unwrap();
+        }
+        assert_obeyed(world, HQ, ["plain", "audit"]);
+    });
+}

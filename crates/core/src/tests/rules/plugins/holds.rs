@@ -149,9 +149,14 @@ fn sessions_that_share_a_key_each_get_their_turns() {
 fn sends_that_the_ledger_keeps_refusing_do_not_keep_another_from_its_turn() {
     each_way(alone, |world| {
         on_admit(world, HQ, |call| {
-            call.time = SECOND;
+            call.time = SECOND * u32::from(!call.is_ahead);
             count(call);
         });
+        // The second of these needs a round, so all that follow must wait for the key.
+        for client in sessions::<2>(world) {
+            begin_send(world, client, "plain", "");
+        }
+        world.run_until_idle();
         let clients: [Client; 4] = sessions(world);
         let mut tickets = clients.map(|client| begin_send(world, client, "missing", ""));
         let [honest] = sessions(world);
