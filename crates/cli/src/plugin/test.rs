@@ -68,11 +68,11 @@ impl Test {
 
 fn print(output: Output, case: &Case, outcome: &cases::Outcome) -> Outcome {
     let passed = outcome.failures.is_empty();
-    let calls = outcome.steps.iter().map(|Step { call, decision, fuel, log }| {
+    let calls = outcome.steps.iter().map(|Step { number, call, decision, effects, fuel, log }| {
         let lines = log.lines.iter();
         let lines = lines.map(|line| json!({ "level": line.level.to_string(), "text": line.text }));
         json!({
-            "call": call, "decision": decision, "fuel": fuel,
+            "step": number, "call": call, "decision": decision, "effects": effects, "fuel": fuel,
             "log": lines.collect::<Vec<_>>(), "log_dropped": log.dropped,
         })
     });
@@ -81,8 +81,10 @@ fn print(output: Output, case: &Case, outcome: &cases::Outcome) -> Outcome {
         "calls": calls.collect::<Vec<_>>(), "failures": outcome.failures,
     });
     output.done(&item, format!("{:6}{}", if passed { "ok" } else { "FAIL" }, case.name))?;
-    for Step { call, decision, fuel, log } in &outcome.steps {
-        output.say(format!("        {call}: {decision}  [fuel {fuel}]"))?;
+    for Step { number, call, decision, effects, fuel, log } in &outcome.steps {
+        let number = number.map(|number| format!("{number}. ")).unwrap_or_default();
+        output.say(format!("        {number}{call}: {decision}  [fuel {fuel}]"))?;
+        effects.iter().try_for_each(|effect| output.say(format!("          {effect}")))?;
         for line in &log.lines {
             output.say(format!("          {}: {}", line.level, line.text))?;
         }

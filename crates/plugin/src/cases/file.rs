@@ -4,56 +4,63 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use postroad_model::inquiry::{Hop, Passage, Subject};
-use postroad_model::lenient::{self, Priority};
-use postroad_model::limits::MESSAGE_BYTES;
-use postroad_model::{
-    Class, Correlation, Draft, Error, MessageId, QueueName, Result, Timestamp, User, bounded,
-    error, refuse, text,
-};
+use postroad_model::inquiry::{Access, Hop, Passage, State};
+use postroad_model::{Error, Result, Timestamp, bounded, error, lenient, refuse, text};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::effects::{Copied, Edited, Entry, Figure};
 use super::expect::{Admission, Choice, Expected, Reports};
+use super::sample::{self, Sample, WrittenHop, WrittenMessage};
 use crate::Settings;
 use crate::limits::CASES_BYTES_MAX;
-use crate::settings::plain;
 
-/// One sample message, and what the plugin should do with it.
+const TIMES_MAX: u32 = 100_000;
+
+/// Some sample messages, and what the plugin should do with them.
 #[derive(Debug)]
 pub struct Case {
     pub name: String,
     /// Shared by the cases that have the file's.
     pub settings: Arc<BTreeMap<String, String>>,
     pub(super) computer: String,
-    subject: Subject,
-    pub(super) hops: Arc<[Hop]>,
-    pub(super) passage: Arc<Passage>,
     pub(super) now: Timestamp,
-    /// What the body is padded to. That waits until the case runs, as a short file can ask for
-    /// thousands of large bodies.
-    body_bytes: usize,
+    pub(super) state: BTreeMap<String, Entry>,
+    pub(super) refused: Option<String>,
+    /// A case without steps has one, which is itself.
+    pub(super) turns: Vec<Turn>,
+}
+
+/// One step of a case.
+#[derive(Debug)]
+pub(super) struct Turn {
+    pub(super) after: Duration,
+    pub(super) times: u32,
+    pub(super) state_full: Option<bool>,
+    pub(super) scene: Scene,
     pub(super) expected: Expectations,
 }
 
-impl Case {
-    pub(super) fn subject(&self) -> Subject {
-        let mut subject = self.subject.clone();
-        let mut body = subject.draft.body.to_vec();
-        body.resize(self.body_bytes, b' ');
-        subject.draft.body = body.into();
-        subject
-    }
+/// What is asked about. A step shares the parts that it does not give with its case.
+#[derive(Clone, Debug)]
+pub(super) struct Scene {
+    pub(super) sample: Arc<Sample>,
+    pub(super) hops: Arc<[Hop]>,
+    pub(super) passage: Arc<Passage>,
 }
 
 #[derive(Debug)]
 pub(super) struct Expectations {
     pub(super) admit: Option<Expected<Admission>>,
     pub(super) route: Option<Expected<Choice>>,
+    pub(super) arrive: Option<Expected<Admission>>,
     pub(super) reports: Option<Expected<Reports>>,
-    pub(super) refused: Option<String>,
+    pub(super) edited: Option<Edited>,
+    pub(super) copies: Option<Vec<Copied>>,
+    pub(super) stored: BTreeMap<String, Entry>,
+    pub(super) metrics: BTreeMap<String, Figure>,
     pub(super) log: Option<String>,
 }
 
@@ -63,74 +70,42 @@ struct Cases {
     #[serde(default)]
     settings: Settings,
     #[serde(default)]
-    case: Vec<Spanned<WrittenCase>>,
+    case: Vec<Spanned<Box<Written>>>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenCase {
+/// A case or a step. One type has the keys of both, since serde cannot refuse unknown keys of a
+/// type that is flattened.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
     name: Option<String>,
     settings: Option<Settings>,
     computer: Option<String>,
     now: Option<Value>,
-    #[serde(default)]
-    message: WrittenMessage,
+    state: BTreeMap<String, Entry>,
+    refused: Option<String>,
+    #[expect(clippy::vec_box, reason = "it is large, and a short file can have very many")]
+    step: Vec<Box<Written>>,
+
+    message: Option<WrittenMessage>,
     hops: Option<Vec<WrittenHop>>,
-    #[serde(default)]
-    event: Passage,
+    event: Option<Passage>,
+
+    #[serde(deserialize_with = "sample::duration")]
+    after: Option<Duration>,
+    #[serde(with = "lenient")]
+    times: Option<u32>,
+    #[serde(with = "lenient")]
+    state_full: Option<bool>,
     admit: Option<Expected<Admission>>,
     route: Option<Expected<Choice>>,
+    arrive: Option<Expected<Admission>>,
     reports: Option<Expected<Reports>>,
-    refused: Option<String>,
+    edited: Option<Edited>,
+    copies: Option<Vec<Copied>>,
+    stored: BTreeMap<String, Entry>,
+    metrics: BTreeMap<String, Figure>,
     log: Option<String>,
-}
-
-/// The names are those of a message in JSON.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct WrittenMessage {
-    id: Option<MessageId>,
-    #[serde(with = "lenient")]
-    label: String,
-    #[serde(with = "lenient")]
-    priority: Option<Priority>,
-    destination: Option<QueueName>,
-    source_computer: Option<String>,
-    sender: Option<User>,
-    #[serde(with = "lenient")]
-    app_specific: u32,
-    #[serde(with = "lenient")]
-    correlation_id: Option<Correlation>,
-    #[serde(with = "lenient")]
-    body_type: u32,
-    #[serde(with = "lenient")]
-    transactional: bool,
-    #[serde(with = "lenient")]
-    encrypted: bool,
-    #[serde(with = "lenient")]
-    traced: bool,
-    class: Option<String>,
-    #[serde(with = "lenient")]
-    hop_count: u8,
-    sent_at: Option<Value>,
-    #[serde(with = "lenient")]
-    extension: String,
-    #[serde(with = "lenient")]
-    body: Option<String>,
-    body_base64: Option<String>,
-    size: Option<Value>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct WrittenHop {
-    name: String,
-    #[serde(default, with = "lenient")]
-    cost: Option<u64>,
-    #[serde(default, with = "lenient")]
-    up: Option<bool>,
-    #[serde(default, with = "lenient")]
-    backlog: u64,
 }
 
 /// Reads the cases in a file.
@@ -159,7 +134,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
         refuse!(InvalidArgument, "there are no cases; begin each with a line `[[case]]`");
     }
     let (settings, mut line, mut offset) = (Arc::new(file.settings.0), 1, 0);
-    let resolve = |case: Spanned<WrittenCase>| {
+    let resolve = |case: Spanned<Box<Written>>| {
         // Counted on from the case before.
         line += text::line_at(&source[offset..], case.span().start - offset) - 1;
         offset = case.span().start;
@@ -169,104 +144,102 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Case>> {
     file.case.into_iter().map(resolve).collect()
 }
 
-impl WrittenCase {
-    fn resolve(self, line: usize, settings: &Arc<BTreeMap<String, String>>) -> Result<Case> {
-        let Self { admit, route, reports, refused, log, .. } = self;
-        if refused.is_some() && (admit.is_some() || route.is_some() || reports.is_some()) {
+impl Written {
+    fn resolve(mut self, line: usize, settings: &Arc<BTreeMap<String, String>>) -> Result<Case> {
+        if self.refused.is_some() && (self.expects_of_calls() || !self.step.is_empty()) {
             refuse!(InvalidArgument, "a plugin that has `refused` decides nothing; make two cases");
         }
-        let computer = self.computer.unwrap_or_else(|| "shop1".into());
-        let now = time(self.now.unwrap_or_else(|| "2026-01-05T12:00:00Z".into()))?;
-        let hub = || vec![WrittenHop { name: "hub".into(), cost: None, up: None, backlog: 0 }];
-        let hops = self.hops.unwrap_or_else(hub).into_iter().enumerate().map(|(index, hop)| Hop {
-            name: hop.name,
-            cost: hop.cost.unwrap_or(1),
-            up: hop.up.unwrap_or(true),
-            backlog: hop.backlog,
-            is_default: index == 0,
-            ..Hop::default()
-        });
-        let (message, body_bytes) = self.message.resolve(&computer, now)?;
-        Ok(Case {
-            name: self.name.unwrap_or_else(|| format!("the case at line {line}")),
-            settings: self.settings.map_or_else(|| settings.clone(), |own| Arc::new(own.0)),
-            computer,
-            subject: message,
-            hops: hops.collect(),
-            passage: self.event.into(),
-            now,
-            body_bytes,
-            expected: Expectations { admit, route, reports, refused, log },
-        })
-    }
-}
-
-impl WrittenMessage {
-    /// Also returns the size that the body is to be padded to.
-    fn resolve(self, computer: &str, now: Timestamp) -> Result<(Subject, usize)> {
-        let mut draft = Draft::new(body(self.body, self.body_base64)?)
-            .label(self.label)
-            .priority(self.priority.map_or(if self.transactional { 0 } else { 3 }, |given| given.0))
-            .app_specific(self.app_specific)
-            .body_type(self.body_type)
-            .encrypt(self.encrypted)
-            .trace(self.traced)
-            .extension(self.extension);
-        if let Some(correlation) = self.correlation_id {
-            draft = draft.correlation_id(correlation);
-        }
-        draft.check()?;
-        let body_bytes = self.size.map_or(Ok(draft.body.len()), |size| padded(&draft, size))?;
-        let source_computer = self.source_computer.unwrap_or_else(|| computer.into());
-        let message = Subject {
-            redirected_from: None,
-            readmitted: false,
-            id: Some(self.id.map_or_else(|| "6f1c2a9e-3b7d-4c58-9a10-5e2f8d4b7c31/1".parse(), Ok)?),
-            class: self.class.map_or(Ok(Class::NORMAL), |name| class(&name))?,
-            destination: self.destination.map_or_else(|| "orders@hq".parse(), Ok)?,
-            sender: self.sender.map_or_else(|| User::new(User::ADMIN, &source_computer), Ok)?,
-            source_computer: source_computer.into(),
-            transactional: self.transactional,
-            hop_count: self.hop_count,
-            sent_at: self.sent_at.map_or(Ok(now), time)?,
-            draft,
+        let computer = self.computer.take().unwrap_or_else(|| "shop1".into());
+        let now = sample::time(self.now.take().unwrap_or_else(|| "2026-01-05T12:00:00Z".into()))?;
+        let scene = Scene {
+            sample: self.message.take().unwrap_or_default().resolve(&computer)?.into(),
+            hops: sample::hops(self.hops.take())?.into(),
+            passage: self.event.take().unwrap_or_default().into(),
         };
-        Ok((message, body_bytes))
-    }
-}
-
-fn body(text: Option<String>, base64: Option<String>) -> Result<Vec<u8>> {
-    match (text, base64) {
-        (Some(_), Some(_)) => refuse!(InvalidArgument, "give `body` or `body_base64`, not both"),
-        (text, None) => Ok(text.unwrap_or_default().into_bytes()),
-        (None, Some(base64)) => BASE64_STANDARD
-            .decode(base64.replace(char::is_whitespace, ""))
-            .map_err(|cause| error!(InvalidArgument, "`body_base64` is not base64: {cause}")),
-    }
-}
-
-fn padded(draft: &Draft, size: Value) -> Result<usize> {
-    let (written, shortest) = (plain(size), draft.body.len());
-    let longest = MESSAGE_BYTES - (draft.size() - shortest);
-    let size = written.parse::<bytesize::ByteSize>().ok().and_then(|size| size.0.try_into().ok());
-    size.filter(|size| (shortest..=longest).contains(size)).ok_or_else(|| {
-        error!(
-            InvalidArgument,
-            "`size` must be like 64KiB, from the body's length up to {longest}, which makes a message of 4 MiB, not `{written}`"
-        )
-    })
-}
-
-fn class(name: &str) -> Result<Class> {
-    Class::ALL
-        .iter()
-        .copied()
-        .find(|class| class.name().eq_ignore_ascii_case(name.trim()))
-        .ok_or_else(|| {
-            error!(InvalidArgument, "`{name}` is no class; write one like normal or ack_receive")
+        let (name, own, refused) = (self.name.take(), self.settings.take(), self.refused.take());
+        let (state, steps) = (std::mem::take(&mut self.state), std::mem::take(&mut self.step));
+        check_state(&state)?;
+        let turns = if steps.is_empty() {
+            vec![self.turn(&computer, &scene)?]
+        } else if self.expects_of_calls() || self.log.is_some() || self.paces() {
+            refuse!(
+                InvalidArgument,
+                "it has steps, so put its expectations, `after`, `times` and `state_full` in those"
+            );
+        } else {
+            let turn = |(step, number): (Box<Self>, u32)| {
+                let turn = step.turn(&computer, &scene);
+                turn.map_err(|cause| error!(InvalidArgument, "step {number}: {cause}"))
+            };
+            steps.into_iter().zip(1..).map(turn).collect::<Result<_>>()?
+        };
+        Ok(Case {
+            name: name.unwrap_or_else(|| format!("the case at line {line}")),
+            settings: own.map_or_else(|| settings.clone(), |own| Arc::new(own.0)),
+            computer,
+            now,
+            state,
+            refused,
+            turns,
         })
+    }
+
+    fn expects_of_calls(&self) -> bool {
+        let decides = self.admit.is_some() || self.route.is_some() || self.arrive.is_some();
+        let acts = self.edited.is_some() || self.copies.is_some();
+        decides || self.reports.is_some() || acts || self.stored.len() + self.metrics.len() > 0
+    }
+
+    fn paces(&self) -> bool {
+        self.after.is_some() || self.times.is_some() || self.state_full.is_some()
+    }
+
+    fn turn(self, computer: &str, of_case: &Scene) -> Result<Turn> {
+        for (key, given) in [
+            ("name", self.name.is_some()),
+            ("settings", self.settings.is_some()),
+            ("computer", self.computer.is_some()),
+            ("now", self.now.is_some()),
+            ("state", !self.state.is_empty()),
+            ("refused", self.refused.is_some()),
+            ("step", !self.step.is_empty()),
+        ] {
+            if given {
+                refuse!(InvalidArgument, "`{key}` belongs to the case; put it before the steps");
+            }
+        }
+        let times = self.times.unwrap_or(1);
+        if !(1..=TIMES_MAX).contains(&times) {
+            refuse!(InvalidArgument, "`times` must be from 1 to {TIMES_MAX}, not {times}");
+        }
+        let mut scene = of_case.clone();
+        if let Some(message) = self.message {
+            scene.sample = message.resolve(computer)?.into();
+        }
+        if self.hops.is_some() {
+            scene.hops = sample::hops(self.hops)?.into();
+        }
+        if let Some(event) = self.event {
+            scene.passage = event.into();
+        }
+        let Self { admit, route, arrive, reports, edited, copies, stored, metrics, log, .. } = self;
+        let expected =
+            Expectations { admit, route, arrive, reports, edited, copies, stored, metrics, log };
+        let after = self.after.unwrap_or_default();
+        Ok(Turn { after, times, state_full: self.state_full, scene, expected })
+    }
 }
 
-fn time(value: Value) -> Result<Timestamp> {
-    plain(value).parse()
+fn check_state(entries: &BTreeMap<String, Entry>) -> Result<()> {
+    let (mut access, state) =
+        (Access::new("".into(), u64::MAX, Timestamp::default()), State::default());
+    for (key, entry) in entries {
+        if access.set(&state, key, entry.value.clone().unwrap_or_default().into(), None).is_err() {
+            refuse!(
+                InvalidArgument,
+                "the state cannot hold {key:?}; a key has 1 to 256 bytes, and a value at most 16 KiB"
+            );
+        }
+    }
+    Ok(())
 }
