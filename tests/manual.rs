@@ -6,7 +6,7 @@ use postroad_plugin::TOOLCHAIN_VARIABLE;
 
 use crate::{
     plugins::{BUILT, SOURCES},
-    support::{Command, PROGRAM, Port, Running, assert_says, supervised, wait_until},
+    support::{Command, PROGRAM, Port, Running, assert_says, repository, supervised, wait_until},
 };
 
 const DONE: &str = "done with status ";
@@ -105,4 +105,34 @@ fn the_tutorial_prints_what_it_shows() {
         }
     }
     assert!(blocks.len() > 20 && last.starts_with("kill"));
+}
+
+#[test]
+fn the_plugins_of_the_guide_pass_their_tests_and_cases() {
+    LazyLock::force(&BUILT);
+    let directory = tempfile::tempdir_in(SOURCES.join("target")).unwrap();
+    let mut shell = Shell::start(directory.path());
+    let blocks = blocks(include_str!("../docs/writing-plugins.md"));
+    let written_in = |language| blocks.iter().filter(move |it| it.0 == language).map(|it| it.1);
+    let [check, plugin, tests] = Vec::from_iter(written_in("rust"))[..] else { panic!() };
+    let [case, cases] = Vec::from_iter(written_in("toml"))[..] else { panic!() };
+
+    shell.run("postroad plugin new guide");
+    let path = |file| directory.path().join("guide").join(file);
+    fs::copy(SOURCES.join("Cargo.lock"), path("Cargo.lock")).unwrap();
+    let read = |file| fs::read_to_string(path(file)).unwrap();
+    let opening = "-> Admission {\n";
+    let mended = read("src/lib.rs").replacen(opening, &format!("{opening}{check}"), 1);
+    let cargo = repository().join("scripts/with-wasm");
+    for (source, cases, passed) in [
+        (mended, read("cases.toml") + case, "5 cases passed"),
+        ([plugin, tests].concat(), cases.into(), "1 case passed"),
+    ] {
+        fs::write(path("src/lib.rs"), source).unwrap();
+        fs::write(path("cases.toml"), cases).unwrap();
+        let unit_tests = shell.run(&format!("(cd guide && '{}' cargo test)", cargo.display()));
+        assert_says(&unit_tests, &["1 passed"]);
+        shell.run("postroad plugin build guide");
+        assert_says(&shell.run("postroad plugin test guide/guide.wasm"), &[passed]);
+    }
 }
