@@ -6,6 +6,7 @@ demo: plugins
 test:
 	@scripts/setup test
 	cargo test --locked --workspace
+	cd plugins && ../scripts/with-wasm cargo test --locked
 
 # The long runs: power cuts and freezes on one route and on two, then a bad network, then replicas.
 # The tests of links mostly wait, so they all run at once.
@@ -30,6 +31,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd plugins && ../scripts/with-wasm cargo fmt --all --check
 	cd plugins && ../scripts/with-wasm cargo clippy --locked --target wasm32-unknown-unknown -- -D warnings
+	cd plugins && ../scripts/with-wasm cargo clippy --locked --all-targets -- -D warnings
 	cd benches/peers && cargo fmt --check
 	cargo clippy --locked --manifest-path benches/peers/Cargo.toml --target-dir target/peers -- -D warnings
 	scripts/lint-dependencies
