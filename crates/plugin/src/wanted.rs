@@ -21,9 +21,9 @@ impl Wanted {
 
     /// For a plugin that did not start, from the names that it had given.
     pub(crate) fn named(names: &[String]) -> Self {
-        let [admit, arrive, route] =
-            ["admit", "arrive", "route"].map(|it| names.iter().any(|name| name == it));
-        Self { admit, arrive, route, decide: false, after_redirect: true }
+        let [admit, arrive, route, after_redirect] = ["admit", "arrive", "route", "after-redirect"]
+            .map(|it| names.iter().any(|name| name == it));
+        Self { admit, arrive, route, decide: false, after_redirect }
     }
 
     pub(crate) fn names(self) -> Vec<String> {
@@ -32,6 +32,7 @@ impl Wanted {
             ("arrive", self.arrive),
             ("route", self.route),
             ("decide", self.decide),
+            ("after-redirect", self.after_redirect),
         ];
         all.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(name, _)| name.into()).collect()
     }

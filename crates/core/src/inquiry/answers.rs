@@ -14,19 +14,26 @@ pub struct Answers {
     /// `None` if no plugin had anything to say. Most messages are only admitted, so that case is
     /// left out.
     verdicts: BTreeMap<(Which, Step), Option<Box<Verdict>>>,
+    size: usize,
 }
 
 impl Answers {
-    pub(crate) const NONE: &Self = &Self { revision: None, verdicts: BTreeMap::new() };
+    pub(crate) const NONE: &Self = &Self { revision: None, verdicts: BTreeMap::new(), size: 0 };
 
     pub(crate) fn under(interests: Interests) -> Self {
-        Self { revision: Some(interests.revision), verdicts: BTreeMap::new() }
+        Self { revision: Some(interests.revision), ..Self::default() }
     }
 
     pub(crate) fn insert(&mut self, which: Which, step: Step, verdict: Option<Box<Verdict>>) {
+        self.size += verdict.as_deref().map_or(0, Verdict::size);
         if verdict.is_some() || step == Step::Arrive {
             self.verdicts.insert((which, step), verdict);
         }
+    }
+
+    /// About how much memory their edits and writes take.
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// Whether its proposal was asked about at all.

@@ -61,9 +61,9 @@ impl Question {
         }
     }
 
-    /// Plugins do not judge the acknowledgments, reports and probes that arrive.
+    /// A probe enters no queue, so it is not judged.
     pub(crate) fn at_target(which: Which, subject: Arc<Subject>) -> Option<Self> {
-        (subject.class == Class::NORMAL).then_some(Self {
+        (subject.class != Class::PROBE).then_some(Self {
             which,
             step: Step::Arrive,
             subject,

@@ -2,13 +2,21 @@
 
 use std::sync::Arc;
 
-use postroad_model::inquiry::{Interrupted, State, Verdict};
+use postroad_model::{
+    inquiry::{Interrupted, Refusal, State, Verdict},
+    limits, text,
+};
 
 use super::{
     answers::Answers,
     question::{Question, Questions, Step},
 };
 use crate::{Place, View, policy::Plugins};
+
+/// A plugin can make much of a small message. These bound the size of the answers about one
+/// proposal, and that at which a round leaves its other proposals to the next.
+const CASE_BYTES: usize = 2 * limits::TRANSACTION_BYTES;
+const ROUND_BYTES: usize = 16 << 20;
 
 /// The questions of one proposal, and its answers so far.
 #[derive(Debug)]
@@ -35,6 +43,7 @@ impl Case {
             let seen = self.written.as_ref().unwrap_or(state);
             let verdict = match (step, passage) {
                 (_, Some(passage)) => plugins.reports(subject, passage, seen),
+                _ if self.answers.size() > CASE_BYTES => Ok(Some(too_large())),
                 (Step::Admit, _) => plugins.admit(subject, seen),
                 _ => plugins.arrive(subject, seen),
             }?;
@@ -57,6 +66,14 @@ impl Case {
         self.written = None;
         Ok(())
     }
+}
+
+fn too_large() -> Box<Verdict> {
+    let words = format!(
+        "plugins may edit and write {} for one commit; split it",
+        text::size(CASE_BYTES as u64)
+    );
+    Box::new(Verdict { refusal: Some(Refusal::Rejected(words)), ..Verdict::default() })
 }
 
 /// A message that is admitted for a queue of this computer arrives at once.
@@ -83,11 +100,13 @@ pub struct Round {
     state: State,
     pub(crate) cases: Vec<Case>,
     asked: usize,
+    /// That of the answers so far.
+    size: usize,
 }
 
 impl Round {
     pub(crate) fn new(number: u64, view: View, state: State, cases: Vec<Case>) -> Self {
-        Self { number, view, state, cases, asked: 0 }
+        Self { number, view, state, cases, asked: 0, size: 0 }
     }
 
     /// Blocks while plugins run. After an interruption, call it again. Once it has ended, give the
@@ -95,9 +114,10 @@ impl Round {
     pub fn ask(&mut self, plugins: &dyn Plugins) -> Result<(), Interrupted> {
         while let Some(case) = self.cases.get_mut(self.asked) {
             // If the plugins have changed, the ledger would take none of the answers.
-            if case.answers.are_by(plugins.interests()) {
+            if case.answers.are_by(plugins.interests()) && self.size < ROUND_BYTES {
                 case.ask(plugins, &self.view, &self.state)?;
                 case.answers.foresee(&mut self.state);
+                self.size += case.answers.size();
             } else {
                 case.answers.withdraw();
             }

@@ -256,7 +256,7 @@ impl Decider<'_> {
 /// Drops the properties that only a source may set, whatever the draft claims. A requeued message
 /// gets its first id and send time, and keeps its sender's properties, even those that the program
 /// that requeues it could not read.
-fn set_source_properties(draft: &mut Draft, requeued: Option<&Envelope>) {
+pub(super) fn set_source_properties(draft: &mut Draft, requeued: Option<&Envelope>) {
     let Some(Envelope { id, sent_at, draft: original, .. }) = requeued else {
         return draft.property_list.keep_only_senders();
     };

@@ -10,6 +10,7 @@ use postroad_model::{
 use postroad_protocol::{ActionKind, Transfer, call::AnyChange};
 
 use super::{
+    addressing::set_source_properties,
     decider::Decider,
     proposal::{Disposition, Proposal, Work},
 };
@@ -97,27 +98,36 @@ impl<'a> Inquirer<'a> {
         true
     }
 
-    /// `first_sender` gives the sender that the send with this index keeps, if it is a requeue.
+    /// `requeued` gives the message that the send with this index repeats, if it is a requeue, and
+    /// whether it keeps that one's sender.
     fn add_work(
         &self,
         work: &Work,
-        first_sender: impl Fn(usize) -> Option<User>,
+        requeued: impl Fn(usize) -> Option<(Arc<Envelope>, bool)>,
         to: &mut Questions,
     ) {
         if !(self.interests.admit || self.interests.arrive) || work.check_size().is_err() {
             return;
         }
-        // The ledger refuses the work at the first draft that fails its check.
-        let sends = work.sends.iter().take_while(|send| send.draft.check().is_ok());
-        for (index, send) in sends.enumerate() {
-            let sender = first_sender(index);
-            for (position, queue) in send.to.queues().iter().enumerate() {
-                let mut draft = send.draft.clone();
-                draft.property_list.keep_only_senders();
-                draft.priority = if work.transactional { 0 } else { draft.priority };
+        for (index, send) in work.sends.iter().enumerate() {
+            let (mut draft, requeued) = (send.draft.clone(), requeued(index));
+            set_source_properties(&mut draft, requeued.as_ref().map(|(original, _)| &**original));
+            // The ledger refuses the work here. It must check the very same draft, or a message
+            // would get in unasked.
+            if draft.check().is_err() {
+                return;
+            }
+            draft.priority = if work.transactional { 0 } else { draft.priority };
+            let sender = match &requeued {
+                Some((original, true)) => &original.sender,
+                _ => &work.user,
+            };
+            let queues = send.to.queues();
+            let drafts = std::iter::repeat_n(draft, queues.len());
+            for (position, (queue, draft)) in queues.iter().zip(drafts).enumerate() {
                 let subject = Subject {
                     transactional: work.transactional,
-                    ..self.subject(sender.as_ref().unwrap_or(&work.user), draft, queue)
+                    ..self.subject(sender, draft, queue)
                 };
                 to.extend(self.at_source(Which::Sent(index, position), subject));
             }
@@ -129,7 +139,8 @@ impl<'a> Inquirer<'a> {
             return;
         }
         let (hops, is_target) = (trip.hops.saturating_add(1), self.is_target(envelope));
-        if self.interests.arrive && is_target {
+        // The acknowledgments and reports that a peer brings are written by computers.
+        if self.interests.arrive && is_target && envelope.class == Class::NORMAL {
             to.extend(Question::at_target(Which::ONLY, Subject::of(envelope, hops).into()));
         }
         if self.interests.reports && (is_target || trip.lane_header.is_none_or(|it| !it.resend)) {
@@ -180,13 +191,14 @@ impl Decider<'_> {
         let (inquirer, mut questions) = (self.inquirer(), Questions::new());
         match proposal {
             Proposal::Work(work) => {
-                let first_sender = |index| {
+                let requeued = |index| {
                     let (send, settlement) = (&work.sends[index], work.settlements.get(index)?);
                     let original = self.original_of(send, settlement)?;
-                    self.keeps_sender(&work.user, settlement.key.queue, &original, send)
-                        .then(|| original.sender.clone())
+                    let keeps_sender =
+                        self.keeps_sender(&work.user, settlement.key.queue, &original, send);
+                    Some((original, keeps_sender))
                 };
-                inquirer.add_work(work, first_sender, &mut questions);
+                inquirer.add_work(work, requeued, &mut questions);
             }
             Proposal::Transfer(peer, transfer) if !transfer.omits_body => {
                 return Some(self.questions_of_transfer(peer, transfer));
@@ -236,6 +248,10 @@ impl Decider<'_> {
     }
 
     fn answers_hold(&self) -> bool {
+        #[cfg(test)]
+        if crate::planted::is(crate::planted::Bug::StaleAnswersTaken) {
+            return true;
+        }
         self.answers.hold(self.plugin_states.state())
     }
 

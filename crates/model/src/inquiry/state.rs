@@ -244,6 +244,10 @@ impl Access {
         self.writes.iter().map(|(key, slot)| (self.key(key), slot.clone()))
     }
 
+    pub(super) fn written_bytes(&self) -> usize {
+        self.writes.iter().filter_map(|(key, slot)| Some(size(key, slot.as_ref()?) as usize)).sum()
+    }
+
     pub fn has_writes(&self) -> bool {
         !self.writes.is_empty()
     }

@@ -26,6 +26,19 @@ pub struct Verdict {
     pub tallies: Vec<Tally>,
 }
 
+impl Verdict {
+    /// About how much memory its edits and writes take.
+    pub fn size(&self) -> usize {
+        let edit = |edit: &Edit| match edit {
+            Edit::Body(body) => body.len(),
+            Edit::Header(_, Some(value)) => value.as_str().map_or(0, str::len),
+            _ => 0,
+        };
+        let written = self.accesses.iter().map(Access::written_bytes);
+        self.edits.iter().map(edit).chain(written).sum()
+    }
+}
+
 /// Why a message may not go on, in words for its sender.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {

@@ -55,6 +55,7 @@ impl Submitter {
             } else {
                 (proposals, Vec::new(), true)
             };
+        let bytes = bytes + answers.iter().map(Answers::size).sum::<usize>();
         let may_wait = !is_answered || Arc::strong_count(&self.held) > 1;
         let permit = match may_wait {
             true => self.writer.room_to_wait(count, bytes).await,

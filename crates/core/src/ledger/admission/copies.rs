@@ -41,7 +41,7 @@ impl Decider<'_> {
             }
             plan => return plan,
         };
-        if orders.copies.is_empty() || parcel.envelope.class != Class::NORMAL {
+        if orders.copies.is_empty() || parcel.envelope.class == Class::PROBE {
             return Plan::Accept(permit);
         }
         // Copies take more room than a requeue frees.

@@ -69,10 +69,11 @@ impl Decider<'_> {
             return Ok(orders);
         }
         if let Some(verdict) = self.answers.get(which, Step::Admit) {
-            require_no_refusal(message, verdict)?;
+            // Even if it is rejected, since an import then becomes a dead letter.
             if !verdict.edits.is_empty() {
                 message.need(Check::Plugin, edit(envelope, verdict))?;
             }
+            require_no_refusal(message, verdict)?;
             if let Some(to) = &verdict.redirect {
                 // An import may have follow-ups for when it is received, which only this computer
                 // can post.
@@ -124,7 +125,9 @@ impl Decider<'_> {
         envelope: &Envelope,
         orders: &mut Orders,
     ) -> Checked<Option<QueueName>> {
-        if !self.interests.arrive || envelope.class != Class::NORMAL {
+        // An import has whatever class its producer claims.
+        let is_imported = message.way == Way::Import && envelope.class != Class::PROBE;
+        if !self.interests.arrive || !(envelope.class == Class::NORMAL || is_imported) {
             return Ok(None);
         }
         // Its destination may have become one of this computer's since the plugins were asked.
