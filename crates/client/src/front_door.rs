@@ -34,7 +34,8 @@ pub trait Computer: Send + Sync {
     /// Whom a token belongs to, if it is valid.
     fn authenticate<'a>(&'a self, token: &'a str) -> Later<'a, Result<Option<Bearer>>>;
 
-    /// A client for a user whom the front door vouches for.
+    /// A client for a user whom the front door vouches for. Many callers can share it, since its
+    /// requests overtake one that waits for plugins.
     fn client<'a>(&'a self, user: &'a User) -> Later<'a, Result<Client>>;
 
     /// Hands over a message from outside the cluster, with the rights of such a user.

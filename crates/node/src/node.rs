@@ -142,7 +142,8 @@ impl Node {
         self.host.bound.websocket
     }
 
-    /// A client inside this process, for a user whom the caller has authenticated.
+    /// A client inside this process, for a user whom the caller has authenticated. Like a front
+    /// door's, its requests may overtake one that waits for plugins.
     pub async fn client(&self, user: &User) -> Result<Client> {
         self.host.client(user.clone()).await
     }

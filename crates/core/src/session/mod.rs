@@ -16,6 +16,7 @@ mod machine;
 mod output;
 mod readers;
 mod resources;
+mod sharing;
 
 pub use self::{
     batcher::{Batcher, Submission, replies},
@@ -25,4 +26,5 @@ pub use self::{
     machine::{Ending, Session},
     output::{CREDIT, Output},
     resources::{Resources, STAGING_BYTES, StagingRoom},
+    sharing::{InOrder, Sharing},
 };

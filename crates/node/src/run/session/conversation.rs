@@ -23,7 +23,7 @@ use super::{
     budgets::UserBudget,
     machine::Machine,
     replies::{Replies, ReplyHandles},
-    requests::{RequestHandles, Requests},
+    requests::{RequestHandles, Requests, Shared},
 };
 use crate::{
     plugins::Asker,
@@ -59,6 +59,7 @@ impl Conversations {
         stream: impl AsyncRead + AsyncWrite,
         sign_in: SignIn,
         budget: &UserBudget,
+        is_shared: bool,
     ) {
         let (user, mut views) = (sign_in.user.clone(), self.views.subscribe());
         // The user may have been removed since the greeting was judged.
@@ -73,6 +74,7 @@ impl Conversations {
         let requests = Requests {
             handles: &self.requests,
             submitter,
+            shared: is_shared.then(|| Shared::new(&self.writer)),
             machine,
             batcher,
             user: &user,

@@ -43,6 +43,8 @@ pub(crate) struct SignedIn<S> {
     stream: S,
     sign_in: SignIn,
     budget: Arc<UserBudget>,
+    /// Whether it is a front door, with many callers.
+    is_shared: bool,
 }
 
 pub(crate) async fn serve(
@@ -63,6 +65,7 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
 ) -> Option<SignedIn<S>> {
     let greeting = read_one::<Greeting>(&mut stream, MAX_GREETING_BYTES);
     let is_remote = matches!(entrance, Entrance::Network | Entrance::Tunnel(_));
+    let is_shared = matches!(entrance, Entrance::InProcess(_));
     let limit = if is_remote { REMOTE_GREETING_TIMEOUT } else { GREETING_TIMEOUT };
     let admitted = timeout(limit, greeting).await.ok()?.and_then(|greeting| {
         let view = sessions.views.get();
@@ -70,7 +73,7 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
         Ok((sessions.budgets.join(sign_in.account(), &view.me.name)?, sign_in))
     });
     match admitted {
-        Ok((budget, sign_in)) => Some(SignedIn { stream, sign_in, budget }),
+        Ok((budget, sign_in)) => Some(SignedIn { stream, sign_in, budget, is_shared }),
         Err(error) => {
             answer(&mut stream, Err(error)).await;
             None
@@ -80,7 +83,7 @@ pub(crate) async fn sign_in<S: AsyncRead + AsyncWrite + Unpin>(
 
 impl<S: AsyncRead + AsyncWrite + Unpin> SignedIn<S> {
     pub(crate) async fn run(self, sessions: Arc<Sessions>) {
-        let Self { mut stream, sign_in, budget } = self;
+        let Self { mut stream, sign_in, budget, is_shared } = self;
         if let Some(target) = &sign_in.relay_to {
             let mut access = sessions.conversations.changes.of_access();
             let is_gone = |_: &()| !sign_in.credential.holds(&sessions.views.get());
@@ -96,7 +99,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> SignedIn<S> {
         let mut identity = Identity::new(sign_in.user.clone(), name.clone(), me.id, vec![name]);
         identity.replicas = sessions.replication.replica().map(|replica| replica.route_here());
         if answer(&mut stream, Ok(identity)).await {
-            sessions.conversations.run(stream, sign_in, &budget).await;
+            sessions.conversations.run(stream, sign_in, &budget, is_shared).await;
         }
     }
 }

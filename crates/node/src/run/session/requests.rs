@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use postroad_core::{
-    ledger::Proposal,
-    session::{self, Batcher, OpenReader, Output, Submission},
+    ledger::{Outcome, Proposal},
+    session::{self, Batcher, InOrder, OpenReader, Output, Sharing, Submission},
 };
 use postroad_model::{Result, User};
 use postroad_protocol::{MAX_FRAME_BYTES, Reply, Request, RequestId, call::Asked};
@@ -25,7 +25,7 @@ use crate::{
     maintenance::Snapshot,
     run::{
         actors::Queues,
-        handles::{Credit, Outbound, QueueMessage, ReadTicket, ask},
+        handles::{Credit, Outbound, QueueMessage, ReadTicket, Writer, ask},
         submitter::Submitter,
     },
     tasks::Tasks,
@@ -38,9 +38,23 @@ pub(crate) struct RequestHandles {
     pub(crate) tasks: Tasks,
 }
 
+/// For a front door's session, whose requests need not keep their order.
+pub(super) struct Shared<'a> {
+    /// It has no origin.
+    writer: &'a Writer,
+    sharing: Mutex<Sharing>,
+}
+
+impl<'a> Shared<'a> {
+    pub(super) fn new(writer: &'a Writer) -> Self {
+        Self { writer, sharing: Mutex::default() }
+    }
+}
+
 pub(super) struct Requests<'a> {
     pub(super) handles: &'a RequestHandles,
     pub(super) submitter: &'a Submitter,
+    pub(super) shared: Option<Shared<'a>>,
     pub(super) machine: &'a Machine,
     pub(super) batcher: Batcher,
     pub(super) user: &'a User,
@@ -145,12 +159,47 @@ impl Requests<'_> {
         let Submission { proposals, ids, bytes, pace, staging } = submission;
         let (proposals, answers, room) = self.submitter.prepare(proposals, bytes).await?;
         drop(staging);
-        let outbound = self.outbound.clone();
-        self.submitter.writer.submit_answered((proposals, answers), pace, move |outcomes| {
-            drop(room);
-            outbound.send(Outbound::Replies(session::replies(ids, outcomes), credit)).ok();
-        });
+        if let Some(shared) = &self.shared {
+            // A job is held as a whole, so each request gets its own.
+            let (room, mut credit, mut answers) = (Arc::new(room), credit, answers.into_iter());
+            for (proposal, id) in proposals.into_iter().zip(ids) {
+                let credit = credit.as_mut().and_then(|credit| credit.split(1));
+                let (writer, in_order) = self.writer_for(shared, &proposal);
+                let done = self.completion(vec![id], credit, (room.clone(), in_order));
+                writer.submit_answered(
+                    (vec![proposal], Vec::from_iter(answers.next())),
+                    pace,
+                    done,
+                );
+            }
+        } else {
+            let done = self.completion(ids, credit, room);
+            self.submitter.writer.submit_answered((proposals, answers), pace, done);
+        }
         Ok(())
+    }
+
+    /// Replies to these requests. `kept` lasts until they are decided.
+    fn completion<T: Send>(
+        &self,
+        ids: Vec<RequestId>,
+        credit: Credit,
+        kept: T,
+    ) -> impl FnOnce(Vec<Outcome>) + Send + use<T> {
+        let outbound = self.outbound.clone();
+        move |outcomes| {
+            drop(kept);
+            outbound.send(Outbound::Replies(session::replies(ids, outcomes), credit)).ok();
+        }
+    }
+
+    fn writer_for<'a>(
+        &'a self,
+        shared: &Shared<'a>,
+        proposal: &Proposal,
+    ) -> (&'a Writer, Option<InOrder>) {
+        let in_order = shared.sharing.lock().place(proposal);
+        (if in_order.is_some() { &self.submitter.writer } else { shared.writer }, in_order)
     }
 
     async fn open(&self, open: OpenReader) -> Result<Mailbox> {
@@ -161,7 +210,11 @@ impl Requests<'_> {
 
     async fn decide(&self, proposals: Vec<Proposal>) -> Result<()> {
         for proposal in proposals {
-            self.submitter.writer.decide(proposal).await?;
+            let (writer, _in_order) = match &self.shared {
+                Some(shared) => self.writer_for(shared, &proposal),
+                None => (&self.submitter.writer, None),
+            };
+            writer.decide(proposal).await?;
         }
         Ok(())
     }
@@ -170,7 +223,7 @@ impl Requests<'_> {
     fn call(&self, id: RequestId, call: Box<Asked>, credit: Credit) {
         let (calls, user) = (self.handles.calls.clone(), self.user.clone());
         let (snapshot, outbound) = (self.snapshot.clone(), self.outbound.clone());
-        let writer = self.submitter.writer.clone();
+        let writer = self.shared.as_ref().map_or(&self.submitter.writer, |it| it.writer).clone();
         self.handles.tasks.spawn(async move {
             let replies = calls.answer((&user, &writer), *call, &snapshot).await;
             let replies = replies.into_iter().map(|reply| (id, reply)).collect();
