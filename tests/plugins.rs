@@ -1,8 +1,16 @@
 //! Plugins on running computers, and the commands that make them.
 
+mod arrival;
 mod caching;
 mod compiling;
+mod editing;
 mod fail_closed;
+mod isolation;
+mod links;
+mod options;
+mod replay;
+pub(crate) mod state;
+mod state_commands;
 
 use std::{
     fs,
@@ -36,6 +44,17 @@ fn file(name: &str) -> &'static Path {
 /// It does as a message's label says: see `plugins/testing/faulty-router`.
 fn load_faulty(computer: &Computer, flags: &str) -> Value {
     computer.one(&format!("plugin load {} {flags}", wasm("faulty-router")))
+}
+
+/// It obeys the script in a header or a setting: see `plugins/testing/scripted-router`.
+pub(crate) fn load_scripted(computer: &Computer, flags: &str) {
+    computer.run(&format!("plugin load {} {flags}", wasm("scripted-router")));
+}
+
+/// What the scripted router makes of a text with values like `{state:n}`, by a send to `orders`.
+pub(crate) fn evaluate(computer: &Computer, script: &str, text: &str) -> String {
+    let send = format!("send orders x --header 'admit={script}; reject <{text}>'");
+    computer.refuses(&send, "plugin_refused").split(['<', '>']).nth(1).unwrap().to_owned()
 }
 
 fn texts(messages: &[Value]) -> Vec<&str> {

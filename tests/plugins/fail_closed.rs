@@ -4,11 +4,11 @@ use postroad_core::{Change, Table};
 use postroad_store::Store;
 use serde_json::json;
 
-use super::{load_faulty, problem_codes, texts, wasm};
+use super::{load_faulty, load_scripted, problem_codes, texts, wasm};
 use crate::{
     http::WEB,
     srmp_sender::{Letter, post},
-    support::{Chain, Computer, Port, assert_has, assert_says, column, eventually},
+    support::{Chain, Computer, Port, assert_has, assert_says, column, eventually, wait_until},
 };
 
 /// Restarts a computer with the first `from` in a stored plugin changed to `to`.
@@ -116,6 +116,32 @@ fn a_router_that_does_not_start_holds_what_passes_through() {
         assert_eq!(texts(&b.await_messages(queue, 2)), ["one", "two"]);
         assert_eq!(texts(&a.await_messages(dead, 1)), ["card"]);
     }
+}
+
+#[test]
+fn a_router_that_does_not_start_holds_arrivals_only_if_it_took_them() {
+    let hq = Computer::alone();
+    let shop = hq.invite("shop", "").flags("--via hq").started();
+    hq.run("queue create orders");
+    load_scripted(&hq, "--name earlier --set wanted=admit");
+    load_scripted(&hq, "--name sends --set wanted=admit,route,after-redirect");
+    load_scripted(&hq, "--name guard --set wanted=arrive");
+    restart_with_broken(&hq, "guard");
+    shop.send("orders@hq card --header 'arrive=reject no cards'");
+    shop.send("orders@hq held");
+    let why = || shop.one("outgoing list")["last_error"].to_string();
+    wait_until("hq to defer them", || why().contains("guard on hq did not start"));
+    assert_says(&hq.refuses("send orders x", "plugin_refused"), &["guard", "did not start"]);
+    assert_eq!(hq.depth("orders"), 0);
+
+    load_scripted(&hq, "--name guard --set wanted=arrive");
+    assert_eq!(texts(&hq.await_messages("orders", 1)), ["held"]);
+    assert_eq!(texts(&shop.await_messages("system:deadletter", 1)), ["card"]);
+
+    restart_with_broken(&hq, "sends");
+    hq.refuses("send orders x --header 'admit=redirect orders'", "plugin_refused");
+    shop.send("orders@hq unhindered");
+    assert_eq!(texts(&hq.await_messages("orders", 2)), ["held", "unhindered"]);
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! Plugins, while the leader changes.
 
 use crate::{
-    plugins::wasm,
+    plugins::{
+        load_scripted,
+        state::{NUMBERING, assert_numbered, send_until},
+        wasm,
+    },
     support::{Computer, Replicas, column, wait_until},
 };
 
@@ -34,4 +38,18 @@ fn a_new_leader_has_the_plugins_that_were_loaded_and_none_that_was_unloaded() {
     second.run(&format!("replica lead {}", first.name));
     first.send("orders 'left alone' --label urgent");
     assert_eq!(column(&first.messages("orders"), "text"), ["left alone"]);
+}
+
+#[test]
+fn a_counter_is_exact_through_a_change_of_leader() {
+    let replicas = Replicas::three();
+    let first = replicas.leader();
+    first.run("queue create orders");
+    load_scripted(first, NUMBERING);
+    let confirmed = send_until(first, || first.kill());
+
+    let second = replicas.leader();
+    await_serving(second);
+    second.send("orders after");
+    assert_numbered(second, &confirmed);
 }
