@@ -145,11 +145,16 @@ impl<'a> Panel<'a> {
         if is_interrupted {
             return Err(Interrupted);
         }
-        plugin.write_log(call.log, call.outcome.as_ref().err(), question.subject.id);
         let (mut outcome, mut effects) = (call.outcome, call.effects);
         let copied = all.verdict.as_ref().map_or(0, |verdict| verdict.copies.len());
         if copied + effects.copies.len() > COPIES && outcome.is_ok() {
             outcome = Err(too_many_copies());
+            plugin.count_fault();
+        }
+        plugin.write_log(call.log, outcome.as_ref().err(), question.subject.id);
+        let is_redirected = all.verdict.as_ref().is_some_and(|it| it.redirect.is_some());
+        if is_redirected && matches!(outcome, Ok(Some(Answer::Redirect(_)))) {
+            outcome = Ok(None);
         }
         if outcome.is_err() {
             // The fault may have come of what it read, which may be out of date.
@@ -201,10 +206,8 @@ impl<'a> Panel<'a> {
 fn add_answer(answer: Answer, question: &mut Question, all: &mut Gathered) {
     match answer {
         Answer::Redirect(queue) => {
-            all.verdict.get_or_insert_default().redirect.get_or_insert_with(|| {
-                Arc::make_mut(&mut question.subject).redirect(queue.clone());
-                queue
-            });
+            Arc::make_mut(&mut question.subject).redirect(queue.clone());
+            all.verdict.get_or_insert_default().redirect = Some(queue);
         }
         Answer::Via(hop) => all.routing = Some(Routing::Via(hop)),
         Answer::Delay(delay) => all.routing = Some(Routing::Delay(delay)),
@@ -213,10 +216,11 @@ fn add_answer(answer: Answer, question: &mut Question, all: &mut Gathered) {
     }
 }
 
-/// Undoes what earlier plugins did for a message that will not go on. What they read still counts.
+/// Undoes what earlier plugins did for a message that will not go on. What they read still counts,
+/// and so do their edits, or a dead letter would show what they have masked.
 fn refuse(all: &mut Gathered, refusal: Refusal) {
-    let mut accesses = all.verdict.take().map(|verdict| verdict.accesses).unwrap_or_default();
+    let Verdict { mut accesses, edits, .. } = *all.verdict.take().unwrap_or_default();
     accesses.iter_mut().for_each(Access::forget_writes);
     all.verdict =
-        Some(Box::new(Verdict { refusal: Some(refusal), accesses, ..Verdict::default() }));
+        Some(Box::new(Verdict { refusal: Some(refusal), accesses, edits, ..Verdict::default() }));
 }

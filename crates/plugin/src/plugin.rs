@@ -110,6 +110,11 @@ impl Plugin {
         call
     }
 
+    /// For an answer that is invalid only together with those of other plugins.
+    pub(crate) fn count_fault(&self) {
+        self.pool.lock().faults += 1;
+    }
+
     /// What to count if a call's answer is carried out.
     pub(crate) fn tally(&self, answer: Option<&Answer>, effects: &mut Effects) -> Option<Tally> {
         let goes_on = !matches!(answer, Some(Answer::Reject(_)));

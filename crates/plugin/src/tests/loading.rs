@@ -104,7 +104,13 @@ fn names_and_limits_are_checked() {
         let refusal = start(&FAULTY_ROUTER, name, PluginOptions::new());
         assert!(matches!(refusal, Err(LoadError::Name(_))), "{name}");
     }
-    for options in [PluginOptions::new().fuel(u64::MAX), PluginOptions::new().memory_bytes(0)] {
+    for options in [
+        PluginOptions::new().fuel(u64::MAX),
+        PluginOptions::new().memory_bytes(0),
+        PluginOptions::new().deadline(std::time::Duration::ZERO),
+        PluginOptions::new().deadline(std::time::Duration::MAX),
+        PluginOptions::new().state_quota(u64::MAX),
+    ] {
         assert!(matches!(refusal_of(options), LoadError::Limit { .. }));
     }
 }

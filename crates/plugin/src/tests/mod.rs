@@ -2,14 +2,20 @@
 
 mod cases;
 mod chain;
+mod deadlines;
 mod faults;
+mod figures;
+mod joining;
 mod loading;
+mod messages;
+mod released;
+mod state;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use postroad_model::inquiry::{Hop, Passage, Refusal, Routing, State, Subject, Verdict};
-use postroad_model::{Class, Draft, PluginKind as Kind, PluginOptions, Timestamp};
+use postroad_model::{Class, Draft, PluginKind as Kind, PluginOptions, QueueName, Timestamp};
 
 use crate::question::{Question, Topic};
 use crate::{
@@ -27,6 +33,8 @@ static BUILT: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
 
 static FAULTY_ROUTER: LazyLock<Component> = LazyLock::new(|| compile("faulty-router"));
 pub(crate) static FAULTY_REPORTS: LazyLock<Component> = LazyLock::new(|| compile("faulty-reports"));
+static SCRIPTED_ROUTER: LazyLock<Component> = LazyLock::new(|| compile("scripted-router"));
+static SCRIPTED_REPORTS: LazyLock<Component> = LazyLock::new(|| compile("scripted-reports"));
 
 fn path(name: &str) -> &'static Path {
     BUILT.iter().find(|path| path.file_stem().unwrap() == name).unwrap()
@@ -46,6 +54,11 @@ fn start(component: &Component, name: &str, options: PluginOptions) -> Result<Pl
 
 fn router(name: &str, options: PluginOptions) -> Plugin {
     start(&FAULTY_ROUTER, name, options).unwrap()
+}
+
+/// It obeys scripts: see `plugins/testing/scripted-router`.
+fn scripted(name: &str, options: PluginOptions) -> Plugin {
+    start(&SCRIPTED_ROUTER, name, options).unwrap()
 }
 
 fn plain(component: &Component) -> Plugin {
@@ -74,6 +87,16 @@ fn message(label: &str) -> Subject {
     }
 }
 
+/// A message with a script for one question.
+fn told(question: &str, script: &str) -> Subject {
+    let message = message("");
+    Subject { draft: message.draft.header(question, script), ..message }
+}
+
+fn queue(name: &str) -> QueueName {
+    name.parse().unwrap()
+}
+
 fn hops() -> Arc<[Hop]> {
     let hop = |name: &str, cost| Hop { name: name.into(), cost, ..Hop::default() };
     [Hop { backlog: 30, is_default: true, ..hop("north", 1) }, Hop { up: true, ..hop("south", 7) }]
@@ -94,6 +117,10 @@ fn admit(chain: &Chain, message: Subject) -> Verdict {
     *panel(chain).admit(&message.into(), &State::default()).unwrap().unwrap_or_default()
 }
 
+fn arrive(chain: &Chain, message: Subject) -> Verdict {
+    *panel(chain).arrive(&message.into(), &State::default()).unwrap().unwrap_or_default()
+}
+
 fn route(chain: &Chain, message: Subject) -> Routing {
     panel(chain).route(&message.into(), &hops(), &State::default()).unwrap()
 }
@@ -101,6 +128,27 @@ fn route(chain: &Chain, message: Subject) -> Routing {
 fn reports(chain: &Chain, message: Subject, passage: Passage) -> Verdict {
     let verdict = panel(chain).reports(&message.into(), &passage.into(), &State::default());
     *verdict.unwrap().unwrap_or_default()
+}
+
+/// Each like `plugin key=value`.
+fn writes(verdict: &Verdict) -> Vec<String> {
+    let all = verdict.accesses.iter().flat_map(|access| access.writes());
+    all.map(|(key, slot)| {
+        format!("{} {}={}", key.store, key.key, slot.unwrap().value.escape_ascii())
+    })
+    .collect()
+}
+
+fn carry_out(verdict: &Verdict) {
+    verdict.tallies.iter().for_each(|tally| tally.0());
+}
+
+/// Each like `plugin decision=count`.
+fn decisions(chain: &Chain) -> Vec<String> {
+    let of = |info: postroad_model::PluginInfo| {
+        info.decisions.into_iter().map(move |(kind, count)| format!("{} {kind}={count}", info.name))
+    };
+    chain.list().into_iter().flat_map(of).collect()
 }
 
 fn rejection(plugin: &str, reason: &str) -> Refusal {
