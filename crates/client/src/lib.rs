@@ -104,11 +104,11 @@ pub use postroad_model::{
     Correlation, CorrelationId, Destinations, Draft, Error, ErrorKind, HeaderValue, Headers,
     Health, Hint, Hop, Identity, Journal, Journey, LinkInfo, LookupId, Message, MessageId,
     OrderedBy, OutgoingInfo, OutgoingState, Pattern, Permission, Ping, PluginInfo, PluginKind,
-    PluginOptions, Principal, Privacy, PublicQueue, QueueInfo, QueueKind, QueueName, QueueOptions,
-    QueueProperties, Redirected, ReplicaInfo, ReplicaRole, ReplicaRoute, Result, Right, Route,
-    Select, Sent, Sighting, SightingKind, SubqueueInfo, SubscriberInfo, SubscriberOptions,
-    Timestamp, TopicInfo, TopicOptions, TraceContext, TransactionPart, Transport, Unasked, User,
-    UserInfo, Warning, limits,
+    PluginOptions, PluginStateEntry, PluginStateInfo, Principal, Privacy, PublicQueue, QueueInfo,
+    QueueKind, QueueName, QueueOptions, QueueProperties, Redirected, ReplicaInfo, ReplicaRole,
+    ReplicaRoute, Result, Right, Route, Select, Sent, Sighting, SightingKind, SubqueueInfo,
+    SubscriberInfo, SubscriberOptions, Timestamp, TopicInfo, TopicOptions, TraceContext,
+    TransactionPart, Transport, Unasked, User, UserInfo, Warning, limits,
 };
 #[doc(hidden)]
 pub use postroad_protocol::call;

@@ -5,7 +5,7 @@ import { cancel, deliverNow, move, requeue } from "./actions.js";
 import { url } from "./api.js";
 import { h } from "./dom.js";
 import { byteLength, capital, hexDump, parsePath, size, time } from "./format.js";
-import { badge, banner, button, refresh, topicLink } from "./parts.js";
+import { badge, banner, button, queueLink, refresh, topicLink } from "./parts.js";
 
 const SHOWN_BYTES = 64 * 1024;
 /** Shown in another way. */
@@ -101,7 +101,8 @@ function property(name, value) {
     return null;
   }
   const shown = name.endsWith("_at") ? time(text, true) : text.slice(0, SHOWN_BYTES / 64);
-  const content = h("bdi", {}, name === "topic" ? topicLink(text) : shown);
+  const link = name === "topic" ? topicLink : name === "copy_of" && queueLink;
+  const content = h("bdi", {}, link ? link(text) : shown);
   return [h("dt", {}, capital(name.replaceAll("_", " "))), h("dd", {}, content)];
 }
 

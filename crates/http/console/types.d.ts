@@ -140,6 +140,7 @@ export interface Message {
   headers: Record<string, string | number | bigint | boolean>;
   group: string | null;
   topic: string | null;
+  copy_of: string | null;
   deliver_at: string | null;
   destination: string;
   source_computer: string;

@@ -63,7 +63,7 @@ pub use hint::Hint;
 pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
 pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
 #[doc(hidden)]
-pub use json::ImportLine;
+pub use json::{ImportLine, ReplayLine};
 pub use message::{Message, Sent};
 pub use name::{Destinations, QueueName};
 pub use pattern::Pattern;

@@ -2,7 +2,7 @@
 //!
 //! A file is compiled and checked once, as a [`Component`]. With a name and settings it becomes a
 //! [`Plugin`], and a computer keeps its plugins in a [`Chain`], which it asks through a [`Panel`]. The tools for authors are here too,
-//! so that a plugin is tested in the host that will run it: [`scaffold`], [`build`] and [`cases`].
+//! so that a plugin is tested in the host that will run it: [`scaffold`], [`build`], [`cases`] and [`replay`].
 
 mod answer;
 mod bindings;
@@ -25,6 +25,7 @@ mod panel;
 mod plugin;
 mod prepared;
 mod question;
+pub mod replay;
 mod scaffold;
 mod settings;
 #[cfg(test)]

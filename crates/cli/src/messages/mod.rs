@@ -18,7 +18,7 @@ pub(crate) use self::{
     receive::Receive,
     repair::{Move, Requeue},
     send::Send,
-    transfer::{Export, Import},
+    transfer::{Export, Import, LINE_BYTES as EXPORTED_LINE_BYTES, exported},
 };
 
 /// The most messages fetched, written and confirmed together.

@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 use postroad_client::{Client, Destinations, Error, ErrorKind, Message, QueueName, Result, Sent};
 use postroad_model::{ImportLine, bounded, error, internal::Part, refuse};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::bulk::{Addressed, BulkSend, Grouping, Observer};
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The longest exported line: the largest body in base64, and again as escaped text.
-const LINE_BYTES: usize = 32 * 1024 * 1024;
+pub(crate) const LINE_BYTES: usize = 32 * 1024 * 1024;
 
 #[derive(Args)]
 pub(crate) struct Export {
@@ -201,8 +201,14 @@ async fn takes_transactions(
     }
 }
 
-/// A blank line is no message.
 fn parse(line: &str, target: &Target) -> Result<Option<Addressed>> {
+    let Some(ImportLine { draft, subqueue }) = exported(line)? else { return Ok(None) };
+    draft.check()?;
+    Ok(Some(Addressed { to: target.of(subqueue.as_deref())?, draft }))
+}
+
+/// Reads a line of an export. A blank line is no message.
+pub(crate) fn exported<T: DeserializeOwned>(line: &str) -> Result<Option<T>> {
     // Old Windows tools end a file with Ctrl-Z.
     let text = line.trim_end_matches('\x1a').trim_end();
     if text.trim_start().is_empty() {
@@ -215,7 +221,7 @@ fn parse(line: &str, target: &Target) -> Result<Option<Addressed>> {
         );
     }
     bounded::check_json(text.as_bytes(), "the message")?;
-    let ImportLine { draft, subqueue } = serde_json::from_str(text).map_err(|cause| {
+    serde_json::from_str(text).map(Some).map_err(|cause| {
         let words = cause.to_string();
         let words = words.rsplit_once(" at line ").map_or(words.as_str(), |(words, _)| words);
         if cause.is_data() {
@@ -224,9 +230,7 @@ fn parse(line: &str, target: &Target) -> Result<Option<Addressed>> {
         let cure = postroad_model::text::unseen_mistake(text)
             .unwrap_or("write one JSON object a line, like {\"text\": \"two crates\"}");
         error!(InvalidArgument, "this is not JSON: {words}, at column {}; {cure}", cause.column())
-    })?;
-    draft.check()?;
-    Ok(Some(Addressed { to: target.of(subqueue.as_deref())?, draft }))
+    })
 }
 
 struct Tally {

@@ -3,6 +3,8 @@
 mod author;
 mod file;
 mod manage;
+mod replay;
+mod state;
 mod test;
 mod tuning;
 
@@ -29,7 +31,7 @@ enum Action {
     New(author::New),
     /// Build a plugin's crate into a component
     Build(author::Build),
-    /// Run a component on sample messages, without a computer
+    /// Run a component on sample or exported messages, without a computer
     Test(test::Test),
     /// Install a component in a running computer, replacing any of the same name
     Load(manage::Load),
@@ -37,6 +39,8 @@ enum Action {
     List(manage::List),
     /// Remove a plugin from a running computer
     Unload(manage::Unload),
+    /// List, show or clear the keys and values that plugins keep
+    State(state::State),
 }
 
 impl Plugin {
@@ -48,6 +52,7 @@ impl Plugin {
             Action::Load(load) => load.run(context).await,
             Action::List(list) => list.run(context).await,
             Action::Unload(unload) => unload.run(context).await,
+            Action::State(state) => state.run(context).await,
         }
     }
 }

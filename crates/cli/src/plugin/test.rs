@@ -9,7 +9,7 @@ use postroad_plugin::{
 };
 use serde_json::json;
 
-use super::{read_component, tuning::Tuning, unusable};
+use super::{read_component, replay::Replay, tuning::Tuning, unusable};
 use crate::{
     failure::{Failure, Outcome, Status},
     output::{Output, count},
@@ -24,6 +24,8 @@ pub(super) struct Test {
     cases: Vec<PathBuf>,
     #[command(flatten)]
     tuning: Tuning,
+    #[command(flatten)]
+    replay: Replay,
 }
 
 impl Test {
@@ -31,6 +33,9 @@ impl Test {
         let refused = |cause| unusable(&self.component, cause);
         let options = self.tuning.options()?;
         postroad_plugin::check_options("test", &options).map_err(refused)?;
+        if self.replay.replay.is_some() {
+            return self.replay.run(&self.component, options, output);
+        }
         let bytes = read_component(&self.component)?;
         let cases = self.read_cases(output)?;
         let component = Compiler::Child.compile(&bytes, &|| false).map_err(refused)?;

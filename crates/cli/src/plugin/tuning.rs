@@ -1,6 +1,6 @@
 //! The flags that give a plugin its settings and limits.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use clap::Args;
 use postroad_model::{PluginOptions, Result, refuse};
@@ -22,23 +22,41 @@ pub(super) struct Tuning {
     /// How much memory one instance may have [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     memory: Option<u64>,
+    /// How long one call may take [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    deadline: Option<Duration>,
+    /// How large the plugin's state may grow [default: 16MiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    state_quota: Option<u64>,
 }
 
 impl Tuning {
     pub(super) fn options(&self) -> Outcome<PluginOptions> {
-        let mut options = PluginOptions::new().fuel(self.fuel).memory_bytes(self.memory);
-        let mut settings = BTreeMap::new();
-        for (key, value) in &self.settings {
-            if settings.insert(key.clone(), value.clone()).is_some() {
-                return Err(Failure::usage(format!("--set gives {key:?} twice; keep one")));
-            }
-        }
-        options.settings = settings;
+        let mut options = PluginOptions::new()
+            .fuel(self.fuel)
+            .memory_bytes(self.memory)
+            .deadline(self.deadline)
+            .state_quota(self.state_quota);
+        options.settings = by_key("--set", &self.settings)?;
         Ok(options)
     }
 }
 
-fn setting(text: &str) -> Result<(String, String)> {
+/// The values of a repeated flag.
+pub(super) fn by_key<'a>(
+    flag: &str,
+    given: impl IntoIterator<Item = &'a (String, String)>,
+) -> Outcome<BTreeMap<String, String>> {
+    let mut settings = BTreeMap::new();
+    for (key, value) in given {
+        if settings.insert(key.clone(), value.clone()).is_some() {
+            return Err(Failure::usage(format!("{flag} gives {key:?} twice; keep one")));
+        }
+    }
+    Ok(settings)
+}
+
+pub(super) fn setting(text: &str) -> Result<(String, String)> {
     match text.split_once('=') {
         Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().into(), value.into())),
         _ => refuse!(InvalidArgument, "{text:?} is not a setting; write it like queue=reports@hq"),

@@ -33,6 +33,10 @@ struct Table {
     settings: Settings,
     fuel: Option<u64>,
     memory: Option<Value>,
+    deadline: Option<Value>,
+    state_quota: Option<Value>,
+    #[serde(default)]
+    shadow: bool,
 }
 
 /// Compiles each plugin, so that a mistake is found before anything starts.
@@ -78,17 +82,25 @@ impl Table {
         if earlier.iter().any(|plugin| plugin.name == name) {
             refuse!(InvalidConfiguration, "two plugins are called {name}; give each its own name");
         }
-        let memory = self.memory.map(|size| match size {
-            Value::String(text) => values::size(&text),
-            other => values::size(&other.to_string()),
-        });
         let mut options = PluginOptions::new()
             .order(self.order)
             .fuel(self.fuel)
-            .memory_bytes(memory.transpose()?);
+            .memory_bytes(parsed(self.memory, values::size)?)
+            .deadline(parsed(self.deadline, values::duration)?)
+            .state_quota(parsed(self.state_quota, values::size)?)
+            .shadow(self.shadow);
         options.settings = self.settings.0;
         let component = node.compile(&read_component(&path)?);
         let component = component.map_err(|cause| unusable(&path, cause))?;
         Ok(Prepared { name, component, options })
     }
+}
+
+/// Reads a value as its flag would, whether or not it is in quotes.
+fn parsed<T>(value: Option<Value>, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
+    let parse = |value| match value {
+        Value::String(text) => parse(&text),
+        other => parse(&other.to_string()),
+    };
+    value.map(parse).transpose()
 }

@@ -48,7 +48,7 @@ fn message_to_send(mut fields: Fields) -> Result<Draft> {
     draft(fields)
 }
 
-fn line_to_import(mut fields: Fields) -> Result<ImportLine> {
+pub(super) fn line_to_import(mut fields: Fields) -> Result<ImportLine> {
     let ExportJson { subqueue } = fields.take()?;
     let has_body = fields.has("text") || fields.has("body_base64");
     let draft = draft(fields)?;

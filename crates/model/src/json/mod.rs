@@ -2,6 +2,7 @@
 
 mod fields;
 mod input;
+mod replay;
 #[cfg(feature = "schema")]
 mod schema;
 mod shape;
@@ -9,4 +10,4 @@ mod shape;
 pub(crate) mod tests;
 mod unknown;
 
-pub use self::input::ImportLine;
+pub use self::{input::ImportLine, replay::ReplayLine};
