@@ -75,4 +75,9 @@ fn the_configuration_file_has_the_same_options() {
         &hq.one("plugin list"),
         json!({ "deadline_seconds": 0.25, "state_quota": 4096, "shadow": true }),
     );
+
+    hq.run(&format!("plugin load {} --name guard", wasm("faulty-router")));
+    hq.kill();
+    configure("name = 'guard'\nshadow = true");
+    assert_says(&hq.serve().fails(1, "invalid_configuration"), &["shadow guard", "in use"]);
 }

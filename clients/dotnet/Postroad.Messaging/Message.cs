@@ -143,6 +143,9 @@ namespace Postroad.Messaging
         /// <summary>For a subscriber's copy, the topic that made it. Otherwise null.</summary>
         [MaybeNull]
         public MessageTopic Topic => Delivered("topic").IsNull ? null : new MessageTopic(delivery["topic"].Text) { Connection = DestinationQueue.Connection };
+        /// <summary>For a copy that a plugin made, the path of the queue that the message itself was for. Otherwise null.</summary>
+        [MaybeNull]
+        public string CopyOf => Delivered("copy_of").IsNull ? null : delivery["copy_of"].Text;
         /// <summary>
         /// For a subscriber's copy, the user who published it. Otherwise empty. If that was on another
         /// computer than the topic's, this rests on the word of the topic's, which is the <see cref="Sender"/>.

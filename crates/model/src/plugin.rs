@@ -139,7 +139,7 @@ pub struct PluginInfo {
     pub time: Option<Duration>,
     /// Why it is not running, though it is stored.
     pub error: Option<String>,
-    /// What it is asked: `admit`, `arrive`, `route` or `decide`.
+    /// What it is asked: `admit`, `arrive`, `route` or `decide`, and whether `after-redirect` too.
     #[serde(default)]
     pub questions: Vec<String>,
     /// How many calls missed their deadline.

@@ -33,6 +33,14 @@ impl Plugins {
         for (key, stored) in attachments {
             let Some(name) = key.strip_prefix(PREFIX) else { continue };
             let info = plugins.restore(name, stored, compiled);
+            if !info.options.shadow
+                && configured.iter().any(|it| it.name == name && it.options.shadow)
+            {
+                refuse!(
+                    InvalidConfiguration,
+                    "the configuration file's shadow {name} would replace the stored plugin that is in use; give it another name"
+                );
+            }
             plugins.stored.lock().insert(name.into(), info);
         }
         Ok(plugins)

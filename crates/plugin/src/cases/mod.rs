@@ -3,15 +3,17 @@
 mod effects;
 mod expect;
 mod file;
+mod outcome;
 mod run;
 mod sample;
 
 use postroad_model::PluginOptions;
 
 pub use self::file::{Case, parse, read};
+pub use self::outcome::{Outcome, Step};
 use self::run::Run;
 use crate::limits::Limits;
-use crate::{Call, Component, LoadError, Log, Plugin, Prepared, state_name};
+use crate::{Call, Component, LoadError, Plugin, Prepared, state_name};
 
 /// Where `plugin test` looks for cases, beside the component, when it is given none.
 pub const FILE_NAME: &str = "cases.toml";
@@ -21,29 +23,6 @@ const PLUGIN_NAME: &str = "test";
 /// Cases that suit any plugin, and expect only that it does not fault.
 pub fn samples() -> Vec<Case> {
     parse(include_bytes!("samples.toml")).expect("the samples are well formed")
-}
-
-/// What came of one case.
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub steps: Vec<Step>,
-    /// Each expectation that was not met, as a sentence.
-    pub failures: Vec<String>,
-}
-
-/// One call to the plugin.
-#[derive(Debug, Default)]
-pub struct Step {
-    /// Which step of its case made the call, from 1, if the case has several.
-    pub number: Option<usize>,
-    /// `configure`, `admit`, `route`, `arrive` or `reports`.
-    pub call: &'static str,
-    /// In the words that a case would use to expect it.
-    pub decision: String,
-    /// A line for each edit, copy, write and metric.
-    pub effects: Vec<String>,
-    pub fuel: u64,
-    pub log: Log,
 }
 
 impl Step {

@@ -8,7 +8,7 @@ use postroad_model::{PluginKind, Timestamp};
 use super::effects::{Entry, describe_copy, differences};
 use super::expect::Expected;
 use super::file::{Case, Expectations, Turn};
-use super::{Outcome, Step};
+use super::outcome::{Outcome, Step};
 use crate::question::{Effects, Measure, Question, Topic};
 use crate::{Answer, Moment, Patience, Plugin};
 
