@@ -2,8 +2,11 @@
 
 use anyhow::Result;
 
-use crate::{medians, postroad::Computer, target, work};
+use crate::{middle, postroad::Computer, target, work};
 
+/// The differences are smaller than the machine's drift. So each round has a short run of every set-up,
+/// and a share is the median over the rounds.
+const ROUNDS: usize = 15;
 /// The rule fits no message, so each is examined and goes its way.
 const BY_CONTENT: &str =
     "plugins/by-content/by-content.wasm --set a.label=urgent* --set a.redirect=urgent";
@@ -24,8 +27,8 @@ pub async fn all() -> Result<()> {
     let b = a.invite("b", "--via a").await?;
     a.run("queue create q").await?;
     b.run("queue create q").await?;
-    let local = compare("one computer", (&a, "q", &a), 300_000).await?;
-    let forwarded = compare("forwarded", (&a, "q@b", &b), 150_000).await?;
+    let local = compare("one computer", (&a, "q", &a), 100_000).await?;
+    let forwarded = compare("forwarded", (&a, "q@b", &b), 50_000).await?;
     target::at_least("by-content over no plugin, on one computer", local, 0.9);
     target::at_least("by-content over no plugin, forwarded", forwarded, 0.9);
     Ok(())
@@ -37,16 +40,25 @@ async fn compare(
     (source, queue, reader): (&Computer, &str, &Computer),
     count: u64,
 ) -> Result<f64> {
-    let figures = medians([work(count); SETUPS.len()], async |index, work| {
-        let Some(plugin) = SETUPS[index].1 else { return source.bench(queue, reader, work).await };
-        source.run(&format!("plugin load {plugin} --name measured")).await?;
-        let figures = source.bench(queue, reader, work).await;
-        source.run("plugin unload measured").await?;
-        figures
-    });
-    let rates = figures.await?.map(|figures| figures.messages_per_second);
-    for ((name, _), rate) in SETUPS.iter().zip(rates) {
-        println!("{:<52}{rate:>12.0}{:>10.2}", format!("{way}, {name}"), rate / rates[0]);
+    let mut rates = [const { Vec::new() }; SETUPS.len()];
+    source.bench(queue, reader, work(count / 10)).await?;
+    for index in (0..ROUNDS).flat_map(|_| 0..SETUPS.len()) {
+        let plugin = SETUPS[index].1;
+        if let Some(plugin) = plugin {
+            source.run(&format!("plugin load {plugin} --name measured")).await?;
+        }
+        rates[index].push(source.bench(queue, reader, work(count)).await?.messages_per_second);
+        if plugin.is_some() {
+            source.run("plugin unload measured").await?;
+        }
     }
-    Ok(rates[1] / rates[0])
+    let share = |index: usize| {
+        let shares = rates[index].iter().zip(&rates[0]).map(|(with, without)| with / without);
+        middle(shares.collect()).unwrap_or_default()
+    };
+    for (index, (name, _)) in SETUPS.iter().enumerate() {
+        let rate = middle(rates[index].clone()).unwrap_or_default();
+        println!("{:<52}{rate:>12.0}{:>10.2}", format!("{way}, {name}"), share(index));
+    }
+    Ok(share(1))
 }
