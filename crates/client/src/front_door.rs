@@ -45,7 +45,8 @@ pub trait Computer: Send + Sync {
     /// Records a failed sign-in, and returns its error.
     fn turn_away(&self, origin: AuditOrigin, error: Error) -> Later<'_, Error>;
 
-    /// A client for a user whom the front door vouches for.
+    /// A client for a user whom the front door vouches for. Many callers can share it, since its
+    /// requests overtake one that waits for plugins.
     fn client<'a>(&'a self, user: &'a User) -> Later<'a, Result<Client>>;
 
     /// Hands over a message from outside the cluster, with the rights of such a user.

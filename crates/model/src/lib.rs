@@ -70,7 +70,7 @@ pub use id::{ComputerId, CorrelationId, LookupId, MessageId};
 pub use invite::{InviteInfo, InviteState};
 pub use journey::{Health, Hop, Journey, Route, Sighting, SightingKind, Unasked};
 #[doc(hidden)]
-pub use json::ImportLine;
+pub use json::{ImportLine, ReplayLine};
 pub use message::{Message, Sent};
 pub use name::{Destinations, QueueName};
 pub use pattern::Pattern;

@@ -9,7 +9,7 @@ use postroad_plugin::{
 };
 use serde_json::json;
 
-use super::{read_component, tuning::Tuning, unusable};
+use super::{read_component, replay::Replay, tuning::Tuning, unusable};
 use crate::{
     failure::{Failure, Outcome, Status},
     output::{Output, count},
@@ -24,6 +24,8 @@ pub(super) struct Test {
     cases: Vec<PathBuf>,
     #[command(flatten)]
     tuning: Tuning,
+    #[command(flatten)]
+    replay: Replay,
 }
 
 impl Test {
@@ -31,6 +33,9 @@ impl Test {
         let refused = |cause| unusable(&self.component, cause);
         let options = self.tuning.options()?;
         postroad_plugin::check_options("test", &options).map_err(refused)?;
+        if self.replay.replay.is_some() {
+            return self.replay.run(&self.component, options, output);
+        }
         let bytes = read_component(&self.component)?;
         let cases = self.read_cases(output)?;
         let component = Compiler::Child.compile(&bytes, &|| false).map_err(refused)?;
@@ -68,11 +73,11 @@ impl Test {
 
 fn print(output: Output, case: &Case, outcome: &cases::Outcome) -> Outcome {
     let passed = outcome.failures.is_empty();
-    let calls = outcome.steps.iter().map(|Step { call, decision, fuel, log }| {
+    let calls = outcome.steps.iter().map(|Step { number, call, decision, effects, fuel, log }| {
         let lines = log.lines.iter();
         let lines = lines.map(|line| json!({ "level": line.level.to_string(), "text": line.text }));
         json!({
-            "call": call, "decision": decision, "fuel": fuel,
+            "step": number, "call": call, "decision": decision, "effects": effects, "fuel": fuel,
             "log": lines.collect::<Vec<_>>(), "log_dropped": log.dropped,
         })
     });
@@ -81,8 +86,10 @@ fn print(output: Output, case: &Case, outcome: &cases::Outcome) -> Outcome {
         "calls": calls.collect::<Vec<_>>(), "failures": outcome.failures,
     });
     output.done(&item, format!("{:6}{}", if passed { "ok" } else { "FAIL" }, case.name))?;
-    for Step { call, decision, fuel, log } in &outcome.steps {
-        output.say(format!("        {call}: {decision}  [fuel {fuel}]"))?;
+    for Step { number, call, decision, effects, fuel, log } in &outcome.steps {
+        let number = number.map(|number| format!("{number}. ")).unwrap_or_default();
+        output.say(format!("        {number}{call}: {decision}  [fuel {fuel}]"))?;
+        effects.iter().try_for_each(|effect| output.say(format!("          {effect}")))?;
         for line in &log.lines {
             output.say(format!("          {}: {}", line.level, line.text))?;
         }
