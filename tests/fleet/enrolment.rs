@@ -60,10 +60,12 @@ fn shops_enrol_until_the_invite_is_used_up_and_others_are_told_why_not() {
     assert_has(&invites[0], json!({ "id": made["id"], "state": "used", "used": 3, "uses": 3 }));
     assert_has(&invites[1], json!({ "names": "shop9", "state": "open", "tags": ["south"] }));
     let audit = hq.json("audit");
-    let enrolments = |outcome| {
-        audit.iter().filter(move |it| it["action"] == "enrol" && it["outcome"] == outcome)
+    // Equal refusals share a record.
+    let enrolments = |outcome| -> u64 {
+        let fitting = audit.iter().filter(|it| it["action"] == "enrol" && it["outcome"] == outcome);
+        fitting.map(|it| it["count"].as_u64().unwrap()).sum()
     };
-    assert_eq!((enrolments("done").count(), enrolments("refused").count()), (3, 5));
+    assert_eq!((enrolments("done"), enrolments("refused")), (3, 5));
 }
 
 #[test]
@@ -71,19 +73,19 @@ fn an_invite_that_is_expired_revoked_damaged_or_foreign_is_refused() {
     let hq = Computer::alone();
     hq.run("invite --names * --expires 1s --out brief");
     let api = Api::new(&hq, "admin");
-    let made = api.call_with("POST /v1/invites", json!({ "names": "shop*" }));
+    let made = api.call_with("POST invites", json!({ "names": "shop*" }));
     let image = hq.write("image", text(&made["invite"]).replace('\n', "\r\n"));
     let shop = imaged(&image, "shop1", "").started();
-    api.call(&format!("DELETE /v1/invites/{}", text(&made["id"])));
+    api.call(&format!("DELETE invites/{}", text(&made["id"])));
     assert_refused(&image, "shop2", "invalid_credentials", "revoked");
     shop.restart();
-    eventually(|| api.call("GET /v1/invites")["invites"][0]["state"].clone(), "expired");
+    eventually(|| api.call("GET invites")["invites"][0]["state"].clone(), "expired");
     assert_refused(&hq.path("brief"), "shop2", "invalid_credentials", "expired");
 
     let widened = hq.write("widened", text(&made["invite"]).replace("\"shop*\"", "\"*\""));
     assert_refused(&widened, "depot", "invalid_credentials", "damaged");
     let both = json!({ "names": "shop*", "router": true });
-    fails(api.request("POST /v1/invites").json(&both), 400, "invalid_argument");
+    fails(api.request("POST invites").json(&both), 400, "invalid_argument");
     hq.command("invite --names * --router --out x").fails(2, "usage");
     hq.refuses("invite revoke nothing", "invalid_argument");
     let foreign = Computer::alone();
@@ -111,9 +113,8 @@ fn a_shop_behind_a_router_waits_for_a_holder_and_keeps_its_key_meanwhile() {
     eventually(|| hq2.json("invite list")[0]["names"].clone(), "till*");
     // The link has carried the invite by the time that it has carried a later document.
     hq.run("queue create later");
-    wait_until("north to hear", || {
-        north.json("queue list --public").iter().any(|it| it.to_string().contains("later"))
-    });
+    hq.run("computer set --report-queue later");
+    wait_until("north to hear", || north.run("computer list --json").text().contains("later"));
     [&hq, &hq2].iter().for_each(|holder| holder.stop());
 
     let till = imaged(&hq.path("image"), "till1", "--via north");

@@ -96,7 +96,7 @@ fn holders_stay_holders_and_a_crash_after_the_commit_still_ends_with_the_new_key
     hq.stop();
 
     let before = identity(&shop);
-    let rotated = Api::new(&hq2, "admin").call("POST /v1/computers/shop/rotate-keys");
+    let rotated = Api::new(&hq2, "admin").call("POST computers/shop/rotate-keys");
     assert_eq!(rotated["key_generation"], 1);
     assert_ne!(identity(&shop), before);
     shop.kill();
@@ -108,6 +108,19 @@ fn holders_stay_holders_and_a_crash_after_the_commit_still_ends_with_the_new_key
     hq2.stop();
     assert_says(&shop.refuses("computer rotate-keys", "computer_unreachable"), &["holder"]);
     assert_eq!(generation("shop", &shop), 1);
+}
+
+#[test]
+fn a_router_that_is_dialled_while_it_rotates_is_not_turned_away() {
+    let Chain { a, r, b } = Chain::start();
+    make_queues(&b);
+    let texts = ["1", "2", "3", "4", "5", "6"];
+    for text in texts {
+        send_both(&a, "b", text);
+        r.run("computer rotate-keys");
+    }
+    assert_both(&b, &texts);
+    assert_eq!(r.one("computer show")["problems"], json!([]));
 }
 
 #[test]

@@ -31,7 +31,8 @@ pub(crate) enum Arrival {
     Relayed(RelayedStream, Entrance),
     /// One that came in at this replica before it took the lead.
     Held(DuplexStream, Entrance),
-    Computer(Connection, Member, Transport),
+    /// With the generation of the key that this computer has shown it.
+    Computer(Connection, Member, Transport, u32),
     /// A computer that wants to enrol. It counts as a stranger to the end.
     Applicant(Connection, OwnedSemaphorePermit),
     Client {

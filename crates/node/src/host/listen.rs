@@ -9,7 +9,7 @@ use quinn::{Connection, ConnectionError};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::UnixListener,
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
     time::timeout,
 };
 
@@ -17,7 +17,7 @@ use super::{
     arrivals::{Arrival, STRANGER_TIMEOUT},
     reception::Reception,
 };
-use crate::{ConnectionLimits, tasks::Tasks};
+use crate::{ConnectionLimits, Keyring, tasks::Tasks};
 
 /// The most connections to the socket in the data directory. Further ones wait.
 const LOCAL_CLIENTS: u64 = 4096;
@@ -79,7 +79,12 @@ impl Listener {
     }
 
     /// Takes computers, replicas, and clients with a profile.
-    pub(super) async fn network(self, endpoint: UdpEndpoint, limits: ConnectionLimits) {
+    pub(super) async fn network(
+        self,
+        endpoint: UdpEndpoint,
+        limits: ConnectionLimits,
+        keyring: watch::Receiver<Arc<Keyring>>,
+    ) {
         let strangers = Arc::new(Semaphore::new(limits.strangers));
         while let Some(incoming) = endpoint.accept().await {
             if endpoint.is_deaf_to(&incoming) {
@@ -95,12 +100,15 @@ impl Listener {
             }
             match strangers.clone().try_acquire_owned() {
                 Ok(stranger) => {
+                    let shown = keyring.borrow().member().generation;
                     let Ok((handshake, allowance)) = endpoint.answer(incoming) else { continue };
                     // Anyone can claim a slow line, so that wins time for only half of the permits.
                     let allowance = if is_crowded { Duration::ZERO } else { allowance };
                     let listener = self.clone();
                     self.tasks.spawn(async move {
-                        listener.answer(handshake, allowance, stranger, Transport::Udp).await;
+                        listener
+                            .answer(handshake, allowance, stranger, Transport::Udp, shown)
+                            .await;
                     });
                 }
                 Err(_) => incoming.refuse(),
@@ -109,12 +117,14 @@ impl Listener {
     }
 
     /// Finishes a handshake and hands the connection over. False if it is refused instead.
+    /// `shown` is the generation of the certificate that the handshake shows.
     pub(super) async fn answer(
         &self,
         handshake: impl IntoFuture<Output = Result<Connection, ConnectionError>>,
         allowance: Duration,
         stranger: OwnedSemaphorePermit,
         transport: Transport,
+        shown: u32,
     ) -> bool {
         let Ok(Ok(connection)) = timeout(STRANGER_TIMEOUT + allowance, handshake).await else {
             return false;
@@ -124,7 +134,7 @@ impl Listener {
             false
         };
         let arrival = match postroad_transport::caller(&connection) {
-            Ok(Caller::Computer(member)) => Arrival::Computer(connection, member, transport),
+            Ok(Caller::Computer(member)) => Arrival::Computer(connection, member, transport, shown),
             Ok(Caller::Client) => match self.clients.room.clone().try_acquire_owned() {
                 Ok(client) => Arrival::Client { connection, stranger, client },
                 Err(_) => return refuse(&self.clients.refusal),

@@ -152,7 +152,7 @@ impl Host {
         let listener = listen::Listener::new(reception.clone(), name, limits.clients);
         let files = listen::OpenFiles::share(tcp.is_some());
         listeners.spawn(listener.clone().local(socket, files.local));
-        listeners.spawn(listener.clone().network(endpoint.clone(), limits));
+        listeners.spawn(listener.clone().network(endpoint.clone(), limits, keyrings.subscribe()));
         let websockets = Arc::<websocket::Open>::default();
         let most = (limits.strangers, files.websocket);
         let port = websocket::Port::new(listener, keyrings.subscribe(), websockets.clone(), most);

@@ -152,7 +152,8 @@ impl Port {
         let Some((mut websocket, incoming)) = answered else { return };
         self.open.0.lock().extend(websocket.endpoint().map(|endpoint| (task::id(), endpoint)));
         let lasting = async {
-            if listener.answer(incoming, ALLOWANCE, stranger, Transport::Websocket).await {
+            let shown = keyring.member().generation;
+            if listener.answer(incoming, ALLOWANCE, stranger, Transport::Websocket, shown).await {
                 websocket.ended().await;
             }
         };

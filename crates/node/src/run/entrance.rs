@@ -55,7 +55,13 @@ pub(super) async fn serve_arrivals(
             Arrival::Held(stream, entrance) => {
                 tasks.spawn(session::serve(sessions, stream, entrance))
             }
-            Arrival::Computer(connection, member, transport) => {
+            // The peer would learn over this link that the key is revoked, and turn this run away.
+            Arrival::Computer(connection, .., shown)
+                if shown < linker.keyring.member().generation =>
+            {
+                close(&connection, &farewell(&linker.keyring.member().name));
+            }
+            Arrival::Computer(connection, member, transport, _) => {
                 tasks.spawn(link::accept(linker.clone(), connection, member, transport));
             }
             Arrival::Applicant(connection, stranger) => tasks.spawn(async move {

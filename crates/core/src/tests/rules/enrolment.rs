@@ -14,6 +14,15 @@ use crate::{
     tests::rules::authority::signed,
 };
 
+/// The founder has an address to enrol at.
+fn dialable() -> World {
+    let mut world = relayed();
+    world.hosts[R].location.addresses = vec!["r:7801".into()];
+    world.restart(R);
+    world.wait(SECOND * 5);
+    world
+}
+
 fn terms(names: &str, uses: Option<u32>) -> InviteMany {
     InviteMany { names: names.into(), uses, expires_seconds: None, tags: vec!["North".into()] }
 }
@@ -63,7 +72,7 @@ fn add_holder(world: &mut World, name: &str) {
 
 #[test]
 fn an_application_that_is_repeated_takes_one_use_even_once_the_invite_has_ended() {
-    let mut world = relayed();
+    let mut world = dialable();
     let id = invite_many(&mut world, &terms("Shop*", Some(2))).unwrap();
     let first = enrol(&mut world, R, &id, "shop1", "one").unwrap();
     assert_eq!((first.router, &first.tags[..]), (false, &["north".to_owned()][..]));
@@ -82,7 +91,7 @@ fn an_application_that_is_repeated_takes_one_use_even_once_the_invite_has_ended(
 
 #[test]
 fn a_name_must_fit_and_be_free_and_the_invite_genuine_and_current() {
-    let mut world = relayed();
+    let mut world = dialable();
     invite(&mut world, "depot", false).unwrap();
     let [any, shops] = ["*", "shop*"].map(|it| invite_many(&mut world, &terms(it, None)).unwrap());
     for taken in ["a", "r", "depot", &world.hosts[B].peer.id.to_string()] {
@@ -117,7 +126,7 @@ fn a_name_must_fit_and_be_free_and_the_invite_genuine_and_current() {
 
 #[test]
 fn terms_that_make_no_sense_are_refused() {
-    let mut world = relayed();
+    let mut world = dialable();
     let with_tag = |tag: &str| InviteMany { tags: vec![tag.into()], ..terms("*", None) };
     let lasting = |seconds| InviteMany { expires_seconds: Some(seconds), ..terms("*", None) };
     let bad = [terms("", None), terms("shop?", None), terms("*", Some(0)), with_tag("a,b")];
@@ -128,7 +137,7 @@ fn terms_that_make_no_sense_are_refused() {
 
 #[test]
 fn another_holder_gives_the_same_certificate_and_counts_from_the_directory() {
-    let mut world = relayed();
+    let mut world = dialable();
     invite(&mut world, "shop9", false).unwrap();
     assert!(world.view(R).invites_to_share(world.now).unwrap().is_empty());
     add_holder(&mut world, "b");
@@ -153,7 +162,7 @@ fn another_holder_gives_the_same_certificate_and_counts_from_the_directory() {
 
 #[test]
 fn a_replacement_keeps_its_tags_unless_it_is_given_others() {
-    let mut world = relayed();
+    let mut world = dialable();
     let id = invite_many(&mut world, &terms("shop*", None)).unwrap();
     let joined = enrol(&mut world, R, &id, "shop1", "one").unwrap();
     join(&mut world, joined);
@@ -163,4 +172,14 @@ fn a_replacement_keeps_its_tags_unless_it_is_given_others() {
         assert_eq!(world.view(A).member(name).unwrap().tags, ["north"]);
         assert_eq!(replacement.tagged(&["b".into(), "A".into()]).unwrap().peer.tags, ["a", "b"]);
     }
+}
+
+#[test]
+fn an_application_with_the_guid_of_a_member_gets_no_other_name() {
+    let mut world = dialable();
+    let id = invite_many(&mut world, &terms("*", None)).unwrap();
+    let asked = application(&id, "till", "key");
+    let peer = world.view(R).enrolment(&asked, |_| true, world.now).unwrap().peer;
+    join(&mut world, Peer { name: "shop1".into(), ..peer });
+    assert_eq!(refusal(enrol(&mut world, R, &id, "till", "key")), ErrorKind::ComputerExists);
 }
