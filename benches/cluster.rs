@@ -1,10 +1,11 @@
-//! One router and its shops: `cargo bench --workspace --bench cluster [-- SHOPS]`.
+//! Two routers and their shops: `cargo bench --workspace --bench cluster [-- SHOPS]`.
 //!
-//! The router is a real `postroad serve`. The shops are whole computers too, each with its store
-//! and its own connection, but they share this process. So the times include the work of every
-//! shop, done on the same processors, and the memory is the router's alone.
+//! Each router is a real `postroad serve`. The shops are whole computers too, each with its store
+//! and a connection to each router, but they share this process. So the times include the work of
+//! every shop, done on the same processors, and the memory is a router's alone.
 
 use std::{
+    collections::BTreeMap,
     error::Error,
     fs,
     io::{BufRead, BufReader},
@@ -15,16 +16,21 @@ use std::{
 };
 
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
-use postroad_client::{Client, InviteOptions, QueueOptions, Select};
+use postroad_client::{
+    ApplyOptions, Client, InviteOptions, QueueOptions, Select, Setup, SetupGroup, SetupQueue,
+    SetupState,
+};
 use postroad_node::{Node, Settings, Start};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
-const SHOPS: usize = 200;
+const SHOPS: usize = 1000;
 const STARTING_AT_ONCE: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(600);
-const IDLE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(1800);
+const IDLE: Duration = Duration::from_secs(20);
+/// Long enough for the routers to publish their last records, and for late answers to be counted.
+const CALM: Duration = Duration::from_secs(10);
 
 /// Dropping it kills the process.
 struct Router {
@@ -33,9 +39,10 @@ struct Router {
 }
 
 impl Router {
-    fn start(data: &Path, listen: SocketAddr) -> Outcome<Self> {
+    /// `origin` says how it founds the cluster, or joins it.
+    fn start(data: &Path, origin: &[&str], listen: SocketAddr) -> Outcome<Self> {
         let mut command = Command::new(env!("CARGO_BIN_EXE_postroad"));
-        command.args(["serve", "--init", "--name=hq", "--http=127.0.0.1:0", "--log-level=error"]);
+        command.args(["serve", "--http=127.0.0.1:0", "--log-level=error"]).args(origin);
         command.arg(format!("--listen={listen}")).arg("--data").arg(data).stdout(Stdio::piped());
         let mut router = Self { process: command.spawn()?, address: listen };
         let mut ready = String::new();
@@ -77,7 +84,8 @@ impl Shop {
         let invite = root.join(format!("{name}.invite"));
         fs::write(&invite, hq.invite(&name, InviteOptions::new()).await?.text())?;
         let mut settings = Settings::new(root.join(&name));
-        (settings.start, settings.via) = (Start::Join(invite), vec!["hq".to_owned()]);
+        (settings.start, settings.via) =
+            (Start::Join(invite), vec!["hq".to_owned(), "hq2".to_owned()]);
         settings.listen.set_port(0);
         let node = Node::start(settings).await?;
         let client = node.client(&format!("admin@{name}").parse()?).await?;
@@ -89,12 +97,13 @@ impl Shop {
 async fn settle(shops: &[Shop]) -> Outcome {
     let began = Instant::now();
     for shop in shops {
-        while shop.client.computers().await?.iter().filter(|it| it.reachable).count() <= shops.len()
+        while shop.client.computers().await?.iter().filter(|it| it.reachable).count()
+            < shops.len() + 2
         {
             if began.elapsed() > PATIENCE {
                 return Err(format!("{} never learned of all the others", shop.node.name()).into());
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
     Ok(())
@@ -116,6 +125,45 @@ async fn pass_round(shops: &[Shop]) -> Outcome {
     try_join_all(turns).await.map(drop)
 }
 
+/// The bytes on each shop's links, in both directions, as the routers count them.
+async fn traffic(routers: [&Client; 2]) -> Outcome<BTreeMap<String, u64>> {
+    let mut bytes = BTreeMap::new();
+    for router in routers {
+        for link in router.links().await?.into_iter().filter(|link| link.peer.starts_with("shop")) {
+            *bytes.entry(link.peer).or_default() += link.bytes_sent + link.bytes_received;
+        }
+    }
+    Ok(bytes)
+}
+
+/// Declares these queues for every shop, and waits until each has told the founder that it has them.
+async fn apply(what: &str, queues: &[(&str, bool)], routers: [&Client; 2]) -> Outcome {
+    let declare = |group: SetupGroup, &(name, transactional): &(&str, bool)| {
+        group.queue(SetupQueue::new(name, QueueOptions::new().transactional(transactional)))
+    };
+    let setup = Setup::new([queues.iter().fold(SetupGroup::new(["shop*".parse()?]), declare)]);
+    let (before, began, hq) = (traffic(routers).await?, Instant::now(), routers[0]);
+    hq.apply_setup(&setup, ApplyOptions::new()).await?;
+    loop {
+        let status = hq.fleet_status().await?;
+        let is_done = |state, version| (state, version) == (SetupState::Applied, status.version);
+        if status.computers.iter().all(|row| is_done(row.state, row.version)) {
+            break;
+        }
+        if began.elapsed() > PATIENCE {
+            return Err("some computers never applied the set-up".into());
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    report(what, began);
+    tokio::time::sleep(CALM).await;
+    let after = traffic(routers).await?;
+    let cost = |(shop, bytes): (&String, &u64)| bytes - before.get(shop).unwrap_or(&0);
+    let most = after.iter().map(cost).max().unwrap_or_default();
+    println!("{:<58}{most:>8} B", "  the most that this cost one shop");
+    Ok(())
+}
+
 fn report(what: &str, since: Instant) {
     println!("{what:<58}{:>8.2} s", since.elapsed().as_secs_f64());
 }
@@ -126,9 +174,16 @@ async fn main() -> Outcome {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let scratch = tempfile::tempdir()?;
-    let (root, data) = (scratch.path(), scratch.path().join("hq"));
-    let router = Router::start(&data, ([127, 0, 0, 1], 0).into())?;
+    let (root, any_port) = (scratch.path(), SocketAddr::from(([127, 0, 0, 1], 0)));
+    let (data, second_data, invite) = (root.join("hq"), root.join("hq2"), root.join("hq2.invite"));
+    let first = Router::start(&data, &["--init", "--name=hq"], any_port)?;
     let hq = Client::local(&data).await?;
+    fs::write(&invite, hq.invite("hq2", InviteOptions::new().router(true)).await?.text())?;
+    let second = Router::start(&second_data, &[&format!("--join={}", invite.display())], any_port)?;
+    let hq2 = Client::local(&second_data).await?;
+    while hq.status().await?.connected_to.is_empty() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
 
     let began = Instant::now();
     let joining = stream::iter(0..count).map(|number| Shop::join(&hq, root, number));
@@ -136,33 +191,45 @@ async fn main() -> Outcome {
     settle(&shops).await?;
     report(&format!("{count} shops are invited, join and all know each other"), began);
 
-    for _ in 0..3 {
-        let began = Instant::now();
-        shops.push(Shop::join(&hq, root, shops.len()).await?);
-        settle(&shops).await?;
-        report("one more does", began);
-    }
-    for shop in &shops {
-        shop.client.create_queue("inbox", QueueOptions::new()).await?;
-    }
+    let began = Instant::now();
+    shops.push(Shop::join(&hq, root, shops.len()).await?);
+    settle(&shops).await?;
+    report("one more does", began);
+    tokio::time::sleep(CALM).await;
+
+    apply("a first set-up is applied everywhere", &[("inbox", false)], [&hq, &hq2]).await?;
+    let more = [("inbox", false), ("prices", true)];
+    apply("a change that adds a transactional queue is", &more, [&hq, &hq2]).await?;
     let began = Instant::now();
     pass_round(&shops).await?;
     report("each sends a message to the next", began);
 
-    let busy = router.processor_seconds()?;
+    tokio::time::sleep(CALM).await;
+    let busy = first.processor_seconds()?;
     tokio::time::sleep(IDLE).await;
-    let share = (router.processor_seconds()? - busy) / IDLE.as_secs_f64();
-    println!("{:<58}{:>8.1} %", "the idle router's use of one processor", share * 100.0);
-    let connected = hq.status().await?.connected_to.len();
-    let memory = format!("the router's peak memory, with {connected} connected");
-    println!("{memory:<58}{:>8} MiB", router.peak_mebibytes()?);
+    let share = (first.processor_seconds()? - busy) / IDLE.as_secs_f64();
+    println!("{:<58}{:>8.1} %", "the idle founder's use of one processor", share * 100.0);
+    for (name, router, client) in [("hq", &first, &hq), ("hq2", &second, &hq2)] {
+        let connected = client.status().await?.connected_to.len();
+        let memory = format!("the peak memory of {name}, with {connected} connected");
+        println!("{memory:<58}{:>8} MiB", router.peak_mebibytes()?);
+    }
 
-    let address = router.address;
-    drop(router);
+    let address = first.address;
+    drop(first);
     let began = Instant::now();
-    let _router = Router::start(&data, address)?;
+    let first = Router::start(&data, &[], address)?;
     pass_round(&shops).await?;
-    report("the router is killed and started, and each sends again", began);
+    report("hq is killed and started, and each sends again", began);
+    let hq = Client::local(&data).await?;
+    while hq.status().await?.connected_to.len() <= shops.len() {
+        if began.elapsed() > PATIENCE {
+            return Err("some shops never connected to hq again".into());
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    report("  and all are connected to it again", began);
+    println!("{:<58}{:>8} MiB", "  its peak memory since", first.peak_mebibytes()?);
 
     futures_util::future::join_all(shops.iter().map(|shop| shop.node.stop())).await;
     Ok(())

@@ -82,7 +82,7 @@ fn an_operators_redirect_is_asked_about_again_and_keeps_its_order() {
         on_admit(world, A, late(2, count));
         let (number, ticket) = (world.view(A).outgoing(&name("paid@typo"))[0], world.number());
         world.tell_outgoing(A, number, move |queue, _| {
-            queue.handle_redirect(&name("paid@b"), false, ticket);
+            queue.handle_redirect(&name("paid@b"), false, crate::tests::rig::some_act(), ticket);
         });
         world.wait(DEADLINE * 3);
         assert!(matches!(world.answers[&ticket], Answer::Redirected(it) if it.redirected == 3));
