@@ -47,6 +47,7 @@ test-deploy: package plugins
 	@scripts/setup deploy
 	tests/deploy/debian.sh
 	tests/deploy/compose.sh
+	tests/deploy/helm.sh
 	tests/deploy/git.sh
 
 plugins: setup
