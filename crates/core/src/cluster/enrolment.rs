@@ -129,7 +129,12 @@ impl View {
                 "{name} enrolled with this key, which has since been revoked; empty its data directory to enrol afresh"
             );
         }
-        if self.directory.get(id).is_some() || self.invitee(&name, id).is_some() {
+        // The digest is short enough for someone to find two applications that share it.
+        let member = self.directory.get(id);
+        if member.is_some_and(|it| it.name != name) {
+            refuse!(ComputerExists, "another member has this GUID; empty the data directory");
+        }
+        if member.is_some() || self.invitee(&name, id).is_some() {
             return Ok(Enrolment { peer, note: None });
         }
         let ended = match self.describe_terms(invite, terms, now).state {

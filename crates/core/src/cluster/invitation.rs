@@ -8,7 +8,10 @@ use postroad_model::{
     refuse,
 };
 
-use super::invitees::{checked_tags, note};
+use super::{
+    invitees::{checked_tags, note},
+    rotation::UNUSED_CERTIFICATES,
+};
 use crate::{
     View,
     ledger::Management,
@@ -84,7 +87,9 @@ impl View {
                 }
             },
         };
-        peer.generation = generation_at(now).max(self.last_generation(&predecessor) + 1);
+        let taken = self.last_generation(&predecessor);
+        let taken = taken.max(predecessor.generation() + UNUSED_CERTIFICATES);
+        peer.generation = generation_at(now).max(taken + 1);
         if peer.generation > LAST_GENERATION {
             refuse!(LimitExceeded, "{name} cannot be replaced again; remove it, then invite it");
         }

@@ -20,6 +20,9 @@ use crate::{
 
 /// How long the signatures of a retired key count. A message can wait long for a shop that is off.
 const GRACE_DAYS: u64 = 90;
+/// How far a member's certificates can be ahead of its record. Other holders know nothing of those,
+/// so a replacement skips as many generations.
+pub(super) const UNUSED_CERTIFICATES: u32 = 32;
 /// The attachment of a rotation is named after the key that it retires.
 const ROTATED: &str = "rotated/";
 /// That of the last certificate that a holder gave for a member's next key is named after the member.
@@ -117,6 +120,12 @@ impl View {
             _ if *id == self.me.id => generation_at(now).max(self.last_generation(member) + 1),
             // Not by the clock, or a thief could outrank the replacement of what they stole, at a
             // holder that has not heard of it.
+            _ if self.last_generation(member) - member.generation() >= UNUSED_CERTIFICATES => {
+                refuse!(
+                    LimitExceeded,
+                    "{name} has taken none of its last {UNUSED_CERTIFICATES} new keys; replace it"
+                )
+            }
             _ => self.last_generation(member) + 1,
         };
         if generation > LAST_GENERATION {

@@ -91,9 +91,10 @@ impl Decider<'_> {
         self.keys.verify(envelope, &signer)
     }
 
-    /// Fails if a message has overtaken the record with its source's new key. Every hop checks
-    /// this, so a source that lies about its key holds up only its own messages.
+    /// Fails if a message has overtaken the record with its source's key. Every hop checks this, so
+    /// a source that lies about its key, or withholds its record, holds up only its own messages.
     pub(super) fn require_signers_key(&self, envelope: &Envelope) -> Result<()> {
+        self.require_known_signer(envelope)?;
         let generation = envelope.signature.as_ref().map_or(0, |it| split_signature(it).1);
         let is_behind = |source: &MemberRecord| source.generation() < generation;
         if generation > 0 && self.view().directory.get(envelope.source).is_some_and(is_behind) {

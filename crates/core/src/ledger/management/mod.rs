@@ -20,7 +20,6 @@ use crate::audit::Caller;
 impl Decider<'_> {
     /// Decides a call, and returns the JSON of its answer.
     pub(super) fn call(&mut self, caller: &Caller, change: AnyChange) -> Result<Bytes> {
-        self.following.touch(Touched::Catalog);
         each_change!(change, |change| self.answer(caller, change))
     }
 
@@ -28,6 +27,10 @@ impl Decider<'_> {
         let deed = change.deed();
         let answer = change.decide(self, &caller.user).map(R::encode_answer);
         if let Some(deed) = deed {
+            // Looking for drift may take a pass over every member, so no refusal or probe causes it.
+            if answer.is_ok() {
+                self.following.touch(Touched::Catalog);
+            }
             self.record(caller.does(deed).unless(answer.as_ref().err()));
         }
         answer

@@ -13,6 +13,9 @@ use crate::{
 
 /// How long messages wait for a set-up, or for more of a plugin's bytes, that do not come.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10 * 60);
+/// Longer than a peer ever pauses before it offers a deferred message again. After this the link
+/// was down, so no bytes could come either.
+const ABSENCE: Duration = Duration::from_secs(6 * 60);
 
 /// What the open batch has changed, as far as the set-up is concerned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +38,8 @@ pub(crate) struct Following {
     told: BTreeMap<ComputerId, Epoch>,
     /// The later set-ups that peers have, and until when their messages wait for them.
     ahead: BTreeMap<ComputerId, (Rank, Timestamp)>,
-    held_since: Option<Timestamp>,
+    /// When messages began to wait for a plugin, and when one last came.
+    held: Option<(Timestamp, Timestamp)>,
 }
 
 impl Following {
@@ -73,10 +77,12 @@ impl Following {
         self.status.is_some() && self.told.insert(holder, run) != Some(run)
     }
 
+    /// Each naming begins the wait anew, since the last link may have broken before the set-up
+    /// crossed. Streams can overtake each other, so the highest that is awaited stays.
     pub(crate) fn note_ahead(&mut self, peer: ComputerId, rank: Rank, now: Timestamp) {
-        if self.ahead.get(&peer).is_none_or(|(known, _)| *known != rank) {
-            self.ahead.insert(peer, (rank, now + PATIENCE));
-        }
+        let awaited = self.ahead.get(&peer).filter(|(_, until)| now < *until);
+        let rank = awaited.map_or(rank, |(known, _)| rank.max(*known));
+        self.ahead.insert(peer, (rank, now + PATIENCE));
     }
 
     pub(crate) fn catch_up(&mut self, rank: Rank) {
@@ -90,10 +96,12 @@ impl Following {
 
     /// Notes that a message waits for a plugin. False once they have waited too long.
     pub(crate) fn hold(&mut self, now: Timestamp) -> bool {
-        now < *self.held_since.get_or_insert(now) + PATIENCE
+        let since = self.held.filter(|(_, last)| now < *last + ABSENCE).map_or(now, |it| it.0);
+        self.held = Some((since, now));
+        now < since + PATIENCE
     }
 
     pub(crate) fn note_progress(&mut self) {
-        self.held_since = None;
+        self.held = None;
     }
 }

@@ -120,3 +120,20 @@ fn a_computer_keeps_only_so_many_retired_keys() {
     }
     assert_eq!(refusal(world.view(A).require_rotatable()), ErrorKind::LimitExceeded);
 }
+
+#[test]
+fn certificates_that_a_thief_hoards_do_not_outrank_a_replacement_by_another_holder() {
+    let mut world = relayed();
+    invite(&mut world, "a", true).unwrap();
+    let (unaware, mut hoarded) = (world.view(R).clone(), 0);
+    for key in 0..100 {
+        let asked = change(&world, A, &key.to_string());
+        if let Ok(plan) = world.view(R).certification(&asked, |_| true, world.now) {
+            hoarded = plan.peer.generation;
+            world.manage(R, plan.note).unwrap();
+        }
+    }
+    let (admin, fresh) = (world.admin(R), world.hosts[A].peer.id);
+    let replacement = unaware.invitation(&admin, "a", false, true, fresh, world.now).unwrap();
+    assert!((1..replacement.peer.generation).contains(&hoarded));
+}

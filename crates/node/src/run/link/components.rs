@@ -158,7 +158,8 @@ impl Components {
             };
             let part = next_part(&mut stream).await?;
             // Another neighbour may have brought more since this one was asked.
-            let (known, end) = (offset.saturating_sub(position), position + part.len() as u64);
+            let known = offset.saturating_sub(position);
+            let end = position.saturating_add(part.len() as u64);
             if end > offset {
                 let (sha256, bytes) = (sha256.clone(), part.slice(known as usize..));
                 self.writer

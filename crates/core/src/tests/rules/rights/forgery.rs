@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use postroad_model::{
-    Acks, Destinations, Draft, Journal, MessageId,
+    Acks, ComputerId, Destinations, Draft, Journal, MessageId,
     RightsChange::{Grant, Revoke},
     internal::{Envelope, Failure},
 };
 use postroad_protocol::{Series, Stamp, Transfer, Trip};
 
 use crate::{
+    cluster::Peer,
     ledger::Proposal,
     policy::signature_with_generation,
     tests::{
@@ -124,6 +125,21 @@ fn a_message_signed_with_a_key_that_is_not_known_yet_is_neither_refused_nor_pass
         assert_eq!(world.total(R).0, held);
     }
     assert!(world.hosts[R].discards.is_empty());
+}
+
+#[test]
+fn a_signed_message_of_a_member_that_withholds_its_record_is_not_passed_on() {
+    let mut world = relayed();
+    world.kill(A);
+    let mut envelope = written_by_b(&mut world, Class::NORMAL, "plain@a");
+    world.kill(B);
+    envelope.source = ComputerId(uuid::Uuid::from_u128(7));
+    world.hosts[B].peer = Arc::new(Peer::new(envelope.source, "b", false));
+    for (signature, held) in [(Some(vec![0; 64].into()), 0), (None, 1)] {
+        envelope.signature = signature;
+        bring(&mut world, &envelope, None);
+        assert_eq!(world.total(R).0, held);
+    }
 }
 
 #[test]

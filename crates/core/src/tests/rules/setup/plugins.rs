@@ -104,3 +104,18 @@ fn bytes_that_never_come_do_not_hold_arrivals_for_ever() {
     only(&mut world, A, "plain");
     assert_eq!((state(&world, A).0, world.view(A).plugin_jobs().len()), (Failed, 1));
 }
+
+#[test]
+fn time_offline_does_not_count_as_waiting_for_the_bytes() {
+    let mut world = relayed();
+    declare(&mut world, PluginOptions::new());
+    world.send(B, "plain@a", "held");
+    world.wait(SECOND * 10);
+    world.cut(A, R);
+    world.wait(SECOND * 1000);
+    world.mend_all();
+    world.wait(SECOND * 300);
+    assert_empty(&mut world, A, "plain");
+    world.wait(SECOND * 700);
+    only(&mut world, A, "plain");
+}

@@ -123,3 +123,18 @@ fn a_wiped_computer_is_set_up_again_and_a_wiped_holder_hears_every_status_again(
     assert!(has(&world, A, "prices"));
     assert_eq!((state(&world, A), row(&world, B).drift.len()), ((Applied, 1), 1));
 }
+
+#[test]
+fn messages_wait_for_a_set_up_that_an_earlier_link_named_and_did_not_bring() {
+    let mut world = relayed();
+    let name_it = |world: &mut World| {
+        let claim = SetupStep::PeerHas(world.hosts[R].peer.id, (9, 9));
+        world.decide(A, Proposal::Setup(Box::new(claim))).unwrap();
+    };
+    name_it(&mut world);
+    world.wait(SECOND * 1000);
+    name_it(&mut world);
+    world.send(R, "plain@a", "held");
+    world.wait(SECOND * 100);
+    assert_empty(&mut world, A, "plain");
+}
