@@ -109,11 +109,12 @@ pub use postroad_model::{
     Correlation, CorrelationId, Destinations, Draft, Error, ErrorKind, HeaderValue, Headers,
     Health, Hint, Hop, Identity, InviteInfo, InviteState, Journal, Journey, LinkInfo, LookupId,
     Message, MessageId, OrderedBy, OutgoingInfo, OutgoingState, Pattern, Permission, Ping,
-    PluginInfo, PluginKind, PluginOptions, PluginStateEntry, PluginStateInfo, Principal, Privacy, PublicQueue, QueueInfo, QueueKind,
-    QueueName, QueueOptions, QueueProperties, Redirected, ReplicaInfo, ReplicaRole, ReplicaRoute,
-    Result, Right, Route, Select, Sent, Sighting, SightingKind, SubqueueInfo, SubscriberInfo,
-    SubscriberOptions, Timestamp, TopicInfo, TopicOptions, TraceContext, TransactionPart,
-    Transport, Unasked, User, UserInfo, Warning, limits,
+    PluginInfo, PluginKind, PluginOptions, PluginStateEntry, PluginStateInfo, Principal, Privacy,
+    PublicQueue, QueueInfo, QueueKind, QueueName, QueueOptions, QueueProperties, Redirected,
+    ReplicaInfo, ReplicaRole, ReplicaRoute, Result, Right, Route, Select, Sent, Sighting,
+    SightingKind, SubqueueInfo, SubscriberInfo, SubscriberOptions, Timestamp, TopicInfo,
+    TopicOptions, TraceContext, TransactionPart, Transport, Unasked, User, UserInfo, Warning,
+    limits,
 };
 pub use postroad_model::{
     ApplyOptions, FleetComputer, FleetStatus, HeldMessages, Selector, Setup, SetupAction,

@@ -10,8 +10,8 @@ use std::{
 };
 
 use postroad_model::Timestamp;
-use postroad_protocol::{Rank, 
-    BundleWriter, LinkPacket, Mark, OPEN_OFFERS, Offer, Packet, ReasonCode, TransferAnswer,
+use postroad_protocol::{
+    BundleWriter, LinkPacket, Mark, OPEN_OFFERS, Offer, Packet, Rank, ReasonCode, TransferAnswer,
 };
 
 use super::{

@@ -41,21 +41,21 @@ impl Decider<'_> {
 
     /// Signs lines of JSON, and sends them to a computer's ledger.
     pub(super) fn send_as_notices(&mut self, computer: &str, body: Vec<u8>) {
-            let destination = system_queue(computer, Part::Subqueue("notices".into()));
-            let draft = Draft::new(body).priority(7).journal(Journal::None);
-            let mut envelope = self.system_message(Class::ORDER_ACK, draft, destination.clone());
-            if *computer == *self.view().me.name {
-                // This router has stopped a message of its own that came round to it again.
-                let View { me, directory, .. } = self.view().clone();
-                if let Some(signer) = directory.get(me.id) {
-                    self.act_on_notices(&envelope, signer, &me);
-                }
-                return;
+        let destination = system_queue(computer, Part::Subqueue("notices".into()));
+        let draft = Draft::new(body).priority(7).journal(Journal::None);
+        let mut envelope = self.system_message(Class::ORDER_ACK, draft, destination.clone());
+        if *computer == *self.view().me.name {
+            // This router has stopped a message of its own that came round to it again.
+            let View { me, directory, .. } = self.view().clone();
+            if let Some(signer) = directory.get(me.id) {
+                self.act_on_notices(&envelope, signer, &me);
             }
-            envelope.signature = Some(self.keys.sign(&envelope));
-            let parcel = Parcel::new(envelope);
-            let permit = self.admit_always(Way::Notice, Target::Outgoing(&destination), &parcel);
-            self.put(permit, parcel);
+            return;
+        }
+        envelope.signature = Some(self.keys.sign(&envelope));
+        let parcel = Parcel::new(envelope);
+        let permit = self.admit_always(Way::Notice, Target::Outgoing(&destination), &parcel);
+        self.put(permit, parcel);
     }
 
     /// Notices enter no queue here. An error means that the signature cannot be checked yet.

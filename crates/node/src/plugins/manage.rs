@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use postroad_core::ledger::Management;
-use postroad_model::{SetupPlugin, Error, PluginInfo, PluginKind, PluginOptions, Result, User, error, refuse};
+use postroad_model::{
+    Error, PluginInfo, PluginKind, PluginOptions, Result, SetupPlugin, User, error, refuse,
+};
 use postroad_plugin::{Component, LoadError, Plugin, Prepared, state_name};
 
 use super::{
@@ -165,7 +167,8 @@ impl Plugins {
     ) -> Result<Vec<String>> {
         let started = start(&name, compiled.offer(file, tasks), options, &self.computer);
         compiled.keep(self.describe().into_iter().map(|it| it.sha256));
-        let refusal = |it: LoadError| Error::new(it.kind(), format!("cannot use the plugin {name}: {it}"));
+        let refusal =
+            |it: LoadError| Error::new(it.kind(), format!("cannot use the plugin {name}: {it}"));
         Ok(started.map_err(refusal)?.info().questions)
     }
 

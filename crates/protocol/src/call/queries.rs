@@ -1,7 +1,7 @@
 //! Calls that the catalog and the directory answer.
 
-use postroad_model::{Setup, 
-    HolderInfo, Permission, PublicQueue, QueueName, RoleInfo, TopicInfo, UserInfo, Warning,
+use postroad_model::{
+    HolderInfo, Permission, PublicQueue, QueueName, RoleInfo, Setup, TopicInfo, UserInfo, Warning,
 };
 use serde::{Deserialize, Serialize};
 

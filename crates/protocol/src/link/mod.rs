@@ -18,7 +18,17 @@ mod terms;
 mod transfer;
 
 pub use self::{
+    bundle::*,
+    change::*,
     component::{ComponentRange, OneWayStream},
-    bundle::*, change::*, directory::*, features::*, knock::*, mark::*, offer::*, packet::*,
-    packing::*, tenure::*, terms::*, transfer::*,
+    directory::*,
+    features::*,
+    knock::*,
+    mark::*,
+    offer::*,
+    packet::*,
+    packing::*,
+    tenure::*,
+    terms::*,
+    transfer::*,
 };

@@ -18,7 +18,8 @@ mod starts;
 mod traffic;
 mod transfers;
 
-pub(crate) use self::{components::Components, 
+pub(crate) use self::{
+    components::Components,
     connection::accept,
     dial::{dial, dial_websocket},
     handle::{Link, Links, Stage},
