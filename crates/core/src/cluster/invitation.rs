@@ -10,7 +10,7 @@ use postroad_model::{
 
 use super::{
     invitees::{checked_tags, note},
-    rotation::UNUSED_CERTIFICATES,
+    rotation::{UNUSED_CERTIFICATES, generation_at},
 };
 use crate::{
     View,
@@ -179,10 +179,4 @@ impl Invitation {
             ..record
         })
     }
-}
-
-/// Generations follow the clock, so that a restored holder, which has forgotten the last one that it
-/// issued, does not issue it again.
-pub(super) fn generation_at(now: Timestamp) -> u32 {
-    (now.as_micros() / 60_000_000).min(u64::from(LAST_GENERATION / 2)) as u32
 }

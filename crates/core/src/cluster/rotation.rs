@@ -10,7 +10,6 @@ use postroad_model::{ComputerId, Result, Timestamp, refuse};
 use postroad_protocol::KeyChange;
 use serde::{Deserialize, Serialize};
 
-use super::invitation::generation_at;
 use crate::{
     View,
     ledger::Management,
@@ -165,4 +164,10 @@ impl View {
         let note = self.catalog.attachments.get(&format!("{CERTIFIED}{id}"))?;
         records::decode(CERTIFIED, note).ok()
     }
+}
+
+/// Generations follow the clock, so that a restored holder, which has forgotten the last one that it
+/// issued, does not issue it again.
+pub(super) fn generation_at(now: Timestamp) -> u32 {
+    (now.as_micros() / 60_000_000).min(u64::from(LAST_GENERATION / 2)) as u32
 }

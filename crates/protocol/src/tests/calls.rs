@@ -30,6 +30,9 @@ fn the_calls_of_the_released_client_keep_their_json() {
         if expected.pointer("/options/values/retry_limit").is_some() {
             expected["options"]["values"]["ordered_by"] = Value::Null;
         }
+        if expected.pointer("/options/values/transit_quota").is_some() {
+            expected["options"]["values"]["audit_retention_seconds"] = (180.0 * 86_400.0).into();
+        }
         assert_eq!(serde_json::from_slice::<Value>(&written.0).unwrap(), expected);
     }
 }
