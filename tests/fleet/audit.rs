@@ -94,7 +94,7 @@ fn every_kind_of_act_is_recorded_once_and_logged_without_secrets() {
     for hidden in [secret, token, "hunter2", "top-secret-body", "\u{1b}", "\u{202e}"] {
         assert!(!all.contains(hidden), "{hidden:?}");
     }
-    assert_eq!(hq.json("audit --since 0s"), [json!(0); 0]);
+    assert_eq!(hq.json("audit --since 0s"), Vec::<Value>::new());
 }
 
 #[test]
@@ -171,15 +171,15 @@ async fn a_long_trail_is_read_in_pages_and_failed_sign_ins_are_counted() {
     let stale = fs::read_to_string(profile).unwrap().replace("postroad_", "postroad_x");
     postroad("queue list --profile").arg(hq.write("stale", stale)).fails(1, "invalid_credentials");
     let guess = move |number| fails(WEB.get(&url).bearer_auth(number), 401, "invalid_credentials");
-    tokio::task::spawn_blocking(move || (0..200).map(guess).count()).await.unwrap();
+    tokio::task::spawn_blocking(move || (0..200).map(guess).for_each(drop)).await.unwrap();
     let mut trail = client.audit(AuditOptions::new().newest_first(true).page(1)).await.unwrap();
     for expected in ["sign_in hq 200", "sign_in ann@hq 1", "user_add ann 1"] {
         let record = trail.next().await.unwrap().unwrap();
         assert_eq!(format!("{} {} {}", record.action, record.target, record.count), expected);
     }
     let lines = hq.log();
-    let logged = lines.lines().filter_map(|line| line.split_once(" audit {")).map(|it| it.1);
-    let last: Value = serde_json::from_str(&format!("{{{}", logged.last().unwrap())).unwrap();
+    let mut logged = lines.lines().filter_map(|line| line.split_once(" audit {")).map(|it| it.1);
+    let last: Value = serde_json::from_str(&format!("{{{}", logged.next_back().unwrap())).unwrap();
     assert_has(&last, json!({ "action": "sign_in", "count": 1 }));
 }
 

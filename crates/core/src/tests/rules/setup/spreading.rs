@@ -49,7 +49,7 @@ fn a_message_never_overtakes_the_set_up_that_declares_its_queue() {
         world.latency = SECOND / 100;
         world.mend_all();
         world.wait(SECOND * 200);
-        world.latency = SECOND * 0;
+        world.latency = Default::default();
         only(&mut world, shop, "prices");
         only(&mut world, shop, "orders");
         assert_eq!(state(&world, shop), (Applied, 1));
