@@ -14,11 +14,7 @@ use super::{
     admission::{Orders, Way},
     decider::Decider,
 };
-use crate::{
-    Place,
-    inquiry::Which,
-    state::{directory::MemberRecord, view},
-};
+use crate::{Place, inquiry::Which, state::view};
 
 /// One copy of a send, with its final destination. It has yet to be admitted.
 pub(super) struct Addressed {
@@ -223,7 +219,8 @@ impl Decider<'_> {
             && let Some(target) = self.view().directory.get(id)
             && envelope.class == Class::NORMAL
         {
-            warn_of_other_kind(warnings, envelope, target);
+            let is_transactional = self.view().is_transactional_on(target, &envelope.destination);
+            warn_of_other_kind(warnings, envelope, (&target.name, is_transactional));
         }
         if envelope.draft.trace
             && envelope.destination_list.is_none()
@@ -268,21 +265,24 @@ pub(super) fn set_source_properties(draft: &mut Draft, requeued: Option<&Envelop
         .first_sent_at(list.first_sent_at().unwrap_or(*sent_at));
 }
 
-/// The directory lists every transactional queue. It may be out of date, so this refuses nothing.
-fn warn_of_other_kind(warnings: &mut Vec<Warning>, envelope: &Envelope, target: &MemberRecord) {
+/// What is known of the target's queue may be out of date, so this refuses nothing.
+fn warn_of_other_kind(
+    warnings: &mut Vec<Warning>,
+    envelope: &Envelope,
+    (target, is_transactional): (&str, Option<bool>),
+) {
     const CODE: &str = "transaction_mismatch";
-    let (name, listed) = (&envelope.destination, target.queue(envelope.destination.locator()));
-    match (envelope.transaction.is_some(), listed.map(|queue| queue.transactional)) {
+    let name = &envelope.destination;
+    match (envelope.transaction.is_some(), is_transactional) {
         (false, Some(true)) => {
             let message = format!(
                 "{name} is transactional and the message is not, so it will be refused there; send it in a transaction"
             );
             warn(warnings, CODE, &message, &[Hint::SendTransactional]);
         }
-        (true, Some(false) | None) if target.has_run() => {
+        (true, Some(false)) => {
             let message = format!(
-                "the message is transactional and {} lists no transactional queue {name}, so it will be refused there unless that is new; check the name, or send it outside a transaction",
-                target.name
+                "the message is transactional and {target} lists no transactional queue {name}, so it will be refused there unless that is new; check the name, or send it outside a transaction"
             );
             warn(warnings, CODE, &message, &[]);
         }

@@ -1,17 +1,21 @@
 //! The set-up as the authority signs it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::OnceLock,
+};
 
 use postroad_model::{
-    ComputerId, ComputerProperties, QueueName, SetupGroup, Timestamp, User, internal::Host,
+    ComputerId, ComputerProperties, QueueName, SetupGroup, Timestamp, User,
+    internal::{Host, Locator},
 };
 use postroad_protocol::Rank;
 use serde::{Deserialize, Serialize};
 
-use super::share::on_computer;
+use super::{kinds::Kinds, share::on_computer};
 use crate::{
     View,
-    state::directory::{Decree, SETUP_KIND},
+    state::directory::{Decree, MemberRecord, SETUP_KIND},
 };
 
 /// One version of the set-up. Its document has the number.
@@ -28,6 +32,9 @@ pub struct Issued {
     pub at: Timestamp,
     /// The holder that signed it, which has every component.
     pub origin: ComputerId,
+    /// Worked out at the first send that needs it.
+    #[serde(skip)]
+    pub(super) kinds: OnceLock<Kinds>,
 }
 
 impl Decree for Issued {
@@ -58,6 +65,27 @@ impl View {
     /// Zeros if there is none.
     pub fn setup_rank(&self) -> Rank {
         self.directory.decree_rank::<Issued>().unwrap_or_default()
+    }
+
+    /// Whether a member's queue is transactional, by the directory or the set-up. `None` if neither
+    /// can tell. The answer may be out of date.
+    pub(crate) fn is_transactional_on(
+        &self,
+        member: &MemberRecord,
+        queue: &QueueName,
+    ) -> Option<bool> {
+        if let Some(listed) = member.queue(queue.locator()) {
+            return Some(listed.transactional);
+        }
+        let Some(Issued { groups, kinds, .. }) = self.setup() else {
+            return member.has_run().then_some(false);
+        };
+        let mut given = kinds.get_or_init(|| Kinds::of(groups)).given_for(queue);
+        let declared = given.find(|(group, _)| groups[*group].fits(&member.name, &member.tags));
+        // A number may be that of any queue of the set-up.
+        let would_be_known =
+            member.has_run() && !matches!(queue.locator(), Locator::PrivateNumber(..));
+        declared.map(|(_, transactional)| transactional).or(would_be_known.then_some(false))
     }
 
     /// The report queue that the set-up gives a member. Its record leaves that one out, or one

@@ -6,6 +6,7 @@ mod components;
 mod document;
 mod export;
 mod fields;
+mod kinds;
 mod plan;
 mod progress;
 mod share;

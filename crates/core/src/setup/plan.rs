@@ -137,6 +137,7 @@ impl View {
             by: user.clone(),
             at: now,
             origin: self.me.id,
+            kinds: Default::default(),
         };
         Unsigned::new(&issued, (rank.0 + 1, now.as_micros()))
     }

@@ -127,9 +127,9 @@ impl Decider<'_> {
         let (view, queue) = (self.view(), &copy.destination);
         let known = match place {
             Place::Here => view.application_queue(queue).ok().map(|it| it.properties.transactional),
-            // The directory lists every transactional queue.
-            Place::Member(id) => (view.directory.get(id).filter(|member| member.has_run()))
-                .map(|member| member.queue(queue.locator()).is_some_and(|it| it.transactional)),
+            Place::Member(id) => {
+                view.directory.get(id).and_then(|it| view.is_transactional_on(it, queue))
+            }
             Place::Unknown => None,
         };
         let id = copy.transaction.map_or(copy.id, |part| part.id);

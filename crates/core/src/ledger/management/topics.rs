@@ -40,8 +40,12 @@ impl Rule for call::Subscribe {
         Destinations::new([self.queue.clone()])?;
         let (queue, transactional) = (spelling(view, &self.queue), topic.properties.transactional);
         if let Place::Member(id) = view.known_place(&queue)? {
-            let listed = view.directory.get(id).and_then(|it| it.queue(queue.locator()));
-            if listed.is_some_and(|it| it.transactional != transactional) {
+            let member = view.directory.get(id);
+            let listed = member.and_then(|it| it.queue(queue.locator())).map(|it| it.transactional);
+            // One that is not known to be transactional may have yet to be made.
+            let declared =
+                || member.and_then(|it| view.is_transactional_on(it, &queue)).filter(|it| *it);
+            if listed.or_else(declared).is_some_and(|it| it != transactional) {
                 return Err(mismatch(&queue, transactional));
             }
         } else if view.require_subscribable(user, &queue, transactional)?.number == topic.number {

@@ -165,3 +165,28 @@ fn a_set_up_with_a_mistake_is_refused() {
         assert_eq!(refusal(planned), ErrorKind::InvalidArgument);
     }
 }
+
+#[test]
+fn a_sender_knows_the_kind_of_a_declared_queue_though_the_directory_does_not_list_it() {
+    let mut world = relayed();
+    let of_kind = |kind| SetupQueue::new("Tills", QueueOptions::new().transactional(kind));
+    let groups = [
+        group("a b r").queue(of_kind(true)),
+        group("r").queue(of_kind(false)),
+        group("b").queue(queue("tills")),
+    ];
+    apply(&mut world, groups);
+    let view = world.view(A);
+    let kind = |computer: &str, queue: &str| {
+        let (member, queue) =
+            (view.member(computer).unwrap(), name(&format!("{queue}@{computer}")));
+        assert!(member.queue(queue.locator()).is_none());
+        view.is_transactional_on(member, &queue)
+    };
+    assert_eq!(
+        [kind("b", "tills"), kind("r", "tills"), kind("b", "other")],
+        [true, false, false].map(Some)
+    );
+    assert_eq!(world.send(A, "tills@b", "x").warnings[0].code, "transaction_mismatch");
+    assert_eq!(world.pay(A, "tills@b", "x").warnings, []);
+}
