@@ -182,8 +182,8 @@ impl<'a> Inquirer<'a> {
 }
 
 fn may_requeue(work: &Work) -> bool {
-    let settlements = work.settlements.iter().take(work.sends.len());
-    settlements.into_iter().any(|it| !it.is_attempt && it.action == ActionKind::Confirm)
+    let mut settlements = work.settlements.iter().take(work.sends.len());
+    settlements.any(|it| !it.is_attempt && it.action == ActionKind::Confirm)
 }
 
 impl Decider<'_> {
@@ -293,7 +293,7 @@ impl Decider<'_> {
             }
             Disposition::Redirected { to, .. } if self.interests.admit || self.interests.arrive => {
                 let stored = self.load(key).filter(|it| it.envelope.class == Class::NORMAL)?;
-                let envelope = self.opened(&Arc::unwrap_or_clone(stored).envelope);
+                let envelope = self.opened(&stored.envelope);
                 let subject = Subject {
                     destination: to.clone(),
                     readmitted: true,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use postroad_model::{QueueName, QueueProperties, SetupGroup, internal::Locator};
+use postroad_model::{QueueName, SetupGroup, internal::Locator};
+use serde_json::Value;
 
 /// For the name of each private queue in lower case, the groups that give its kind, by position.
 #[derive(Clone, Debug)]
@@ -13,16 +14,7 @@ impl Kinds {
         let mut kinds = BTreeMap::<_, Vec<_>>::new();
         for (position, group) in groups.iter().enumerate() {
             for queue in &group.queues {
-                let after = |transactional| {
-                    let mut properties = QueueProperties::default();
-                    properties.transactional = transactional;
-                    queue
-                        .properties
-                        .apply_to(&mut properties)
-                        .ok()
-                        .map(|()| properties.transactional)
-                };
-                if let Some(kind) = after(false).filter(|kind| after(true) == Some(*kind))
+                if let Some(&Value::Bool(kind)) = queue.properties.to_json().get("transactional")
                     && let Some(name) = queue.name.parse().ok().as_ref().and_then(private_name)
                 {
                     kinds.entry(name).or_default().push((position, kind));

@@ -113,6 +113,10 @@ impl Decider<'_> {
             (trip.hops, copy.draft.journal) = (original.trip.hops, Journal::None);
         } else {
             if place != Place::Here && self.is_published_from_elsewhere(original) {
+                // It rests on its sender's right, as a topic's copy does on its subscriber's.
+                let list = &mut copy.draft.property_list;
+                let accountable = list.read(listed::SUBSCRIBED_BY).or(Some(copy.sender.clone()));
+                list.write(listed::SUBSCRIBED_BY, accountable);
                 self.adopt(&mut copy);
             }
             self.secure(&mut copy, place)?;
@@ -138,17 +142,5 @@ impl Decider<'_> {
         if transactional {
             (copy.draft.priority, copy.draft.express) = (0, false);
         }
-    }
-
-    /// Peers believe this computer only about its own users. So the copy is sent as this
-    /// computer's, and names its sender as a topic's copy names its publisher and its subscriber.
-    fn adopt(&self, copy: &mut Envelope) {
-        let (me, list) = (&self.view().me, &copy.draft.property_list);
-        let sender = std::mem::replace(&mut copy.sender, self.system.clone());
-        let accountable = list.read(listed::SUBSCRIBED_BY).unwrap_or_else(|| sender.clone());
-        let publisher = list.publisher().unwrap_or(sender);
-        copy.draft = std::mem::take(&mut copy.draft).publisher(publisher);
-        copy.draft.property_list.write(listed::SUBSCRIBED_BY, Some(accountable));
-        (copy.source, copy.source_name) = (me.id, me.name.to_string());
     }
 }

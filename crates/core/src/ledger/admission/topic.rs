@@ -63,6 +63,16 @@ impl Decider<'_> {
         parcel.trip.hops > 0 || envelope.source != me.id || *envelope.sender.computer() != *me.name
     }
 
+    /// Peers believe this computer only about its own users. So a copy of another's message is sent
+    /// as this computer's, and names its first sender as its publisher.
+    pub(super) fn adopt(&self, copy: &mut Envelope) {
+        let me = &self.view().me;
+        let sender = std::mem::replace(&mut copy.sender, self.system.clone());
+        let publisher = copy.draft.property_list.publisher().unwrap_or(sender);
+        copy.draft = std::mem::take(&mut copy.draft).publisher(publisher);
+        (copy.source, copy.source_name) = (me.id, me.name.to_string());
+    }
+
     fn plan_copies(
         &self,
         message: Applicant,
@@ -125,15 +135,13 @@ impl Decider<'_> {
             let (sealed, content_key) = self.keys.seal_shared(&body);
             (envelope.draft.body, key) = (sealed, Some(content_key));
         }
-        let mut draft = std::mem::take(&mut envelope.draft).topic(topic);
-        // Peers believe this computer only about its own users. And the publisher's own computer
-        // hears of the message only as far as the topic, where its way ends.
+        // The publisher's own computer hears of the message only as far as the topic, where its way
+        // ends.
         if self.is_published_from_elsewhere(parcel) {
-            let publisher = draft.property_list.publisher().unwrap_or(envelope.sender);
-            draft = draft.publisher(publisher);
-            (envelope.source, envelope.source_name) = (me.id, me.name.to_string());
-            (envelope.sender, draft.acks) = (self.system.clone(), Acks::NONE);
+            self.adopt(&mut envelope);
+            envelope.draft.acks = Acks::NONE;
         }
+        let mut draft = std::mem::take(&mut envelope.draft).topic(topic);
         if parcel.trip.hops > 0 {
             draft.dead_letter_queue = None;
         } else if draft.trace && envelope.report_queue.is_none() {
